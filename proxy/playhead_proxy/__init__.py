@@ -1,0 +1,1 @@
+"""Playhead outside the agent: the store, matching, redaction, the launcher and the command line."""

@@ -1,0 +1,1 @@
+"""How bytes are laid out on the wire: content codings, forms and stream framings."""
