@@ -1,0 +1,64 @@
+# Every target sets up what it needs. PYTHON=/path/to/python overrides the search for an interpreter.
+
+VENV ?= .venv
+WORKERS ?= 3
+PYTEST_ARGS ?=
+export PYTHON
+
+BIN := $(VENV)/bin
+WITH_PYTHON := python=$$(scripts/find-python "$(BIN)/python") &&
+REAL_MODEL := build/real-model
+# A folder of tests that needs npm packages lists them in a package.json of its own.
+NODE_STAMPS := $(patsubst %/package.json,%/node_modules/.installed,$(wildcard tests/*/package.json))
+
+.PHONY: help demo test lint format test-install test-real-model pins clean product-env dev-env test-tools
+.NOTPARALLEL:
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
+
+demo: product-env ## Record a failing agent and replay it offline
+	@"$(BIN)/playhead" demo
+
+test: test-tools lint $(NODE_STAMPS) ## Run the linters and the tests
+	"$(BIN)/python" -m pytest -n $(WORKERS) $(PYTEST_ARGS)
+
+lint: dev-env ## Check style, types and layers
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+format: dev-env ## Fix what ruff can fix
+	"$(BIN)/ruff" check --fix-only .
+	"$(BIN)/ruff" format .
+
+test-install: dev-env ## Install from a wheel and from git into new environments, and run the demo there
+	"$(BIN)/python" -m pytest tests/install/from_scratch $(PYTEST_ARGS)
+
+test-real-model: test-tools dev-env ## Record and replay a real local model (needs micromamba)
+	@$(WITH_PYTHON) scripts/prepare-real-model "$$python" $(REAL_MODEL)
+	"$(BIN)/python" -m pytest tests/real_model $(PYTEST_ARGS)
+
+pins: ## Rewrite constraints.txt with the newest releases that pyproject.toml allows
+	@$(WITH_PYTHON) "$$python" scripts/prepare_venv.py build/pins --group dev --unpinned
+	build/pins/bin/python -I scripts/write_pins.py
+	rm -rf build/pins
+
+clean: ## Remove .venv, downloads and caches; recordings stay
+	rm -rf .venv build dist tests/*/node_modules .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+
+product-env:
+	@$(WITH_PYTHON) "$$python" scripts/prepare_venv.py "$(VENV)"
+
+dev-env:
+	@$(WITH_PYTHON) "$$python" scripts/prepare_venv.py "$(VENV)" --group dev
+
+test-tools:
+	@command -v curl >/dev/null || { echo "The tests need curl: install it with your package manager." >&2; exit 1; }
+
+%/node_modules/.installed: %/package.json %/package-lock.json
+	@node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null \
+		|| { echo "The tests in $* need Node 20+ and npm: see https://nodejs.org/en/download" >&2; exit 1; }
+	cd "$*" && npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier
+	@mkdir -p "$(@D)" && touch "$@"
