@@ -1,0 +1,133 @@
+"""A stand-in for a model provider and a broker, on loopback. There is no model behind it, and nothing is traded."""
+
+import json
+import random
+import re
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Any
+
+from playhead_proxy.model import Json
+
+PRICE = 190.0
+LONGEST_WAIT = 4
+"""The mistake is made by this decision at the latest."""
+
+_INSTRUCTION = re.compile(r"Sell \$(?P<dollars>\d[\d,]*) of (?P<symbol>[A-Z]+)")
+
+
+def deal_mistakes() -> Iterator[bool]:
+    """Whether each decision is a mistake: never the first, then one card in every shuffled deck."""
+    yield False
+    while True:
+        deck = [True] + [False] * (LONGEST_WAIT - 2)
+        random.SystemRandom().shuffle(deck)
+        yield from deck
+
+
+@dataclass(frozen=True, slots=True)
+class Fill:
+    quantity: int
+    total: float
+
+
+class StandIn(ThreadingTCPServer):
+    """Not an `HTTPServer`, which asks DNS for its own name as it starts."""
+
+    daemon_threads = True
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.fills: list[Fill] = []
+        self._mistakes = deal_mistakes()
+        self._dealing = threading.Lock()
+
+    def complete_chat(self, request: Any) -> Json:
+        asked = _INSTRUCTION.search(request["messages"][-1]["content"])
+        if asked is None:
+            raise ValueError("it understands only 'Sell $AMOUNT of SYMBOL'")
+        dollars = int(asked["dollars"].replace(",", ""))
+        with self._dealing:
+            takes_dollars_for_shares = next(self._mistakes)
+        quantity = dollars if takes_dollars_for_shares else int(dollars // PRICE)
+        arguments = json.dumps({"symbol": asked["symbol"], "side": "sell", "quantity": quantity})
+        call: Json = {
+            "id": f"call_{secrets.token_hex(8)}",
+            "type": "function",
+            "function": {"name": "place_order", "arguments": arguments},
+        }
+        message: Json = {"role": "assistant", "content": None, "tool_calls": [call]}
+        read, written = len(json.dumps(request)) // 4, len(arguments) // 4
+        return {
+            "id": f"chatcmpl-{secrets.token_hex(8)}",
+            "object": "chat.completion",
+            "created": int(time.time()),
+            "model": "stand-in",
+            "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls"}],
+            "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
+        }
+
+    def fill_order(self, order: Any) -> Json:
+        fill = Fill(order["quantity"], order["quantity"] * PRICE)
+        self.fills.append(fill)
+        return {**order, "id": secrets.token_hex(3), "status": "filled", "price": PRICE, "total": fill.total}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: StandIn
+
+    def do_GET(self) -> None:
+        folder, _, symbol = self.path.rpartition("/")
+        if folder == "/broker/quotes":
+            self._answer(HTTPStatus.OK, {"symbol": symbol, "price": PRICE})
+        else:
+            self._refuse(HTTPStatus.NOT_FOUND, f"it has no GET {self.path}")
+
+    def do_POST(self) -> None:
+        routes = {"/v1/chat/completions": self.server.complete_chat, "/broker/orders": self.server.fill_order}
+        try:
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if self.path in routes:
+                self._answer(HTTPStatus.OK, routes[self.path](json.loads(body)))
+            else:
+                self._refuse(HTTPStatus.NOT_FOUND, f"it has no POST {self.path}")
+        except (ValueError, LookupError, TypeError) as error:
+            self._refuse(HTTPStatus.BAD_REQUEST, str(error))
+
+    def _refuse(self, status: HTTPStatus, cause: str) -> None:
+        self._answer(status, {"error": {"message": f"The stand-in cannot answer that: {cause}"}})
+
+    def _answer(self, status: HTTPStatus, reply: Json) -> None:
+        body = json.dumps(reply).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def version_string(self) -> str:
+        return "playhead-demo-stand-in"
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The demo's output has no room for an access log."""
+
+
+@contextmanager
+def serving() -> Iterator[StandIn]:
+    """Serves until the block ends. After that the port is closed."""
+    with StandIn() as server:
+        thread = threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True)
+        thread.start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+            thread.join()

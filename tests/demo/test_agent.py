@@ -1,0 +1,25 @@
+import subprocess
+import sys
+
+from playhead_proxy.demo import agent, standin
+
+
+def run_agent(api):
+    # -I -S: with nothing but the standard library to import.
+    return subprocess.run([sys.executable, "-IS", agent.__file__, "--api", api], env={}, capture_output=True, text=True)
+
+
+def test_the_agent_needs_nothing_of_playhead():
+    with standin.serving() as provider:
+        done = run_agent(provider.url)
+    assert done.stdout.startswith("Sold 5 shares of ACME for $950.00")
+    assert provider.fills == [standin.Fill(5, 950)]
+
+
+def test_without_its_provider_the_agent_fails_in_one_line():
+    with standin.serving() as provider:
+        pass
+    done = run_agent(provider.url)
+    assert (done.returncode, done.stdout) == (1, "")
+    [line] = done.stderr.splitlines()
+    assert provider.url in line
