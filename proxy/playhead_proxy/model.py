@@ -122,6 +122,7 @@ class Response:
     trailers: Headers = ()
     messages: tuple[Message, ...] = ()
     close: Close | None = None
+    http_version: str = "HTTP/1.1"
 
     @property
     def body(self) -> bytes:
