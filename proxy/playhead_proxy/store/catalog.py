@@ -1,0 +1,163 @@
+"""The runs in a store: their records, and the indexes that find one by name or by time."""
+
+import difflib
+from dataclasses import dataclass
+from itertools import islice
+
+from playhead_proxy.model import Run, Status
+from playhead_proxy.store import keys
+from playhead_proxy.store.codec import utf8
+from playhead_proxy.store.errors import Damage, Refusal
+from playhead_proxy.store.table import Table
+from playhead_proxy.text import clip
+
+_SUGGEST_FROM_NEWEST = 200
+
+
+@dataclass(slots=True)
+class Tally:
+    """How much a run holds. It numbers what is added next, and shows when something is missing."""
+
+    steps: int = 0
+    notes: int = 0
+    blobs: int = 0
+
+    @classmethod
+    def read(cls, table: Table, serial: int) -> "Tally":
+        return cls(*table.need(keys.tally(serial)))
+
+    def write(self, table: Table, serial: int) -> None:
+        table.put(keys.tally(serial), [self.steps, self.notes, self.blobs])
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    run: Run
+    serial: int
+    """The run's number in this store, under which its contents are kept. It is never given out again."""
+    writer: str
+    """The token of the lease under which the run was last written."""
+
+
+def create(table: Table) -> None:
+    table.put(keys.CENSUS, {"runs": 0, "serials": 0})
+
+
+def get(table: Table, run_id: str) -> Listing | None:
+    record = table.get(keys.run(run_id)) if _fits(run_id) else None
+    if record is None:
+        return None
+    run = Run(
+        id=record["id"],
+        name=record["name"],
+        started=record["started"],
+        status=Status(record["status"]),
+        ended=record["ended"],
+        labels=record["labels"],
+        pins=record["pins"],
+        exit_code=record["exit_code"],
+        source=record["source"],
+        step_count=Tally.read(table, record["serial"]).steps,
+    )
+    return Listing(run, record["serial"], record["writer"])
+
+
+def need(table: Table, run_id: str) -> Listing:
+    listing = get(table, run_id)
+    if listing is None:
+        raise unknown(run_id)
+    return listing
+
+
+def put(table: Table, run: Run, writer: str) -> int:
+    """Creates or updates the run, and returns its serial."""
+    if not _fits(run.id):
+        raise Refusal(f"cannot keep the run {_quote(run.id)}. Give it an id of 1 to {keys.MAX_ID_BYTES} bytes.")
+    old = get(table, run.id)
+    serial = old.serial if old else _enrol(table)
+    before = _index_keys(old.run, serial) if old else set()
+    after = _index_keys(run, serial)
+    for key in before - after:
+        table.delete(key)
+    for key in after - before:
+        table.put(key, run.id)
+    record = {
+        "id": run.id,
+        "name": run.name,
+        "started": run.started,
+        "status": Status(run.status),
+        "ended": run.ended,
+        "labels": run.labels,
+        "pins": run.pins,
+        "exit_code": run.exit_code,
+        "source": run.source,
+        "serial": serial,
+        "writer": writer,
+    }
+    table.put(keys.run(run.id), record)
+    return serial
+
+
+def newest_first(table: Table) -> list[str]:
+    """The id of every run."""
+    return table.scan_exactly(keys.BY_START, table.need(keys.CENSUS)["runs"], backward=True)
+
+
+def resolve(table: Table, reference: str) -> str:
+    """The id of the run that the user means."""
+    if get(table, reference):
+        return reference
+    index = keys.RECORDINGS_BY_START if reference == "last" else keys.named(reference)
+    for run_id in table.scan(index, backward=True):
+        return _indexed(table, run_id).id
+    if reference != "last" and _fits(reference):
+        ids: list[str] = [record["id"] for record in islice(table.scan(keys.run(reference)), 6)]
+        if len(ids) == 1:
+            return ids[0]
+        if ids:
+            listed = ", ".join(ids[:5]) + (", ..." if ids[5:] else "")
+            raise Refusal(f"has several runs whose ids start with {_quote(reference)}: {listed}. Give more of the id.")
+    recent = islice(table.scan(keys.BY_START, backward=True), _SUGGEST_FROM_NEWEST)
+    names = {clip(_indexed(table, run_id).name, 200) for run_id in recent}
+    if not names or reference == "last":
+        raise nothing_recorded(reference)
+    raise unknown(reference, *difflib.get_close_matches(clip(reference, 200), names))
+
+
+def unknown(reference: str, *close_names: str) -> Refusal:
+    guess = f" Did you mean {' or '.join(map(_quote, close_names))}?" if close_names else ""
+    return Refusal(f"has no run {_quote(reference)}.{guess} `playhead ls` lists its runs.")
+
+
+def nothing_recorded(reference: str) -> Refusal:
+    return Refusal(
+        f"has no run {_quote(reference)}: it has no recordings yet. "
+        "Make one with `playhead record -- COMMAND`, or choose another store with --store."
+    )
+
+
+def _enrol(table: Table) -> int:
+    census = table.need(keys.CENSUS)
+    serial: int = census["serials"]
+    table.put(keys.CENSUS, {"runs": census["runs"] + 1, "serials": serial + 1})
+    Tally().write(table, serial)
+    return serial
+
+
+def _indexed(table: Table, run_id: str) -> Run:
+    listing = get(table, run_id)
+    if listing is None:
+        raise Damage(f"run {run_id} is in an index, but its record is missing")
+    return listing.run
+
+
+def _index_keys(run: Run, serial: int) -> set[bytes]:
+    return keys.indexed(serial, run.name, run.started, is_recording=run.source is None)
+
+
+def _fits(run_id: str) -> bool:
+    return 0 < len(utf8(run_id)) <= keys.MAX_ID_BYTES
+
+
+def _quote(text: str) -> str:
+    return repr(clip(text, 80))

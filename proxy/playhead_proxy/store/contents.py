@@ -1,0 +1,88 @@
+"""What a run holds: its steps and its notes.
+
+A step is a small entry, which is replaced when the step ends, and the blobs that it names, which never change. So a
+list of entries is a snapshot of the run that needs no transaction held open.
+"""
+
+from typing import NamedTuple
+
+from playhead_proxy.model import Kind, Note, Request, Step
+from playhead_proxy.store import keys, records
+from playhead_proxy.store.bodies import BodyReader, BodyWriter
+from playhead_proxy.store.catalog import Tally
+from playhead_proxy.store.memory import Begun, Memory
+from playhead_proxy.store.table import Table
+
+_BEGUN_WEIGHT = 16 << 10
+
+
+class Entry(NamedTuple):
+    """Stored as an array, in this order."""
+
+    started: float
+    arrival: int
+    id: str
+    kind: str
+    name: str
+    parent: str | None
+    mutates: bool
+    input: int
+    outcome: int | None
+
+
+def put_step(table: Table, serial: int, step: Step, memory: Memory) -> None:
+    tally = Tally.read(table, serial)
+    bodies = BodyWriter(table, serial, tally, memory)
+    key = keys.step(serial, step.id)
+    if earlier := table.get(key):
+        arrival = Entry(*earlier).arrival
+    else:
+        arrival = tally.steps
+        tally.steps += 1
+
+    begun = memory.begun.get((serial, step.id))
+    # A request compares quickly and exactly. Arguments do not: in Python, 1 == 1.0 == True.
+    if not begun or not (begun.input is step.input or (isinstance(step.input, Request) and begun.input == step.input)):
+        begun = Begun(step.input, bodies.add_blob(records.dump_input(step.input, bodies)))
+    if step.outcome is None:
+        outcome = None
+        size = len(step.input.body) if isinstance(step.input, Request) else 0
+        memory.begun.put((serial, step.id), begun, _BEGUN_WEIGHT + size)
+    else:
+        outcome = bodies.add_blob(records.dump_outcome(step.outcome, bodies))
+        memory.begun.drop((serial, step.id))
+
+    started, kind = float(step.started), Kind(step.kind)
+    table.put(key, Entry(started, arrival, step.id, kind, step.name, step.parent, step.mutates, begun.blob, outcome))
+    tally.write(table, serial)
+
+
+def entries(table: Table, serial: int) -> list[Entry]:
+    """In order of start, and of arrival among steps that started together."""
+    found = table.scan_exactly(keys.steps(serial), Tally.read(table, serial).steps)
+    return sorted(map(Entry._make, found), key=lambda entry: (keys.moment(entry.started), entry.arrival))
+
+
+def get_step(entry: Entry, bodies: BodyReader, *, with_body: bool) -> Step:
+    return Step(
+        id=entry.id,
+        kind=Kind(entry.kind),
+        name=entry.name,
+        started=entry.started,
+        input=records.load_input(bodies.blob(entry.input), bodies, with_body=with_body),
+        outcome=None if entry.outcome is None else records.load_outcome(bodies.blob(entry.outcome), bodies),
+        parent=entry.parent,
+        mutates=entry.mutates,
+    )
+
+
+def put_note(table: Table, serial: int, note: Note) -> None:
+    tally = Tally.read(table, serial)
+    table.put(keys.note(serial, tally.notes), [note.kind, note.data])
+    tally.notes += 1
+    tally.write(table, serial)
+
+
+def notes(table: Table, serial: int) -> tuple[Note, ...]:
+    found = table.scan_exactly(keys.notes(serial), Tally.read(table, serial).notes)
+    return tuple(Note(kind, data) for kind, data in found)

@@ -1,0 +1,73 @@
+"""What can go wrong with a store, and the one place that puts it into words."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import lmdb
+
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.text import printable
+
+
+class StoreError(PlayheadError):
+    """Names the store, the cause and what to do."""
+
+
+class Damage(Exception):
+    """The files do not hold what was written. The message says how that showed."""
+
+
+class Refusal(Exception):
+    """The store cannot do what was asked. The message continues "The store at PATH ..." and ends with advice."""
+
+
+_DAMAGE = (
+    Damage,
+    lmdb.BadTxnError,
+    lmdb.CorruptedError,
+    lmdb.CursorFullError,
+    lmdb.IncompatibleError,
+    lmdb.InvalidError,
+    lmdb.PageNotFoundError,
+    lmdb.VersionMismatchError,
+)
+_MAKE_ROOM = "Check that its disk has room"
+_MAKE_WRITABLE = "Check its owner, its permissions and how it is mounted"
+_ADVICE = {
+    errno.EACCES: _MAKE_WRITABLE,
+    errno.EPERM: _MAKE_WRITABLE,
+    errno.EROFS: _MAKE_WRITABLE,
+    errno.ENOSPC: _MAKE_ROOM,
+    errno.EDQUOT: _MAKE_ROOM,
+    errno.EFBIG: _MAKE_ROOM,
+    errno.EIO: _MAKE_ROOM,  # LMDB reports a short write so.
+    errno.ENOMEM: "Raise the limit on address space (ulimit -v)",
+}
+
+
+def explain(path: Path, verb: str, error: Exception) -> StoreError:
+    """`error` as the user should read it. `verb` is what was being done to the store: opened, read or written."""
+    if isinstance(error, StoreError):
+        return error
+    if isinstance(error, Refusal):
+        problem = str(error)
+    elif isinstance(error, _DAMAGE):
+        problem = f"is damaged: {error}. Restore it from a copy, or move it aside to start a new one."
+    else:
+        code = getattr(error, "errno", None) or getattr(error, "code", 0)
+        cause = getattr(error, "strerror", None) or getattr(error, "reason", None) or repr(error)
+        advice = _ADVICE.get(code, "Try again")
+        problem = f"could not be {verb}: {cause}. {advice}, or choose another store with --store."
+    explained = StoreError(printable(f"The store at {path} {problem}"))
+    explained.__cause__ = error
+    return explained
+
+
+@contextmanager
+def explaining(path: Path, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except (Damage, Refusal, lmdb.Error, OSError) as error:
+        raise explain(path, verb, error) from error

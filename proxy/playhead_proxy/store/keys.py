@@ -1,0 +1,77 @@
+"""Where each record lives in the store's one B-tree.
+
+All that a run holds is under `contents(serial)`, so removing it is a range delete and a few index entries. Text of any
+length goes into a key as a digest, because LMDB's keys hold 511 bytes. Run ids alone are spelled out, to be found by
+prefix.
+"""
+
+import hashlib
+import struct
+
+from playhead_proxy.store.codec import utf8
+
+MAX_ID_BYTES = 500
+
+FORMAT = b"F"
+CENSUS = b"C"
+RUNS = b"R"
+BY_START = b"T"
+RECORDINGS_BY_START = b"L"
+
+
+def run(run_id: str) -> bytes:
+    return RUNS + utf8(run_id)
+
+
+def named(name: str) -> bytes:
+    return b"N" + _digest(name)
+
+
+def indexed(serial: int, name: str, started: float, *, is_recording: bool) -> set[bytes]:
+    """A run's index entries. The last under a prefix is the newest; under a name, recordings sort after replays."""
+    when = moment(started) + _number(serial)
+    entries = {BY_START + when, named(name) + bytes([is_recording]) + when}
+    return entries | {RECORDINGS_BY_START + when} if is_recording else entries
+
+
+def contents(serial: int) -> bytes:
+    return b"d" + _number(serial)
+
+
+def tally(serial: int) -> bytes:
+    return contents(serial) + b"c"
+
+
+def notes(serial: int) -> bytes:
+    return contents(serial) + b"n"
+
+
+def note(serial: int, number: int) -> bytes:
+    return notes(serial) + _number(number)
+
+
+def steps(serial: int) -> bytes:
+    return contents(serial) + b"s"
+
+
+def step(serial: int, step_id: str) -> bytes:
+    return steps(serial) + _digest(step_id)
+
+
+def blob(serial: int, number: int) -> bytes:
+    # Last in the run's range: LMDB fills a page completely only when keys are added at its end.
+    return contents(serial) + b"x" + _number(number)
+
+
+def moment(seconds: float) -> bytes:
+    """Eight bytes that sort as the numbers do."""
+    bits = int.from_bytes(struct.pack(">d", seconds))
+    return (bits ^ (2**64 - 1 if bits >> 63 else 2**63)).to_bytes(8)
+
+
+def _number(number: int) -> bytes:
+    return number.to_bytes(6)
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.blake2b(utf8(text), digest_size=16).digest()

@@ -1,0 +1,169 @@
+"""Opens a store and reads its runs."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, overload
+
+from playhead_proxy.model import Recording, Run, Status, Step
+from playhead_proxy.store import catalog, contents, directory, locks
+from playhead_proxy.store.bodies import BodyReader
+from playhead_proxy.store.environment import Environment
+from playhead_proxy.store.errors import Refusal, explaining
+from playhead_proxy.store.recent import Recent
+from playhead_proxy.store.table import Table
+
+_CACHE_BYTES = 32 << 20
+
+
+class Store:
+    """The runs in one directory. Any thread may use it, while any number of processes write there."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.directory = path.absolute()
+        self._environment: Environment | None = None
+        self._is_closed = False
+        self._lock = threading.Lock()
+
+    @classmethod
+    def open(cls, path: Path, *, create: bool = False) -> Self:
+        """Without `create`, a store that does not exist reads as empty until someone creates it."""
+        store = cls(path)
+        with explaining(path, "opened"):
+            if create and not directory.has_store(store.directory):
+                directory.create_store(store.directory)
+            environment = store._attach()
+            if create and environment and not environment.is_writable:
+                store.close()
+                raise _not_writable()
+        return store
+
+    def close(self) -> None:
+        with self._lock:
+            environment, self._environment, self._is_closed = self._environment, None, True
+        if environment:
+            environment.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def runs(self) -> Iterator[Run]:
+        """Newest first."""
+        with explaining(self.path, "read"):
+            environment = self._attach()
+            ids = environment.read(catalog.newest_first) if environment else []
+        return map(self.run, ids)
+
+    def run(self, run_id: str) -> Run:
+        return self._read_run(run_id, lambda _, listing: listing.run)
+
+    def find(self, reference: str) -> Run:
+        """The run meant by an id, `last`, a name or the start of an id, tried in that order."""
+        return self.run(self._read(reference, lambda table: catalog.resolve(table, reference)))
+
+    def load(self, run_id: str) -> Recording:
+        """The run as it is now. Its steps are read as they are asked for, so the store must stay open."""
+        return self._load(run_id, with_bodies=True)
+
+    def outline(self, run_id: str) -> list[Step]:
+        """The run's steps with every request's body left empty."""
+        return list(self._load(run_id, with_bodies=False).steps)
+
+    def acquire_for_writing(self) -> Environment:
+        """For `Writer`, which releases it. So a writer can drain even after its store was closed."""
+        if self._attach() is None:
+            raise Refusal("does not exist. Open it with create=True to write to it.")
+        environment = Environment.acquire(self.directory)
+        if not environment.is_writable:
+            environment.release()
+            raise _not_writable()
+        return environment
+
+    def _load(self, run_id: str, *, with_bodies: bool) -> Recording:
+        def snapshot(table: Table, listing: catalog.Listing) -> Recording:
+            entries = contents.entries(table, listing.serial)
+            steps = _Steps(partial(self._read, run_id), listing.serial, entries, with_bodies=with_bodies)
+            return Recording(listing.run, steps, contents.notes(table, listing.serial))
+
+        return self._read_run(run_id, snapshot)
+
+    def _read_run[T](self, run_id: str, work: Callable[[Table, catalog.Listing], T]) -> T:
+        """Gives `work` the run with its true status.
+
+        A writer may finish its run and leave between our reading the status and our finding it gone. So only what is
+        read after it is known to be gone can show that it left the run unfinished.
+        """
+        gone: set[str] = set()
+
+        def attempt(table: Table) -> list[T]:
+            listing = catalog.need(table, run_id)
+            if listing.run.status is Status.RECORDING:
+                if listing.writer in gone:
+                    listing = replace(listing, run=replace(listing.run, status=Status.INTERRUPTED))
+                elif not locks.is_alive(self.directory, listing.writer):
+                    gone.add(listing.writer)
+                    return []
+            return [work(table, listing)]
+
+        while not (result := self._read(run_id, attempt)):
+            pass
+        return result[0]
+
+    def _read[T](self, reference: str, work: Callable[[Table], T]) -> T:
+        with explaining(self.path, "read"):
+            environment = self._attach()
+            if environment is None:
+                raise catalog.nothing_recorded(reference)
+            return environment.read(work)
+
+    def _attach(self) -> Environment | None:
+        with self._lock:
+            if self._is_closed:
+                raise Refusal("has been closed. Keep it open for as long as its runs are in use.")
+            if self._environment is None and directory.has_store(self.directory):
+                self._environment = Environment.acquire(self.directory)
+            return self._environment
+
+
+def _not_writable() -> Refusal:
+    return Refusal("is not writable. Check its permissions and how it is mounted, or choose another with --store.")
+
+
+class _Steps(Sequence[Step]):
+    def __init__(
+        self,
+        read: Callable[[Callable[[Table], Step]], Step],
+        serial: int,
+        entries: list[contents.Entry],
+        *,
+        with_bodies: bool,
+    ) -> None:
+        self._read = read
+        self._serial = serial
+        self._entries = entries
+        self._with_bodies = with_bodies
+        self._cache: Recent[int, Any] = Recent(_CACHE_BYTES)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    @overload
+    def __getitem__(self, index: int) -> Step: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Step]: ...
+    def __getitem__(self, index: int | slice) -> Step | Sequence[Step]:
+        if isinstance(index, slice):
+            return _Steps(self._read, self._serial, self._entries[index], with_bodies=self._with_bodies)
+        return self._read(partial(self._step, self._entries[index]))
+
+    def __iter__(self) -> Iterator[Step]:
+        return map(self.__getitem__, range(len(self)))
+
+    def _step(self, entry: contents.Entry, table: Table) -> Step:
+        return contents.get_step(entry, BodyReader(table, self._serial, self._cache), with_body=self._with_bodies)

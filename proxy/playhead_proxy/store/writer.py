@@ -1,0 +1,177 @@
+"""Writes runs from a thread of its own. Whatever queues up during one commit shares the next."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Self
+
+from playhead_proxy.model import Note, Recording, Request, Response, Run, Status, Step
+from playhead_proxy.store import catalog, contents, version
+from playhead_proxy.store.errors import Refusal, explain, explaining
+from playhead_proxy.store.locks import Lease
+from playhead_proxy.store.memory import Memory
+from playhead_proxy.store.reader import Store
+from playhead_proxy.store.table import Table
+
+BACKLOG_BYTES = 1 << 30
+_BATCH_BYTES = 32 << 20
+_JOB_BYTES = 4 << 10
+_SECONDS_BETWEEN_SWEEPS = 1.0
+
+type _Change = Callable[[Table, Memory], None]
+
+
+@dataclass(frozen=True, slots=True)
+class _Job:
+    change: _Change
+    weight: int
+    done: Future[None]
+
+
+class Writer:
+    """Changes are applied in the order of the calls. Each future resolves once its change is synced to disk, or fails
+    with a `StoreError`. Cancelling one does not stop the change. What is passed in must not be altered afterwards.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._path = store.path
+        with explaining(self._path, "written"), ExitStack() as resources:
+            self._environment = store.acquire_for_writing()
+            resources.callback(self._environment.release)
+            self._lease = Lease(store.directory)
+            resources.callback(self._lease.release)
+            self._resources = resources.pop_all()
+        self._memory = Memory()
+        self._next_sweep = 0.0
+        self._queue: deque[_Job] = deque()
+        self._backlog = 0
+        self._is_closed = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._work, name="playhead-writer", daemon=True)
+        self._thread.start()
+
+    def put_run(self, run: Run) -> Future[None]:
+        """Creates or updates a run. While it is `RECORDING`, it reads as `INTERRUPTED` once this writer is gone."""
+
+        def change(table: Table, memory: Memory) -> None:
+            serial = catalog.put(table, run, self._lease.token)
+            if run.status != Status.RECORDING:
+                memory.forget(serial)
+
+        return self._submit(change)
+
+    def put_step(self, run_id: str, step: Step) -> Future[None]:
+        """Adds a step, or replaces the one with its id."""
+
+        def change(table: Table, memory: Memory) -> None:
+            contents.put_step(table, catalog.need(table, run_id).serial, step, memory)
+
+        return self._submit(change, _size(step))
+
+    def put_note(self, run_id: str, note: Note) -> Future[None]:
+        return self._submit(lambda table, _: contents.put_note(table, catalog.need(table, run_id).serial, note))
+
+    def put_recording(self, recording: Recording) -> Future[None]:
+        """Adds a whole run, or nothing of it. Its id must be new."""
+
+        def change(table: Table, memory: Memory) -> None:
+            if catalog.get(table, recording.run.id):
+                raise Refusal(f"already has a run {recording.run.id}. Give the new one an id of its own.")
+            serial = catalog.put(table, recording.run, self._lease.token)
+            for step in recording.steps:
+                contents.put_step(table, serial, step, memory)
+            for note in recording.notes:
+                contents.put_note(table, serial, note)
+            memory.forget(serial)
+
+        return self._submit(change)
+
+    def close(self) -> None:
+        """Waits until everything that was put has been written."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify()
+        if threading.current_thread() is not self._thread:  # a future's callback runs there
+            self._thread.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _submit(self, change: _Change, size: int = 0) -> Future[None]:
+        job = _Job(change, _JOB_BYTES + size, Future())
+        job.done.set_running_or_notify_cancel()
+        with self._changed:
+            if self._is_closed:
+                self._fail(job, Refusal("was given more to write after its writer was closed. Close the writer last."))
+            elif size and self._backlog > BACKLOG_BYTES:  # a run's status and its notes still get through
+                self._fail(job, Refusal("is written more slowly than steps arrive. Move it to a faster disk."))
+            else:
+                self._queue.append(job)
+                self._backlog += job.weight
+                self._changed.notify()
+        return job.done
+
+    def _work(self) -> None:
+        with self._resources:
+            while self._commit_next_batch():
+                pass
+        self._memory = Memory()
+
+    def _commit_next_batch(self) -> bool:
+        batch, weight = [], 0
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self._is_closed)
+            while self._queue and weight < _BATCH_BYTES:
+                batch.append(self._queue.popleft())
+                weight += batch[-1].weight
+            self._backlog -= weight
+        if batch:
+            self._commit(batch)
+        return bool(batch)
+
+    def _commit(self, batch: list[_Job]) -> None:
+        """A batch that fails is halved until the job at fault fails alone."""
+        error = self._attempt(batch)
+        if error is None:
+            for job in batch:
+                job.done.set_result(None)
+        elif len(batch) == 1:
+            self._fail(batch[0], error)
+        else:
+            self._commit(batch[: len(batch) // 2])
+            self._commit(batch[len(batch) // 2 :])
+
+    def _attempt(self, batch: list[_Job]) -> Exception | None:
+        def apply(table: Table) -> Memory:
+            version.check(table)  # a newer Playhead may have migrated the store since it was opened
+            memory = self._memory.copy()
+            for job in batch:
+                job.change(table, memory)
+            return memory
+
+        try:
+            if time.monotonic() >= self._next_sweep:
+                self._next_sweep = time.monotonic() + _SECONDS_BETWEEN_SWEEPS
+                self._environment.clear_dead_readers()
+            self._memory = self._environment.write(apply)
+        except Exception as error:
+            return error
+        return None
+
+    def _fail(self, job: _Job, error: Exception) -> None:
+        job.done.set_exception(explain(self._path, "written", error))
+
+
+def _size(step: Step) -> int:
+    """Roughly the memory that a queued step holds on to."""
+    size = 1 + (len(step.input.body) if isinstance(step.input, Request) else 0)
+    if step.outcome and isinstance(response := step.outcome.result, Response):
+        size += sum(len(chunk.data) for chunk in response.chunks) + sum(len(each.data) for each in response.messages)
+    return size
