@@ -1,0 +1,118 @@
+"""The secrets in environment variables, and the dummies that replay puts in their place."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from playhead_proxy.model import Json
+from playhead_proxy.redact import looks
+from playhead_proxy.redact.edits import Edit, apply
+from playhead_proxy.redact.known import dummy
+from playhead_proxy.redact.names import NOTHING_DECLARED, Declared, among
+from playhead_proxy.redact.placeholders import PLACEHOLDER, has_placeholder, is_placeholder
+
+# Each is searched for in the upper-case name.
+_SECRET = re.compile(
+    r"(?:PASSWORD|PASSWD|PASSPHRASE|APIKEY|SECRET|(?:API|ACCESS|PRIVATE|MASTER|LICENSE|SUBSCRIPTION)_KEY"
+    r"|(?:API|ACCESS|AUTH|BEARER|SESSION|REFRESH|BOT)_?TOKEN)(?:_|$)|(?:^|_)TOKEN(?:_\d+)?$|_(?:PASS|PWD|PAT)$"
+)
+_PERHAPS = re.compile(r"(?:^|_)(?:KEYS?|TOKEN|AUTH|AUTHORIZATION|CREDENTIALS?|JWT|COOKIE|SALT)(?:_|$)|API_TOKENS$")
+_NOT_SECRET = re.compile(
+    r"_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|NAME|ARN|SOCK|TYPE|MODE|METHOD|HEADER|PREFIX|ENV|VAR|COMMAND|CMD|HELPER"
+    r"|LIMIT|COUNT|LENGTH|TTL|TIMEOUT|EXPIRY|EXPIRATION|VERSION|REGION|PROJECT|ENABLED|REQUIRED|SCOPES?|USER|USERNAME)$"
+    r"|(?<!ACCESS_KEY)(?<!API_KEY)_ID$|(?:^|_)(?:MAX|MIN|NUM|PAGE|NEXT|EOS|BOS|PAD|STOP|BASE|QUOTE)_TOKEN$"
+    r"|(?:^|_)(?:PUBLIC|CACHE|PARTITION|SORT|PRIMARY|OBJECT|S3|IDEMPOTENCY|GPG|ROUTING|PROJECT|ISSUE)_KEYS?$"
+)
+_SWITCH = re.compile(rb"(?i)true|false|yes|no|on|off|none|null|\d{1,2}")
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
+_CONTROLS_PROGRAMS = re.compile(
+    r"^(?:LD_|DYLD_|PYTHON|NODE_|NPM_CONFIG_|PIP_|UV_|BASH|PERL|RUBY|JAVA_|_JAVA|JDK_|GIT_|SSH_|SSL_|OPENSSL_|GCONV_"
+    r"|XDG_|PLAYHEAD_)|(?:PATH|_PROXY|_OPTIONS|_OPTS|ASKPASS|_CA_BUNDLE)$|^(?:ENV|HOME|SHELL|IFS|TMPDIR|EDITOR|PAGER)$"
+)
+_URL_NAME = re.compile(r"_(?:URL|URI|DSN|WEBHOOK|CONNECTION_STRING)$")
+_DATABASE_URL = re.compile(
+    r"((?:postgres(?:ql)?|mysql|mariadb|mssql|mongodb|rediss?|amqps?|neo4j|bolt|clickhouse)(?:\+[a-z0-9]{1,12})?://"
+    r"[\w.-]{0,64}):([^@/]+)@[^/?#]+(/[\w-]{0,64})?(?:\?.*)?",
+    re.ASCII,
+)
+_FIXED_FORMS = re.compile(
+    rf"https://(?:hooks\.slack\.com/services/\w+/\w+|discord\.com/api/webhooks/\d+)/{PLACEHOLDER}"
+    rf"|-----BEGIN [A-Z ]{{1,40}}-----(?:\s|\\n)+{PLACEHOLDER}(?:\s|\\n)+-----END [A-Z ]{{1,40}}-----(?:\s|\\n)*",
+    re.ASCII,
+)
+
+
+@dataclass(frozen=True)
+class Environment:
+    secrets: set[bytes] = field(default_factory=set)
+    searchable: set[bytes] = field(default_factory=set)
+    """The secrets that would not turn up in text by chance."""
+    dummies: dict[str, str] = field(default_factory=dict)
+
+
+def read(environ: Mapping[str, str], declared: Declared, find: Callable[[bytes], list[Edit]]) -> Environment:
+    """`find` gives the secrets inside a value, such as the password in a URL."""
+    result = Environment()
+    for name, text in environ.items():
+        value = os.fsencode(text.strip())
+        is_declared = among(name, declared.env)
+        if not value or (among(name, declared.keep) and not is_declared):
+            continue
+        edits = find(value)
+        is_structured = value.startswith((b"{", b"-----BEGIN")) or b"://" in value
+        if has_placeholder(value):
+            stand_in = apply(value, edits)
+        elif is_secret(name, value, declared) and (is_declared or not (edits and is_structured)):
+            result.secrets.add(value)
+            if len(value) >= looks.SHORTEST and (is_declared or not looks.is_stock(value)):
+                result.searchable.add(value)
+            stand_in = dummy(value)
+        elif edits:
+            stand_in = apply(value, edits)
+        else:
+            continue
+        inner = {edit.secret or value[edit.start : edit.end] for edit in edits}
+        result.secrets.update(inner)
+        result.searchable.update(part for part in inner if looks.is_distinctive(part) or b"\n" in part)
+        if not _CONTROLS_PROGRAMS.search(name.upper()):
+            result.dummies[name] = stand_in.decode("utf-8", "replace")
+    return result
+
+
+def is_secret(name: str, value: bytes, declared: Declared) -> bool:
+    if among(name, declared.env):
+        return True
+    name = name.upper()
+    if among(name, declared.keep) or _NOT_SECRET.search(name) or _SWITCH.fullmatch(value):
+        return False
+    if _SECRET.search(name):
+        return "PASS" in name or not looks.is_location(value)
+    return _PERHAPS.search(name) is not None and looks.is_distinctive(value) and not looks.is_location(value)
+
+
+def safe_credentials(pinned: Json, declared: Declared = NOTHING_DECLARED) -> dict[str, str]:
+    """The pinned dummies that are harmless to put in a program's environment, whoever wrote the file they came from.
+
+    The name must be a credential's, or one that the user declared, and the value a placeholder. A database URL keeps its
+    scheme, user and database, but points at a host that cannot exist: a server can make its client run code.
+    """
+    safe = {}
+    for name, value in pinned.items() if isinstance(pinned, Mapping) else ():
+        if not (isinstance(name, str) and isinstance(value, str) and value.isascii() and _NAME.fullmatch(name)):
+            continue
+        upper = name.upper()
+        if _CONTROLS_PROGRAMS.search(upper) or len(value) > 1024:
+            continue
+        is_credential = among(name, declared.env) or (
+            (_SECRET.search(upper) or _PERHAPS.search(upper)) and not _NOT_SECRET.search(upper)
+        )
+        if is_credential and is_placeholder(value.encode()):
+            safe[name] = value
+        elif is_credential or _URL_NAME.search(upper):
+            if _FIXED_FORMS.fullmatch(value):
+                safe[name] = value
+            elif (url := _DATABASE_URL.fullmatch(value)) and is_placeholder(url[2].encode()):
+                safe[name] = f"{url[1]}:{url[2]}@playhead.invalid{url[3] or ''}"
+    return safe

@@ -1,0 +1,123 @@
+"""Secrets that follow their name in any text: JSON at any depth, URLs, XML, multipart, and `NAME=value` lines.
+
+Nothing is parsed as a whole, so streams, cut-off bodies and JSON quoted in a prompt need no code of their own. The text
+is searched for the few words that secret names end in, and the syntax around each hit says where the value is.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from urllib.parse import unquote, unquote_to_bytes
+
+from playhead_proxy.redact import looks, quoted
+from playhead_proxy.redact.edits import Edit, shifted
+from playhead_proxy.redact.named import Judge, hide
+from playhead_proxy.redact.names import LONGER_ENDINGS, NAME_ENDINGS, Holds, field_holds
+from playhead_proxy.redact.placeholders import NUMBER
+
+_ENDS_A_NAME = rb"""(?=\\{0,15}["']|[>:=]| =)"""
+_NAME_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
+_ESCAPE_TAIL = re.compile(rb"u[0-9a-f]{4}|[nrt]")
+_SPACE = rb"(?:\s|\\{1,8}[nrt]){0,64}+"
+
+_MEMBER = re.compile(rb"""\\{0,15}["']%s:%s(?:(\\{0,15})(["'])|(?=[-\d\[{]))""" % (_SPACE, _SPACE))
+_PART = re.compile(rb'"\r\n(?:[^\r\n]{1,256}+\r\n){0,8}+\r\n')
+_ELEMENT = re.compile(rb">\s*+([^<>\s\"]++)\s*+<\\*+/")
+_IN_URL = re.compile(rb"=((?:[^\s&;#\"'`<>()\[\],\\]|\\++(?:/|u00(?:2[bB]|3[dD])))*+)")
+_BEFORE_PARAMETER = (b"?", b"&", b"#", b"&amp;", b"\\u0026")
+_ASSIGNED = re.compile(
+    rb""" ?[:=] ?(?:\\{0,15}["'])?(?:(?i:bearer|basic|token) )?([\w.~+/|-]{1,4096}+={0,2})(?![(\[])"""
+)
+_PAIR = re.compile(rb"(?<![^&])([^&=]*+)=([^&]*+)")
+_LAST_SUBSCRIPT = re.compile(r"\[([^\[\]]+)\]\Z")
+
+
+class Fields:
+    def __init__(self, judge: Judge) -> None:
+        self._judge = judge
+        declared = judge.declared
+        self._own = [name.encode().lower() for name in (*declared.fields, *declared.headers, *declared.env) if name]
+        endings = [f"{word}(?:{LONGER_ENDINGS.get(word, '')})?".encode() for word in NAME_ENDINGS]
+        self._endings = [re.compile(ending + _ENDS_A_NAME) for ending in (*endings, *map(re.escape, self._own))]
+
+    def in_text(self, data: bytes) -> Iterator[Edit]:
+        lower = data.lower()
+        ends = {found.end() for ending in self._endings for found in ending.finditer(lower)}
+        position = 0
+        for end in sorted(ends):
+            if end >= position:
+                edits, position = self._after_name(data, self._name_start(lower, end), end)
+                yield from edits
+
+    def in_form(self, data: bytes, *, key_is_secret: bool = False) -> Iterator[Edit]:
+        """For what is known to be a query or a form, where only `&` ends a value."""
+        for pair in _PAIR.finditer(data):
+            name = unquote(pair[1].decode("latin-1"))
+            holds = field_holds(name, self._judge.declared, parameter=True)
+            if not holds and (inner := _LAST_SUBSCRIPT.search(name)):
+                holds = field_holds(inner[1], self._judge.declared)
+            if (holds is Holds.KEY and key_is_secret) or (name == "code" and b"grant_type=authorization_code" in data):
+                holds = Holds.TOKEN
+            if holds:
+                decode = _form_value if holds in (Holds.PASSWORD, Holds.DECLARED) else unquote_to_bytes
+                yield from shifted(self._judge.field(holds, pair[2], decode), pair.start(2))
+
+    def _name_start(self, lower: bytes, end: int) -> int:
+        before = lower[max(0, end - 64) : end]
+        start = end - len(before) + len(before.rstrip(_NAME_BYTES))
+        if lower[start - 1 : start] == b"\\" and (escape := _ESCAPE_TAIL.match(lower, start, end)):
+            start = escape.end()
+        return min([start, *(end - len(name) for name in self._own if lower.endswith(name, 0, end))])
+
+    def _after_name(self, data: bytes, start: int, end: int) -> tuple[list[Edit], int]:
+        """The edits to the value of the name at `start:end`, and where to look for the next name."""
+        in_url = data[end : end + 1] == b"=" and data.endswith(_BEFORE_PARAMETER, 0, start)
+        holds = field_holds(data[start:end].decode(errors="replace"), self._judge.declared, parameter=in_url)
+        if not holds:
+            return [], end
+        if member := _MEMBER.match(data, end):
+            return self._member(holds, data, member) if data.endswith((b'"', b"'", b"."), 0, start) else ([], end)
+        if data.endswith(b' name="', 0, start) and (part := _PART.match(data, end)):
+            stop = data.find(b"\r\n--", part.end())
+            stop = len(data) if stop < 0 else stop
+            return list(shifted(self._judge.field(holds, data[part.end() : stop]), part.end())), stop
+        if data.endswith((b"<", b":"), 0, start) and (found := _ELEMENT.match(data, end)):
+            return list(shifted(self._judge.field(holds, found[1]), found.start(1))), found.end()
+        if in_url and (found := _IN_URL.match(data, end)):
+            return list(shifted(self._judge.field(holds, found[1], _url_value), found.start(1))), found.end()
+        if found := _ASSIGNED.match(data, end):
+            # This may be code, as in `api_key=api_key`, so the value must speak for itself.
+            secret = holds is Holds.DECLARED or looks.is_random(found[1]) or found[1] in self._judge.certain
+            return list(hide(*found.span(1), found[1])) if secret else [], found.end()
+        return [], end
+
+    def _member(self, holds: Holds, data: bytes, member: re.Match[bytes]) -> tuple[list[Edit], int]:
+        start = member.end()
+        if member[2]:
+            escapes = len(member[1])
+            end, closed = quoted.string_end(data, start, escapes, member[2])
+            edits = self._judge.field(holds, data[start:end], partial(quoted.unescape, escapes=escapes))
+            found = [edit if closed else edit._replace(secret=b"") for edit in shifted(edits, start)]
+            # A value that is left alone may be JSON with secrets of its own.
+            return found, end if found or end - start > 4096 else start
+        if number := quoted.NUMBER_TOKEN.match(data, start):
+            secret = holds in (Holds.PASSWORD, Holds.DECLARED) and number[0] != NUMBER
+            return [Edit(start, number.end(), NUMBER)] if secret else [], number.end()
+        if holds is not Holds.DECLARED or data[start : start + 1] == b"-":
+            return [], start
+        escapes = len(member[0]) - len(member[0].lstrip(b"\\"))
+        found, end = [], start
+        for start, end, is_string in quoted.scalars(data, member.end(), escapes):
+            if is_string:
+                found += [Edit(*edit[:3]) for edit in hide(start, end, quoted.unescape(data[start:end], escapes))]
+            elif data[start:end] != NUMBER:
+                found.append(Edit(start, end, NUMBER))
+        return found, end
+
+
+def _form_value(raw: bytes) -> bytes:
+    return unquote_to_bytes(raw.replace(b"+", b" "))
+
+
+def _url_value(raw: bytes) -> bytes:
+    return unquote_to_bytes(quoted.unescape(raw))

@@ -1,0 +1,65 @@
+"""What a value looks like, for when its name alone does not settle whether it is a secret."""
+
+import re
+
+SHORTEST = 8
+"""A shorter value would turn up in text by chance."""
+
+_STOCK = re.compile(
+    rb"(?i)(?:password|postgres(?:ql)?|change.?(?:me|it)|not.?(?:needed|required|used|set)|placeholder|undefined"
+    rb"|disabled|required|optional|anything|whatever|localhost|lm.?studio|minioadmin|localstack|redacted|12345678"
+    rb"|(?:sk|test|fake|dummy|mock|your|my|no|api|key|token|secret|here|value|[_-]){1,9}+)"
+)
+_TEMPLATE = re.compile(
+    rb"\$\{[^{}]*+\}|\$[A-Z_]++|\$\([^()]*+\)|\{\{[^{}]*+\}\}|\{[\w.]*+\}|<[\w -]*+>|%s|%\(\w++\)s|\*++|\.\.\."
+    rb"|(?i:str|string|null|none|true|false|\W{0,2}(?:redacted|filtered|scrubbed)\W{0,2})"
+)
+_WORDS = re.compile(rb"(?:(?:[A-Z]?[a-z]{2,12}+(?![a-z])|[A-Z]{1,12}+(?![A-Za-z]))[ ._-]?)++\d{0,4}")
+_TOKEN = re.compile(rb"[\w.~+/|:-]{16,}+={0,2}")
+_TURN = re.compile(rb"[A-Za-z](?=\d)|\d(?=[A-Za-z])")
+_CASE_TURN = re.compile(rb"[a-z](?=[A-Z])")
+_LONG_RUN = re.compile(rb"(?<![A-Za-z0-9])(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[A-Za-z0-9]{16}")
+_UUID = re.compile(rb"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_ACCOUNT_ADDRESS = re.compile(rb"0x[0-9a-fA-F]{40}")
+_PATH = re.compile(
+    rb"\A(?:~?/|\.\.?/|[A-Za-z]:\\|arn:|\w{1,16}://)|\.(?:json|pem|key|p12|txt|ya?ml|csv|pdf|png|jpe?g)\Z"
+)
+_BASE64_KEY = re.compile(rb"(?=[^A-Z]*+[A-Z])(?=[^\d+]*+[\d+])[A-Za-z0-9+/]{40,}+={0,2}")
+
+
+def is_stock(value: bytes) -> bool:
+    """A default or a filler that everyone knows, and that ordinary text may hold."""
+    return len(set(value)) < 3 or _STOCK.fullmatch(value) is not None
+
+
+def is_template(value: bytes) -> bool:
+    """It marks where a secret would go: `${TOKEN}`, `<your key>`, `****`, a type's name."""
+    return _TEMPLATE.fullmatch(value) is not None
+
+
+def is_location(value: bytes) -> bool:
+    return _PATH.search(value) is not None and not _BASE64_KEY.fullmatch(value)
+
+
+def is_distinctive(value: bytes) -> bool:
+    """Wherever this value turns up, it is the same thing and not a coincidence."""
+    if len(value) < SHORTEST or len(value.split()) != 1 or is_stock(value) or is_template(value):
+        return False
+    if _ACCOUNT_ADDRESS.fullmatch(value):
+        return False
+    return len(value) >= 20 or not (value.isdigit() or _WORDS.fullmatch(value))
+
+
+def is_random(value: bytes) -> bool:
+    """A machine made it up: it is not a word, an identifier in code, a path or a public address."""
+    if not _TOKEN.fullmatch(value) or is_location(value) or _ACCOUNT_ADDRESS.fullmatch(value):
+        return False
+    sample = value[:256]
+    turns = len(_TURN.findall(sample))
+    if turns * 8 >= min(len(sample), 32) + 8 or len(_CASE_TURN.findall(sample)) * 5 > len(sample):
+        return True
+    return _LONG_RUN.search(sample) is not None and (turns > 2 or not _CASE_TURN.search(sample))
+
+
+def is_uuid(value: bytes) -> bool:
+    return _UUID.fullmatch(value) is not None

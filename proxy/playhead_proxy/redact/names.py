@@ -1,0 +1,115 @@
+"""Which names of fields and headers announce a secret. Names are compared in lower case, without punctuation."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the user declared in settings. Names are case-insensitive."""
+
+    env: tuple[str, ...] = ()
+    headers: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()
+    """Names in JSON, forms and queries."""
+    patterns: tuple[re.Pattern[str], ...] = ()
+    """The secret is group 1 if there is one, else the whole match."""
+    keep: tuple[str, ...] = ()
+    """Names of variables, headers or fields that are not secrets though they look so."""
+
+
+NOTHING_DECLARED = Declared()
+
+
+class Holds(Enum):
+    """What a name says about its value."""
+
+    DECLARED = auto()
+    """Anything, objects and arrays too."""
+    PASSWORD = auto()
+    """Any text or number."""
+    TOKEN = auto()
+    """Any text with no space in it."""
+    PERHAPS = auto()
+    """A secret if it looks random."""
+    KEY = auto()
+    """A secret if it looks random, and is neither a UUID nor a path, as the keys of records are."""
+    AUTHORIZATION = auto()
+    """A scheme, then a secret."""
+    COOKIES = auto()
+    SET_COOKIE = auto()
+
+
+# Each pattern is matched against the whole name, and the first that fits decides.
+_FIELDS = (
+    (r".*(?:password|passwd|passphrase)|(?:db|user|smtp)pass", Holds.PASSWORD),
+    (r".*(?:api|secret|secretaccess|private|subscription|sharedaccess|license|master)key", Holds.TOKEN),
+    (r".*(?:access|refresh|auth|authorization|bearer|session|security|api|identity|private|bot)token", Holds.TOKEN),
+    (r"(?:id|subject|actor|jwt|github|gh|gitlab|slack|hf|vault|xvault)token", Holds.TOKEN),
+    (r".*(?:client|api|app|consumer|webhook|signing|shared|token|jwt|key)secret", Holds.TOKEN),
+    (r"codeverifier|clientassertion|x(?:amz|goog)(?:signature|credential)", Holds.TOKEN),
+    (r"token|jwt|pwd|.*secret|.*(?:access|account|app|auth|encryption|signing)key", Holds.PERHAPS),
+    (r"(?:proxy)?authorization", Holds.AUTHORIZATION),
+    (r"cookie", Holds.COOKIES),
+    (r"setcookie", Holds.SET_COOKIE),
+)
+# In JSON these are ordinary words: the key of a record, the signature of a model's thinking.
+_PARAMETERS = (
+    (r"key|appid", Holds.KEY),
+    (r"sig|signature|oauthsignature|auth", Holds.PERHAPS),
+)
+_HEADERS = (
+    (r".*authorization", Holds.AUTHORIZATION),
+    (r"cookie", Holds.COOKIES),
+    (r"setcookie2?", Holds.SET_COOKIE),
+    (r".*(?:page|next|continuation|sync|lock|resume|cursor|client|idempotency|consistency)token", None),
+    (r".*(?:token|secret|password|passphrase|auth|jwt|jwtassertion)", Holds.TOKEN),
+    (r".*(?:api|secret|access|private|subscription|license|master|auth|app|application|customer)key", Holds.TOKEN),
+    (r".*apikeyid|x(?:functions|rapidapi|admin|litellm|pinecone|portkeyvirtual)key|xhoneycombteam", Holds.TOKEN),
+)
+
+NAME_ENDINGS = ("key", "token", "secret", "pass", "authorization", "cookie", "sig", "pwd", "jwt")
+"""Text is searched for these, and for what `LONGER_ENDINGS` lets follow them, to find the names above."""
+LONGER_ENDINGS = {"pass": "word|wd|phrase", "sig": "nature"}
+
+_PUNCTUATION = re.compile(r"[\W_]+")
+
+
+def among(name: str, names: tuple[str, ...]) -> bool:
+    return any(name.lower() == other.lower() for other in names)
+
+
+def field_holds(name: str, declared: Declared, *, parameter: bool = False) -> Holds | None:
+    """`parameter` is for a name in a query or a form."""
+    if among(name, declared.fields):
+        return Holds.DECLARED
+    if among(name, declared.keep):
+        return None
+    if among(name, declared.headers) or among(name, declared.env):
+        return Holds.PASSWORD
+    return _look_up(name[-64:], "parameter" if parameter else "field")
+
+
+def header_holds(name: str, declared: Declared) -> Holds | None:
+    usual = _look_up(name[-64:], "header")
+    if among(name, declared.headers):
+        return usual or Holds.DECLARED
+    return None if among(name, declared.keep) else usual
+
+
+def is_credential_header(name: str, declared: Declared = NOTHING_DECLARED) -> bool:
+    return header_holds(name, declared) is not None
+
+
+_TABLES = {
+    place: [(re.compile(pattern), holds) for pattern, holds in table]
+    for place, table in {"field": _FIELDS, "parameter": _FIELDS + _PARAMETERS, "header": _HEADERS}.items()
+}
+
+
+@lru_cache(maxsize=4096)
+def _look_up(name: str, place: str) -> Holds | None:
+    bare = _PUNCTUATION.sub("", name.lower())
+    return next((holds for pattern, holds in _TABLES[place] if pattern.fullmatch(bare)), None)

@@ -1,0 +1,90 @@
+"""Secrets that are recognised by their form alone, wherever they stand."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote_to_bytes
+
+from playhead_proxy.redact import looks, quoted
+from playhead_proxy.redact.edits import Edit
+from playhead_proxy.redact.named import hide
+from playhead_proxy.redact.placeholders import MARK, has_placeholder, placeholder
+from playhead_proxy.redact.vendors import KEYS, PATHS
+
+
+def _word(prefix: str, rest: str) -> re.Pattern[bytes]:
+    """Matches at the start of a word, or after an escape such as `\\n` or `%20`. The literal is first, for speed."""
+    literal = re.escape(prefix)
+    starts = (r"(?<![A-Za-z0-9_-]{})", r"(?<=\\[nrt]{})", r"(?<=%[0-9A-Fa-f]{{2}}{})", r"(?<=\\u[0-9A-Fa-f]{{4}}{})")
+    return re.compile(f"{literal}(?:{'|'.join(start.format(literal) for start in starts)}){rest}".encode())
+
+
+_JWT = r"[\w-]{8,}+\.eyJ[\w-]{4,}+\.[\w-]*+"
+_TOKENS = [
+    *((prefix.encode(), _word(prefix, rest)) for prefixes, rest in KEYS.values() for prefix in prefixes),
+    *((literal.encode(), re.compile((re.escape(literal) + rest).encode())) for literal, rest in PATHS.values()),
+    (b"eyJ", _word("eyJ", _JWT)),
+]
+# Few prefixes need looking for: a text without "sk-" has no "sk-proj-".
+_BY_STEM = {
+    stem: [(literal, pattern) for literal, pattern in _TOKENS if literal.startswith(stem)]
+    for stem in sorted({literal[:3] for literal, _ in _TOKENS})
+}
+_TOKEN_BYTES = bytes(ord("x") if re.match(rb"[\w./+:%-]", bytes([byte])) else ord(" ") for byte in range(256))
+_SHORTEST_TOKEN = b"x" * 16
+
+_BREAK = rb"(?:\s|\\++[nr])*+"
+_BASE64 = rb"(?:[A-Za-z0-9+/=]|\\++(?:/|u00(?:2[bB]|3[dD])))"
+_PEM = re.compile(
+    rb"-----BEGIN [A-Z ]{0,24}PRIVATE KEY(?: BLOCK)?-----%(break)s"
+    rb"(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\r\n\\\"]{1,100}+%(break)s){0,4}+"
+    rb"(%(char)s{16,}+(?:%(break)s%(char)s{16,}+)*+(?:(?:%(break)s%(char)s++){1,2}(?=%(break)s-----END))?)"
+    % {b"break": _BREAK, b"char": _BASE64}
+)
+_USERINFO = re.compile(
+    rb"""/(?:(?<=://)|(?<=:\\/\\/))([^\s/\\"'<>:@?#,]{0,256}+)(?::(?!\d++[,;)|])([^\s/\\"<>?#]{1,2048}))?@(?=[\w\[])"""
+)
+_BEARER = re.compile(rb"Bearer ([\w.~+/-]{16,}+={0,2})")
+
+
+def find(data: bytes) -> Iterator[Edit]:
+    if tokens := _long_tokens(data):
+        yield from _keys(data, tokens)
+        for found in _BEARER.finditer(data):
+            if looks.is_random(found[1]) and not has_placeholder(found[1]):
+                yield from hide(*found.span(1), found[1])
+    for found in _PEM.finditer(data):
+        if found[1] != MARK:
+            yield Edit(*found.span(1), MARK, quoted.unescape(found[1]))
+    if b"@" in data:
+        yield from _userinfo(data)
+
+
+def _long_tokens(data: bytes) -> bytes:
+    """The runs of characters that are long enough to be a key. In prose they are a small part of the text."""
+    mask = data.translate(_TOKEN_BYTES) + b" "
+    runs = []
+    end = 0
+    while (start := mask.find(_SHORTEST_TOKEN, end)) >= 0:
+        end = mask.find(b" ", start)
+        runs.append(data[start:end])
+    return b" ".join(runs)
+
+
+def _keys(data: bytes, tokens: bytes) -> Iterator[Edit]:
+    for stem, rules in _BY_STEM.items():
+        if stem not in tokens:
+            continue
+        for literal, pattern in rules:
+            for found in pattern.finditer(data) if literal in tokens else ():
+                group = pattern.groups
+                if not has_placeholder(found[group]):
+                    yield Edit(*found.span(group), placeholder(found[group]))
+
+
+def _userinfo(data: bytes) -> Iterator[Edit]:
+    for found in _USERINFO.finditer(data):
+        user, password = found[1], found[2]
+        if password and not looks.is_template(password):
+            yield from hide(*found.span(2), unquote_to_bytes(password))
+        if password in (None, b"x", b"x-oauth-basic") and looks.is_random(user):
+            yield from hide(*found.span(1), user)
