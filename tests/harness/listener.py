@@ -76,7 +76,8 @@ class Listener:
         protocol = asyncio.StreamReaderProtocol(reader)
         transport, _ = await self.loop.connect_accepted_socket(lambda: protocol, connection, ssl=self.tls)
         writer = asyncio.StreamWriter(transport, protocol, reader, self.loop)
-        transport.set_write_buffer_limits(0)
+        # So `drain` waits until all is sent, and a reset that follows loses nothing. Zero would stall TLS for good.
+        transport.set_write_buffer_limits(high=1, low=0)
         try:
             await self.converse(reader, writer)
         except BaseException:

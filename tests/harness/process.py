@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-PATIENCE = 60
+PATIENCE = 45
 """Seconds after which a wait counts as a hang. No passing test waits this long."""
 
 
