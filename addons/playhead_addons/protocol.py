@@ -1,0 +1,118 @@
+"""What the addon asks of whoever embeds it. Importing this does not import mitmproxy.
+
+Header names, header values and request targets are the wire's bytes read as Latin-1.
+"""
+
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+type Headers = tuple[tuple[str, str], ...]
+type Culprit = Literal["unreachable", "origin", "client"]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A whole request, its body as it was sent."""
+
+    method: str
+    scheme: str
+    host: str
+    port: int
+    target: str
+    headers: Headers
+    body: bytes
+    http_version: str
+
+
+class Observer(Protocol):
+    """Watches one forwarded exchange. It cannot change or break it."""
+
+    def head(self, status: int, reason: str, headers: Headers, http_version: str) -> None: ...
+
+    def data(self, data: bytes) -> None: ...
+
+    async def end(self, trailers: Headers) -> None:
+        """The response is whole. The client gets its last byte only after this returns."""
+
+    def message(self, from_client: bool, is_text: bool, data: bytes) -> None: ...
+
+    def closed(self, from_client: bool, code: int, reason: str) -> None:
+        """The WebSocket has ended."""
+
+    def failed(self, culprit: Culprit, message: str) -> None: ...
+
+
+class Client(Protocol):
+    """The client of one served exchange."""
+
+    def head(self, status: int, reason: str, headers: Headers, http_version: str) -> None:
+        """Send the head. Status 101 accepts a WebSocket."""
+
+    def data(self, data: bytes) -> None: ...
+
+    def end(self, trailers: Headers) -> None: ...
+
+    def drop(self) -> None:
+        """Hang up, as an origin that crashed would."""
+
+    def unreachable(self, message: str) -> None:
+        """Answer as the proxy does when it cannot connect to an origin."""
+
+    def message(self, is_text: bool, data: bytes) -> None: ...
+
+    def close(self, code: int, reason: str) -> None: ...
+
+    async def receive(self) -> tuple[bool, bytes] | None:
+        """The client's next WebSocket message as (is_text, data), or None once it has closed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Forward:
+    observer: Observer | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Serve:
+    """`play` writes the answer. It is cancelled if an HTTP client leaves; if it returns early, the client is dropped."""
+
+    play: Callable[[Client], Coroutine[Any, Any, None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Refuse:
+    status: int
+    reason: str
+    headers: Headers
+    body: bytes
+
+
+type Verdict = Forward | Serve | Refuse
+
+
+class Handler(Protocol):
+    async def exchange(self, request: Request) -> Verdict:
+        """Decide what becomes of a request. If this raises, the request is refused."""
+
+    def tunnel(self, host: str, port: int) -> bool:
+        """Whether bytes that are not HTTP may pass to this address, unseen."""
+
+    def distrusted(self, host: str) -> None:
+        """A client rejected the certificate that the proxy showed for this host."""
+
+    def crashed(self, error: BaseException) -> None:
+        """The handler, the addon or mitmproxy raised."""
+
+
+@dataclass(frozen=True, slots=True)
+class Upstream:
+    """Another proxy through which origins are reached."""
+
+    scheme: Literal["http", "https"]
+    host: str
+    port: int
+    authorization: str = ""
+
+
+type Route = Callable[[str, str, int], Upstream | None]
+"""Given an origin's scheme, host and port, the proxy to go through."""

@@ -1,0 +1,3 @@
+from playhead_proxy.cli import main
+
+main()

@@ -1,0 +1,59 @@
+"""The `playhead` command. Each command imports what it needs when it runs, so `ls` never loads mitmproxy."""
+
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from playhead_proxy.cli import browsing, running, serving
+from playhead_proxy.cli.options import AgentCommand
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.launch.exits import FAILED
+from playhead_proxy.text import printable
+
+_BAD_INPUT = 2
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="playhead")
+@click.option("--store", metavar="DIR", help="Where runs are kept. Every command takes this too.")
+def playhead(store: str | None) -> None:
+    """Record an LLM agent's run, and replay it offline.
+
+    Start with `playhead demo`.
+    """
+
+
+for _command in (*running.COMMANDS, *browsing.COMMANDS, *serving.COMMANDS):
+    playhead.add_command(_command)
+
+
+def main() -> NoReturn:
+    # An agent may well exit with 2, so the commands that pass on its exit code keep that apart from their own failure.
+    named = next((playhead.commands[word] for word in sys.argv[1:] if word in playhead.commands), None)
+    failure = FAILED if isinstance(named, AgentCommand) else _BAD_INPUT
+    try:
+        code = playhead.main(prog_name="playhead", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message(), err=True)
+        code = _BAD_INPUT
+    except click.ClickException as error:
+        code = _complain(error.format_message(), failure)
+    except PlayheadError as error:
+        code = _complain(str(error), getattr(error, "exit_code", failure))
+    except click.Abort:
+        code = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 141
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        code = FAILED
+    sys.exit(code)
+
+
+def _complain(message: str, code: int) -> int:
+    click.echo(f"playhead: {printable(message)}", err=True)
+    return code

@@ -1,0 +1,70 @@
+"""The commands for a proxy that stands on its own."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from playhead_proxy.cli import options
+from playhead_proxy.server.address import Address
+from playhead_proxy.store import Store
+
+
+@click.command()
+@click.option("--replay", "run", metavar="RUN", help="Answer from this run instead of recording.")
+@options.listen
+@click.option(
+    "--control",
+    type=options.AddressType(),
+    default="127.0.0.1:8081",
+    envvar="PLAYHEAD_CONTROL",
+    show_default=True,
+    help="The address of /healthz and /metrics.",
+)
+@click.option("--name", default="ambient", show_default=True, help="What to call the recorded run.")
+@options.labels
+@options.pace
+@options.store
+def serve(
+    run: str | None, listen: Address, control: Address, name: str, labels: dict[str, str], pace: float, store: Path
+) -> None:
+    """Run the proxy until it is stopped, for agents started elsewhere.
+
+    `playhead env` prints the variables that point a process at it.
+    """
+    from playhead_proxy.engine.replayer import Options
+    from playhead_proxy.launch.serve import serve_recording, serve_replay
+
+    with Store.open(store, create=run is None) as opened:
+        if run is None:
+            serve_recording(opened, listen, control, name=name, labels=labels)
+        else:
+            serve_replay(opened, opened.load(opened.find(run).id), listen, control, Options(pace=pace))
+
+
+@click.command()
+@options.listen
+@options.store
+def env(listen: Address, store: Path) -> None:
+    """Print the variables that point a shell at `playhead serve`.
+
+    Use it as: eval "$(playhead env)"
+    """
+    from playhead_proxy.launch.environment import proxy_variables, write_bundle
+    from playhead_proxy.server.authority import Authority
+
+    authority = Authority.open(store)
+    for name, value in proxy_variables(listen, write_bundle(authority, authority.key_file.parent)).items():
+        click.echo(f"export {name}={shlex.quote(value)}")
+
+
+@click.command()
+@options.store
+def ca(store: Path) -> None:
+    """Print the certificate that clients of `playhead serve` must trust."""
+    from playhead_proxy.server.authority import Authority
+
+    click.echo(Authority.open(store).certificate.decode(), nl=False)
+
+
+COMMANDS = (serve, env, ca)

@@ -1,0 +1,80 @@
+"""Gathers one live HTTP exchange into an outcome. What it holds has not been redacted yet."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+
+from playhead_proxy.model import Chunk, Close, Failure, FailureKind, Headers, Message, Outcome, Response
+from playhead_proxy.wire.bodies import BODY_LIMIT
+
+_PATIENCE = 2.0
+"""Seconds for which a reply's last byte waits for the store. A slow disk must not hold up the agent for longer."""
+
+TOO_LARGE = Failure(FailureKind.LOST, f"a body was larger than the limit of {BODY_LIMIT >> 20} MiB")
+
+
+class Capture:
+    def __init__(self, keep: Callable[["Capture", Outcome], Future[None]]) -> None:
+        self._keep = keep
+        self._origin = time.monotonic()
+        self._head: Response | None = None
+        self._chunks: list[Chunk] = []
+        self._messages: list[Message] = []
+        self._close: Close | None = None
+        self._kept: Future[None] | None = None
+        self.size = 0
+
+    def _now(self) -> float:
+        return round(time.monotonic() - self._origin, 6)
+
+    def head(self, status: int, reason: str, headers: Headers, http_version: str) -> None:
+        self._head = Response(status, headers, reason=reason, at=self._now(), http_version=http_version)
+
+    def data(self, data: bytes) -> None:
+        if self._has_room(data):
+            self._chunks.append(Chunk(self._now(), data))
+
+    def message(self, from_client: bool, is_text: bool, data: bytes) -> None:
+        if self._has_room(data):
+            self._messages.append(Message(self._now(), from_client, is_text, data))
+
+    def _has_room(self, data: bytes) -> bool:
+        self.size += len(data)
+        if self.size > BODY_LIMIT:
+            self._chunks.clear()
+            self._messages.clear()
+            self._finish(TOO_LARGE)
+        return self._kept is None
+
+    async def end(self, trailers: Headers) -> None:
+        assert self._head
+        self._head = replace(self._head, trailers=trailers)
+        upgraded = Failure(FailureKind.LOST, "the connection switched to a protocol that is not recorded")
+        kept = asyncio.wrap_future(self._finish(upgraded if self._head.status == 101 else None))
+        await asyncio.wait([kept], timeout=_PATIENCE)
+
+    def closed(self, from_client: bool, code: int, reason: str) -> None:
+        self._close = Close(self._now(), from_client, code, reason)
+        self._finish(None)
+
+    def failed(self, culprit: str, message: str) -> None:
+        if culprit == "client":
+            self._finish(Failure(FailureKind.ABANDONED, "the client stopped listening"))
+        elif culprit == "unreachable":
+            self._finish(Failure(FailureKind.UNREACHABLE, message))
+        else:
+            self._finish(Failure(FailureKind.CUT if self._head else FailureKind.RESET, message))
+
+    def stop(self) -> None:
+        self._finish(Failure(FailureKind.OPEN, "still open when the recording stopped"))
+
+    def _finish(self, failure: Failure | None) -> Future[None]:
+        """The first ending counts; a later one is its echo."""
+        if self._kept is None:
+            response = self._head and replace(
+                self._head, chunks=tuple(self._chunks), messages=tuple(self._messages), close=self._close
+            )
+            self._kept = self._keep(self, Outcome(self._now(), response, failure))
+        return self._kept

@@ -1,0 +1,106 @@
+"""Plays one recorded HTTP step to a client: its bytes, its timing and its failure."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from playhead_proxy.match.miss import Miss
+from playhead_proxy.model import FailureKind, Headers, Message, Request, Response, Step, media_type
+from playhead_proxy.wire.bodies import on_the_wire
+
+MISS_CLOSE_CODE = 4422
+"""How a WebSocket is closed on a miss: HTTP's 422, in the range of codes left to applications."""
+
+GRACE = 10.0
+"""Seconds that a client which gave up while recording may wait in replay, beyond what it waited then."""
+
+
+class Client(Protocol):
+    def head(self, status: int, reason: str, headers: Headers, http_version: str) -> None: ...
+    def data(self, data: bytes) -> None: ...
+    def end(self, trailers: Headers) -> None: ...
+    def drop(self) -> None: ...
+    def unreachable(self, message: str) -> None: ...
+    def message(self, is_text: bool, data: bytes) -> None: ...
+    def close(self, code: int, reason: str) -> None: ...
+    async def receive(self) -> tuple[bool, bytes] | None: ...
+
+
+class Playback:
+    def __init__(
+        self,
+        step: Step,
+        *,
+        pace: float,
+        check: Callable[[Message | None, Message | None], Miss | None],
+        warn: Callable[[str], None],
+    ) -> None:
+        """`check` is given each recorded and actual client message of a WebSocket; None stands for a missing one."""
+        assert isinstance(step.input, Request) and step.outcome
+        self._name = step.name
+        self._request = step.input
+        self._outcome = step.outcome
+        self._duration = step.outcome.ended - step.started
+        self._pace = pace
+        self._check = check
+        self._warn = warn
+        self._origin = time.monotonic()
+
+    async def play(self, client: Client) -> None:
+        response, failure = self._outcome.result, self._outcome.failure
+        if isinstance(response, Response):
+            response = on_the_wire(self._request, response, whole=failure is None)
+            await self._until(response.at)
+            client.head(response.status, response.reason, response.headers, response.http_version)
+            if response.status == 101:
+                await self._converse(response, client)
+                return
+            for chunk in response.chunks:
+                await self._until(chunk.at)
+                client.data(chunk.data)
+        if failure and failure.kind in (FailureKind.ABANDONED, FailureKind.OPEN):
+            await self._stall()
+            return
+        await self._until(self._duration)
+        if failure is None:
+            client.end(response.trailers if isinstance(response, Response) else ())
+        elif failure.kind is FailureKind.UNREACHABLE:
+            client.unreachable(failure.message)
+        else:
+            client.drop()
+
+    async def _until(self, at: float) -> None:
+        if (delay := self._origin + at * self._pace - time.monotonic()) > 0:
+            await asyncio.sleep(delay)
+
+    async def _stall(self) -> None:
+        """The origin never finished, so the client must again be the one to give up. When it does, this is cancelled."""
+        response = self._outcome.result
+        subscribed = isinstance(response, Response) and media_type(response.headers) == "text/event-stream"
+        if subscribed and self._request.method == "GET":
+            await asyncio.Event().wait()
+        await asyncio.sleep(self._duration + GRACE)
+        self._warn(f"{self._name} is waiting for the rest of a reply that was never recorded; hanging up on it")
+
+    async def _converse(self, response: Response, client: Client) -> None:
+        """A server message is sent once every client message that came before it has been sent again."""
+        for message in response.messages:
+            if not message.from_client:
+                await self._until(message.at)
+                client.message(message.is_text, message.data)
+            elif not await self._expect(message, client):
+                return
+            elif self._pace:
+                self._origin = time.monotonic() - message.at * self._pace
+        if response.close and not response.close.from_client:
+            await self._until(response.close.at)
+            client.close(response.close.code, response.close.reason)
+        await self._expect(None, client)
+
+    async def _expect(self, recorded: Message | None, client: Client) -> bool:
+        received = await client.receive()
+        actual = received and Message(time.monotonic() - self._origin, True, *received)
+        if miss := self._check(recorded, actual):
+            client.close(MISS_CLOSE_CODE, f"Playhead miss: {miss.problem}")
+        return miss is None

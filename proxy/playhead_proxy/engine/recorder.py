@@ -1,0 +1,157 @@
+"""Writes one run. Everything is redacted on its way to the store, and none of the work happens on the event loop."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+from playhead_proxy.engine.capture import TOO_LARGE, Capture
+from playhead_proxy.engine.steps import HEAVY, bodiless_step, http_step
+from playhead_proxy.model import Failure, FailureKind, Json, Note, Outcome, Request, Response, Run, Status, Step
+from playhead_proxy.redact import Redactor
+from playhead_proxy.store import Writer
+from playhead_proxy.wire.bodies import decoded_response
+from playhead_proxy.wire.codings import TooLarge
+
+GAP = "gap"
+UNRECORDED = "unrecorded"
+
+
+class Recorder:
+    def __init__(self, writer: Writer, redactor: Redactor, run: Run, warn: Callable[[str], None]) -> None:
+        """Returns once the run is on disk, or raises `StoreError`."""
+        self._writer = writer
+        self._redactor = redactor
+        self._warn = warn
+        self.run = redacted_run(run, redactor)
+        self.steps = 0
+        self.failed = False
+        """Whether something that should be in the store is not."""
+        # One thread, so that a secret met in one exchange is known by the next.
+        self._in_order = ThreadPoolExecutor(1, "playhead-record")
+        self._aside = ThreadPoolExecutor(2, "playhead-record-large")
+        self._open: set[Capture] = set()
+        self._last_start = 0.0
+        self._lock = threading.Lock()
+        self._gaps: list[str] = []
+        self._unrecorded: set[str] = set()
+        writer.put_run(self.run).result()
+
+    def begin(self, request: Request) -> Capture:
+        self.steps += 1
+        self._last_start = max(time.time(), self._last_start + 1e-6)
+        begun = self._pool(len(request.body)).submit(self._write_beginning, request, self._last_start)
+        capture = Capture(partial(self._end, begun, len(request.body)))
+        self._open.add(capture)
+        return capture
+
+    def _pool(self, size: int) -> ThreadPoolExecutor:
+        return self._aside if size > HEAVY else self._in_order
+
+    def _write_beginning(self, request: Request, started: float) -> Step:
+        try:
+            step = http_step(request, started, self._redactor)
+        except TooLarge:
+            step = replace(bodiless_step(request, started, self._redactor), outcome=Outcome(started, None, TOO_LARGE))
+        self._writer.put_step(self.run.id, step)
+        return step
+
+    def _end(self, begun: Future[Step], request_size: int, capture: Capture, outcome: Outcome) -> Future[None]:
+        self._open.discard(capture)
+        kept: Future[None] = Future()
+        kept.set_running_or_notify_cancel()
+        self._pool(max(request_size, capture.size)).submit(self._write_ending, begun, outcome, kept)
+        return kept
+
+    def _write_ending(self, begun: Future[Step], outcome: Outcome, kept: Future[None]) -> None:
+        try:
+            step = begun.result()
+            outcome = step.outcome or self._redacted(step, outcome)
+            written = self._writer.put_step(self.run.id, replace(step, outcome=outcome))
+        except Exception as error:
+            self.crashed(error)
+            kept.set_result(None)
+            return
+        if outcome.failure and outcome.failure.kind is FailureKind.LOST:
+            self.gap(f"{step.name} cannot be replayed: {outcome.failure.message}")
+        elif outcome.failure and outcome.failure.kind is FailureKind.UNREACHABLE:
+            self._warn(f"{step.name} could not be reached: {outcome.failure.message}{_remedy(outcome.failure)}")
+        written.add_done_callback(self._check)
+        written.add_done_callback(lambda _: kept.set_result(None))
+
+    def _redacted(self, step: Step, outcome: Outcome) -> Outcome:
+        assert isinstance(step.input, Request)
+        result, failure = outcome.result, outcome.failure
+        if isinstance(result, Response):
+            try:
+                result = self._redactor.response(decoded_response(step.input, result))
+            except TooLarge:
+                result, failure = self._redactor.response(replace(result, chunks=())), TOO_LARGE
+        failure = failure and replace(failure, message=self._redactor.text(failure.message))
+        return Outcome(step.started + outcome.ended, result, failure)
+
+    def _check(self, written: Future[None]) -> None:
+        if error := written.exception():
+            self.crashed(error)
+
+    def crashed(self, error: BaseException) -> None:
+        self.failed = True
+        self.gap(f"{type(error).__name__}: {error}")
+
+    def gap(self, cause: str) -> None:
+        """Says on the run that something is missing from it."""
+        cause = self._redactor.text(cause)
+        with self._lock:
+            if cause in self._gaps:
+                return
+            self._gaps.append(cause)
+        self._warn(f"the recording has a gap: {cause}")
+        self._writer.put_note(self.run.id, Note(GAP, {"cause": cause}))
+
+    def unrecorded(self, address: str, why: str) -> None:
+        """Says on the run that the agent talked to this address in a way that could not be recorded."""
+        if address not in self._unrecorded:
+            self._unrecorded.add(address)
+            self.note(UNRECORDED, {"address": address, "why": why})
+            self._warn(self._redactor.text(f"traffic to {address} is not recorded: {why}"))
+
+    def note(self, kind: str, data: Mapping[str, Json]) -> None:
+        note = Note(kind, _redacted_map(data, self._redactor))
+        self._writer.put_note(self.run.id, note).add_done_callback(self._check)
+
+    def pin(self, pins: Mapping[str, Json]) -> None:
+        self.run = replace(self.run, pins={**self.run.pins, **_redacted_map(pins, self._redactor)})
+        self._writer.put_run(self.run).add_done_callback(self._check)
+
+    def stop_steps(self) -> None:
+        """Ends the steps that are still going as `open`."""
+        for capture in list(self._open):
+            capture.stop()
+
+    def finish(self, exit_code: int | None, *, interrupted: bool = False) -> Run:
+        """Blocks until the whole run is on disk, or raises `StoreError`."""
+        self.stop_steps()
+        self._in_order.shutdown()
+        self._aside.shutdown()
+        status = Status.INTERRUPTED if interrupted else Status.COMPLETE
+        self.run = replace(self.run, status=status, ended=time.time(), exit_code=exit_code, step_count=self.steps)
+        self._writer.put_run(self.run).result()
+        return self.run
+
+
+def redacted_run(run: Run, redactor: Redactor) -> Run:
+    labels = {redactor.text(name): str(value) for name, value in _redacted_map(run.labels, redactor).items()}
+    return replace(run, name=redactor.text(run.name), labels=labels)
+
+
+def _redacted_map(data: Mapping[str, Json], redactor: Redactor) -> Mapping[str, Json]:
+    redacted = redactor.value(data)
+    assert isinstance(redacted, Mapping)
+    return redacted
+
+
+def _remedy(failure: Failure) -> str:
+    untrusted = "certificate verify failed" in failure.message.lower()
+    return ". To trust a private authority, name its certificate in SSL_CERT_FILE." if untrusted else ""

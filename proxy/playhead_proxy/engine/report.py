@@ -1,0 +1,40 @@
+"""What became of each input in a replay."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from playhead_proxy.match.miss import Miss
+
+
+class Played(StrEnum):
+    EXACT = "exact"
+    MISS = "miss"
+
+
+@dataclass(slots=True)
+class Entry:
+    name: str
+    started: float
+    outcome: Played
+    position: int | None = None
+    """Of the recorded step that answered."""
+    miss: Miss | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Unplayed:
+    position: int
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    entries: tuple[Entry, ...]
+    unplayed: tuple[Unplayed, ...]
+
+    def count(self, outcome: Played) -> int:
+        return sum(entry.outcome is outcome for entry in self.entries)
+
+    @property
+    def diverged(self) -> bool:
+        return bool(self.count(Played.MISS) or self.unplayed)

@@ -1,0 +1,1 @@
+"""Runs an agent, or a sidecar, under the proxy."""

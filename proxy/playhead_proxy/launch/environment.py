@@ -1,0 +1,58 @@
+"""The variables that send a process's traffic through Playhead and make it trust Playhead's certificates."""
+
+import os
+from collections.abc import Mapping
+from hashlib import sha256
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from playhead_proxy.server.address import Address
+from playhead_proxy.server.authority import Authority
+from playhead_proxy.server.outside import trusted_certificates
+
+_PROXY = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "WS_PROXY", "WSS_PROXY")
+# Each overrides another in some client, so one that was inherited and left alone would break that client.
+_TRUST = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "AWS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "HTTPLIB2_CA_CERTS",
+    "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
+    "NIX_SSL_CERT_FILE",
+    "PIP_CERT",
+    "DENO_CERT",
+    "CARGO_HTTP_CAINFO",
+)
+
+
+def proxy_variables(proxy: Address, bundle: Path) -> dict[str, str]:
+    variables = {spelling: f"http://{proxy}" for name in _PROXY for spelling in (name, name.lower())}
+    variables |= {"NO_PROXY": "", "no_proxy": "", "NODE_USE_ENV_PROXY": "1"}
+    return variables | dict.fromkeys(_TRUST, str(bundle))
+
+
+def write_bundle(authority: Authority, folder: Path) -> Path:
+    """Playhead's certificate and those trusted already, which connections that avoid the proxy still need."""
+    known = trusted_certificates(os.environ)
+    content = known if authority.certificate in known else authority.certificate + known
+    bundle = folder / f"bundle-{sha256(content).hexdigest()[:8]}.pem"
+    if not bundle.exists():
+        draft = bundle.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(content)
+        draft.replace(bundle)
+    return bundle
+
+
+def visible_environment() -> Mapping[str, str]:
+    """The variables that an agent started here can see: ours, and those in a `.env` file that it may load itself."""
+    try:
+        with open(".env", encoding="utf-8-sig", errors="replace") as file:
+            from_file = dotenv_values(stream=file)
+    except OSError:
+        from_file = {}
+    return {name: value for name, value in from_file.items() if value} | dict(os.environ)

@@ -1,0 +1,86 @@
+"""What a run depended on: noted while recording, and restored in replay where that can be done."""
+
+import os
+import platform
+import re
+import secrets
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from playhead_proxy.model import Json
+from playhead_proxy.redact import Redactor, safe_credentials
+
+_ZONE = re.compile(r"[A-Za-z<][\w+\-/:,.<>]{0,63}", re.ASCII)
+
+
+def gather(command: Sequence[str], redactor: Redactor) -> dict[str, Json]:
+    hash_seed = os.environ.get("PYTHONHASHSEED", "")
+    pins: dict[str, Json] = {
+        "command": redactor.command(command),
+        "cwd": os.getcwd(),
+        "platform": f"{platform.system()} {platform.machine()}",
+        "playhead": version("playhead"),
+        # Drawn anew for each recording, so that pinning hides no order of iteration that production would see.
+        "hash_seed": int(hash_seed) if hash_seed.isdecimal() else secrets.randbelow(2**32 - 1) + 1,
+        "timezone": local_zone(),
+        "credentials": redactor.credentials(),
+    }
+    if commit := _git("rev-parse", "HEAD"):
+        pins |= {"commit": commit, "dirty": bool(_git("status", "--porcelain", "--untracked-files=no"))}
+    return pins
+
+
+def of_python(version: str, path: Sequence[str]) -> dict[str, Json]:
+    """From the names of the `.dist-info` folders on an interpreter's path, which is quicker than asking it."""
+    packages: dict[str, str] = {}
+    for folder in filter(os.path.isdir, path):
+        for found in Path(folder).glob("*-*.dist-info"):
+            name, _, release = found.stem.partition("-")
+            packages.setdefault(name.lower().replace("_", "-"), release)
+    # As a list, so that a package called `secret` is not taken for a field of that name.
+    return {"python": version, "packages": [f"{name}=={release}" for name, release in sorted(packages.items())]}
+
+
+def restored(pins: Mapping[str, Json]) -> dict[str, Json]:
+    """The pins that a replay takes over from its recording."""
+    return {name: pins[name] for name in ("hash_seed", "timezone") if name in pins}
+
+
+def seed_variables(pins: Mapping[str, Json]) -> dict[str, str]:
+    seed = pins.get("hash_seed")
+    return {"PYTHONHASHSEED": str(seed)} if type(seed) is int and 0 <= seed < 2**32 else {}
+
+
+def restored_variables(pins: Mapping[str, Json], present: Mapping[str, str]) -> dict[str, str]:
+    """Pins may come from a stranger's file, so each is checked. A credential that is `present` is left alone."""
+    dummies = safe_credentials(pins.get("credentials"))
+    variables = {name: dummy for name, dummy in dummies.items() if not present.get(name)} | seed_variables(pins)
+    zone = pins.get("timezone")
+    if isinstance(zone, str) and _ZONE.fullmatch(zone) and ".." not in zone:
+        variables["TZ"] = zone
+    return variables
+
+
+def local_zone() -> str:
+    """This process's time zone, as a value for TZ."""
+    setting = os.environ.get("TZ", "/etc/localtime").removeprefix(":")
+    if not setting.startswith("/"):
+        return setting or "UTC"
+    if name := str(Path(setting).resolve()).partition("zoneinfo/")[2]:
+        return name
+    now = time.localtime()
+    hours, minutes = divmod(abs(now.tm_gmtoff) // 60, 60)
+    # TZ counts hours westward.
+    return f"<{now.tm_zone}>{'-' if now.tm_gmtoff > 0 else '+'}{hours}:{minutes:02}"
+
+
+def _git(*arguments: str) -> str:
+    command = ["git", "--no-optional-locks", *arguments]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return done.stdout.decode(errors="replace").strip()

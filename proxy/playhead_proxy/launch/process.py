@@ -1,0 +1,76 @@
+"""The agent's process. It keeps our standard streams, terminal and process group, and gets each signal once."""
+
+import asyncio
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from playhead_proxy.errors import PlayheadError
+
+_RELAYED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+_WITNESS_WAIT = 0.1
+
+
+class CannotStart(PlayheadError):
+    def __init__(self, program: str, error: OSError) -> None:
+        missing = isinstance(error, FileNotFoundError)
+        super().__init__(f"cannot run {program}: {'command not found' if missing else error.strerror}")
+        self.exit_code = 127 if missing else 126
+
+
+def check(command: Sequence[str]) -> None:
+    """Raises now what `start` would most likely raise, so that a typing mistake leaves no empty run behind."""
+    if not shutil.which(command[0]):
+        exists = os.sep in command[0] and os.path.exists(command[0])
+        raise CannotStart(command[0], PermissionError(0, "it is not executable") if exists else FileNotFoundError())
+
+
+def start(command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    try:
+        # Descriptors that we inherited, such as a shell's `<(...)`, are the agent's. Our own are close-on-exec.
+        return subprocess.Popen(command, env=environment, close_fds=False)
+    except OSError as error:
+        raise CannotStart(command[0], error) from None
+
+
+async def supervise(agent: subprocess.Popen[bytes]) -> int:
+    """Waits for the agent, and returns its exit code as a shell would report it."""
+    loop = asyncio.get_running_loop()
+    received: asyncio.Queue[int] = asyncio.Queue()
+    for number in _RELAYED:
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            loop.add_signal_handler(number, received.put_nowait, number)
+    relay = asyncio.create_task(_relay(received, agent))
+    try:
+        code = await asyncio.to_thread(agent.wait)
+    finally:
+        relay.cancel()
+        with suppress(asyncio.CancelledError):
+            await relay
+    # The handlers stay until the loop closes, so that one more Ctrl-C cannot cut short the saving of the run.
+    return 128 - code if code < 0 else code
+
+
+async def _relay(received: asyncio.Queue[int], agent: subprocess.Popen[bytes]) -> None:
+    """Passes on a signal that was sent to us alone.
+
+    One that was sent to the whole process group, as Ctrl-C is, has reached the agent already. Nothing in a signal says
+    which it was, so an idle member of the group is the witness: a signal to the group kills it.
+    """
+    while True:
+        idle = ["/bin/sh", "-c", "ulimit -c 0; read line"]
+        with subprocess.Popen(
+            idle, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        ) as witness:
+            while witness.poll() is None:
+                number = await received.get()
+                await asyncio.sleep(_WITNESS_WAIT)
+                if witness.poll() != -number and agent.returncode is None:
+                    with suppress(ProcessLookupError):
+                        os.kill(agent.pid, number)
+            # A signal that came while the witness lay dead most likely went the way of the one that killed it.
+            while not received.empty():
+                received.get_nowait()

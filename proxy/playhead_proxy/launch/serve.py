@@ -1,0 +1,49 @@
+"""`playhead serve`: the proxy on its own, for processes that something else starts."""
+
+import asyncio
+import signal
+import socket
+import time
+from collections.abc import Mapping
+from contextlib import closing
+
+from playhead_proxy.engine.recorder import Recorder
+from playhead_proxy.engine.replayer import Options, Replayer
+from playhead_proxy.launch.environment import visible_environment
+from playhead_proxy.launch.pins import local_zone
+from playhead_proxy.launch.voice import say, say_recorded, say_report
+from playhead_proxy.model import Recording, Run, new_id
+from playhead_proxy.redact import Redactor
+from playhead_proxy.server import handlers
+from playhead_proxy.server.address import Address, listen
+from playhead_proxy.server.authority import Authority
+from playhead_proxy.server.control import controlling
+from playhead_proxy.server.proxy import proxying
+from playhead_proxy.store import Store, Writer
+
+
+def serve_recording(store: Store, proxy: Address, control: Address, *, name: str, labels: Mapping[str, str]) -> None:
+    authority = Authority.open(store.path)
+    with listen(proxy) as proxy_port, listen(control) as control_port, closing(Writer(store)) as writer:
+        run = Run(new_id(), name, time.time(), labels=labels, pins={"timezone": local_zone()})
+        recorder = Recorder(writer, Redactor(visible_environment()), run, say)
+        try:
+            asyncio.run(_serve(handlers.Recording(recorder), authority, proxy_port, control_port))
+        finally:
+            say_recorded(recorder.finish(None))
+
+
+def serve_replay(store: Store, recording: Recording, proxy: Address, control: Address, options: Options) -> None:
+    replayer = Replayer(recording, Redactor(visible_environment()), options, say)
+    with listen(proxy) as proxy_port, listen(control) as control_port:
+        asyncio.run(_serve(handlers.Replaying(replayer), Authority.open(store.path), proxy_port, control_port))
+    say_report(replayer.report())
+
+
+async def _serve(handler: handlers.Mode, authority: Authority, proxy: socket.socket, control: socket.socket) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with proxying(handler, proxy, authority), controlling(control, handler.vitals):
+        say(f"proxy http://{Address.of(proxy)}, control http://{Address.of(control)}")
+        await stop.wait()

@@ -1,0 +1,46 @@
+"""The temporary files that an agent runs with: the certificates to trust, the start-up hook and its journal."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import playhead
+from playhead_proxy.launch.environment import proxy_variables, write_bundle
+from playhead_proxy.launch.journal import Journal
+from playhead_proxy.server.address import Address
+from playhead_proxy.server.authority import Authority
+
+_SDK = Path(playhead.__file__).parent
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    folder: Path
+    authority: Authority
+    journal: Journal
+
+    def environment(self, proxy: Address) -> dict[str, str]:
+        """The agent's whole environment."""
+        return {
+            **os.environ,
+            **proxy_variables(proxy, write_bundle(self.authority, self.folder)),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(self.folder / "python"), os.environ.get("PYTHONPATH")])),
+            "PLAYHEAD_JOURNAL": str(self.journal.path),
+        }
+
+
+@contextmanager
+def staged(authority: Authority | None) -> Iterator[Stage]:
+    """Without an authority, one is made that lasts as long as the stage."""
+    with tempfile.TemporaryDirectory(prefix="playhead-", ignore_cleanup_errors=True) as scratch:
+        folder = Path(scratch)
+        # The SDK alone goes on the agent's path. Playhead's site-packages would hide the agent's own.
+        (folder / "python").mkdir()
+        (folder / "python" / "playhead").symlink_to(_SDK)
+        shutil.copy(_SDK / "_hook" / "boot" / "sitecustomize.py", folder / "python")
+        with closing(Journal(folder / "journal")) as journal:
+            yield Stage(folder, authority or Authority.open(folder), journal)

@@ -1,0 +1,132 @@
+"""An input's canonical form: a tree that holds everything that it means and nothing of how it was spelt.
+
+Inputs arrive here already redacted. Whatever cannot be parsed with certainty is compared as text or as bytes.
+"""
+
+import json
+import re
+from decimal import Decimal
+from urllib.parse import unquote_to_bytes
+
+from playhead_proxy.match.headers import counted_headers
+from playhead_proxy.model import Call, Message, Request, header, media_type
+from playhead_proxy.redact import Declared
+from playhead_proxy.wire import multipart
+
+type Node = bool | int | Decimal | str | bytes | list[Node] | dict[str, Node] | None
+type Tree = dict[str, Node]
+
+MAX_DEPTH = 200
+"""JSON nested deeper than this is compared as text."""
+
+_FORM = "application/x-www-form-urlencoded"
+_JSON_START = re.compile(r"[ \t\r\n]*[\[{]")
+# Decoding these two would change where a path's segments or escapes begin.
+_STRUCTURAL_ESCAPE = re.compile("%(2[5Ff])")
+
+
+def canonical(name: str, given: Request | Call, secrets: Declared) -> Tree:
+    if isinstance(given, Call):
+        return {"name": name, "arguments": json_or_text(json.dumps(given.arguments))}
+    body_format, body = _body(given)
+    return {
+        "method": given.method,
+        "host": given.host.lower(),
+        "port": given.port,
+        "path": _unescape(_STRUCTURAL_ESCAPE.sub(lambda found: "%25" + found[1].upper(), given.path).encode("latin-1")),
+        "query": _fields(given.query.encode("latin-1")),
+        "headers": dict(counted_headers(given, secrets)),
+        "format": body_format,
+        "body": body,
+    }
+
+
+def canonical_message(message: Message) -> Tree:
+    content = _text_or_bytes(message.data) if message.is_text else message.data
+    return {"message": json_or_text(content) if isinstance(content, str) else content}
+
+
+def json_or_text(text: str) -> Node:
+    """A JSON object or array as a tree; anything else, such as an object that repeats a name, as it is."""
+    if not _JSON_START.match(text):
+        return text
+    try:
+        parsed: Node = json.loads(text, parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_unrepeated)
+    except (ValueError, ArithmeticError, RecursionError):
+        return text
+    return text if _too_deep(parsed) else parsed
+
+
+def _unrepeated(pairs: list[tuple[str, Node]]) -> Tree:
+    members = dict(pairs)
+    if len(members) != len(pairs):
+        raise ValueError("servers disagree on which of two members with one name counts")
+    return members
+
+
+def _too_deep(root: Node) -> bool:
+    level = [root]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for node in level
+            if isinstance(node, dict | list)
+            for child in (node.values() if isinstance(node, dict) else node)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return False
+    return True
+
+
+def _body(request: Request) -> tuple[str, Node]:
+    media = media_type(request.headers)
+    if media.startswith("multipart/"):
+        try:
+            return "multipart", [_part(part) for part in multipart.parse(request.body, _content_type(request))]
+        except ValueError:
+            pass
+    content = _text_or_bytes(request.body)
+    # curl labels whatever it is given as a form, and some clients label nothing.
+    if isinstance(content, str) and ("json" in media or media in ("", _FORM)):
+        parsed = json_or_text(content)
+        if not isinstance(parsed, str):
+            return "json", parsed
+        if media == _FORM and not _JSON_START.match(content):
+            return "form", _fields(request.body)
+    return "raw", content
+
+
+def _content_type(request: Request) -> str:
+    return header(request.headers, "content-type")
+
+
+def _part(part: multipart.Part) -> Tree:
+    headers: Tree = {name.lower(): value for name, value in part.headers if name.lower() != "content-length"}
+    if part.name is not None:
+        headers.pop("content-disposition", None)
+    content = _text_or_bytes(part.data)
+    if isinstance(content, str) and part.filename is None and "json" in media_type(part.headers):
+        return {"name": part.name, "headers": headers, "content": json_or_text(content)}
+    return {"name": part.name, "filename": part.filename, "headers": headers, "content": content}
+
+
+def _fields(encoded: bytes) -> Tree:
+    """A query or form. `a=` is the empty string, a bare `a` is None, and a repeated name is a list in its order."""
+    values: dict[str, list[Node]] = {}
+    for pair in encoded.replace(b"+", b" ").split(b"&"):
+        if pair:
+            name, equals, value = pair.partition(b"=")
+            values.setdefault(_unescape(name), []).append(_unescape(value) if equals else None)
+    return {name: found[0] if len(found) == 1 else found for name, found in values.items()}
+
+
+def _unescape(escaped: bytes) -> str:
+    return unquote_to_bytes(escaped).decode(errors="surrogateescape")
+
+
+def _text_or_bytes(data: bytes) -> str | bytes:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data

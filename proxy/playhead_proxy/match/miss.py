@@ -1,0 +1,39 @@
+"""A miss, and the one wording of it that the terminal, the HTTP reply and reports share."""
+
+from dataclasses import dataclass
+
+from playhead_proxy.match.difference import Difference
+from playhead_proxy.text import clip, count, printable
+
+_DIFFERENCES_SHOWN = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    name: str
+    problem: str
+    """Completes a sentence that starts with `name`."""
+    nearest: int | None = None
+    """The position in the run of the step that is most like the input."""
+    differences: tuple[Difference, ...] = ()
+    hints: tuple[str, ...] = ()
+
+    def lines(self) -> list[str]:
+        lines = [f"{clip(self.name, 200)} {self.problem}"]
+        for difference in self.differences[:_DIFFERENCES_SHOWN]:
+            lines += [
+                f"  {clip(difference.path, 200)}",
+                f"    recorded: {difference.recorded}",
+                f"    now:      {difference.actual}",
+            ]
+        if (more := len(self.differences) - _DIFFERENCES_SHOWN) > 0:
+            lines.append(f"  and {count(more, 'more difference')}")
+        lines += [f"  {line}" for hint in self.hints for line in hint.split("\n")]
+        return [printable(line) for line in lines]
+
+    def summary(self) -> str:
+        """One line, for a client that shows only a reason phrase."""
+        text = f"{clip(self.name, 200)} {self.problem}"
+        for first in self.differences[:1]:
+            text += f": {clip(first.path, 200)} was {first.recorded}, now {first.actual}"
+        return printable(text)

@@ -1,0 +1,53 @@
+"""HOST:PORT as users write it, and listening on one."""
+
+import ipaddress
+import socket
+from dataclasses import dataclass
+
+from playhead_proxy.errors import PlayheadError
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        host, _, port = text.rpartition(":")
+        if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) < 65536) or "/" in host:
+            raise PlayheadError(f"{text!r} is not HOST:PORT, as in 127.0.0.1:8080")
+        return cls(host.strip("[]").lower() or "127.0.0.1", int(port))
+
+    @classmethod
+    def of(cls, listener: socket.socket) -> "Address":
+        return cls(*listener.getsockname()[:2])
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+
+ANY_PORT = Address("127.0.0.1", 0)
+
+
+def listen(address: Address) -> socket.socket:
+    if not address.is_loopback:
+        raise PlayheadError(f"{address} is not a loopback address, and Playhead will not be an open proxy")
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    # asyncio turns Nagle's algorithm off only on sockets that name their protocol.
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((address.host, address.port))
+        listener.listen(socket.SOMAXCONN)
+    except OSError as error:
+        listener.close()
+        raise PlayheadError(f"cannot listen on {address}: {error.strerror}") from None
+    return listener

@@ -1,0 +1,36 @@
+"""The control port: health and metrics."""
+
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from playhead_proxy.server.handlers import Vitals
+
+
+@asynccontextmanager
+async def controlling(listener: socket.socket, vitals: Callable[[], Vitals]) -> AsyncIterator[None]:
+    async def health(_: web.Request) -> web.Response:
+        now = vitals()
+        return web.json_response({"status": "ok" if now.healthy else "degraded", "mode": now.mode, "run": now.run})
+
+    async def metrics(_: web.Request) -> web.Response:
+        now = vitals()
+        series = [
+            ("playhead_steps_total", "counter", "Steps recorded or replayed.", now.steps),
+            ("playhead_misses_total", "counter", "Inputs that no recorded step matched.", now.misses),
+            ("playhead_healthy", "gauge", "0 once Playhead itself has failed at something.", int(now.healthy)),
+        ]
+        text = "".join(f"# HELP {name} {about}\n# TYPE {name} {kind}\n{name} {n}\n" for name, kind, about, n in series)
+        return web.Response(text=text)
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", health), web.get("/metrics", metrics)])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener).start()
+        yield
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,29 @@
+"""The proxy's life, from listening to its last step."""
+
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from playhead_addons.embed import Proxy, Trust
+from playhead_proxy.server import outside
+from playhead_proxy.server.authority import Authority
+from playhead_proxy.server.handlers import Mode
+
+_LINGER = 0.25
+"""Seconds in which the proxy hears the last of clients that have just exited."""
+
+
+@asynccontextmanager
+async def proxying(handler: Mode, listener: socket.socket, authority: Authority) -> AsyncIterator[None]:
+    # Wrong trust or proxy settings cannot stop a replay that has no use for them.
+    trust = Trust(*outside.trusted(os.environ)) if handler.forwards else Trust(None)
+    route = outside.route(os.environ) if handler.forwards else None
+    proxy = Proxy(handler, authority=authority.key_file, trust=trust, route=route)
+    try:
+        await proxy.accept(listener)
+        yield
+    finally:
+        await proxy.drain(_LINGER)
+        handler.stop()
+        await proxy.close()

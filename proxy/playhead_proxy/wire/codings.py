@@ -1,0 +1,127 @@
+"""Content codings (gzip, deflate, br, zstd, aws-chunked), undone and redone chunk by chunk."""
+
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+
+import brotli
+
+from playhead_proxy.wire.zstd import zstd
+
+type _Inflate = Callable[[bytes, int], bytes]
+"""Takes the next chunk and the most bytes that it may give back."""
+
+_GZIP, _ZLIB, _RAW_DEFLATE = 31, 15, -15
+_AWS_CHUNK_HEAD = re.compile(rb"([0-9a-fA-F]{1,16})(?:;[^\r\n]{0,512})?\r\n")
+
+
+class Undecodable(ValueError):
+    """The coding is unknown, or the bytes are not in it."""
+
+
+class TooLarge(ValueError):
+    pass
+
+
+def decode(chunks: Sequence[bytes], coding: str, limit: int) -> list[bytes]:
+    """What each chunk adds to the content. A body that was cut short decodes as far as it goes."""
+    decoded = list(chunks)
+    for name in reversed(_names(coding)):
+        try:
+            decoded = _undo(name, decoded, limit)
+        except (zlib.error, brotli.error, zstd.ZstdError) as error:
+            raise Undecodable(f"not valid {name}: {error}") from None
+    return decoded
+
+
+def encode(chunks: Sequence[bytes], coding: str, *, whole: bool) -> list[bytes]:
+    """Each chunk compressed so that it can be decoded on arrival. A body that is not `whole` gets no ending."""
+    encoded = list(chunks)
+    for name in _names(coding):
+        encoded = list(_redo(name, encoded, whole))
+    return encoded
+
+
+def _names(coding: str) -> list[str]:
+    names = (name.strip().lower() for name in coding.split(","))
+    return ["gzip" if name == "x-gzip" else name for name in names if name not in ("", "identity")]
+
+
+def _undo(name: str, chunks: list[bytes], limit: int) -> list[bytes]:
+    if name == "aws-chunked":
+        return [_aws_payload(b"".join(chunks)), *(b"" for _ in chunks[1:])]
+    inflate = _inflater(name, b"".join(chunk[:2] for chunk in chunks)[:2])
+    decoded = []
+    for chunk in chunks:
+        decoded.append(inflate(chunk, limit + 1))
+        limit -= len(decoded[-1])
+        if limit < 0:
+            raise TooLarge
+    return decoded
+
+
+def _inflater(name: str, start: bytes) -> _Inflate:
+    match name:
+        case "gzip":
+            return _members(lambda: zlib.decompressobj(_GZIP))
+        case "deflate":
+            # Servers disagree on whether "deflate" has zlib's header, and clients accept both.
+            wrapped = len(start) == 2 and start[0] & 0x0F == 8 and int.from_bytes(start) % 31 == 0
+            return _members(lambda: zlib.decompressobj(_ZLIB if wrapped else _RAW_DEFLATE))
+        case "zstd":
+            return _members(zstd.ZstdDecompressor)
+        case "br":
+            decompressor = brotli.Decompressor()
+            return lambda data, most: bytes(decompressor.process(data, output_buffer_limit=most)) if data else b""
+    raise Undecodable(f"unknown content coding {name!r}")
+
+
+def _members(start: Callable[[], "zlib._Decompress | zstd.ZstdDecompressor"]) -> _Inflate:
+    """A body may be several compressed members, one after another."""
+    current = start()
+
+    def inflate(data: bytes, most: int) -> bytes:
+        nonlocal current
+        pieces: list[bytes] = []
+        while data and most > 0:
+            if current.eof:
+                if not data.strip(b"\0\r\n"):
+                    break
+                current = start()
+            pieces.append(current.decompress(data, most))
+            most -= len(pieces[-1])
+            data = current.unused_data if current.eof else b""
+        return b"".join(pieces)
+
+    return inflate
+
+
+def _aws_payload(body: bytes) -> bytes:
+    """The data alone: chunk signatures and trailing checksums follow from it and from the credentials."""
+    pieces = []
+    position = 0
+    while head := _AWS_CHUNK_HEAD.match(body, position):
+        size = int(head[1], 16)
+        if size == 0:
+            return b"".join(pieces)
+        pieces.append(body[head.end() : head.end() + size])
+        position = min(head.end() + size + 2, len(body))
+    raise Undecodable("not valid aws-chunked framing")
+
+
+def _redo(name: str, chunks: list[bytes], whole: bool) -> Iterator[bytes]:
+    lasts = [whole and index == len(chunks) - 1 for index in range(len(chunks))]
+    if name in ("gzip", "deflate"):
+        deflater = zlib.compressobj(1, wbits=_GZIP if name == "gzip" else _ZLIB)
+        for chunk, last in zip(chunks, lasts, strict=True):
+            yield deflater.compress(chunk) + deflater.flush(zlib.Z_FINISH if last else zlib.Z_SYNC_FLUSH)
+    elif name == "zstd":
+        packer = zstd.ZstdCompressor(1)
+        for chunk, last in zip(chunks, lasts, strict=True):
+            yield packer.compress(chunk, packer.FLUSH_FRAME if last else packer.FLUSH_BLOCK)
+    elif name == "br":
+        compressor = brotli.Compressor(quality=1)
+        for chunk, last in zip(chunks, lasts, strict=True):
+            yield compressor.process(chunk) + (compressor.finish() if last else compressor.flush())
+    else:
+        raise Undecodable(f"cannot apply content coding {name!r}")

@@ -1,0 +1,21 @@
+"""How a process tells the launcher what it saw: by appending a line of tab-separated fields to a file.
+
+A line is in the file before the process sends its next request, so the launcher never has to wait for one.
+"""
+
+import os
+
+_PATH = os.environ.get("PLAYHEAD_JOURNAL", "")
+
+
+def write(kind: str, *fields: str) -> None:
+    line = "\t".join(field.replace("\t", " ").replace("\n", " ") for field in (kind, *fields)) + "\n"
+    # Opened each time, because a daemon closes the descriptors that it did not open itself.
+    try:
+        descriptor = os.open(_PATH, os.O_WRONLY | os.O_APPEND)
+        try:
+            os.write(descriptor, line.encode(errors="replace"))
+        finally:
+            os.close(descriptor)
+    except OSError:
+        pass  # The launcher has gone; the agent carries on.
