@@ -24,7 +24,7 @@ class BodyWriter:
 
     def add_blob(self, value: object) -> int:
         number = self._tally.blobs
-        self._table.put(keys.blob(self._serial, number), value)
+        self._table.append(keys.blob(self._serial, number), value)
         self._tally.blobs += 1
         return number
 

@@ -1,7 +1,7 @@
 """Finds the stretches that a body shares with an earlier one.
 
 Python cannot afford to look at each byte, so this probes: it searches the earlier body for a few bytes of the new one,
-and extends a hit in both directions with memcmp. Probes thin out across new text. What is missed is merely stored again.
+and extends a hit in both directions with memcmp. Probes thin out across new text. What they miss is stored again.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,6 +1,7 @@
 """The store's directory, and the creation of an empty store in it."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import lmdb
@@ -33,7 +34,7 @@ def create_store(path: Path) -> None:
             return
         if not any(path.iterdir()):  # otherwise it may be the user's own directory, with files that git should see
             (path / ".gitignore").write_text("*\n")
-            if path.stat().st_uid == os.geteuid():
+            with suppress(PermissionError):  # a mounted volume may belong to someone else
                 path.chmod(0o700)
         draft = path / f"{DATA_FILE}.new"
         draft.unlink(missing_ok=True)

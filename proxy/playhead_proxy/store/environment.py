@@ -14,7 +14,7 @@ from pathlib import Path
 
 import lmdb
 
-from playhead_proxy.store import version
+from playhead_proxy.store import pages, version
 from playhead_proxy.store.directory import DATA_FILE, LMDB_0_9
 from playhead_proxy.store.errors import Damage, Refusal
 from playhead_proxy.store.gate import Gate
@@ -50,11 +50,10 @@ class Environment:
         with ExitStack() as resources:
             self._file = os.open(path / DATA_FILE, os.O_RDONLY)
             resources.callback(os.close, self._file)
-            self._length = 2 * 4096  # two header pages; LMDB would take an empty file for a new database
-            self._check_length()
+            self._length = 0
+            pages.check(path / DATA_FILE, self._file)
             self._lmdb = resources.enter_context(_open(path))
             self.is_writable = not self._lmdb.flags()["readonly"]
-            self._check_pages()
             self.clear_dead_readers()
             if self.read(version.check) < version.CURRENT:
                 self.write(version.migrate)
@@ -104,24 +103,18 @@ class Environment:
         with self._gate.alone():
             if self._lmdb.info()["map_size"] > outgrown:
                 return
-            self._check_pages()
             size = max(outgrown, self._length)
             size += min(size, _LARGEST_GROWTH)
             # LMDB unmaps before it maps, and a failure in between is final. So see first whether there is room.
             mmap.mmap(-1, size - outgrown, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ).close()
             self._lmdb.set_mapsize(size)
 
-    def _check_pages(self) -> None:
-        pages = self._lmdb.info()["last_pgno"] + 1
-        self._length = max(self._length, pages * self._lmdb.stat()["psize"])
-        self._check_length()
-
     def _check_length(self) -> None:
         """Touching a mapped page beyond the end of the file is SIGBUS. LMDB itself never shortens the file."""
         expected = self._length
         length = os.fstat(self._file).st_size
         if length < expected:
-            raise Damage(f"{DATA_FILE} is truncated to {length:,} bytes, of at least {expected:,}")
+            raise Damage(f"{DATA_FILE} is truncated to {length:,} of {expected:,} bytes")
         self._length = length
 
 

@@ -59,7 +59,7 @@ def step(serial: int, step_id: str) -> bytes:
 
 
 def blob(serial: int, number: int) -> bytes:
-    # Last in the run's range: LMDB fills a page completely only when keys are added at its end.
+    # Last in the run's range, so that the newest run's blobs are appended to the tree.
     return contents(serial) + b"x" + _number(number)
 
 

@@ -35,6 +35,12 @@ class Table:
     def put(self, key: bytes, value: object) -> None:
         self._transaction.put(key, codec.seal(key, value))
 
+    def append(self, key: bytes, value: object) -> None:
+        """As `put`, for a key that is likely the last of all. LMDB then fills its pages where it would halve them."""
+        record = codec.seal(key, value)
+        if not self._transaction.put(key, record, append=True):
+            self._transaction.put(key, record)
+
     def delete(self, key: bytes) -> None:
         self._transaction.delete(key)
 

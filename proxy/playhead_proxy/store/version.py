@@ -21,9 +21,10 @@ def stamp(table: Table) -> None:
 
 def check(table: Table) -> int:
     """The store's version, unless this release cannot use it."""
-    found = table.get(keys.FORMAT)
-    if not isinstance(found, int):
-        raise Damage("it has no format version, so it may be another program's database")
+    try:
+        found: int = table.need(keys.FORMAT)
+    except Damage as error:
+        raise Damage("its format version cannot be read, so it may be another program's database") from error
     if found > CURRENT:
         raise Refusal(f"has format {found}, but this Playhead reads formats up to {CURRENT}. Upgrade Playhead.")
     return found

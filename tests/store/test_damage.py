@@ -1,0 +1,86 @@
+"""The damaged stores are read in a process of their own, where a crash is a failed test like any other."""
+
+import os
+
+import lmdb
+import pytest
+
+from playhead_proxy.store import Store, StoreError, keys, pages
+from tests.store.samples import conversation, record
+
+READ_EACH_VARIANT = """
+    def everything():
+        with Store.open(path) as store:
+            return list(store.runs()), store.find("last"), store.find(RUN.name), list(store.load(RUN.id).steps)
+
+    def flipped(at):
+        return data[:at] + bytes([data[at] ^ 1 << chance.randrange(8)]) + data[at + 1 :]
+
+    right, data, chance = everything(), (path / "data.mdb").read_bytes(), random.Random(0)
+    for variant in eval(sys.argv[2]):
+        with (path / "data.mdb").open("r+b") as file:
+            file.write(variant)
+            file.truncate()
+        try:
+            print("right" if everything() == right else "wrong")
+        except StoreError as error:
+            print("refused" if "is damaged" in str(error) else error)
+"""
+VARIANTS = {
+    "a bit anywhere": "(flipped(chance.randrange(len(data))) for _ in range(250))",
+    "a bit of a page's header": "(flipped(page + at) for page in range(0, len(data), 4096) for at in range(8, 24))",
+    "a bit of a commit's number": "(flipped(page + at) for page in (0, 4096) for at in range(145, 152))",
+    "a page of zeros": "(data[:page] + bytes(4096) + data[page + 4096 :] for page in range(0, len(data), 4096))",
+    "truncation": "(data[:length] for length in [*range(0, len(data), 1024), 1, len(data) - 1])",
+}
+
+
+@pytest.mark.parametrize("damage", VARIANTS)
+def test_damage_gives_an_error_and_never_a_crash_or_wrong_data(path, spawn, damage):
+    record(path, conversation(8, system=9000))
+    child = spawn(READ_EACH_VARIANT, VARIANTS[damage])
+
+    assert set(child.stdout.read().splitlines()) - {"right"} == {"refused"}
+    assert child.wait() == 0
+
+
+def test_a_store_too_large_to_walk_is_still_checked_for_truncation(path, monkeypatch):
+    monkeypatch.setattr(pages, "WALKED_UP_TO", 0)
+    record(path, conversation(20))
+    os.truncate(path / "data.mdb", 40_000)
+
+    with pytest.raises(StoreError, match=r"data\.mdb is truncated to 40,000 of"):
+        Store.open(path)
+
+
+def test_a_file_truncated_while_it_is_open_gives_an_error(path, spawn):
+    record(path, conversation(20))
+    child = spawn("""
+        steps = Store.open(path).load(RUN.id).steps
+        os.truncate(path / "data.mdb", 0)
+        try:
+            steps[-1]
+        except StoreError as error:
+            print(error)
+    """)
+    assert "is truncated" in child.stdout.read()
+
+
+@pytest.mark.parametrize("prefix", [keys.steps(0), keys.blob(0, 0), keys.BY_START])
+def test_a_record_that_has_vanished_is_noticed(path, prefix):
+    record(path, conversation(3))
+    with lmdb.open(str(path)) as environment, environment.begin(write=True) as transaction:
+        cursor = transaction.cursor()
+        cursor.set_range(prefix)
+        cursor.delete()
+
+    with Store.open(path) as store, pytest.raises(StoreError, match="is damaged"):
+        [list(store.load(run.id).steps) for run in store.runs()]
+
+
+def test_another_programs_database_is_refused(path):
+    with lmdb.open(str(path)) as environment, environment.begin(write=True) as transaction:
+        transaction.put(b"their key", b"their value")
+
+    with pytest.raises(StoreError, match="another program's"):
+        Store.open(path, create=True)
