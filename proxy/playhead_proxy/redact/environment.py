@@ -76,8 +76,11 @@ def read(environ: Mapping[str, str], declared: Declared, find: Callable[[bytes],
         inner = {edit.secret or value[edit.start : edit.end] for edit in edits}
         result.secrets.update(inner)
         result.searchable.update(part for part in inner if looks.is_distinctive(part) or b"\n" in part)
-        if not _CONTROLS_PROGRAMS.search(name.upper()):
-            result.dummies[name] = stand_in.decode("utf-8", "replace")
+        # Dummies are stored, and the rest of a longer value may hold secrets that no rule knows.
+        shown = stand_in.decode("utf-8", "replace")
+        is_plain = is_placeholder(stand_in) or _DATABASE_URL.fullmatch(shown) or _FIXED_FORMS.fullmatch(shown)
+        if is_plain and not _CONTROLS_PROGRAMS.search(name.upper()):
+            result.dummies[name] = shown
     return result
 
 
@@ -95,8 +98,8 @@ def is_secret(name: str, value: bytes, declared: Declared) -> bool:
 def safe_credentials(pinned: Json, declared: Declared = NOTHING_DECLARED) -> dict[str, str]:
     """The pinned dummies that are harmless to put in a program's environment, whoever wrote the file they came from.
 
-    The name must be a credential's, or one that the user declared, and the value a placeholder. A database URL keeps its
-    scheme, user and database, but points at a host that cannot exist: a server can make its client run code.
+    The name must be a credential's, or one that the user declared, and the value a placeholder. A database URL keeps
+    its scheme, user and database, but points at a host that cannot exist: a server can make its client run code.
     """
     safe = {}
     for name, value in pinned.items() if isinstance(pinned, Mapping) else ():

@@ -11,7 +11,7 @@ from urllib.parse import unquote, unquote_to_bytes
 
 from playhead_proxy.redact import looks, quoted
 from playhead_proxy.redact.edits import Edit, shifted
-from playhead_proxy.redact.named import Judge, hide
+from playhead_proxy.redact.named import Judge, hide, is_secret_number
 from playhead_proxy.redact.names import LONGER_ENDINGS, NAME_ENDINGS, Holds, field_holds
 from playhead_proxy.redact.placeholders import NUMBER
 
@@ -20,7 +20,8 @@ _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
 _ESCAPE_TAIL = re.compile(rb"u[0-9a-f]{4}|[nrt]")
 _SPACE = rb"(?:\s|\\{1,8}[nrt]){0,64}+"
 
-_MEMBER = re.compile(rb"""\\{0,15}["']%s:%s(?:(\\{0,15})(["'])|(?=[-\d\[{]))""" % (_SPACE, _SPACE))
+# A value opens with the quote that closed its name. Any other quote is the end of the string around them.
+_MEMBER = re.compile(rb"""(\\{0,15})(["'])%s:%s(?:(\1\2)|(?=[-\d\[{]))""" % (_SPACE, _SPACE))
 _PART = re.compile(rb'"\r\n(?:[^\r\n]{1,256}+\r\n){0,8}+\r\n')
 _ELEMENT = re.compile(rb">\s*+([^<>\s\"]++)\s*+<\\*+/")
 _IN_URL = re.compile(rb"=((?:[^\s&;#\"'`<>()\[\],\\]|\\++(?:/|u00(?:2[bB]|3[dD])))*+)")
@@ -51,12 +52,13 @@ class Fields:
 
     def in_form(self, data: bytes, *, key_is_secret: bool = False) -> Iterator[Edit]:
         """For what is known to be a query or a form, where only `&` ends a value."""
+        is_code_grant = b"grant_type=authorization_code" in data
         for pair in _PAIR.finditer(data):
             name = unquote(pair[1].decode("latin-1"))
             holds = field_holds(name, self._judge.declared, parameter=True)
             if not holds and (inner := _LAST_SUBSCRIPT.search(name)):
                 holds = field_holds(inner[1], self._judge.declared)
-            if (holds is Holds.KEY and key_is_secret) or (name == "code" and b"grant_type=authorization_code" in data):
+            if (holds is Holds.KEY and key_is_secret) or (name == "code" and is_code_grant):
                 holds = Holds.TOKEN
             if holds:
                 decode = _form_value if holds in (Holds.PASSWORD, Holds.DECLARED) else unquote_to_bytes
@@ -92,20 +94,18 @@ class Fields:
         return [], end
 
     def _member(self, holds: Holds, data: bytes, member: re.Match[bytes]) -> tuple[list[Edit], int]:
-        start = member.end()
-        if member[2]:
-            escapes = len(member[1])
+        start, escapes = member.end(), len(member[1])
+        if member[3]:
             end, closed = quoted.string_end(data, start, escapes, member[2])
             edits = self._judge.field(holds, data[start:end], partial(quoted.unescape, escapes=escapes))
             found = [edit if closed else edit._replace(secret=b"") for edit in shifted(edits, start)]
             # A value that is left alone may be JSON with secrets of its own.
             return found, end if found or end - start > 4096 else start
         if number := quoted.NUMBER_TOKEN.match(data, start):
-            secret = holds in (Holds.PASSWORD, Holds.DECLARED) and number[0] != NUMBER
+            secret = is_secret_number(holds, number[0]) and number[0] != NUMBER
             return [Edit(start, number.end(), NUMBER)] if secret else [], number.end()
-        if holds is not Holds.DECLARED or data[start : start + 1] == b"-":
+        if holds is not Holds.DECLARED or data.startswith(b"-", start) or member[2] != b'"':
             return [], start
-        escapes = len(member[0]) - len(member[0].lstrip(b"\\"))
         found, end = [], start
         for start, end, is_string in quoted.scalars(data, member.end(), escapes):
             if is_string:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from playhead_proxy.redact import looks, spellings
 from playhead_proxy.redact.edits import Edit, apply, disjoint
-from playhead_proxy.redact.placeholders import MARK, NUMBER, has_placeholder, neutral, placeholder
+from playhead_proxy.redact.placeholders import CORES, MARK, NUMBER, has_placeholder, neutral, placeholder
 
 MOST_LEARNT = 512
 MOST_SHORT_LEARNT = 16
@@ -26,7 +26,8 @@ _SAMPLE, _STRIDE = 8, 16
 _INDEXABLE = _SAMPLE + _STRIDE - 1
 _RECENT_BODIES, _RECENT_BYTES = 8, 1 << 20
 _IS_BASE64 = bytes(ord("x") if re.match(rb"[\w+/-]", bytes([byte])) else ord(" ") for byte in range(256))
-_PART_OF_NUMBER = re.compile(rb"\d|\.\d")
+_DIGITS_BEFORE = re.compile(rb"(?<=\d)|(?<=\d\.)")
+_DIGITS_AFTER = re.compile(rb"\.?\d")
 
 
 class _Needle(NamedTuple):
@@ -42,13 +43,12 @@ class Known:
         self._lock = Lock()
         self._index: dict[int, set[_Needle]] = {}
         self._short: set[_Needle] = set()
-        self._permanent = frozenset(permanent)
+        self._permanent = frozenset(secret for secret in permanent if secret not in MARK)
         self._learnt: tuple[OrderedDict[bytes, None], OrderedDict[bytes, None]] = (OrderedDict(), OrderedDict())
         self._recent: deque[bytes] = deque(maxlen=_RECENT_BODIES)
-        for secret in self._permanent:
-            self._add(secret)
         # A dummy inside base64 must come out as the secret that it stands for does.
-        self._short |= {_Needle(text, MARK, True) for text in spellings.in_base64(MARK)}
+        for secret in (*self._permanent, *CORES):
+            self._add(secret)
 
     def note_public(self, body: bytes) -> None:
         """Note a request body as it was stored. What it shows in the clear will not be learnt.
@@ -91,7 +91,10 @@ class Known:
         present = [needle for needle in candidates if needle.text in data]
         edits = [edit for needle in present if not needle.is_base64 for edit in _occurrences(data, needle)]
         if encoded := [needle for needle in present if needle.is_base64]:
-            edits += _in_base64(data, encoded)
+            for edit in _in_base64(data, encoded):
+                # A secret in the clear may adjoin the base64, and so come through its re-encoding.
+                leaks = any(needle.text in edit.replacement for needle in present if not needle.is_base64)
+                edits.append(edit._replace(replacement=MARK) if leaks else edit)
         return edits
 
     def _add(self, secret: bytes) -> None:
@@ -112,7 +115,7 @@ class Known:
 
 def _needles(secret: bytes) -> list[_Needle]:
     return [
-        *(_Needle(text, secret, False) for text in spellings.escaped(secret)),
+        *(_Needle(text, secret, False) for text in spellings.escaped(secret) if secret not in CORES),
         *(_Needle(text, secret, True) for text in spellings.in_base64(secret)),
     ]
 
@@ -134,9 +137,9 @@ def _occurrences(data: bytes, needle: _Needle) -> Iterator[Edit]:
     end = 0
     while (start := data.find(needle.text, end)) >= 0:
         end = start + len(needle.text)
-        in_number = replacement == NUMBER and (data[start - 1 : start].isdigit() or _PART_OF_NUMBER.match(data, end))
+        in_number = replacement == NUMBER and (_DIGITS_BEFORE.match(data, start) or _DIGITS_AFTER.match(data, end))
         if not in_number:
-            yield Edit(start, end, replacement)
+            yield Edit(start, end, replacement, needle.secret)
 
 
 def _in_base64(data: bytes, needles: list[_Needle]) -> Iterator[Edit]:
@@ -148,7 +151,7 @@ def _in_base64(data: bytes, needles: list[_Needle]) -> Iterator[Edit]:
         while (hit := data.find(needle.text, end)) >= 0:
             start, end = mask.rfind(b" ", 0, hit) + 1, mask.find(b" ", hit)
             runs.setdefault((start, end), needle)
-    plain = [_Needle(secret, secret, False) for secret in {needle.secret for needle in needles}]
+    plain = [_Needle(secret, secret, False) for secret in {needle.secret for needle in needles} - {*CORES}]
     for (start, end), needle in runs.items():
         # The run may begin with characters that are not part of the base64, such as the `n` of `\n`.
         for begin in range(start + data.endswith(b"\\", 0, start), start + 5):
@@ -156,7 +159,7 @@ def _in_base64(data: bytes, needles: list[_Needle]) -> Iterator[Edit]:
             if needle.secret in decoded:
                 break
         else:
-            if needle.secret != MARK:
+            if needle.secret not in CORES:
                 yield Edit(start + data.endswith(b"\\", 0, start), end, MARK)
             continue
         redacted = apply(decoded, disjoint(edit for one in plain for edit in _occurrences(decoded, one)))

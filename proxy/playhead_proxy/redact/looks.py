@@ -2,6 +2,8 @@
 
 import re
 
+from playhead_proxy.redact.placeholders import PLACEHOLDER, has_placeholder, neutral
+
 SHORTEST = 8
 """A shorter value would turn up in text by chance."""
 
@@ -21,6 +23,7 @@ _CASE_TURN = re.compile(rb"[a-z](?=[A-Z])")
 _LONG_RUN = re.compile(rb"(?<![A-Za-z0-9])(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[A-Za-z0-9]{16}")
 _UUID = re.compile(rb"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _ACCOUNT_ADDRESS = re.compile(rb"0x[0-9a-fA-F]{40}")
+_SOLANA_ADDRESS = re.compile(rb"[1-9A-HJ-NP-Za-km-z]{43,44}")
 _PATH = re.compile(
     rb"\A(?:~?/|\.\.?/|[A-Za-z]:\\|arn:|\w{1,16}://)|\.(?:json|pem|key|p12|txt|ya?ml|csv|pdf|png|jpe?g)\Z"
 )
@@ -52,6 +55,8 @@ def is_distinctive(value: bytes) -> bool:
 
 def is_random(value: bytes) -> bool:
     """A machine made it up: it is not a word, an identifier in code, a path or a public address."""
+    if has_placeholder(value):
+        value = neutral(value.decode("latin-1")).replace(PLACEHOLDER, "").encode("latin-1")
     if not _TOKEN.fullmatch(value) or is_location(value) or _ACCOUNT_ADDRESS.fullmatch(value):
         return False
     sample = value[:256]
@@ -59,6 +64,10 @@ def is_random(value: bytes) -> bool:
     if turns * 8 >= min(len(sample), 32) + 8 or len(_CASE_TURN.findall(sample)) * 5 > len(sample):
         return True
     return _LONG_RUN.search(sample) is not None and (turns > 2 or not _CASE_TURN.search(sample))
+
+
+def is_solana_address(value: bytes) -> bool:
+    return _SOLANA_ADDRESS.fullmatch(value) is not None
 
 
 def is_uuid(value: bytes) -> bool:

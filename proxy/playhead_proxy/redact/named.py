@@ -13,7 +13,8 @@ from playhead_proxy.redact.placeholders import has_placeholder, is_placeholder, 
 type Decode = Callable[[bytes], bytes]
 
 _SCHEME = re.compile(
-    rb"(?i)(bearer|basic|token|bot|digest|negotiate|ntlm|oauth|dpop|key|api-?key|sharedkey|aws4-[\w-]{1,32})(?: |%20|\+)++"
+    rb"(?i)(bearer|basic|token|bot|digest|negotiate|ntlm|oauth|dpop|key|api-?key|sharedkey|aws4-[\w-]{1,32})"
+    rb"(?: |%20|\+)++"
 )
 _ANY_SCHEME = re.compile(rb"([A-Za-z][A-Za-z-]{0,23}) ++(?=\S)")
 _COOKIE = re.compile(rb'(?:\A|;) *+([^=; ]++)=(?:\\*+")?((?:[^;"\\]|\\++[^;"])*+)')
@@ -28,6 +29,11 @@ def verbatim(value: bytes) -> bytes:
 def hide(start: int, end: int, secret: bytes) -> Iterator[Edit]:
     if secret and not is_placeholder(secret):
         yield Edit(start, end, placeholder(secret), secret)
+
+
+def is_secret_number(holds: Holds | None, digits: bytes) -> bool:
+    """A short number under a password's name is a flag or a count."""
+    return holds is Holds.DECLARED or (holds is Holds.PASSWORD and len(digits) >= 4)
 
 
 @dataclass(frozen=True)
@@ -69,11 +75,11 @@ def _convincing(holds: Holds, value: bytes) -> bool:
         case Holds.PASSWORD:
             return not (b" " in value and _ABOUT_A_PASSWORD.search(value))
         case Holds.TOKEN:
-            return len(value.split()) == 1 and (has_placeholder(value) or not looks.is_location(value))
+            return len(value.split()) == 1 and not looks.is_location(value)
         case Holds.KEY:
             return looks.is_random(value) and not (looks.is_uuid(value) or any(mark in value for mark in b"/:."))
         case _:
-            return looks.is_random(value)
+            return looks.is_random(value) and not looks.is_solana_address(value)
 
 
 def _cookies(holds: Holds, raw: bytes) -> Iterator[Edit]:

@@ -44,6 +44,7 @@ class Holds(Enum):
 
 # Each pattern is matched against the whole name, and the first that fits decides.
 _FIELDS = (
+    (r"(?:has|is|needs|requires?|forgot|show|hide|use)(?:password|apikey|secret)", None),
     (r".*(?:password|passwd|passphrase)|(?:db|user|smtp)pass", Holds.PASSWORD),
     (r".*(?:api|secret|secretaccess|private|subscription|sharedaccess|license|master)key", Holds.TOKEN),
     (r".*(?:access|refresh|auth|authorization|bearer|session|security|api|identity|private|bot)token", Holds.TOKEN),
@@ -70,7 +71,7 @@ _HEADERS = (
     (r".*apikeyid|x(?:functions|rapidapi|admin|litellm|pinecone|portkeyvirtual)key|xhoneycombteam", Holds.TOKEN),
 )
 
-NAME_ENDINGS = ("key", "token", "secret", "pass", "authorization", "cookie", "sig", "pwd", "jwt")
+NAME_ENDINGS = ("key", "token", "secret", "pass", "authorization", "cookie", "sig", "pwd", "jwt", "credential")
 """Text is searched for these, and for what `LONGER_ENDINGS` lets follow them, to find the names above."""
 LONGER_ENDINGS = {"pass": "word|wd|phrase", "sig": "nature"}
 

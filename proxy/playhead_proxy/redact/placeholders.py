@@ -19,6 +19,9 @@ _HEX_KEY = MARK.hex() * 2
 _BASE64_FILL = "A" * 27
 _BASE64_KEY = MARK + _BASE64_FILL.encode() + b"="
 
+CORES = (MARK, NUMBER, _HEX_KEY.encode())
+"""Every placeholder holds one of these."""
+
 # It expires in 2100, so no client refreshes it.
 _JWT_PREFIX = "".join(
     urlsafe_b64encode(part).decode().rstrip("=") + "."
@@ -54,7 +57,7 @@ def is_placeholder(value: bytes) -> bool:
 
 
 def has_placeholder(value: bytes) -> bool:
-    return MARK in value or NUMBER in value or _HEX_KEY.encode() in value
+    return any(core in value for core in CORES)
 
 
 def neutral(text: str) -> str:

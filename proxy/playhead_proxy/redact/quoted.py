@@ -10,7 +10,7 @@ from collections.abc import Iterator
 NUMBER_TOKEN = re.compile(rb"-?\d++(?:\.\d++)?(?:[eE][+-]?\d++)?")
 
 _STOP = {quote: re.compile(rb"(?<!\\)(\\*+)([%s\r\n]|\Z)" % stops) for quote, stops in ((b'"', b'"'), (b"'", b"'\""))}
-_TOKEN = re.compile(rb'(?<!\\)(\\*+)"|[\[\]{}]|\\++u[0-9a-fA-F]{4}|' + NUMBER_TOKEN.pattern)
+_TOKEN = re.compile(rb'(?<!\\)(\\*+)"|[\[\]{}]|\\u[0-9a-fA-F]{4}|' + NUMBER_TOKEN.pattern)
 _COLON = re.compile(rb"\s*+:")
 
 

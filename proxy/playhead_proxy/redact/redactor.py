@@ -9,7 +9,8 @@ from itertools import accumulate, pairwise
 from playhead_proxy.model import Chunk, Headers, Json, Message, Request, Response, media_type
 from playhead_proxy.redact import command, frames
 from playhead_proxy.redact.edits import Edit, apply, moved, shifted
-from playhead_proxy.redact.named import hide
+from playhead_proxy.redact.looks import SHORTEST
+from playhead_proxy.redact.named import hide, is_secret_number
 from playhead_proxy.redact.names import NOTHING_DECLARED, Declared, Holds, field_holds, header_holds
 from playhead_proxy.redact.placeholders import NUMBER
 from playhead_proxy.redact.scanner import Scan, Scanner
@@ -134,8 +135,12 @@ def _value(scan: Scan, value: Json, holds: Holds | None) -> Json:
         return tuple(items) if isinstance(value, tuple) else items
     if value is None or isinstance(value, bool):
         return value
-    is_known = isinstance(value, int) and 10**7 <= value < 10**64 and str(value).encode() in judge.certain
-    return type(value)(NUMBER) if is_known or holds in (Holds.PASSWORD, Holds.DECLARED) else value
+    # Python refuses to spell out an integer of thousands of digits.
+    digits = str(min(value, 10**64) if value > 0 else max(value, -(10**64))).encode()
+    is_known = len(digits) >= SHORTEST and digits in judge.certain
+    if is_known or is_secret_number(holds, digits):
+        return float(NUMBER) if isinstance(value, float) else int(NUMBER)
+    return value
 
 
 def _argument(scan: Scan, previous: str, argument: str) -> str:

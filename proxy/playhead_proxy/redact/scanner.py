@@ -6,7 +6,6 @@ passes, which judge by name and form, treat both the same.
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import chain
 
 from playhead_proxy.redact import environment, patterns, shapes
 from playhead_proxy.redact.edits import Edit, apply, disjoint
@@ -20,8 +19,10 @@ type Finder = Callable[[bytes], Iterable[Edit]]
 
 class Scanner:
     def __init__(self, environ: Mapping[str, str], declared: Declared) -> None:
-        self.fields = Fields(Judge(declared))
-        found = environment.read(environ, declared, lambda value: disjoint(self._recognise(value)))
+        fields = Fields(Judge(declared))
+        found = environment.read(
+            environ, declared, lambda value: disjoint([*shapes.find(value), *fields.in_text(value)])
+        )
         self.dummies = found.dummies
         self.judge = Judge(declared, frozenset(found.secrets))
         self.fields = Fields(self.judge)
@@ -29,7 +30,7 @@ class Scanner:
 
     def finders(self, extra: Finder | None) -> list[Finder]:
         own: list[Finder] = [self._declared] if self.judge.declared.patterns else []
-        return [self.known.find, *own, *([extra] if extra else []), self._recognise]
+        return [self.known.find, *own, *([extra] if extra else []), shapes.find, self.fields.in_text]
 
     def settled[T](self, redact: "Callable[[Scan], T]") -> T:
         """Redact, and if that teaches new secrets, do it again: they may also stand where no rule saw them."""
@@ -39,9 +40,6 @@ class Scanner:
 
     def _declared(self, data: bytes) -> Iterable[Edit]:
         return patterns.find(data, self.judge.declared.patterns)
-
-    def _recognise(self, data: bytes) -> Iterable[Edit]:
-        return chain(self.fields.in_text(data), shapes.find(data))
 
 
 @dataclass(frozen=True)

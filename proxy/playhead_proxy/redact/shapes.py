@@ -7,7 +7,7 @@ from urllib.parse import unquote_to_bytes
 from playhead_proxy.redact import looks, quoted
 from playhead_proxy.redact.edits import Edit
 from playhead_proxy.redact.named import hide
-from playhead_proxy.redact.placeholders import MARK, has_placeholder, placeholder
+from playhead_proxy.redact.placeholders import ANY_PLACEHOLDER, MARK, has_placeholder
 from playhead_proxy.redact.vendors import KEYS, PATHS
 
 
@@ -31,6 +31,7 @@ _BY_STEM = {
 }
 _TOKEN_BYTES = bytes(ord("x") if re.match(rb"[\w./+:%-]", bytes([byte])) else ord(" ") for byte in range(256))
 _SHORTEST_TOKEN = b"x" * 16
+_LONGEST_KEY = 4096
 
 _BREAK = rb"(?:\s|\\++[nr])*+"
 _BASE64 = rb"(?:[A-Za-z0-9+/=]|\\++(?:/|u00(?:2[bB]|3[dD])))"
@@ -66,7 +67,10 @@ def _long_tokens(data: bytes) -> bytes:
     end = 0
     while (start := mask.find(_SHORTEST_TOKEN, end)) >= 0:
         end = mask.find(b" ", start)
-        runs.append(data[start:end])
+        run = data[start:end]
+        is_attachment = len(run) > _LONGEST_KEY and not any(mark in run for mark in b"_-.:%")
+        if not is_attachment:
+            runs.append(run)
     return b" ".join(runs)
 
 
@@ -77,8 +81,8 @@ def _keys(data: bytes, tokens: bytes) -> Iterator[Edit]:
         for literal, pattern in rules:
             for found in pattern.finditer(data) if literal in tokens else ():
                 group = pattern.groups
-                if not has_placeholder(found[group]):
-                    yield Edit(*found.span(group), placeholder(found[group]))
+                if not ANY_PLACEHOLDER.match(found[group].decode()):
+                    yield from hide(*found.span(group), found[group])
 
 
 def _userinfo(data: bytes) -> Iterator[Edit]:

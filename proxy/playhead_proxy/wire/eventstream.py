@@ -12,6 +12,7 @@ type HeaderValue = bool | int | bytes | str
 
 _PRELUDE = struct.Struct(">III")
 _OVERHEAD = _PRELUDE.size + 4
+_MOST_HEADER_BYTES = 128 * 1024
 _TRUE, _FALSE, _BYTES, _STRING, _UUID = 0, 1, 6, 7, 9
 _INTEGER_SIZES = {2: 1, 3: 2, 4: 4, 5: 8, 8: 8}  # Type 8 is a time in milliseconds.
 
@@ -33,7 +34,7 @@ def frames(body: bytes) -> Iterator[Frame]:
         end = start + total
         if checksum != crc32(body[start : start + 8]) or total < _OVERHEAD + headers_size or end > len(body):
             return
-        if crc32(body[start : end - 4]) != int.from_bytes(body[end - 4 : end]):
+        if headers_size > _MOST_HEADER_BYTES or crc32(body[start : end - 4]) != int.from_bytes(body[end - 4 : end]):
             return
         content = body[start + _PRELUDE.size : end - 4]
         try:
