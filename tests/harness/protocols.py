@@ -16,6 +16,7 @@ import h2.events
 import h2.exceptions
 import h11
 import wsproto
+import wsproto.connection
 import wsproto.events
 
 type Headers = Iterable[tuple[str, str]]
@@ -100,7 +101,7 @@ class Http1Exchange(Exchange):
         self._writer.transport.abort()
 
     async def accept_websocket(self) -> "WebSocket":
-        connection = wsproto.WSConnection(wsproto.SERVER)
+        connection = wsproto.WSConnection(wsproto.ConnectionType.SERVER)
         headers = [(name.encode(), value.encode("latin-1")) for name, value in self.request.headers]
         connection.initiate_upgrade_connection(headers, self.request.target)
         offered = next(connection.events()).subprotocols
@@ -158,7 +159,7 @@ class WebSocket:
                         self._send(event.response())
                     case wsproto.events.CloseConnection():
                         self.closed = (event.code, event.reason)
-                        if self._connection.state is wsproto.ConnectionState.REMOTE_CLOSING:
+                        if self._connection.state is wsproto.connection.ConnectionState.REMOTE_CLOSING:
                             self._send(event.response())
                         return
 

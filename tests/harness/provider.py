@@ -35,7 +35,8 @@ class Provider:
         await (self._refusal(exchange, authorised) or _chat_completion(exchange.request.json()))(exchange)
 
     async def _anthropic(self, exchange: Exchange) -> None:
-        authorised = exchange.request.header("x-api-key") == ANTHROPIC_KEY
+        header = exchange.request.header
+        authorised = header("x-api-key") == ANTHROPIC_KEY or header("authorization") == f"Bearer {ANTHROPIC_KEY}"
         await (self._refusal(exchange, authorised) or _message(exchange.request.json()))(exchange)
 
     def _refusal(self, exchange: Exchange, authorised: bool) -> Handler | None:
