@@ -51,7 +51,7 @@ class Environment:
             self._file = os.open(path / DATA_FILE, os.O_RDONLY)
             resources.callback(os.close, self._file)
             self._length = 0
-            pages.check(path / DATA_FILE, self._file)
+            pages.check(self._file)
             self._lmdb = resources.enter_context(_open(path))
             self.is_writable = not self._lmdb.flags()["readonly"]
             self.clear_dead_readers()
