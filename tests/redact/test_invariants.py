@@ -89,12 +89,13 @@ def outline(value):
     return [outline(item) for item in value] if isinstance(value, list) else type(value)
 
 
-def test_json_keeps_its_structure_and_types_whatever_its_strings_hold():
+def test_json_keeps_its_structure_and_types_and_a_second_redaction_changes_nothing():
     for seed in range(1500):
         value = {"root": any_json(Random(seed))}
         redacted = Redactor({"API_KEY": KEY}, DECLARED).request(post(json.dumps(value))).body
         assert outline(json.loads(redacted)) == outline(value), seed
         assert KEY.encode() not in redacted, seed
+        assert Redactor({"API_KEY": KEY}, DECLARED).request(post(redacted)).body == redacted, seed
 
 
 def test_garbage_is_redacted_without_error_however_it_is_cut():

@@ -66,6 +66,8 @@ class Known:
         for secret in dict.fromkeys(secrets):
             if len(secret) > LONGEST_LEARNT or not looks.is_distinctive(secret) or has_placeholder(secret):
                 continue
+            if secret.strip(b'"\\') != secret:
+                continue  # It would also match where a JSON string starts or ends.
             is_short = len(secret) < _INDEXABLE
             learnt = self._learnt[is_short]
             with self._lock:

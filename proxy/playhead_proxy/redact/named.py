@@ -17,7 +17,7 @@ _SCHEME = re.compile(
     rb"(?: |%20|\+)++"
 )
 _ANY_SCHEME = re.compile(rb"([A-Za-z][A-Za-z-]{0,23}) ++(?=\S)")
-_COOKIE = re.compile(rb'(?:\A|;) *+([^=; ]++)=(?:\\*+")?((?:[^;"\\]|\\++[^;"])*+)')
+_COOKIE = re.compile(rb'(?:\A|;) *+([^=; "\\]++)=(?:\\*+")?((?:[^;"\\]|\\++[^;"])*+)')
 _SESSION_COOKIE = re.compile(rb"(?i)sess|sid\b|token|auth|csrf|xsrf|jwt|secret|login|remember")
 _ABOUT_A_PASSWORD = re.compile(rb"(?i)\bpass(?:word|phrase)\b|\brequired\b")
 
@@ -45,7 +45,8 @@ class Judge:
     def field(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
         """Edits to the value of a field, which may well be prose, code or an example."""
         if holds in (Holds.COOKIES, Holds.SET_COOKIE):
-            yield from _cookies(holds, raw)
+            if _COOKIE.match(raw) or looks.is_random(raw):
+                yield from _cookies(holds, raw)
             return
         scheme = _SCHEME.match(raw) if holds in (Holds.AUTHORIZATION, Holds.TOKEN, Holds.PERHAPS) else None
         start = scheme.end() if scheme else 0

@@ -16,6 +16,8 @@ from playhead_proxy.redact.names import Declared
 
 type Finder = Callable[[bytes], Iterable[Edit]]
 
+_MOST_PASSES = 8
+
 
 class Scanner:
     def __init__(self, environ: Mapping[str, str], declared: Declared) -> None:
@@ -52,8 +54,13 @@ class Scan:
     def passes(self, data: bytes, extra: Finder | None = None) -> tuple[bytes, list[list[Edit]]]:
         """The redacted bytes, and the edits of each pass. `extra` is a rule for this kind of data."""
         passes = []
-        for finder in self.scanner.finders(extra) if data else ():
+        finders = self.scanner.finders(extra) if data else []
+        for finder in finders:
             if edits := disjoint(finder(data)):
+                # A value that held secrets of its own may be judged differently without them. Settle that now, or
+                # redacting the result would change it.
+                if finder is finders[-1] and len(passes) < _MOST_PASSES:
+                    finders.append(finder)
                 self.met.extend(edit.secret for edit in edits if edit.secret)
                 data = apply(data, edits)
                 passes.append(edits)
