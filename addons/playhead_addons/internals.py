@@ -200,4 +200,4 @@ class _ChunksWithoutTrailers(ChunkedReader):
         return h11.EndOfMessage() if isinstance(event, h11.EndOfMessage) else event
 
 
-_http1.ChunkedReader = _ChunksWithoutTrailers  # type: ignore[attr-defined]
+_http1.ChunkedReader = _ChunksWithoutTrailers  # type: ignore[misc]

@@ -74,7 +74,7 @@ class Forward:
 
 @dataclass(frozen=True, slots=True)
 class Serve:
-    """`play` writes the answer. It is cancelled if an HTTP client leaves; if it returns early, the client is dropped."""
+    """`play` writes the answer. It is cancelled if an HTTP client leaves. If it returns early, we hang up."""
 
     play: Callable[[Client], Coroutine[Any, Any, None]]
 

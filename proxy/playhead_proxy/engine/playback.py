@@ -75,7 +75,7 @@ class Playback:
             await asyncio.sleep(delay)
 
     async def _stall(self) -> None:
-        """The origin never finished, so the client must again be the one to give up. When it does, this is cancelled."""
+        """The origin never finished, so the client must again be the one to give up, which cancels this."""
         response = self._outcome.result
         subscribed = isinstance(response, Response) and media_type(response.headers) == "text/event-stream"
         if subscribed and self._request.method == "GET":

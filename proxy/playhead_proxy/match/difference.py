@@ -42,7 +42,7 @@ def differences(recorded: Node, actual: Node, path: str = "") -> Iterator[Differ
         yield Difference(path, shown(recorded), shown(actual))
     elif scalar(recorded) != scalar(actual):
         if isinstance(recorded, str) and isinstance(actual, str):
-            start = max(0, len(commonprefix([recorded, actual])) - _CONTEXT)
+            start = max(0, len(commonprefix([recorded, actual])) - _CONTEXT)  # noqa: RUF071
             recorded, actual = ("…" * bool(start) + text[start:] for text in (recorded, actual))
         yield Difference(path, shown(recorded), shown(actual))
 

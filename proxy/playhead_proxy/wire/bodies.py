@@ -57,7 +57,9 @@ def on_the_wire(request: Request, response: Response, *, whole: bool) -> Respons
         encoded = codings.encode([chunk.data for chunk in chunks], response.coding, whole=whole)
         chunks = tuple(Chunk(chunk.at, data) for chunk, data in zip(chunks, encoded, strict=True))
     size = sum(len(chunk.data) for chunk in chunks)
-    return replace(response, headers=_with_length(response.headers, size, whole), chunks=chunks, coding="")
+    return replace(
+        response, headers=_with_length(response.headers, size, whole), chunks=chunks, coding="", verbatim=None
+    )
 
 
 def _with_length(headers: Headers, size: int, whole: bool) -> Headers:

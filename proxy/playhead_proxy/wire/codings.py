@@ -98,7 +98,7 @@ def _members(start: Callable[[], "zlib._Decompress | zstd.ZstdDecompressor"]) ->
 
 def _aws_payload(body: bytes) -> bytes:
     """The data alone: chunk signatures and trailing checksums follow from it and from the credentials."""
-    pieces = []
+    pieces: list[bytes] = []
     position = 0
     while head := _AWS_CHUNK_HEAD.match(body, position):
         size = int(head[1], 16)
