@@ -2,12 +2,16 @@
 
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from playhead_proxy.cli import options
 from playhead_proxy.server.address import Address
 from playhead_proxy.store import Store
+
+if TYPE_CHECKING:
+    from playhead_proxy.server.authority import Authority
 
 
 @click.command()
@@ -51,9 +55,8 @@ def env(listen: Address, store: Path) -> None:
     Use it as: eval "$(playhead env)"
     """
     from playhead_proxy.launch.environment import proxy_variables, write_bundle
-    from playhead_proxy.server.authority import Authority
 
-    authority = Authority.open(store)
+    authority = _authority(store)
     for name, value in proxy_variables(listen, write_bundle(authority, authority.key_file.parent)).items():
         click.echo(f"export {name}={shlex.quote(value)}")
 
@@ -62,9 +65,14 @@ def env(listen: Address, store: Path) -> None:
 @options.store
 def ca(store: Path) -> None:
     """Print the certificate that clients of `playhead serve` must trust."""
+    click.echo(_authority(store).certificate.decode(), nl=False)
+
+
+def _authority(store: Path) -> "Authority":
     from playhead_proxy.server.authority import Authority
 
-    click.echo(Authority.open(store).certificate.decode(), nl=False)
+    with Store.open(store, create=not store.exists()):
+        return Authority.open(store)
 
 
 COMMANDS = (serve, env, ca)

@@ -72,7 +72,7 @@ def _dump_response(response: Response, bodies: BodyWriter) -> Record:
     """The bytes of all chunks and messages are kept end to end, where they compress best, and their sizes apart."""
     chunks, messages, close = response.chunks, response.messages, response.close
     record: dict[str, object] = {
-        "head": [response.status, response.reason, response.at, response.coding],
+        "head": [response.status, response.reason, response.at, response.coding, response.http_version],
         "headers": _flat(response.headers),
         "times": [chunk.at for chunk in chunks],
         "sizes": [len(chunk.data) for chunk in chunks],
@@ -90,7 +90,7 @@ def _dump_response(response: Response, bodies: BodyWriter) -> Record:
 
 
 def _load_response(record: Record, bodies: BodyReader) -> Response:
-    status, reason, at, coding = record["head"]
+    status, reason, at, coding, http_version = record["head"]
     data = BytesIO(bodies.body(record["data"]))
     chunks = tuple(Chunk(at, data.read(size)) for at, size in zip(record["times"], record["sizes"], strict=True))
     messages = tuple(
@@ -104,6 +104,7 @@ def _load_response(record: Record, bodies: BodyReader) -> Response:
         reason=reason,
         at=at,
         coding=coding,
+        http_version=http_version,
         verbatim=bodies.body(record["verbatim"]) if "verbatim" in record else None,
         trailers=_paired(record.get("trailers", ())),
         messages=messages,
