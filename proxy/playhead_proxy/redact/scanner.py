@@ -53,7 +53,7 @@ class Scan:
 
     def passes(self, data: bytes, extra: Finder | None = None) -> tuple[bytes, list[list[Edit]]]:
         """The redacted bytes, and the edits of each pass. `extra` is a rule for this kind of data."""
-        passes = []
+        passes: list[list[Edit]] = []
         finders = self.scanner.finders(extra) if data else []
         for finder in finders:
             if edits := disjoint(finder(data)):
