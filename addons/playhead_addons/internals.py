@@ -13,16 +13,18 @@ from http import HTTPStatus
 from typing import Any
 
 import h11
+import wsproto.events
 from h11._readers import ChunkedReader
 from mitmproxy import http, master
 from mitmproxy.addons.next_layer import NextLayer
 from mitmproxy.connection import Server
 from mitmproxy.proxy import commands, context, events, layer, layers, mode_servers, mode_specs
 from mitmproxy.proxy.layers import http as mitm
+from mitmproxy.proxy.layers import websocket
 from mitmproxy.proxy.layers.http import _http1
 
 from playhead_addons.relay import Relay
-from playhead_addons.served import Drop, End, Output, Served
+from playhead_addons.served import NO_CLOSING_FRAME, Drop, End, Output, Served
 
 type Commands[T] = layer.CommandGenerator[T]
 
@@ -200,4 +202,14 @@ class _ChunksWithoutTrailers(ChunkedReader):
         return h11.EndOfMessage() if isinstance(event, h11.EndOfMessage) else event
 
 
+class _WebsocketThatCanDrop(websocket.WebsocketConnection):
+    """mitmproxy would tell one side that the other had closed properly, when it had simply gone."""
+
+    def send2(self, event: wsproto.events.Event) -> commands.SendData:
+        if isinstance(event, wsproto.events.CloseConnection) and event.code == NO_CLOSING_FRAME:
+            return commands.SendData(self.conn, b"")
+        return super().send2(event)
+
+
+websocket.WebsocketConnection = _WebsocketThatCanDrop  # type: ignore[misc]
 _http1.ChunkedReader = _ChunksWithoutTrailers  # type: ignore[misc]

@@ -12,7 +12,7 @@ from wsproto.utilities import generate_accept_token
 from playhead_addons.fields import to_fields, to_response
 from playhead_addons.protocol import Handler, Headers, Serve
 
-_NO_CLOSING_FRAME = 1006
+NO_CLOSING_FRAME = 1006
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +81,6 @@ class Served:
                 self._send(event.response())
             elif isinstance(event, events.CloseConnection):
                 self.close(event.code, event.reason or "")
-                self._inbox.put_nowait(None)
 
     def _send(self, event: events.Event) -> None:
         if self._websocket and self._websocket.state is wsproto.ConnectionState.OPEN:
@@ -113,6 +112,7 @@ class Served:
 
     def drop(self) -> None:
         self._put(Drop())
+        self._inbox.put_nowait(None)
 
     def unreachable(self, message: str) -> None:
         self._put(Drop(message))
@@ -122,7 +122,7 @@ class Served:
 
     def close(self, code: int, reason: str) -> None:
         closable = (wsproto.ConnectionState.OPEN, wsproto.ConnectionState.REMOTE_CLOSING)
-        if self._websocket and self._websocket.state in closable and code != _NO_CLOSING_FRAME:
+        if self._websocket and self._websocket.state in closable and code != NO_CLOSING_FRAME:
             self._put(self._websocket.send(events.CloseConnection(code, reason)))
         self.drop()
 

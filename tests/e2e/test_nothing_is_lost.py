@@ -55,7 +55,7 @@ def test_a_call_in_flight_at_the_crash_shows_as_a_gap_and_is_not_given_an_answer
     run = playhead.show()
     assert run["status"] == "interrupted"
     assert [(step["input"]["url"], step["error"]["kind"]) for step in run["steps"]] == [
-        (f"{origin.url}/orders", "lost")
+        (f"{origin.url}/orders", "unfinished")
     ]
     assert answers(playhead.replay(send, f"{origin.url}/orders", code=DIVERGED), "miss") == [True]
 

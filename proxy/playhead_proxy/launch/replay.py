@@ -12,10 +12,11 @@ from playhead_proxy.launch import pins, process
 from playhead_proxy.launch.environment import visible_environment
 from playhead_proxy.launch.exits import DIVERGED, FAILED
 from playhead_proxy.launch.stage import Stage, staged
-from playhead_proxy.launch.voice import say, say_report
+from playhead_proxy.launch.voice import say, say_report, say_shortcomings
 from playhead_proxy.model import Recording, Run, Status, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.server.address import ANY_PORT, Address, listen
+from playhead_proxy.server.authority import Authority
 from playhead_proxy.server.handlers import Replaying
 from playhead_proxy.server.proxy import proxying
 from playhead_proxy.store import Store, StoreError, Writer
@@ -26,8 +27,8 @@ def replay(store: Path, recording: Recording, command: Sequence[str], options: O
     redactor = Redactor(visible)
     replayer = Replayer(recording, redactor, options, say)
     source, started = recording.run, time.time()
-    # A replay needs nothing of the store but the run, so it works from a read-only one.
-    with staged(authority=None) as stage:
+    say_shortcomings(recording)
+    with staged(Authority.existing(store)) as stage:
         code = asyncio.run(_run(replayer, stage, command, pins.restored_variables(source.pins, visible)))
     report = replayer.report()
     say_report(report)

@@ -11,7 +11,7 @@ from playhead_proxy.engine.recorder import Recorder
 from playhead_proxy.engine.replayer import Options, Replayer
 from playhead_proxy.launch.environment import visible_environment
 from playhead_proxy.launch.pins import local_zone
-from playhead_proxy.launch.voice import say, say_recorded, say_report
+from playhead_proxy.launch.voice import say, say_recorded, say_report, say_shortcomings
 from playhead_proxy.model import Recording, Run, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.server import handlers
@@ -35,6 +35,7 @@ def serve_recording(store: Store, proxy: Address, control: Address, *, name: str
 
 def serve_replay(store: Store, recording: Recording, proxy: Address, control: Address, options: Options) -> None:
     replayer = Replayer(recording, Redactor(visible_environment()), options, say)
+    say_shortcomings(recording)
     with listen(proxy) as proxy_port, listen(control) as control_port:
         asyncio.run(_serve(handlers.Replaying(replayer), Authority.open(store.path), proxy_port, control_port))
     say_report(replayer.report())

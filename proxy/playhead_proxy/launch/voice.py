@@ -4,8 +4,9 @@ import os
 import sys
 from contextlib import suppress
 
+from playhead_proxy.engine.recorder import GAP, UNRECORDED
 from playhead_proxy.engine.report import Played, Report
-from playhead_proxy.model import Run
+from playhead_proxy.model import Recording, Run, Status
 from playhead_proxy.text import clip, count, printable
 
 _UNPLAYED_SHOWN = 10
@@ -23,6 +24,19 @@ def say(message: str) -> None:
 
 def say_recorded(run: Run) -> None:
     say(f"recorded {count(run.step_count, 'step')} as {run.id} ({printable(run.name)})")
+
+
+def say_shortcomings(recording: Recording) -> None:
+    """What the run is known to lack, before anyone relies on a replay of it."""
+    run = recording.run
+    if run.status is not Status.COMPLETE:
+        state = "is still recording" if run.status is Status.RECORDING else "was interrupted"
+        say(f"run {run.id} {state}, so it may lack its last steps")
+    for note in recording.notes:
+        if note.kind == GAP:
+            say(printable(f"run {run.id} has a gap: {note.data.get('cause')}"))
+        elif note.kind == UNRECORDED:
+            say(printable(f"traffic to {note.data.get('address')} is not in the run: {note.data.get('why')}"))
 
 
 def say_report(report: Report) -> None:

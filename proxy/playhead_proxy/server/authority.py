@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from playhead_proxy.errors import PlayheadError
 
+_KEY_FILE = "ca/key.pem"
 _LIFETIME = timedelta(days=3650)
 
 
@@ -22,9 +23,14 @@ class Authority:
     certificate: bytes
 
     @classmethod
+    def existing(cls, store: Path) -> "Authority | None":
+        """None if the store has none that we may read, as when it is a read-only copy."""
+        return cls.open(store) if os.access(store / _KEY_FILE, os.R_OK) else None
+
+    @classmethod
     def open(cls, store: Path) -> "Authority":
         """The authority of this store, made on first use."""
-        key_file = store.absolute() / "ca" / "key.pem"
+        key_file = store.absolute() / _KEY_FILE
         try:
             if not key_file.exists():
                 _create(key_file)
