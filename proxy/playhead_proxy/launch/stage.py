@@ -15,6 +15,9 @@ from playhead_proxy.server.address import Address
 from playhead_proxy.server.authority import Authority
 
 _SDK = Path(playhead.__file__).parent
+# Named where it is installed, because Node refuses to start without it and a daemon may outlive the stage.
+_PRELOAD = _SDK / "_hook" / "node" / "preload.cjs"
+_CERTIFICATE = "playhead.pem"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +32,10 @@ class Stage:
             **os.environ,
             **proxy_variables(proxy, write_bundle(self.authority, self.folder)),
             "PYTHONPATH": os.pathsep.join(filter(None, [str(self.folder / "python"), os.environ.get("PYTHONPATH")])),
+            "NODE_OPTIONS": f"--require {_quoted(_PRELOAD)} {os.environ.get('NODE_OPTIONS', '')}".rstrip(),
             "PLAYHEAD_JOURNAL": str(self.journal.path),
+            "PLAYHEAD_PROXY": str(proxy),
+            "PLAYHEAD_CA": str(self.folder / _CERTIFICATE),
         }
 
 
@@ -42,5 +48,12 @@ def staged(authority: Authority | None) -> Iterator[Stage]:
         (folder / "python").mkdir()
         (folder / "python" / "playhead").symlink_to(_SDK)
         shutil.copy(_SDK / "_hook" / "boot" / "sitecustomize.py", folder / "python")
+        authority = authority or Authority.open(folder)
+        (folder / _CERTIFICATE).write_bytes(authority.certificate)
         with closing(Journal(folder / "journal")) as journal:
-            yield Stage(folder, authority or Authority.open(folder), journal)
+            yield Stage(folder, authority, journal)
+
+
+def _quoted(path: Path) -> str:
+    """As Node reads a word of NODE_OPTIONS."""
+    return '"' + str(path).replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -5,14 +5,18 @@ A line is in the file before the process sends its next request, so the launcher
 
 import os
 
-_PATH = os.environ.get("PLAYHEAD_JOURNAL", "")
+PATH = os.environ.get("PLAYHEAD_JOURNAL", "")
 
 
 def write(kind: str, *fields: str) -> None:
-    line = "\t".join(field.replace("\t", " ").replace("\n", " ") for field in (kind, *fields)) + "\n"
+    append(PATH, kind, *fields)
+
+
+def append(path: str, *fields: str) -> None:
+    line = "\t".join([field.replace("\t", " ").replace("\n", " ") for field in fields]) + "\n"
     # Opened each time, because a daemon closes the descriptors that it did not open itself.
     try:
-        descriptor = os.open(_PATH, os.O_WRONLY | os.O_APPEND)
+        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             os.write(descriptor, line.encode(errors="replace"))
         finally:

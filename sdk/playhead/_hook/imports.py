@@ -1,0 +1,89 @@
+"""Patches a module just after the agent imports it, so that the hook never has to import one first."""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+    Patch = Callable[[Any], None]
+
+_patches: dict[str, list[Patch]] = {}
+
+
+def after(name: str, patch: Patch) -> None:
+    """Applies the patch each time the module is loaded, and now if it has been."""
+    if not _patches:
+        sys.meta_path.insert(0, _Finder())
+    _patches.setdefault(name, []).append(patch)
+    if module := sys.modules.get(name):
+        _apply(patch, module)
+
+
+def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
+    """Puts the wrapper in a function's place, under its name and signature, so that pickle and inspect see no change."""
+    original = getattr(owner, name)
+    for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
+        if hasattr(original, attribute):
+            setattr(wrapper, attribute, getattr(original, attribute))
+    vars(wrapper)["__wrapped__"] = original
+    setattr(owner, name, wrapper)
+
+
+def _apply(patch: Patch, module: ModuleType) -> None:
+    try:
+        patch(module)
+    except Exception:
+        # Another version of the library, or a module of the agent's with the same name. It stays as it is.
+        return
+
+
+class _Finder:
+    """Finds nothing itself: it asks the other finders, and borrows the loader's place in their answer."""
+
+    def __init__(self) -> None:
+        self._asking: set[str] = set()
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        # A tracing library's finder works the same way, and would ask us in turn.
+        if name not in _patches or name in self._asking:
+            return None
+        self._asking.add(name)
+        try:
+            answers = (finder.find_spec(name, path, target) for finder in sys.meta_path if hasattr(finder, "find_spec"))
+            spec: Any = next(filter(None, answers), None)
+        finally:
+            self._asking.discard(name)
+        if spec is None or not hasattr(spec.loader, "exec_module"):
+            return None
+        spec.loader = _Loader(spec)
+        return spec  # type: ignore[no-any-return]
+
+
+class _Loader:
+    """Stands in for the real loader until the module runs, and then leaves no trace."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        self._spec: Any = spec
+        self._real: Any = spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_real"), name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._real)
+
+    def exec_module(self, module: Any) -> None:
+        if self._spec.loader is self:
+            self._spec.loader = self._real
+        if getattr(module, "__loader__", None) is self:
+            module.__loader__ = self._real
+        self._real.exec_module(module)
+        for patch in _patches[self._spec.name]:
+            _apply(patch, module)

@@ -1,0 +1,19 @@
+// Node runs this before the agent, because the launcher names it in NODE_OPTIONS.
+// Any version of Node may be the one that reads it, so this file keeps to syntax that all of them accept.
+"use strict";
+
+function attempt(file, setting) {
+  try {
+    require(file)(setting);
+  } catch (error) {
+    // This Node is not built as expected. The agent runs without that part.
+  }
+}
+
+var env = process.env;
+if (parseInt(process.versions.node, 10) >= 20 && require("fs").existsSync(env.PLAYHEAD_JOURNAL || "")) {
+  require("./journal.cjs").write("node", process.versions.node);
+  attempt("./witness.cjs");
+  if (env.PLAYHEAD_RANDOM_SEED) attempt("./seeds.cjs", env.PLAYHEAD_RANDOM_SEED);
+  require("module").syncBuiltinESMExports();
+}
