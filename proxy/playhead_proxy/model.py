@@ -180,8 +180,8 @@ class Outcome:
 class Step:
     """One crossing of a boundary.
 
-    A step is written twice: when it begins, with no outcome, and when it ends. Its producer mints the id, so a child can
-    name its parent before the parent has been stored. A step that still has no outcome was lost to a crash.
+    A step is written twice: when it begins, with no outcome, and when it ends. Its producer mints the id, so a child
+    can name its parent before the parent has been stored. A step that still has no outcome was lost to a crash.
     """
 
     id: str

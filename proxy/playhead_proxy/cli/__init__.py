@@ -1,11 +1,14 @@
 """The `playhead` command. Each command imports what it needs when it runs, so `ls` never loads mitmproxy."""
 
 import os
+import signal
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 import click
 
+from playhead_proxy import settings
 from playhead_proxy.cli import browsing, running, serving
 from playhead_proxy.cli.options import AgentCommand
 from playhead_proxy.errors import PlayheadError
@@ -18,11 +21,17 @@ _BAD_INPUT = 2
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="playhead")
 @click.option("--store", metavar="DIR", help="Where runs are kept. Every command takes this too.")
-def playhead(store: str | None) -> None:
+@click.option(
+    "--config", metavar="FILE", envvar="PLAYHEAD_CONFIG", help="The settings.  [default: the nearest playhead.toml]"
+)
+@click.pass_context
+def playhead(context: click.Context, store: str | None, config: str | None) -> None:
     """Record an LLM agent's run, and replay it offline.
 
     Start with `playhead demo`.
     """
+    context.obj = settings.load(Path(config)) if config else settings.find(_working_folder())
+    context.default_map = dict.fromkeys(playhead.commands, context.obj.defaults)
 
 
 for _command in (*running.COMMANDS, *browsing.COMMANDS, *serving.COMMANDS):
@@ -35,7 +44,8 @@ def main() -> NoReturn:
     failure = FAILED if isinstance(named, AgentCommand) else _BAD_INPUT
     try:
         code = playhead.main(prog_name="playhead", standalone_mode=False)
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message(), err=True)
         code = _BAD_INPUT
@@ -51,7 +61,18 @@ def main() -> NoReturn:
     except Exception:
         sys.excepthook(*sys.exc_info())
         code = FAILED
+    if isinstance(named, AgentCommand) and code == 128 + signal.SIGINT and any(map(os.isatty, (0, 1, 2))):
+        # A shell stops its loop or script only if its child died of Ctrl-C, as the agent has.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
     sys.exit(code)
+
+
+def _working_folder() -> Path:
+    try:
+        return Path.cwd()
+    except OSError:
+        raise PlayheadError("the current folder no longer exists") from None
 
 
 def _complain(message: str, code: int) -> int:

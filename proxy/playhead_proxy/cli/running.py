@@ -2,15 +2,21 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
 from playhead_proxy.cli import options
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.model import Run
+from playhead_proxy.server.address import Address
 from playhead_proxy.store import Store
+from playhead_proxy.text import count
+
+_UNTIL_THE_COMMAND = {"allow_interspersed_args": False}
 
 
-@click.command(cls=options.AgentCommand, context_settings={"allow_interspersed_args": False})
+@click.command(cls=options.AgentCommand, context_settings=_UNTIL_THE_COMMAND)
 @click.option("--name", help="What to call the run.  [default: the script's name]")
 @options.labels
 @options.store
@@ -21,19 +27,40 @@ def record(name: str | None, labels: dict[str, str], store: Path, command: tuple
     Exits with the agent's code, or 125 if Playhead itself failed.
     """
     if not command:
-        raise PlayheadError("name the agent's command, as in: playhead record -- python agent.py")
+        raise _no_command(["record"])
     from playhead_proxy.launch.record import record
 
     with Store.open(store, create=True) as opened:
-        return record(opened, command, name=name, labels=labels)
+        return record(opened, command, options.settings().rules, name=name, labels=labels).exit_code
 
 
 @click.command(cls=options.AgentCommand)
 @click.argument("run")
-@options.pace
+@options.matching
+@click.option(
+    "--clock",
+    type=click.Choice(["real", "recorded"]),
+    default="real",
+    envvar="PLAYHEAD_CLOCK",
+    help="With `recorded`, the agent's clock starts when the run did.",
+)
+@options.isolation
+@click.option(
+    "--report", metavar="FILE", type=click.Path(path_type=Path), help="Write what became of each step, as JSON."
+)
 @options.store
 @options.command
-def replay(run: str, pace: float, store: Path, command: tuple[str, ...]) -> int:
+def replay(
+    run: str,
+    clock: str,
+    allow: tuple[Address | Path, ...],
+    isolation: str,
+    require_isolation: bool,
+    report: Path | None,
+    store: Path,
+    command: tuple[str, ...],
+    **matching: Any,
+) -> int:
     """Run an agent offline, answered from a recorded run.
 
     RUN is an id, the start of one, a name (its newest run) or `last`.
@@ -43,16 +70,49 @@ def replay(run: str, pace: float, store: Path, command: tuple[str, ...]) -> int:
     with Store.open(store) as opened:
         recording = opened.load(opened.find(run).id)
         if not command:
-            # A recording is data: Playhead never runs a command that it finds in one.
-            recorded = recording.run.pins.get("command")
-            words = [str(word) for word in recorded] if isinstance(recorded, list) else ["python", "agent.py"]
-            raise PlayheadError(
-                f"name the agent's command, as in: {shlex.join(['playhead', 'replay', run, '--', *words])}"
-            )
+            raise _no_command(["replay", run], recording.run)
         from playhead_proxy.engine.replayer import Options
+        from playhead_proxy.launch.confinement import Isolation
         from playhead_proxy.launch.replay import replay
 
-        return replay(store, recording, command, Options(pace=pace))
+        return replay(
+            store,
+            recording,
+            command,
+            Options(rules=options.settings().rules, **matching),
+            Isolation(allowed=allow, guard_only=isolation == "guard", required=require_isolation),
+            recorded_clock=clock == "recorded",
+            report_file=report,
+        ).exit_code
+
+
+@click.command(cls=options.WithCommand, context_settings=_UNTIL_THE_COMMAND)
+@options.isolation
+@options.store
+@options.command
+def doctor(
+    allow: tuple[Address | Path, ...], isolation: str, require_isolation: bool, store: Path, command: tuple[str, ...]
+) -> int:
+    """Find what keeps an agent from replaying faithfully.
+
+    Runs the agent twice: first LIVE, with its real models and tools, and then as a replay of that.
+    Exits with 1 if it finds an obstacle.
+    """
+    if not command:
+        raise _no_command(["doctor"])
+    from playhead_proxy.launch.confinement import Isolation
+    from playhead_proxy.launch.doctor import examine
+
+    with Store.open(store, create=True) as opened:
+        confined = Isolation(allowed=allow, guard_only=isolation == "guard", required=require_isolation)
+        findings = examine(opened, command, options.settings().rules, confined)
+    obstacles = sum(finding.blocks for finding in findings)
+    verdict = f"{count(obstacles, 'obstacle')} to a faithful replay" if obstacles else "This agent replays faithfully."
+    click.secho(f"\n{verdict}", bold=True, fg="red" if obstacles else "green")
+    for finding in sorted(findings, key=lambda finding: not finding.blocks):
+        mark = click.style("✗", fg="red") if finding.blocks else click.style("!", fg="yellow")
+        click.echo(f"\n{mark} " + "\n".join(finding.lines))
+    return int(obstacles > 0)
 
 
 @click.command()
@@ -64,4 +124,11 @@ def demo(store: Path) -> int:
     return run_demo(store)
 
 
-COMMANDS = (record, replay, demo)
+def _no_command(words: list[str], run: Run | None = None) -> PlayheadError:
+    # A recording is data: Playhead never runs a command that it finds in one.
+    recorded = run.pins.get("command") if run else None
+    command = map(str, recorded) if isinstance(recorded, list) else ["python", "agent.py"]
+    return PlayheadError(f"name the agent's command, as in: {shlex.join(['playhead', *words, '--', *command])}")
+
+
+COMMANDS = (record, replay, doctor, demo)

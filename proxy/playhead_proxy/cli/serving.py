@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -27,10 +27,10 @@ if TYPE_CHECKING:
 )
 @click.option("--name", default="ambient", show_default=True, help="What to call the recorded run.")
 @options.labels
-@options.pace
+@options.matching
 @options.store
 def serve(
-    run: str | None, listen: Address, control: Address, name: str, labels: dict[str, str], pace: float, store: Path
+    run: str | None, listen: Address, control: Address, name: str, labels: dict[str, str], store: Path, **matching: Any
 ) -> None:
     """Run the proxy until it is stopped, for agents started elsewhere.
 
@@ -39,11 +39,12 @@ def serve(
     from playhead_proxy.engine.replayer import Options
     from playhead_proxy.launch.serve import serve_recording, serve_replay
 
+    rules = options.settings().rules
     with Store.open(store, create=run is None) as opened:
         if run is None:
-            serve_recording(opened, listen, control, name=name, labels=labels)
+            serve_recording(opened, listen, control, rules, name=name, labels=labels)
         else:
-            serve_replay(opened, opened.load(opened.find(run).id), listen, control, Options(pace=pace))
+            serve_replay(opened, opened.load(opened.find(run).id), listen, control, Options(rules=rules, **matching))
 
 
 @click.command()

@@ -31,7 +31,8 @@ def print_run(recording: Recording, outline: Sequence[Step]) -> None:
     if isinstance(command := run.pins.get("command"), list):
         click.echo(printable(clip("$ " + shlex.join(map(str, command)), 300)))
     for note in recording.notes:
-        click.secho(printable(f"{note.kind}: {', '.join(map(str, note.data.values()))}"), fg="yellow")
+        if note.kind in ("gap", "unrecorded"):
+            click.secho(printable(f"{note.kind}: {', '.join(map(str, note.data.values()))}"), fg="yellow")
     click.echo()
     for index, step in enumerate(outline, 1):
         click.echo(f"{index:4}  {step.started - run.started:7.2f}s  {printable(step.name)}  {_ending(step)}")

@@ -3,8 +3,11 @@
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import groupby
 from typing import Protocol
 
+from playhead_proxy.engine.release import Lane
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.model import FailureKind, Headers, Message, Request, Response, Step, media_type
 from playhead_proxy.wire.bodies import on_the_wire
@@ -14,6 +17,9 @@ MISS_CLOSE_CODE = 4422
 
 GRACE = 10.0
 """Seconds that a client which gave up while recording may wait in replay, beyond what it waited then."""
+
+_AT_ONCE = 0.005
+"""Pieces that came within this many seconds of a reply's last piece are its end, as far as a client can tell."""
 
 
 class Client(Protocol):
@@ -33,36 +39,51 @@ class Playback:
         step: Step,
         *,
         pace: float,
+        lane: Lane,
+        adapt: Callable[[Response], Response],
         check: Callable[[Message | None, Message | None], Miss | None],
         warn: Callable[[str], None],
     ) -> None:
         """`check` is given each recorded and actual client message of a WebSocket; None stands for a missing one."""
         assert isinstance(step.input, Request) and step.outcome
         self._name = step.name
-        self._request = step.input
+        self._request = replace(step.input, body=b"")
         self._outcome = step.outcome
         self._duration = step.outcome.ended - step.started
         self._pace = pace
+        self._lane = lane
+        self._adapt = adapt
         self._check = check
         self._warn = warn
         self._origin = time.monotonic()
 
     async def play(self, client: Client) -> None:
+        self._lane.reach(0)
+        try:
+            await self._play(client)
+        finally:
+            self._lane.done()
+
+    async def _play(self, client: Client) -> None:
         response, failure = self._outcome.result, self._outcome.failure
+        last = None
+        if isinstance(response, Response) and response.status == 101:
+            await self._converse(response, client)
+            return
         if isinstance(response, Response):
-            response = on_the_wire(self._request, response, whole=failure is None)
-            await self._until(response.at)
+            response = on_the_wire(self._request, self._adapt(response), whole=failure is None)
+            last = response.chunks[-1].at if response.chunks else response.at
+            await self._until(response.at, is_last=last - response.at < _AT_ONCE)
             client.head(response.status, response.reason, response.headers, response.http_version)
-            if response.status == 101:
-                await self._converse(response, client)
-                return
             for chunk in response.chunks:
-                await self._until(chunk.at)
+                await self._until(chunk.at, is_last=chunk is response.chunks[-1])
                 client.data(chunk.data)
         if failure and failure.kind in (FailureKind.ABANDONED, FailureKind.OPEN):
+            self._lane.done()
             await self._stall()
             return
-        await self._until(self._duration)
+        if last is None or self._duration - last > _AT_ONCE:
+            await self._until(self._duration, is_last=True)
         if failure is None:
             client.end(response.trailers if isinstance(response, Response) else ())
         elif failure.kind is FailureKind.UNREACHABLE:
@@ -70,9 +91,11 @@ class Playback:
         else:
             client.drop()
 
-    async def _until(self, at: float) -> None:
+    async def _until(self, at: float, *, is_last: bool = False) -> None:
+        self._lane.reach(at)
         if (delay := self._origin + at * self._pace - time.monotonic()) > 0:
             await asyncio.sleep(delay)
+        await self._lane.turn(at, is_last=is_last)
 
     async def _stall(self) -> None:
         """The origin never finished, so the client must again be the one to give up, which cancels this."""
@@ -85,17 +108,23 @@ class Playback:
 
     async def _converse(self, response: Response, client: Client) -> None:
         """A server message is sent once every client message that came before it has been sent again."""
-        for message in response.messages:
-            if not message.from_client:
-                await self._until(message.at)
-                client.message(message.is_text, message.data)
-            elif not await self._expect(message, client):
-                return
-            elif self._pace:
+        await self._until(response.at)
+        client.head(response.status, response.reason, self._adapt(response).headers, response.http_version)
+        for from_client, turn in groupby(response.messages, lambda message: message.from_client):
+            # Adapted only now, because the client's last message may have renamed an id.
+            for message in turn if from_client else self._adapt(replace(response, messages=tuple(turn))).messages:
+                if not from_client:
+                    await self._until(message.at)
+                    client.message(message.is_text, message.data)
+                    continue
+                self._lane.reach(message.at)
+                if not await self._expect(message, client):
+                    return
                 self._origin = time.monotonic() - message.at * self._pace
         if response.close and not response.close.from_client:
             await self._until(response.close.at)
             client.close(response.close.code, response.close.reason)
+        self._lane.done()
         await self._expect(None, client)
 
     async def _expect(self, recorded: Message | None, client: Client) -> bool:

@@ -2,29 +2,34 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
-from playhead_proxy.engine.capture import TOO_LARGE, Capture
-from playhead_proxy.engine.steps import HEAVY, bodiless_step, http_step
+from playhead_proxy.engine.capture import Capture
+from playhead_proxy.engine.steps import http_outcome, http_step
+from playhead_proxy.engine.witness import Witness
 from playhead_proxy.model import Failure, FailureKind, Json, Note, Outcome, Request, Response, Run, Status, Step
 from playhead_proxy.redact import Redactor
 from playhead_proxy.store import Writer
-from playhead_proxy.wire.bodies import decoded_response
-from playhead_proxy.wire.codings import TooLarge
 
 GAP = "gap"
 UNRECORDED = "unrecorded"
 
+_HEAVY = 2 * 1024 * 1024
+"""Work on a body of more bytes than this is kept out of the way of other exchanges."""
+
 
 class Recorder:
-    def __init__(self, writer: Writer, redactor: Redactor, run: Run, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, writer: Writer, redactor: Redactor, run: Run, warn: Callable[[str], None], witness: Witness
+    ) -> None:
         """Returns once the run is on disk, or raises `StoreError`."""
         self._writer = writer
         self._redactor = redactor
         self._warn = warn
+        self._witness = witness
         self.run = redacted_run(run, redactor)
         self.steps = 0
         self.failed = False
@@ -48,15 +53,18 @@ class Recorder:
         return capture
 
     def _pool(self, size: int) -> ThreadPoolExecutor:
-        return self._aside if size > HEAVY else self._in_order
+        return self._aside if size > _HEAVY else self._in_order
 
     def _write_beginning(self, request: Request, started: float) -> Step:
-        try:
-            step = http_step(request, started, self._redactor)
-        except TooLarge:
-            step = replace(bodiless_step(request, started, self._redactor), outcome=Outcome(started, None, TOO_LARGE))
+        step = http_step(request, started, self._redactor)
+        assert isinstance(step.input, Request)
+        self._note_values(self._witness.in_request(step.input))
         self._writer.put_step(self.run.id, step)
         return step
+
+    def _note_values(self, notes: Iterable[tuple[str, list[str]]]) -> None:
+        for kind, values in notes:
+            self.note(kind, {"values": values})
 
     def _end(self, begun: Future[Step], request_size: int, capture: Capture, outcome: Outcome) -> Future[None]:
         self._open.discard(capture)
@@ -68,7 +76,10 @@ class Recorder:
     def _write_ending(self, begun: Future[Step], outcome: Outcome, kept: Future[None]) -> None:
         try:
             step = begun.result()
-            outcome = step.outcome or self._redacted(step, outcome)
+            outcome = step.outcome or http_outcome(step, outcome, self._redactor)
+            if isinstance(outcome.result, Response) and outcome.result.messages:
+                sent = b"\n".join(message.data for message in outcome.result.messages if message.from_client)
+                self._note_values(self._witness.in_text(sent))
             written = self._writer.put_step(self.run.id, replace(step, outcome=outcome))
         except Exception as error:
             self.crashed(error)
@@ -80,17 +91,6 @@ class Recorder:
             self._warn(f"{step.name} could not be reached: {outcome.failure.message}{_remedy(outcome.failure)}")
         written.add_done_callback(self._check)
         written.add_done_callback(lambda _: kept.set_result(None))
-
-    def _redacted(self, step: Step, outcome: Outcome) -> Outcome:
-        assert isinstance(step.input, Request)
-        result, failure = outcome.result, outcome.failure
-        if isinstance(result, Response):
-            try:
-                result = self._redactor.response(decoded_response(step.input, result))
-            except TooLarge:
-                result, failure = self._redactor.response(replace(result, chunks=())), TOO_LARGE
-        failure = failure and replace(failure, message=self._redactor.text(failure.message))
-        return Outcome(step.started + outcome.ended, result, failure)
 
     def _check(self, written: Future[None]) -> None:
         if error := written.exception():

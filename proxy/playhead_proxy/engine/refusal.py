@@ -1,4 +1,4 @@
-"""A miss as an HTTP reply that no client retries and that every client shows."""
+"""The replies that Playhead makes up: to ignored traffic, and to a miss, which no client retries and all show."""
 
 import json
 
@@ -8,6 +8,10 @@ from playhead_proxy.model import Chunk, Json, Request, Response
 from playhead_proxy.text import clip
 
 _JSON_RPC_SERVER_ERROR = -32000
+
+IGNORED = Response(
+    200, (("content-type", "application/json"), ("x-playhead-outcome", "ignored")), (Chunk(0, b"{}"),), "OK"
+)
 
 
 def refusal(miss: Miss, request: Request) -> Response:

@@ -1,21 +1,33 @@
-"""How a request on the wire becomes a step, the same way in recording and in replay."""
+"""How an exchange on the wire becomes a step, the same way in recording and in replay."""
 
 from dataclasses import replace
 
-from playhead_proxy.model import Kind, Request, Step, new_id
+from playhead_proxy.engine.capture import TOO_LARGE
+from playhead_proxy.model import Kind, Outcome, Request, Response, Step, new_id
 from playhead_proxy.redact import Redactor
-from playhead_proxy.wire.bodies import decoded_request
-
-HEAVY = 2 * 1024 * 1024
-"""Work on a body of more bytes than this is kept out of the way of other exchanges."""
+from playhead_proxy.wire.bodies import decoded_request, decoded_response
+from playhead_proxy.wire.codings import TooLarge
+from playhead_proxy.wire.recognise import is_model_call
 
 
 def http_step(request: Request, started: float, redactor: Redactor) -> Step:
-    """Raises `codings.TooLarge`."""
-    safe = redactor.request(decoded_request(request))
-    return Step(new_id(), Kind.HTTP, f"{safe.method} {safe.authority}{safe.path}", started, safe)
+    """One whose body is past the limit is kept without it, and has ended already, as lost."""
+    try:
+        safe, outcome = redactor.request(decoded_request(request)), None
+    except TooLarge:
+        safe, outcome = redactor.request(replace(request, body=b"")), Outcome(started, None, TOO_LARGE)
+    kind = Kind.LLM if is_model_call(safe) else Kind.HTTP
+    return Step(new_id(), kind, f"{safe.method} {safe.authority}{safe.path}", started, safe, outcome)
 
 
-def bodiless_step(request: Request, started: float, redactor: Redactor) -> Step:
-    """For a request whose body is past the limit."""
-    return http_step(replace(request, body=b""), started, redactor)
+def http_outcome(step: Step, captured: Outcome, redactor: Redactor) -> Outcome:
+    """From what a `Capture` gathered, which is compressed, unredacted, and timed from the step's start."""
+    assert isinstance(step.input, Request)
+    result, failure = captured.result, captured.failure
+    if isinstance(result, Response):
+        try:
+            result = redactor.response(decoded_response(step.input, result))
+        except TooLarge:
+            result, failure = redactor.response(replace(result, chunks=())), TOO_LARGE
+    failure = failure and replace(failure, message=redactor.text(failure.message))
+    return Outcome(step.started + captured.ended, result, failure)

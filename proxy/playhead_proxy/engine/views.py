@@ -2,9 +2,15 @@
 
 import base64
 import json
+from collections.abc import Callable
+from dataclasses import asdict
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from playhead_proxy.model import Call, Headers, Json, Recording, Request, Response, Run, Step, Value
+
+if TYPE_CHECKING:
+    from playhead_proxy.engine.report import Report
 
 
 def run_summary(run: Run) -> dict[str, Json]:
@@ -44,6 +50,33 @@ def step_view(step: Step, index: int, parent: int | None) -> dict[str, Json]:
         "output": output_view(outcome.result if outcome else None),
         "error": error,
     }
+
+
+def report_view(report: "Report", isolation: str, step_of: Callable[[int], Step | None]) -> dict[str, Json]:
+    steps: list[Json] = []
+    for number, entry in enumerate(report.entries):
+        step = step_of(number)
+        view: dict[str, Json] = {
+            "name": entry.name,
+            "outcome": entry.outcome.value,
+            "index": None if entry.position is None else entry.position + 1,
+            "input": input_view(step.input) if step else None,
+            "output": output_view(step.outcome.result) if step and step.outcome else None,
+            "adaptations": [asdict(each) for each in entry.adaptations],
+        }
+        if miss := entry.miss:
+            view["miss"] = {
+                "message": "\n".join(miss.lines()),
+                "nearest": None if miss.nearest is None else miss.nearest + 1,
+                "differences": [
+                    {"path": each.path, "recorded": str(each.recorded), "actual": str(each.actual)}
+                    for each in miss.differences
+                ],
+                "rules": miss.rules,
+            }
+        steps.append(view)
+    unplayed = [step.position + 1 for step in report.unplayed]
+    return {"diverged": report.diverged, "isolation": isolation, "steps": steps, "unplayed": unplayed}
 
 
 def input_view(given: Request | Call) -> Json:

@@ -5,14 +5,17 @@ import platform
 import re
 import secrets
 import subprocess
+import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from playhead_proxy.launch.journal import Listener
 from playhead_proxy.model import Json
-from playhead_proxy.redact import Redactor, safe_credentials
+from playhead_proxy.redact import Declared, Redactor, safe_credentials
 
+_SEEDS = {"hash_seed": "PYTHONHASHSEED", "random_seed": "PLAYHEAD_RANDOM_SEED"}
 _ZONE = re.compile(r"[A-Za-z<][\w+\-/:,.<>]{0,63}", re.ASCII)
 
 
@@ -21,16 +24,36 @@ def gather(command: Sequence[str], redactor: Redactor) -> dict[str, Json]:
     pins: dict[str, Json] = {
         "command": redactor.command(command),
         "cwd": os.getcwd(),
+        "home": str(Path.home()),
+        "temp": tempfile.gettempdir(),
         "platform": f"{platform.system()} {platform.machine()}",
         "playhead": version("playhead"),
         # Drawn anew for each recording, so that pinning hides no order of iteration that production would see.
         "hash_seed": int(hash_seed) if hash_seed.isdecimal() else secrets.randbelow(2**32 - 1) + 1,
-        "timezone": local_zone(),
+        "random_seed": secrets.randbelow(2**32),
+        **zone(),
         "credentials": redactor.credentials(),
     }
     if commit := _git("rev-parse", "HEAD"):
         pins |= {"commit": commit, "dirty": bool(_git("status", "--porcelain", "--untracked-files=no"))}
     return pins
+
+
+class Reported:
+    """The pins that the agent's first Python and Node processes report through the journal."""
+
+    def __init__(self, changed: Callable[[Mapping[str, Json]], None] = lambda _: None) -> None:
+        self.pins: dict[str, Json] = {}
+        self._changed = changed
+        self.listeners: dict[str, Listener] = {
+            "python": lambda fields: self._first("python", lambda: of_python(fields[0], fields[1:])),
+            "node": lambda fields: self._first("node", lambda: {"node": fields[0]}),
+        }
+
+    def _first(self, runtime: str, pins: Callable[[], dict[str, Json]]) -> None:
+        if runtime not in self.pins:
+            self.pins |= pins()
+            self._changed(self.pins)
 
 
 def of_python(version: str, path: Sequence[str]) -> dict[str, Json]:
@@ -46,17 +69,17 @@ def of_python(version: str, path: Sequence[str]) -> dict[str, Json]:
 
 def restored(pins: Mapping[str, Json]) -> dict[str, Json]:
     """The pins that a replay takes over from its recording."""
-    return {name: pins[name] for name in ("hash_seed", "timezone") if name in pins}
+    return {name: pins[name] for name in (*_SEEDS, "timezone", "utc_offset") if name in pins}
 
 
 def seed_variables(pins: Mapping[str, Json]) -> dict[str, str]:
-    seed = pins.get("hash_seed")
-    return {"PYTHONHASHSEED": str(seed)} if type(seed) is int and 0 <= seed < 2**32 else {}
+    seeds = {variable: pins.get(name) for name, variable in _SEEDS.items()}
+    return {variable: str(seed) for variable, seed in seeds.items() if type(seed) is int and 0 <= seed < 2**32}
 
 
-def restored_variables(pins: Mapping[str, Json], present: Mapping[str, str]) -> dict[str, str]:
+def restored_variables(pins: Mapping[str, Json], present: Mapping[str, str], declared: Declared) -> dict[str, str]:
     """Pins may come from a stranger's file, so each is checked. A credential that is `present` is left alone."""
-    dummies = safe_credentials(pins.get("credentials"))
+    dummies = safe_credentials(pins.get("credentials"), declared)
     variables = {name: dummy for name, dummy in dummies.items() if not present.get(name)} | seed_variables(pins)
     zone = pins.get("timezone")
     if isinstance(zone, str) and _ZONE.fullmatch(zone) and ".." not in zone:
@@ -64,7 +87,11 @@ def restored_variables(pins: Mapping[str, Json], present: Mapping[str, str]) -> 
     return variables
 
 
-def local_zone() -> str:
+def zone() -> dict[str, Json]:
+    return {"timezone": _local_zone(), "utc_offset": time.localtime().tm_gmtoff}
+
+
+def _local_zone() -> str:
     """This process's time zone, as a value for TZ."""
     setting = os.environ.get("TZ", "/etc/localtime").removeprefix(":")
     if not setting.startswith("/"):

@@ -9,9 +9,12 @@ from contextlib import closing
 
 from playhead_proxy.engine.recorder import Recorder
 from playhead_proxy.engine.replayer import Options, Replayer
+from playhead_proxy.engine.witness import Witness
 from playhead_proxy.launch.environment import visible_environment
-from playhead_proxy.launch.pins import local_zone
+from playhead_proxy.launch.pins import zone
 from playhead_proxy.launch.voice import say, say_recorded, say_report, say_shortcomings
+from playhead_proxy.match.evidence import Side, zone_of
+from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Recording, Run, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.server import handlers
@@ -22,11 +25,13 @@ from playhead_proxy.server.proxy import proxying
 from playhead_proxy.store import Store, Writer
 
 
-def serve_recording(store: Store, proxy: Address, control: Address, *, name: str, labels: Mapping[str, str]) -> None:
+def serve_recording(
+    store: Store, proxy: Address, control: Address, rules: Rules, *, name: str, labels: Mapping[str, str]
+) -> None:
     authority = Authority.open(store.path)
-    with listen(proxy) as proxy_port, listen(control) as control_port, closing(Writer(store)) as writer:
-        run = Run(new_id(), name, time.time(), labels=labels, pins={"timezone": local_zone()})
-        recorder = Recorder(writer, Redactor(visible_environment()), run, say)
+    with listen(proxy) as proxy_port, listen(control) as control_port, Writer(store) as writer:
+        run = Run(new_id(), name, time.time(), labels=labels, pins=zone())
+        recorder = Recorder(writer, Redactor(visible_environment(), rules.secrets), run, say, Witness([]))
         try:
             asyncio.run(_serve(handlers.Recording(recorder), authority, proxy_port, control_port))
         finally:
@@ -34,9 +39,10 @@ def serve_recording(store: Store, proxy: Address, control: Address, *, name: str
 
 
 def serve_replay(store: Store, recording: Recording, proxy: Address, control: Address, options: Options) -> None:
-    replayer = Replayer(recording, Redactor(visible_environment()), options, say)
+    live = Side(time.time(), zone_of(*zone().values()))
+    replayer = Replayer(recording, live, Redactor(visible_environment(), options.rules.secrets), options, say)
     say_shortcomings(recording)
-    with listen(proxy) as proxy_port, listen(control) as control_port:
+    with listen(proxy) as proxy_port, listen(control) as control_port, closing(replayer.transcript):
         asyncio.run(_serve(handlers.Replaying(replayer), Authority.open(store.path), proxy_port, control_port))
     say_report(replayer.report())
 

@@ -1,11 +1,14 @@
 """What Playhead says while an agent runs. It all goes to stderr: stdout is the agent's."""
 
 import os
+import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 
 from playhead_proxy.engine.recorder import GAP, UNRECORDED
 from playhead_proxy.engine.report import Played, Report
+from playhead_proxy.match.explain import Adaptation
 from playhead_proxy.model import Recording, Run, Status
 from playhead_proxy.text import clip, count, printable
 
@@ -15,7 +18,7 @@ _UNPLAYED_SHOWN = 10
 def say(message: str) -> None:
     prefix = "playhead:"
     # Nobody listening is no reason to stop recording.
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, AttributeError):
         if sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
             prefix = f"\x1b[1;36m{prefix}\x1b[0m"
         sys.stderr.write(f"{prefix} {printable(message, keep='\n')}\n")
@@ -40,13 +43,30 @@ def say_shortcomings(recording: Recording) -> None:
 
 
 def say_report(report: Report) -> None:
-    for step in report.unplayed[:_UNPLAYED_SHOWN]:
+    for line in _adaptations(report):
+        say(printable(line))
+    # A step that a miss has named as its nearest needs no second mention.
+    named = {entry.miss.nearest for entry in report.entries if entry.miss}
+    unplayed = [] if report.partial else [step for step in report.unplayed if step.position not in named]
+    for step in unplayed[:_UNPLAYED_SHOWN]:
         say(f"unplayed: step {step.position + 1}, {printable(clip(step.name, 200))}, was never asked for")
-    if (more := len(report.unplayed) - _UNPLAYED_SHOWN) > 0:
+    if (more := len(unplayed) - _UNPLAYED_SHOWN) > 0:
         say(f"unplayed: and {count(more, 'more step')}")
-    tally = [f"{report.count(Played.EXACT):,} exact"]
-    if misses := report.count(Played.MISS):
-        tally.append(count(misses, "miss", "misses"))
-    if report.unplayed:
-        tally.append(f"{len(report.unplayed):,} unplayed")
+    numbers = {outcome.value: report.count(outcome) for outcome in Played}
+    numbers |= {"unplayed": len(report.unplayed), "ignored": report.ignored}
+    tally = [count(n, word, word + "es" * (word == Played.MISS)) for word, n in numbers.items() if n] or ["no steps"]
     say(f"{'the replay diverged' if report.diverged else 'replayed faithfully'}: {', '.join(tally)}")
+
+
+def _adaptations(report: Report) -> Iterator[str]:
+    """One line for each place and reason, since a history repeats its clocks and ids in every later step."""
+    groups: dict[tuple[str, str], list[tuple[int, Adaptation]]] = {}
+    first_path: dict[tuple[str, str], str] = {}
+    for entry in report.entries:
+        for each in entry.adaptations:
+            path = first_path.setdefault((each.recorded, each.actual), re.sub(r"\[\d+\]", "[*]", each.path))
+            groups.setdefault((each.reason, path), []).append(((entry.position or 0) + 1, each))
+    for (step, first), *others in groups.values():
+        change = f"{clip(first.recorded, 80)} → {clip(first.actual, 80)}"
+        more = f", and {count(len(others), 'more time')}" if others else ""
+        yield f"adapted: step {step}, {first.path}: {first.reason}, {change}{more}"

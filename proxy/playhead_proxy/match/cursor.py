@@ -1,56 +1,163 @@
 """One replay's place in a run: which steps have been played, and which one an input is."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from playhead_proxy.match.canonical import Tree, canonical, canonical_message
-from playhead_proxy.match.difference import differences
-from playhead_proxy.match.key import key
+from playhead_proxy.match import paths
+from playhead_proxy.match.canonical import Node
+from playhead_proxy.match.diagnosis import Diagnosis
+from playhead_proxy.match.difference import shown
+from playhead_proxy.match.evidence import Replies, Side
+from playhead_proxy.match.explain import Adaptation, Attempt, Explainer, Reason, Unexplained
+from playhead_proxy.match.index import Index, Indexed, without_body
 from playhead_proxy.match.miss import Miss
-from playhead_proxy.model import Message, Step
-from playhead_proxy.redact import Declared
+from playhead_proxy.match.paths import Path
+from playhead_proxy.match.renaming import answers
+from playhead_proxy.match.rules import Rules
+from playhead_proxy.match.shape import Shape, Shaper
+from playhead_proxy.match.slots import Scanner
+from playhead_proxy.model import Kind, Message, Response, Step
 
 
 @dataclass(frozen=True, slots=True)
 class Hit:
     position: int
+    adaptations: tuple[Adaptation, ...] = ()
+    rpc_ids: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """By field name and recorded JSON, the JSON that is to stand there in this step's reply."""
 
 
 class Cursor:
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        recorded: Side,
+        live: Side,
+        rules: Rules,
+        *,
+        exact: bool = False,
+        redact: Callable[[Step], Step] = lambda step: step,
+    ) -> None:
+        """`redact` applies today's secrets to a recorded input, as they are applied to each new one."""
         self._steps = steps
-        self._names: list[str] = []
-        self._by_key: dict[bytes, list[int]] = defaultdict(list)
-        self._played: set[int] = set()
+        self._exact = exact
+        self._rules = rules
+        temp_folders = ["/tmp", recorded.temp, live.temp]
+        self._shaper = Shaper(rules, Scanner([recorded.cwd, recorded.home, live.cwd, live.home], temp_folders))
+        self._played: dict[int, None] = {}
+        self._last: Indexed | None = None
+        self._last_ordered: Indexed | None = None
+        self.index = Index()
+        replies = Replies(steps.__getitem__)
+        self._explainer = Explainer(recorded, live, replies, self._played)
         for position, step in enumerate(steps):
-            self._names.append(step.name)
-            self._by_key[key(self._tree(step))].append(position)
+            shape = self._shaper.of_step(redact(step))
+            self.index.add(step, shape, is_ignored=rules.ignores(step), is_ordered=rules.orders(step))
+            replies.append(without_body(step))
+            self._explainer.sent(shape.values, step.started, position)
+            for message in _client_messages(step):
+                values = self._shaper.of_message(step, message).values
+                self._explainer.sent(values, step.started + message.at, len(steps))
+        self._diagnosis = Diagnosis(
+            self.index,
+            self._explainer,
+            rules,
+            exact=exact,
+            shape_of=lambda position: self._shaper.of_step(redact(steps[position])),
+            is_played=self._played.__contains__,
+        )
 
-    def _tree(self, step: Step) -> Tree:
-        return canonical(step.name, step.input, Declared())
+    @property
+    def renamings(self) -> Mapping[str, str]:
+        return self._explainer.renamings
 
-    def unplayed(self) -> list[int]:
-        return [position for position in range(len(self._names)) if position not in self._played]
+    def unplayed(self) -> list[Indexed]:
+        return [step for step in self.index.steps if step.position not in self._played]
 
-    def take(self, step: Step) -> Hit | Miss:
-        tree = self._tree(step)
-        same = self._by_key.get(key(tree), [])
-        for position in same:
-            if position not in self._played:
-                self._played.add(position)
-                return Hit(position)
-        if same:
-            return Miss(step.name, f"was already played, as step {same[-1] + 1}", same[-1])
-        alike = [position for position, name in enumerate(self._names) if name == step.name]
-        alike.sort(key=lambda position: position in self._played)
-        found = {position: tuple(differences(self._tree(self._steps[position]), tree)) for position in alike[:50]}
-        if not found:
-            return Miss(step.name, "was never recorded, and the run has nothing like it")
-        nearest = min(found, key=lambda position: (position in self._played, len(found[position])))
-        return Miss(step.name, f"differs from step {nearest + 1}", nearest, found[nearest])
+    def take(self, step: Step, *, quietly: bool = False) -> Hit | Miss:
+        """`quietly` spares the search for the nearest step, for an input whose miss nobody will read."""
+        shape = self._shaper.of_step(step)
+        candidates = self.index.by_key.get(shape.key, [])
+        for candidate in candidates:
+            if candidate.position not in self._played and (attempt := self._try(step, shape, candidate)):
+                return self._play(step, shape, candidate, attempt)
+        if quietly:
+            return Miss(step.name, "matches no step")
+        repeats = [
+            each.position for each in candidates if each.position in self._played and self._try(step, shape, each)
+        ]
+        return self._diagnosis.of_step(step, shape, candidates, repeats)
 
-    def compare(self, position: int, recorded: Message, actual: Message) -> Miss | None:
-        found = tuple(differences(canonical_message(recorded), canonical_message(actual)))
-        problem = f"sent a message that differs from the one in step {position + 1}"
-        return Miss(self._names[position], problem, position, found) if found else None
+    def _try(self, step: Step, shape: Shape, candidate: Indexed) -> Attempt | None:
+        attempt = Attempt(candidate.started, step.started, step.kind is Kind.LLM)
+        if not self._explained(attempt, shape, candidate.values, candidate.ruled):
+            return None
+        if shape.rpc != candidate.rpc:
+            # A reply that comes on another connection could not be given the new id, and would go to another call.
+            if self._exact or not answers(self._steps[candidate.position], _rpc_ids(candidate.rpc, shape.rpc)):
+                return None
+            attempt.adaptations += _changed(Reason.FRESH_ID, candidate.rpc, shape.rpc)
+        return attempt
+
+    def _explained(self, attempt: Attempt, shape: Shape, values: tuple[str, ...], ruled: dict[Path, Node]) -> bool:
+        if ruled or shape.ruled:
+            attempt.adaptations += _changed(Reason.RULE, ruled, shape.ruled)
+        if self._exact:
+            return values == shape.values and not attempt.adaptations
+        if values != shape.values:
+            try:
+                for spot, old, new in zip(shape.spots(), values, shape.values, strict=True):
+                    if old != new:
+                        self._explainer.explain(attempt, spot, old, new)
+            except Unexplained:
+                return False
+        # An id cannot be renamed in one place and stay in another.
+        return not attempt.renamings or attempt.renamings.keys().isdisjoint(_unchanged(values, shape.values))
+
+    def _play(self, step: Step, shape: Shape, candidate: Indexed, attempt: Attempt) -> Hit | Miss:
+        self._played[candidate.position] = None
+        self._explainer.commit(attempt, _unchanged(candidate.values, shape.values))
+        if not candidate.is_ignored:
+            early = self._last if candidate.is_ordered else self._last_ordered
+            if early and candidate.ended < early.started:
+                return self._diagnosis.of_swap(step, candidate, early)
+            self._last = max(self._last or candidate, candidate, key=lambda each: each.started)
+            if candidate.is_ordered:
+                self._last_ordered = max(self._last_ordered or candidate, candidate, key=lambda each: each.started)
+        return Hit(candidate.position, tuple(attempt.adaptations), _rpc_ids(candidate.rpc, shape.rpc))
+
+    def take_message(self, position: int, step: Step, recorded: Message, actual: Message, now: float) -> Hit | Miss:
+        """For a WebSocket that matched `step`, the recorded one at `position`."""
+        old, new = self._shaper.of_message(step, recorded), self._shaper.of_message(step, actual)
+        attempt = Attempt(step.started + recorded.at, now, step.kind is Kind.LLM)
+        if old.key == new.key and self._explained(attempt, new, old.values, old.ruled):
+            self._explainer.commit(attempt, _unchanged(old.values, new.values))
+            return Hit(position, tuple(attempt.adaptations))
+        return self._diagnosis.of_message(step, position, old, new, attempt)
+
+
+def _client_messages(step: Step) -> list[Message]:
+    result = step.outcome.result if step.outcome else None
+    return [message for message in result.messages if message.from_client] if isinstance(result, Response) else []
+
+
+def _unchanged(old: Iterable[str], new: Iterable[str]) -> set[str]:
+    return {was for was, now in zip(old, new, strict=True) if was == now}
+
+
+def _changed(reason: Reason, old: dict[Path, Node], new: dict[Path, Node]) -> list[Adaptation]:
+    def described(values: dict[Path, Node], path: Path) -> str:
+        value = values.get(path, "(absent)")
+        return value if isinstance(value, str) else shown(value)
+
+    unequal = (path for path in old | new if path not in old or path not in new or repr(old[path]) != repr(new[path]))
+    return [Adaptation(reason, paths.written(path), described(old, path), described(new, path)) for path in unequal]
+
+
+def _rpc_ids(old: dict[Path, Node], new: dict[Path, Node]) -> dict[tuple[str, str], str]:
+    return {
+        (str(path[-1]), json.dumps(was)): json.dumps(new[path])
+        for path, was in old.items()
+        if was != new.get(path, was)
+    }

@@ -1,70 +1,99 @@
-"""Where two canonical forms differ, in words short enough to read."""
+"""Where two inputs differ in a way that nothing explains."""
 
 import json
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from hashlib import sha256
-from os.path import commonprefix
+from itertools import islice
 
+from playhead_proxy.match import paths
+from playhead_proxy.match.advice import Rule, rule_for_path, rule_for_text
 from playhead_proxy.match.canonical import Node
-from playhead_proxy.match.key import scalar
+from playhead_proxy.match.excerpt import Excerpt, Span, changes, excerpt
+from playhead_proxy.match.paths import Path
+from playhead_proxy.match.shape import Blanked, Spot, spelt
+from playhead_proxy.match.slots import Marked
 from playhead_proxy.text import clip
 
-ABSENT = "(absent)"
+type Objection = Callable[[Spot, str, str], str | None]
+"""Given a slot and its two values: None if the difference is explained, else why not, which may be nothing."""
+
+_ABSENT = Excerpt("", "(absent)")
 _WIDTH = 160
-_CONTEXT = 40
-_PLAIN_NAME = re.compile(r"[\w$@-]+")
+_CHANGES_PER_TEXT = 3
 
 
 @dataclass(frozen=True, slots=True)
 class Difference:
     path: str
-    recorded: str
-    actual: str
+    recorded: Excerpt
+    actual: Excerpt
+    why: str = ""
+    """Why it was not taken for a clock or a fresh id, though it looks like one."""
+    rule: Rule | None = None
+    size: int = 1
+    """Roughly, how many characters differ."""
 
 
-def child_path(path: str, name: str | int) -> str:
-    if isinstance(name, int):
-        return f"{path}[{name}]"
-    if not _PLAIN_NAME.fullmatch(name):
-        return f"{path}[{json.dumps(name, ensure_ascii=False)}]"
-    return f"{path}.{name}" if path else name
+def differences(old: Blanked, new: Blanked, objection: Objection, path: Path = ()) -> Iterator[Difference]:
+    if isinstance(old, list) and isinstance(new, list):
+        yield from _members(dict(enumerate(old)), dict(enumerate(new)), objection, path)
+    elif isinstance(old, dict) and isinstance(new, dict):
+        yield from _members(old, new, objection, path)
+    elif isinstance(old, Marked) and isinstance(new, Marked) and old.is_number == new.is_number:
+        yield from _texts(old, new, objection, path)
+    elif isinstance(old, Marked | dict | list) or isinstance(new, Marked | dict | list) or spelt(old) != spelt(new):
+        yield _whole(path, Excerpt("", shown(old)), Excerpt("", shown(new)))
 
 
-def differences(recorded: Node, actual: Node, path: str = "") -> Iterator[Difference]:
-    if isinstance(recorded, list) and isinstance(actual, list):
-        yield from _members(dict(enumerate(recorded)), dict(enumerate(actual)), path)
-    elif isinstance(recorded, dict) and isinstance(actual, dict):
-        yield from _members(recorded, actual, path)
-    elif isinstance(recorded, dict | list) or isinstance(actual, dict | list):
-        yield Difference(path, shown(recorded), shown(actual))
-    elif scalar(recorded) != scalar(actual):
-        if isinstance(recorded, str) and isinstance(actual, str):
-            start = max(0, len(commonprefix([recorded, actual])) - _CONTEXT)  # noqa: RUF071
-            recorded, actual = ("…" * bool(start) + text[start:] for text in (recorded, actual))
-        yield Difference(path, shown(recorded), shown(actual))
-
-
-def _members[Name: (str, int)](recorded: dict[Name, Node], actual: dict[Name, Node], path: str) -> Iterator[Difference]:
-    for name in recorded | actual:
-        place = child_path(path, name)
-        if name not in actual:
-            yield Difference(place, shown(recorded[name]), ABSENT)
-        elif name not in recorded:
-            yield Difference(place, ABSENT, shown(actual[name]))
+def _members[Name: (str, int)](
+    old: dict[Name, Blanked], new: dict[Name, Blanked], objection: Objection, path: Path
+) -> Iterator[Difference]:
+    for name in old | new:
+        if name not in new:
+            yield _whole((*path, name), Excerpt("", shown(old[name])), _ABSENT)
+        elif name not in old:
+            yield _whole((*path, name), _ABSENT, Excerpt("", shown(new[name])))
         else:
-            yield from differences(recorded[name], actual[name], place)
+            yield from differences(old[name], new[name], objection, (*path, name))
 
 
-def shown(node: Node) -> str:
-    if isinstance(node, bytes | Decimal):
+def _whole(path: Path, old: Excerpt, new: Excerpt, why: str = "") -> Difference:
+    # No rule can excuse a list's having another length.
+    uneven = isinstance(path[-1], int) and _ABSENT in (old, new)
+    rule = None if uneven else rule_for_path(path)
+    return Difference(paths.written(path), old, new, why, rule, len(old.changed) + len(new.changed))
+
+
+def _texts(old: Marked, new: Marked, objection: Objection, path: Path) -> Iterator[Difference]:
+    if old.rest == new.rest:
+        slots = zip(old.slots, new.slots, old.values, new.values, strict=True)
+        judged = ((a, b, objection(Spot(path, new, b), was, now)) for a, b, was, now in slots if was != now)
+        found = (((a.start, a.end), (b.start, b.end), why) for a, b, why in judged if why is not None)
+    else:
+        found = ((a, b, "") for a, b in changes(old, new))
+    shown_so_far = list(islice(found, _CHANGES_PER_TEXT))
+    if old.is_number and (shown_so_far or old.rest != new.rest):
+        yield _whole(path, Excerpt("", old.text), Excerpt("", new.text), shown_so_far[0][2] if shown_so_far else "")
+        return
+    for a, b, why in shown_so_far:
+        yield _in_text(path, old, a, new, b, why)
+
+
+def _in_text(path: Path, old: Marked, a: Span, new: Marked, b: Span, why: str) -> Difference:
+    rule = rule_for_text(path, old, a, new, b)
+    size = a[1] - a[0] + b[1] - b[0]
+    return Difference(paths.written(path), excerpt(old.text, a), excerpt(new.text, b), why, rule, size)
+
+
+def shown(node: Blanked | Node) -> str:
+    if isinstance(node, bytes | Decimal) or (isinstance(node, Marked) and node.is_number):
         return clip(_described(node), _WIDTH)
     return clip(json.dumps(node, ensure_ascii=False, default=_described), _WIDTH)
 
 
-def _described(value: bytes | Decimal) -> str:
-    if isinstance(value, Decimal):
-        return str(value)
-    return f"{len(value):,} bytes, sha256 {sha256(value).hexdigest()[:12]}"
+def _described(value: bytes | Decimal | Marked) -> str:
+    if isinstance(value, bytes):
+        return f"{len(value):,} bytes, sha256 {sha256(value).hexdigest()[:12]}"
+    return value.text[: 2 * _WIDTH] if isinstance(value, Marked) else str(value)

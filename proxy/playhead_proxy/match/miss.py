@@ -17,18 +17,21 @@ class Miss:
     """The position in the run of the step that is most like the input."""
     differences: tuple[Difference, ...] = ()
     hints: tuple[str, ...] = ()
+    remedy: str = ""
+    """Completes "If this is harmless, ..."."""
+    rules: tuple[str, ...] = ()
+    """TOML tables."""
 
     def lines(self) -> list[str]:
         lines = [f"{clip(self.name, 200)} {self.problem}"]
         for difference in self.differences[:_DIFFERENCES_SHOWN]:
-            lines += [
-                f"  {clip(difference.path, 200)}",
-                f"    recorded: {difference.recorded}",
-                f"    now:      {difference.actual}",
-            ]
+            lines += _difference(difference)
         if (more := len(self.differences) - _DIFFERENCES_SHOWN) > 0:
             lines.append(f"  and {count(more, 'more difference')}")
-        lines += [f"  {line}" for hint in self.hints for line in hint.split("\n")]
+        lines += [f"  {hint}" for hint in self.hints]
+        if self.remedy:
+            lines.append(f"  If this is harmless, {self.remedy}")
+        lines += [f"    {line}" for rule in self.rules for line in rule.split("\n")]
         return [printable(line) for line in lines]
 
     def summary(self) -> str:
@@ -37,3 +40,11 @@ class Miss:
         for first in self.differences[:1]:
             text += f": {clip(first.path, 200)} was {first.recorded}, now {first.actual}"
         return printable(text)
+
+
+def _difference(difference: Difference) -> list[str]:
+    now = difference.actual
+    lines = [f"  {clip(difference.path, 200)}", f"    recorded: {difference.recorded}", f"    now:      {now}"]
+    if len(now.before) + len(now.after) > 2:
+        lines.append(" " * (14 + len(printable(now.before))) + "^" * max(1, len(printable(now.changed))))
+    return [*lines, f"    not adapted: {difference.why}"] if difference.why else lines

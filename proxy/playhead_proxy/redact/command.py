@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from playhead_proxy.redact import environment
-from playhead_proxy.redact.edits import Edit, shifted
 from playhead_proxy.redact.named import Judge, hide
 from playhead_proxy.redact.names import Holds, field_holds, header_holds
+from playhead_proxy.wire.edits import Edit, shifted
 
 _HEADER = re.compile(rb"(?:--header=|-H)?([\w-]++): *+")
 _ASSIGNMENT = re.compile(rb"(?:--env=|--build-arg=)?(-{0,2})([\w.-]++)=")

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from playhead_proxy.model import Json
 from playhead_proxy.redact import looks
-from playhead_proxy.redact.edits import Edit, apply
 from playhead_proxy.redact.known import dummy
 from playhead_proxy.redact.names import NOTHING_DECLARED, Declared, among
 from playhead_proxy.redact.placeholders import PLACEHOLDER, has_placeholder, is_placeholder
+from playhead_proxy.wire.edits import Edit, apply
 
 # Each is searched for in the upper-case name.
 _SECRET = re.compile(

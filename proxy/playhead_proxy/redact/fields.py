@@ -10,10 +10,10 @@ from functools import partial
 from urllib.parse import unquote, unquote_to_bytes
 
 from playhead_proxy.redact import looks, quoted
-from playhead_proxy.redact.edits import Edit, shifted
 from playhead_proxy.redact.named import Judge, hide, is_secret_number
 from playhead_proxy.redact.names import LONGER_ENDINGS, NAME_ENDINGS, Holds, field_holds
 from playhead_proxy.redact.placeholders import NUMBER
+from playhead_proxy.wire.edits import Edit, shifted
 
 _ENDS_A_NAME = rb"""(?=\\{0,15}["']|[>:=]| =)"""
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_-"

@@ -4,12 +4,9 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 
-from playhead_proxy.redact.edits import Edit
 from playhead_proxy.redact.placeholders import neutral
 from playhead_proxy.wire import eventstream
-
-# Bedrock wraps each of the model's own events in base64.
-_WRAPPED = re.compile(rb'("bytes"\s*+:\s*+")([A-Za-z0-9+/]++={0,2})(?=")')
+from playhead_proxy.wire.edits import Edit
 
 
 def find(body: bytes, redact: Callable[[bytes], bytes]) -> list[Edit] | None:
@@ -32,7 +29,7 @@ def find(body: bytes, redact: Callable[[bytes], bytes]) -> list[Edit] | None:
     end = 0
     for frame in eventstream.frames(body):
         end = frame.end
-        payload = redact(_WRAPPED.sub(rewrap, frame.payload))
+        payload = redact(eventstream.WRAPPED.sub(rewrap, frame.payload))
         headers = frame.raw_headers
         for value in frame.headers.values():
             if isinstance(value, str) and (redacted := redact(value.encode())) != value.encode():

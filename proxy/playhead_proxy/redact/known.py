@@ -13,8 +13,8 @@ from threading import Lock
 from typing import NamedTuple
 
 from playhead_proxy.redact import looks, spellings
-from playhead_proxy.redact.edits import Edit, apply, disjoint
 from playhead_proxy.redact.placeholders import CORES, MARK, NUMBER, has_placeholder, neutral, placeholder
+from playhead_proxy.wire.edits import Edit, apply, disjoint
 
 MOST_LEARNT = 512
 MOST_SHORT_LEARNT = 16

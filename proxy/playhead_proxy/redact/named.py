@@ -6,9 +6,9 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 
 from playhead_proxy.redact import looks
-from playhead_proxy.redact.edits import Edit
 from playhead_proxy.redact.names import Declared, Holds
 from playhead_proxy.redact.placeholders import has_placeholder, is_placeholder, placeholder
+from playhead_proxy.wire.edits import Edit
 
 type Decode = Callable[[bytes], bytes]
 

@@ -4,8 +4,8 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
-from playhead_proxy.redact.edits import Edit
 from playhead_proxy.redact.placeholders import ANY_PLACEHOLDER, NUMBER, placeholder
+from playhead_proxy.wire.edits import Edit
 
 type Span = tuple[int, int]
 

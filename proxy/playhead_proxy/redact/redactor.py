@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
-from playhead_proxy.model import Chunk, Headers, Json, Message, Request, Response, media_type
+from playhead_proxy.model import Headers, Json, Message, Request, Response, media_type
 from playhead_proxy.redact import command, frames
-from playhead_proxy.redact.edits import Edit, apply, moved, shifted
 from playhead_proxy.redact.looks import SHORTEST
 from playhead_proxy.redact.named import hide, is_secret_number
 from playhead_proxy.redact.names import NOTHING_DECLARED, Declared, Holds, field_holds, header_holds
 from playhead_proxy.redact.placeholders import NUMBER
 from playhead_proxy.redact.scanner import Scan, Scanner
+from playhead_proxy.wire.edits import Edit, apply, cut_like, shifted
 
 # Browsers cannot set headers on a WebSocket, so clients pass the key as a subprotocol.
 _SUBPROTOCOL = re.compile(rb"(?i)(?:api-?key\.|bearer\.authorization\.k8s\.io\.|(?:bearer|token)(?:\.|, *+))([^,\s]++)")
@@ -73,7 +73,7 @@ def _request(scan: Scan, request: Request) -> Request:
 def _response(scan: Scan, response: Response) -> Response:
     body, passes = _body(scan, response.headers, response.body)
     if passes:
-        response = replace(response, chunks=_cut_like(response.chunks, body, passes), verbatim=None)
+        response = replace(response, chunks=cut_like(response.chunks, body, passes), verbatim=None)
     return replace(
         response,
         headers=_headers(scan, response.headers),
@@ -110,14 +110,6 @@ def _body(scan: Scan, headers: Headers, body: bytes) -> tuple[bytes, list[list[E
     # curl labels any body as a form unless it is told otherwise.
     is_form = media_type(headers) == "application/x-www-form-urlencoded" and _FORM.match(body)
     return scan.passes(body, scan.scanner.fields.in_form if is_form else None)
-
-
-def _cut_like(chunks: Sequence[Chunk], body: bytes, passes: list[list[Edit]]) -> tuple[Chunk, ...]:
-    ends = list(accumulate(len(chunk.data) for chunk in chunks))
-    for edits in passes:
-        ends = list(moved(ends, edits))
-    spans = zip(chunks, pairwise([0, *ends]), strict=True)
-    return tuple(Chunk(chunk.at, body[start:end]) for chunk, (start, end) in spans if start < end)
 
 
 def _value(scan: Scan, value: Json, holds: Holds | None) -> Json:

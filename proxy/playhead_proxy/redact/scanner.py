@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from playhead_proxy.redact import environment, patterns, shapes
-from playhead_proxy.redact.edits import Edit, apply, disjoint
 from playhead_proxy.redact.fields import Fields
 from playhead_proxy.redact.known import Known
 from playhead_proxy.redact.named import Judge
 from playhead_proxy.redact.names import Declared
+from playhead_proxy.wire.edits import Edit, apply, disjoint
 
 type Finder = Callable[[bytes], Iterable[Edit]]
 

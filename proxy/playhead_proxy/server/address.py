@@ -37,6 +37,12 @@ class Address:
 ANY_PORT = Address("127.0.0.1", 0)
 
 
+def split_address(text: str) -> tuple[str, int | None]:
+    """HOST:PORT in two; a bare name or the path of a Unix socket with no port."""
+    host, _, port = text.rpartition(":")
+    return (host.strip("[]"), int(port)) if host and port.isdecimal() and "/" not in text else (text, None)
+
+
 def listen(address: Address) -> socket.socket:
     if not address.is_loopback:
         raise PlayheadError(f"{address} is not a loopback address, and Playhead will not be an open proxy")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from playhead_addons import protocol
+from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.recorder import Recorder
 from playhead_proxy.engine.replayer import Replayer
 from playhead_proxy.engine.report import Played
@@ -62,11 +63,10 @@ class Recording:
 
 
 class Replaying:
-    """Forwards nothing."""
-
-    forwards = False
+    """Forwards nothing but to an address that the user has allowed."""
 
     def __init__(self, replayer: Replayer, before_each: Callable[[], None] = lambda: None) -> None:
+        self.forwards = bool(replayer.options.allowed)
         self._replayer = replayer
         self._before_each = before_each
 
@@ -75,14 +75,17 @@ class Replaying:
         answer = self._replayer.http(_request(request))
         if isinstance(answer, Response):
             return protocol.Refuse(answer.status, answer.reason, answer.headers, answer.body)
-        return protocol.Serve(answer.play)
+        return protocol.Forward(answer) if isinstance(answer, Capture) else protocol.Serve(answer.play)
 
     def tunnel(self, host: str, port: int) -> bool:
-        self._replayer.blocked(f"{host}:{port}", "was blocked: it is not HTTP, so the run has no answer for it")
+        if self._replayer.allows(host, port):
+            return True
+        problem = "was blocked: it is not HTTP, so the run has no answer for it"
+        self._replayer.blocked(host, port, problem, f"let the agent reach it with --allow {host}:{port}")
         return False
 
     def distrusted(self, host: str) -> None:
-        self._replayer.blocked(host, f"failed: {_DISTRUSTED}")
+        self._replayer.blocked(host, None, f"failed: {_DISTRUSTED}")
 
     def crashed(self, error: BaseException) -> None:
         self._replayer.crashed(error)

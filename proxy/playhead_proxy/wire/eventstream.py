@@ -3,6 +3,7 @@
 A frame is its total length, its headers' length, a CRC of those two, the headers, the payload, and a CRC of it all.
 """
 
+import re
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -15,6 +16,9 @@ _OVERHEAD = _PRELUDE.size + 4
 _MOST_HEADER_BYTES = 128 * 1024
 _TRUE, _FALSE, _BYTES, _STRING, _UUID = 0, 1, 6, 7, 9
 _INTEGER_SIZES = {2: 1, 3: 2, 4: 4, 5: 8, 8: 8}  # Type 8 is a time in milliseconds.
+
+WRAPPED = re.compile(rb'("bytes"\s*+:\s*+")([A-Za-z0-9+/]++={0,2})(?=")')
+"""Bedrock wraps each of the model's own events in base64."""
 
 
 @dataclass(frozen=True, slots=True)

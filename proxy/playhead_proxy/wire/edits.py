@@ -1,7 +1,10 @@
-"""Redaction edits bytes in place, so everything around a secret stays as it was."""
+"""Bytes are edited in place, so everything around a secret or a renamed id stays as it was."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
+
+from playhead_proxy.model import Chunk
 
 
 class Edit(NamedTuple):
@@ -52,3 +55,12 @@ def moved(offsets: Iterable[int], edits: Sequence[Edit]) -> Iterator[int]:
             yield start + growth + max(1, (offset - start) * len(replacement) // (end - start))
         else:
             yield offset + growth
+
+
+def cut_like(chunks: Sequence[Chunk], body: bytes, passes: list[list[Edit]]) -> tuple[Chunk, ...]:
+    """The edited body in the chunks that it came in."""
+    ends = list(accumulate(len(chunk.data) for chunk in chunks))
+    for edits in passes:
+        ends = list(moved(ends, edits))
+    spans = zip(chunks, pairwise([0, *ends]), strict=True)
+    return tuple(Chunk(chunk.at, body[start:end]) for chunk, (start, end) in spans if start < end)

@@ -1,0 +1,63 @@
+"""Notes, while recording, which of the values that the agent sent it had made up, and which it had been given.
+
+Only values that stand in a redacted input are noted, so a generated password or the rest of the environment never is.
+"""
+
+import re
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from urllib.parse import unquote_to_bytes
+
+from playhead_proxy.match.evidence import GIVEN, MADE, Made
+from playhead_proxy.match.slots import UUID, Scanner
+from playhead_proxy.model import Request
+
+_HEX_AS_X = bytes(b"x"[0] if chr(byte) in "0123456789abcdefABCDEF" else b" "[0] for byte in range(256))
+_HEX_RUN = re.compile(rb"xxxxxx+")
+_UUID = re.compile(UUID.encode())
+_LONG_HEX = re.compile(r"[0-9a-fA-F-]{9,}")
+_ID = re.compile(r"[\w-]{8,200}", re.ASCII)
+_AWAITED_NAMES = 256
+
+
+class Witness:
+    def __init__(self, given: Iterable[str]) -> None:
+        """`given` are the words of the command line and the values of the environment."""
+        scan = Scanner().scan
+        self._given = {value for text in given for value in (*scan(text).values, *_ID.findall(text[:200])[:1])}
+        self._made = Made()
+        self._names: deque[str] = deque(maxlen=_AWAITED_NAMES)
+        self._noted: set[bytes] = set()
+        self._lock = threading.Lock()
+
+    def made(self, value: str) -> None:
+        if _LONG_HEX.fullmatch(value):
+            self._made.add(value)
+        else:
+            self._names.append(value)
+
+    def in_request(self, request: Request) -> Iterator[tuple[str, list[str]]]:
+        head = "\n".join([request.target, *(value for _, value in request.headers)]).encode(errors="replace")
+        is_form = b"%" in request.body and not request.body.startswith((b"{", b"[")) and len(request.body) < 1 << 20
+        escaped = head + b"\n" + request.body * is_form
+        return self.in_text(b"\n".join([head, unquote_to_bytes(escaped.replace(b"+", b" ")), request.body]))
+
+    def in_text(self, sent: bytes) -> Iterator[tuple[str, list[str]]]:
+        """Each kind of note, with the values that have not been noted before."""
+        with self._lock:
+            given = sorted(value for value in self._given if value.encode(errors="replace") in sent)
+            self._given.difference_update(given)
+            names = (name.encode() for name in list(self._names))
+            made = {name for name in names if name not in self._noted and name in sent} | set(self._ids(sent))
+            self._noted |= made
+        notes = ((GIVEN, given), (MADE, sorted(value.decode() for value in made)))
+        return (note for note in notes if note[1])
+
+    def _ids(self, sent: bytes) -> Iterator[bytes]:
+        # Several times quicker than a pattern with a character class.
+        for run in _HEX_RUN.finditer(sent.translate(_HEX_AS_X)) if self._made else ():
+            whole = _UUID.match(sent, run.start()) or _UUID.match(sent, max(0, run.end() - 8))
+            value = whole[0] if whole else sent[run.start() : run.end()]
+            if value not in self._noted and len(value) <= 64 and value.decode() in self._made:
+                yield value

@@ -1,0 +1,114 @@
+"""Works out what to tell the user about an input that matched nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from playhead_proxy.match import advice, paths
+from playhead_proxy.match.difference import Difference, differences, shown
+from playhead_proxy.match.excerpt import Excerpt
+from playhead_proxy.match.explain import Attempt, Explainer, Unexplained
+from playhead_proxy.match.index import Index, Indexed
+from playhead_proxy.match.miss import Miss
+from playhead_proxy.match.rules import Rules
+from playhead_proxy.match.shape import Shape, Spot
+from playhead_proxy.model import Kind, Request, Step
+from playhead_proxy.text import count
+
+_COMPARED = 30
+_DIFFERENCES = 50
+_RULES_SHOWN = 5
+_EXACT = "--exact accepts no explanation"
+
+
+class Diagnosis:
+    def __init__(
+        self,
+        index: Index,
+        explainer: Explainer,
+        rules: Rules,
+        *,
+        exact: bool,
+        shape_of: Callable[[int], Shape],
+        is_played: Callable[[int], bool],
+    ) -> None:
+        self._index = index
+        self._explainer = explainer
+        self._prefix = rules.table_prefix
+        self._exact = exact
+        self._shape_of = shape_of
+        self._is_played = is_played
+
+    def of_step(self, step: Step, shape: Shape, same_key: Sequence[Indexed], repeats: Sequence[int]) -> Miss:
+        """`repeats` are the played steps that it would have matched."""
+        if repeats:
+            problem = f"was already played, as step {repeats[-1] + 1}; the run has it {count(len(repeats), 'time')}"
+            return Miss(step.name, problem, repeats[-1])
+        unplayed = [each for each in same_key if not self._is_played(each.position)]
+        candidates = unplayed[:_COMPARED] or self._index.resembling(step, self._is_played, _COMPARED)
+        if not candidates:
+            return self._unknown(step)
+        compared: list[tuple[int, int, int, tuple[Difference, ...]]] = []
+        for candidate in candidates:
+            attempt = Attempt(candidate.started, step.started, step.kind is Kind.LLM)
+            found = self._differences(self._shape_of(candidate.position), shape, attempt)
+            compared.append((len(found), sum(each.size for each in found), len(compared), found))
+        *_, best, found = min(compared)
+        nearest = candidates[best]
+        played = ", which has been played" if self._is_played(nearest.position) else ""
+        miss = Miss(step.name, f"differs from step {nearest.position + 1}{played}", nearest.position, found)
+        rules = [each.rule for each in found if each.path not in ("host", "port")]
+        if isinstance(step.input, Request) and len(rules) < len(found):
+            rules.append(("alias", (("recorded", nearest.authority), ("now", step.input.authority))))
+        return miss if played else self._advised(miss, rules)
+
+    def of_message(self, step: Step, position: int, old: Shape, new: Shape, attempt: Attempt) -> Miss:
+        found = self._differences(old, new, replace(attempt, adaptations=[], renamings={}))
+        miss = Miss(step.name, f"sent a message that differs from the one in step {position + 1}", position, found)
+        return self._advised(miss, [each.rule for each in found])
+
+    def of_swap(self, step: Step, late: Indexed, early: Indexed) -> Miss:
+        ordered = late if late.is_ordered else early
+        problem = f"is step {late.position + 1}, but came after step {early.position + 1} ({early.name})"
+        hint = f"It had ended before that step began, and step {ordered.position + 1} is declared to mutate."
+        return Miss(step.name, problem, late.position, hints=(hint,))
+
+    def _unknown(self, step: Step) -> Miss:
+        if not isinstance(step.input, Request):
+            return Miss(step.name, "was never recorded, and the run has nothing like it")
+        known = self._index.has_address(step.input.authority)
+        selector = step.name if known else f"host:{step.input.host}"
+        problem = "was never recorded, and the run has nothing like it" + f" for {step.input.authority}" * (not known)
+        return self._advised(Miss(step.name, problem), [("ignore", (("step", selector),))])
+
+    def _advised(self, miss: Miss, rules: Sequence[advice.Rule | None]) -> Miss:
+        """Rules are offered only if, together, they would make the input match."""
+        unique = dict.fromkeys(rules)
+        if self._exact or None in unique or not 0 < len(unique) <= _RULES_SHOWN:
+            return miss
+        file = "pyproject.toml" if self._prefix else "playhead.toml"
+        tables = tuple(advice.toml(rule, self._prefix) for rule in unique if rule)
+        return replace(miss, remedy=f"add to {file}:", rules=tables)
+
+    def _differences(self, old: Shape, new: Shape, attempt: Attempt) -> tuple[Difference, ...]:
+        def objection(spot: Spot, was: str, now: str) -> str | None:
+            try:
+                self._explainer.explain(attempt, spot, was, now)
+            except Unexplained as why:
+                return str(why)
+            if self._exact:
+                return _EXACT
+            kept = was in attempt.renamings and was in new.values
+            return "the recorded id also stands unchanged elsewhere in this input" if kept else None
+
+        found = list(islice(differences(old.tree, new.tree, objection), _DIFFERENCES))
+        # The body's format follows from the header that names it, or shows in the body's own difference.
+        found = [each for each in found if each.path != "format"] or found
+        set_aside = [(old.ruled, new.ruled, _EXACT)] * self._exact
+        if not found:
+            set_aside.append((old.rpc, new.rpc, _EXACT if self._exact else "its recorded answer came separately"))
+        for was, now, why in set_aside:
+            for path in was | now:
+                if (a := shown(was.get(path))) != (b := shown(now.get(path))):
+                    found.append(Difference(paths.written(path), Excerpt("", a), Excerpt("", b), why))
+        return tuple(found)

@@ -1,0 +1,113 @@
+"""Reads rules from the tables of a settings file."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from difflib import get_close_matches
+from urllib.parse import urlsplit
+
+from playhead_proxy.match import paths
+from playhead_proxy.match.rules import Alias, Host, Rules, Volatile
+from playhead_proxy.match.selector import Selector
+from playhead_proxy.redact import Declared
+
+type Table = Mapping[str, object]
+type Place = tuple[str | int, ...]
+
+KEYS = ("volatile", "alias", "ignore", "mutates", "read_only", "secrets", "ignore_telemetry")
+
+
+class BadRule(ValueError):
+    def __init__(self, place: Place, problem: str) -> None:
+        super().__init__(problem)
+        self.place = place
+
+
+def parse(table: Table, prefix: str = "") -> Rules:
+    """Looks only at `KEYS`. Raises `BadRule`."""
+    telemetry = table.get("ignore_telemetry", True)
+    if not isinstance(telemetry, bool):
+        raise BadRule(("ignore_telemetry",), "it must be true or false")
+    return Rules(
+        volatile=tuple(_volatile(*each) for each in _tables(table, "volatile", ("path", "pattern", "step"))),
+        aliases=tuple(_alias(*each) for each in _tables(table, "alias", ("recorded", "now"))),
+        ignore=_selectors(table, "ignore"),
+        ignore_telemetry=telemetry,
+        mutates=_selectors(table, "mutates"),
+        read_only=_selectors(table, "read_only"),
+        secrets=_secrets(table.get("secrets", {})),
+        table_prefix=prefix,
+    )
+
+
+def check_keys(table: Table, known: Collection[str], place: Place = ()) -> None:
+    for key in table:
+        if key not in known:
+            close = get_close_matches(key, known, 1)
+            advice = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
+            raise BadRule((*place, key), f"there is no such key; {advice}")
+
+
+def _tables(table: Table, name: str, known: tuple[str, ...]) -> Iterator[tuple[Table, Place]]:
+    entries = table.get(name, [])
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise BadRule((name,), f"each rule is a table of its own, headed [[{name}]], with {' or '.join(known)} in it")
+    for index, entry in enumerate(entries):
+        check_keys(entry, known, (name, index))
+        yield entry, (name, index)
+
+
+def _read[T](value: object, place: Place, convert: Callable[[str], T]) -> T:
+    if value is None:
+        raise BadRule(place[:-1], f"it needs a {place[-1]}")
+    if not isinstance(value, str) or not value:
+        raise BadRule(place, "it must be a string that is not empty")
+    try:
+        return convert(value)
+    except (ValueError, re.error, OverflowError, RecursionError) as error:
+        raise BadRule(place, f"{value!r} is not valid: {error}") from None
+
+
+def _volatile(entry: Table, place: Place) -> Volatile:
+    def optional[T](key: str, convert: Callable[[str], T]) -> T | None:
+        return _read(entry[key], (*place, key), convert) if key in entry else None
+
+    if "path" not in entry and "pattern" not in entry:
+        raise BadRule(place, "it needs a path or a pattern")
+    return Volatile(optional("path", paths.parse), optional("pattern", _pattern), optional("step", Selector.parse))
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    if "\b" in text:
+        raise ValueError("between double quotes, \\b is a backspace; put the pattern between single quotes")
+    return re.compile(text)
+
+
+def _alias(entry: Table, place: Place) -> Alias:
+    return Alias(*(_read(entry.get(key), (*place, key), _host) for key in ("recorded", "now")))
+
+
+def _host(text: str) -> Host:
+    url = urlsplit(text if "://" in text else "//" + text)
+    if not url.hostname or url.path.strip("/") or " " in text:
+        raise ValueError("it must be HOST or HOST:PORT")
+    return Host(url.hostname, url.port)
+
+
+def _selectors(table: Table, name: str) -> tuple[Selector, ...]:
+    entries = _tables(table, name, ("step",))
+    return tuple(_read(entry.get("step"), (*place, "step"), Selector.parse) for entry, place in entries)
+
+
+def _secrets(table: object) -> Declared:
+    if not isinstance(table, dict):
+        raise BadRule(("secrets",), "it must be a table, headed [secrets]")
+    check_keys(table, ("env", "headers", "fields", "patterns", "keep"), ("secrets",))
+
+    def listed[T](key: str, convert: Callable[[str], T]) -> tuple[T, ...]:
+        values = table.get(key, [])
+        return tuple(
+            _read(each, ("secrets", key), convert) for each in (values if isinstance(values, list) else [values])
+        )
+
+    names = {key: listed(key, str) for key in ("env", "headers", "fields", "keep")}
+    return Declared(patterns=listed("patterns", _pattern), **names)

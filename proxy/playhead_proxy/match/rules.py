@@ -1,0 +1,88 @@
+"""What the user has declared about their traffic. Rules are applied at replay, so they hold for old runs too."""
+
+import re
+from dataclasses import dataclass, field
+
+from playhead_proxy.match import paths
+from playhead_proxy.match.selector import Selector
+from playhead_proxy.model import DEFAULT_PORTS, Request, Step
+from playhead_proxy.redact import Declared
+
+TELEMETRY = tuple(
+    Selector.parse(text)
+    for text in (
+        "POST api.openai.com/v1/traces/ingest",
+        "POST */v1/traces",  # OpenTelemetry
+        "POST */v1/metrics",
+        "POST */v1/logs",
+        "POST */opentelemetry.proto.collector.*",
+        "* *api.smith.langchain.com/runs/batch",  # Its other routes serve prompts and datasets.
+        "* *api.smith.langchain.com/runs/multipart",
+        "GET *api.smith.langchain.com/info",
+        "POST */api/public/ingestion",  # Langfuse
+        "POST *.posthog.com/batch*",  # Its other routes serve feature flags.
+        "POST *.posthog.com/capture*",
+        "POST *.posthog.com/i/v0/e*",
+        "host:telemetry.crewai.com",
+        "host:*.ingest.sentry.io",
+        "host:*.ingest.*.sentry.io",
+        "host:api.segment.io",
+    )
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Volatile:
+    """The value at `path`, the text that `pattern` finds, or the text that it finds below `path`."""
+
+    path: paths.Pattern | None = None
+    pattern: re.Pattern[str] | None = None
+    step: Selector | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    name: str
+    port: int | None = None
+
+    def __str__(self) -> str:
+        return self.name if self.port is None else f"{self.name}:{self.port}"
+
+
+@dataclass(frozen=True, slots=True)
+class Alias:
+    recorded: Host
+    now: Host
+
+    def shared_address(self, request: Request) -> str | None:
+        """One spelling for both names, if the request is to either."""
+        for host in (self.recorded, self.now):
+            if host.name == request.host and host.port in (None, request.port):
+                ports_count = self.recorded.port is None and self.now.port is None
+                unusual = ports_count and request.port != DEFAULT_PORTS.get(request.scheme)
+                return f"{self.recorded}:{request.port}" if unusual else str(self.recorded)
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    volatile: tuple[Volatile, ...] = ()
+    aliases: tuple[Alias, ...] = ()
+    ignore: tuple[Selector, ...] = ()
+    ignore_telemetry: bool = True
+    mutates: tuple[Selector, ...] = ()
+    read_only: tuple[Selector, ...] = ()
+    secrets: Declared = field(default_factory=Declared)
+    table_prefix: str = ""
+    """What a rule's table name starts with in the user's file: `tool.playhead.` in pyproject.toml."""
+
+    def ignores(self, step: Step) -> bool:
+        return _any(self.ignore, step) or (self.ignore_telemetry and _any(TELEMETRY, step))
+
+    def orders(self, step: Step) -> bool:
+        """Whether the step must keep its place among those that it did not overlap."""
+        return step.mutates or (_any(self.mutates, step) and not _any(self.read_only, step))
+
+
+def _any(selectors: tuple[Selector, ...], step: Step) -> bool:
+    return any(selector.selects(step) for selector in selectors)

@@ -1,0 +1,203 @@
+"""An input as matching sees it: a key, which must be equal, and slots, each of which must be equal or explained."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
+from hashlib import blake2b
+
+from playhead_proxy.match import paths
+from playhead_proxy.match.canonical import Node, Tree, canonical, canonical_message, json_or_text
+from playhead_proxy.match.paths import Path
+from playhead_proxy.match.positions import holds_client_id
+from playhead_proxy.match.rules import Rules
+from playhead_proxy.match.slots import Marked, Scanner, Slot, Sort, marked
+from playhead_proxy.model import Message, Request, Step
+from playhead_proxy.redact import neutral
+
+type Scalar = bool | int | Decimal | bytes | None
+type Blanked = Scalar | Marked | list[Blanked] | dict[str, Blanked]
+type _Patterns = tuple[re.Pattern[str], ...]
+type _Pending = list[tuple[paths.Pattern, re.Pattern[str] | None]]
+
+# 2001 to 2286, in seconds, milliseconds, microseconds or nanoseconds.
+_EPOCH_NUMBER = re.compile(r"[1-9]\d{9}(?:\d{3}){0,3}(?:\.\d+)?")
+_RULED = marked("", [], number="ruled")
+
+
+@dataclass(frozen=True, slots=True)
+class Spot:
+    """One slot of one input."""
+
+    path: Path
+    within: Marked
+    slot: Slot
+
+
+@dataclass(slots=True)
+class Shape:
+    tree: Blanked = None
+    key: bytes = b""
+    values: tuple[str, ...] = ()
+    """The slots' values. Two inputs with one key have the same slots in the same order."""
+    holders: list[tuple[Path, Marked]] = field(default_factory=list)
+    ruled: dict[Path, Node] = field(default_factory=dict)
+    """What a rule took out whole. Unlike a slot, it may be there in one input and not in the other."""
+    rpc: dict[Path, Node] = field(default_factory=dict)
+    """JSON-RPC ids, which tie one reply to one request and mean nothing else."""
+
+    def spots(self) -> Iterator[Spot]:
+        return (Spot(path, within, slot) for path, within in self.holders for slot in within.slots)
+
+
+class Shaper:
+    def __init__(self, rules: Rules, scanner: Scanner) -> None:
+        self._rules = rules
+        self._scanner = scanner
+
+    def of_step(self, step: Step) -> Shape:
+        tree = canonical(step.name, step.input, self._rules.secrets)
+        shape = Shape()
+        if isinstance(step.input, Request):
+            _take_rpc_ids(tree["body"], shape)
+            for alias in self._rules.aliases:
+                if address := alias.shared_address(step.input):
+                    shape.ruled["host",] = step.input.authority
+                    tree["host"], tree["port"] = address, None
+                    break
+        return self._finish(shape, tree, step)
+
+    def of_message(self, step: Step, message: Message) -> Shape:
+        return self._finish(Shape(), canonical_message(message), step)
+
+    def _finish(self, shape: Shape, tree: Tree, step: Step) -> Shape:
+        volatile = [rule for rule in self._rules.volatile if rule.step is None or rule.step.selects(step)]
+        everywhere = tuple(rule.pattern for rule in volatile if rule.pattern and not rule.path)
+        walk = _Walk(shape, self._scanner)
+        shape.tree = walk.blank(tree, (), [(rule.path, rule.pattern) for rule in volatile if rule.path], everywhere)
+        shape.key = blake2b(b"".join(walk.parts), digest_size=20).digest()
+        shape.values = tuple(value for _, within in shape.holders for value in within.values)
+        return shape
+
+
+class _Walk:
+    """Marks the slots of a tree and spells out the rest, each value with its type and size so that no two collide."""
+
+    def __init__(self, shape: Shape, scanner: Scanner) -> None:
+        self._shape = shape
+        self._scan = scanner.scan
+        self.parts: list[bytes] = []
+
+    def blank(self, node: Node, path: Path, pending: _Pending, patterns: _Patterns) -> Blanked:
+        if isinstance(node, str):
+            # A rule whose path goes on past a string names a field of the JSON in that string.
+            if not pending or isinstance(node := _opened(node, pending), str):
+                return self._hold(path, self._scan(node, patterns))
+            self.parts.append(b"quoted")
+        if isinstance(node, dict):
+            return self._object(node, path, pending, patterns)
+        if isinstance(node, list):
+            self.parts.append(b"[")
+            items = [self._member(item, (*path, index), pending, patterns) for index, item in enumerate(node)]
+            self.parts.append(b"]")
+            return items
+        if isinstance(node, int | Decimal) and _EPOCH_NUMBER.fullmatch(text := _in_full(node)):
+            return self._hold(path, marked(text, [Slot(0, len(text), Sort.VALUE)], number=type(node).__name__))
+        self.parts.append(spelt(node))
+        return node
+
+    def _object(self, node: Tree, path: Path, pending: _Pending, patterns: _Patterns) -> dict[str, Blanked]:
+        members: dict[str, Blanked] = {}
+        self.parts.append(b"{")
+        # A name may be an id too. Sorted by what is left of them, such names keep their place when the id changes.
+        names = {name: self._scan(name) for name in node}
+        for name in sorted(node, key=lambda name: (names[name].rest, name)):
+            value, place = node[name], (*path, name)
+            if pending and _is_ruled(pending, name):
+                self._shape.ruled[place] = value
+                continue
+            self._hold(place, names[name])
+            if isinstance(value, str) and value and (sort := _whole_slot(place, node)):
+                text = self._scan(value, patterns + _descend(pending, name)[1])
+                whole = marked(text.text, [Slot(0, len(text.text), sort)])
+                members[name] = self._hold(place, text if any(s.sort is Sort.RULE for s in text.slots) else whole)
+            else:
+                members[name] = self._member(value, place, pending, patterns)
+        self.parts.append(b"}")
+        return {name: members[name] for name in node if name in members}
+
+    def _member(self, node: Node, path: Path, pending: _Pending, patterns: _Patterns) -> Blanked:
+        if not pending:
+            return self.blank(node, path, pending, patterns)
+        if _is_ruled(pending, path[-1]):
+            self._shape.ruled[path] = node
+            return self._hold(path, _RULED)
+        below, reached = _descend(pending, path[-1])
+        return self.blank(node, path, below, patterns + reached)
+
+    def _hold(self, path: Path, text: Marked) -> Marked:
+        self.parts += (b"'", text.rest)
+        if text.slots:
+            self._shape.holders.append((path, text))
+        return text
+
+
+def _in_full(number: int | Decimal) -> str:
+    """One spelling for `1.5e9` and `1500000000.00`. Empty for a number that is no epoch time."""
+    if isinstance(number, int):
+        return str(number)
+    if not number.is_finite() or not 9 <= number.adjusted() <= 18:
+        return ""
+    whole, _, fraction = f"{number:f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0') or 0}"
+
+
+def _is_ruled(pending: _Pending, name: str | int) -> bool:
+    return any(pattern is None and () in paths.descend(path, name) for path, pattern in pending)
+
+
+def _descend(pending: _Pending, name: str | int) -> tuple[_Pending, _Patterns]:
+    """The rules that go on below a member, and the patterns of those that end at it."""
+    below = [(rest, pattern) for path, pattern in pending for rest in paths.descend(path, name)]
+    going_on = list(dict.fromkeys(rule for rule in below if rule[0]))
+    return going_on, tuple(pattern for rest, pattern in below if not rest and pattern)
+
+
+def _opened(text: str, pending: _Pending) -> Node:
+    """Parsed only if it may hold what a rule names, since its spacing and key order then no longer count."""
+    if any(not isinstance(path[-1], str) or path[-1] in text for path, _ in pending):
+        return json_or_text(text)
+    return text
+
+
+def _whole_slot(path: Path, siblings: Tree) -> Sort | None:
+    if path[-1] == "filename":
+        return Sort.TEMP
+    return Sort.CLIENT_ID if holds_client_id(path, siblings) else None
+
+
+def _take_rpc_ids(body: Node, shape: Shape) -> None:
+    calls: list[tuple[Path, Node]] = [(("body",), body)]
+    if isinstance(body, list):
+        calls = [(("body", index), call) for index, call in enumerate(body)]
+    for path, call in calls:
+        # Without a method it is the client's answer to the server, and its id is the server's.
+        if isinstance(call, dict) and call.get("jsonrpc") == "2.0" and "method" in call:
+            params = call.get("params")
+            meta = params.get("_meta") if isinstance(params, dict) else None
+            for holder, place in ((call, (*path, "id")), (meta, (*path, "params", "_meta", "progressToken"))):
+                name = str(place[-1])
+                if isinstance(holder, dict) and isinstance(holder.get(name), int | str):
+                    shape.rpc[place], holder[name] = holder[name], True
+
+
+def spelt(value: Scalar) -> bytes:
+    if isinstance(value, bytes):
+        data = neutral(value.decode("latin-1")).encode("latin-1")
+    elif isinstance(value, Decimal) and value.is_finite():
+        sign, digits, exponent = value.as_tuple()
+        significant = bytes(digits).rstrip(b"\0")
+        data = b"%d %d " % (sign, int(exponent) + len(digits) if significant else 0) + significant
+    else:
+        data = str(value).encode()
+    return b"%s%d:%s" % (type(value).__name__.encode(), len(data), data)

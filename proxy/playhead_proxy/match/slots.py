@@ -1,0 +1,118 @@
+"""Finds the slots in a text: whatever looks like a time, an id or a place, or falls under a rule.
+
+Looking like one is only a reason to compare a value apart from the key. Whether it may differ is for `explain` to say.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from hashlib import blake2b
+
+from playhead_proxy.match import clocks
+from playhead_proxy.redact import neutral
+
+UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+TEMP_NAME = r"tmp[a-z0-9_]{8}|tmp\.[A-Za-z0-9]{10}|(?<=/)pytest-\d{1,6}"
+# JSON inside a string has `\n` where a line starts, and a URL has `%20` for a space.
+_START = r"(?:(?<![0-9A-Za-z])|(?<=\\[nrt])|(?<=%2[0F]))"
+_VALUE = rf"{UUID}|{_START}(?:(?:{clocks.PATTERN})(?!\d)|(?:[0-9a-fA-F]{{6,64}}+|{TEMP_NAME})(?![0-9A-Za-z]))"
+_BASE64 = re.compile(r"(?:data:[\w/+.;=-]{0,100},)?[A-Za-z0-9+/_-]{2048,}+=*")
+_CACHED_CHARACTERS = 32_000_000
+
+
+class Sort(StrEnum):
+    VALUE = "value"
+    """A time, an id, or a temporary file's name."""
+    FOLDER = "folder"
+    """The working, home or temporary folder."""
+    TEMP = "temp"
+    """The name of something directly inside the temporary folder, or of an uploaded file."""
+    CLIENT_ID = "client id"
+    """A whole value that stands where a protocol puts ids that the client makes."""
+    RULE = "rule"
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    start: int
+    end: int
+    sort: Sort
+
+
+@dataclass(frozen=True, slots=True)
+class Marked:
+    """A text, or a number spelt as one, with its slots."""
+
+    text: str
+    slots: tuple[Slot, ...]
+    values: tuple[str, ...]
+    rest: bytes
+    """A hash of everything but the slots' values."""
+    is_number: bool = False
+
+
+def marked(text: str, slots: Sequence[Slot], *, number: str = "") -> Marked:
+    """`number` is the name of the type of a number."""
+    digest = blake2b(digest_size=16, person=number.encode())
+    position = 0
+    for slot in (*slots, Slot(len(text), len(text), Sort.VALUE)):
+        literal = text[position : slot.start].encode(errors="surrogatepass")
+        digest.update(b"%d:%s%s;" % (len(literal), literal, slot.sort.encode()))
+        position = slot.end
+    values = tuple(text[slot.start : slot.end] for slot in slots)
+    return Marked(text, tuple(slots), values, digest.digest(), bool(number))
+
+
+class Scanner:
+    """A conversation resends its history, so each text is scanned once and remembered."""
+
+    def __init__(self, folders: Sequence[str] = (), temp_folders: Sequence[str] = ()) -> None:
+        """Both sides' folders are slots on both sides: a reply may bring a recorded path into the replay."""
+        self._temp_folders = set(temp_folders)
+        known = sorted({folder for folder in (*folders, *temp_folders) if len(folder) > 1}, key=len, reverse=True)
+        places = "|".join(map(re.escape, known)) or "(?!)"
+        folder = rf"(?=/)(?:(?<![\w.-])|(?<=\\[nrt]))({places})(?![\w-]|\.\w)(?:/([\w-]+(?:\.[\w-]+)*))?"
+        self._pattern = re.compile(f"{folder}|{_VALUE}", re.ASCII)
+        self._cache: dict[tuple[str, tuple[re.Pattern[str], ...]], Marked] = {}
+        self._cached = 0
+
+    def scan(self, text: str, rules: tuple[re.Pattern[str], ...] = ()) -> Marked:
+        found = self._cache.get((text, rules))
+        if found is None:
+            self._cached += len(text) + 200
+            if self._cached > _CACHED_CHARACTERS:
+                self._cache.clear()
+                self._cached = 0
+            plain = neutral(text)
+            found = self._cache[text, rules] = marked(plain, list(self._slots(plain, rules)))
+        return found
+
+    def _slots(self, text: str, rules: tuple[re.Pattern[str], ...]) -> Iterator[Slot]:
+        position = 0
+        for start, end in sorted(span for rule in rules for span in _ruled(rule, text)):
+            if start >= position:
+                yield from self._built_in(text, position, start)
+                yield Slot(start, end, Sort.RULE)
+                position = end
+        if position or not _BASE64.fullmatch(text):
+            yield from self._built_in(text, position, len(text))
+
+    def _built_in(self, text: str, position: int, end: int) -> Iterator[Slot]:
+        while found := self._pattern.search(text, position, end):
+            position = found.end()
+            if not found[1]:
+                yield Slot(*found.span(), Sort.VALUE)
+                continue
+            yield Slot(*found.span(1), Sort.FOLDER)
+            if found[2] and found[1] in self._temp_folders:
+                yield Slot(*found.span(2), Sort.TEMP)
+            else:
+                position = found.end(1)
+
+
+def _ruled(rule: re.Pattern[str], text: str) -> Iterator[tuple[int, int]]:
+    """A pattern's groups are what is volatile; without groups, all that it matches is."""
+    for found in rule.finditer(text):
+        spans = [found.span(group) for group in range(1, rule.groups + 1)] or [found.span()]
+        yield from (span for span in spans if span[0] >= 0 and found[0])

@@ -1,0 +1,117 @@
+"""The settings file: `playhead.toml`, or `[tool.playhead]` in `pyproject.toml`. None is required."""
+
+import math
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.match import rulebook
+from playhead_proxy.match.rulebook import BadRule, Place, Table
+from playhead_proxy.match.rules import Rules
+from playhead_proxy.wire import textfile
+
+_PREFIX = "tool.playhead."
+_SIZE_LIMIT = 1024 * 1024
+
+
+def _is_texts(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
+
+
+def _is_factor(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
+
+
+_SWITCH = ("true or false", lambda value: isinstance(value, bool))
+# What stands in for a flag of the same name.
+_DEFAULTS: dict[str, tuple[str, Callable[[object], bool]]] = {
+    "store": ("the name of a folder", lambda value: isinstance(value, str)),
+    "pace": ("a number, 0 or more", _is_factor),
+    "exact": _SWITCH,
+    "partial": _SWITCH,
+    "clock": ('"recorded" or "real"', lambda value: value in ("recorded", "real")),
+    "allow": ('a list, as in ["localhost:5432"]', _is_texts),
+    "isolation": ('"auto" or "guard"', lambda value: value in ("auto", "guard")),
+    "require_isolation": _SWITCH,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    rules: Rules = field(default_factory=Rules)
+    rule_tables: Table = field(default_factory=dict)
+    """The rules as they were written."""
+    defaults: Mapping[str, object] = field(default_factory=dict)
+
+
+def find(folder: Path) -> Settings:
+    """The nearest file in this folder or above it, as far as the top of its git repository."""
+    for each in (folder, *folder.parents):
+        if (each / "playhead.toml").is_file():
+            return load(each / "playhead.toml")
+        project = each / "pyproject.toml"
+        # Somebody else's pyproject.toml need not be valid.
+        if project.is_file() and b"tool.playhead" in _bytes(project).replace(b"\0", b""):
+            return load(project)
+        if (each / ".git").exists():
+            break
+    return Settings()
+
+
+def load(file: Path) -> Settings:
+    try:
+        text = textfile.decode(_bytes(file))
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise PlayheadError(f"{file}: {error}") from None
+    tool = document.get("tool")
+    nested = file.name == "pyproject.toml" or (isinstance(tool, dict) and document.keys() == {"tool"})
+    table = (tool.get("playhead", {}) if isinstance(tool, dict) else {}) if nested else document
+    prefix = _PREFIX * nested
+    try:
+        if not isinstance(table, dict):
+            raise BadRule((), "it must be a table")
+        return _settings({key.replace("-", "_"): value for key, value in table.items()}, prefix, file.parent)
+    except BadRule as error:
+        name = prefix + ".".join(part for part in error.place if isinstance(part, str))
+        raise PlayheadError(f"{file}:{_line(text, prefix, error.place)}: {name.rstrip('.')}: {error}") from None
+
+
+def _bytes(file: Path) -> bytes:
+    try:
+        with file.open("rb") as opened:
+            data = opened.read(_SIZE_LIMIT + 1)
+    except OSError as error:
+        raise PlayheadError(f"cannot read {file}: {error.strerror}") from None
+    if len(data) > _SIZE_LIMIT:
+        raise PlayheadError(f"{file} is larger than the limit of 1 MiB for settings")
+    return data
+
+
+def _settings(table: Table, prefix: str, folder: Path) -> Settings:
+    rulebook.check_keys(table, (*_DEFAULTS, *rulebook.KEYS))
+    defaults = {key: value for key, value in table.items() if key in _DEFAULTS}
+    for key, value in defaults.items():
+        expected, is_valid = _DEFAULTS[key]
+        if not is_valid(value):
+            raise BadRule((key,), f"it must be {expected}")
+    if isinstance(store := defaults.get("store"), str):
+        defaults["store"] = str(folder / Path(store).expanduser())
+    return Settings(rulebook.parse(table, prefix), {key: table[key] for key in rulebook.KEYS if key in table}, defaults)
+
+
+def _line(text: str, prefix: str, place: Place) -> int:
+    """tomllib keeps no positions, so the key is looked for again: table by table, as far as it can be found."""
+    position = max(0, text.find("[" + prefix.rstrip("."))) if prefix else 0
+    for index, part in enumerate(place):
+        if isinstance(part, str):
+            name = re.escape(part).replace("_", "[_-]")
+            pattern = rf"""(?m)(?:^[ \t]*(?:\[+[ \t]*)?(?:[\w-]+\.)*|[{{,][ \t]*)["']?{name}["']?[ \t]*[\]=.]"""
+            found = list(re.compile(pattern).finditer(text, max(0, text.rfind("\n", 0, position + 1))))
+            nth = next((each for each in place[index + 1 : index + 2] if isinstance(each, int)), 0)
+            if found:
+                position = found[min(nth, len(found) - 1)].start()
+    return text.count("\n", 0, position) + 1

@@ -1,0 +1,105 @@
+"""Text that a model streams in pieces, found and edited as the whole that its reader will join.
+
+This needs no provider's dialect: pieces belong together when they have one field name and one index.
+"""
+
+import re
+from base64 import b64decode, b64encode
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import accumulate
+
+from playhead_proxy.model import Response
+from playhead_proxy.wire import eventstream
+from playhead_proxy.wire.edits import Edit, apply, cut_like, disjoint
+
+type Find = Callable[[bytes], Iterable[Edit]]
+type _Piece = tuple[int, int, int]
+"""An event's number, and where in that event the piece starts and ends."""
+
+_PIECE = re.compile(
+    rb'"(arguments|completion|content|delta|generation|input|outputText|partial_json|reasoning|reasoning_content'
+    rb'|refusal|response|text|thinking|tool_plan|transcript)": ?"((?:[^"\\]++|\\.)++)"'
+)
+_INDEX = re.compile(rb'"(?:index|output_index|content_index|contentBlockIndex)": ?(\d++)')
+_STREAM = re.compile(rb"^data:|\}\s*+,?\s*+\n\s*+,?\s*+\{", re.MULTILINE)
+
+
+def texts(response: Response) -> Iterator[bytes]:
+    """The reply's content as it lies, then each text that it streams in pieces. JSON escapes are left in."""
+    events = _Events(response)
+    yield from events.contents if events.frames else [b"".join(events.contents)]
+    for pieces in events.channels():
+        yield events.joined(pieces)
+
+
+def edited(response: Response, find: Find, *, split_only: bool = False) -> Response:
+    """Applies what `find` finds in the content, and in each streamed text even where it spans pieces."""
+    events = _Events(response)
+    edits = [[] if split_only else list(find(content)) for content in events.contents]
+    for pieces in events.channels():
+        starts = [0, *accumulate(end - start for _, start, end in pieces)]
+        for edit in find(events.joined(pieces)):
+            first, last = bisect_right(starts, edit.start) - 1, bisect_right(starts, edit.end - 1) - 1
+            for index in range(first, last + 1) if last > first else ():
+                event, start, end = pieces[index]
+                # The first piece gets the whole replacement, which is then whole for every reader.
+                span = max(start, start + edit.start - starts[index]), min(end, start + edit.end - starts[index])
+                edits[event].append(Edit(*span, edit.replacement if index == first else b""))
+    return events.with_edits([disjoint(each) for each in edits]) if any(edits) else response
+
+
+class _Events:
+    """A reply's WebSocket messages, AWS frames or lines."""
+
+    def __init__(self, response: Response) -> None:
+        self._response = response
+        self._body = body = response.body
+        self.frames = list(eventstream.frames(body))
+        if response.messages:
+            self.contents = [b"" if message.from_client else message.data for message in response.messages]
+        elif self.frames:
+            self.contents = [_unwrapped(frame.payload) for frame in self.frames]
+        else:
+            self.contents = body.splitlines(keepends=True) if _STREAM.search(body) else [body]
+
+    def channels(self) -> Iterator[list[_Piece]]:
+        channels: dict[tuple[bytes, ...], list[_Piece]] = defaultdict(list)
+        for number, content in enumerate(self.contents if len(self.contents) > 1 else ()):
+            indexes = _INDEX.findall(content)
+            for found in _PIECE.finditer(content):
+                channels[found[1], *indexes].append((number, *found.span(2)))
+        return (pieces for pieces in channels.values() if len(pieces) > 1)
+
+    def joined(self, pieces: list[_Piece]) -> bytes:
+        return b"".join(self.contents[event][start:end] for event, start, end in pieces)
+
+    def with_edits(self, edits: list[list[Edit]]) -> Response:
+        response = self._response
+        if response.messages:
+            pairs = zip(response.messages, edits, strict=True)
+            return replace(response, messages=tuple(replace(old, data=apply(old.data, each)) for old, each in pairs))
+        whole: list[Edit] = []
+        if self.frames:
+            for frame, content, each in zip(self.frames, self.contents, edits, strict=True):
+                if each:
+                    payload = _rewrapped(frame.payload, apply(content, each))
+                    whole.append(Edit(frame.start, frame.end, eventstream.build(frame.raw_headers, payload)))
+        else:
+            for offset, each in zip(accumulate(map(len, self.contents), initial=0), edits, strict=False):
+                whole += [Edit(edit.start + offset, edit.end + offset, edit.replacement) for edit in each]
+        return replace(response, chunks=cut_like(response.chunks, apply(self._body, whole), [whole]), verbatim=None)
+
+
+def _unwrapped(payload: bytes) -> bytes:
+    found = eventstream.WRAPPED.search(payload)
+    return b64decode(found[2]) if found and len(found[2]) % 4 == 0 else payload
+
+
+def _rewrapped(payload: bytes, content: bytes) -> bytes:
+    found = eventstream.WRAPPED.search(payload)
+    if not found or len(found[2]) % 4:
+        return content
+    return payload[: found.start(2)] + b64encode(content) + payload[found.end(2) :]
