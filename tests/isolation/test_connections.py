@@ -23,7 +23,7 @@ def test_only_connections_that_leave_the_tree_for_other_than_the_proxy_are_found
         held.append(server.accept()[0])
         held += [socket.create_connection(("127.0.0.1", database)) for _ in range(2)]
         input()
-        child = f"import socket; held = socket.create_connection(('127.0.0.1', {last})); input()"
+        child = f"import socket; held = socket.create_connection(('127.0.0.1', {last})); open(0).read()"
         subprocess.run([sys.executable, "-c", child])
 
     async def watch(process):
@@ -38,8 +38,10 @@ def test_only_connections_that_leave_the_tree_for_other_than_the_proxy_are_found
     last = make_origin(tls=False)
     command = playhead.command(agent, plain_origin.port, database.port, last.port)
     with subprocess.Popen(command, cwd=playhead.cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as tree:
-        assert asyncio.run(watch(tree)) == [database.address, last.address, 0]
-        tree.stdin.write(b"\n")
+        try:
+            assert asyncio.run(watch(tree)) == [database.address, last.address, 0]
+        finally:
+            tree.kill()
 
 
 def test_a_process_that_has_gone_is_no_error():
