@@ -7,7 +7,7 @@ therefore imports only what the interpreter has loaded already, and patches the 
 import os
 import sys
 
-from playhead._hook import journal, seeds, witness
+from playhead._hook import journal, routes, seeds, witness
 
 
 def install() -> None:
@@ -17,3 +17,18 @@ def install() -> None:
     witness.install()
     if seed := os.environ.get("PLAYHEAD_RANDOM_SEED"):
         seeds.install(int(seed))
+    routes.install()
+
+    # The parts that a run may not need cost it nothing.
+    if shift := os.environ.get("PLAYHEAD_CLOCK_SHIFT"):
+        from playhead._hook import clock
+
+        clock.install(float(shift))
+    if os.environ.get("PLAYHEAD_GUARD") == "1":
+        from playhead._hook import guard
+
+        guard.install()
+    elif os.environ.get("PLAYHEAD_MODE") == "record":
+        from playhead._hook import direct
+
+        direct.install()

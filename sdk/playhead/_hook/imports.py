@@ -26,7 +26,7 @@ def after(name: str, patch: Patch) -> None:
 
 
 def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
-    """Puts the wrapper in a function's place, under its name and signature, so that pickle and inspect see no change."""
+    """Puts the wrapper in a function's place, under its name and signature, which pickle and inspect go by."""
     original = getattr(owner, name)
     for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
         if hasattr(original, attribute):

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 
 def install(seed: int) -> None:
-    stream = _Stream(abs(seed) << 32 | _claim_ordinal())
+    try:
+        stream = _Stream(abs(seed) << 32 | _claim_ordinal())
+    except OSError:
+        return  # Another user's process, say. Unseeded is better than sharing a stream.
     os.register_at_fork(before=stream.count_fork, after_in_child=stream.branch)
     imports.after("random", stream.feed)
 
@@ -42,11 +45,7 @@ class _Stream:
 def _claim_ordinal() -> int:
     """The first number that no other process has taken. node/seeds.cjs draws from the same folder."""
     folder = journal.PATH + ".processes"
-    if not os.path.isdir(folder):
-        try:  # noqa: SIM105
-            os.mkdir(folder)
-        except FileExistsError:
-            pass
+    os.makedirs(folder, exist_ok=True)
     ordinal = len(os.listdir(folder))
     while True:
         ordinal += 1

@@ -1,0 +1,42 @@
+"""Where the proxy is, and hosts and ports as the launcher spells them."""
+
+from __future__ import annotations
+
+import os
+
+_LOCALHOST = ("", "localhost", "127.0.0.1", "0.0.0.0", "::", "::1")
+
+
+def split(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    return plain(host), int(port) if port.isdecimal() else 0
+
+
+def join(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def plain(host: str | bytes | None) -> str:
+    """One spelling for the many that the socket module accepts."""
+    text = host.decode("latin-1") if isinstance(host, bytes | bytearray) else host or ""
+    text = text.strip("[]").rstrip(".").lower()
+    return text.removeprefix("::ffff:") if "." in text else text
+
+
+def is_numeric(host: str) -> bool:
+    parts = host.split(".")
+    return ":" in host or (len(parts) == 4 and all(part.isdecimal() for part in parts))
+
+
+def is_local(host: str) -> bool:
+    return host in _LOCALHOST or host.endswith(".localhost") or (host.startswith("127.") and is_numeric(host))
+
+
+def same_host(one: str, other: str) -> bool:
+    """A client of `localhost` tries each of its addresses, so they count as one."""
+    return one == other or (one in _LOCALHOST and other in _LOCALHOST)
+
+
+# Read at start-up, before the agent can change its environment.
+PROXY = split(os.environ.get("PLAYHEAD_PROXY", ""))
+CERTIFICATE = os.environ.get("PLAYHEAD_CA", "")

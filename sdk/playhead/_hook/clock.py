@@ -1,0 +1,93 @@
+"""Shifts the wall clock by a fixed amount. It keeps running; monotonic clocks and OpenSSL's own are left alone."""
+
+from __future__ import annotations
+
+import sys
+
+from playhead._hook import imports
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+def install(shift: float) -> None:
+    imports.after("time", lambda time: _shift_time(time, shift))
+    imports.after("datetime", _shift_datetime)
+
+
+class _Builtin:
+    """Unlike a function, it does not become a method in a class, as `logging.Formatter.converter` requires."""
+
+    def __init__(self, call: Callable[..., object]) -> None:
+        self._call = call
+
+    def __call__(self, *arguments: object) -> object:
+        return self._call(*arguments)
+
+    def __reduce__(self) -> str:
+        return str(vars(self)["__name__"])
+
+
+def _shift_time(time: Any, shift: float) -> None:
+    real = dict(vars(time))
+    nanoseconds = round(shift * 1e9)
+
+    def now() -> float:
+        return float(real["time"]() + shift)
+
+    def from_seconds(name: str) -> Callable[..., object]:
+        return lambda seconds=None: real[name](now() if seconds is None else seconds)
+
+    def by_clock(name: str, amount: float) -> Callable[..., object]:
+        return lambda clock: real[name](clock) + (amount if clock == time.CLOCK_REALTIME else 0)
+
+    shifted: dict[str, Callable[..., object]] = {
+        "time": now,
+        "time_ns": lambda: real["time_ns"]() + nanoseconds,
+        "clock_gettime": by_clock("clock_gettime", shift),
+        "clock_gettime_ns": by_clock("clock_gettime_ns", nanoseconds),
+        "localtime": from_seconds("localtime"),
+        "gmtime": from_seconds("gmtime"),
+        "ctime": from_seconds("ctime"),
+        "asctime": lambda *moment: real["asctime"](*moment or [real["localtime"](now())]),
+        "strftime": lambda form, *moment: real["strftime"](form, *moment or [real["localtime"](now())]),
+    }
+    for name in shifted.keys() & real.keys():
+        imports.wrap(time, name, _Builtin(shifted[name]))
+
+
+def _shift_datetime(module: Any) -> None:
+    """Changes the real types, because a subclass in their place would upset isinstance, pickle and pydantic."""
+    import time
+
+    # The base class's own, since a subclass may give `fromtimestamp` another meaning.
+    at = vars(module.datetime)["fromtimestamp"]
+    utc = module.timezone.utc
+
+    def now(cls: type, tz: object = None) -> object:
+        return at.__get__(None, cls)(time.time(), tz)
+
+    def utcnow(cls: type) -> object:
+        return at.__get__(None, cls)(time.time(), utc).replace(tzinfo=None)
+
+    def today(cls: Any) -> object:
+        return cls.fromtimestamp(time.time())
+
+    _set_class_method(module.datetime, now)
+    _set_class_method(module.datetime, utcnow)
+    _set_class_method(module.date, today)
+
+
+def _set_class_method(owner: type, method: Callable[..., object]) -> None:
+    import gc  # Built into the interpreter, like `time`, so no file of the agent's can have its name.
+
+    method.__qualname__ = f"{owner.__name__}.{method.__name__}"
+    method.__doc__ = getattr(owner, method.__name__).__doc__
+    # A type written in C refuses setattr, but its read-only view refers to an ordinary dict.
+    (attributes,) = gc.get_referents(vars(owner))
+    # The interpreter's caches point at the old method without owning it.
+    vars(method)["replaces"] = attributes[method.__name__]
+    attributes[method.__name__] = classmethod(method)
+    getattr(sys, "_clear_internal_caches" if sys.version_info >= (3, 13) else "_clear_type_cache")()

@@ -1,0 +1,30 @@
+"""Adds Playhead's authority to whatever bundle a client chooses, since the proxy answers in every origin's name."""
+
+from __future__ import annotations
+
+import os
+
+from playhead._hook import imports
+from playhead._hook.addresses import CERTIFICATE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def extend(ssl: Any) -> None:
+    load = ssl.SSLContext.load_verify_locations
+
+    def also_ours(method: str) -> None:
+        real = getattr(ssl.SSLContext, method)
+
+        def extended(self: Any, *arguments: object, **options: object) -> None:
+            real(self, *arguments, **options)
+            # A server's bundle says which clients it admits.
+            if self.protocol != ssl.PROTOCOL_TLS_SERVER and os.path.exists(CERTIFICATE):
+                load(self, CERTIFICATE)
+
+        imports.wrap(ssl.SSLContext, method, extended)
+
+    also_ours("load_verify_locations")
+    also_ours("set_default_verify_paths")
