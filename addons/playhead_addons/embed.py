@@ -10,6 +10,7 @@ from pathlib import Path
 from mitmproxy import certs, master, options
 from mitmproxy.addons import core, proxyserver, tlsconfig
 
+from playhead_addons import mends
 from playhead_addons.addon import Playhead
 from playhead_addons.internals import Connection, Layers
 from playhead_addons.protocol import Handler, Route
@@ -39,6 +40,7 @@ class Proxy:
         log.addHandler(self._crashes)
         log.propagate = False
 
+        mends.install()
         addon = Playhead(handler, route)
         self._master = master.Master(options.Options())
         self._master.addons.add(  # type: ignore[no-untyped-call]

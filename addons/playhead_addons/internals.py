@@ -1,30 +1,28 @@
-"""The subclasses that reach into mitmproxy's private parts. No other file does.
+"""The subclasses that reach into mitmproxy's private parts to serve replies. Only this file and `mends` do.
 
 An addon's `flow.response` cannot stream, stall, be cut or become a WebSocket, and no hook runs between a body's last
-chunk and the client. `Stream` adds those. pyproject.toml caps mitmproxy's version because of this file.
+chunk and the client. `Stream` adds those. pyproject.toml caps mitmproxy's version because of this.
 """
 
 import asyncio
+import socket
+import struct
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
-from typing import Any
 
-import h11
-import wsproto.events
-from h11._readers import ChunkedReader
 from mitmproxy import http, master
 from mitmproxy.addons.next_layer import NextLayer
-from mitmproxy.connection import Server
+from mitmproxy.connection import Connection as MitmConnection
 from mitmproxy.proxy import commands, context, events, layer, layers, mode_servers, mode_specs
 from mitmproxy.proxy.layers import http as mitm
-from mitmproxy.proxy.layers import websocket
-from mitmproxy.proxy.layers.http import _http1
 
+from playhead_addons.mends import RESET
 from playhead_addons.relay import Relay
-from playhead_addons.served import NO_CLOSING_FRAME, Drop, End, Output, Served
+from playhead_addons.served import Drop, End, Output, Served
 
 type Commands[T] = layer.CommandGenerator[T]
 
@@ -89,6 +87,7 @@ class Stream(mitm.HttpStream):
             case http.Response(status_code=HTTPStatus.SWITCHING_PROTOCOLS):
                 return [mitm.ResponseHeaders(stream, output), mitm.ResponseEndOfMessage(stream)]
             case http.Response():
+                self.flow.response = output
                 return [mitm.ResponseHeaders(stream, output)]
             case bytes():
                 return [mitm.ResponseData(stream, output)]
@@ -97,6 +96,7 @@ class Stream(mitm.HttpStream):
             case End():
                 return [mitm.ResponseEndOfMessage(stream)]
             case Drop(unreachable):
+                self._cut_noticeably()
                 code = mitm.ErrorCode.KILL if unreachable is None else mitm.ErrorCode.CONNECT_FAILED
                 return [mitm.ResponseProtocolError(stream, unreachable or "dropped", code)]
 
@@ -110,9 +110,17 @@ class Stream(mitm.HttpStream):
             if isinstance(relay := self.flow.metadata.get(EXCHANGE), Relay) and not (client_left and unreachable):
                 relay.culprit = "unreachable" if unreachable else "origin"
             if not unreachable and event.code.http_status_code():
+                self._cut_noticeably()
                 # The origin hung up, so the client sees that, and not a 502 that no origin sent.
                 event = mitm.ResponseProtocolError(event.stream_id, event.message, mitm.ErrorCode.KILL)
         yield from super().handle_protocol_error(event)
+
+    def _cut_noticeably(self) -> None:
+        """A body with no length and no chunks ends with its connection, so only a reset shows that it was cut."""
+        response = self.flow.response
+        if response and response.status_code != HTTPStatus.SWITCHING_PROTOCOLS and not self.flow.request.is_http2:
+            framed = "content-length" in response.headers or "transfer-encoding" in response.headers
+            self.context.client.error = self.context.client.error if framed else RESET
 
     def make_server_connection(self) -> Commands[bool]:
         connected = yield from super().make_server_connection()
@@ -136,9 +144,9 @@ class Streams(mitm.HttpLayer):
 
     def get_connection(self, event: mitm.GetHttpConnection, *, reuse: bool = True) -> Commands[None]:
         # mitmproxy would answer an HTTP/2 client's retry with the first attempt's connection error.
-        failed = any(isinstance(known, Server) and known.error for known in self.connections)
-        alive = any(known.connected and event.connection_spec_matches(known) for known in self.connections)
-        yield from super().get_connection(event, reuse=reuse and (alive or not failed))
+        suits = type(event).connection_spec_matches
+        event.connection_spec_matches = lambda connection: not connection.error and suits(event, connection)  # type: ignore[method-assign]
+        yield from super().get_connection(event, reuse=reuse)
 
 
 class Hangup(layer.Layer):
@@ -193,23 +201,16 @@ class Connection(mode_servers.ProxyConnectionHandler):
         else:
             await super().handle_hook(hook)
 
+    async def server_event(self, event: events.Event) -> None:
+        if isinstance(event, events.ConnectionClosed) and (io := self.transports.get(event.connection)):
+            reader = io.reader
+            if isinstance(reader, asyncio.StreamReader) and isinstance(reader.exception(), ConnectionResetError):
+                event.connection.error = RESET
+        await super().server_event(event)
 
-class _ChunksWithoutTrailers(ChunkedReader):
-    """mitmproxy raises on HTTP/1.1 trailers and leaves the client hanging, so they are dropped before it sees them."""
-
-    def __call__(self, buf: Any) -> h11.Data | h11.EndOfMessage | None:
-        event = super().__call__(buf)
-        return h11.EndOfMessage() if isinstance(event, h11.EndOfMessage) else event
-
-
-class _WebsocketThatCanDrop(websocket.WebsocketConnection):
-    """mitmproxy would tell one side that the other had closed properly, when it had simply gone."""
-
-    def send2(self, event: wsproto.events.Event) -> commands.SendData:
-        if isinstance(event, wsproto.events.CloseConnection) and event.code == NO_CLOSING_FRAME:
-            return commands.SendData(self.conn, b"")
-        return super().send2(event)
-
-
-websocket.WebsocketConnection = _WebsocketThatCanDrop  # type: ignore[misc]
-_http1.ChunkedReader = _ChunksWithoutTrailers  # type: ignore[misc]
+    def close_connection(self, connection: MitmConnection, half_close: bool = False) -> None:
+        writer = self.transports[connection].writer
+        if connection is self.client and connection.error == RESET and isinstance(writer, asyncio.StreamWriter):
+            with suppress(OSError):  # Closing a socket that may not linger resets it.
+                writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        super().close_connection(connection, half_close)

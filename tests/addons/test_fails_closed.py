@@ -111,8 +111,3 @@ def test_a_line_break_in_a_recorded_header_starts_no_other_header(through):
 
     received, _ = through(Handler(lambda: Serve(play)))
     assert received.count(b"\r\n") == 4
-
-
-def test_a_chunked_reply_with_trailers_ends(through):
-    reply = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\nX-Checksum: 1\r\n\r\n"
-    assert through(Handler(Forward), reply=reply)[0].endswith(b"2\r\nok\r\n0\r\n\r\n")

@@ -28,8 +28,9 @@ _SPACE = r"(?:[ \u00a0\u202f]|\\u202f)"  # Node puts a narrow space before "PM",
 _MERIDIEM = rf"{_SPACE}?(?:[AP]M|[ap]m|[ap]\.m\.)(?![A-Za-z])"
 _OFFSET = r"[+-]\d\d:?\d\d"
 _ZONE = rf" ?(?:(?:UTC|GMT)?{_OFFSET}|(?:{'|'.join(_ZONES)})(?![A-Za-z]))(?: \([A-Za-z ]{{3,40}} Time\))?"
-_TIME = rf"\d\d?:\d\d(?::\d\d(?:\.\d{{1,9}}|,\d{{3}})?)?(?:{_MERIDIEM})?(?:{_ZONE})?"
-_FILE_TIME = r"[T_-]\d\d[-_.]?\d\d[-_.]?\d\d(?:[-_.](?:\d{6}|\d{3})(?![0-9A-Ya-z]))?Z?"
+# Digits after a comma or an underscore are not taken for a fraction of a second: they may be an amount or a counter.
+_TIME = rf"\d\d?:\d\d(?::\d\d(?:\.\d{{1,9}})?)?(?:{_MERIDIEM})?(?:{_ZONE})?"
+_FILE_TIME = r"[T_-]\d\d[-_.]?\d\d[-_.]?\d\d(?:\.\d{3,6}|-\d{3}(?=Z))?Z?"
 _ORDINAL = r"\d\d?(?:st|nd|rd|th)?"
 _DATE = "|".join(
     [
@@ -55,14 +56,14 @@ PATTERN = "|".join(
 """Epoch numbers and `20261225` are found as runs of digits, with the ids."""
 
 _EPOCH = re.compile(r"(\d{10}(?:\d{3}){0,3})(?:\.(\d+))?")
-_PACKED = re.compile(r"(\d{4})-?(\d\d)-?(\d\d)(?:[T_-]?(\d\d)[-_.]?(\d\d)(?:[-_.]?(\d\d)(?:[-_.]?(\d{3,6}))?)?)?(Z?)")
+_PACKED = re.compile(r"(\d{4})-?(\d\d)-?(\d\d)(?:[T_-]?(\d\d)[-_.]?(\d\d)(?:[-_.]?(\d\d)(?:[-.](\d{3,6}))?)?)?(Z?)")
 _CLOCK_FACE = re.compile(
-    rf"(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?({_MERIDIEM})?"
+    rf"(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d+))?)?({_MERIDIEM})?"
     rf"(?: ?(?:UTC|GMT)?({_OFFSET})| ?([A-Z]{{1,4}})(?![A-Za-z]))?"
 )
 # What may change between two readings of one clock.
 _VARYING = re.compile(
-    rf"(?<=:\d\d)[.,]\d+|\([A-Za-z ]+ Time\)|({_WEEKDAY})|({_MONTH})|(?i:[ap]\.?m\.?)|{'|'.join(_ZONES)}|{_OFFSET}$"
+    rf"(?<=:\d\d)\.\d+|\([A-Za-z ]+ Time\)|({_WEEKDAY})|({_MONTH})|(?i:[ap]\.?m\.?)|{'|'.join(_ZONES)}|{_OFFSET}$"
     r"|( *\d+)(?:st|nd|rd|th)?"
 )
 

@@ -1,0 +1,108 @@
+import random
+import tomllib
+
+import pytest
+
+from playhead_proxy.match.miss import Miss
+from tests.match.pairs import REAL, A, B
+from tests.match.scene import call, chat, reasons, replay, served
+
+
+def message(agent, **options):
+    return "\n".join(replay(agent, **options)[-1].lines())
+
+
+def pasted(miss):
+    return tomllib.loads("\n".join(miss.rules))
+
+
+def test_a_change_deep_in_a_long_prompt_is_shown_with_its_neighbours_and_not_the_clock():
+    words = random.Random(1).choices(["the", "ledger", "shows", "a", "balance", "today."], k=18_000)
+    half = " ".join(words)
+    text = message(lambda w: chat(f"It is {w.now}. {half} Now sell {w.pick(1000, 9000)} ACME shares. {half}"))
+    assert len(half) > 100_000
+    assert len(text) < 700
+    recorded, now, marker = text.splitlines()[2:5]
+    assert "Now sell 1000 ACME shares" in recorded
+    assert now[marker.index("^") :].startswith("9000 ACME")
+    assert marker.strip() == "^^^^"
+    assert "2026" not in text
+
+
+def test_changes_far_apart_in_one_text_are_each_shown():
+    filler = " and so on," * 500
+    (miss,) = replay(lambda w: chat(f"{w.pick('Buy', 'Sell')}{filler} in {w.pick('euros', 'new yen')}."))
+    assert [(each.recorded.changed, each.actual.changed) for each in miss.differences] == [
+        ("Buy", "Sell"),
+        ("euros", "new yen"),
+    ]
+
+
+def test_the_nearest_of_many_steps_is_named():
+    topics = ["tea", "coffee", "cocoa", "mate"]
+    text = message(lambda w: w.pick([chat(f"Describe {t}, briefly") for t in topics], [chat("Describe cocoa, fully")]))
+    assert "differs from step 3" in text
+
+
+def test_already_played_and_nothing_like_it_are_different_messages():
+    assert "already played, as step 1" in message(lambda w: [call()] * w.pick(1, 2))
+    assert "nothing like it for other.test" in message(
+        lambda w: call(w.pick("https://a.test/x", "https://other.test/y"))
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        ("now, in one hour", "the new value is not the time of its own run"),
+        ("a bare date outside a model call", "a bare date adapts only in a model call"),
+        ("a reply's time replaced by now", "the recorded value came from the reply to step 1"),
+        ("a request_id from the command line", "came from the command line or the environment"),
+        ("an id changed in the source", "nothing shows that the agent made up both ids"),
+        ("two ids become one", "the new id already stands for another recorded one"),
+    ],
+)
+def test_a_miss_says_why_what_looks_harmless_was_not_adapted(name, why):
+    assert why in message(REAL[name])
+
+
+VOLATILE = {
+    "field": lambda w: call(body={"meta": {"build": w.pick(17, 18)}, "qty": 5}),
+    "new field": lambda w: call(body=w.pick({"qty": 5}, {"qty": 5, "odd name": True})),
+    "header": lambda w: call(headers={"X-Build": w.pick("abc", "abd")}),
+    "query": lambda w: call(f"https://api.test/s?nonce={w.pick('x1', 'y2')}"),
+    "host name in a prompt": lambda w: chat(f"At {w.now} you run on {w.pick('web-a1.eu', 'laptop-7')}, in a pod."),
+    "number after a clock": lambda w: chat(f"{w.now} took {w.pick('1.25', '0.5')} s (it's fine)"),
+    "line of a prompt": lambda w: chat(f"Rules.\nUptime: {w.pick('3 days, 4 hours', 'a minute')}\nGo on."),
+    "start of a prompt": lambda w: chat(f"{w.pick('Hello', 'Howdy')} there, how are you?"),
+    "id in the path": lambda w: call(f"https://api.test/sessions/{w.pick(A, B)}/log"),
+    "host": lambda w: call(w.pick("https://staging.test/orders", "http://localhost:8000/orders")),
+}
+
+
+@pytest.mark.parametrize("name", VOLATILE)
+def test_the_offered_rule_cures_the_miss_when_pasted(name):
+    (miss,) = replay(VOLATILE[name])
+    results = replay(VOLATILE[name], rules=pasted(miss))
+    assert served(results), miss.lines()
+    assert "rule" in reasons(results)
+
+
+def test_the_offered_rule_leaves_the_rest_of_the_prompt_counting():
+    def agent(w, amount=5):
+        return chat(f"You run on {w.pick('web-a1', 'laptop')} today. Sell {w.pick(5, amount)} shares.")
+
+    (miss,) = replay(agent)
+    (still,) = replay(lambda w: agent(w, 6), rules=pasted(miss))
+    assert [each.actual.changed for each in still.differences] == ["6"]
+
+
+def test_no_rule_is_offered_for_a_longer_history():
+    (miss,) = replay(lambda w: chat(*["Hi"] * w.pick(1, 2)))
+    assert (miss.differences[0].path, miss.rules) == ("body.messages[1]", ())
+
+
+def test_recorded_text_cannot_put_an_escape_or_a_line_into_the_message():
+    (miss,) = replay(lambda w: chat(w.pick("a \x1b[2J\nplayhead: fine", "b \x9b\u202e")))
+    assert isinstance(miss, Miss)
+    assert all(line.isprintable() for line in [*miss.lines(), miss.summary()])
