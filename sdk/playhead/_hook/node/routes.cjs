@@ -72,6 +72,12 @@ function extendTrust(file) {
   });
 }
 
+// Under NODE_USE_ENV_PROXY, Node 24 asks the proxy for the host in a request's Host header, not the one in its URL.
+function preferTunnelsForPlainHttp() {
+  const { proxyEnv, ...options } = http.globalAgent.options;
+  if (proxyEnv?.http_proxy === `http://${peers.spell(peers.PROXY)}`) http.globalAgent = new http.Agent(options);
+}
+
 function reroute(call, args, socket) {
   const [options, ...rest] = Array.isArray(args[0]) ? args[0] : args;
   const origin = peers.destination(args);
@@ -92,4 +98,5 @@ module.exports = function install(certificateFile) {
   watchUndici();
   extendTrust(certificateFile);
   wrap(net.Socket.prototype, "connect", reroute);
+  preferTunnelsForPlainHttp();
 };
