@@ -37,7 +37,7 @@ def raw_origin(listeners):
 
 
 def curl_each(*urls):
-    return ["sh", "-c", f'for url; do curl -s -m 20 -w " %{{http_code}}" "$url"; echo " $?"; done', "-", *urls]
+    return ["sh", "-c", 'for url; do curl -s -m 20 -w " %{http_code}" "$url"; echo " $?"; done', "-", *urls]
 
 
 def test_odd_http1_replies_are_recorded_and_replayed_as_they_are_seen_directly(playhead, raw_origin):

@@ -1,0 +1,1 @@
+"""Runs as files: fixtures, VCR.py cassettes, HAR and OTLP."""
