@@ -81,6 +81,10 @@ class Answer:
     id: str = ""
     error: str = ""
     is_streamed: bool = False
+    hosted_calls: tuple[ToolCall, ...] = ()
+    """Calls that the provider ran itself. Only `tool_calls` are for the agent to run."""
+    attachments: tuple[str, ...] = ()
+    """A few words on what is not text, as in `image/png, 48 kB` or `2 embeddings of 1,536 dimensions`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,1 +1,9 @@
-"""One decoder for each provider's dialect. None of them raises: traffic that does not decode is plain HTTP."""
+"""Each provider's way of writing a model call, decoded into the one form of `wire.meaning`.
+
+Nothing here raises, whatever the bytes. To add a dialect, write its `prompt` and `read`, and add a row to `routes`.
+"""
+
+from playhead_proxy.wire.dialects.aspects import ASPECTS, set_aside
+from playhead_proxy.wire.dialects.decoding import answer_of, decode, kind_of
+
+__all__ = ["ASPECTS", "answer_of", "decode", "kind_of", "set_aside"]

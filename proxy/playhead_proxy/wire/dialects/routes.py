@@ -1,0 +1,82 @@
+"""Which dialect a request is in, told by how its path ends and by the names in its body.
+
+A model call may be sent live in a replay, so in doubt a request is not one: `/v1/messages` may well send an SMS.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from playhead_proxy.model import Request, header
+from playhead_proxy.wire.dialects import anthropic, openai_chat
+from playhead_proxy.wire.dialects.draft import Draft
+from playhead_proxy.wire.dialects.hosts import provider_at
+from playhead_proxy.wire.dialects.loose import Loose
+from playhead_proxy.wire.meaning import Prompt
+
+_LONGEST_PATH = 2000
+
+_MODEL_IN_PATH = re.compile(
+    r"/(?:deployments|engines)/([^/]+)/(?:chat/completions|completions|embeddings|responses)/?$"
+    r"|/(?:models|tunedModels|endpoints)/([^/]+?)(?::|%3[Aa])[a-zA-Z]+/?$"
+    r"|/model/(.+)/(?:converse|invoke)[a-z-]*/?$"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    dialect: str
+    provider: str
+    """Whose dialect it is."""
+    prompt: Callable[[Loose], Prompt]
+    read: Callable[[Draft, Sequence[Loose]], None]
+    ending: re.Pattern[str]
+    shape: tuple[re.Pattern[bytes], ...]
+
+
+def _route(dialect: str, provider: str, ending: str, *shape: str) -> Route:
+    """Each of `shape` lists names, one of which the body must have."""
+    module = _MODULES[dialect]
+    names = tuple(re.compile(rf'"(?:{either})"\s*+:'.encode()) for either in shape)
+    return Route(dialect, provider, module.prompt, module.read, re.compile(f"(?:{ending})/?$"), names)
+
+
+_MODULES = {
+    "openai-chat": openai_chat,
+    "openai-completions": openai_chat,
+    "anthropic": anthropic,
+}
+# The first row whose ending fits decides.
+_ROUTES = (
+    _route("openai-chat", "openai", "/(?:chat|agents)/completions", "messages"),
+    _route("openai-completions", "openai", "/(?:v1|(?:deployments|engines)/[^/]+)/completions", "prompt|messages"),
+    _route("openai-completions", "openai", "/completions", "prompt|messages", "model"),
+    _route("anthropic", "anthropic", "/v1/messages", "messages", "role|model|max_tokens"),
+    _route("anthropic", "anthropic", "/v1/complete", "max_tokens_to_sample"),
+)
+
+
+def route_of(request: Request, *, by_path_alone: bool = False) -> Route | None:
+    """At a provider's own host the path is enough, so a call with a broken or unrecorded body is still one."""
+    path = request.path[-_LONGEST_PATH:].partition("#")[0].replace("%3A", ":")
+    if request.method != "POST":
+        if not (path.endswith("/v1/responses") and header(request.headers, "upgrade").lower() == "websocket"):
+            return None
+        by_path_alone = True
+    route = next((route for route in _ROUTES if route.ending.search(path)), None)
+    if route is None or by_path_alone or provider_at(request.host):
+        return route
+    return route if all(names.search(request.body) for names in route.shape) else None
+
+
+def model_span(path: str) -> tuple[int, int] | None:
+    """Where the path names a model, as Gemini's, Vertex's, Bedrock's and Azure's do."""
+    found = _MODEL_IN_PATH.search(path, max(0, len(path) - _LONGEST_PATH))
+    return found.span(found.lastindex or 0) if found else None
+
+
+def model_in(request: Request) -> str:
+    path = request.path.partition("#")[0]
+    span = model_span(path)
+    return unquote(path[span[0] : span[1]]) if span else ""
