@@ -9,9 +9,11 @@ from urllib.parse import quote
 import httpx
 from websockets.sync.client import connect
 
+from playhead_proxy.wire import codings
 from tests.harness.agents import answers, post, send
-from tests.harness.origin import pause, stream, whole
+from tests.harness.origin import pause, stall, stream, whole
 from tests.harness.playhead import DIVERGED
+from tests.redact import streams
 
 JSON = {"Content-Type": "application/json"}
 
@@ -48,7 +50,7 @@ def test_secrets_in_requests_reach_the_origin_and_nothing_else(playhead, origin)
         return [
             {"url": url, "headers": {"Authorization": f"Bearer {secret['bearer']}", "X-Api-Key": secret["header"]}},
             {"url": url, "headers": {"Cookie": f"session={secret['cookie']}"}},
-            f"{url}/search?key={secret['query']}&q=acme",
+            f"{url}/search?api_key={secret['query']}&q=acme",
             post(url, data={"grant_type": "client_credentials", "client_secret": secret["form"]}),
             post(url, json={"tools": [{"type": "mcp", "authorization": secret["nested"]}]}),
             post(url, content=compressed, headers={**JSON, "Content-Encoding": "gzip"}),
@@ -156,6 +158,95 @@ def test_secrets_in_websocket_messages_are_not_stored(playhead, origin):
     recorded = playhead.roundtrip(agent, origin.ws_url, canary("offered"))
 
     assert leaks(playhead, [canary("offered"), canary("granted")], recorded) == []
+
+
+def test_a_plain_key_in_a_query_is_not_stored_and_still_counts_until_it_is_declared(playhead, origin):
+    old, new = "canary-query-123456", "canary-query-654321"
+    recorded = playhead.record(send, f"{origin.url}/?key={old}", options=["--label", "token=canary-label-123456"])
+    same = playhead.replay(send, f"{origin.url}/?key={old}")
+    other = playhead.replay(send, f"{origin.url}/?key={new}", code=DIVERGED)
+    (playhead.cwd / "playhead.toml").write_text('[secrets]\nfields = ["key"]\n')
+    declared = playhead.replay(send, f"{origin.url}/?key={new}")
+
+    assert same.stdout == declared.stdout == recorded.stdout
+    assert leaks(playhead, [old, new, "canary-label"], recorded, same, other, declared) == []
+
+
+def test_a_token_from_a_stream_that_is_still_open_is_not_stored_where_it_is_used(playhead, origin):
+    def agent(url, ws_url):
+        with connect(f"{ws_url}/socket") as socket:
+            print(httpx.get(f"{url}/a/" + json.loads(socket.recv(30))["session_token"]).status_code)
+        with httpx.stream("GET", f"{url}/events") as events:
+            lines = events.iter_lines()
+            token = json.loads(next(lines).removeprefix("data:"))["access_token"]
+            print(httpx.get(f"{url}/b/{token}/{events.cookies['session']}").status_code)
+
+    async def grant(exchange):
+        socket = await exchange.accept_websocket()
+        await socket.send(json.dumps({"session_token": canary("socket")}))
+        async for _ in socket:
+            pass
+
+    event = b'data: {"access_token":"%s"}\n\n' % canary("event").encode()
+    headers = {
+        "Content-Type": "text/event-stream",
+        "Content-Encoding": "gzip",
+        "Set-Cookie": f"session={canary('jar')}",
+    }
+    origin.on("/socket", grant)
+    origin.on("/events", stream(*codings.encode([event[:30], event[30:]], "gzip", whole=False), stall, headers=headers))
+    recorded = playhead.roundtrip(agent, origin.url, origin.ws_url)
+
+    assert leaks(playhead, [canary("socket"), canary("event"), canary("jar")], recorded) == []
+
+
+def test_a_credential_met_later_does_not_make_an_earlier_message_miss(playhead, origin):
+    def agent(url, ws_url, word):
+        with connect(ws_url) as socket:
+            for text in [f"hello {word}", *map(str, range(10))]:
+                socket.send(text)
+                socket.recv(30)
+            print(httpx.get(f"{url}/me", headers={"Authorization": f"Bearer {word}"}).status_code)
+
+    async def nod(exchange):
+        socket = await exchange.accept_websocket()
+        async for _ in socket:
+            await socket.send("yes")
+
+    origin.on("/", nod)
+    assert playhead.roundtrip(agent, origin.url, origin.ws_url, canary("late")).lines == ["200"]
+
+
+def test_a_value_in_an_untidy_env_file_is_found_though_the_shell_shadows_it(playhead, origin):
+    (playhead.cwd / ".env").write_text(f"not a 'statement\n\nBROKER_API_KEY={canary('file')}\n")
+    request = post(origin.url, json={"prompt": f"use {canary('file')} or {canary('shell')}"})
+    recorded = playhead.record(send, request, env={"BROKER_API_KEY": canary("shell")})
+
+    assert "dotenv" not in recorded.stderr
+    assert leaks(playhead, [canary("file"), canary("shell")], recorded) == []
+
+
+def test_the_providers_sdks_read_a_stream_from_which_a_split_key_was_removed(playhead, origin):
+    def agent(url):
+        import anthropic
+        import openai
+
+        asked = {"model": "m", "messages": [{"role": "user", "content": "hi"}], "max_tokens": 9}
+        chunks = openai.OpenAI(base_url=url, api_key="none").chat.completions.create(**asked, stream=True)
+        print(json.loads("".join(chunk.choices[0].delta.tool_calls[0].function.arguments for chunk in chunks))["note"])
+        with anthropic.Anthropic(base_url=url, api_key="none").messages.stream(**asked) as events:
+            print(events.get_final_message().content[0].input["note"])
+
+    key = key_shaped("G")
+    pieces = streams.split(json.dumps({"note": f"use {key} now"}), 9)
+    origin.on("/chat/completions", stream(*streams.openai_arguments(pieces)))
+    origin.on("/v1/messages", stream(*streams.anthropic_arguments(pieces)))
+    recorded = playhead.record(agent, origin.url)
+    replayed = playhead.replay(agent, origin.url)
+
+    assert recorded.lines == [f"use {key} now"] * 2
+    assert replayed.lines == ["use sk-proj-PlayheadRedacted now"] * 2
+    assert leaks(playhead, pieces[3:-2], recorded, replayed) == []
 
 
 def test_names_that_only_sound_secret_are_kept_and_still_count(playhead, origin):

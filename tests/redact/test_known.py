@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64decode, b64encode
+from collections import ChainMap
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote, quote_plus
 
@@ -57,6 +58,10 @@ def test_a_known_number_stays_a_number_and_is_not_found_inside_another():
         ("CACHE_KEY", SECRET),
         ("KMS_KEY_ID", SECRET),
         ("USE_API_KEY", "true"),
+        ("SELL_TOKEN", "shiba-inu"),
+        ("PAYMENT_TOKEN", "ethereum"),
+        ("TOKEN", "ETH"),
+        ("TOKEN", "0x" + "1a" * 20),
     ],
 )
 def test_other_variables_are_not_secrets(name, value):
@@ -115,6 +120,35 @@ def test_a_fixture_cannot_set_anything_but_dummy_credentials(pinned):
     assert safe_credentials(pinned) == {}
 
 
+def test_both_values_of_a_variable_that_shadows_another_are_found():
+    redactor = Redactor(ChainMap({"API_KEY": shaped()["hf_"]}, {"API_KEY": SECRET}))
+    assert (redactor.text(SECRET), redactor.credentials()) == (P, {"API_KEY": "hf_" + P})
+
+
+@pytest.mark.parametrize(
+    ("name", "prefix", "value"),
+    [
+        ("Authorization", "Bearer ", "canary-bearer"),
+        ("Authentication", "Bearer ", "swordfish"),
+        ("X-Api-Key", "", "canary-header-1234"),
+        ("X-Api-Key-2", "", "48291377"),
+        ("X-Key", "", SECRET),
+        ("X-Shop-Token", "", "canary-shop"),
+        ("Cookie", "id=", SECRET),
+    ],
+)
+def test_the_echo_of_a_credential_header_is_removed(name, prefix, value):
+    redactor = Redactor({})
+    request = redactor.request(post(headers=((name, prefix + value),)))
+    assert value not in repr([request, redactor.response(reply(f"{value} is wrong".encode()))])
+
+
+def test_a_reply_that_is_cut_inside_a_known_secret_keeps_none_of_it():
+    for size in range(8, len(SECRET)):
+        assert knowing(SECRET).response(reply(f"is {SECRET[:size]}".encode()), is_cut=True).body == f"is {P}".encode()
+    assert knowing(SECRET).response(reply(b"is well"), is_cut=True).body == b"is well"
+
+
 def test_a_key_that_the_origin_echoes_is_removed():
     redactor = Redactor({})
     request = redactor.request(post(SECRET, headers=(("Authorization", "Basic " + base64(f"me:{SECRET}")),)))
@@ -130,7 +164,7 @@ def test_a_token_from_a_reply_is_removed_from_later_prompts():
 
 @pytest.mark.parametrize(
     ("name", "prefix", "value"),
-    [("X-Api-Key", "", "not-needed"), ("Authorization", "Bearer ", "password"), ("Cookie", "last_viewed=", SECRET)],
+    [("X-Api-Key", "", "not-needed"), ("Authorization", "Bearer ", "password"), ("Cookie", "region=", "eu-central-1")],
 )
 def test_wordy_values_and_preference_cookies_are_not_learnt(name, prefix, value):
     redactor = Redactor({})

@@ -8,10 +8,9 @@ import pytest
 
 from playhead_proxy.redact import PLACEHOLDER as P
 from playhead_proxy.redact import Declared, Redactor, is_credential_header, neutral
-from tests.redact.samples import FORM, base64, jwt, noise, pem, post, sent, shaped
+from tests.redact.samples import FORM, base64, jwt, noise, pem, post, reply, sent, shaped
 
 SECRET = noise(32)
-UUID = "3f2b8c1e-9d4a-4e6b-a1c7-5e8d2f9b0a34"
 
 
 def nested(text, depth):
@@ -28,7 +27,11 @@ def nested(text, depth):
         '{ "clientSecret" :\n "§", "n": 1.50 }',
         '{"tools":[{"authorization":"§"}]}',
         '{"headers":{"Authorization":"Bearer §","Cookie":"sid=§"}}',
-        '{"token":"§"}',
+        '{"secret":"§"}',
+        '{"api_keys":["main", "§"],"n":["kept"]}',
+        '{"Authorization":["Bearer §"]}',
+        '{"env":[{"name": "API_KEY", "value": "§"}]}',
+        '{"headers":[["Authorization","Bearer §"],["X-Api-Key", "§"]]}',
         "{'password': '§'}",
         'data: {"access_token":"§"}\r\n\r\n',
         '{"a":1}\n{"refresh_token":"§',
@@ -88,7 +91,8 @@ def test_a_value_cut_off_by_the_string_around_it_leaves_that_string_closed():
         '{"api_key":"${API_KEY}","private_key":"/etc/ssl/site.pem","secret":"billing-db"}',
         json.dumps({"token": "0x" + noise(40, alphabet="0123456789abcdef")}),
         json.dumps({"token": noise(44, alphabet="123456789ABCDEFGHJKabcdefghijk")}),
-        f"https://kv.test/?key=customer-profile-12345678&key={UUID}&key=a/{SECRET}.png&page_token={SECRET}&token=ETH",
+        f"https://kv.test/?key=user:42&key=theme&key=user_preferences&key=access_token&key=a/{SECRET}.png&page_token={SECRET}&token=ETH",
+        '{"reset_password":"no","required":["password","password_confirmation"],"api_keys":["production"]}',
         "client = OpenAI(api_key=api_key, password=settings.database_password)",
         "task-" + "a1b2c3d4e5f6g7h8i9j0k1l2 and sk-learn-is-a-library-for-python",
         "ssh://git@host.test/repo http://localhost:8080,me@host.test postgres://app:${PASSWORD}@db",
@@ -165,7 +169,28 @@ def test_other_headers_are_not_credentials(name):
 def test_queries_and_forms_end_a_value_only_at_an_ampersand():
     form = "grant_type=authorization_code&code=§&user%5Bpassword%5D=§&client_secret=§&scope=a+b"
     assert sent(form.replace("§", "it's(1),2"), headers=FORM) == form.replace("§", P)
-    assert Redactor({}).request(post(target=f"/v1?key={SECRET}&alt=sse")).target == f"/v1?key={P}&alt=sse"
+    assert Redactor({}).request(post(target=f"/v1?api_key={SECRET}&alt=sse")).target == f"/v1?api_key={P}&alt=sse"
+
+
+def test_a_form_is_known_by_its_looks_whatever_its_label():
+    form = "access_token={}&scope=x\n"
+    plain = (("Content-Type", "text/plain"),)
+    assert Redactor({}).response(reply(form.format("abc").encode(), headers=plain)).body == form.format(P).encode()
+
+
+def test_lists_and_pairs_are_judged_alike_in_text_and_in_values():
+    def value(secret):
+        pairs = [["Authorization", f"Bearer {secret}"], ["password", "api_key"]]
+        return {"api_keys": ["main", secret], "headers": pairs, "env": [{"name": "API_KEY", "value": secret}]}
+
+    for name in value(P):
+        part = {name: value(SECRET)[name]}
+        assert Redactor({}).value(part) == json.loads(sent(json.dumps(part))) == {name: value(P)[name]}
+
+
+def test_a_label_is_judged_as_a_field_and_as_a_variable():
+    labels = {"token": "canary-label", "OPENAI_KEY": noise(20), "api_key": "k", "sell_token": "ETH", "build": SECRET}
+    assert Redactor({}).labels(labels) == labels | {"token": P, "OPENAI_KEY": P, "api_key": P}
 
 
 def test_a_multipart_field_is_judged_by_its_name():
@@ -219,6 +244,7 @@ def test_a_declared_pattern_never_breaks_json(pattern, value, expected):
     [
         ["agent", "--api-key", "§", "--max-tokens", "100", "--token=§", "--key", "user:1", "--token-file", "t"],
         ["curl", "-H", "Authorization: Bearer §", "-H", "Accept: */*", "-u", "me:§", "https://me:§@a.test/?api_key=§"],
+        ["agent", "--secret", "§"],
         ["curl", "-d", "user=me&password=§&x=1"],
         ["env", "DB_PASSWORD=§", "MAX_TOKENS=10", "docker", "run", "-u", "1000:1000", "python", "-u", "a.py"],
         ["sh", "-c", "API_KEY=§ agent --password '§' && curl -H 'X-Api-Key: §' --token $TOKEN"],

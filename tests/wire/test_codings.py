@@ -52,6 +52,22 @@ def test_a_body_that_inflates_past_the_limit_is_refused(coding):
         codings.decode([PACKERS[coding](bytes(3_000_000))], coding, 100_000)
 
 
+@pytest.mark.parametrize("coding", UNPACKERS)
+def test_a_decoder_gives_each_chunks_content_as_it_arrives(coding):
+    chunks = cut_up(CONTENT, 1)
+    decoder = codings.Decoder(coding)
+    assert [decoder.feed(chunk, 10**6) for chunk in codings.encode(chunks, coding, whole=True)] == chunks
+
+
+@pytest.mark.parametrize("coding", UNPACKERS)
+def test_a_damaged_body_is_salvaged_up_to_the_damage_and_rebuilt_damaged(coding):
+    damaged = codings.encode([CONTENT], coding, whole=False)[0] + b"\xff" * 20
+    salvaged = codings.salvage(damaged, f"{coding}, UTF-8", 10**6)
+    assert salvaged == codings.Salvaged(CONTENT, coding, is_damaged=True)
+    with pytest.raises(codings.Undecodable):
+        codings.decode([salvaged.rebuilt(b"other")], coding, 10**6)
+
+
 def test_deflate_without_its_header_and_gzip_in_several_members_decode():
     assert codings.decode([zlib.compress(CONTENT, wbits=-15)], "deflate", 10**6) == [CONTENT]
     assert codings.decode([gzip.compress(b"one ") + gzip.compress(b"two")], "GZip", 100) == [b"one two"]

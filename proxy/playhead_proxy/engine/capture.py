@@ -16,8 +16,13 @@ TOO_LARGE = Failure(FailureKind.LOST, f"a body was larger than the limit of {BOD
 
 
 class Capture:
-    def __init__(self, keep: Callable[["Capture", Outcome], Future[None]]) -> None:
+    def __init__(
+        self, keep: Callable[["Capture", Outcome], Future[None]], sent: Callable[[Message], None] = lambda _: None
+    ) -> None:
+        """`sent` is told at once of each message from the client."""
         self._keep = keep
+        self._sent = sent
+        self._told: tuple[int, int] | None = None
         self._origin = time.monotonic()
         self._head: Response | None = None
         self._chunks: list[Chunk] = []
@@ -39,6 +44,16 @@ class Capture:
     def message(self, from_client: bool, is_text: bool, data: bytes) -> None:
         if self._has_room(data):
             self._messages.append(Message(self._now(), from_client, is_text, data))
+            if from_client:
+                self._sent(self._messages[-1])
+
+    def news(self) -> Response | None:
+        """The reply's head, with the chunks and messages that have come since the last call. None if nothing has."""
+        counts = len(self._chunks), len(self._messages)
+        if self._head is None or counts == self._told:
+            return None
+        (chunks, messages), self._told = self._told or (0, 0), counts
+        return replace(self._head, chunks=tuple(self._chunks[chunks:]), messages=tuple(self._messages[messages:]))
 
     def _has_room(self, data: bytes) -> bool:
         self.size += len(data)

@@ -3,14 +3,27 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
 
 from playhead_proxy.engine.capture import Capture
+from playhead_proxy.engine.overhearing import Listener, overhear
 from playhead_proxy.engine.steps import http_outcome, http_step
 from playhead_proxy.engine.witness import Witness
-from playhead_proxy.model import Failure, FailureKind, Json, Note, Outcome, Request, Response, Run, Status, Step
+from playhead_proxy.model import (
+    Failure,
+    FailureKind,
+    Json,
+    Message,
+    Note,
+    Outcome,
+    Request,
+    Response,
+    Run,
+    Status,
+    Step,
+)
 from playhead_proxy.redact import Redactor
 from playhead_proxy.store import Writer
 
@@ -37,7 +50,8 @@ class Recorder:
         # One thread, so that a secret met in one exchange is known by the next.
         self._in_order = ThreadPoolExecutor(1, "playhead-record")
         self._aside = ThreadPoolExecutor(2, "playhead-record-large")
-        self._open: set[Capture] = set()
+        self._open: dict[Capture, Listener] = {}
+        self._overheard: list[Future[None]] = []
         self._last_start = 0.0
         self._lock = threading.Lock()
         self._gaps: list[str] = []
@@ -47,13 +61,24 @@ class Recorder:
     def begin(self, request: Request) -> Capture:
         self.steps += 1
         self._last_start = max(time.time(), self._last_start + 1e-6)
-        begun = self._pool(len(request.body)).submit(self._write_beginning, request, self._last_start)
-        capture = Capture(partial(self._end, begun, len(request.body)))
-        self._open.add(capture)
+        begun = self._submit(len(request.body), partial(self._write_beginning, request, self._last_start))
+        sent: list[Future[Message]] = []
+        capture = Capture(partial(self._end, begun, len(request.body), sent), partial(self._redact_sent, sent))
+        self._open[capture] = Listener()
         return capture
 
-    def _pool(self, size: int) -> ThreadPoolExecutor:
-        return self._aside if size > _HEAVY else self._in_order
+    def _submit[T](self, size: int, work: Callable[[], T]) -> Future[T]:
+        """Redaction first catches up with the open replies. A stream that overlaps nothing is so read only once."""
+        if news := [(listener, part) for capture, listener in self._open.items() if (part := capture.news())]:
+            self._overheard = [self._in_order.submit(overhear, news, self._redactor)]
+            self._overheard[0].add_done_callback(self._check)
+        if size <= _HEAVY:
+            return self._in_order.submit(work)
+        return self._aside.submit(_after, self._overheard, work)
+
+    def _redact_sent(self, sent: list[Future[Message]], message: Message) -> None:
+        """With what is known now, since that is all that a replay will know when it checks this message."""
+        sent.append(self._submit(len(message.data), partial(self._redactor.message, message)))
 
     def _write_beginning(self, request: Request, started: float) -> Step:
         step = http_step(request, started, self._redactor)
@@ -66,20 +91,25 @@ class Recorder:
         for kind, values in notes:
             self.note(kind, {"values": values})
 
-    def _end(self, begun: Future[Step], request_size: int, capture: Capture, outcome: Outcome) -> Future[None]:
-        self._open.discard(capture)
+    def _end(
+        self, begun: Future[Step], request_size: int, sent: list[Future[Message]], capture: Capture, outcome: Outcome
+    ) -> Future[None]:
+        self._open.pop(capture, None)
         kept: Future[None] = Future()
         kept.set_running_or_notify_cancel()
-        self._pool(max(request_size, capture.size)).submit(self._write_ending, begun, outcome, kept)
+        self._submit(max(request_size, capture.size), partial(self._write_ending, begun, sent, outcome, kept))
         return kept
 
-    def _write_ending(self, begun: Future[Step], outcome: Outcome, kept: Future[None]) -> None:
+    def _write_ending(
+        self, begun: Future[Step], sent: list[Future[Message]], outcome: Outcome, kept: Future[None]
+    ) -> None:
         try:
             step = begun.result()
+            said = [message.result() for message in sent]
             outcome = step.outcome or http_outcome(step, outcome, self._redactor)
             if isinstance(outcome.result, Response) and outcome.result.messages:
-                sent = b"\n".join(message.data for message in outcome.result.messages if message.from_client)
-                self._note_values(self._witness.in_text(sent))
+                outcome = replace(outcome, result=_with_client_messages(outcome.result, said))
+                self._note_values(self._witness.in_text(b"\n".join(message.data for message in said)))
             written = self._writer.put_step(self.run.id, replace(step, outcome=outcome))
         except Exception as error:
             self.crashed(error)
@@ -142,8 +172,18 @@ class Recorder:
 
 
 def redacted_run(run: Run, redactor: Redactor) -> Run:
-    labels = {redactor.text(name): str(value) for name, value in _redacted_map(run.labels, redactor).items()}
+    labels = redactor.labels(run.labels)
     return replace(run, name=redactor.text(run.name), labels=labels)
+
+
+def _after[T](earlier: Iterable[Future[None]], work: Callable[[], T]) -> T:
+    wait(earlier)
+    return work()
+
+
+def _with_client_messages(response: Response, said: Iterable[Message]) -> Response:
+    each = iter(said)
+    return replace(response, messages=tuple(next(each) if old.from_client else old for old in response.messages))
 
 
 def _redacted_map(data: Mapping[str, Json], redactor: Redactor) -> Mapping[str, Json]:

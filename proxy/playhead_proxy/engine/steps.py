@@ -26,7 +26,7 @@ def http_outcome(step: Step, captured: Outcome, redactor: Redactor) -> Outcome:
     result, failure = captured.result, captured.failure
     if isinstance(result, Response):
         try:
-            result = redactor.response(decoded_response(step.input, result))
+            result = redactor.response(decoded_response(step.input, result), is_cut=failure is not None)
         except TooLarge:
             result, failure = redactor.response(replace(result, chunks=())), TOO_LARGE
     failure = failure and replace(failure, message=redactor.text(failure.message))

@@ -1,6 +1,8 @@
 """The variables that send a process's traffic through Playhead and make it trust Playhead's certificates."""
 
+import logging
 import os
+from collections import ChainMap
 from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
@@ -49,10 +51,15 @@ def write_bundle(authority: Authority, folder: Path) -> Path:
 
 
 def visible_environment() -> Mapping[str, str]:
-    """The variables that an agent started here can see: ours, and those in a `.env` file that it may load itself."""
+    """The variables that an agent started here can see: ours, and behind them those in a `.env` file that it may load.
+
+    The agent may let the file win, so redaction looks for the values of both.
+    """
+    # Whether the file is well formed is between the agent and its own loader.
+    logging.getLogger("dotenv.main").setLevel(logging.ERROR)
     try:
         with open(".env", encoding="utf-8-sig", errors="replace") as file:
             from_file = dotenv_values(stream=file)
     except OSError:
         from_file = {}
-    return {name: value for name, value in from_file.items() if value} | dict(os.environ)
+    return ChainMap(dict(os.environ), {name: value for name, value in from_file.items() if value})

@@ -3,7 +3,8 @@
 The same redaction runs while recording and in replay, and matching compares the `neutral` form of both. So a value that
 is redacted no longer counts in matching, and a rule that is too eager makes replay serve a wrong answer. Each rule
 therefore needs evidence: a value known to be secret (`known`), a vendor's key format (`shapes`), a name that says so
-(`fields`, `headers`, `command`), or the user's word (`Declared`).
+(`fields`, `command`), or the user's word (`Declared`). Where the evidence is weak, the placeholder carries a digest of
+the value, and so still counts.
 """
 
 from playhead_proxy.redact.environment import safe_credentials

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from playhead_proxy.redact import environment
-from playhead_proxy.redact.named import Judge, hide
+from playhead_proxy.redact.named import Judge
 from playhead_proxy.redact.names import Holds, field_holds, header_holds
+from playhead_proxy.redact.placeholders import hide
 from playhead_proxy.wire.edits import Edit, shifted
 
 _HEADER = re.compile(rb"(?:--header=|-H)?([\w-]++): *+")
@@ -13,7 +14,7 @@ _ASSIGNMENT = re.compile(rb"(?:--env=|--build-arg=)?(-{0,2})([\w.-]++)=")
 _USER_FLAGS = (b"-u", b"-U", b"--user", b"--proxy-user", b"--auth")
 _USER = re.compile(rb"(-u|--user=|--proxy-user=|--auth=)?[^:]*+:(?!//|\d++\Z)")
 # On a command line these are plainer than they are as fields.
-_FLAGS = {"token": Holds.TOKEN, "pass": Holds.PASSWORD, "key": Holds.KEY, "oauth2-bearer": Holds.TOKEN}
+_FLAGS = {"token": Holds.TOKEN, "secret": Holds.TOKEN, "pass": Holds.PASSWORD, "oauth2-bearer": Holds.TOKEN}
 # The same, inside a script such as the argument of `sh -c`.
 _IN_SCRIPT = re.compile(
     rb"""(?<!\S)(-H|--header|-u|--[\w-]++|[A-Za-z_]\w*+(?==))[ =]("[^"]*+"|'[^']*+'|[^\s;&|-][^\s;&|]*+)"""
@@ -31,6 +32,13 @@ def find(judge: Judge, previous: bytes, argument: bytes) -> Iterator[Edit]:
             continue
         edits = _argument(judge, found[1], value) if found[1].startswith(b"-") else _variable(judge, found[1], value)
         yield from shifted(edits, found.start(2) + quotes)
+
+
+def in_label(judge: Judge, name: str, value: bytes) -> list[Edit]:
+    """A label may be named like a field or like a variable."""
+    holds = field_holds(name, judge.declared)
+    as_field = list(judge.field(holds, value)) if holds else []
+    return as_field or list(_variable(judge, name.encode(errors="replace"), value))
 
 
 def _argument(judge: Judge, previous: bytes, argument: bytes) -> Iterator[Edit]:

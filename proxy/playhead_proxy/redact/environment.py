@@ -2,29 +2,31 @@
 
 import os
 import re
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from playhead_proxy.model import Json
 from playhead_proxy.redact import looks
-from playhead_proxy.redact.known import dummy
-from playhead_proxy.redact.names import NOTHING_DECLARED, Declared, among
-from playhead_proxy.redact.placeholders import PLACEHOLDER, has_placeholder, is_placeholder
+from playhead_proxy.redact.names import NOTHING_DECLARED, TOKEN_ISSUERS, TRADES, Declared, among
+from playhead_proxy.redact.placeholders import PLACEHOLDER, dummy, has_placeholder, is_placeholder
 from playhead_proxy.wire.edits import Edit, apply
 
 # Each is searched for in the upper-case name.
 _SECRET = re.compile(
     r"(?:PASSWORD|PASSWD|PASSPHRASE|APIKEY|SECRET|(?:API|ACCESS|PRIVATE|MASTER|LICENSE|SUBSCRIPTION)_KEY"
-    r"|(?:API|ACCESS|AUTH|BEARER|SESSION|REFRESH|BOT)_?TOKEN)(?:_|$)|(?:^|_)TOKEN(?:_\d+)?$|_(?:PASS|PWD|PAT)$"
+    r"|(?:API|ACCESS|AUTH|BEARER|SESSION|REFRESH|BOT)_?TOKEN)(?:_|$)|_(?:PASS|PWD|PAT)$"
+    rf"|(?:^|_)(?:{TOKEN_ISSUERS.upper()})_TOKEN$"
 )
+_LIKELY = re.compile(r"(?:^|_)TOKEN(?:_\d+)?$")
 _PERHAPS = re.compile(r"(?:^|_)(?:KEYS?|TOKEN|AUTH|AUTHORIZATION|CREDENTIALS?|JWT|COOKIE|SALT)(?:_|$)|API_TOKENS$")
 _NOT_SECRET = re.compile(
     r"_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|NAME|ARN|SOCK|TYPE|MODE|METHOD|HEADER|PREFIX|ENV|VAR|COMMAND|CMD|HELPER"
     r"|LIMIT|COUNT|LENGTH|TTL|TIMEOUT|EXPIRY|EXPIRATION|VERSION|REGION|PROJECT|ENABLED|REQUIRED|SCOPES?|USER|USERNAME)$"
-    r"|(?<!ACCESS_KEY)(?<!API_KEY)_ID$|(?:^|_)(?:MAX|MIN|NUM|PAGE|NEXT|EOS|BOS|PAD|STOP|BASE|QUOTE)_TOKEN$"
+    r"|(?<!ACCESS_KEY)(?<!API_KEY)_ID$|(?:^|_)(?:MAX|MIN|NUM|PAGE|NEXT|EOS|BOS|PAD|STOP)_TOKEN$"
+    rf"|(?:^|_)(?:{TRADES.upper()})_TOKEN$"
     r"|(?:^|_)(?:PUBLIC|CACHE|PARTITION|SORT|PRIMARY|OBJECT|S3|IDEMPOTENCY|GPG|ROUTING|PROJECT|ISSUE)_KEYS?$"
 )
-_SWITCH = re.compile(rb"(?i)true|false|yes|no|on|off|none|null|\d{1,2}")
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _CONTROLS_PROGRAMS = re.compile(
@@ -53,9 +55,10 @@ class Environment:
 
 
 def read(environ: Mapping[str, str], declared: Declared, find: Callable[[bytes], list[Edit]]) -> Environment:
-    """`find` gives the secrets inside a value, such as the password in a URL."""
+    """`find` gives the secrets inside a value, such as the password in a URL. A `ChainMap`'s hidden values count."""
+    layers = environ.maps[::-1] if isinstance(environ, ChainMap) else [environ]
     result = Environment()
-    for name, text in environ.items():
+    for name, text in (variable for layer in layers for variable in layer.items()):
         value = os.fsencode(text.strip())
         is_declared = among(name, declared.env)
         if not value or (among(name, declared.keep) and not is_declared):
@@ -88,11 +91,18 @@ def is_secret(name: str, value: bytes, declared: Declared) -> bool:
     if among(name, declared.env):
         return True
     name = name.upper()
-    if among(name, declared.keep) or _NOT_SECRET.search(name) or _SWITCH.fullmatch(value):
+    if among(name, declared.keep) or _NOT_SECRET.search(name) or looks.is_switch(value):
+        return False
+    if value.isdigit() and len(value) <= 2:
         return False
     if _SECRET.search(name):
         return "PASS" in name or not looks.is_location(value)
-    return _PERHAPS.search(name) is not None and looks.is_distinctive(value) and not looks.is_location(value)
+    if looks.is_location(value):
+        return False
+    if _LIKELY.search(name):
+        return looks.is_stock(value) or not looks.is_symbol(value)
+    is_telling = looks.is_distinctive(value) or (looks.is_credible(value) and looks.says_secret(value))
+    return is_telling and _PERHAPS.search(name) is not None
 
 
 def safe_credentials(pinned: Json, declared: Declared = NOTHING_DECLARED) -> dict[str, str]:

@@ -5,14 +5,14 @@ is searched for the few words that secret names end in, and the syntax around ea
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from urllib.parse import unquote, unquote_to_bytes
 
 from playhead_proxy.redact import looks, quoted
-from playhead_proxy.redact.named import Judge, hide, is_secret_number
-from playhead_proxy.redact.names import LONGER_ENDINGS, NAME_ENDINGS, Holds, field_holds
-from playhead_proxy.redact.placeholders import NUMBER
+from playhead_proxy.redact.named import Decode, Judge, is_secret_number
+from playhead_proxy.redact.names import DOUBTFUL, LONGER_ENDINGS, NAME_ENDINGS, Holds, field_holds
+from playhead_proxy.redact.placeholders import NUMBER, hide
 from playhead_proxy.wire.edits import Edit, shifted
 
 _ENDS_A_NAME = rb"""(?=\\{0,15}["']|[>:=]| =)"""
@@ -22,6 +22,11 @@ _SPACE = rb"(?:\s|\\{1,8}[nrt]){0,64}+"
 
 # A value opens with the quote that closed its name. Any other quote is the end of the string around them.
 _MEMBER = re.compile(rb"""(\\{0,15})(["'])%s:%s(?:(\1\2)|(?=[-\d\[{]))""" % (_SPACE, _SPACE))
+# The name is itself a value: `{"name": "API_KEY", "value": "..."}`, or `["Authorization", "..."]`.
+_TITLED = re.compile(rb"""(\\{0,15})(["'])%s,%s\1\2[Vv]alue\1\2%s:%s(\1\2)""" % ((_SPACE,) * 4))
+_NEXT_STRING = re.compile(rb"""(\\{0,15})(["'])%s,%s\1\2""" % (_SPACE, _SPACE))
+_OPENS_A_PAIR = re.compile(rb"""[\[(]%s\\{0,15}["']\Z""" % _SPACE)
+_ITEM = re.compile(rb"""[\[,]%s(\\{0,15})(["'])""" % _SPACE)
 _PART = re.compile(rb'"\r\n(?:[^\r\n]{1,256}+\r\n){0,8}+\r\n')
 _ELEMENT = re.compile(rb">\s*+([^<>\s\"]++)\s*+<\\*+/")
 _IN_URL = re.compile(rb"=((?:[^\s&;#\"'`<>()\[\],\\]|\\++(?:/|u00(?:2[bB]|3[dD])))*+)")
@@ -31,11 +36,12 @@ _ASSIGNED = re.compile(
 )
 _PAIR = re.compile(rb"(?<![^&])([^&=]*+)=([^&]*+)")
 _LAST_SUBSCRIPT = re.compile(r"\[([^\[\]]+)\]\Z")
+_LONGEST_REREAD = 4096
 
 
 class Fields:
     def __init__(self, judge: Judge) -> None:
-        self._judge = judge
+        self.judge = judge
         declared = judge.declared
         self._own = [name.encode().lower() for name in (*declared.fields, *declared.headers, *declared.env) if name]
         endings = [f"{word}(?:{LONGER_ENDINGS.get(word, '')})?".encode() for word in NAME_ENDINGS]
@@ -55,14 +61,14 @@ class Fields:
         is_code_grant = b"grant_type=authorization_code" in data
         for pair in _PAIR.finditer(data):
             name = unquote(pair[1].decode("latin-1"))
-            holds = field_holds(name, self._judge.declared, parameter=True)
+            holds = field_holds(name, self.judge.declared, parameter=True)
             if not holds and (inner := _LAST_SUBSCRIPT.search(name)):
-                holds = field_holds(inner[1], self._judge.declared)
+                holds = field_holds(inner[1], self.judge.declared)
             if (holds is Holds.KEY and key_is_secret) or (name == "code" and is_code_grant):
                 holds = Holds.TOKEN
             if holds:
                 decode = _form_value if holds in (Holds.PASSWORD, Holds.DECLARED) else unquote_to_bytes
-                yield from shifted(self._judge.field(holds, pair[2], decode), pair.start(2))
+                yield from shifted(self.judge.field(holds, pair[2], decode), pair.start(2))
 
     def _name_start(self, lower: bytes, end: int) -> int:
         before = lower[max(0, end - 64) : end]
@@ -74,37 +80,42 @@ class Fields:
     def _after_name(self, data: bytes, start: int, end: int) -> tuple[list[Edit], int]:
         """The edits to the value of the name at `start:end`, and where to look for the next name."""
         in_url = data[end : end + 1] == b"=" and data.endswith(_BEFORE_PARAMETER, 0, start)
-        holds = field_holds(data[start:end].decode(errors="replace"), self._judge.declared, parameter=in_url)
+        holds = field_holds(data[start:end].decode(errors="replace"), self.judge.declared, parameter=in_url)
         if not holds:
             return [], end
-        if member := _MEMBER.match(data, end):
+        if member := _MEMBER.match(data, end) or _TITLED.match(data, end):
             return self._member(holds, data, member) if data.endswith((b'"', b"'", b"."), 0, start) else ([], end)
+        if (second := _NEXT_STRING.match(data, end)) and _OPENS_A_PAIR.search(data, max(0, start - 96), start):
+            edits, stop = _string(partial(self.judge.paired, holds), data, second)
+            return edits, stop if edits or stop - end > _LONGEST_REREAD else end
         if data.endswith(b' name="', 0, start) and (part := _PART.match(data, end)):
             stop = data.find(b"\r\n--", part.end())
             stop = len(data) if stop < 0 else stop
-            return list(shifted(self._judge.field(holds, data[part.end() : stop]), part.end())), stop
+            return list(shifted(self.judge.field(holds, data[part.end() : stop]), part.end())), stop
         if data.endswith((b"<", b":"), 0, start) and (found := _ELEMENT.match(data, end)):
-            return list(shifted(self._judge.field(holds, found[1]), found.start(1))), found.end()
+            return list(shifted(self.judge.field(holds, found[1]), found.start(1))), found.end()
         if in_url and (found := _IN_URL.match(data, end)):
-            return list(shifted(self._judge.field(holds, found[1], _url_value), found.start(1))), found.end()
+            return list(shifted(self.judge.field(holds, found[1], _url_value), found.start(1))), found.end()
         if found := _ASSIGNED.match(data, end):
             # This may be code, as in `api_key=api_key`, so the value must speak for itself.
-            secret = holds is Holds.DECLARED or looks.is_random(found[1]) or found[1] in self._judge.certain
-            return list(hide(*found.span(1), found[1])) if secret else [], found.end()
+            if holds is not Holds.DECLARED and found[1] not in self.judge.certain:
+                secret = found[1] if looks.is_random(found[1]) else b""
+                return list(hide(*found.span(1), secret, counts=holds in DOUBTFUL)), found.end()
+            return list(shifted(self.judge.field(Holds.DECLARED, found[1]), found.start(1))), found.end()
         return [], end
 
     def _member(self, holds: Holds, data: bytes, member: re.Match[bytes]) -> tuple[list[Edit], int]:
         start, escapes = member.end(), len(member[1])
         if member[3]:
-            end, closed = quoted.string_end(data, start, escapes, member[2])
-            edits = self._judge.field(holds, data[start:end], partial(quoted.unescape, escapes=escapes))
-            found = [edit if closed else edit._replace(secret=b"") for edit in shifted(edits, start)]
+            found, end = _string(partial(self.judge.field, holds), data, member)
             # A value that is left alone may be JSON with secrets of its own.
-            return found, end if found or end - start > 4096 else start
+            return found, end if found or end - start > _LONGEST_REREAD else start
         if number := quoted.NUMBER_TOKEN.match(data, start):
             secret = is_secret_number(holds, number[0]) and number[0] != NUMBER
             return [Edit(start, number.end(), NUMBER)] if secret else [], number.end()
-        if holds is not Holds.DECLARED or data.startswith(b"-", start) or member[2] != b'"':
+        if holds is not Holds.DECLARED:
+            return self._items(holds, data, start, member)
+        if data.startswith(b"-", start) or member[2] != b'"':
             return [], start
         found, end = [], start
         for start, end, is_string in quoted.scalars(data, member.end(), escapes):
@@ -113,6 +124,28 @@ class Fields:
             elif data[start:end] != NUMBER:
                 found.append(Edit(start, end, NUMBER))
         return found, end
+
+    def _items(self, holds: Holds, data: bytes, start: int, member: re.Match[bytes]) -> tuple[list[Edit], int]:
+        """For the strings that a list starts with."""
+        found: list[Edit] = []
+        end = start
+        while (item := _ITEM.match(data, end)) and item.group(1, 2) == member.group(1, 2):
+            edits, stop = _string(partial(self.judge.listed, holds), data, item)
+            if not edits and item[2] in data[item.end() : stop]:
+                break  # It may be JSON with secrets of its own.
+            found += edits
+            end = stop + len(item[1]) + 1
+        return found, end if found else start
+
+
+def _string(
+    rule: Callable[[bytes, Decode], Iterator[Edit]], data: bytes, opening: re.Match[bytes]
+) -> tuple[list[Edit], int]:
+    """The edits to the string that follows `opening`, whose first groups are its escapes and quote, and its end."""
+    start, escapes = opening.end(), len(opening[1])
+    end, closed = quoted.string_end(data, start, escapes, opening[2])
+    edits = shifted(rule(data[start:end], partial(quoted.unescape, escapes=escapes)), start)
+    return [edit if closed else edit._replace(secret=b"") for edit in edits], end
 
 
 def _form_value(raw: bytes) -> bytes:

@@ -1,54 +1,46 @@
-"""Values that are known to be secret, found wherever and however they are written.
-
-Searching for each spelling of each value would slow down with every value learnt. Instead the text is sampled, eight
-bytes in every sixteen, and the samples are looked up in an index of the spellings' pieces.
-"""
+"""Values that are known to be secret, found wherever and however they are written."""
 
 import re
-import sys
 from base64 import b64decode, b64encode
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from threading import Lock
-from typing import NamedTuple
 
 from playhead_proxy.redact import looks, spellings
-from playhead_proxy.redact.placeholders import CORES, MARK, NUMBER, has_placeholder, neutral, placeholder
+from playhead_proxy.redact.index import Index, Needle
+from playhead_proxy.redact.placeholders import CORES, MARK, NUMBER, TAGGED, dummy, neutral, tagged
 from playhead_proxy.wire.edits import Edit, apply, disjoint
 
-MOST_LEARNT = 512
-MOST_SHORT_LEARNT = 16
-"""Values too short for the index cost one search each."""
-MOST_AT_ONCE = 64
-LONGEST_LEARNT = 8192
+MOST_LEARNT = 1024
+MOST_AT_ONCE = 512
 
-_SAMPLE, _STRIDE = 8, 16
-_INDEXABLE = _SAMPLE + _STRIDE - 1
 _RECENT_BODIES, _RECENT_BYTES = 8, 1 << 20
 _IS_BASE64 = bytes(ord("x") if re.match(rb"[\w+/-]", bytes([byte])) else ord(" ") for byte in range(256))
 _DIGITS_BEFORE = re.compile(rb"(?<=\d)|(?<=\d\.)")
 _DIGITS_AFTER = re.compile(rb"\.?\d")
 
 
-class _Needle(NamedTuple):
-    text: bytes
-    secret: bytes
-    is_base64: bool
-
-
 class Known:
     """Safe to use from several threads."""
 
-    def __init__(self, permanent: Iterable[bytes]) -> None:
+    def __init__(self, searchable: Iterable[bytes], certain: Iterable[bytes]) -> None:
+        """Both are kept for good. What is only `certain` is not searched for, but is `in` this."""
         self._lock = Lock()
-        self._index: dict[int, set[_Needle]] = {}
-        self._short: set[_Needle] = set()
-        self._permanent = frozenset(secret for secret in permanent if secret not in MARK)
-        self._learnt: tuple[OrderedDict[bytes, None], OrderedDict[bytes, None]] = (OrderedDict(), OrderedDict())
+        self._index = Index()
+        self._certain = frozenset(certain)
+        self._permanent = frozenset(secret for secret in searchable if secret not in MARK)
+        self._learnt: OrderedDict[bytes, bytes] = OrderedDict()
+        self._unsearched: OrderedDict[bytes, None] = OrderedDict()
         self._recent: deque[bytes] = deque(maxlen=_RECENT_BODIES)
         # A dummy inside base64 must come out as the secret that it stands for does.
         for secret in (*self._permanent, *CORES):
-            self._add(secret)
+            self._add(secret, dummy(secret))
+        # A run may have been recorded when nothing said for sure that this value was a secret.
+        for secret in self._permanent:
+            self._index.add(Needle(tagged(secret), b"", dummy(secret)))
+
+    def __contains__(self, value: object) -> bool:
+        return value in self._certain or value in self._unsearched
 
     def note_public(self, body: bytes) -> None:
         """Note a request body as it was stored. What it shows in the clear will not be learnt.
@@ -56,40 +48,64 @@ class Known:
         A password that the user typed into a prompt may come back in a tool call. Only the recording sees it there, so
         learning it would redact the prompt in the recording's later requests and not in the replay's.
         """
-        if body:
-            with self._lock:
-                self._recent.append(body[-_RECENT_BYTES:])
+        end = body[-_RECENT_BYTES:]
+        with self._lock:
+            if end and end not in self._recent:
+                self._recent.append(end)
 
-    def learn(self, secrets: Iterable[bytes]) -> bool:
-        """Remember the distinctive ones, forgetting those not met for longest. True if any was new."""
-        tried = added = 0
-        for secret in dict.fromkeys(secrets):
-            if len(secret) > LONGEST_LEARNT or not looks.is_distinctive(secret) or has_placeholder(secret):
-                continue
-            if secret.strip(b'"\\') != secret:
-                continue  # It would also match where a JSON string starts or ends.
-            is_short = len(secret) < _INDEXABLE
-            learnt = self._learnt[is_short]
+    def learn(self, stand_ins: Mapping[bytes, bytes]) -> tuple[bool, set[bytes]]:
+        """Returns whether any secret was new, and those that were refused as public.
+
+        A secret keeps its first stand-in, which is what a replayed agent has. Those not met for longest are forgotten.
+        """
+        public: set[bytes] = set()
+        added = 0
+        for secret, stand_in in stand_ins.items():
             with self._lock:
-                if secret in learnt:
-                    learnt.move_to_end(secret)
-                elif secret not in self._permanent and tried < MOST_AT_ONCE:
-                    tried += 1
-                    if any(secret in body for body in self._recent):
-                        continue
+                if secret in self._learnt:
+                    self._learnt.move_to_end(secret)
+                elif secret in self._permanent or added + len(public) >= MOST_AT_ONCE:
+                    continue
+                elif any(secret in body for body in self._recent):
+                    public.add(secret)
+                else:
                     added += 1
-                    learnt[secret] = None
-                    self._add(secret)
-                    if len(learnt) > (MOST_SHORT_LEARNT if is_short else MOST_LEARNT):
-                        self._remove(learnt.popitem(last=False)[0])
-        return added > 0
+                    self._learnt[secret] = stand_in
+                    self._add(secret, stand_in)
+                    if len(self._learnt) > MOST_LEARNT:
+                        self._remove(*self._learnt.popitem(last=False))
+        return added > 0, public
+
+    def remember(self, secrets: Iterable[bytes]) -> bool:
+        """For secrets that would turn up in text by chance. True if any was new."""
+        with self._lock:
+            new = dict.fromkeys(secret for secret in secrets if secret not in self)
+            self._unsearched.update(new)
+            while len(self._unsearched) > MOST_LEARNT:
+                self._unsearched.popitem(last=False)
+        return bool(new)
+
+    def originals(self) -> dict[bytes, bytes]:
+        """The value behind each tagged placeholder."""
+        with self._lock:
+            return {stand_in: value for value, stand_in in self._learnt.items() if TAGGED.fullmatch(stand_in)}
+
+    def at_the_end(self, data: bytes) -> Iterator[Edit]:
+        """The start of a secret, in data that was cut short."""
+        with self._lock:
+            needles = [needle for needle in self._index.everything() if needle.secret and needle.secret not in CORES]
+        for needle in needles:
+            start = max(0, len(data) - len(needle.text)) - 1
+            while (start := data.find(needle.text[: looks.SHORTEST], start + 1)) >= 0:
+                if needle.text.startswith(data[start:]) and not needle.stand_in.startswith(data[start:]):
+                    yield Edit(start, len(data), MARK)
+                    break
 
     def find(self, data: bytes) -> list[Edit]:
         if len(data) < looks.SHORTEST:
             return []
-        samples = memoryview(data)[: len(data) // _SAMPLE * _SAMPLE].cast("Q")[:: _STRIDE // _SAMPLE]
         with self._lock:
-            candidates = self._short.union(*(self._index[piece] for piece in self._index.keys() & samples))
+            candidates = self._index.candidates(data)
         present = [needle for needle in candidates if needle.text in data]
         edits = [edit for needle in present if not needle.is_base64 for edit in _occurrences(data, needle)]
         if encoded := [needle for needle in present if needle.is_base64]:
@@ -99,43 +115,24 @@ class Known:
                 edits.append(edit._replace(replacement=MARK) if leaks else edit)
         return edits
 
-    def _add(self, secret: bytes) -> None:
-        for needle in _needles(secret):
-            if len(needle.text) < _INDEXABLE:
-                self._short.add(needle)
-            for piece in _pieces(needle.text):
-                self._index.setdefault(piece, set()).add(needle)
+    def _add(self, secret: bytes, stand_in: bytes) -> None:
+        for needle in _needles(secret, stand_in):
+            self._index.add(needle)
 
-    def _remove(self, secret: bytes) -> None:
-        for needle in _needles(secret):
-            self._short.discard(needle)
-            for piece in _pieces(needle.text):
-                self._index[piece].discard(needle)
-                if not self._index[piece]:
-                    del self._index[piece]
+    def _remove(self, secret: bytes, stand_in: bytes) -> None:
+        for needle in _needles(secret, stand_in):
+            self._index.remove(needle)
 
 
-def _needles(secret: bytes) -> list[_Needle]:
+def _needles(secret: bytes, stand_in: bytes) -> list[Needle]:
     return [
-        *(_Needle(text, secret, False) for text in spellings.escaped(secret) if secret not in CORES),
-        *(_Needle(text, secret, True) for text in spellings.in_base64(secret)),
+        *(Needle(text, secret, stand_in) for text in spellings.escaped(secret) if secret not in CORES),
+        *(Needle(text, secret, stand_in, is_base64=True) for text in spellings.in_base64(secret)),
     ]
 
 
-def _pieces(text: bytes) -> set[int]:
-    """Wherever `text` stands, one of these is sampled. They come from its end, since keys tend to start alike."""
-    if len(text) < _INDEXABLE:
-        return set()
-    tail = text[-_INDEXABLE:]
-    return {int.from_bytes(tail[start : start + _SAMPLE], sys.byteorder) for start in range(_STRIDE)}
-
-
-def dummy(secret: bytes) -> bytes:
-    return NUMBER if secret.isdigit() else placeholder(secret)
-
-
-def _occurrences(data: bytes, needle: _Needle) -> Iterator[Edit]:
-    replacement = dummy(needle.secret)
+def _occurrences(data: bytes, needle: Needle) -> Iterator[Edit]:
+    replacement = needle.stand_in
     end = 0
     while (start := data.find(needle.text, end)) >= 0:
         end = start + len(needle.text)
@@ -144,16 +141,16 @@ def _occurrences(data: bytes, needle: _Needle) -> Iterator[Edit]:
             yield Edit(start, end, replacement, needle.secret)
 
 
-def _in_base64(data: bytes, needles: list[_Needle]) -> Iterator[Edit]:
+def _in_base64(data: bytes, needles: list[Needle]) -> Iterator[Edit]:
     """Each run of base64 that holds a secret is decoded, redacted and encoded again, so it still decodes."""
     mask = data.translate(_IS_BASE64) + b" "
-    runs: dict[tuple[int, int], _Needle] = {}
+    runs: dict[tuple[int, int], Needle] = {}
     for needle in sorted(needles):
         end = 0
         while (hit := data.find(needle.text, end)) >= 0:
             start, end = mask.rfind(b" ", 0, hit) + 1, mask.find(b" ", hit)
             runs.setdefault((start, end), needle)
-    plain = [_Needle(secret, secret, False) for secret in {needle.secret for needle in needles} - {*CORES}]
+    plain = {Needle(one.secret, one.secret, one.stand_in) for one in needles if one.secret not in CORES}
     for (start, end), needle in runs.items():
         # The run may begin with characters that are not part of the base64, such as the `n` of `\n`.
         for begin in range(start + data.endswith(b"\\", 0, start), start + 5):

@@ -2,10 +2,12 @@
 
 import re
 
-from playhead_proxy.redact.placeholders import PLACEHOLDER, has_placeholder, neutral
+from playhead_proxy.redact.placeholders import without_placeholders
 
 SHORTEST = 8
 """A shorter value would turn up in text by chance."""
+SHORTEST_TAGGED = 12
+"""A shorter value could be found from its digest by trying them all."""
 
 _STOCK = re.compile(
     rb"(?i)(?:password|postgres(?:ql)?|change.?(?:me|it)|not.?(?:needed|required|used|set)|placeholder|undefined"
@@ -28,6 +30,16 @@ _PATH = re.compile(
     rb"\A(?:~?/|\.\.?/|[A-Za-z]:\\|arn:|\w{1,16}://)|\.(?:json|pem|key|p12|txt|ya?ml|csv|pdf|png|jpe?g)\Z"
 )
 _BASE64_KEY = re.compile(rb"(?=[^A-Z]*+[A-Z])(?=[^\d+]*+[\d+])[A-Za-z0-9+/]{40,}+={0,2}")
+_ROOTED_KEY = re.compile(rb"/(?=\D*+\d)[\w+-]{16,}+={0,2}")
+_SWITCH = re.compile(rb"(?i)true|false|yes|no|on|off|none|null|enabled|disabled")
+_ONE_WORD = re.compile(rb"[A-Za-z][a-z]{0,14}|[A-Z]{1,15}|[\w.-]{1,7}")
+_ONE_PIECE = re.compile(rb"[\w.~+|-]{%d,}+={0,2}" % SHORTEST_TAGGED)
+_KINDS = tuple(re.compile(kind) for kind in (rb"[a-z]", rb"[A-Z]", rb"\d"))
+_SAYS_SECRET = re.compile(rb"(?i)key(?![a-z])|secret|token(?![a-z])|passw|cookie")
+_FIELD_NAME = re.compile(
+    rb"(?i)(?:access|api|auth|bearer|client|confirm(?:ation)?|cookies?|csrf|id|key|name|new|old|page|password|primary"
+    rb"|private|public|refresh|reset|secret|session|token|type|user|[._-])++"
+)
 
 
 def is_stock(value: bytes) -> bool:
@@ -41,7 +53,29 @@ def is_template(value: bytes) -> bool:
 
 
 def is_location(value: bytes) -> bool:
-    return _PATH.search(value) is not None and not _BASE64_KEY.fullmatch(value)
+    return _PATH.search(value) is not None and not (_BASE64_KEY.fullmatch(value) or _ROOTED_KEY.fullmatch(value))
+
+
+def is_switch(value: bytes) -> bool:
+    return _SWITCH.fullmatch(value) is not None
+
+
+def is_symbol(value: bytes) -> bool:
+    """It names a thing, as `ETH`, `ethereum` and a public address do."""
+    return bool(_ONE_WORD.fullmatch(value) or _ACCOUNT_ADDRESS.fullmatch(value)) and not says_secret(value)
+
+
+def is_caption(value: bytes) -> bool:
+    """Words for a reader, in any language: `Passwort`, `Mot de passe`, `This field may not be blank.`"""
+    text = value.decode(errors="replace")
+    if " " not in text:
+        return text.isalpha() and text == text.capitalize()
+    return not text[0].islower() and all(char.isalpha() or char in " .,:!?'-" for char in text)
+
+
+def says_secret(value: bytes) -> bool:
+    """It calls itself a secret, as those that people make up tend to."""
+    return _SAYS_SECRET.search(value) is not None and not _FIELD_NAME.fullmatch(value)
 
 
 def is_distinctive(value: bytes) -> bool:
@@ -55,8 +89,7 @@ def is_distinctive(value: bytes) -> bool:
 
 def is_random(value: bytes) -> bool:
     """A machine made it up: it is not a word, an identifier in code, a path or a public address."""
-    if has_placeholder(value):
-        value = neutral(value.decode("latin-1")).replace(PLACEHOLDER, "").encode("latin-1")
+    value = without_placeholders(value)
     if not _TOKEN.fullmatch(value) or is_location(value) or _ACCOUNT_ADDRESS.fullmatch(value):
         return False
     sample = value[:256]
@@ -70,5 +103,16 @@ def is_solana_address(value: bytes) -> bool:
     return _SOLANA_ADDRESS.fullmatch(value) is not None
 
 
-def is_uuid(value: bytes) -> bool:
-    return _UUID.fullmatch(value) is not None
+def is_credible(value: bytes) -> bool:
+    """It could be a credential, whether a machine or a person made it up. So could many a record's key."""
+    if is_random(value):
+        return True
+    value = without_placeholders(value)
+    if not _ONE_PIECE.fullmatch(value) or is_stock(value) or is_location(value) or _ACCOUNT_ADDRESS.fullmatch(value):
+        return False
+    lower, upper, digit = (kind.search(value) is not None for kind in _KINDS)
+    if _UUID.fullmatch(value) or (lower and upper and digit):
+        return True
+    if len(value) >= 16 and ((digit and (lower or upper)) or (upper and not lower and not value.isalpha())):
+        return True
+    return says_secret(value) and (digit or not value.isalpha() or len(value) >= 16)

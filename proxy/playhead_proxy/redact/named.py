@@ -5,9 +5,9 @@ from base64 import b64decode
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 
-from playhead_proxy.redact import looks
-from playhead_proxy.redact.names import Declared, Holds
-from playhead_proxy.redact.placeholders import has_placeholder, is_placeholder, placeholder
+from playhead_proxy.redact import looks, shapes
+from playhead_proxy.redact.names import DOUBTFUL, Declared, Holds
+from playhead_proxy.redact.placeholders import MARK, TAGGED, has_placeholder, hide
 from playhead_proxy.wire.edits import Edit
 
 type Decode = Callable[[bytes], bytes]
@@ -20,15 +20,11 @@ _ANY_SCHEME = re.compile(rb"([A-Za-z][A-Za-z-]{0,23}) ++(?=\S)")
 _COOKIE = re.compile(rb'(?:\A|;) *+([^=; "\\]++)=(?:\\*+")?((?:[^;"\\]|\\++[^;"])*+)')
 _SESSION_COOKIE = re.compile(rb"(?i)sess|sid\b|token|auth|csrf|xsrf|jwt|secret|login|remember")
 _ABOUT_A_PASSWORD = re.compile(rb"(?i)\bpass(?:word|phrase)\b|\brequired\b")
+_LONGEST_PREFERENCE = 24
 
 
 def verbatim(value: bytes) -> bytes:
     return value
-
-
-def hide(start: int, end: int, secret: bytes) -> Iterator[Edit]:
-    if secret and not is_placeholder(secret):
-        yield Edit(start, end, placeholder(secret), secret)
 
 
 def is_secret_number(holds: Holds | None, digits: bytes) -> bool:
@@ -40,58 +36,96 @@ def is_secret_number(holds: Holds | None, digits: bytes) -> bool:
 class Judge:
     declared: Declared
     certain: Container[bytes] = ()
-    """The environment's secrets, even those too short or plain to search for. Replay has dummies in their place."""
+    """Values known to be secret, even those too short or plain to search for. Replay has dummies in their place."""
+    in_reply: bool = False
+    """What is blanked in a reply reaches the agent in replay, so there the benefit of the doubt goes the other way."""
 
     def field(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
         """Edits to the value of a field, which may well be prose, code or an example."""
         if holds in (Holds.COOKIES, Holds.SET_COOKIE):
             if _COOKIE.match(raw) or looks.is_random(raw):
-                yield from _cookies(holds, raw)
+                yield from self._cookies(holds, raw)
             return
-        scheme = _SCHEME.match(raw) if holds in (Holds.AUTHORIZATION, Holds.TOKEN, Holds.PERHAPS) else None
+        scheme = _SCHEME.match(raw) if holds not in (Holds.DECLARED, Holds.PASSWORD, Holds.KEY) else None
         start = scheme.end() if scheme else 0
         value = decode(raw[start:])
+        if holds is Holds.DECLARED and TAGGED.fullmatch(value):
+            # It was stored before the field was declared, and must now stop counting.
+            yield Edit(start, len(raw), MARK)
+            return
         if scheme and holds is Holds.AUTHORIZATION:
             holds = Holds.DECLARED if b"=" in value else Holds.TOKEN
-        if value in self.certain or _convincing(holds, value):
+        if value in self.certain or self._is_convincing(holds, value):
             yield from hide(start, len(raw), value)
+        elif _is_doubtful(holds, value):
+            yield from hide(start, len(raw), value, counts=not any(shapes.find(value)))
+
+    def listed(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
+        """For an item of a list under a secret's name, which may also be a key's title or an error message."""
+        return self.field(Holds.PERHAPS if holds in (Holds.PASSWORD, Holds.TOKEN) else holds, raw, decode)
+
+    def paired(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
+        """For the second of two strings. It may be the first one's value, or just another name."""
+        value = decode(raw)
+        if _SCHEME.match(raw) or _COOKIE.match(raw) or looks.is_random(value) or value in self.certain:
+            yield from self.field(holds, raw, decode)
 
     def header(self, holds: Holds, raw: bytes) -> Iterator[Edit]:
-        """Edits to the value of a credential header, which is a secret whatever it looks like."""
+        """Edits to the value of a header. That of a credential header is a secret whatever it looks like."""
         if holds in (Holds.COOKIES, Holds.SET_COOKIE):
-            yield from _cookies(holds, raw)
-            return
-        scheme = _SCHEME.match(raw) or (_ANY_SCHEME.match(raw) if holds is Holds.AUTHORIZATION else None)
-        start = scheme.end() if scheme else 0
-        for edit in hide(start, len(raw), raw[start:]):
-            yield edit._replace(secret=_basic(edit.secret)) if scheme and scheme[1].lower() == b"basic" else edit
+            yield from self._cookies(holds, raw)
+        elif holds in DOUBTFUL:
+            edits = list(self.field(holds, raw))
+            if not edits and holds is Holds.HANDLE and not looks.is_symbol(raw):
+                edits += hide(0, len(raw), raw, counts=len(raw) >= looks.SHORTEST_TAGGED)
+            yield from edits
+        else:
+            scheme = _SCHEME.match(raw) or (_ANY_SCHEME.match(raw) if holds is Holds.AUTHORIZATION else None)
+            start = scheme.end() if scheme else 0
+            for edit in hide(start, len(raw), raw[start:]):
+                yield edit._replace(secret=_basic(edit.secret)) if scheme and scheme[1].lower() == b"basic" else edit
+
+    def _is_convincing(self, holds: Holds, value: bytes) -> bool:
+        if holds is Holds.DECLARED:
+            return True
+        if looks.is_template(value) or looks.is_switch(value) or value.startswith(b"-----BEGIN"):
+            return False
+        if self.in_reply and looks.is_stock(value) and value.isalnum():
+            return False
+        match holds:
+            case Holds.PASSWORD:
+                return not (_is_about_a_password(value) or (self.in_reply and looks.is_caption(value)))
+            case Holds.TOKEN:
+                return len(value.split()) == 1 and not looks.is_location(value)
+            case _:
+                return holds not in DOUBTFUL and looks.is_random(value) and not looks.is_solana_address(value)
+
+    def _cookies(self, holds: Holds, raw: bytes) -> Iterator[Edit]:
+        if raw and holds is Holds.COOKIES and b"=" not in raw and looks.is_random(raw):
+            yield from hide(0, len(raw), raw)
+        for cookie in _COOKIE.finditer(raw):
+            value = cookie[2]
+            if _SESSION_COOKIE.search(cookie[1]):
+                yield from hide(*cookie.span(2), value)
+            elif looks.is_credible(value) or len(value) > _LONGEST_PREFERENCE:
+                yield from hide(*cookie.span(2), value, counts=not any(shapes.find(value)))
+            elif not self.in_reply:
+                # A preference, which means something else where it appears again.
+                yield from (edit._replace(secret=b"") for edit in hide(*cookie.span(2), value))
+            if holds is Holds.SET_COOKIE:
+                return
 
 
-def _convincing(holds: Holds, value: bytes) -> bool:
-    if holds is Holds.DECLARED:
-        return True
-    if looks.is_template(value) or value.startswith(b"-----BEGIN"):
+def _is_about_a_password(value: bytes) -> bool:
+    return bool(b" " in value and _ABOUT_A_PASSWORD.search(value)) and not any(map(looks.is_credible, value.split()))
+
+
+def _is_doubtful(holds: Holds, value: bytes) -> bool:
+    if holds in (Holds.PASSWORD, Holds.TOKEN) or not looks.is_credible(value):
         return False
-    match holds:
-        case Holds.PASSWORD:
-            return not (b" " in value and _ABOUT_A_PASSWORD.search(value))
-        case Holds.TOKEN:
-            return len(value.split()) == 1 and not looks.is_location(value)
-        case Holds.KEY:
-            return looks.is_random(value) and not (looks.is_uuid(value) or any(mark in value for mark in b"/:."))
-        case _:
-            return looks.is_random(value) and not looks.is_solana_address(value)
-
-
-def _cookies(holds: Holds, raw: bytes) -> Iterator[Edit]:
-    if raw and holds is Holds.COOKIES and b"=" not in raw and looks.is_random(raw):
-        yield from hide(0, len(raw), raw)
-    for cookie in _COOKIE.finditer(raw):
-        for edit in hide(*cookie.span(2), cookie[2]):
-            # Other cookies hold preferences and ids, which mean something where they appear again.
-            yield edit if _SESSION_COOKIE.search(cookie[1]) else edit._replace(secret=b"")
-        if holds is Holds.SET_COOKIE:
-            return
+    if holds is Holds.KEY:
+        return value.endswith(b"=") or not any(mark in value for mark in b"/:")
+    return not looks.is_solana_address(value)
 
 
 def _basic(encoded: bytes) -> bytes:

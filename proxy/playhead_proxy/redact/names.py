@@ -33,47 +33,68 @@ class Holds(Enum):
     TOKEN = auto()
     """Any text with no space in it."""
     PERHAPS = auto()
-    """A secret if it looks random."""
+    """A secret if it looks random. If it is only credible, it is doubtful: it is redacted, but counts in matching."""
+    HANDLE = auto()
+    """Doubtful if it is credible: as often as not, it stands for a card, a page or a coin."""
     KEY = auto()
-    """A secret if it looks random, and is neither a UUID nor a path, as the keys of records are."""
+    """The same, unless it is a path, as the keys of records are."""
     AUTHORIZATION = auto()
     """A scheme, then a secret."""
     COOKIES = auto()
     SET_COOKIE = auto()
 
 
+_KEY_KINDS = "api|secret|secretaccess|private|subscription|sharedaccess|license|master"
+_TOKEN_KINDS = "access|refresh|auth|authorization|bearer|session|security|api|identity|private|bot"
+TOKEN_ISSUERS = "github|gh|gitlab|slack|hf|vault"
+TRADES = "sell|buy|swap|trade|base|quote"
+"""Before `token`, these speak of a coin."""
+
 # Each pattern is matched against the whole name, and the first that fits decides.
 _FIELDS = (
     (r"(?:has|is|needs|requires?|forgot|show|hide|use)(?:password|apikey|secret)", None),
     (r".*(?:password|passwd|passphrase)|(?:db|user|smtp)pass", Holds.PASSWORD),
-    (r".*(?:api|secret|secretaccess|private|subscription|sharedaccess|license|master)key", Holds.TOKEN),
-    (r".*(?:access|refresh|auth|authorization|bearer|session|security|api|identity|private|bot)token", Holds.TOKEN),
-    (r"(?:id|subject|actor|jwt|github|gh|gitlab|slack|hf|vault|xvault)token", Holds.TOKEN),
+    (rf".*(?:{_KEY_KINDS})key|.*(?:{_TOKEN_KINDS})token", Holds.TOKEN),
+    (rf"(?:id|subject|actor|jwt|xvault|{TOKEN_ISSUERS})token", Holds.TOKEN),
     (r".*(?:client|api|app|consumer|webhook|signing|shared|token|jwt|key)secret", Holds.TOKEN),
     (r"codeverifier|clientassertion|x(?:amz|goog)(?:signature|credential)", Holds.TOKEN),
-    (r"token|jwt|pwd|.*secret|.*(?:access|account|app|auth|encryption|signing)key", Holds.PERHAPS),
-    (r"(?:proxy)?authorization", Holds.AUTHORIZATION),
+    (r"jwt|pwd|credentials?|.*secret|.*(?:access|account|app|auth|encryption|signing)key", Holds.PERHAPS),
+    (rf".*(?:{_KEY_KINDS})keys|.*(?:{_TOKEN_KINDS})tokens|passwords", Holds.PERHAPS),
+    (r"token", Holds.HANDLE),
+    (r"(?:proxy)?authorization|authentication", Holds.AUTHORIZATION),
     (r"cookie", Holds.COOKIES),
     (r"setcookie", Holds.SET_COOKIE),
 )
 # In JSON these are ordinary words: the key of a record, the signature of a model's thinking.
 _PARAMETERS = (
+    (r"accesskey", Holds.TOKEN),
     (r"key|appid", Holds.KEY),
     (r"sig|signature|oauthsignature|auth", Holds.PERHAPS),
 )
 _HEADERS = (
-    (r".*authorization", Holds.AUTHORIZATION),
+    (r".*authorization|x?authentication", Holds.AUTHORIZATION),
     (r"cookie", Holds.COOKIES),
     (r"setcookie2?", Holds.SET_COOKIE),
-    (r".*(?:page|next|continuation|sync|lock|resume|cursor|client|idempotency|consistency)token", None),
-    (r".*(?:token|secret|password|passphrase|auth|jwt|jwtassertion)", Holds.TOKEN),
-    (r".*(?:api|secret|access|private|subscription|license|master|auth|app|application|customer)key", Holds.TOKEN),
+    (rf".*(?:page|next|continuation|sync|lock|resume|cursor|client|idempotency|consistency|x(?:{TRADES}))token", None),
+    (rf"x?token|.*(?:{_TOKEN_KINDS}|{TOKEN_ISSUERS}|id|csrf|xsrf|user|app|admin|service|secret)token\d*", Holds.TOKEN),
+    (r".*(?:secret|password|passphrase|auth|jwt|jwtassertion)", Holds.TOKEN),
+    (rf".*(?:{_KEY_KINDS}|access|auth|app|application|customer)key\d*", Holds.TOKEN),
     (r".*apikeyid|x(?:functions|rapidapi|admin|litellm|pinecone|portkeyvirtual)key|xhoneycombteam", Holds.TOKEN),
+    (r".*token", Holds.HANDLE),
+    (r"x?key", Holds.KEY),
 )
+DOUBTFUL = (Holds.HANDLE, Holds.KEY)
 
-NAME_ENDINGS = ("key", "token", "secret", "pass", "authorization", "cookie", "sig", "pwd", "jwt", "credential")
+NAME_ENDINGS = ("key", "token", "secret", "pass", "auth", "cookie", "sig", "pwd", "jwt", "credential")
 """Text is searched for these, and for what `LONGER_ENDINGS` lets follow them, to find the names above."""
-LONGER_ENDINGS = {"pass": "word|wd|phrase", "sig": "nature"}
+LONGER_ENDINGS = {
+    "key": "s",
+    "token": "s",
+    "pass": "words?|wd|phrase",
+    "auth": "orization|entication",
+    "sig": "nature",
+    "credential": "s",
+}
 
 _PUNCTUATION = re.compile(r"[\W_]+")
 
@@ -96,17 +117,18 @@ def field_holds(name: str, declared: Declared, *, parameter: bool = False) -> Ho
 def header_holds(name: str, declared: Declared) -> Holds | None:
     usual = _look_up(name[-64:], "header")
     if among(name, declared.headers):
-        return usual or Holds.DECLARED
+        return usual if usual and usual not in DOUBTFUL else Holds.DECLARED
     return None if among(name, declared.keep) else usual
 
 
 def is_credential_header(name: str, declared: Declared = NOTHING_DECLARED) -> bool:
-    return header_holds(name, declared) is not None
+    """Whether it holds nothing but a credential, and so does not count in matching."""
+    return header_holds(name, declared) not in (None, *DOUBTFUL)
 
 
 _TABLES = {
     place: [(re.compile(pattern), holds) for pattern, holds in table]
-    for place, table in {"field": _FIELDS, "parameter": _FIELDS + _PARAMETERS, "header": _HEADERS}.items()
+    for place, table in {"field": _FIELDS, "parameter": _PARAMETERS + _FIELDS, "header": _HEADERS}.items()
 }
 
 

@@ -1,18 +1,27 @@
 """What stands in for a secret. A placeholder tells the secret's public shape and nothing more.
 
-Its core is letters only, so it is the same in JSON, XML and URLs, and it is valid base64.
+Its core is letters only, so it is the same in JSON, XML and URLs, and it is valid base64. A value that may not be a
+secret at all gets a *tagged* placeholder, which ends in a digest, so that two such values still differ.
 """
 
 import re
 from base64 import urlsafe_b64encode
+from collections.abc import Iterator
+from hashlib import blake2b
 
 from playhead_proxy.redact.vendors import KEY_PREFIXES
+from playhead_proxy.wire.edits import Edit
 
 PLACEHOLDER = "PlayheadRedacted"
 MARK = PLACEHOLDER.encode()
 
 NUMBER = b"7529432373322833"
 """For a secret that must stay a number: the placeholder on a telephone keypad. A double holds it exactly."""
+
+# The digest's letters are not hexadecimal digits, which matching would take for an id.
+_TAG = MARK + b"Hash"
+_TAG_LETTERS = bytes.maketrans(b"0123456789abcdef", b"ghijklmnopqrstuv")
+TAGGED = re.compile(_TAG + rb"[g-v]{8}")
 
 # Ciphers check the length of a 256-bit key.
 _HEX_KEY = MARK.hex() * 2
@@ -40,7 +49,8 @@ _SHAPES = (
 )
 
 ANY_PLACEHOLDER = re.compile(
-    f"(?:{_PREFIX.pattern.decode()})?(?:{_FILL.pattern}|{PLACEHOLDER})|(?:0x)?{_HEX_KEY}|{_NUMBER}"
+    f"{TAGGED.pattern.decode()}|(?:{_PREFIX.pattern.decode()})?(?:{_FILL.pattern}|{PLACEHOLDER})"
+    f"|(?:0x)?{_HEX_KEY}|{_NUMBER}"
 )
 
 
@@ -52,6 +62,28 @@ def placeholder(secret: bytes) -> bytes:
     return prefix[0] + MARK if prefix else MARK
 
 
+def tagged(value: bytes) -> bytes:
+    """Its 32 bits tell values apart, and are far too few to give a random value away."""
+    digest = blake2b(neutral(value.decode("latin-1")).encode("latin-1"), digest_size=4, person=b"playhead")
+    return _TAG + digest.hexdigest().encode().translate(_TAG_LETTERS)
+
+
+def dummy(secret: bytes) -> bytes:
+    return NUMBER if secret.isdigit() else placeholder(secret)
+
+
+def hide(start: int, end: int, secret: bytes, *, counts: bool = False) -> Iterator[Edit]:
+    """`counts` is for a value that must still count in matching."""
+    if secret and not is_placeholder(secret):
+        yield Edit(start, end, tagged(secret) if counts else placeholder(secret), secret)
+
+
+def without_placeholders(value: bytes) -> bytes:
+    if not has_placeholder(value):
+        return value
+    return ANY_PLACEHOLDER.sub("", neutral(value.decode("latin-1"))).encode("latin-1")
+
+
 def is_placeholder(value: bytes) -> bool:
     return ANY_PLACEHOLDER.fullmatch(value.decode("latin-1")) is not None
 
@@ -61,7 +93,7 @@ def has_placeholder(value: bytes) -> bool:
 
 
 def neutral(text: str) -> str:
-    """`text` with every placeholder, whatever its shape, as the plain `PLACEHOLDER`."""
+    """`text` with every placeholder, whatever its shape, as the plain `PLACEHOLDER`. Tags stay."""
     if PLACEHOLDER in text:
         *pieces, last = _FILL.sub(PLACEHOLDER, text).split(PLACEHOLDER)
         text = PLACEHOLDER.join([*map(_without_prefix, pieces), last])

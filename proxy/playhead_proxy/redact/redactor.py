@@ -6,13 +6,12 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
-from playhead_proxy.model import Headers, Json, Message, Request, Response, media_type
-from playhead_proxy.redact import command, frames
-from playhead_proxy.redact.looks import SHORTEST
-from playhead_proxy.redact.named import hide, is_secret_number
-from playhead_proxy.redact.names import NOTHING_DECLARED, Declared, Holds, field_holds, header_holds
-from playhead_proxy.redact.placeholders import NUMBER
-from playhead_proxy.redact.scanner import Scan, Scanner
+from playhead_proxy.model import Headers, Json, Message, Request, Response, header, media_type
+from playhead_proxy.redact import command, containers, values
+from playhead_proxy.redact.names import NOTHING_DECLARED, Declared, header_holds
+from playhead_proxy.redact.placeholders import TAGGED, hide
+from playhead_proxy.redact.scanner import Scan, Scanner, Source
+from playhead_proxy.wire import deltas
 from playhead_proxy.wire.edits import Edit, apply, cut_like, shifted
 
 # Browsers cannot set headers on a WebSocket, so clients pass the key as a subprotocol.
@@ -20,6 +19,8 @@ _SUBPROTOCOL = re.compile(rb"(?i)(?:api-?key\.|bearer\.authorization\.k8s\.io\.|
 # Google's APIs, and whatever stands in for them, take their key as `?key=`.
 _GOOGLE = re.compile(r"\.googleapis\.com/|/models/[^/:]++:[a-z]")
 _FORM = re.compile(rb"[\w.%\[\]-]++=")
+_NOTHING_BUT_A_FORM = re.compile(_FORM.pattern + rb'[^\s"<]*+\s*+')
+_MOST_ROUNDS = 8
 
 
 class Redactor:
@@ -32,24 +33,58 @@ class Redactor:
         self._scanner = Scanner(environ, declared)
 
     def request(self, request: Request) -> Request:
-        redacted = self._scanner.settled(lambda scan: _request(scan, request))
+        redacted = self._scanner.settled(Source.REQUEST, lambda scan: _request(scan, request))
         self._scanner.known.note_public(redacted.body)
         return redacted
 
-    def response(self, response: Response) -> Response:
-        return self._scanner.settled(lambda scan: _response(scan, response))
+    def response(self, response: Response, *, is_cut: bool = False) -> Response:
+        """A body that `is_cut` may end in the middle of a secret."""
+        return self._scanner.settled(Source.REPLY, lambda scan: _response(scan, response, is_cut))
 
     def message(self, message: Message) -> Message:
-        return self._scanner.settled(lambda scan: _message(scan, message))
+        redacted = self._scanner.settled(Source.REPLY, lambda scan: _message(scan, message))
+        if message.from_client:
+            self._scanner.known.note_public(redacted.data)
+        return redacted
+
+    def overhear(self, data: bytes) -> None:
+        """Learns from a part of a reply that has not ended yet."""
+        scan = Scan(self._scanner, Source.REPLY)
+        scan.passes(data)
+        self._scanner.learn(scan)
+
+    def restored(self, response: Response) -> Response:
+        """For a replayed agent's eyes only: a recorded reply, with the doubtful values that it has sent put back."""
+        originals = self._scanner.known.originals()
+
+        def find(data: bytes) -> list[Edit]:
+            return [Edit(*tag.span(), originals[tag[0]]) for tag in TAGGED.finditer(data) if tag[0] in originals]
+
+        def in_header(value: str) -> str:
+            data = value.encode(errors="surrogatepass")
+            return apply(data, find(data)).decode(errors="replace") if find(data) else value
+
+        if not originals:
+            return response
+        headers = tuple((name, in_header(value)) for name, value in response.headers)
+        return replace(deltas.edited(response, find), headers=headers)
 
     def value(self, value: Json) -> Json:
-        return self._scanner.settled(lambda scan: _value(scan, value, None))
+        return self._scanner.settled(Source.OTHER, lambda scan: values.redacted(scan, value))
 
     def text(self, text: str) -> str:
-        return self._scanner.settled(lambda scan: scan.text(text))
+        return self._scanner.settled(Source.OTHER, lambda scan: scan.text(text))
 
     def command(self, argv: Sequence[str]) -> list[str]:
-        return self._scanner.settled(lambda scan: [_argument(scan, *pair) for pair in pairwise(["", *argv])])
+        pairs = list(pairwise(["", *argv]))
+        return self._scanner.settled(Source.OTHER, lambda scan: [_argument(scan, *pair) for pair in pairs])
+
+    def labels(self, labels: Mapping[str, str]) -> dict[str, str]:
+        def redact(scan: Scan) -> dict[str, str]:
+            rule = partial(command.in_label, scan.judge)
+            return {scan.text(name): scan.text(value, partial(rule, name)) for name, value in labels.items()}
+
+        return self._scanner.settled(Source.OTHER, redact)
 
     def credentials(self) -> dict[str, str]:
         """Each secret environment variable, with the dummy value to give it in replay."""
@@ -60,18 +95,21 @@ def _request(scan: Scan, request: Request) -> Request:
     def query(target: bytes) -> Iterator[Edit]:
         path, _, rest = target.partition(b"?")
         is_google = _GOOGLE.search(request.host + request.path) is not None
-        return shifted(scan.scanner.fields.in_form(rest, key_is_secret=is_google), len(path) + 1)
+        return shifted(scan.fields.in_form(rest, key_is_secret=is_google), len(path) + 1)
 
     return replace(
         request,
         headers=_headers(scan, request.headers),
         target=scan.wire(request.target, query),
-        body=_body(scan, request.headers, request.body)[0],
+        body=_body(scan, request.headers, request.body, _codings(request.headers))[0],
     )
 
 
-def _response(scan: Scan, response: Response) -> Response:
-    body, passes = _body(scan, response.headers, response.body)
+def _response(scan: Scan, response: Response, is_cut: bool) -> Response:
+    in_body = replace(scan, is_cut=is_cut)
+    response = _streamed_texts(in_body, response)
+    coding = header(response.headers, "transfer-encoding") if response.coding else _codings(response.headers)
+    body, passes = _body(in_body, response.headers, response.body, coding)
     if passes:
         response = replace(response, chunks=cut_like(response.chunks, body, passes), verbatim=None)
     return replace(
@@ -84,8 +122,19 @@ def _response(scan: Scan, response: Response) -> Response:
     )
 
 
+def _streamed_texts(scan: Scan, response: Response) -> Response:
+    """This comes first: once the start of a key is redacted in one piece, nothing tells what the next piece is."""
+    for _ in range(_MOST_ROUNDS):
+        # The edits of a later pass fit the text only when those of the first are made.
+        edited = deltas.edited(response, lambda text: next(iter(scan.passes(text)[1]), []), split_only=True)
+        if edited is response:
+            break
+        response = edited
+    return response
+
+
 def _message(scan: Scan, message: Message) -> Message:
-    return replace(message, data=_body(scan, (), message.data)[0])
+    return replace(message, data=_body(scan.of(Source.REQUEST) if message.from_client else scan, (), message.data)[0])
 
 
 def _headers(scan: Scan, headers: Headers) -> Headers:
@@ -93,9 +142,9 @@ def _headers(scan: Scan, headers: Headers) -> Headers:
 
 
 def _header(scan: Scan, name: str, value: str) -> str:
-    judge = scan.scanner.judge
-    if holds := header_holds(name, judge.declared):
-        return scan.wire(value, partial(judge.header, holds))
+    if holds := header_holds(name, scan.judge.declared):
+        credential = scan if scan.source is Source.REPLY else scan.of(Source.CREDENTIAL_HEADER)
+        return credential.wire(value, partial(scan.judge.header, holds))
     return scan.wire(value, _subprotocols if name.lower() == "sec-websocket-protocol" else None)
 
 
@@ -104,41 +153,31 @@ def _subprotocols(value: bytes) -> Iterator[Edit]:
         yield from hide(*found.span(1), found[1])
 
 
-def _body(scan: Scan, headers: Headers, body: bytes) -> tuple[bytes, list[list[Edit]]]:
-    if (edits := frames.find(body, scan.data)) is not None:
+def _codings(headers: Headers) -> str:
+    return f"{header(headers, 'content-encoding')},{header(headers, 'transfer-encoding')}"
+
+
+def _body(scan: Scan, headers: Headers, body: bytes, coding: str = "") -> tuple[bytes, list[list[Edit]]]:
+    """`coding` names the compression that the body may still be in."""
+    edits = (
+        containers.in_compressed(body, coding, lambda content: _body(scan, headers, content)[0])
+        or containers.in_wide_text(body, scan.data)
+        or containers.in_frames(body, scan.data)
+    )
+    if edits is not None:
         return apply(body, edits), [edits] if edits else []
-    # curl labels any body as a form unless it is told otherwise.
-    is_form = media_type(headers) == "application/x-www-form-urlencoded" and _FORM.match(body)
-    return scan.passes(body, scan.scanner.fields.in_form if is_form else None)
-
-
-def _value(scan: Scan, value: Json, holds: Holds | None) -> Json:
-    judge = scan.scanner.judge
-    inherited = holds if holds is Holds.DECLARED else None
-    if isinstance(value, str):
-        return scan.text(value, partial(judge.field, holds) if holds else None)
-    if isinstance(value, Mapping):
-        return {
-            scan.text(name): _value(scan, item, inherited or field_holds(name, judge.declared))
-            for name, item in value.items()
-        }
-    if isinstance(value, Sequence):
-        items = [_value(scan, item, inherited) for item in value]
-        return tuple(items) if isinstance(value, tuple) else items
-    if value is None or isinstance(value, bool):
-        return value
-    # Python refuses to spell out an integer of thousands of digits.
-    digits = str(min(value, 10**64) if value > 0 else max(value, -(10**64))).encode()
-    is_known = len(digits) >= SHORTEST and digits in judge.certain
-    if is_known or is_secret_number(holds, digits):
-        return float(NUMBER) if isinstance(value, float) else int(NUMBER)
-    return value
+    # curl labels any body as a form unless it is told otherwise, and some token endpoints label their forms as text.
+    if media_type(headers) == "application/x-www-form-urlencoded" and _FORM.match(body):
+        return scan.passes(body, scan.fields.in_form)
+    if _NOTHING_BUT_A_FORM.fullmatch(body):
+        return scan.passes(body, lambda data: scan.fields.in_form(data.rstrip()))
+    return scan.passes(body)
 
 
 def _argument(scan: Scan, previous: str, argument: str) -> str:
     def find(data: bytes) -> Iterator[Edit]:
-        yield from command.find(scan.scanner.judge, previous.encode(errors="replace"), data)
+        yield from command.find(scan.judge, previous.encode(errors="replace"), data)
         if _FORM.match(data) and b" " not in data and b"&" in data:
-            yield from scan.scanner.fields.in_form(data)
+            yield from scan.fields.in_form(data)
 
     return scan.text(argument, find)

@@ -5,18 +5,32 @@ passes, which judge by name and form, treat both the same.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
-from playhead_proxy.redact import environment, patterns, shapes
+from playhead_proxy.redact import environment, looks, patterns, shapes
 from playhead_proxy.redact.fields import Fields
 from playhead_proxy.redact.known import Known
 from playhead_proxy.redact.named import Judge
 from playhead_proxy.redact.names import Declared
+from playhead_proxy.redact.placeholders import TAGGED, dummy, has_placeholder
 from playhead_proxy.wire.edits import Edit, apply, disjoint
 
 type Finder = Callable[[bytes], Iterable[Edit]]
 
 _MOST_PASSES = 8
+_SHORTEST_REMEMBERED = 4
+_LONGEST_LEARNT = 8192
+
+
+class Source(Enum):
+    """Where a text comes from, which decides how much is learnt from it."""
+
+    OTHER = auto()
+    REQUEST = auto()
+    CREDENTIAL_HEADER = auto()
+    REPLY = auto()
+    """A replayed agent sends on the placeholder, so the recording must have one wherever the agent sent the value."""
 
 
 class Scanner:
@@ -26,22 +40,47 @@ class Scanner:
             environ, declared, lambda value: disjoint([*shapes.find(value), *fields.in_text(value)])
         )
         self.dummies = found.dummies
-        self.judge = Judge(declared, frozenset(found.secrets))
-        self.fields = Fields(self.judge)
-        self.known = Known(found.searchable)
+        self.known = Known(found.searchable, found.secrets)
+        self.fields = Fields(Judge(declared, self.known))
+        self.reply_fields = Fields(Judge(declared, self.known, in_reply=True))
 
-    def finders(self, extra: Finder | None) -> list[Finder]:
-        own: list[Finder] = [self._declared] if self.judge.declared.patterns else []
-        return [self.known.find, *own, *([extra] if extra else []), shapes.find, self.fields.in_text]
-
-    def settled[T](self, redact: "Callable[[Scan], T]") -> T:
+    def settled[T](self, source: Source, redact: "Callable[[Scan], T]") -> T:
         """Redact, and if that teaches new secrets, do it again: they may also stand where no rule saw them."""
-        scan = Scan(self, [])
+        scan = Scan(self, source)
         result = redact(scan)
-        return redact(Scan(self, [])) if self.known.learn(scan.met) else result
+        is_new, public = self.learn(scan)
+        return redact(Scan(self, source, public=public)) if is_new or public else result
 
-    def _declared(self, data: bytes) -> Iterable[Edit]:
-        return patterns.find(data, self.judge.declared.patterns)
+    def learn(self, scan: "Scan") -> tuple[bool, frozenset[bytes]]:
+        """Returns whether anything was new, and the doubtful values in a reply that a request has shown already."""
+        stand_ins: dict[bytes, bytes] = {}
+        unsearched = []
+        for source, (_, _, replacement, secret) in scan.met:
+            # With a quote at its edge, it would also match where a JSON string starts or ends.
+            if len(secret) > _LONGEST_LEARNT or has_placeholder(secret) or secret.strip(b'"\\') != secret:
+                continue
+            if TAGGED.fullmatch(replacement):
+                stand_ins.setdefault(secret, replacement)
+            elif _is_searchable(secret, source):
+                stand_ins[secret] = dummy(secret)
+            elif source is not Source.OTHER and _is_memorable(secret):
+                unsearched.append(secret)
+        is_new, public = self.known.learn(stand_ins)
+        replied = {edit.secret for source, edit in scan.met if source is Source.REPLY}
+        spared = frozenset(value for value in public & replied if TAGGED.fullmatch(stand_ins[value]))
+        return self.known.remember(unsearched) or is_new, spared
+
+
+def _is_searchable(secret: bytes, source: Source) -> bool:
+    is_sure = source is Source.REPLY or (source is Source.CREDENTIAL_HEADER and b" " not in secret)
+    if is_sure:
+        return len(secret) >= looks.SHORTEST and not (looks.is_stock(secret) or looks.is_template(secret))
+    return looks.is_distinctive(secret)
+
+
+def _is_memorable(secret: bytes) -> bool:
+    is_common = secret.isdigit() or looks.is_switch(secret) or (looks.is_stock(secret) and secret.isalnum())
+    return len(secret) >= _SHORTEST_REMEMBERED and not is_common
 
 
 @dataclass(frozen=True)
@@ -49,19 +88,46 @@ class Scan:
     """One go over the parts of a request, a response or a value."""
 
     scanner: Scanner
-    met: list[bytes]
+    source: Source
+    met: list[tuple[Source, Edit]] = field(default_factory=list)
+    public: frozenset[bytes] = frozenset()
+    """Left alone: the agent has them anyway, and could not tell that a placeholder stands for them."""
+    is_cut: bool = False
+
+    def of(self, source: Source) -> "Scan":
+        return replace(self, source=source)
+
+    @property
+    def fields(self) -> Fields:
+        return self.scanner.reply_fields if self.source is Source.REPLY else self.scanner.fields
+
+    @property
+    def judge(self) -> Judge:
+        return self.fields.judge
+
+    def _finders(self, extra: Finder | None) -> list[Finder]:
+        known = self.scanner.known
+        optional = (
+            known.at_the_end if self.is_cut else None,
+            self._declared if self.judge.declared.patterns else None,
+            extra,
+        )
+        return [known.find, *filter(None, optional), shapes.find, self.fields.in_text]
+
+    def _declared(self, data: bytes) -> Iterable[Edit]:
+        return patterns.find(data, self.judge.declared.patterns)
 
     def passes(self, data: bytes, extra: Finder | None = None) -> tuple[bytes, list[list[Edit]]]:
         """The redacted bytes, and the edits of each pass. `extra` is a rule for this kind of data."""
         passes: list[list[Edit]] = []
-        finders = self.scanner.finders(extra) if data else []
+        finders = self._finders(extra) if data else []
         for finder in finders:
-            if edits := disjoint(finder(data)):
+            if edits := disjoint(edit for edit in finder(data) if edit.secret not in self.public):
                 # A value that held secrets of its own may be judged differently without them. Settle that now, or
                 # redacting the result would change it.
                 if finder is finders[-1] and len(passes) < _MOST_PASSES:
                     finders.append(finder)
-                self.met.extend(edit.secret for edit in edits if edit.secret)
+                self.met.extend((self.source, edit) for edit in edits if edit.secret)
                 data = apply(data, edits)
                 passes.append(edits)
         return data, passes

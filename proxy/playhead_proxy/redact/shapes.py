@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from urllib.parse import unquote_to_bytes
 
 from playhead_proxy.redact import looks, quoted
-from playhead_proxy.redact.named import hide
-from playhead_proxy.redact.placeholders import ANY_PLACEHOLDER, MARK, has_placeholder
+from playhead_proxy.redact.placeholders import ANY_PLACEHOLDER, MARK, has_placeholder, hide
 from playhead_proxy.redact.vendors import KEYS, PATHS
 from playhead_proxy.wire.edits import Edit
 

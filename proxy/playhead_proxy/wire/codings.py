@@ -3,6 +3,8 @@
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 import brotli
 
@@ -12,6 +14,11 @@ type _Inflate = Callable[[bytes, int], bytes]
 """Takes the next chunk and the most bytes that it may give back."""
 
 _GZIP, _ZLIB, _RAW_DEFLATE = 31, 15, -15
+_COMPRESSIONS = ("gzip", "deflate", "zstd", "br")
+_ERRORS = (zlib.error, brotli.error, zstd.ZstdError)
+_INVALID = b"\xff" * 8
+"""No block of any of the compressions can start so."""
+_SLICE = 4096
 _AWS_CHUNK_HEAD = re.compile(rb"([0-9a-fA-F]{1,16})(?:;[^\r\n]{0,512})?\r\n")
 
 
@@ -29,7 +36,7 @@ def decode(chunks: Sequence[bytes], coding: str, limit: int) -> list[bytes]:
     for name in reversed(_names(coding)):
         try:
             decoded = _undo(name, decoded, limit)
-        except (zlib.error, brotli.error, zstd.ZstdError) as error:
+        except _ERRORS as error:
             raise Undecodable(f"not valid {name}: {error}") from None
     return decoded
 
@@ -40,6 +47,69 @@ def encode(chunks: Sequence[bytes], coding: str, *, whole: bool) -> list[bytes]:
     for name in _names(coding):
         encoded = list(_redo(name, encoded, whole))
     return encoded
+
+
+class Decoder:
+    """Decodes a compressed body while it arrives."""
+
+    def __init__(self, coding: str) -> None:
+        self._names = _names(coding)[::-1]
+        self._stages: list[_Inflate] = []
+
+    def feed(self, data: bytes, most: int) -> bytes:
+        """What `data` adds to the content. Past about `most` bytes, the rest is lost."""
+        for index, name in enumerate(self._names):
+            if not data:
+                break
+            if index == len(self._stages):
+                self._stages.append(_inflater(name, data[:2]))
+            try:
+                data = self._stages[index](data, most)
+            except _ERRORS as error:
+                raise Undecodable(f"not valid {name}: {error}") from None
+        return data
+
+
+@dataclass(frozen=True, slots=True)
+class Salvaged:
+    content: bytes
+    coding: str
+    """The compressions that were undone."""
+    is_damaged: bool
+
+    def rebuilt(self, content: bytes) -> bytes:
+        """A body with other content, that fails to decode if this one did."""
+        return b"".join(encode([content], self.coding, whole=not self.is_damaged)) + _INVALID * self.is_damaged
+
+
+def salvage(body: bytes, coding: str, limit: int) -> Salvaged:
+    """All that the most lenient reader could get from `body`. Codings that are unknown or untrue are passed over."""
+    undone: list[str] = []
+    is_damaged = False
+    for name in reversed(_names(coding)):
+        if name not in _COMPRESSIONS:
+            continue
+        content, failed = _until_damage(name, body, [*range(0, len(body), _SLICE), len(body)], limit)
+        if failed is not None:
+            # A call that fails gives back nothing, so the last slice is fed again, a byte at a time.
+            content, _ = _until_damage(name, body, [0, *range(max(failed, 2), failed + _SLICE + 1)], limit)
+        if content:
+            body, undone, is_damaged = content, [name, *undone], is_damaged or failed is not None
+    return Salvaged(body, ", ".join(undone), is_damaged)
+
+
+def _until_damage(name: str, body: bytes, cuts: Sequence[int], limit: int) -> tuple[bytes, int | None]:
+    """The content, and the start of the slice that failed."""
+    decoder = Decoder(name)
+    content = bytearray()
+    for start, end in pairwise(cuts):
+        try:
+            content += decoder.feed(body[start:end], limit - len(content))
+        except Undecodable:
+            return bytes(content), start
+        if len(content) >= limit:
+            break
+    return bytes(content), None
 
 
 def _names(coding: str) -> list[str]:

@@ -24,7 +24,8 @@ _PIECE = re.compile(
     rb'|refusal|response|text|thinking|tool_plan|transcript)": ?"((?:[^"\\]++|\\.)++)"'
 )
 _INDEX = re.compile(rb'"(?:index|output_index|content_index|contentBlockIndex)": ?(\d++)')
-_STREAM = re.compile(rb"^data:|\}\s*+,?\s*+\n\s*+,?\s*+\{", re.MULTILINE)
+_TYPE = re.compile(rb'"type": ?"([\w.]++)"')
+_NEXT_OBJECT = re.compile(rb"\}[ \r]*+,?[ \r]*+\n\s*+,?\s*+\{")
 
 
 def texts(response: Response) -> Iterator[bytes]:
@@ -36,14 +37,17 @@ def texts(response: Response) -> Iterator[bytes]:
 
 
 def edited(response: Response, find: Find, *, split_only: bool = False) -> Response:
-    """Applies what `find` finds in the content, and in each streamed text even where it spans pieces."""
+    """Applies what `find` finds in the content, and in each streamed text even where it spans pieces.
+
+    With `split_only`, only the texts that come in several pieces are searched.
+    """
     events = _Events(response)
     edits = [[] if split_only else list(find(content)) for content in events.contents]
     for pieces in events.channels():
         starts = [0, *accumulate(end - start for _, start, end in pieces)]
         for edit in find(events.joined(pieces)):
             first, last = bisect_right(starts, edit.start) - 1, bisect_right(starts, edit.end - 1) - 1
-            for index in range(first, last + 1) if last > first else ():
+            for index in range(first, last + 1) if last > first or split_only else ():
                 event, start, end = pieces[index]
                 # The first piece gets the whole replacement, which is then whole for every reader.
                 span = max(start, start + edit.start - starts[index]), min(end, start + edit.end - starts[index])
@@ -61,16 +65,21 @@ class _Events:
         if response.messages:
             self.contents = [b"" if message.from_client else message.data for message in response.messages]
         elif self.frames:
-            self.contents = [_unwrapped(frame.payload) for frame in self.frames]
+            self.contents = [unwrapped(frame.payload) for frame in self.frames]
         else:
-            self.contents = body.splitlines(keepends=True) if _STREAM.search(body) else [body]
+            self.contents = body.splitlines(keepends=True) if _is_stream(body) else [body]
 
     def channels(self) -> Iterator[list[_Piece]]:
         channels: dict[tuple[bytes, ...], list[_Piece]] = defaultdict(list)
         for number, content in enumerate(self.contents if len(self.contents) > 1 else ()):
-            indexes = _INDEX.findall(content)
+            # Some servers leave out an index that is 0.
+            place = b",".join([b"", *_INDEX.findall(content)]).replace(b",0", b",").rstrip(b",")
+            # A realtime session streams its sound and its transcript side by side, both as `delta`.
+            kind = _TYPE.search(content)
             for found in _PIECE.finditer(content):
-                channels[found[1], *indexes].append((number, *found.span(2)))
+                channels[found[1], place, kind[1] if kind and found[1] == b"delta" else b""].append(
+                    (number, *found.span(2))
+                )
         return (pieces for pieces in channels.values() if len(pieces) > 1)
 
     def joined(self, pieces: list[_Piece]) -> bytes:
@@ -85,7 +94,7 @@ class _Events:
         if self.frames:
             for frame, content, each in zip(self.frames, self.contents, edits, strict=True):
                 if each:
-                    payload = _rewrapped(frame.payload, apply(content, each))
+                    payload = rewrapped(frame.payload, apply(content, each))
                     whole.append(Edit(frame.start, frame.end, eventstream.build(frame.raw_headers, payload)))
         else:
             for offset, each in zip(accumulate(map(len, self.contents), initial=0), edits, strict=False):
@@ -93,12 +102,19 @@ class _Events:
         return replace(response, chunks=cut_like(response.chunks, apply(self._body, whole), [whole]), verbatim=None)
 
 
-def _unwrapped(payload: bytes) -> bytes:
+def _is_stream(body: bytes) -> bool:
+    if b"\n" not in body:
+        return False
+    return body.startswith(b"data:") or b"\ndata:" in body or _NEXT_OBJECT.search(body) is not None
+
+
+def unwrapped(payload: bytes) -> bytes:
+    """The model's own event in a frame's payload, if Bedrock has wrapped it, else the payload."""
     found = eventstream.WRAPPED.search(payload)
     return b64decode(found[2]) if found and len(found[2]) % 4 == 0 else payload
 
 
-def _rewrapped(payload: bytes, content: bytes) -> bytes:
+def rewrapped(payload: bytes, content: bytes) -> bytes:
     found = eventstream.WRAPPED.search(payload)
     if not found or len(found[2]) % 4:
         return content
