@@ -4,13 +4,14 @@ import math
 import re
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.match import rulebook
 from playhead_proxy.match.rulebook import BadRule, Place, Table
 from playhead_proxy.match.rules import Rules
+from playhead_proxy.model import Recording
 from playhead_proxy.wire import textfile
 
 _PREFIX = "tool.playhead."
@@ -32,6 +33,7 @@ _DEFAULTS: dict[str, tuple[str, Callable[[object], bool]]] = {
     "pace": ("a number, 0 or more", _is_factor),
     "exact": _SWITCH,
     "partial": _SWITCH,
+    "tolerate": ('a list, as in ["system"]', _is_texts),
     "clock": ('"recorded" or "real"', lambda value: value in ("recorded", "real")),
     "allow": ('a list, as in ["localhost:5432"]', _is_texts),
     "isolation": ('"auto" or "guard"', lambda value: value in ("auto", "guard")),
@@ -45,6 +47,31 @@ class Settings:
     rule_tables: Table = field(default_factory=dict)
     """The rules as they were written."""
     defaults: Mapping[str, object] = field(default_factory=dict)
+
+
+def with_rules_of(recording: Recording, own: Rules) -> Rules:
+    """Adds the rules that a fixture brought along. It is untrusted, so none that lets a request out or a secret in."""
+    for note in recording.notes:
+        if note.kind == "rules":
+            try:
+                brought = rulebook.parse(note.data)
+            except BadRule as error:
+                place = ".".join(map(str, error.place))
+                raise PlayheadError(f"run {recording.run.id} has a wrong rule, {place}: {error}") from None
+            secrets = {
+                name: getattr(own.secrets, name) + getattr(brought.secrets, name)
+                for name in ("headers", "fields", "patterns")
+            }
+            own = replace(
+                own,
+                volatile=tuple(dict.fromkeys(own.volatile + brought.volatile)),
+                aliases=own.aliases + brought.aliases,
+                ignore=own.ignore + brought.ignore,
+                ignore_telemetry=own.ignore_telemetry and brought.ignore_telemetry,
+                mutates=own.mutates + brought.mutates,
+                secrets=replace(own.secrets, **secrets),
+            )
+    return own
 
 
 def find(folder: Path) -> Settings:

@@ -1,66 +1,146 @@
-"""The commands that read the store."""
+"""The commands that read runs."""
 
 import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import datetime
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from playhead_proxy.cli import options
-from playhead_proxy.engine import views
+from playhead_proxy.cli import moments, options
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.model import Json
+from playhead_proxy.model import Json, Run
 from playhead_proxy.store import Store
 from playhead_proxy.text import count
 
+if TYPE_CHECKING:
+    from playhead_proxy.insight.search import Found
+
+
+def _moment(_: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
+    try:
+        return None if value is None else moments.parse(value, datetime.now(), end_of_day=parameter.name == "until")
+    except (ValueError, OverflowError):
+        raise click.BadParameter(f"{value!r} is not a time. Try {moments.EXAMPLES}") from None
+
 
 @click.command()
+@click.option(
+    "--since", metavar="TIME", callback=_moment, help=f"Only runs that were going at or after: {moments.EXAMPLES}."
+)
+@click.option("--until", metavar="TIME", callback=_moment, help="Only runs that had started by then.")
+@click.option(
+    "--label", "labels", metavar="K=V", multiple=True, help="Only runs with this label; K alone for any value."
+)
+@click.option(
+    "--grep", metavar="TEXT", help="Only runs with this text in a prompt, a reply or a tool call. Case is ignored."
+)
+@click.option("--limit", "-n", type=click.IntRange(min=1), help="At most so many.")
 @options.as_json
 @options.store
-def ls(as_json: bool, store: Path) -> None:
+def ls(
+    since: float | None,
+    until: float | None,
+    labels: tuple[str, ...],
+    grep: str | None,
+    limit: int | None,
+    as_json: bool,
+    store: Path,
+) -> None:
     """List the runs, newest first."""
-    with Store.open(store) as opened:
-        runs = list(opened.runs())
-    if as_json:
-        _print_json([views.run_summary(run) for run in runs])
-    elif not runs:
-        click.echo(f"No runs in {store} yet. Record one with: playhead record -- python agent.py", err=True)
-    else:
-        from playhead_proxy.cli import terminal
+    from playhead_proxy.cli.terminal.runs import print_runs
+    from playhead_proxy.insight.search import matches
+    from playhead_proxy.insight.views import run_summary
 
-        terminal.print_runs(runs)
+    def wanted(opened: Store) -> Iterator[tuple[Run, "Found | None"]]:
+        for run in opened.runs():
+            if _is_within(run, since, until) and all(_has_label(run, label) for label in labels):
+                found = matches(opened.load(run.id), grep) if grep else None
+                if found or not grep:
+                    yield run, found
+
+    with Store.open(store) as opened:
+        runs = list(islice(wanted(opened), limit))
+    if as_json:
+        _print_json([run_summary(run) | ({"found_in_step": found.index} if found else {}) for run, found in runs])
+    elif runs:
+        print_runs(runs)
+    elif since or until or labels or grep:
+        click.echo(f"No run in {store} matches.", err=True)
+    else:
+        click.echo(f"No runs in {store} yet. Record one with: playhead record -- python agent.py", err=True)
+
+
+def _is_within(run: Run, since: float | None, until: float | None) -> bool:
+    ended = run.ended or (float("inf") if run.status == "recording" else run.started)
+    return (since is None or ended >= since) and (until is None or run.started <= until)
+
+
+def _has_label(run: Run, label: str) -> bool:
+    name, equals, value = label.partition("=")
+    return name in run.labels and (not equals or run.labels[name] == value)
 
 
 @click.command()
-@click.argument("run")
+@options.run()
 @click.argument("step", type=int, required=False)
+@options.thread
+@click.option("--full", is_flag=True, help="Do not shorten long texts.")
+@click.option("--raw", is_flag=True, help="Show a model call's HTTP exchange in place of its conversation.")
 @options.as_json
 @options.store
-def show(run: str, step: int | None, as_json: bool, store: Path) -> None:
-    """Show a run's steps, or all of one step.
+def show(run: str, step: int | None, thread: int | None, full: bool, raw: bool, as_json: bool, store: Path) -> None:
+    """Show a run as a timeline, or all of one step.
 
-    RUN is an id, the start of one, a name (its newest run) or `last`. Steps are numbered from 1.
+    RUN is an id, the start of one, a name (its newest run), `last` or a fixture. Steps are numbered from 1.
     """
-    from playhead_proxy.cli import terminal
+    from playhead_proxy.cli.terminal.step import print_step
+    from playhead_proxy.cli.terminal.timeline import print_timeline
+    from playhead_proxy.insight import threads, views
 
-    with Store.open(store) as opened:
-        recording = opened.load(opened.find(run).id)
-        outline = opened.outline(recording.run.id)
-        indexes = {each.id: index for index, each in enumerate(outline, 1)}
+    with options.opened_run(store, run) as recording:
         total = len(recording.steps)
         if step is not None and not 1 <= step <= total:
             raise PlayheadError(f"there is no step {step}: run {recording.run.id} has {count(total, 'step')}")
-        if as_json:
-            chosen = enumerate(recording.steps, 1) if step is None else [(step, recording.steps[step - 1])]
-            steps: list[Json] = [views.step_view(each, index, indexes.get(each.parent or "")) for index, each in chosen]
-            _print_json(views.run_view(recording, steps) if step is None else steps[0])
-        elif step is None:
-            terminal.print_run(recording, outline)
+        only = None if thread is None else set(threads.positions(recording, thread))
+        if as_json and step is not None:
+            _print_json(next(views.step_views(recording, {step - 1})))
+        elif as_json:
+            _print_json(views.run_view(recording, list(views.step_views(recording, only))))
+        elif step is not None:
+            print_step(recording.steps[step - 1], step, raw=raw)
         else:
-            terminal.print_step(recording.steps[step - 1], step)
+            print_timeline(recording, only, full=full)
+
+
+@click.command()
+@options.run("left")
+@options.run("right")
+@click.option("--all", "everything", is_flag=True, help="Show every difference, not just the first in full.")
+@options.as_json
+@options.store
+def diff(left: str, right: str, everything: bool, as_json: bool, store: Path) -> int:
+    """Show where two runs first really differ, and which pins changed.
+
+    Clocks, fresh ids and places do not count. Exits with 1 if the runs differ.
+    """
+    from playhead_proxy.cli.terminal.diff import print_diff
+    from playhead_proxy.insight.diff import diff
+
+    with options.opened_run(store, left) as a, options.opened_run(store, right) as b:
+        found = diff(a, b, options.rules_for(a))
+    if as_json:
+        _print_json({"left": a.run.id, "right": b.run.id, "differ": found.first is not None, **asdict(found)})
+    else:
+        print_diff(a.run, b.run, found, everything=everything)
+    return int(found.first is not None)
 
 
 def _print_json(value: Json) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
-COMMANDS = (ls, show)
+COMMANDS = (ls, show, diff)

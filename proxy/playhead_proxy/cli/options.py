@@ -2,16 +2,29 @@
 
 import math
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import reduce
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.match.rules import Rules
+from playhead_proxy.model import Recording
 from playhead_proxy.server.address import Address
-from playhead_proxy.settings import Settings
+from playhead_proxy.settings import Settings, with_rules_of
+from playhead_proxy.settings import find as find_settings
+from playhead_proxy.store import Store, StoreError
+from playhead_proxy.wire.dialects import ASPECTS
+
+if TYPE_CHECKING:
+    from playhead_proxy.engine.replayer import Options
 
 
 class WithCommand(click.Command):
@@ -27,6 +40,76 @@ def settings() -> Settings:
     found = click.get_current_context().find_object(Settings)
     assert found
     return found
+
+
+def rules_for(recording: Recording) -> Rules:
+    return with_rules_of(recording, settings().rules)
+
+
+@contextmanager
+def opened_run(store: Path, reference: str) -> Iterator[Recording]:
+    """What RUN stands for. A run's name wins over a file's, unless it is written as a path."""
+    file = Path(reference)
+    with Store.open(store) as opened:
+        try:
+            run = None if "/" in reference and os.path.exists(file) else opened.find(reference)
+        except StoreError:
+            if os.path.isfile(file):
+                run = None
+            elif "/" in reference or file.suffix in (".playhead", ".har", ".yaml", ".yml"):
+                raise PlayheadError(f"there is no file {reference}, and no run of that name in {store}") from None
+            else:
+                raise
+        if run:
+            yield opened.load(run.id)
+            return
+    from playhead_proxy.formats import safe
+    from playhead_proxy.launch.environment import visible_environment
+    from playhead_proxy.redact import Redactor
+
+    yield safe.load(file, Redactor(visible_environment(), settings().rules.secrets))
+
+
+def replay_options(
+    recording: Recording, *, tolerate: frozenset[str], thread: int | None, partial: bool, **others: Any
+) -> "Options":
+    """From the values of the `matching` options."""
+    from playhead_proxy.engine.replayer import Options
+    from playhead_proxy.insight import threads
+
+    only = None if thread is None else frozenset(threads.positions(recording, thread))
+    # Among the calls around a thread there may be other conversations'.
+    return Options(
+        rules=replace(rules_for(recording), tolerate=tolerate), only=only, partial=partial or only is not None, **others
+    )
+
+
+def _aspects(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> frozenset[str]:
+    aspects = frozenset(aspect.strip() for value in values for aspect in value.split(",") if aspect.strip())
+    if unknown := aspects.difference(ASPECTS):
+        raise click.BadParameter(f"{min(unknown)!r} is not one of {', '.join(ASPECTS)}")
+    return aspects
+
+
+def _complete_run(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
+    if "/" in typed or typed.startswith("."):
+        return [CompletionItem(typed, type="file")]
+    try:
+        configured = find_settings(Path.cwd()).defaults.get("store")
+        store = context.params.get("store")
+        with Store.open(
+            Path(str(configured)) if configured and store == Path(".playhead") else store or Path(".playhead")
+        ) as opened:
+            runs = list(islice(opened.runs(), 200))
+    except (PlayheadError, OSError):
+        runs = []
+    # A name is recorded text, which some shells would expand.
+    words = ["last", *(word for run in runs for word in (run.name, run.id) if re.fullmatch(r"[\w.-]+", word))]
+    return [CompletionItem(word) for word in dict.fromkeys(words) if word.startswith(typed)]
+
+
+def run(name: str = "run") -> Callable[[Any], Any]:
+    return click.argument(name, metavar="RUN", shell_complete=_complete_run)
 
 
 def _store(context: click.Context, _: click.Parameter, value: str | None) -> Path:
@@ -89,7 +172,17 @@ _pace = click.option(
     callback=_finite,
     help="Multiply the recorded delays by this: 1 is real time, 0.5 twice as fast.  [default: no delays]",
 )
+thread = click.option("--thread", metavar="N", type=int, help="Only this conversation, and the calls around it.")
 matching = _together(
+    click.option(
+        "--tolerate",
+        metavar=",".join(ASPECTS),
+        multiple=True,
+        envvar="PLAYHEAD_TOLERATE",
+        callback=_aspects,
+        help="Serve a model call though these parts of it have changed.",
+    ),
+    thread,
     _switch("exact", "Accept no difference, not even a clock or a fresh id."),
     _switch("partial", "Do not count steps that were never asked for as a divergence."),
     _pace,

@@ -35,7 +35,7 @@ def record(name: str | None, labels: dict[str, str], store: Path, command: tuple
 
 
 @click.command(cls=options.AgentCommand)
-@click.argument("run")
+@options.run()
 @options.matching
 @click.option(
     "--clock",
@@ -63,15 +63,13 @@ def replay(
 ) -> int:
     """Run an agent offline, answered from a recorded run.
 
-    RUN is an id, the start of one, a name (its newest run) or `last`.
+    RUN is an id, the start of one, a name (its newest run), `last` or a fixture.
 
     Exits with the agent's code, 123 if the replay diverged, or 125 if Playhead itself failed.
     """
-    with Store.open(store) as opened:
-        recording = opened.load(opened.find(run).id)
+    with options.opened_run(store, run) as recording:
         if not command:
             raise _no_command(["replay", run], recording.run)
-        from playhead_proxy.engine.replayer import Options
         from playhead_proxy.launch.confinement import Isolation
         from playhead_proxy.launch.replay import replay
 
@@ -79,7 +77,7 @@ def replay(
             store,
             recording,
             command,
-            Options(rules=options.settings().rules, **matching),
+            options.replay_options(recording, **matching),
             Isolation(allowed=allow, guard_only=isolation == "guard", required=require_isolation),
             recorded_clock=clock == "recorded",
             report_file=report,

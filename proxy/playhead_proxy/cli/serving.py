@@ -36,15 +36,14 @@ def serve(
 
     `playhead env` prints the variables that point a process at it.
     """
-    from playhead_proxy.engine.replayer import Options
     from playhead_proxy.launch.serve import serve_recording, serve_replay
 
-    rules = options.settings().rules
-    with Store.open(store, create=run is None) as opened:
-        if run is None:
-            serve_recording(opened, listen, control, rules, name=name, labels=labels)
-        else:
-            serve_replay(opened, opened.load(opened.find(run).id), listen, control, Options(rules=rules, **matching))
+    if run is None:
+        with Store.open(store, create=True) as opened:
+            serve_recording(opened, listen, control, options.settings().rules, name=name, labels=labels)
+    else:
+        with options.opened_run(store, run) as recording:
+            serve_replay(_authority(store), recording, listen, control, options.replay_options(recording, **matching))
 
 
 @click.command()

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from playhead_proxy.engine.capture import Capture
-from playhead_proxy.engine.pins import likely_causes
 from playhead_proxy.engine.playback import Playback
 from playhead_proxy.engine.refusal import IGNORED, refusal
 from playhead_proxy.engine.release import Release
 from playhead_proxy.engine.report import Entry, Played, Report, Unplayed
 from playhead_proxy.engine.steps import http_outcome, http_step
 from playhead_proxy.engine.transcript import Transcript
+from playhead_proxy.insight.pins import likely_causes
 from playhead_proxy.match.cursor import Cursor, Hit
 from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.miss import Miss
@@ -29,6 +29,8 @@ class Options:
     pace: float = 0.0
     exact: bool = False
     partial: bool = False
+    only: frozenset[int] | None = None
+    """The positions of the steps that may answer, if not all."""
     allowed: frozenset[tuple[str, int]] = frozenset()
     """Hosts and ports that the user lets the agent reach."""
 
@@ -52,10 +54,20 @@ class Replayer:
         self._say = say
         self._pins_now = pins_now
         self._cursor = Cursor(
-            recording.steps, Side.of(recording), live, options.rules, exact=options.exact, redact=self._redacted
+            recording.steps,
+            Side.of(recording),
+            live,
+            options.rules,
+            exact=options.exact,
+            redact=self._redacted,
+            only=options.only,
+            lacks_headers="imported" in recording.run.pins,
         )
         # In a partial replay, most steps that have not been asked for never will be.
         self._release = Release(self._cursor.index.steps, grace=0.1 if options.partial else 2.0)
+        for step in self._cursor.index.steps:
+            if options.only is not None and step.position not in options.only:
+                self._release.lane(step.position).give_up()
         self._first_miss: Miss | None = None
         self._ignored = 0
         self._stopped = False

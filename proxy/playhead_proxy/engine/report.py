@@ -1,10 +1,13 @@
 """What became of each input in a replay."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
+from playhead_proxy.insight.views import input_view, output_view
 from playhead_proxy.match.explain import Adaptation
 from playhead_proxy.match.miss import Miss
+from playhead_proxy.model import Json, Step
 
 
 class Played(StrEnum):
@@ -44,3 +47,30 @@ class Report:
     @property
     def diverged(self) -> bool:
         return bool(self.count(Played.MISS) or (self.unplayed and not self.partial))
+
+
+def report_view(report: Report, isolation: str, step_of: Callable[[int], Step | None]) -> dict[str, Json]:
+    steps: list[Json] = []
+    for number, entry in enumerate(report.entries):
+        step = step_of(number)
+        view: dict[str, Json] = {
+            "name": entry.name,
+            "outcome": entry.outcome.value,
+            "index": None if entry.position is None else entry.position + 1,
+            "input": input_view(step.input) if step else None,
+            "output": output_view(step.outcome.result) if step and step.outcome else None,
+            "adaptations": [asdict(each) for each in entry.adaptations],
+        }
+        if miss := entry.miss:
+            view["miss"] = {
+                "message": "\n".join(miss.lines()),
+                "nearest": None if miss.nearest is None else miss.nearest + 1,
+                "differences": [
+                    {"path": each.path, "recorded": str(each.recorded), "actual": str(each.actual)}
+                    for each in miss.differences
+                ],
+                "rules": miss.rules,
+            }
+        steps.append(view)
+    unplayed = [step.position + 1 for step in report.unplayed]
+    return {"diverged": report.diverged, "isolation": isolation, "steps": steps, "unplayed": unplayed}

@@ -10,9 +10,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from playhead_proxy.engine import views
 from playhead_proxy.engine.replayer import Options, Replayer
-from playhead_proxy.engine.report import Played, Report
+from playhead_proxy.engine.report import Played, Report, report_view
 from playhead_proxy.launch import pins, process, reports
 from playhead_proxy.launch.confinement import Confinement, Isolation, confined
 from playhead_proxy.launch.environment import visible_environment
@@ -20,8 +19,9 @@ from playhead_proxy.launch.exits import DIVERGED, FAILED
 from playhead_proxy.launch.journal import Listener
 from playhead_proxy.launch.stage import Stage, staged
 from playhead_proxy.launch.voice import say, say_report, say_shortcomings
-from playhead_proxy.match.evidence import Side
-from playhead_proxy.model import Json, Recording, Run, Status, new_id
+from playhead_proxy.match.evidence import MADE, Side
+from playhead_proxy.match.explain import Reason
+from playhead_proxy.model import Json, Note, Recording, Run, Status, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.server.address import Address, split_address
 from playhead_proxy.server.authority import Authority
@@ -79,6 +79,7 @@ def replay(
         listeners = {**reported.listeners, "made": lambda fields: live.made.add(fields[0])}
         if recorded_clock:
             live.shift = source.started - time.time()
+            reported.pins["clock_shift"] = live.shift
             variables["PLAYHEAD_CLOCK_SHIFT"] = repr(live.shift)
         code = runner.run(_run(replayer, stage, confinement, listeners, command, variables))
         replayed = Replayed(replayer.report(), confinement.strength, code, replayer.failed)
@@ -87,9 +88,9 @@ def replay(
             run = Run(
                 new_id(), source.name, live.started, Status.COMPLETE, time.time(), source.labels, pins_now(), code
             )
-            _save(store, Recording(replace(run, source=source.id), list(replayer.transcript)))
+            _save(store, Recording(replace(run, source=source.id), list(replayer.transcript), [_made(replayed.report)]))
         if report_file:
-            reports.write(report_file, views.report_view(replayed.report, replayed.isolation, replayer.transcript.step))
+            reports.write(report_file, report_view(replayed.report, replayed.isolation, replayer.transcript.step))
     return replayed
 
 
@@ -115,6 +116,15 @@ async def _run(
         code = await process.supervise(confinement.start(command, environment))
     catch_up()
     return code
+
+
+def _made(report: Report) -> Note:
+    """So that a diff with the recording can explain these values as the replay did."""
+    adaptations = (each for entry in report.entries for each in entry.adaptations)
+    return Note(
+        MADE,
+        {"values": sorted({each.actual for each in adaptations if each.reason in (Reason.FRESH_ID, Reason.PLACE)})},
+    )
 
 
 def _save(store: Path, replayed: Recording) -> None:

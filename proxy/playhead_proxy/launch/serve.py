@@ -38,12 +38,14 @@ def serve_recording(
             say_recorded(recorder.finish(None))
 
 
-def serve_replay(store: Store, recording: Recording, proxy: Address, control: Address, options: Options) -> None:
+def serve_replay(
+    authority: Authority, recording: Recording, proxy: Address, control: Address, options: Options
+) -> None:
     live = Side(time.time(), zone_of(*zone().values()))
     replayer = Replayer(recording, live, Redactor(visible_environment(), options.rules.secrets), options, say)
     say_shortcomings(recording)
     with listen(proxy) as proxy_port, listen(control) as control_port, closing(replayer.transcript):
-        asyncio.run(_serve(handlers.Replaying(replayer), Authority.open(store.path), proxy_port, control_port))
+        asyncio.run(_serve(handlers.Replaying(replayer), authority, proxy_port, control_port))
     say_report(replayer.report())
 
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote_to_bytes
 
 from playhead_proxy.match.headers import counted_headers
 from playhead_proxy.model import Call, Message, Request, header, media_type
-from playhead_proxy.redact import Declared
+from playhead_proxy.redact import PLACEHOLDER, Declared, neutral
 from playhead_proxy.wire import multipart
 
 type Node = bool | int | Decimal | str | bytes | list[Node] | dict[str, Node] | None
@@ -29,16 +29,22 @@ def canonical(name: str, given: Request | Call, secrets: Declared) -> Tree:
     if isinstance(given, Call):
         return {"name": name, "arguments": json_or_text(json.dumps(given.arguments))}
     body_format, body = _body(given)
+    query = _fields(given.query.encode("latin-1"))
     return {
         "method": given.method,
         "host": given.host.lower(),
         "port": given.port,
         "path": _unescape(_STRUCTURAL_ESCAPE.sub(lambda found: "%25" + found[1].upper(), given.path).encode("latin-1")),
-        "query": _fields(given.query.encode("latin-1")),
+        "query": {name: value for name, value in query.items() if not _is_secret(value)},
         "headers": dict(counted_headers(given, secrets)),
         "format": body_format,
         "body": body,
     }
+
+
+def _is_secret(value: Node) -> bool:
+    """A credential in the query does not count, like one in a header: other recorders leave it out altogether."""
+    return isinstance(value, str) and neutral(value) == PLACEHOLDER
 
 
 def canonical_message(message: Message) -> Tree:

@@ -1,15 +1,16 @@
 """One replay's place in a run: which steps have been played, and which one an input is."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from playhead_proxy.match import paths
 from playhead_proxy.match.canonical import Node
 from playhead_proxy.match.diagnosis import Diagnosis
-from playhead_proxy.match.difference import shown
+from playhead_proxy.match.difference import Difference, shown
 from playhead_proxy.match.evidence import Replies, Side
 from playhead_proxy.match.explain import Adaptation, Attempt, Explainer, Reason, Unexplained
+from playhead_proxy.match.headers import counted_headers
 from playhead_proxy.match.index import Index, Indexed, without_body
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.match.paths import Path
@@ -17,7 +18,7 @@ from playhead_proxy.match.renaming import answers
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.shape import Shape, Shaper
 from playhead_proxy.match.slots import Scanner
-from playhead_proxy.model import Kind, Message, Response, Step
+from playhead_proxy.model import Kind, Message, Request, Response, Step
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,34 +38,47 @@ class Cursor:
         rules: Rules,
         *,
         exact: bool = False,
+        in_any_order: bool = False,
+        only: Container[int] | None = None,
+        lacks_headers: bool = False,
         redact: Callable[[Step], Step] = lambda step: step,
     ) -> None:
-        """`redact` applies today's secrets to a recorded input, as they are applied to each new one."""
+        """`redact` applies today's secrets to a recorded input, as they are applied to each new one.
+
+        `only` holds the positions of the steps that may answer. `lacks_headers` is for another recorder's file,
+        which may have dropped some: a header counts only against a step that has it.
+        """
         self._steps = steps
         self._exact = exact
         self._rules = rules
         temp_folders = ["/tmp", recorded.temp, live.temp]
-        self._shaper = Shaper(rules, Scanner([recorded.cwd, recorded.home, live.cwd, live.home], temp_folders))
+        self.shaper = Shaper(rules, Scanner([recorded.cwd, recorded.home, live.cwd, live.home], temp_folders))
         self._played: dict[int, None] = {}
         self._last: Indexed | None = None
         self._last_ordered: Indexed | None = None
+        self._header_sets: set[frozenset[str]] = set()
         self.index = Index()
         replies = Replies(steps.__getitem__)
         self._explainer = Explainer(recorded, live, replies, self._played)
         for position, step in enumerate(steps):
-            shape = self._shaper.of_step(redact(step))
-            self.index.add(step, shape, is_ignored=rules.ignores(step), is_ordered=rules.orders(step))
+            shape = self.shaper.of_step(redact(step))
+            is_ordered = rules.orders(step) and not in_any_order
+            is_wanted = only is None or position in only
+            self.index.add(step, shape, is_ignored=rules.ignores(step), is_ordered=is_ordered, is_wanted=is_wanted)
+            if lacks_headers and isinstance(step.input, Request):
+                self._header_sets.add(frozenset(counted_headers(step.input, rules.secrets)))
             replies.append(without_body(step))
             self._explainer.sent(shape.values, step.started, position)
             for message in _client_messages(step):
-                values = self._shaper.of_message(step, message).values
+                values = self.shaper.of_message(step, message).values
                 self._explainer.sent(values, step.started + message.at, len(steps))
         self._diagnosis = Diagnosis(
             self.index,
             self._explainer,
             rules,
             exact=exact,
-            shape_of=lambda position: self._shaper.of_step(redact(steps[position])),
+            shaper=self.shaper,
+            load=lambda position: redact(steps[position]),
             is_played=self._played.__contains__,
         )
 
@@ -73,21 +87,45 @@ class Cursor:
         return self._explainer.renamings
 
     def unplayed(self) -> list[Indexed]:
-        return [step for step in self.index.steps if step.position not in self._played]
+        return [step for step in self.index.steps if step.is_wanted and step.position not in self._played]
 
     def take(self, step: Step, *, quietly: bool = False) -> Hit | Miss:
         """`quietly` spares the search for the nearest step, for an input whose miss nobody will read."""
-        shape = self._shaper.of_step(step)
-        candidates = self.index.by_key.get(shape.key, [])
-        for candidate in candidates:
-            if candidate.position not in self._played and (attempt := self._try(step, shape, candidate)):
-                return self._play(step, shape, candidate, attempt)
+        near: list[Indexed] = []
+        repeats: list[int] = []
+        for spelling in self._with_known_headers(step):
+            shape = self.shaper.of_step(spelling)
+            candidates = self.index.by_key.get(shape.key, [])
+            for candidate in candidates:
+                if candidate.position not in self._played and (attempt := self._try(step, shape, candidate)):
+                    return self._play(step, shape, candidate, attempt)
+            if not quietly:
+                near += [each for each in candidates if each.position not in self._played]
+                repeats += [
+                    each.position
+                    for each in candidates
+                    if each.position in self._played and self._try(step, shape, each)
+                ]
         if quietly:
             return Miss(step.name, "matches no step")
-        repeats = [
-            each.position for each in candidates if each.position in self._played and self._try(step, shape, each)
-        ]
-        return self._diagnosis.of_step(step, shape, candidates, repeats)
+        return self._diagnosis.of_step(next(self._with_known_headers(step)), near, repeats)
+
+    def take_nearest(self, step: Step, unless: Container[int]) -> tuple[int, tuple[Difference, ...]] | None:
+        """Pairs an input that matched nothing with the next step like it, and says how the two differ."""
+        for each in self.index.resembling(step, lambda position: position in self._played or position in unless, 1):
+            if each.position not in self._played and each.position not in unless:
+                self._played[each.position] = None
+                return each.position, self._diagnosis.compare(each, step)
+        return None
+
+    def _with_known_headers(self, step: Step) -> Iterator[Step]:
+        """The step itself; or, against a file that lacks headers, with each set that the file kept, largest first."""
+        if not self._header_sets or not isinstance(request := step.input, Request):
+            yield step
+            return
+        for names in sorted(self._header_sets, key=lambda names: (-len(names), sorted(names))):
+            headers = tuple(pair for pair in request.headers if pair[0].lower() in names)
+            yield replace(step, input=replace(request, headers=headers))
 
     def _try(self, step: Step, shape: Shape, candidate: Indexed) -> Attempt | None:
         attempt = Attempt(candidate.started, step.started, step.kind is Kind.LLM)
@@ -129,7 +167,7 @@ class Cursor:
 
     def take_message(self, position: int, step: Step, recorded: Message, actual: Message, now: float) -> Hit | Miss:
         """For a WebSocket that matched `step`, the recorded one at `position`."""
-        old, new = self._shaper.of_message(step, recorded), self._shaper.of_message(step, actual)
+        old, new = self.shaper.of_message(step, recorded), self.shaper.of_message(step, actual)
         attempt = Attempt(step.started + recorded.at, now, step.kind is Kind.LLM)
         if old.key == new.key and self._explained(attempt, new, old.values, old.ruled):
             self._explainer.commit(attempt, _unchanged(old.values, new.values))

@@ -11,9 +11,10 @@ from playhead_proxy.match.explain import Attempt, Explainer, Unexplained
 from playhead_proxy.match.index import Index, Indexed
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.match.rules import Rules
-from playhead_proxy.match.shape import Shape, Spot
+from playhead_proxy.match.shape import Shape, Shaper, Spot
 from playhead_proxy.model import Kind, Request, Step
 from playhead_proxy.text import count
+from playhead_proxy.wire.dialects import ASPECTS
 
 _COMPARED = 30
 _DIFFERENCES = 50
@@ -29,29 +30,30 @@ class Diagnosis:
         rules: Rules,
         *,
         exact: bool,
-        shape_of: Callable[[int], Shape],
+        shaper: Shaper,
+        load: Callable[[int], Step],
         is_played: Callable[[int], bool],
     ) -> None:
         self._index = index
         self._explainer = explainer
         self._prefix = rules.table_prefix
         self._exact = exact
-        self._shape_of = shape_of
+        self._shaper = shaper
+        self._load = load
         self._is_played = is_played
 
-    def of_step(self, step: Step, shape: Shape, same_key: Sequence[Indexed], repeats: Sequence[int]) -> Miss:
+    def of_step(self, step: Step, same_key: Sequence[Indexed], repeats: Sequence[int]) -> Miss:
         """`repeats` are the played steps that it would have matched."""
         if repeats:
             problem = f"was already played, as step {repeats[-1] + 1}; the run has it {count(len(repeats), 'time')}"
             return Miss(step.name, problem, repeats[-1])
-        unplayed = [each for each in same_key if not self._is_played(each.position)]
-        candidates = unplayed[:_COMPARED] or self._index.resembling(step, self._is_played, _COMPARED)
+        candidates = same_key[:_COMPARED] or self._index.resembling(step, self._is_played, _COMPARED)
         if not candidates:
             return self._unknown(step)
+        shape = self._shaper.of_step(step)
         compared: list[tuple[int, int, int, tuple[Difference, ...]]] = []
         for candidate in candidates:
-            attempt = Attempt(candidate.started, step.started, step.kind is Kind.LLM)
-            found = self._differences(self._shape_of(candidate.position), shape, attempt)
+            found = self.compare(candidate, step, shape)
             compared.append((len(found), sum(each.size for each in found), len(compared), found))
         *_, best, found = min(compared)
         nearest = candidates[best]
@@ -60,7 +62,28 @@ class Diagnosis:
         rules = [each.rule for each in found if each.path not in ("host", "port")]
         if isinstance(step.input, Request) and len(rules) < len(found):
             rules.append(("alias", (("recorded", nearest.authority), ("now", step.input.authority))))
-        return miss if played else self._advised(miss, rules)
+        if played:
+            return miss
+        if aspects := self._tolerable(nearest, step):
+            miss = replace(miss, hints=(f"--tolerate {','.join(aspects)} would accept this, and any other such edit.",))
+        return self._advised(miss, rules)
+
+    def compare(self, recorded: Indexed, step: Step, shape: Shape | None = None) -> tuple[Difference, ...]:
+        attempt = Attempt(recorded.started, step.started, step.kind is Kind.LLM)
+        old = self._shaper.of_step(self._load(recorded.position))
+        return self._differences(old, shape or self._shaper.of_step(step), attempt)
+
+    def _tolerable(self, nearest: Indexed, step: Step) -> list[str]:
+        """The fewest aspects of a model call that cover all its differences, if some do."""
+
+        def covers(aspects: Sequence[str]) -> bool:
+            shaper = self._shaper.tolerating(aspects)
+            old, new = shaper.of_step(self._load(nearest.position)), shaper.of_step(step)
+            return not self._differences(old, new, Attempt(nearest.started, step.started, is_model_call=True))
+
+        if step.kind is not Kind.LLM or self._exact or not covers(ASPECTS):
+            return []
+        return [aspect for aspect in ASPECTS if not covers([other for other in ASPECTS if other != aspect])]
 
     def of_message(self, step: Step, position: int, old: Shape, new: Shape, attempt: Attempt) -> Miss:
         found = self._differences(old, new, replace(attempt, adaptations=[], renamings={}))

@@ -78,7 +78,9 @@ class Side:
             value if isinstance(value := pins.get(name), str) else "" for name in ("cwd", "home", "temp")
         )
         zone = zone_of(pins.get("timezone"), pins.get("utc_offset"))
-        return cls(recording.run.started, zone, 0.0, cwd, home, temp, Made(noted(MADE)), "\n".join(noted(GIVEN)))
+        shift = pins.get("clock_shift")
+        shift = shift if isinstance(shift, float) and abs(shift) < recording.run.started else 0.0
+        return cls(recording.run.started, zone, shift, cwd, home, temp, Made(noted(MADE)), "\n".join(noted(GIVEN)))
 
 
 def zone_of(name: Json, offset: Json) -> tzinfo:

@@ -21,6 +21,8 @@ class Indexed:
     rpc: dict[Path, Node]
     is_ignored: bool
     is_ordered: bool
+    is_wanted: bool
+    """False for a step outside the thread that is being replayed."""
     method: str
     authority: str
     path: str
@@ -31,7 +33,7 @@ class Index:
         self.steps: list[Indexed] = []
         self.by_key: dict[bytes, list[Indexed]] = defaultdict(list)
 
-    def add(self, step: Step, shape: Shape, *, is_ignored: bool, is_ordered: bool) -> None:
+    def add(self, step: Step, shape: Shape, *, is_ignored: bool, is_ordered: bool, is_wanted: bool) -> None:
         to = step.input
         where = (to.method, to.authority, to.path) if isinstance(to, Request) else ("", "", step.name)
         ended = step.outcome.ended if step.outcome else float("inf")
@@ -45,10 +47,12 @@ class Index:
             shape.rpc,
             is_ignored,
             is_ordered,
+            is_wanted,
             *where,
         )
         self.steps.append(indexed)
-        self.by_key[shape.key].append(indexed)
+        if is_wanted:
+            self.by_key[shape.key].append(indexed)
 
     def has_address(self, authority: str) -> bool:
         return any(step.authority == authority for step in self.steps)
@@ -67,7 +71,9 @@ class Index:
                 return 1 if 2 * unequal < len(mine) else None
             return None
 
-        ranked = [(far, other) for other in self.steps if (far := distance(other)) is not None and far < 3]
+        ranked = [
+            (far, other) for other in self.steps if other.is_wanted and (far := distance(other)) is not None and far < 3
+        ]
         best = min((far for far, _ in ranked), default=0)
         alike = [other for far, other in ranked if far == best]
         unplayed = [other for other in alike if not is_played(other.position)]

@@ -73,6 +73,8 @@ class Rules:
     mutates: tuple[Selector, ...] = ()
     read_only: tuple[Selector, ...] = ()
     secrets: Declared = field(default_factory=Declared)
+    tolerate: frozenset[str] = frozenset()
+    """Aspects of a model call that may differ: see `dialects.ASPECTS`."""
     table_prefix: str = ""
     """What a rule's table name starts with in the user's file: `tool.playhead.` in pyproject.toml."""
 

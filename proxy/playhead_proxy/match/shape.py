@@ -1,10 +1,11 @@
 """An input as matching sees it: a key, which must be equal, and slots, each of which must be equal or explained."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from hashlib import blake2b
+from typing import cast
 
 from playhead_proxy.match import paths
 from playhead_proxy.match.canonical import Node, Tree, canonical, canonical_message, json_or_text
@@ -12,8 +13,9 @@ from playhead_proxy.match.paths import Path
 from playhead_proxy.match.positions import holds_client_id
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.slots import Marked, Scanner, Slot, Sort, marked
-from playhead_proxy.model import Message, Request, Step
+from playhead_proxy.model import Kind, Message, Request, Step
 from playhead_proxy.redact import neutral
+from playhead_proxy.wire import dialects
 
 type Scalar = bool | int | Decimal | bytes | None
 type Blanked = Scalar | Marked | list[Blanked] | dict[str, Blanked]
@@ -60,6 +62,8 @@ class Shaper:
         shape = Shape()
         if isinstance(step.input, Request):
             _take_rpc_ids(tree["body"], shape)
+            if self._rules.tolerate and step.kind is Kind.LLM:
+                shape.ruled |= cast(dict[Path, Node], dialects.set_aside(tree, self._rules.tolerate))
             for alias in self._rules.aliases:
                 if address := alias.shared_address(step.input):
                     shape.ruled["host",] = step.input.authority
@@ -68,7 +72,13 @@ class Shaper:
         return self._finish(shape, tree, step)
 
     def of_message(self, step: Step, message: Message) -> Shape:
-        return self._finish(Shape(), canonical_message(message), step)
+        return self.of_tree(step, canonical_message(message))
+
+    def of_tree(self, step: Step, tree: Tree) -> Shape:
+        return self._finish(Shape(), tree, step)
+
+    def tolerating(self, aspects: Iterable[str]) -> "Shaper":
+        return Shaper(replace(self._rules, tolerate=self._rules.tolerate | set(aspects)), self._scanner)
 
     def _finish(self, shape: Shape, tree: Tree, step: Step) -> Shape:
         volatile = [rule for rule in self._rules.volatile if rule.step is None or rule.step.selects(step)]

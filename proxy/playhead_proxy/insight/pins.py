@@ -29,6 +29,8 @@ def changed_pins(old: Mapping[str, Json], new: Mapping[str, Json]) -> list[Chang
             names = sorted(was | now, key=lambda package: (package not in was or package not in now, package))
             pins = (ChangedPin(f"package {each}", was.get(each, "none"), now.get(each, "none")) for each in names)
             changes += [pin for pin in pins if pin.old != pin.new]
+        elif name == "models" and name in new:
+            changes += _models(old[name], new[name])
         elif name in new and (pair := (_text(name, old[name]), _text(name, new[name])))[0] != pair[1]:
             changes.append(ChangedPin(name, *pair))
     return changes
@@ -48,6 +50,16 @@ def likely_causes(old: Mapping[str, Json], new: Mapping[str, Json]) -> list[str]
 def _packages(pinned: Json) -> dict[str, str]:
     pairs = (str(each).partition("==") for each in pinned) if isinstance(pinned, list) else ()
     return {name: version for name, _, version in pairs}
+
+
+def _models(old: Json, new: Json) -> list[ChangedPin]:
+    def listed(pinned: Json, field: str) -> str:
+        entries = [each for each in pinned if isinstance(each, Mapping)] if isinstance(pinned, list) else []
+        return ", ".join(sorted({str(each[field]) for each in entries if each.get(field)})) or "none"
+
+    names = {"asked": "model asked for", "served": "model served", "fingerprint": "model fingerprint"}
+    pins = (ChangedPin(name, listed(old, field), listed(new, field)) for field, name in names.items())
+    return [pin for pin in pins if pin.old != pin.new]
 
 
 def _text(name: str, value: Json) -> str:

@@ -2,15 +2,13 @@
 
 import base64
 import json
-from collections.abc import Callable
+from collections.abc import Container, Iterator
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from playhead_proxy.model import Call, Headers, Json, Recording, Request, Response, Run, Step, Value
-
-if TYPE_CHECKING:
-    from playhead_proxy.engine.report import Report
+from playhead_proxy.wire.dialects import decode
+from playhead_proxy.wire.meaning import McpCall, ModelCall
 
 
 def run_summary(run: Run) -> dict[str, Json]:
@@ -32,6 +30,15 @@ def run_view(recording: Recording, steps: list[Json]) -> dict[str, Json]:
     return run_summary(recording.run) | {"pins": recording.run.pins, "notes": notes, "steps": steps}
 
 
+def step_views(recording: Recording, only: Container[int] | None = None) -> Iterator[Json]:
+    """`only` holds positions, from 0."""
+    indexes: dict[str | None, int] = {}
+    for index, step in enumerate(recording.steps, 1):
+        indexes[step.id] = index
+        if only is None or index - 1 in only:
+            yield step_view(step, index, indexes.get(step.parent))
+
+
 def step_view(step: Step, index: int, parent: int | None) -> dict[str, Json]:
     outcome = step.outcome
     error: Json = None
@@ -49,34 +56,17 @@ def step_view(step: Step, index: int, parent: int | None) -> dict[str, Json]:
         "input": input_view(step.input),
         "output": output_view(outcome.result if outcome else None),
         "error": error,
+        **_meaning(decode(step)),
     }
 
 
-def report_view(report: "Report", isolation: str, step_of: Callable[[int], Step | None]) -> dict[str, Json]:
-    steps: list[Json] = []
-    for number, entry in enumerate(report.entries):
-        step = step_of(number)
-        view: dict[str, Json] = {
-            "name": entry.name,
-            "outcome": entry.outcome.value,
-            "index": None if entry.position is None else entry.position + 1,
-            "input": input_view(step.input) if step else None,
-            "output": output_view(step.outcome.result) if step and step.outcome else None,
-            "adaptations": [asdict(each) for each in entry.adaptations],
-        }
-        if miss := entry.miss:
-            view["miss"] = {
-                "message": "\n".join(miss.lines()),
-                "nearest": None if miss.nearest is None else miss.nearest + 1,
-                "differences": [
-                    {"path": each.path, "recorded": str(each.recorded), "actual": str(each.actual)}
-                    for each in miss.differences
-                ],
-                "rules": miss.rules,
-            }
-        steps.append(view)
-    unplayed = [step.position + 1 for step in report.unplayed]
-    return {"diverged": report.diverged, "isolation": isolation, "steps": steps, "unplayed": unplayed}
+def _meaning(call: ModelCall | McpCall | None) -> dict[str, Json]:
+    if not isinstance(call, ModelCall):
+        return {"mcp": asdict(call)} if call else {}
+    answer = asdict(call.answer)
+    answer["served_model"] = answer.pop("model")
+    llm = {"provider": call.provider, "dialect": call.dialect, **asdict(call.prompt), **answer}
+    return {"llm": llm | {"model": call.prompt.model or call.answer.model}}
 
 
 def input_view(given: Request | Call) -> Json:

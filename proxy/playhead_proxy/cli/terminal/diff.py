@@ -1,0 +1,72 @@
+"""Two runs compared: the first real difference, what changed around them, and how their steps line up."""
+
+from itertools import groupby
+
+from playhead_proxy.cli.terminal.ink import Ink, line, marked
+from playhead_proxy.cli.terminal.runs import when
+from playhead_proxy.insight.diff import Agreement, Diff, Pair
+from playhead_proxy.model import Run
+from playhead_proxy.text import clip, count
+
+_MARKS = {
+    Agreement.SAME: Ink("=", "faint"),
+    Agreement.CHANGED: Ink("~", "warning"),
+    Agreement.ONLY_LEFT: Ink("-", "error"),
+    Agreement.ONLY_RIGHT: Ink("+", "good"),
+}
+_MOST_SHOWN = 6
+
+
+def print_diff(left: Run, right: Run, diff: Diff, *, everything: bool) -> None:
+    if diff.first is None:
+        line(Ink(f"The runs agree in {count(len(diff.pairs), 'step')}.", "good"))
+    else:
+        first = diff.pairs[diff.first]
+        numbers = " / ".join(dict.fromkeys(str(number) for number in (first.left, first.right) if number))
+        line(Ink(f"First difference: step {numbers}, {clip(first.name, 200)}", "strong"))
+        _print_changes(first, 2, everything)
+    line()
+    for mark, run in ((_MARKS[Agreement.ONLY_LEFT], left), (_MARKS[Agreement.ONLY_RIGHT], right)):
+        line(mark, f" {run.id}  {run.name}  ", Ink(when(run), "faint"))
+    if diff.pins:
+        line()
+        line(Ink("Changed pins", "strong"))
+        for pin in diff.pins:
+            line(Ink(f"  {pin}", "faint" if pin.name.endswith("_seed") else "plain"))
+    if diff.first is not None:
+        line()
+        line(Ink("Steps", "strong"))
+        _print_alignment(diff, everything)
+
+
+def _print_alignment(diff: Diff, everything: bool) -> None:
+    for is_same, group in groupby(diff.pairs, lambda pair: pair.status is Agreement.SAME):
+        pairs = list(group)
+        if is_same and len(pairs) > 3:
+            line(Ink(f"  = {count(len(pairs), 'step')} agree", "faint"))
+            continue
+        for pair in pairs:
+            places = ", ".join(dict.fromkeys(f"{change.side} {change.path}" for change in pair.changes))
+            numbers = f" {pair.left or '':>4} {pair.right or '':>4}  "
+            line(
+                "  ",
+                _MARKS[pair.status],
+                numbers,
+                clip(pair.name, 100),
+                Ink(f"  {clip(places, 100)}" * bool(places), "faint"),
+            )
+            if everything and pair.changes:
+                _print_changes(pair, 6, everything)
+
+
+def _print_changes(pair: Pair, indent: int, everything: bool) -> None:
+    margin = " " * indent
+    if not pair.changes:
+        line(margin, f"Only the {'first' if pair.left else 'second'} run has this step.")
+    changes = sorted(pair.changes, key=lambda change: change.is_minor)
+    for change in changes if everything else changes[:_MOST_SHOWN]:
+        line(margin, Ink(f"{change.side} ", "faint"), clip(change.path, 200))
+        line(margin, "  ", _MARKS[Agreement.ONLY_LEFT], " ", *marked(change.left, "error"))
+        line(margin, "  ", _MARKS[Agreement.ONLY_RIGHT], " ", *marked(change.right, "good"))
+    if not everything and len(changes) > _MOST_SHOWN:
+        line(margin, Ink(f"and {len(changes) - _MOST_SHOWN} more; --all shows them", "faint"))

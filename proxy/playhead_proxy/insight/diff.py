@@ -1,0 +1,121 @@
+"""Aligns two runs and finds where they really differ.
+
+The right run is matched against the left as if it were a replay of it, so clocks, fresh ids, places and rules
+count no more here than there. What origins made up, such as tool-call ids, is translated before it is sent back.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from itertools import islice
+
+from playhead_proxy.insight.outputs import ONLY_AN_ID, Outputs
+from playhead_proxy.insight.pins import ChangedPin, changed_pins
+from playhead_proxy.match.cursor import Cursor, Hit
+from playhead_proxy.match.difference import Difference
+from playhead_proxy.match.evidence import Side
+from playhead_proxy.match.excerpt import Excerpt
+from playhead_proxy.match.rules import Rules
+from playhead_proxy.model import Recording, Request, Step
+
+_MOST_CHANGES = 20
+_TOKEN = re.compile(rb"[\w-]{6,}+")
+
+
+class Agreement(StrEnum):
+    SAME = "same"
+    CHANGED = "changed"
+    ONLY_LEFT = "only-left"
+    ONLY_RIGHT = "only-right"
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    side: str
+    """`input` or `output`."""
+    path: str
+    left: Excerpt
+    right: Excerpt
+    is_minor: bool = False
+    """Only an id in a reply."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    left: int | None
+    right: int | None
+    """Step numbers, from 1."""
+    name: str
+    status: Agreement
+    changes: tuple[Change, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Diff:
+    pins: tuple[ChangedPin, ...]
+    pairs: tuple[Pair, ...]
+    first: int | None
+    """The position in `pairs` of the first real difference. None if the runs agree."""
+
+
+def diff(a: Recording, b: Recording, rules: Rules) -> Diff:
+    left_side, right_side = Side.of(a), Side.of(b)
+    cursor = Cursor(a.steps, left_side, right_side, replace(rules, mutates=()), in_any_order=True)
+    outputs = Outputs(cursor.shaper, left_side, right_side)
+    # A step that changed must not be paired with one whose exact counterpart is still to come.
+    reserved = _certain_matches(a, b, rules)
+    pairs: list[Pair] = []
+    for position, original in enumerate(b.steps):
+        if rules.ignores(original):
+            continue
+        step = _translated(original, outputs.counterparts)
+        found = cursor.take(step, quietly=True)
+        in_input: tuple[Difference, ...]
+        if isinstance(found, Hit):
+            left, in_input = found.position, ()
+        elif paired := cursor.take_nearest(step, unless=reserved):
+            left, in_input = paired
+        else:
+            pairs.append(Pair(None, position + 1, original.name, Agreement.ONLY_RIGHT))
+            continue
+        changes = (*_changes("input", in_input), *_changes("output", outputs.differences(a.steps[left], original)))
+        pairs.append(
+            Pair(left + 1, position + 1, original.name, Agreement.CHANGED if changes else Agreement.SAME, changes)
+        )
+    for step_left in cursor.unplayed():
+        if not step_left.is_ignored:
+            number = step_left.position + 1
+            after = max((at + 1 for at, pair in enumerate(pairs) if pair.left and pair.left < number), default=0)
+            pairs.insert(after, Pair(number, None, step_left.name, Agreement.ONLY_LEFT))
+    differing = [at for at, pair in enumerate(pairs) if pair.status is not Agreement.SAME]
+    real = [at for at in differing if not pairs[at].changes or not all(each.is_minor for each in pairs[at].changes)]
+    return Diff(tuple(changed_pins(a.run.pins, b.run.pins)), tuple(pairs), next(iter(real or differing), None))
+
+
+def _certain_matches(a: Recording, b: Recording, rules: Rules) -> set[int]:
+    cursor = Cursor(a.steps, Side.of(a), Side.of(b), rules, in_any_order=True)
+    return {found.position for step in b.steps if isinstance(found := cursor.take(step, quietly=True), Hit)}
+
+
+def _changes(side: str, found: Iterable[Difference]) -> list[Change]:
+    some = islice(found, _MOST_CHANGES)
+    return [Change(side, each.path, each.recorded, each.actual, each.why == ONLY_AN_ID) for each in some]
+
+
+def _translated(step: Step, counterparts: Mapping[str, str]) -> Step:
+    if not counterparts or not isinstance(step.input, Request):
+        return step
+    known = {new.encode(errors="replace"): old.encode(errors="replace") for new, old in counterparts.items()}
+    # Ids are looked up as words, which costs the same however many there are. Times are not words.
+    times = [(new, old) for new, old in known.items() if not _TOKEN.fullmatch(new)]
+
+    def translate(data: bytes) -> bytes:
+        for new, old in times:
+            data = data.replace(new, old)
+        for word in known.keys() & set(_TOKEN.findall(data)):
+            data = data.replace(word, known[word])
+        return data
+
+    target = translate(step.input.target.encode("latin-1", "replace")).decode("latin-1")
+    return replace(step, input=replace(step.input, target=target, body=translate(step.input.body)))

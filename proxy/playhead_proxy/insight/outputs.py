@@ -1,0 +1,80 @@
+"""How two steps' outcomes differ in what they mean. A model's answers are compared decoded, and headers not at all."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from playhead_proxy.match import clocks
+from playhead_proxy.match.canonical import Node, Tree, json_or_text
+from playhead_proxy.match.difference import Difference, differences
+from playhead_proxy.match.evidence import Side
+from playhead_proxy.match.shape import Shaper, Spot
+from playhead_proxy.match.slots import UUID
+from playhead_proxy.model import FailureKind, Json, Kind, Response, Step, Value
+from playhead_proxy.wire.dialects import answer_of
+
+ONLY_AN_ID = "both look like ids that the origin made up"
+
+_RANDOM_ID = re.compile(rf"{UUID}|(?=\d*[a-f])[0-9a-f]{{8,}}", re.IGNORECASE)
+
+
+class Outputs:
+    def __init__(self, shaper: Shaper, left: Side, right: Side) -> None:
+        self._shaper = shaper
+        self._sides = left, right
+        self.counterparts: dict[str, str] = {}
+        """What origins made up for the right run, each with what they made up in its place for the left."""
+
+    def differences(self, left: Step, right: Step) -> Iterator[Difference]:
+        def objection(_: Spot, old: str, new: str) -> str | None:
+            if self.counterparts.get(new) == old or self._ways(0, left, old) & self._ways(1, right, new):
+                self.counterparts[new] = old
+                return None
+            if _RANDOM_ID.fullmatch(old) and _RANDOM_ID.fullmatch(new):
+                self.counterparts[new] = old
+                return ONLY_AN_ID
+            return ""
+
+        (old, old_ids), (new, new_ids) = _meaning(left), _meaning(right)
+        self.counterparts |= {b: a for a, b in zip(old_ids, new_ids, strict=False) if len(b) >= 6 and a and a != b}
+        return differences(self._shaper.of_tree(left, old).tree, self._shaper.of_tree(right, new).tree, objection)
+
+    def _ways(self, which: int, step: Step, value: str) -> set[clocks.Way]:
+        side = self._sides[which]
+        window = clocks.Window(side.started - 1, (step.outcome.ended if step.outcome else step.started) + 1, side.zone)
+        return {way for way in clocks.readings(value, window) if way.has_time}
+
+
+def _meaning(step: Step) -> tuple[Tree, list[str]]:
+    """With the ids that a provider gave its answer and its tool calls."""
+    result, failure = (step.outcome.result, step.outcome.failure) if step.outcome else (None, None)
+    tree: Tree = {"error": failure.kind.value if failure else None if step.outcome else "unfinished"}
+    if isinstance(result, Value):
+        tree["value"] = _node(result.returned if result.items is None else [item.value for item in result.items])
+    if failure and failure.kind is FailureKind.EXCEPTION:
+        tree["error"] = failure.message
+    if not isinstance(result, Response):
+        return tree, []
+    tree["status"] = result.status
+    call = answer_of(step) if step.kind is Kind.LLM else None
+    if call and (answer := call.answer) and (answer.text or answer.tool_calls or answer.error):
+        calls = [{"name": each.name, "arguments": each.arguments} for each in answer.tool_calls]
+        tree |= {"tool_calls": _node(calls), "text": answer.text, "finish_reason": answer.finish_reason}
+        if answer.error or (failure and failure.kind is FailureKind.ABANDONED and answer.finish_reason):
+            tree["error"] = answer.error or None
+        return tree, [answer.id, *(each.id for each in answer.tool_calls)]
+    if result.messages:
+        return tree | {"messages": [_content(message.data) for message in result.messages]}, []
+    return tree | {"body": _content(result.body)}, []
+
+
+def _node(value: Json) -> Node:
+    parsed = json_or_text(json.dumps([value]))
+    return parsed[0] if isinstance(parsed, list) else parsed
+
+
+def _content(data: bytes) -> Node:
+    try:
+        return json_or_text(data.decode())
+    except UnicodeDecodeError:
+        return data
