@@ -1,0 +1,87 @@
+"""Typed access to parsed JSON or YAML. An error names the field and never its value, which may be a secret."""
+
+import base64
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from playhead_proxy.formats.foreign import limits
+from playhead_proxy.wire.bodies import BODY_LIMIT
+from playhead_proxy.wire.codings import TooLarge
+
+type Fields = dict[str, object]
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Adds the place to any error."""
+    try:
+        yield
+    except TooLarge:
+        raise limits.too_large(f"a body of {place} decompresses to", BODY_LIMIT) from None
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from None
+
+
+def mapping(value: object, name: str) -> Fields:
+    """An absent one is empty."""
+    if value is None or isinstance(value, dict):
+        return value or {}
+    raise ValueError(f"`{name}` is not a mapping")
+
+
+def sequence(value: object, name: str) -> list[object]:
+    """An absent one is empty."""
+    if value is None or isinstance(value, list):
+        return value or []
+    raise ValueError(f"`{name}` is not a list")
+
+
+def text(value: object, name: str) -> str:
+    """Any scalar as it was probably spelt. Bytes are read as Latin-1."""
+    match value:
+        case None:
+            return ""
+        case bytes():
+            return value.decode("latin-1")
+        case bool():
+            return str(value).lower()
+        case str() | int() | float():
+            return str(value)
+    raise ValueError(f"`{name}` is not text")
+
+
+def number(value: object) -> float | None:
+    """None for what is absent or not a count, such as HAR's -1."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    try:
+        found = float(value)
+    except (ValueError, OverflowError):
+        return None
+    return found if math.isfinite(found) and found >= 0 else None
+
+
+def utf8(content: str) -> bytes:
+    """Python recorders keep bytes that are not UTF-8 as lone surrogates; JavaScript ones may split a pair."""
+    try:
+        return content.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return content.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+
+
+def unbase64(content: str, name: str) -> bytes:
+    """Line breaks, missing padding and the URL-safe alphabet are all accepted."""
+    packed = "".join(content.split()).rstrip("=")
+    try:
+        return base64.b64decode(packed + "=" * (-len(packed) % 4), altchars=b"-_", validate=True)
+    except ValueError:
+        raise ValueError(f"`{name}` is not valid base64") from None
+
+
+def unhex(pieces: list[object]) -> bytes | None:
+    """The pieces joined, or None unless all are hexadecimal."""
+    try:
+        return b"".join(bytes.fromhex(text(piece, "")) for piece in pieces)
+    except ValueError:
+        return None

@@ -1,0 +1,65 @@
+"""Reads a recording from a file of any supported kind, which it tells by content."""
+
+import json
+import re
+from pathlib import Path
+
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.formats import har, vcr
+from playhead_proxy.formats.foreign import exchanges, files, yamltext
+from playhead_proxy.model import Recording
+from playhead_proxy.text import printable
+
+_UNKNOWN = "unknown kind of file: not a Playhead fixture, a VCR cassette or a HAR file"
+_JSON_START = re.compile(r"\s*[\[{]")
+_CASSETTE_FIELD = re.compile(r"^(?:interactions|http_interactions|requests):", re.MULTILINE)
+
+
+def read(path: Path) -> Recording:
+    """Nothing in it has been redacted. Raises PlayheadError with one line that names the file and the cause."""
+    try:
+        text = files.text_of(path)
+        return exchanges.recording(_source(text), _name(path))
+    except OSError as error:
+        cause = f"cannot be read: {error.strerror}"
+    except RecursionError:
+        cause = "too deep: its values nest further than can be read"
+    except ValueError as error:
+        cause = str(error)
+    raise PlayheadError(printable(f"{path}: {cause}"))
+
+
+def _name(path: Path) -> str:
+    return printable(Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem)
+
+
+def _source(text: str) -> exchanges.Source:
+    if not text or text.isspace():
+        raise ValueError("the file is empty")
+    is_json = _JSON_START.match(text) is not None
+    document = _json(text) if is_json else _yaml(text)
+    source = har.source(document) or vcr.source(document, may_be_cut=not is_json)
+    if source is None:
+        raise ValueError(_UNKNOWN)
+    return source
+
+
+def _json(text: str) -> object:
+    try:
+        return json.loads(text, strict=False)
+    except json.JSONDecodeError as error:
+        if error.msg.startswith("Extra data"):
+            raise ValueError(f"{_UNKNOWN} (more follows its JSON at line {error.lineno})") from None
+        # What a cut leaves of the last token is at most a literal or an escape.
+        if error.msg.startswith("Unterminated") or re.fullmatch(r"[\w\\.+-]{0,12}\s*", text[error.pos :]):
+            raise ValueError(f"cut short: its JSON breaks off at line {error.lineno}") from None
+        raise ValueError(f"not valid JSON: line {error.lineno}, column {error.colno}: {error.msg}") from None
+
+
+def _yaml(text: str) -> object:
+    try:
+        return yamltext.parse(text)
+    except yamltext.Malformed:
+        if _CASSETTE_FIELD.search(text):
+            raise
+        raise ValueError(_UNKNOWN) from None
