@@ -8,7 +8,8 @@ from base64 import b64decode
 import pytest
 from botocore.eventstream import EventStreamBuffer
 
-from playhead_proxy.model import Message
+from playhead_proxy.engine.steps import http_outcome, http_step
+from playhead_proxy.model import Failure, FailureKind, Message, Outcome
 from playhead_proxy.redact import PLACEHOLDER as P
 from playhead_proxy.redact import Redactor, neutral
 from playhead_proxy.wire import codings, deltas
@@ -71,6 +72,13 @@ def test_a_secret_in_a_sockets_transcript_is_found_between_the_pieces_of_sound()
     redacted = Redactor({"API_KEY": SECRET}).response(reply(messages=messages)).messages
     assert "".join(json.loads(message.data)["delta"] for message in redacted[1::2]) == P
     assert redacted[::2] == messages[::2]
+
+
+def test_a_failure_does_not_quote_a_header_that_could_not_be_parsed():
+    redactor = Redactor({})
+    failure = Failure(FailureKind.RESET, f"Invalid header line: b'Set-Cookie session={SECRET}'")
+    outcome = http_outcome(http_step(post(), 0, redactor), Outcome(0, None, failure), redactor)
+    assert outcome.failure == Failure(FailureKind.RESET, "Invalid header line")
 
 
 def granted(token):

@@ -1,5 +1,6 @@
 """How an exchange on the wire becomes a step, the same way in recording and in replay."""
 
+import re
 from dataclasses import replace
 
 from playhead_proxy.engine.capture import TOO_LARGE
@@ -8,6 +9,9 @@ from playhead_proxy.redact import Redactor
 from playhead_proxy.wire.bodies import decoded_request, decoded_response
 from playhead_proxy.wire.codings import TooLarge
 from playhead_proxy.wire.recognise import is_model_call
+
+# A header that could not be parsed may be a credential's, and no rule can tell where its value starts.
+_UNPARSED_HEADER = re.compile(r"(?<=Invalid header line): .*", re.DOTALL)
 
 
 def http_step(request: Request, started: float, redactor: Redactor) -> Step:
@@ -29,5 +33,5 @@ def http_outcome(step: Step, captured: Outcome, redactor: Redactor) -> Outcome:
             result = redactor.response(decoded_response(step.input, result), is_cut=failure is not None)
         except TooLarge:
             result, failure = redactor.response(replace(result, chunks=())), TOO_LARGE
-    failure = failure and replace(failure, message=redactor.text(failure.message))
+    failure = failure and replace(failure, message=redactor.text(_UNPARSED_HEADER.sub("", failure.message)))
     return Outcome(step.started + captured.ended, result, failure)
