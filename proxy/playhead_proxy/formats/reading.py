@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.formats import har, vcr
+from playhead_proxy.formats import fixture, har, vcr
 from playhead_proxy.formats.foreign import exchanges, files, yamltext
 from playhead_proxy.model import Recording
 from playhead_proxy.text import printable
@@ -19,6 +19,8 @@ def read(path: Path) -> Recording:
     """Nothing in it has been redacted. Raises PlayheadError with one line that names the file and the cause."""
     try:
         text = files.text_of(path)
+        if fixture.recognises(text):
+            return fixture.load(text)
         return exchanges.recording(_source(text), _name(path))
     except OSError as error:
         cause = f"cannot be read: {error.strerror}"
@@ -36,9 +38,9 @@ def _name(path: Path) -> str:
 def _source(text: str) -> exchanges.Source:
     if not text or text.isspace():
         raise ValueError("the file is empty")
-    is_json = _JSON_START.match(text) is not None
-    document = _json(text) if is_json else _yaml(text)
-    source = har.source(document) or vcr.source(document, may_be_cut=not is_json)
+    yaml_text = None if _JSON_START.match(text) else text
+    document = _json(text) if yaml_text is None else _yaml(text)
+    source = har.source(document) or vcr.source(document, yaml_text)
     if source is None:
         raise ValueError(_UNKNOWN)
     return source

@@ -11,7 +11,9 @@ _WORDS: dict[str, object] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
-    ".inf": float("inf"), "-.inf": float("-inf"), ".nan": float("nan"),
+    ".inf": float("inf"),
+    "-.inf": float("-inf"),
+    ".nan": float("nan"),
 }
 # As YAML 1.1 writers spell numbers: they leave the string 1e5 unquoted.
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,3999})(\.[0-9]*(?:[eE][-+][0-9]+)?)?")

@@ -61,7 +61,7 @@ class _Builder:
             try:
                 self._take(event)
             except ValueError as error:
-                raise ValueError(f"line {event.start_mark.line + 1}: {error}") from None
+                raise ValueError(f"line {event.start_mark.line + 1 if event.start_mark else 1}: {error}") from None
         documents = [document for document in self._open[0].items if document is not None]
         if len(documents) > 1:
             raise Malformed("it holds more than one YAML document")
