@@ -1,0 +1,47 @@
+"""Keeps other sites away from the recordings.
+
+Any page in the user's browser can send requests to loopback, and by DNS rebinding it can do so as its own origin. So
+a request must name a loopback host, and whatever it says of where it came from must be the viewer itself.
+"""
+
+import re
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from playhead_proxy.server.address import Address
+
+# The port is not compared: a tunnel such as `ssh -L` may change it.
+_HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:]+)\]|(?P<name>[a-z0-9.]+))(?::\d{1,5})?", re.ASCII)
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": _POLICY,
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+@web.middleware
+async def only_the_viewer(request: web.Request, handler: Handler) -> web.StreamResponse:
+    host = request.headers.get("Host", "").lower()
+    named = _HOST.fullmatch(host)
+    if not named or not Address(named["ipv6"] or named["name"], 0).is_loopback:
+        raise web.HTTPForbidden(text="The viewer answers only to localhost and loopback addresses.")
+    is_own = request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
+    # A link from elsewhere may open the page, which holds no data and cannot be read by the site that linked to it.
+    is_link = request.path == "/" and request.headers.get("Sec-Fetch-Dest") == "document"
+    if request.headers.get("Origin", f"http://{host}") != f"http://{host}" or not (is_own or is_link):
+        raise web.HTTPForbidden(text="The viewer does not answer other sites.")
+    return await handler(request)
+
+
+async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)

@@ -1,0 +1,77 @@
+// What a step meant: what the model was told and what it decided, or what a tool was given and what came back.
+
+import { batched, json, jsonOrProse, prose } from "./code.js";
+import { h } from "./dom.js";
+import { count } from "./format.js";
+import { folded, table } from "./widgets.js";
+
+const section = (title, ...content) => h("section.part", h("h3", title), content);
+
+const message = (role, ...content) => h(".message", { "data-role": role }, h(".role", role), h(".said", content));
+
+export function decodedStep(step, rawAddress) {
+  if (!step.model) {
+    const raw = h("p.faint", "Headers, chunks and whole bodies are in the ", h("a", { href: rawAddress }, "raw step"), ".");
+    return [section("Sent", plain(step.sent)), section("Came back", plain(step.received)), step.is_http && raw];
+  }
+  const { prompt, answer } = step.model;
+  // What follows the model's last turn is what it had not seen before.
+  const known = prompt.messages.findLastIndex((turn) => turn.role === "assistant") + 1;
+  const earlier = prompt.messages.slice(0, known);
+  return [
+    section(
+      "The model was told",
+      prompt.system && message("system", prose(prompt.system)),
+      prompt.continues && h("p.faint", "The provider keeps the history, up to ", h("code", prompt.continues), "."),
+      known > 0 && folded(count(known, "earlier message"), () => batched(earlier, turnOf)),
+      batched(prompt.messages.slice(known), turnOf),
+    ),
+    section("It decided", answerOf(answer) ?? h("p.faint", "No answer was recorded.")),
+    prompt.tools.length > 0 && section("Tools on offer", batched(prompt.tools, toolOf)),
+    prompt.settings.length > 0 && section("Settings", table(prompt.settings)),
+  ];
+}
+
+const plain = (text) => (text ? jsonOrProse(text) : h("p.faint", "Nothing."));
+
+/** A step as one passage of the conversation. A prompt holds only what is new. */
+export function passageOf(step) {
+  if (!step.model) {
+    return [step.sent && message("sent", jsonOrProse(step.sent)), step.received && message("got", jsonOrProse(step.received))];
+  }
+  const { prompt, answer } = step.model;
+  return [prompt.system && message("system", prose(prompt.system)), batched(prompt.messages, turnOf), answerOf(answer)];
+}
+
+function turnOf(turn) {
+  return message(
+    turn.role,
+    reasoningOf(turn),
+    turn.tool_results.map(resultOf),
+    prose(turn.text),
+    turn.attachments.map((words) => h("span.chip", words)),
+    turn.tool_calls.map(callOf),
+  );
+}
+
+function answerOf(answer) {
+  if (!answer.text && !answer.reasoning && !answer.tool_calls.length && !answer.error) return null;
+  const error = answer.error && h("p.failure", answer.error);
+  return message("assistant", reasoningOf(answer), prose(answer.text), answer.tool_calls.map(callOf), error);
+}
+
+const reasoningOf = ({ reasoning }) => reasoning && h(".reasoning", h(".caption", "reasoning"), prose(reasoning));
+
+const callOf = (call) => h(".call", h(".caption", "calls ", h("strong", call.name), idOf(call.id)), json(call.arguments));
+
+function resultOf(result) {
+  const caption = [result.is_error ? "error" : "result", result.name && [" of ", h("strong", result.name)]];
+  return h(`.result${result.is_error ? ".is-error" : ""}`, h(".caption", caption, idOf(result.call_id)), jsonOrProse(result.text));
+}
+
+const idOf = (id) => id && h("code.cut", id);
+
+function toolOf(tool) {
+  const summary = [h("code", tool.name), tool.is_hosted && h("span.chip", "hosted"), h("span.cut.faint", tool.description)];
+  return folded(summary, () => [prose(tool.description), json(tool.parameters)]);
+}

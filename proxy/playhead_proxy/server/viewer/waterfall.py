@@ -1,0 +1,74 @@
+"""A run's steps as the waterfall's rows, kept up to date by reading only the steps that can have changed."""
+
+import threading
+from dataclasses import asdict, dataclass
+
+from playhead_proxy.insight.timeline import brief
+from playhead_proxy.model import Json, Recording, Step, new_id
+from playhead_proxy.server.viewer.shelf import Shelf
+from playhead_proxy.text import clip
+
+_LONGEST_TITLE = 300
+
+
+@dataclass(frozen=True, slots=True)
+class _Row:
+    step_id: str
+    is_open: bool
+    revision: int
+    view: Json
+
+
+class Waterfall:
+    def __init__(self, shelf: Shelf, run_id: str) -> None:
+        self._shelf = shelf
+        self._run_id = run_id
+        self._rows: list[_Row] = []
+        self._indexes: dict[str | None, int] = {}
+        self._epoch = new_id()
+        """Tells this object's revisions from those of one that was here before, or in an earlier server."""
+        self._revision = 0
+        self._lock = threading.Lock()
+
+    def changes(self, since: str) -> tuple[Recording, str, list[Json]]:
+        """The run, its revision now, and the rows that differ from those of revision `since`."""
+        epoch, _, number = since.partition("-")
+        known = int(number) if epoch == self._epoch and number.isdecimal() and len(number) < 16 else 0
+        with self._lock:
+            recording = self._shelf.load(self._run_id)
+            self._catch_up(recording)
+            return (
+                recording,
+                f"{self._epoch}-{self._revision}",
+                [row.view for row in self._rows if row.revision > known],
+            )
+
+    def _catch_up(self, recording: Recording) -> None:
+        self._revision += 1
+        steps, known = recording.steps, len(self._rows)
+        # A step may be stored after one that started later, which moves those behind it.
+        if not 0 < known <= len(steps) or steps[known - 1].id != self._rows[-1].step_id:
+            steps, known = self._shelf.outline(self._run_id)[: len(steps)], 0
+            self._rows, self._indexes = [], {}
+        for position, row in enumerate(self._rows):
+            if row.is_open and (step := steps[position]).outcome:
+                self._rows[position] = self._row(step, position + 1, recording.run.started)
+        for position in range(known, len(steps)):
+            self._rows.append(self._row(steps[position], position + 1, recording.run.started))
+
+    def _row(self, step: Step, index: int, origin: float) -> _Row:
+        title, summary, status, is_error, usage = brief(step)
+        view: Json = {
+            "index": index,
+            "kind": step.kind.value,
+            "parent": self._indexes.get(step.parent),
+            "title": clip(title, _LONGEST_TITLE),
+            "summary": summary,
+            "status": status,
+            "is_error": is_error,
+            "usage": asdict(usage) if usage else None,
+            "at": round(step.started - origin, 6),
+            "duration": round(step.outcome.ended - step.started, 6) if step.outcome else None,
+        }
+        self._indexes[step.id] = index
+        return _Row(step.id, step.outcome is None, self._revision, view)
