@@ -10,7 +10,7 @@ from playhead_proxy.wire.meaning import Prompt, Tool, ToolResult, Turn
 
 _INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 # Anthropic defines these and the agent runs them. Any other tool with a type of its own is taken to be hosted.
-_RUN_BY_THE_AGENT = ("custom", "bash_", "text_editor_", "computer_", "memory_")
+_RUN_BY_THE_AGENT = ("custom", "bash_", "text_editor_", "computer_", "browser_", "memory_")
 _ATTACHED = ("image", "document", "container_upload", "search_result")
 
 

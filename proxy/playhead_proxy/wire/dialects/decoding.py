@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from playhead_proxy.model import Kind, Request, Response, Step, header
-from playhead_proxy.wire.dialects import mcp
+from playhead_proxy.wire.dialects import mcp, openai_responses
 from playhead_proxy.wire.dialects.complaints import complaint
 from playhead_proxy.wire.dialects.draft import Draft
 from playhead_proxy.wire.dialects.framing import unframe
@@ -31,7 +31,8 @@ def decode(step: Step) -> ModelCall | McpCall | None:
     route = route_of(request, by_path_alone=step.kind is Kind.LLM)
     if route is None:
         return mcp.decode(request, response) if request.method == "POST" else None
-    prompt = route.prompt(parse(request.body))
+    messages = response.messages if response else ()
+    prompt = route.prompt(openai_responses.conversation(messages) if messages else parse(request.body))
     return _call(route, request, replace(prompt, model=model_in(request) or prompt.model), response)
 
 
@@ -41,7 +42,9 @@ def answer_of(step: Step) -> ModelCall | None:
     if step.kind is not Kind.LLM or not isinstance(request, Request):
         return None
     route = route_of(request, by_path_alone=True)
-    return route and _call(route, request, Prompt(model_in(request) or _model_named(request.body)), _response(step))
+    if route is None:
+        return None
+    return _call(route, request, Prompt(model_in(request) or _model_named(request.body)), _response(step))
 
 
 def _response(step: Step) -> Response | None:

@@ -47,6 +47,14 @@ class Draft:
         self.calls.append(CallDraft(name.text, call_id.text, arguments, is_hosted=is_hosted))
         return self.calls[-1]
 
+    def extend(self, part: "Draft") -> None:
+        """Appends what `part` says. Its reasoning starts a paragraph."""
+        if any(part.reasoning):
+            self.reasoning += ["\n\n", *part.reasoning] if self.reasoning else part.reasoning
+        self.text += part.text
+        self.calls += part.calls
+        self.attachments += part.attachments
+
     def note(self, **facts: Loose) -> None:
         """Sets `finish_reason`, `model`, `fingerprint`, `id` or `error`. An empty value leaves the earlier one."""
         self.facts.update((name, value.text) for name, value in facts.items() if value.text)

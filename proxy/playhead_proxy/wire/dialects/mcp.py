@@ -4,7 +4,7 @@ import re
 
 from playhead_proxy.model import Request, Response
 from playhead_proxy.wire.dialects.attachments import describe
-from playhead_proxy.wire.dialects.complaints import complaint, message_of
+from playhead_proxy.wire.dialects.complaints import complaint
 from playhead_proxy.wire.dialects.framing import unframe
 from playhead_proxy.wire.dialects.loose import NOTHING, Loose, parse
 from playhead_proxy.wire.meaning import McpCall
@@ -33,20 +33,13 @@ def decode(request: Request, response: Response | None) -> McpCall | None:
         return None
     events = unframe(response).events if response else []
     # The server's own requests and notifications may come first on the stream.
-    replies = [event for event in events if "method" not in event]
-    reply = next((each for each in replies if each["id"].spelt == asked["id"].spelt), NOTHING)
+    replies, wanted = [event for event in events if "method" not in event], asked["id"].spelt
+    reply = next((each for each in replies if each["id"].spelt == wanted), NOTHING)
     result = reply["result"]
     text = "\n".join(filter(None, map(_text, result["content", "contents"]))) or result["structuredContent"].spelt
+    error = complaint(response, [reply] if reply else replies) if response else ""
     if result["isError"]:
         error = text or "the tool reported an error"
-    elif reply:
-        error = message_of(reply["error"])
-    else:
-        error = (
-            complaint(response, [each for each in replies if "id" not in each or response.status >= 400])
-            if response
-            else ""
-        )
     if method == "tools/call":
         return McpCall(method, params["name"].text, Loose(params["arguments"].raw or {}).json, result.json, text, error)
     return McpCall(method, "", params.json, result.json, text, error)

@@ -39,7 +39,7 @@ def turn(message: Loose) -> Turn:
 
 
 def read(draft: Draft, events: Sequence[Loose]) -> None:
-    calls = _StreamedCalls(draft)
+    calls, has_begun = _StreamedCalls(draft), False
     for event in events:
         draft.note(id=event["id"], model=event["model"], fingerprint=event["system_fingerprint"])
         _count(draft, event["usage"] or event["x_groq"]["usage"])
@@ -47,11 +47,12 @@ def read(draft: Draft, events: Sequence[Loose]) -> None:
         draft.note(finish_reason=choice["finish_reason", "stop_reason"], error=Loose(message_of(choice["error"])))
         # Some servers send two of these with the same content: Together `text`, Perplexity the `message` so far.
         if (delta := choice["delta"]) and (len(events) > 1 or not choice["message"]):
+            has_begun = True
             _add_words(draft, delta)
             for piece in _calls_of(delta):
                 calls.add(piece)
         elif choice["message"]:
-            if not (draft.calls or any(draft.text)):
+            if not has_begun:
                 add_message(draft, choice["message"])
         else:
             draft.text.append(choice["text"].text)

@@ -9,7 +9,17 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from playhead_proxy.model import Request, header
-from playhead_proxy.wire.dialects import anthropic, openai_chat
+from playhead_proxy.wire.dialects import (
+    anthropic,
+    bedrock_converse,
+    bedrock_invoke,
+    cohere,
+    embeddings,
+    gemini,
+    ollama,
+    openai_chat,
+    openai_responses,
+)
 from playhead_proxy.wire.dialects.draft import Draft
 from playhead_proxy.wire.dialects.hosts import provider_at
 from playhead_proxy.wire.dialects.loose import Loose
@@ -45,15 +55,45 @@ def _route(dialect: str, provider: str, ending: str, *shape: str) -> Route:
 _MODULES = {
     "openai-chat": openai_chat,
     "openai-completions": openai_chat,
+    "openai-responses": openai_responses,
     "anthropic": anthropic,
+    "gemini": gemini,
+    "bedrock-converse": bedrock_converse,
+    "bedrock-invoke": bedrock_invoke,
+    "ollama": ollama,
+    "cohere": cohere,
+    "embeddings": embeddings,
 }
+_OPENAI_BASE = "/(?:v1|(?:deployments|engines)/[^/]+)"
 # The first row whose ending fits decides.
 _ROUTES = (
     _route("openai-chat", "openai", "/(?:chat|agents)/completions", "messages"),
-    _route("openai-completions", "openai", "/(?:v1|(?:deployments|engines)/[^/]+)/completions", "prompt|messages"),
+    _route("openai-completions", "openai", f"{_OPENAI_BASE}/completions", "prompt|messages"),
     _route("openai-completions", "openai", "/completions", "prompt|messages", "model"),
+    _route("openai-responses", "openai", "/v1/responses(?:/compact)?", "input|prompt|previous_response_id"),
+    _route("openai-responses", "openai", "/responses(?:/compact)?", "input|previous_response_id", "model|agent"),
     _route("anthropic", "anthropic", "/v1/messages", "messages", "role|model|max_tokens"),
     _route("anthropic", "anthropic", "/v1/complete", "max_tokens_to_sample"),
+    _route("anthropic", "vertex", "/anthropic/models/(?!count-tokens)[^/]+:(?:streamR|r)awPredict", "messages"),
+    _route("openai-chat", "vertex", "/(?!count-tokens)[^/]+:(?:streamR|r)awPredict", "messages|prompt"),
+    _route("gemini", "gemini", ":(?:streamG|g)enerateContent", "contents"),
+    _route("embeddings", "gemini", ":(?:batchEmbedContents|embedContent)", "content"),
+    _route("embeddings", "vertex", "/models/[^/]{0,99}embedding[^/]{0,99}:predict", "instances"),
+    _route("bedrock-converse", "bedrock", "/model/.+/converse(?:-stream)?", "messages|promptVariables"),
+    _route("embeddings", "bedrock", "/model/[^/]{0,99}embed[^/]{0,99}/invoke", "inputText|texts|inputs|taskType"),
+    _route(
+        "bedrock-invoke", "bedrock", "/model/.+/invoke(?:-with-response-stream)?", "messages?|prompt|inputText|texts"
+    ),
+    _route("ollama", "ollama", "/api/(?:chat|generate)", "messages|prompt", "model"),
+    _route("embeddings", "ollama", "/api/embed(?:dings)?", "input|prompt", "model"),
+    _route("cohere", "cohere", "/v[12]/(?:chat|generate)", "messages?|prompt", "model|chat_history|preamble"),
+    _route("embeddings", "cohere", "/v[12]/embed", "texts|inputs|images", "model|input_type"),
+    _route("embeddings", "openai", f"{_OPENAI_BASE}/embeddings", "input"),
+    _route("embeddings", "openai", "/(?:multimodal)?embeddings", "inputs?", "model"),
+)
+# Most requests are no model call, and their last word shows it.
+_LAST_WORD = re.compile(
+    r"(?:complet|responses|compact|messages|redict|ontent|converse|invoke|chat|generate|embed)[a-z-]{0,25}/?$"
 )
 
 
@@ -64,6 +104,8 @@ def route_of(request: Request, *, by_path_alone: bool = False) -> Route | None:
         if not (path.endswith("/v1/responses") and header(request.headers, "upgrade").lower() == "websocket"):
             return None
         by_path_alone = True
+    if not _LAST_WORD.search(path[-40:]):
+        return None
     route = next((route for route in _ROUTES if route.ending.search(path)), None)
     if route is None or by_path_alone or provider_at(request.host):
         return route
