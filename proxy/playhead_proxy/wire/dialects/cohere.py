@@ -52,6 +52,7 @@ def _read_v1_event(draft: Draft, event: Loose, calls: dict[int | None, CallDraft
         draft.calls.clear()
         _add_v1_calls(draft, event)
     elif delta := event["tool_call_delta"]:
+        draft.text.append((delta["text"] or event["text"]).text)
         if delta["name"]:
             calls[delta["index"].count] = draft.call(delta["name"], NOTHING, NOTHING)
         if call := calls.get(delta["index"].count):

@@ -10,7 +10,8 @@ from playhead_proxy.wire.dialects.loose import NOTHING, Loose, parse
 from playhead_proxy.wire.meaning import McpCall
 
 _METHOD = re.compile(
-    r"initialize|ping|completion/complete|logging/setLevel|server/discover|(?:tools|resources|prompts|notifications)/.+"
+    r"initialize|ping|completion/complete|logging/setLevel|server/discover"
+    r"|(?:tools|resources|prompts|notifications|subscriptions)/.+"
 )
 _TOOL_CALL = re.compile(rb'"method"\s*+:\s*+"tools\\?/call"')
 _MOST_TO_PARSE = 16 * 1024
