@@ -136,6 +136,7 @@ export function conversationTab(state, pageSignal) {
 }
 
 function passageElement(step, run) {
+  const title = [h("span.faint", step.index), kindBadge(step.kind), h("strong.cut", step.title)];
   const notes = [
     step.thread > 1 && `thread ${step.thread}`,
     step.extends && `continues step ${step.extends}`,
@@ -147,7 +148,7 @@ function passageElement(step, run) {
     { "data-kind": step.kind, style: { "--depth": Math.min(step.depth, 4) } },
     h(
       "header",
-      h("a.line", { href: toRun(run, { step: step.index }) }, h("span.faint", step.index), kindBadge(step.kind), h("strong.cut", step.title)),
+      h("a.line", { href: toRun(run, { step: step.index }) }, title),
       step.is_error && h("span.verdict", step.status),
       h("span.faint.small", notes.filter(Boolean).join(" · ")),
     ),

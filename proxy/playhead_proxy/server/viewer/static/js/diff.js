@@ -52,13 +52,13 @@ function overview(diff) {
   return [
     h(
       "header",
-      h("h1", first ? `The runs part at step ${first.left ?? first.right}` : "The runs did the same"),
+      h("h1", first ? `The runs differ from step ${first.left ?? first.right}` : "The runs agree"),
       h("p.faint", words.map(([status, text]) => `${number(tally[status])} ${text}`).join(" · ")),
       h("a.button", { href: toDiff(right.id, left.id) }, "Swap sides"),
     ),
     h(".sides", runCard(left, "left"), runCard(right, "right")),
     first && part("First difference", pairOf(first, diff)),
-    part("Changed pins", pins.length ? h(".card", pins.map(pinOf)) : h("p.faint", "None.")),
+    part("Changed pins", pins.length ? h(".card.changed-pins", pins.map(pinOf)) : h("p.faint", "None.")),
   ];
 }
 
@@ -86,7 +86,8 @@ function pairOf(pair, diff) {
     const step = pair[side];
     return step ? h("a", { href: toRun(diff[side].id, { step }) }, `${side}: step ${step}`) : null;
   };
-  const changeOf = (change) => sideBySide([change.side, " ", h("code", change.path)], change.left, change.right);
+  const changeOf = ({ side, path, is_minor, left, right }) =>
+    sideBySide([side, h("code", path), is_minor && h("span.chip", "only an id")], left, right);
   return h(
     "article.card.pair",
     { tabindex: -1, "data-status": pair.status },

@@ -25,6 +25,6 @@ export const moment = (iso) => MOMENT.format(new Date(iso));
 export const lengthOf = (run) => (run.ended ? duration((new Date(run.ended) - new Date(run.started)) / 1000) : "");
 
 export function tokens(usage) {
-  const known = usage && (usage.input_tokens !== null || usage.output_tokens !== null);
-  return known ? [usage.input_tokens, usage.output_tokens].map((n) => (n === null ? "?" : number(n))).join(" → ") : "";
+  const counts = [usage?.input_tokens ?? null, usage?.output_tokens ?? null];
+  return counts.every((n) => n === null) ? "" : counts.map((n) => (n === null ? "?" : number(n))).join(" → ");
 }

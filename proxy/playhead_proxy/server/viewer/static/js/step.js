@@ -58,7 +58,6 @@ function factsOf(row, answer) {
     ["Took", row.duration !== null && duration(row.duration)],
     ["Tokens", tokens(row.usage)],
     ["Finished", answer?.finish_reason],
-    ["Served by", answer?.model],
     ["Fingerprint", answer?.fingerprint],
   ]);
 }

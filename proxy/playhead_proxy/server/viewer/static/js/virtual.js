@@ -75,7 +75,11 @@ export function virtualList({ name, label, rowHeight, itemAt, render, onmove, on
   });
   element.addEventListener("click", () => element.focus({ preventScroll: true }));
   element.addEventListener("scroll", draw, { passive: true });
-  const sizes = new ResizeObserver(draw);
+  const sizes = new ResizeObserver(() => {
+    // The column headings stand outside the list, and must leave the same room for its scroll bar.
+    element.parentElement?.style.setProperty("--scrollbar", `${element.offsetWidth - element.clientWidth}px`);
+    draw();
+  });
   sizes.observe(element);
   signal.addEventListener("abort", () => sizes.disconnect());
 

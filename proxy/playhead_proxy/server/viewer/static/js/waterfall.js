@@ -34,11 +34,11 @@ export function waterfall(state, signal, onmove) {
   const scale = h("span.scale");
   const notice = h(".notice-area");
   const showNotice = renderer(notice, (words) => words && emptyState(words[0], h("p", words[1])));
-  const columns = [h("span.figure", "#"), h("span", "Step"), h("span.figure.tokens", "Tokens"), h("span.figure", "Time")];
+  const figures = [h("span.figure.tokens", "Tokens"), h("span.figure", "Time")];
   const element = h(
     "section.waterfall",
     h(".tools", filter.element, errors),
-    h(".columns", { "aria-hidden": "true" }, columns, scale),
+    h(".columns", { "aria-hidden": "true" }, h("span.figure", "#"), h("span", "Step"), figures, scale),
     notice,
     list.element,
   );
@@ -137,5 +137,5 @@ function stepRow(row, depth, run) {
 function whyEmpty({ run, rows }) {
   if (rows.length) return ["No step matches", "The filter reads each step's kind, title, summary and status."];
   if (run.status === "recording") return ["Waiting for the first step", "Steps appear here as the agent makes them."];
-  return ["This run has no steps", "If the agent did make calls, `playhead doctor -- COMMAND` shows where they went."];
+  return ["This run has no steps", "If the agent did make calls, playhead doctor shows where they went."];
 }

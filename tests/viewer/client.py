@@ -1,0 +1,22 @@
+"""A running `playhead ui`, asked as its page would ask."""
+
+from dataclasses import dataclass
+
+import httpx
+
+from tests.harness.process import PATIENCE, Process
+
+
+@dataclass(frozen=True)
+class Viewer:
+    process: Process
+    url: str
+    fragment: str
+
+    def request(self, path: str, method: str = "GET", **options) -> httpx.Response:
+        return httpx.request(method, self.url + path, trust_env=False, timeout=PATIENCE, **options)
+
+    def ask(self, name: str, *, status: int = 200, **parameters: object) -> dict:
+        response = self.request(f"api/{name}", params=parameters)
+        assert response.status_code == status, response.text + self.process.stderr
+        return response.json()
