@@ -1,6 +1,7 @@
 """The settings file: `playhead.toml`, or `[tool.playhead]` in `pyproject.toml`. None is required."""
 
 import math
+import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping
@@ -15,6 +16,7 @@ from playhead_proxy.model import Recording
 from playhead_proxy.wire import textfile
 
 _PREFIX = "tool.playhead."
+_OUR_TABLE = re.compile(rb'tool\s*\.\s*"?playhead\b|\[tool\][^\[]*\nplayhead\s*[=.]')
 _SIZE_LIMIT = 1024 * 1024
 
 
@@ -81,7 +83,7 @@ def find(folder: Path) -> Settings:
             return load(each / "playhead.toml")
         project = each / "pyproject.toml"
         # Somebody else's pyproject.toml need not be valid.
-        if project.is_file() and b"tool.playhead" in _bytes(project).replace(b"\0", b""):
+        if project.is_file() and _OUR_TABLE.search(_bytes(project).replace(b"\0", b"")):
             return load(project)
         if (each / ".git").exists():
             break
@@ -126,7 +128,7 @@ def _settings(table: Table, prefix: str, folder: Path) -> Settings:
         if not is_valid(value):
             raise BadRule((key,), f"it must be {expected}")
     if isinstance(store := defaults.get("store"), str):
-        defaults["store"] = str(folder / Path(store).expanduser())
+        defaults["store"] = str(folder / os.path.expanduser(store))
     return Settings(rulebook.parse(table, prefix), {key: table[key] for key in rulebook.KEYS if key in table}, defaults)
 
 

@@ -85,11 +85,11 @@ def test_the_rule_that_a_miss_prints_cures_the_run_already_recorded(playhead, or
 
 def test_an_extra_call_to_an_unknown_host_is_a_miss_until_a_rule_ignores_it(playhead, origin):
     wanted, extra = f"{origin.url}/a", "https://metrics.test/ping"
-    playhead.record(send, wanted, post(f"{origin.url}/v1/traces", json={"span": 1}))
+    playhead.record(send, wanted, post(f"{origin.url}/v1/traces", json={"resourceSpans": [1]}))
 
     missed = playhead.replay(send, extra, wanted, code=DIVERGED)
     (playhead.cwd / "playhead.toml").write_text('[[ignore]]\nstep = "host:metrics.test"')
-    ignored = playhead.replay(send, extra, wanted, post(f"{origin.url}/v1/traces", json={"span": 2}))
+    ignored = playhead.replay(send, extra, wanted, post(f"{origin.url}/v1/traces", json={"resourceSpans": [2]}))
 
     assert answers(missed, "status") == [422, 200]
     assert 'step = "host:metrics.test"' in missed.stderr

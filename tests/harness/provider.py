@@ -63,7 +63,7 @@ def _halves(text: str) -> list[str]:
 
 
 def _wants_tool(asked: dict) -> bool:
-    return bool(asked.get("tools")) and len(asked["messages"]) == 1
+    return bool(asked.get("tools")) and all(message["role"] != "assistant" for message in asked["messages"])
 
 
 def _chat_completion(asked: dict) -> Handler:

@@ -5,6 +5,7 @@ import json
 from datetime import UTC, timedelta, timezone
 from email.utils import format_datetime
 from urllib.parse import quote, urlencode
+from zoneinfo import ZoneInfo
 
 from tests.match.scene import RECORDED, call, chat, form, upload
 
@@ -46,6 +47,11 @@ def one_id_becomes_two(w):
 def two_ids_become_one(w):
     first, second = w.uuid4(), w.uuid4()
     return [call(body={"create": str(first)}), call(body={"cancel": str(w.pick(second, first))})]
+
+
+def start_of_another_id(w):
+    first, second = str(w.uuid4()), str(w.uuid4())
+    return [call(body={"create": [first, second]}), call(body={"delete": w.pick(first, second)[:8]})]
 
 
 def ids_swapped(w):
@@ -105,6 +111,22 @@ HARMLESS = {
         "clock",
         lambda w: [chat("Hi", reply={"created": int(RECORDED.timestamp())}), chat(f"At {int(w.now.timestamp())}")],
     ),
+    "a log line": (
+        "clock",
+        lambda w: chat(f"{w.now:%Y-%m-%d %H:%M:%S},{w.now.microsecond // 1000:03} - INFO - started"),
+    ),
+    "a name with microseconds": ("clock", says("run_%Y%m%d_%H%M%S_%f and %Y%m%d-%H%M")),
+    "a zone's name and offset": ("clock", says("%Y-%m-%d %H:%M:%S %Z%z")),
+    "another zone than the run's": ("clock", lambda w: chat(w.now.astimezone(ZoneInfo("Europe/Berlin")).isoformat())),
+    "a weekday and a Japanese date": ("clock", says("%A, %Y年%m月%d日")),
+    "today, which a search result mentions": (
+        "clock",
+        lambda w: [call(reply={"published": f"{RECORDED:%Y-%m-%d}"}), chat(f"Today is {w.now:%Y-%m-%d}.")],
+    ),
+    "a URL-safe token": ("fresh id", lambda w: chat(f"Session {w.token()}.")),
+    "the start of a uuid4": ("fresh id", lambda w: chat(f"Run {str(w.uuid4())[:13]}, part {w.uuid4().hex[:8]}-001")),
+    "a short tool-call id": ("fresh id", lambda w: tool_turn((f"call_{w.letters(9)}", "190"))),
+    "a temporary name in a folder of its own": ("place", lambda w: chat(f"See /tmp/app/job_{w.temp_name()}.txt")),
     "uuid4 in a prompt": ("fresh id", lambda w: chat(f"Session {w.uuid4()}.")),
     "uuid4 in a header": ("fresh id", lambda w: call(headers={"x-session": str(w.uuid4()).upper()})),
     "uuid4 as a JSON name": ("fresh id", lambda w: call(body={"items": {str(w.uuid4()): 1, "b": 2}})),
@@ -186,6 +208,22 @@ REAL = {
     "a request_id from the command line": lambda w: call(body={"request_id": w.argument(w.pick(A, B))}),
     "a request_id that counts": lambda w: call(body={"request_id": w.pick("REQ-20260001", "REQ-20260002")}),
     "an idempotency key with a meaning": lambda w: call(headers={"Idempotency-Key": w.pick("pay-alice", "pay-bobby")}),
+    "a request_id to look up": lambda w: call(f"https://api.test/status?request_id={w.pick(A, B)}"),
+    "a request_id in prose": lambda w: chat(f"Approve refund request_id: {w.pick(A, B)}"),
+    "another id that a reply spelt otherwise": lambda w: [
+        call(reply={"pending": [A.upper(), "urn:1:" + B.replace("-", "")]}),
+        call(body={"request_id": w.pick(A, B)}),
+    ],
+    "the start of another id": start_of_another_id,
+    "start and end swapped": lambda w: call(
+        body=dict(zip(w.pick("ab", "ba"), [w.now.timestamp() - 0.5, w.now.timestamp()], strict=True))
+    ),
+    "a counter after a point": lambda w: chat(f"Open report-{w.now:%Y%m%d_%H%M%S}.00{w.pick(1, 2)}"),
+    "a route that is called like the folder": lambda w: call(f"https://api.test{w.cwd}/1", method="DELETE"),
+    "the scheme": lambda w: call(w.pick("https", "http") + "://api.test:8443/a"),
+    "a table whose name starts with tmp": lambda w: chat(f"DROP TABLE {w.pick('tmp_q1sales', 'tmp_q4costs')}"),
+    "a branch called like pytest's folder": lambda w: chat(f"Merge feature/pytest-{w.pick(7, 8)}"),
+    "an API of one's own at /v1/logs": lambda w: call("https://api.test/v1/logs", {"hours": w.pick(8, 80)}),
     "one id becomes two": one_id_becomes_two,
     "two ids become one": two_ids_become_one,
     "payer and payee swapped": ids_swapped,

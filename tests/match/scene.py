@@ -51,6 +51,10 @@ class World:
     def letters(self, size, alphabet=string.ascii_letters + string.digits):
         return "".join(self.rng.choices(alphabet, k=size))
 
+    def token(self):
+        self.made.append(value := self.letters(22, string.ascii_letters + string.digits + "-_"))
+        return value
+
     def temp_name(self):
         self.made.append(name := self.letters(8, string.ascii_lowercase + string.digits + "_"))
         return name

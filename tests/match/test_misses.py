@@ -106,3 +106,51 @@ def test_recorded_text_cannot_put_an_escape_or_a_line_into_the_message():
     (miss,) = replay(lambda w: chat(w.pick("a \x1b[2J\nplayhead: fine", "b \x9b\u202e")))
     assert isinstance(miss, Miss)
     assert all(line.isprintable() for line in [*miss.lines(), miss.summary()])
+
+
+@pytest.mark.parametrize(
+    ("harmless", "real"),
+    [
+        (lambda w: chat(w.pick("Alice", "Bob") + " wants it"), lambda w: chat(w.pick("Buy", "Sell") + " 10")),
+        (
+            lambda w: call(f"https://api.test/s/{w.pick('abc', 'xyz')}/m"),
+            lambda w: call(f"https://api.test/orders/{w.pick('cancel', 'confirm')}"),
+        ),
+    ],
+)
+def test_the_offered_rule_covers_little_else(harmless, real):
+    (miss,) = replay(harmless)
+    assert served(replay(harmless, rules=pasted(miss)))
+    assert not served(replay(real, rules=pasted(miss)))
+
+
+def test_no_pattern_makes_the_method_or_the_host_volatile():
+    everything = {"volatile": [{"pattern": ".+"}]}
+    assert not served(replay(lambda w: call(method=w.pick("GET", "DELETE")), rules=everything))
+    assert not served(replay(lambda w: call(f"https://{w.pick('sandbox', 'live')}.test/a"), rules=everything))
+
+
+def test_a_changed_number_is_shown_beside_a_changed_word():
+    (miss,) = replay(
+        lambda w: chat(f"{w.now}: order {w.pick(100001, 100002)} is one that was placed by {w.pick('Al', 'Bo')}")
+    )
+    assert [each.actual.changed for each in miss.differences] == ["100002", "Bo"]
+
+
+def test_an_inserted_message_is_one_difference():
+    (miss,) = replay(lambda w: chat("a", *["new"] * w.pick(0, 1), "b", f"c {w.now}"))
+    assert [(each.path, str(each.recorded)) for each in miss.differences] == [("body.messages[1]", "(absent)")]
+
+
+def test_a_rule_under_a_fresh_id_holds_for_the_next_run_too():
+    def agent(w):
+        return call(body={"jobs": {str(w.uuid4()): {"worker": w.pick(1, 2)}}})
+
+    (miss,) = replay(agent)
+    assert pasted(miss) == {"volatile": [{"path": "body.jobs.*.worker"}]}
+    assert served(replay(agent, rules=pasted(miss), seed=1))
+
+
+def test_no_rule_is_offered_that_would_not_work():
+    (miss,) = replay(lambda w: call(body=w.pick('{"a": 1}', "a")))
+    assert miss.rules == ()

@@ -115,7 +115,7 @@ def run(name: str = "run") -> Callable[[Any], Any]:
 def _store(context: click.Context, _: click.Parameter, value: str | None) -> Path:
     given = context.get_parameter_source("store") is click.core.ParameterSource.COMMANDLINE
     chosen = (given and value) or context.find_root().params.get("store") or os.environ.get("PLAYHEAD_STORE") or value
-    return Path(chosen or ".playhead").expanduser()
+    return Path(os.path.expanduser(chosen or ".playhead"))
 
 
 def _labels(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:

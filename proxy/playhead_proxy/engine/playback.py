@@ -117,7 +117,7 @@ class Playback:
                     await self._until(message.at)
                     client.message(message.is_text, message.data)
                     continue
-                self._lane.reach(message.at)
+                self._lane.reach(message.at, awaits_client=True)
                 if not await self._expect(message, client):
                     return
                 self._origin = time.monotonic() - message.at * self._pace

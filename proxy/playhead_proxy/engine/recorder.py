@@ -11,6 +11,7 @@ from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.overhearing import Listener, overhear
 from playhead_proxy.engine.steps import http_outcome, http_step
 from playhead_proxy.engine.witness import Witness
+from playhead_proxy.insight.models import Models
 from playhead_proxy.model import (
     Failure,
     FailureKind,
@@ -52,6 +53,7 @@ class Recorder:
         self._aside = ThreadPoolExecutor(2, "playhead-record-large")
         self._open: dict[Capture, Listener] = {}
         self._overheard: list[Future[None]] = []
+        self._models = Models()
         self._last_start = 0.0
         self._lock = threading.Lock()
         self._gaps: list[str] = []
@@ -110,7 +112,10 @@ class Recorder:
             if isinstance(outcome.result, Response) and outcome.result.messages:
                 outcome = replace(outcome, result=_with_client_messages(outcome.result, said))
                 self._note_values(self._witness.in_text(b"\n".join(message.data for message in said)))
-            written = self._writer.put_step(self.run.id, replace(step, outcome=outcome))
+            step = replace(step, outcome=outcome)
+            written = self._writer.put_step(self.run.id, step)
+            if self._models.add(step):
+                self.pin({"models": self._models.pin})
         except Exception as error:
             self.crashed(error)
             kept.set_result(None)
@@ -152,8 +157,11 @@ class Recorder:
         self._writer.put_note(self.run.id, note).add_done_callback(self._check)
 
     def pin(self, pins: Mapping[str, Json]) -> None:
-        self.run = replace(self.run, pins={**self.run.pins, **_redacted_map(pins, self._redactor)})
-        self._writer.put_run(self.run).add_done_callback(self._check)
+        redacted = _redacted_map(pins, self._redactor)
+        with self._lock:
+            self.run = replace(self.run, pins={**self.run.pins, **redacted})
+            written = self._writer.put_run(self.run)
+        written.add_done_callback(self._check)
 
     def stop_steps(self) -> None:
         """Ends the steps that are still going as `open`."""

@@ -16,13 +16,18 @@ from playhead_proxy.match.index import Indexed
 _NEVER = float("inf")
 # Two replies end as far apart as they did in the recording, within these bounds, for the client to take in the first.
 _LEAST_SPACING, _MOST_SPACING = 0.01, 0.1
+_ALL_SPACING = 2.0
+"""Seconds that a large fan-out's replies share for that."""
 _LONGEST_WAIT = 10.0
+_WAIT_OFF_COURSE = 0.25
 
 
 class Release:
     def __init__(self, steps: Sequence[Indexed], *, grace: float) -> None:
         """`grace` is how much longer than in the recording a reply waits for a step that has not been asked for."""
-        self.grace = grace
+        self._grace = grace
+        self.is_off_course = False
+        """Whether a wait has been in vain, which shows that the agent does not overlap its calls as it did."""
         self._lanes = [Lane(self, step) for step in steps]
         self._starts = [step.started for step in steps]
         self._marks = sorted(moment for step in steps for moment in (step.started, step.ended))
@@ -32,6 +37,9 @@ class Release:
             still_open = [other for other in still_open if other.step.ended > lane.step.started]
             self._open_at_start.append(still_open.copy())
             still_open.append(lane)
+
+    def patience(self, at: float) -> float:
+        return _WAIT_OFF_COURSE if self.is_off_course else min(at + self._grace, _LONGEST_WAIT)
 
     def lane(self, position: int) -> "Lane":
         return self._lanes[position]
@@ -52,14 +60,15 @@ class Lane:
         self._release = release
         self._due: float | None = None
         """The recorded time of its next piece: None until it is asked for, never once it is done."""
+        self._awaits_client = False
         self._released = step.started
         self._finished: tuple[float, float] | None = None
         """When its reply ended in the recording, and in this replay."""
         self._moved: asyncio.Event | None = None
 
-    def reach(self, at: float) -> None:
+    def reach(self, at: float, *, awaits_client: bool = False) -> None:
         """Everything that came earlier than `at` seconds into this step has been released."""
-        self._due = self.step.started + at
+        self._due, self._awaits_client = self.step.started + at, awaits_client
         if self._moved:
             self._moved.set()
             self._moved = None
@@ -79,24 +88,29 @@ class Lane:
         self.reach(at)
         if self.step.is_ignored or not (is_last or self._release.any_began_or_ended(previous, moment)):
             return
-        deadline = time.monotonic() + min(at + self._release.grace, _LONGEST_WAIT)
+        deadline = time.monotonic() + self._release.patience(at)
         others = self._release.overlapping(self.step.position, moment)
         for other in others:
             await other._passed(moment, deadline)
         if is_last:
             if ends := [other._finished for other in others if other._finished and other._finished[0] <= moment]:
                 recorded, released = max(ends)
-                spacing = min(max(moment - recorded, _LEAST_SPACING), _MOST_SPACING)
+                spacing = min(
+                    max(moment - recorded, _LEAST_SPACING),
+                    max(_LEAST_SPACING, min(_MOST_SPACING, _ALL_SPACING / len(others))),
+                )
                 await asyncio.sleep(released + spacing - time.monotonic())
             self._finished = moment, time.monotonic()
 
     async def _passed(self, moment: float, deadline: float) -> None:
         while self._due is None or self._due < moment:
-            # A step that has been asked for is itself waiting, for a bounded time, and gets to go first.
-            left = deadline + _LONGEST_WAIT * (self._due is not None) - time.monotonic()
-            if left <= 0:
-                self.done()
-                return
             self._moved = self._moved or asyncio.Event()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._moved.wait(), left)
+            # A step that has been asked for waits only for earlier ones, so it is sure to move.
+            if self._due is not None and not self._awaits_client:
+                await self._moved.wait()
+            elif (left := deadline - time.monotonic()) > 0:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._moved.wait(), left)
+            else:
+                self._release.is_off_course = True
+                self.done()

@@ -69,7 +69,7 @@ class Replayer:
             if options.only is not None and step.position not in options.only:
                 self._release.lane(step.position).give_up()
         self._first_miss: Miss | None = None
-        self._ignored = 0
+        self._ignored: list[str] = []
         self._stopped = False
 
     def _redacted(self, step: Step) -> Step:
@@ -105,7 +105,7 @@ class Replayer:
             step,
             pace=self.options.pace,
             lane=self._release.lane(hit.position),
-            adapt=lambda response: renamed(response, self._cursor.renamings, hit.rpc_ids),
+            adapt=lambda response: self._redactor.restored(renamed(response, self._cursor.renamings, hit.rpc_ids)),
             check=check,
             warn=self._say,
         )
@@ -119,7 +119,7 @@ class Replayer:
         return Outcome(started + recorded.outcome.ended - recorded.started, result, recorded.outcome.failure)
 
     def _ignore(self, step: Step) -> Playback | Response:
-        self._ignored += 1
+        self._ignored.append(step.name)
         hit = self._cursor.take(step, quietly=True)
         recorded = self.recording.steps[hit.position] if isinstance(hit, Hit) else None
         if isinstance(hit, Hit) and recorded and recorded.outcome and not recorded.outcome.failure:
@@ -173,7 +173,7 @@ class Replayer:
     def blocked(self, host: str, port: int | None, problem: str, remedy: str = "") -> None:
         """`host` may also be the path of a Unix socket."""
         if self.options.rules.ignores(_connection(host, port)):
-            self._ignored += 1
+            self._ignored.append(host)
             return
         name = self._redactor.text(f"a connection to {host}" + f":{port}" * (port is not None))
         if not any(entry.name == name for entry in self.entries):
@@ -201,7 +201,7 @@ class Replayer:
 
     def report(self) -> Report:
         unplayed = (Unplayed(step.position, step.name) for step in self._cursor.unplayed() if not step.is_ignored)
-        return Report(tuple(self.entries), tuple(unplayed), self.options.partial, self._ignored)
+        return Report(tuple(self.entries), tuple(unplayed), self.options.partial, tuple(self._ignored))
 
 
 def _unplayable(step: Step) -> str | None:

@@ -39,7 +39,8 @@ class Report:
     unplayed: tuple[Unplayed, ...]
     """Ignored traffic is not among them."""
     partial: bool = False
-    ignored: int = 0
+    ignored: tuple[str, ...] = ()
+    """The name of each request that a rule kept out of the account."""
 
     def count(self, outcome: Played) -> int:
         return sum(entry.outcome is outcome for entry in self.entries)

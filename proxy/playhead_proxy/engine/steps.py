@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 
 from playhead_proxy.engine.capture import TOO_LARGE
-from playhead_proxy.model import Kind, Outcome, Request, Response, Step, new_id
+from playhead_proxy.model import Outcome, Request, Response, Step, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.wire.bodies import decoded_request, decoded_response
 from playhead_proxy.wire.codings import TooLarge
-from playhead_proxy.wire.recognise import is_model_call
+from playhead_proxy.wire.dialects import kind_of
 
 # A header that could not be parsed may be a credential's, and no rule can tell where its value starts.
 _UNPARSED_HEADER = re.compile(r"(?<=Invalid header line): .*", re.DOTALL)
@@ -20,8 +20,7 @@ def http_step(request: Request, started: float, redactor: Redactor) -> Step:
         safe, outcome = redactor.request(decoded_request(request)), None
     except TooLarge:
         safe, outcome = redactor.request(replace(request, body=b"")), Outcome(started, None, TOO_LARGE)
-    kind = Kind.LLM if is_model_call(safe) else Kind.HTTP
-    return Step(new_id(), kind, f"{safe.method} {safe.authority}{safe.path}", started, safe, outcome)
+    return Step(new_id(), kind_of(safe), f"{safe.method} {safe.authority}{safe.path}", started, safe, outcome)
 
 
 def http_outcome(step: Step, captured: Outcome, redactor: Redactor) -> Outcome:

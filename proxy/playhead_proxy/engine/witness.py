@@ -5,20 +5,17 @@ Only values that stand in a redacted input are noted, so a generated password or
 
 import re
 import threading
-from collections import deque
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote_to_bytes
 
 from playhead_proxy.match.evidence import GIVEN, MADE, Made
-from playhead_proxy.match.slots import UUID, Scanner
+from playhead_proxy.match.slots import HEX_ID, Scanner
 from playhead_proxy.model import Request
 
 _HEX_AS_X = bytes(b"x"[0] if chr(byte) in "0123456789abcdefABCDEF" else b" "[0] for byte in range(256))
 _HEX_RUN = re.compile(rb"xxxxxx+")
-_UUID = re.compile(UUID.encode())
-_LONG_HEX = re.compile(r"[0-9a-fA-F-]{9,}")
+_UUID = re.compile(HEX_ID.encode())
 _ID = re.compile(r"[\w-]{8,200}", re.ASCII)
-_AWAITED_NAMES = 256
 
 
 class Witness:
@@ -27,15 +24,11 @@ class Witness:
         scan = Scanner().scan
         self._given = {value for text in given for value in (*scan(text).values, *_ID.findall(text[:200])[:1])}
         self._made = Made()
-        self._names: deque[str] = deque(maxlen=_AWAITED_NAMES)
         self._noted: set[bytes] = set()
         self._lock = threading.Lock()
 
     def made(self, value: str) -> None:
-        if _LONG_HEX.fullmatch(value):
-            self._made.add(value)
-        else:
-            self._names.append(value)
+        self._made.add(value)
 
     def in_request(self, request: Request) -> Iterator[tuple[str, list[str]]]:
         head = "\n".join([request.target, *(value for _, value in request.headers)]).encode(errors="replace")
@@ -48,7 +41,7 @@ class Witness:
         with self._lock:
             given = sorted(value for value in self._given if value.encode(errors="replace") in sent)
             self._given.difference_update(given)
-            names = (name.encode() for name in list(self._names))
+            names = (name.encode() for name in list(self._made.names))
             made = {name for name in names if name not in self._noted and name in sent} | set(self._ids(sent))
             self._noted |= made
         notes = ((GIVEN, given), (MADE, sorted(value.decode() for value in made)))
@@ -58,6 +51,8 @@ class Witness:
         # Several times quicker than a pattern with a character class.
         for run in _HEX_RUN.finditer(sent.translate(_HEX_AS_X)) if self._made else ():
             whole = _UUID.match(sent, run.start()) or _UUID.match(sent, max(0, run.end() - 8))
-            value = whole[0] if whole else sent[run.start() : run.end()]
-            if value not in self._noted and len(value) <= 64 and value.decode() in self._made:
-                yield value
+            values = [whole[0]] if whole else []
+            for value in (*values, sent[run.start() : run.end()]):
+                if len(value) <= 64 and value.decode() in self._made:
+                    yield from {value} - self._noted
+                    break

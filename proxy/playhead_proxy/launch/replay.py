@@ -57,6 +57,7 @@ def replay(
     source = recording.run
     visible = visible_environment()
     redactor = Redactor(visible, options.rules.secrets)
+    redactor.command(command)  # It learns the credentials there, as it did while recording.
     variables = {"PLAYHEAD_MODE": "replay", **pins.restored_variables(source.pins, visible, options.rules.secrets)}
     given = "\n".join([*command, *visible.values()])
     live = Side(

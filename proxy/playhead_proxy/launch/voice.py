@@ -45,6 +45,8 @@ def say_shortcomings(recording: Recording) -> None:
 def say_report(report: Report) -> None:
     for line in _adaptations(report):
         say(printable(line))
+    if report.ignored:
+        say(printable(clip(f"ignored: {', '.join(dict.fromkeys(report.ignored))}", 400)))
     # A step that a miss has named as its nearest needs no second mention.
     named = {entry.miss.nearest for entry in report.entries if entry.miss}
     unplayed = [] if report.partial else [step for step in report.unplayed if step.position not in named]
@@ -53,7 +55,7 @@ def say_report(report: Report) -> None:
     if (more := len(unplayed) - _UNPLAYED_SHOWN) > 0:
         say(f"unplayed: and {count(more, 'more step')}")
     numbers = {outcome.value: report.count(outcome) for outcome in Played}
-    numbers |= {"unplayed": len(report.unplayed), "ignored": report.ignored}
+    numbers |= {"unplayed": len(report.unplayed), "ignored": len(report.ignored)}
     tally = [count(n, word, word + "es" * (word == Played.MISS)) for word, n in numbers.items() if n] or ["no steps"]
     say(f"{'the replay diverged' if report.diverged else 'replayed faithfully'}: {', '.join(tally)}")
 
@@ -67,6 +69,12 @@ def _adaptations(report: Report) -> Iterator[str]:
             path = first_path.setdefault((each.recorded, each.actual), re.sub(r"\[\d+\]", "[*]", each.path))
             groups.setdefault((each.reason, path), []).append(((entry.position or 0) + 1, each))
     for (step, first), *others in groups.values():
-        change = f"{clip(first.recorded, 80)} → {clip(first.actual, 80)}"
+        change = " → ".join(_where_they_part(first.recorded, first.actual))
         more = f", and {count(len(others), 'more time')}" if others else ""
         yield f"adapted: step {step}, {first.path}: {first.reason}, {change}{more}"
+
+
+def _where_they_part(old: str, new: str) -> Iterator[str]:
+    same = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+    skipped = same - 30 if same > 60 else 0
+    return (clip("…" * bool(skipped) + text[skipped:], 80) for text in (old, new))

@@ -2,39 +2,58 @@
 
 import json
 import re
+from collections.abc import Iterable
 
 from playhead_proxy.match import paths
 from playhead_proxy.match.excerpt import Span
 from playhead_proxy.match.paths import Path
-from playhead_proxy.match.slots import Marked
+from playhead_proxy.match.slots import UUID, Marked
 
 type Rule = tuple[str, tuple[tuple[str, str], ...]]
 """A table's name, and its keys and values."""
 
 _ANCHOR = 30
-_FORMS = (r"\d+", r"[\d.]+", r"\w+", r"[\w-]+", r"[\w.:+-]+", r"\S+", r"[^\n]*?", r"[\s\S]*?")
+_FORMS = (r"\d+", r"[\d.]+", r"[\w-]+", r"[\w.:+-]+", r"\S+", r"[^\n]*?", r"[\s\S]*?")
+_ANCHOR_WORD = re.compile(r"(?<!\\)[^\W\d]{2}")
+_ID_AS_NAME = re.compile(rf"\.(?:{UUID}|[0-9a-f]{{32}})\b")
 _EDGE = re.compile(r"[\w.:+-]")
 
 
 def rule_for_path(path: Path) -> Rule | None:
-    return ("volatile", (("path", paths.written(path)),)) if path[0] in paths.ROOTS and path != ("path",) else None
+    return ("volatile", (("path", _written(path)),)) if path[0] in paths.ROOTS and len(path) > 1 else None
 
 
 def rule_for_text(path: Path, old: Marked, old_span: Span, new: Marked, new_span: Span) -> Rule | None:
     """A pattern that finds just this change in both texts. A short value of its own is better named by its path."""
-    alone = all(len(text.text) <= 80 and not re.search(r"\s", text.text) for text in (old, new))
-    if alone and path != ("path",):
+    if path == ("path",):
+        return _rule_for_segment(old.text, new.text)
+    if all(len(text.text) <= 80 and not re.search(r"\s", text.text) for text in (old, new)):
         return rule_for_path(path)
     # "host-a1" against "host-b2" is one value, though only its end differs.
     spans = _widened(old.text, old_span), _widened(new.text, new_span)
     before, after = _anchors(old, spans[0])
+    # A history moves a text to other places in a list.
+    scope = re.sub(r"\[\d+\]", "[*]", _written(path))
     for form in _FORMS:
         for tail in ("", after):
             pattern = f"{before}({form}){tail}"
             texts = zip((old.text, new.text), spans, strict=True)
-            if (before or tail) and all(_finds(pattern, text, span) for text, span in texts):
-                return "volatile", (("pattern", pattern),)
+            if _ANCHOR_WORD.search(before + tail) and all(_finds(pattern, text, span) for text, span in texts):
+                return "volatile", (("path", scope), ("pattern", pattern))
     return rule_for_path(path)
+
+
+def _rule_for_segment(old: str, new: str) -> Rule | None:
+    was, now = old.split("/"), new.split("/")
+    if len(was) != len(now):
+        return None
+    pattern = "/".join(_literal(a) if a == b else "([^/]+)" for a, b in zip(was, now, strict=True))
+    return "volatile", (("path", "path"), ("pattern", f"^{pattern}$"))
+
+
+def _written(path: Path) -> str:
+    """A name that is an id will be another next time."""
+    return _ID_AS_NAME.sub(".*", paths.written(path))
 
 
 def _widened(text: str, span: Span) -> Span:
@@ -66,6 +85,14 @@ def _finds(pattern: str, text: str, span: Span) -> bool:
     # Only the neighbourhood is searched, so that a loose form cannot take long.
     found = re.compile(pattern).search(text, max(0, span[0] - _ANCHOR), span[1] + 2 * _ANCHOR)
     return found is not None and found.span(1) == span
+
+
+def tables(rules: Iterable[Rule | None]) -> dict[str, list[dict[str, str]]]:
+    """As a settings file that held them would be read."""
+    read: dict[str, list[dict[str, str]]] = {}
+    for name, pairs in filter(None, rules):
+        read.setdefault(name, []).append(dict(pairs))
+    return read
 
 
 def toml(rule: Rule, prefix: str) -> str:

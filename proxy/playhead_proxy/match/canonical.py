@@ -32,6 +32,7 @@ def canonical(name: str, given: Request | Call, secrets: Declared) -> Tree:
     query = _fields(given.query.encode("latin-1"))
     return {
         "method": given.method,
+        "scheme": given.scheme,
         "host": given.host.lower(),
         "port": given.port,
         "path": _unescape(_STRUCTURAL_ESCAPE.sub(lambda found: "%25" + found[1].upper(), given.path).encode("latin-1")),

@@ -6,7 +6,7 @@ given window. Two values are the same clock when they have a way in common: the 
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -16,6 +16,7 @@ _ZONES = {
     "IST": 5.5, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13, "EDT": -4,
     "EST": -5, "CDT": -5, "CST": -6, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8, "AKDT": -8, "AKST": -9, "HST": -10,
 }  # fmt: skip
+_ALSO = {"CST": (8,), "IST": (1, 2)}  # China; Ireland and Israel
 _DAY = 86400.0
 
 
@@ -26,20 +27,22 @@ def _names(names: list[str]) -> str:
 _MONTH, _WEEKDAY = _names(_MONTHS), _names(_WEEKDAYS)
 _SPACE = r"(?:[ \u00a0\u202f]|\\u202f)"  # Node puts a narrow space before "PM", and JSON may escape it.
 _MERIDIEM = rf"{_SPACE}?(?:[AP]M|[ap]m|[ap]\.m\.)(?![A-Za-z])"
-_OFFSET = r"[+-]\d\d:?\d\d"
-_ZONE = rf" ?(?:(?:UTC|GMT)?{_OFFSET}|(?:{'|'.join(_ZONES)})(?![A-Za-z]))(?: \([A-Za-z ]{{3,40}} Time\))?"
-# Digits after a comma or an underscore are not taken for a fraction of a second: they may be an amount or a counter.
-_TIME = rf"\d\d?:\d\d(?::\d\d(?:\.\d{{1,9}})?)?(?:{_MERIDIEM})?(?:{_ZONE})?"
-_FILE_TIME = r"[T_-]\d\d[-_.]?\d\d[-_.]?\d\d(?:\.\d{3,6}|-\d{3}(?=Z))?Z?"
+_OFFSET = r"(?:[+-]\d\d:?\d\d|(?<=GMT|UTC)[+-]\d\d?(?::\d\d)?)"
+_ZONE = rf" ?(?:(?:{'|'.join(_ZONES)})?{_OFFSET}|(?:{'|'.join(_ZONES)})(?![A-Za-z]))(?: \([A-Za-z ]{{3,40}} Time\))?"
+# Three digits after a comma or in a file name may be an amount or a counter. They are milliseconds only in a log line.
+_LOGGED = r",\d{3}(?= (?:- |\[|DEBUG|INFO|WARN|ERROR|CRITICAL))"
+_TIME = rf"\d\d?:\d\d(?::\d\d(?:\.\d{{1,9}}|{_LOGGED})?)?(?:{_MERIDIEM})?(?:{_ZONE})?"
+_FILE_TIME = r"[T_-]\d\d[-_.]?\d\d(?:[-_.]?\d\d(?:[-_.]\d{6}|[-.]\d{3}(?=Z))?)?Z?(?![0-9A-Za-z:])"
 _ORDINAL = r"\d\d?(?:st|nd|rd|th)?"
 _DATE = "|".join(
     [
         r"\d{4}[-/.]\d\d?[-/.]\d\d?",
         r"\d\d?[-/.]\d\d?[-/.]\d{4}",
-        r"\d\d?/\d\d?/\d\d(?!\d)",
+        r"\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d|\d\d-\d\d-\d\d",
+        r"\d{4}年\d\d?月\d\d?日",
         rf"{_ORDINAL}(?: of | |-){_MONTH}(?:(?:,? |-)\d{{4}})?",
         rf"{_MONTH}\.?  ?{_ORDINAL}(?!\d)(?:,? \d{{4}})?",
-        rf"{_MONTH} \d{{4}}",
+        rf"{_MONTH},? \d{{4}}",
     ]
 )
 PATTERN = "|".join(
@@ -50,20 +53,21 @@ PATTERN = "|".join(
         rf"(?:(?:T|_|,? |,? at | - ){_TIME})?(?:,? {_WEEKDAY}| \({_WEEKDAY}\))?",
         rf"(?:{_WEEKDAY},? )?{_TIME}",
         r"(?:\d{13}|\d{10})\.\d{1,9}",
-        rf"(?i:(?<=today is )|(?<=day: )|(?<=week: )|(?<=week is )){_WEEKDAY}",
+        rf"(?i:(?<=today is )|(?<=it is )|(?<=day: )|(?<=week: )|(?<=week is )){_WEEKDAY}",
     ]
 )
 """Epoch numbers and `20261225` are found as runs of digits, with the ids."""
 
 _EPOCH = re.compile(r"(\d{10}(?:\d{3}){0,3})(?:\.(\d+))?")
-_PACKED = re.compile(r"(\d{4})-?(\d\d)-?(\d\d)(?:[T_-]?(\d\d)[-_.]?(\d\d)(?:[-_.]?(\d\d)(?:[-.](\d{3,6}))?)?)?(Z?)")
+_PACKED = re.compile(r"(\d{4})-?(\d\d)-?(\d\d)(?:[T_-]?(\d\d)[-_.]?(\d\d)(?:[-_.]?(\d\d)(?:[-_.](\d{3,6}))?)?)?(Z?)")
 _CLOCK_FACE = re.compile(
-    rf"(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d+))?)?({_MERIDIEM})?"
-    rf"(?: ?(?:UTC|GMT)?({_OFFSET})| ?([A-Z]{{1,4}})(?![A-Za-z]))?"
+    rf"(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?({_MERIDIEM})?"
+    rf"(?: ?[A-Z]{{0,4}}?({_OFFSET})| ?([A-Z]{{1,4}})(?![A-Za-z]))?"
 )
 # What may change between two readings of one clock.
 _VARYING = re.compile(
-    rf"(?<=:\d\d)\.\d+|\([A-Za-z ]+ Time\)|({_WEEKDAY})|({_MONTH})|(?i:[ap]\.?m\.?)|{'|'.join(_ZONES)}|{_OFFSET}$"
+    rf"(?<=:\d\d)[.,]\d+|\([A-Za-z ]+ Time\)|({_WEEKDAY})|({_MONTH})|(?i:[ap]\.?m\.?)|{'|'.join(_ZONES)}"
+    rf"|(?:(?<=:\d\d)|(?<=[A-Z ])){_OFFSET}|(?<=\d{{3}}){_OFFSET}$"
     r"|( *\d+)(?:st|nd|rd|th)?"
 )
 
@@ -112,6 +116,12 @@ def readings(text: str, window: Window) -> set[Way]:
             if any(_holds(window, each, face, zone) for each in _days(day, weekday, window, zone)):
                 ways.add(Way(spelling, label, face.precision < _DAY))
     return ways
+
+
+def in_the_other_season(ways: set[Way]) -> set[Way]:
+    """The same ways with a stated offset an hour more or less, as when summer time has begun or ended."""
+    stated = (way for way in ways if way.zone[0] in "+-")
+    return {replace(way, zone=f"{int(way.zone) + hour:+}") for way in stated for hour in (-3600, 3600)}
 
 
 def looks_like_a_time(text: str) -> bool:
@@ -173,13 +183,18 @@ def _zones(written: str, window: Window) -> Iterator[tuple[str, tzinfo]]:
         return
     local = [datetime.fromtimestamp(moment, window.zone) for moment in (window.start, window.end)]
     if written[0] in "+-":
-        offset = int(written[0] + "1") * timedelta(hours=int(written[1:3]), minutes=int(written[-2:]))
+        hours, _, minutes = (
+            written[1:].partition(":") if len(written) != 5 or ":" in written else (written[1:3], "", written[3:])
+        )
+        offset = int(written[0] + "1") * timedelta(hours=int(hours), minutes=int(minutes or 0))
     elif written in _ZONES:
         offset = timedelta(hours=_ZONES[written])
     else:
         return
     if abs(offset) < timedelta(hours=24):
-        yield str(offset), timezone(offset)
+        yield f"{offset.total_seconds():+.0f}", timezone(offset)
+    for hours_east in _ALSO.get(written, ()):
+        yield f"{hours_east * 3600:+}", timezone(timedelta(hours=hours_east))
     for moment in local:
         # Summer time may have begun or ended between the recording and the replay.
         if offset == moment.utcoffset() or written == moment.tzname():

@@ -3,17 +3,20 @@
 import json
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 
 from playhead_proxy.match import paths
 from playhead_proxy.match.canonical import Node
 from playhead_proxy.match.diagnosis import Diagnosis
 from playhead_proxy.match.difference import Difference, shown
-from playhead_proxy.match.evidence import Replies, Side
+from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.explain import Adaptation, Attempt, Explainer, Reason, Unexplained
 from playhead_proxy.match.headers import counted_headers
 from playhead_proxy.match.index import Index, Indexed, without_body
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.match.paths import Path
+from playhead_proxy.match.provenance import Provenance
 from playhead_proxy.match.renaming import answers
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.shape import Shape, Shaper
@@ -52,14 +55,19 @@ class Cursor:
         self._exact = exact
         self._rules = rules
         temp_folders = ["/tmp", recorded.temp, live.temp]
-        self.shaper = Shaper(rules, Scanner([recorded.cwd, recorded.home, live.cwd, live.home], temp_folders))
+        self.shaper = Shaper(
+            rules,
+            Scanner(
+                [recorded.cwd, recorded.home, live.cwd, live.home], temp_folders, [recorded.made.names, live.made.names]
+            ),
+        )
         self._played: dict[int, None] = {}
         self._last: Indexed | None = None
         self._last_ordered: Indexed | None = None
         self._header_sets: set[frozenset[str]] = set()
         self.index = Index()
-        replies = Replies(steps.__getitem__)
-        self._explainer = Explainer(recorded, live, replies, self._played)
+        provenance = Provenance(recorded, live, steps.__getitem__, self._played)
+        self._explainer = Explainer(recorded, live, provenance)
         for position, step in enumerate(steps):
             shape = self.shaper.of_step(redact(step))
             is_ordered = rules.orders(step) and not in_any_order
@@ -67,11 +75,11 @@ class Cursor:
             self.index.add(step, shape, is_ignored=rules.ignores(step), is_ordered=is_ordered, is_wanted=is_wanted)
             if lacks_headers and isinstance(step.input, Request):
                 self._header_sets.add(frozenset(counted_headers(step.input, rules.secrets)))
-            replies.append(without_body(step))
-            self._explainer.sent(shape.values, step.started, position)
+            provenance.append(without_body(step))
+            provenance.sent(shape.values, step.started)
             for message in _client_messages(step):
                 values = self.shaper.of_message(step, message).values
-                self._explainer.sent(values, step.started + message.at, len(steps))
+                provenance.sent(values, step.started + message.at)
         self._diagnosis = Diagnosis(
             self.index,
             self._explainer,
@@ -96,7 +104,7 @@ class Cursor:
         for spelling in self._with_known_headers(step):
             shape = self.shaper.of_step(spelling)
             candidates = self.index.by_key.get(shape.key, [])
-            for candidate in candidates:
+            for candidate in chain(self.index.equal_to(shape), candidates):
                 if candidate.position not in self._played and (attempt := self._try(step, shape, candidate)):
                     return self._play(step, shape, candidate, attempt)
             if not quietly:
@@ -128,7 +136,7 @@ class Cursor:
             yield replace(step, input=replace(request, headers=headers))
 
     def _try(self, step: Step, shape: Shape, candidate: Indexed) -> Attempt | None:
-        attempt = Attempt(candidate.started, step.started, step.kind is Kind.LLM)
+        attempt = self._explainer.attempt(candidate.started, step.started, is_model_call=step.kind is Kind.LLM)
         if not self._explained(attempt, shape, candidate.values, candidate.ruled):
             return None
         if shape.rpc != candidate.rpc:
@@ -168,11 +176,14 @@ class Cursor:
     def take_message(self, position: int, step: Step, recorded: Message, actual: Message, now: float) -> Hit | Miss:
         """For a WebSocket that matched `step`, the recorded one at `position`."""
         old, new = self.shaper.of_message(step, recorded), self.shaper.of_message(step, actual)
-        attempt = Attempt(step.started + recorded.at, now, step.kind is Kind.LLM)
+        new_attempt = partial(
+            self._explainer.attempt, step.started + recorded.at, now, is_model_call=step.kind is Kind.LLM
+        )
+        attempt = new_attempt()
         if old.key == new.key and self._explained(attempt, new, old.values, old.ruled):
             self._explainer.commit(attempt, _unchanged(old.values, new.values))
             return Hit(position, tuple(attempt.adaptations))
-        return self._diagnosis.of_message(step, position, old, new, attempt)
+        return self._diagnosis.of_message(step, position, old, new, new_attempt())
 
 
 def _client_messages(step: Step) -> list[Message]:

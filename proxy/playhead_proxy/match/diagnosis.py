@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from playhead_proxy.match import advice, paths
+from playhead_proxy.match import advice, paths, rulebook
 from playhead_proxy.match.difference import Difference, differences, shown
 from playhead_proxy.match.excerpt import Excerpt
 from playhead_proxy.match.explain import Attempt, Explainer, Unexplained
@@ -59,17 +59,25 @@ class Diagnosis:
         nearest = candidates[best]
         played = ", which has been played" if self._is_played(nearest.position) else ""
         miss = Miss(step.name, f"differs from step {nearest.position + 1}{played}", nearest.position, found)
-        rules = [each.rule for each in found if each.path not in ("host", "port")]
+        if played or self._exact:
+            return miss
+        rules = [each.rule for each in found if each.path not in ("scheme", "host", "port")]
         if isinstance(step.input, Request) and len(rules) < len(found):
             rules.append(("alias", (("recorded", nearest.authority), ("now", step.input.authority))))
-        if played:
-            return miss
         if aspects := self._tolerable(nearest, step):
             miss = replace(miss, hints=(f"--tolerate {','.join(aspects)} would accept this, and any other such edit.",))
+        if None in rules or not self._cures(rulebook.parse(advice.tables(rules)), nearest, step):
+            return miss
         return self._advised(miss, rules)
 
+    def _cures(self, more: Rules, nearest: Indexed, step: Step) -> bool:
+        shaper = self._shaper.with_more(more)
+        attempt = self._explainer.attempt(nearest.started, step.started, is_model_call=step.kind is Kind.LLM)
+        old, new = shaper.of_step(self._load(nearest.position)), shaper.of_step(step)
+        return old.key == new.key and not self._differences(old, new, attempt)
+
     def compare(self, recorded: Indexed, step: Step, shape: Shape | None = None) -> tuple[Difference, ...]:
-        attempt = Attempt(recorded.started, step.started, step.kind is Kind.LLM)
+        attempt = self._explainer.attempt(recorded.started, step.started, is_model_call=step.kind is Kind.LLM)
         old = self._shaper.of_step(self._load(recorded.position))
         return self._differences(old, shape or self._shaper.of_step(step), attempt)
 
@@ -77,16 +85,14 @@ class Diagnosis:
         """The fewest aspects of a model call that cover all its differences, if some do."""
 
         def covers(aspects: Sequence[str]) -> bool:
-            shaper = self._shaper.tolerating(aspects)
-            old, new = shaper.of_step(self._load(nearest.position)), shaper.of_step(step)
-            return not self._differences(old, new, Attempt(nearest.started, step.started, is_model_call=True))
+            return self._cures(Rules(tolerate=frozenset(aspects)), nearest, step)
 
-        if step.kind is not Kind.LLM or self._exact or not covers(ASPECTS):
+        if step.kind is not Kind.LLM or not covers(ASPECTS):
             return []
         return [aspect for aspect in ASPECTS if not covers([other for other in ASPECTS if other != aspect])]
 
     def of_message(self, step: Step, position: int, old: Shape, new: Shape, attempt: Attempt) -> Miss:
-        found = self._differences(old, new, replace(attempt, adaptations=[], renamings={}))
+        found = self._differences(old, new, attempt)
         miss = Miss(step.name, f"sent a message that differs from the one in step {position + 1}", position, found)
         return self._advised(miss, [each.rule for each in found])
 
@@ -105,7 +111,6 @@ class Diagnosis:
         return self._advised(Miss(step.name, problem), [("ignore", (("step", selector),))])
 
     def _advised(self, miss: Miss, rules: Sequence[advice.Rule | None]) -> Miss:
-        """Rules are offered only if, together, they would make the input match."""
         unique = dict.fromkeys(rules)
         if self._exact or None in unique or not 0 < len(unique) <= _RULES_SHOWN:
             return miss

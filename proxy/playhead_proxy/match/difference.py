@@ -13,7 +13,7 @@ from playhead_proxy.match.canonical import Node
 from playhead_proxy.match.excerpt import Excerpt, Span, changes, excerpt
 from playhead_proxy.match.paths import Path
 from playhead_proxy.match.shape import Blanked, Spot, spelt
-from playhead_proxy.match.slots import Marked
+from playhead_proxy.match.slots import Marked, Scanner, Slot
 from playhead_proxy.text import clip
 
 type Objection = Callable[[Spot, str, str], str | None]
@@ -21,7 +21,7 @@ type Objection = Callable[[Spot, str, str], str | None]
 
 _ABSENT = Excerpt("", "(absent)")
 _WIDTH = 160
-_CHANGES_PER_TEXT = 3
+_CHANGES_PER_TEXT = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,13 +38,49 @@ class Difference:
 
 def differences(old: Blanked, new: Blanked, objection: Objection, path: Path = ()) -> Iterator[Difference]:
     if isinstance(old, list) and isinstance(new, list):
-        yield from _members(dict(enumerate(old)), dict(enumerate(new)), objection, path)
+        yield from _items(old, new, objection, path)
     elif isinstance(old, dict) and isinstance(new, dict):
-        yield from _members(old, new, objection, path)
+        yield from _members(_named_alike(old, new, objection, path), new, objection, path)
     elif isinstance(old, Marked) and isinstance(new, Marked) and old.is_number == new.is_number:
         yield from _texts(old, new, objection, path)
     elif isinstance(old, Marked | dict | list) or isinstance(new, Marked | dict | list) or spelt(old) != spelt(new):
         yield _whole(path, Excerpt("", shown(old)), Excerpt("", shown(new)))
+
+
+def _items(old: list[Blanked], new: list[Blanked], objection: Objection, path: Path) -> Iterator[Difference]:
+    """If a list has grown or shrunk in the middle, what follows is compared with its counterpart, not its neighbour."""
+    shared, tail = min(len(old), len(new)), 0
+    while len(old) != len(new) and tail < shared and _outline(old[-1 - tail]) == _outline(new[-1 - tail]):
+        tail += 1
+    if tail:
+        head = next((index for index in range(shared) if _outline(old[index]) != _outline(new[index])), shared)
+        tail = min(tail, shared - head)
+    yield from _members(
+        dict(enumerate(old[: len(old) - tail])), dict(enumerate(new[: len(new) - tail])), objection, path
+    )
+    for back in range(tail, 0, -1):
+        yield from differences(old[-back], new[-back], objection, (*path, len(new) - back))
+
+
+def _outline(node: Blanked) -> object:
+    """All but its slots' values."""
+    if isinstance(node, dict):
+        return {name: _outline(value) for name, value in node.items()}
+    if isinstance(node, list):
+        return [_outline(item) for item in node]
+    return node.rest if isinstance(node, Marked) else spelt(node)
+
+
+def _named_alike(
+    old: dict[str, Blanked], new: dict[str, Blanked], objection: Objection, path: Path
+) -> dict[str, Blanked]:
+    """The recorded object, with each name that is a renamed id spelt as it is now."""
+    gone, come = [name for name in old if name not in new], [name for name in new if name not in old]
+    for was, now in zip(gone, come, strict=False):
+        scan = Scanner().scan
+        if scan(was).rest == scan(now).rest and not any(_texts(scan(was), scan(now), objection, (*path, now))):
+            old = {now if name == was else name: value for name, value in old.items()}
+    return old
 
 
 def _members[Name: (str, int)](
@@ -67,12 +103,17 @@ def _whole(path: Path, old: Excerpt, new: Excerpt, why: str = "") -> Difference:
 
 
 def _texts(old: Marked, new: Marked, objection: Objection, path: Path) -> Iterator[Difference]:
+    changed: Iterator[tuple[Span, Span, Slot | None]]
     if old.rest == new.rest:
         slots = zip(old.slots, new.slots, old.values, new.values, strict=True)
-        judged = ((a, b, objection(Spot(path, new, b), was, now)) for a, b, was, now in slots if was != now)
-        found = (((a.start, a.end), (b.start, b.end), why) for a, b, why in judged if why is not None)
+        changed = (((a.start, a.end), (b.start, b.end), b) for a, b, was, now in slots if was != now)
     else:
-        found = ((a, b, "") for a, b in changes(old, new))
+        changed = changes(old, new)
+    judged = (
+        (a, b, objection(Spot(path, new, slot), old.text[slice(*a)], new.text[slice(*b)]) if slot else "")
+        for a, b, slot in changed
+    )
+    found = ((a, b, why) for a, b, why in judged if why is not None)
     shown_so_far = list(islice(found, _CHANGES_PER_TEXT))
     if old.is_number and (shown_so_far or old.rest != new.rest):
         yield _whole(path, Excerpt("", old.text), Excerpt("", new.text), shown_so_far[0][2] if shown_so_far else "")

@@ -1,13 +1,13 @@
-"""What is known about where one run's values came from: the clock, the agent's own making, or outside."""
+"""What is known of one run's surroundings: its clock, its folders, and the ids that it made up."""
 
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import UTC, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
-from playhead_proxy.model import Json, Kind, Recording, Response, Step, Value
-from playhead_proxy.wire import deltas
+from playhead_proxy.model import Json, Recording
 
 MADE = "made"
 """The kind of a note whose `values` the start-up hook saw the agent generate."""
@@ -15,10 +15,8 @@ GIVEN = "given"
 """The kind of a note whose `values` were on the agent's command line or in its environment."""
 
 _SHORTEST_PART = 6
-_KEPT_REPLY = 1_000_000
-# These say when a reply was made. An agent that reads its clock in the same second has not copied them.
-_DATING_HEADERS = ("date", "expires", "x-amz-date")
-_DATING_FIELDS = re.compile(rb'"(?:created|created_at|completed_at|createTime)": ?(?:[\d.]+|"[^"]*")')
+_HEX = re.compile(r"[0-9a-fA-F-]{9,}")
+_RECENT_NAMES = 256
 
 
 class Made:
@@ -26,6 +24,8 @@ class Made:
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._by_part: dict[str, list[str]] = {}
+        self.names: deque[str] = deque(maxlen=_RECENT_NAMES)
+        """The latest that no pattern could find in a text, so that they must be looked for one by one."""
         for value in values:
             self.add(value)
 
@@ -34,13 +34,24 @@ class Made:
 
     def add(self, value: str) -> None:
         plain = plain_id(value)
+        if len(value) >= _SHORTEST_PART and not _HEX.fullmatch(value):
+            self.names.append(value)
         for part in {plain[:_SHORTEST_PART], plain[-_SHORTEST_PART:]}:
             self._by_part.setdefault(part, []).append(plain)
 
-    def __contains__(self, value: str) -> bool:
+    def _wholes(self, value: str) -> list[str]:
         plain = plain_id(value)
         starts, ends = (self._by_part.get(part, ()) for part in (plain[:_SHORTEST_PART], plain[-_SHORTEST_PART:]))
-        return any(made.startswith(plain) for made in starts) or any(made.endswith(plain) for made in ends)
+        return [made for made in starts if made.startswith(plain)] + [made for made in ends if made.endswith(plain)]
+
+    def __contains__(self, value: str) -> bool:
+        return bool(self._wholes(value))
+
+    def whole(self, value: str) -> str | None:
+        """The id of which the value is the start or the end, if only one is."""
+        wholes = self._wholes(value)
+        longest = max(wholes, key=len, default="")
+        return longest if wholes and all(each in longest for each in wholes) else None
 
     def inside(self, name: str) -> str | None:
         """The random part of a file's name: eight characters from Python, six from Node."""
@@ -88,59 +99,3 @@ def zone_of(name: Json, offset: Json) -> tzinfo:
         return ZoneInfo(str(name))
     except (KeyError, ValueError, OSError):
         return timezone(timedelta(seconds=offset)) if isinstance(offset, int) and abs(offset) < 86400 else UTC
-
-
-def occurs(value: str, text: bytes) -> bool:
-    """As a value of its own: a date is not in a longer time, nor a number in a longer number."""
-    wanted = value.encode(errors="replace")
-    if wanted not in text:
-        return False
-    apart = rb"(?:(?<![0-9A-Za-z])|(?<=\\[nrt]))(?<!\d[:T])%s(?![0-9A-Za-z]|[.:]\d| \d\d:\d\d)"
-    return re.search(apart % re.escape(wanted), text) is not None
-
-
-class Replies:
-    """What the recorded run was told, searched for a value that the agent later sent."""
-
-    def __init__(self, load: Callable[[int], Step]) -> None:
-        self._load = load
-        self._starts: list[float] = []
-        self._small: list[Step | None] = []
-        self._texts: dict[int, bytes] = {}
-
-    def append(self, step: Step) -> None:
-        """`step` need not have its input's body."""
-        result = step.outcome.result if step.outcome else None
-        large = isinstance(result, Response) and sum(len(chunk.data) for chunk in result.chunks) > _KEPT_REPLY
-        self._starts.append(step.started)
-        self._small.append(None if large else step)
-
-    def first_with(self, value: str, positions: Iterable[int], before: float = float("inf")) -> int | None:
-        """The first of these steps whose reply had the value by a given time."""
-        for position in positions:
-            if self._starts[position] >= before:
-                continue
-            if position not in self._texts:
-                self._texts[position] = _told(self._step(position), float("inf"))
-            if occurs(value, self._texts[position]) and occurs(value, _told(self._step(position), before)):
-                return position
-        return None
-
-    def _step(self, position: int) -> Step:
-        return self._small[position] or self._load(position)
-
-
-def _told(step: Step, before: float) -> bytes:
-    result = step.outcome.result if step.outcome else None
-    if isinstance(result, Value):
-        return repr(result).encode(errors="replace") if step.outcome and step.outcome.ended < before else b""
-    if result is None or step.started + result.at >= before:
-        return b""
-    so_far = replace(
-        result,
-        chunks=tuple(chunk for chunk in result.chunks if step.started + chunk.at < before),
-        messages=tuple(message for message in result.messages if step.started + message.at < before),
-    )
-    headers = [value.encode(errors="replace") for name, value in result.headers if name.lower() not in _DATING_HEADERS]
-    text = b"\n".join([*headers, *deltas.texts(so_far)]).replace(b"\\/", b"/")
-    return _DATING_FIELDS.sub(b"", text) if step.kind is Kind.LLM else text

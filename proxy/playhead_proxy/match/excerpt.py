@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
-from playhead_proxy.match.slots import Marked
+from playhead_proxy.match.slots import Marked, Slot
 
 type Span = tuple[int, int]
 
@@ -13,6 +13,7 @@ _WORD = re.compile(r"\w+|\s+|[^\w\s]")
 _IN_STEP = 6
 """So many equal words in a row show that the texts agree again."""
 _REACH = 2000
+_BLOCK = 4096
 _CONTEXT = 45
 _CHANGE = 120
 
@@ -27,33 +28,54 @@ class Excerpt:
         return self.before + self.changed + self.after
 
 
-def changes(old: Marked, new: Marked) -> Iterator[tuple[Span, Span]]:
-    """Each stretch in which the texts differ, from first to last, as its place in both."""
-    (a, a_offsets), (b, b_offsets) = _words(old), _words(new)
+def changes(old: Marked, new: Marked) -> Iterator[tuple[Span, Span, Slot | None]]:
+    """Each stretch in which the texts differ, as its place in both, and with the new slot if it is one in both."""
+    start, from_end = _agreeing_ends(old, new)
+    (a, a_offsets), (b, b_offsets) = _words(old, start, from_end), _words(new, start, from_end)
+    slots = {slot.start: slot for slot in new.slots}
     i = j = 0
-    while True:
-        while i < len(a) and j < len(b) and a[i] == b[j]:
-            i, j = i + 1, j + 1
-        if i == len(a) and j == len(b):
-            return
-        next_i, next_j = _back_in_step(a, b, i, j)
-        yield (a_offsets[i], a_offsets[next_i]), (b_offsets[j], b_offsets[next_j])
+    while i < len(a) or j < len(b):
+        in_step = i < len(a) and j < len(b) and a[i] == b[j]
+        next_i, next_j = (i + 1, j + 1) if in_step else _back_in_step(a, b, i, j)
+        was, now = (a_offsets[i], a_offsets[next_i]), (b_offsets[j], b_offsets[next_j])
+        if not in_step:
+            yield was, now, None
+        elif now[0] in slots and old.text[slice(*was)] != new.text[slice(*now)]:
+            yield was, now, slots[now[0]]
         i, j = next_i, next_j
 
 
-def _words(text: Marked) -> tuple[list[str], list[int]]:
+def _agreeing_ends(old: Marked, new: Marked) -> tuple[int, int]:
+    """How much of the start and of the end need not be split into words. Both stop well short of any slot's inside."""
+    shortest = min(len(old.text), len(new.text))
+    start = from_end = 0
+    while start + _BLOCK < shortest and old.text.startswith(new.text[start : start + _BLOCK], start):
+        start += _BLOCK
+    while start + from_end + _BLOCK < shortest and old.text.endswith(
+        new.text[-from_end - _BLOCK : len(new.text) - from_end], 0, len(old.text) - from_end
+    ):
+        from_end += _BLOCK
+    start, from_end = max(0, start - _BLOCK), max(0, from_end - _BLOCK)
+    for text in (old, new):
+        for slot in text.slots:
+            start = slot.start if slot.start < start < slot.end else start
+            from_end = len(text.text) - slot.end if slot.start < len(text.text) - from_end < slot.end else from_end
+    return start, from_end
+
+
+def _words(text: Marked, start: int, from_end: int) -> tuple[list[str], list[int]]:
     words: list[str] = []
     sizes: list[int] = []
-    position = 0
-    for slot in (*text.slots, None):
-        plain = _WORD.findall(text.text, position, slot.start if slot else len(text.text))
+    position, end = start, len(text.text) - from_end
+    for slot in (*(slot for slot in text.slots if start <= slot.start and slot.end <= end), None):
+        plain = _WORD.findall(text.text, position, slot.start if slot else end)
         words += plain
         sizes += map(len, plain)
         if slot:
             words.append(f" {slot.sort} ")
             sizes.append(slot.end - slot.start)
             position = slot.end
-    return words, [0, *accumulate(sizes)]
+    return words, list(accumulate(sizes, initial=start))
 
 
 def _back_in_step(a: list[str], b: list[str], i: int, j: int) -> tuple[int, int]:

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from playhead_proxy.match import clocks
 from playhead_proxy.match.canonical import Node
 from playhead_proxy.match.paths import Path
 from playhead_proxy.match.shape import Shape
+from playhead_proxy.match.slots import Sort
 from playhead_proxy.model import Request, Step
 
 
@@ -32,6 +34,7 @@ class Index:
     def __init__(self) -> None:
         self.steps: list[Indexed] = []
         self.by_key: dict[bytes, list[Indexed]] = defaultdict(list)
+        self._by_values: dict[tuple[bytes, tuple[str, ...]], list[Indexed]] = defaultdict(list)
 
     def add(self, step: Step, shape: Shape, *, is_ignored: bool, is_ordered: bool, is_wanted: bool) -> None:
         to = step.input
@@ -53,6 +56,17 @@ class Index:
         self.steps.append(indexed)
         if is_wanted:
             self.by_key[shape.key].append(indexed)
+            self._by_values[shape.key, shape.values].append(indexed)
+
+    def equal_to(self, shape: Shape) -> list[Indexed]:
+        """A short cut for the many steps that differ only in an id. With a clock or a rule, recorded order decides."""
+        if len(self.by_key.get(shape.key, ())) < 2 or any(spot.slot.sort is Sort.RULE for spot in shape.spots()):
+            return []
+        return (
+            []
+            if any(map(clocks.looks_like_a_time, shape.values))
+            else self._by_values.get((shape.key, shape.values), [])
+        )
 
     def has_address(self, authority: str) -> bool:
         return any(step.authority == authority for step in self.steps)

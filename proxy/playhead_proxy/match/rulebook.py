@@ -88,7 +88,7 @@ def _alias(entry: Table, place: Place) -> Alias:
 
 def _host(text: str) -> Host:
     url = urlsplit(text if "://" in text else "//" + text)
-    if not url.hostname or url.path.strip("/") or " " in text:
+    if not url.hostname or url.path.strip("/") or " " in text or "*" in text:
         raise ValueError("it must be HOST or HOST:PORT")
     return Host(url.hostname, url.port)
 

@@ -5,16 +5,13 @@ from dataclasses import dataclass, field
 
 from playhead_proxy.match import paths
 from playhead_proxy.match.selector import Selector
-from playhead_proxy.model import DEFAULT_PORTS, Request, Step
+from playhead_proxy.model import DEFAULT_PORTS, Request, Step, media_type
 from playhead_proxy.redact import Declared
 
 TELEMETRY = tuple(
     Selector.parse(text)
     for text in (
         "POST api.openai.com/v1/traces/ingest",
-        "POST */v1/traces",  # OpenTelemetry
-        "POST */v1/metrics",
-        "POST */v1/logs",
         "POST */opentelemetry.proto.collector.*",
         "* *api.smith.langchain.com/runs/batch",  # Its other routes serve prompts and datasets.
         "* *api.smith.langchain.com/runs/multipart",
@@ -29,6 +26,7 @@ TELEMETRY = tuple(
         "host:api.segment.io",
     )
 )
+_OTLP_JSON = re.compile(rb'\s*\{\s*"resource_?(?:spans|metrics|logs)"', re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,11 +54,11 @@ class Alias:
 
     def shared_address(self, request: Request) -> str | None:
         """One spelling for both names, if the request is to either."""
+        usual = DEFAULT_PORTS.get(request.scheme)
+        ports_count = self.recorded.port is None and self.now.port is None and request.port != usual
         for host in (self.recorded, self.now):
-            if host.name == request.host and host.port in (None, request.port):
-                ports_count = self.recorded.port is None and self.now.port is None
-                unusual = ports_count and request.port != DEFAULT_PORTS.get(request.scheme)
-                return f"{self.recorded}:{request.port}" if unusual else str(self.recorded)
+            if host.name == request.host and (ports_count or request.port == (host.port or usual)):
+                return f"{self.recorded}:{request.port}" if ports_count else str(self.recorded)
         return None
 
 
@@ -79,11 +77,19 @@ class Rules:
     """What a rule's table name starts with in the user's file: `tool.playhead.` in pyproject.toml."""
 
     def ignores(self, step: Step) -> bool:
-        return _any(self.ignore, step) or (self.ignore_telemetry and _any(TELEMETRY, step))
+        return _any(self.ignore, step) or (self.ignore_telemetry and (_any(TELEMETRY, step) or _is_otlp(step)))
 
     def orders(self, step: Step) -> bool:
         """Whether the step must keep its place among those that it did not overlap."""
         return step.mutates or (_any(self.mutates, step) and not _any(self.read_only, step))
+
+
+def _is_otlp(step: Step) -> bool:
+    """OpenTelemetry's routes, such as `/v1/logs`, could be anybody's. Its payload tells."""
+    to = step.input
+    if not isinstance(to, Request) or not to.path.endswith(("/v1/traces", "/v1/metrics", "/v1/logs")):
+        return False
+    return media_type(to.headers) == "application/x-protobuf" or bool(_OTLP_JSON.match(to.body))
 
 
 def _any(selectors: tuple[Selector, ...], step: Step) -> bool:

@@ -25,6 +25,10 @@ class Selector:
             raise ValueError(f"{rest!r} is not a kind; the kinds are {', '.join(Kind)}")
         if "://" in text:
             raise ValueError('a request is named without its scheme, as in "POST api.test/orders*" or "host:api.test"')
+        if (method := re.match(r"(get|post|put|patch|delete|head) ", text, re.IGNORECASE)) and not method[1].isupper():
+            raise ValueError(f"a method is written in capitals: {method[1].upper()}")
+        if "?" in rest and facet == "name":
+            raise ValueError("a request is named without its query")
         # Only `*` is special: brackets belong to IPv6 addresses.
         literal = re.sub(r"[\[?]", r"[\g<0>]", rest.lower() if facet == "host" else rest)
         return cls(text, facet, re.compile(fnmatch.translate(literal)))

@@ -1,7 +1,7 @@
 """An input as matching sees it: a key, which must be equal, and slots, each of which must be equal or explained."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from hashlib import blake2b
@@ -66,8 +66,8 @@ class Shaper:
                 shape.ruled |= cast(dict[Path, Node], dialects.set_aside(tree, self._rules.tolerate))
             for alias in self._rules.aliases:
                 if address := alias.shared_address(step.input):
-                    shape.ruled["host",] = step.input.authority
-                    tree["host"], tree["port"] = address, None
+                    shape.ruled["host",] = f"{step.input.scheme}://{step.input.authority}"
+                    tree["scheme"], tree["host"], tree["port"] = None, address, None
                     break
         return self._finish(shape, tree, step)
 
@@ -77,8 +77,12 @@ class Shaper:
     def of_tree(self, step: Step, tree: Tree) -> Shape:
         return self._finish(Shape(), tree, step)
 
-    def tolerating(self, aspects: Iterable[str]) -> "Shaper":
-        return Shaper(replace(self._rules, tolerate=self._rules.tolerate | set(aspects)), self._scanner)
+    def with_more(self, more: Rules) -> "Shaper":
+        rules = self._rules
+        volatile, aliases = rules.volatile + more.volatile, rules.aliases + more.aliases
+        return Shaper(
+            replace(rules, volatile=volatile, aliases=aliases, tolerate=rules.tolerate | more.tolerate), self._scanner
+        )
 
     def _finish(self, shape: Shape, tree: Tree, step: Step) -> Shape:
         volatile = [rule for rule in self._rules.volatile if rule.step is None or rule.step.selects(step)]
@@ -96,9 +100,14 @@ class _Walk:
     def __init__(self, shape: Shape, scanner: Scanner) -> None:
         self._shape = shape
         self._scan = scanner.scan
+        self._scan_url = scanner.without_folders.scan
         self.parts: list[bytes] = []
 
     def blank(self, node: Node, path: Path, pending: _Pending, patterns: _Patterns) -> Blanked:
+        if isinstance(node, str) and len(path) == 1 and path[0] not in paths.ROOTS:
+            return self._hold(path, marked(node, []))  # The method and the host have no slots, whatever the patterns.
+        if isinstance(node, str) and path == ("path",):
+            return self._hold(path, self._scan_url(node, patterns))
         if isinstance(node, str):
             # A rule whose path goes on past a string names a field of the JSON in that string.
             if not pending or isinstance(node := _opened(node, pending), str):

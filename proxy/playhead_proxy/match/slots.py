@@ -4,19 +4,22 @@ Looking like one is only a reason to compare a value apart from the key. Whether
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from hashlib import blake2b
 
 from playhead_proxy.match import clocks
 from playhead_proxy.redact import neutral
 
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+HEX_ID = rf"{UUID}|[0-9a-fA-F]{{8}}-[0-9a-fA-F]{{3,4}}(?:-[0-9a-fA-F]{{4}})?"
+"""A UUID, or its first 12, 13 or 18 characters."""
 TEMP_NAME = r"tmp[a-z0-9_]{8}|tmp\.[A-Za-z0-9]{10}|(?<=/)pytest-\d{1,6}"
 # JSON inside a string has `\n` where a line starts, and a URL has `%20` for a space.
 _START = r"(?:(?<![0-9A-Za-z])|(?<=\\[nrt])|(?<=%2[0F]))"
-_VALUE = rf"{UUID}|{_START}(?:(?:{clocks.PATTERN})(?!\d)|(?:[0-9a-fA-F]{{6,64}}+|{TEMP_NAME})(?![0-9A-Za-z]))"
+_VALUE = rf"{UUID}|{_START}(?:(?:{clocks.PATTERN})(?!\d)|(?:{HEX_ID}|[0-9a-fA-F]{{6,64}}+|{TEMP_NAME})(?![0-9A-Za-z]))"
 _BASE64 = re.compile(r"(?:data:[\w/+.;=-]{0,100},)?[A-Za-z0-9+/_-]{2048,}+=*")
 _CACHED_CHARACTERS = 32_000_000
 
@@ -67,15 +70,26 @@ def marked(text: str, slots: Sequence[Slot], *, number: str = "") -> Marked:
 class Scanner:
     """A conversation resends its history, so each text is scanned once and remembered."""
 
-    def __init__(self, folders: Sequence[str] = (), temp_folders: Sequence[str] = ()) -> None:
-        """Both sides' folders are slots on both sides: a reply may bring a recorded path into the replay."""
-        self._temp_folders = set(temp_folders)
+    def __init__(
+        self, folders: Sequence[str] = (), temp_folders: Sequence[str] = (), names: Sequence[Iterable[str]] = ()
+    ) -> None:
+        """Both sides' folders are slots on both sides: a reply may bring a recorded path into the replay.
+
+        So are `names`, which each side generated. They may grow: a text cannot hold one that was made after it.
+        """
+        self._names = names
+        self._temp_folders = set(temp_folders) - set(folders)
         known = sorted({folder for folder in (*folders, *temp_folders) if len(folder) > 1}, key=len, reverse=True)
         places = "|".join(map(re.escape, known)) or "(?!)"
         folder = rf"(?=/)(?:(?<![\w.-])|(?<=\\[nrt]))({places})(?![\w-]|\.\w)(?:/([\w-]+(?:\.[\w-]+)*))?"
         self._pattern = re.compile(f"{folder}|{_VALUE}", re.ASCII)
         self._cache: dict[tuple[str, tuple[re.Pattern[str], ...]], Marked] = {}
         self._cached = 0
+
+    @cached_property
+    def without_folders(self) -> "Scanner":
+        """For a URL's path, in which `/app` is not the agent's folder."""
+        return Scanner(names=self._names)
 
     def scan(self, text: str, rules: tuple[re.Pattern[str], ...] = ()) -> Marked:
         found = self._cache.get((text, rules))
@@ -99,6 +113,16 @@ class Scanner:
             yield from self._built_in(text, position, len(text))
 
     def _built_in(self, text: str, position: int, end: int) -> Iterator[Slot]:
+        slots = list(self._by_look(text, position, end))
+        for name in [name for names in self._names for name in names if name in text]:
+            for found in re.compile(re.escape(name)).finditer(text, position, end):
+                start, stop = found.span()
+                if not any(slot.start <= start and stop <= slot.end for slot in slots):
+                    slots = [slot for slot in slots if slot.end <= start or stop <= slot.start]
+                    slots.append(Slot(start, stop, Sort.VALUE))
+        yield from sorted(slots, key=lambda slot: slot.start)
+
+    def _by_look(self, text: str, position: int, end: int) -> Iterator[Slot]:
         while found := self._pattern.search(text, position, end):
             position = found.end()
             if not found[1]:
