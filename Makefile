@@ -8,10 +8,11 @@ export PYTHON
 BIN := $(VENV)/bin
 WITH_PYTHON := python=$$(scripts/find-python "$(BIN)/python") &&
 REAL_MODEL := build/real-model
+PHOENIX := build/phoenix
 # A folder of tests that needs npm packages lists them in a package.json of its own.
 NODE_STAMPS := $(patsubst %/package.json,%/node_modules/.installed,$(wildcard tests/*/package.json))
 
-.PHONY: help demo test lint format test-install test-real-model pins clean product-env dev-env test-tools
+.PHONY: help demo test lint format test-install test-real-model test-phoenix pins clean product-env dev-env test-tools
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -40,6 +41,10 @@ test-real-model: test-tools dev-env ## Record and replay a real local model (nee
 	@$(WITH_PYTHON) scripts/prepare-real-model "$$python" $(REAL_MODEL)
 	"$(BIN)/python" -m pytest tests/real_model $(PYTEST_ARGS)
 
+test-phoenix: dev-env $(PHOENIX)/.installed ## Export a run to a real Arize Phoenix, in a network namespace (needs Linux)
+	unshare --map-root-user --net sh -c 'PATH="$$PATH:/usr/sbin:/sbin" ip link set lo up && exec "$$@"' - \
+		"$(BIN)/python" -m pytest tests/phoenix $(PYTEST_ARGS)
+
 pins: ## Rewrite constraints.txt with the newest releases that pyproject.toml allows
 	@$(WITH_PYTHON) "$$python" scripts/prepare_venv.py build/pins --group dev --unpinned
 	build/pins/bin/python -I scripts/write_pins.py
@@ -56,6 +61,11 @@ dev-env:
 
 test-tools:
 	@command -v curl >/dev/null || { echo "The tests need curl: install it with your package manager." >&2; exit 1; }
+
+$(PHOENIX)/.installed: tests/phoenix/requirements.txt
+	@$(WITH_PYTHON) "$$python" -m venv --clear "$(PHOENIX)"
+	"$(PHOENIX)/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile --requirement "$<"
+	@touch "$@"
 
 %/node_modules/.installed: %/package.json %/package-lock.json
 	@node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null \

@@ -62,6 +62,7 @@ def export(
     """
     from playhead_proxy.formats import safe
     from playhead_proxy.formats.fixture.rules import with_rules
+    from playhead_proxy.formats.scrub import scrubbed
     from playhead_proxy.insight.models import with_model_pins
     from playhead_proxy.insight.threads import narrowed
 
@@ -73,8 +74,12 @@ def export(
         safe.teach(redactor, recording)
         recording = with_model_pins(_stopped(recording if thread is None else narrowed(recording, thread)))
         recording = with_rules(safe.cleaned(recording, redactor), options.settings().rule_tables)
-        where = _deliver(recording, form, output)
+        scrubbing = scrubbed(recording, patterns) if scrub or patterns else None
+        where = _deliver(scrubbing.recording if scrubbing else recording, form, output)
     _say(f"exported run {recording.run.id} ({count(len(recording.steps), 'step')}) to {where}")
+    if scrubbing:
+        for line in (scrubbing.summary(), *(scrubbing.advice() if form == "fixture" else ())):
+            _say(line)
     return 0
 
 
@@ -144,6 +149,12 @@ def _is_endpoint(output: str) -> bool:
 def _deliver(recording: Recording, form: str, output: str) -> str:
     from playhead_proxy.formats import fixture, har
 
+    if form == "otlp":
+        from playhead_proxy.formats import otlp
+
+        if _is_endpoint(output):
+            return otlp.send(recording, output, os.environ)
+        return _write(output, otlp.dump(recording, os.environ))
     text = har.dump(recording) if form == "har" else fixture.dump(recording)
     if form == "fixture":
         try:

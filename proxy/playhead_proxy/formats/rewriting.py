@@ -13,7 +13,8 @@ RULES = "rules"
 
 class Editor(Protocol):
     def request(self, request: Request) -> Request: ...
-    def response(self, response: Response) -> Response: ...
+    def response(self, response: Response, *, is_cut: bool = False) -> Response: ...
+    def labels(self, labels: Mapping[str, str]) -> dict[str, str]: ...
     def value(self, value: Json) -> Json: ...
     def text(self, text: str) -> str: ...
 
@@ -24,7 +25,7 @@ def rewritten(recording: Recording, editor: Editor, pin: Callable[[str, Json], J
     run = replace(
         run,
         name=editor.text(run.name),
-        labels={name: str(value) for name, value in _table(run.labels, editor).items()},
+        labels=editor.labels(run.labels),
         pins={editor.text(name): pin(name, value) for name, value in run.pins.items()},
     )
     notes = tuple(
@@ -52,7 +53,7 @@ def _name(request: Request) -> str:
 def _outcome(outcome: Outcome, editor: Editor) -> Outcome:
     result, failure = outcome.result, outcome.failure
     if isinstance(result, Response):
-        result = editor.response(result)
+        result = editor.response(result, is_cut=failure is not None)
     elif result:
         items = result.items and tuple(Item(item.at, editor.value(item.value)) for item in result.items)
         result = Value(editor.value(result.returned), items)

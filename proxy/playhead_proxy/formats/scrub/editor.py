@@ -1,0 +1,101 @@
+"""Takes each part of a step to the text in it, and puts the changes back."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from hashlib import sha256
+
+from playhead_proxy.formats.scrub.finding import Match
+from playhead_proxy.formats.scrub.view import Change, View
+from playhead_proxy.model import Headers, Json, Message, Request, Response
+from playhead_proxy.wire import deltas
+from playhead_proxy.wire.edits import Edit, apply
+
+_FRAMING = re.compile(r"(?i)content-(?:length|range|encoding)|transfer-encoding|date")
+_CHECKSUM = re.compile(r"(?i)content-md5|(?:content-|repr-)?digest|x-goog-hash|x-amz-(?:checksum-.*|crc32)")
+
+
+class Scrubber:
+    def __init__(self, find: Callable[[View], list[Match]], change: Callable[[View], list[Change]]) -> None:
+        self._find = find
+        self._change = change
+        self._passages: dict[bytes, list[Edit]] = {}
+
+    def request(self, request: Request) -> Request:
+        # A conversation repeats its messages, and each is searched only once.
+        body = b"},".join(map(self._passage, request.body.split(b"},")))
+        return replace(
+            request,
+            host=self.text(request.host),
+            target=self._wire(request.target),
+            headers=self._headers(request.headers),
+            body=body,
+        )
+
+    def response(self, response: Response, *, is_cut: bool = False) -> Response:
+        # Half of an address may look like another address, so each value is first moved whole into one piece.
+        joined = deltas.edited(response, self._unchanged, split_only=True)
+        new = deltas.edited(joined, self._edits)
+        headers = self._headers(new.headers)
+        return replace(
+            new,
+            headers=headers if new is response else tuple(pair for pair in headers if not _CHECKSUM.fullmatch(pair[0])),
+            trailers=self._headers(new.trailers),
+            reason=self._wire(new.reason),
+            messages=tuple(map(self._from_client, new.messages)),
+            close=new.close and replace(new.close, reason=self.text(new.close.reason)),
+        )
+
+    def labels(self, labels: Mapping[str, str]) -> dict[str, str]:
+        return {self.text(name): self.text(value, name) for name, value in labels.items()}
+
+    def value(self, value: Json, name: str = "") -> Json:
+        if isinstance(value, str):
+            return self.text(value, name)
+        if isinstance(value, Mapping):
+            return {self.text(key): self.value(item, key) for key, item in value.items()}
+        if isinstance(value, Sequence):
+            return [self.value(item, name) for item in value]
+        if type(value) is int and 0 <= value < 10**20 and (digits := self.text(str(value), name)).isdecimal():
+            return int(digits)
+        return value
+
+    def text(self, text: str, name: str = "") -> str:
+        """`name` is the field that holds it, which may tell what a number is."""
+        data = text.encode("utf-8", "surrogatepass")
+        new = self._named(name, data)
+        try:
+            return new.decode("utf-8", "surrogatepass")
+        except UnicodeDecodeError:
+            return new.decode("utf-8", "replace")
+
+    def _from_client(self, message: Message) -> Message:
+        return replace(message, data=self._passage(message.data)) if message.from_client else message
+
+    def _headers(self, headers: Headers) -> Headers:
+        return tuple((name, value if _FRAMING.fullmatch(name) else self._wire(value, name)) for name, value in headers)
+
+    def _wire(self, text: str, name: str = "") -> str:
+        return self._named(name, text.encode("latin-1", "replace")).decode("latin-1")
+
+    def _named(self, name: str, data: bytes) -> bytes:
+        if not name:
+            return apply(data, self._edits(data))
+        context = b'"%s": "' % name.encode(errors="replace")
+        edits = [edit for edit in self._edits(context + data + b'"') if edit.start >= len(context)]
+        return apply(context + data, edits)[len(context) :]
+
+    def _passage(self, data: bytes) -> bytes:
+        key = sha256(data).digest()
+        if key not in self._passages:
+            self._passages[key] = self._edits(data)
+        return apply(data, self._passages[key])
+
+    def _edits(self, data: bytes) -> list[Edit]:
+        view = View(data)
+        return list(view.edits(self._change(view)))
+
+    def _unchanged(self, data: bytes) -> Iterator[Edit]:
+        view = View(data)
+        for edit in view.edits((match.start, match.end, "") for match in self._find(view)):
+            yield Edit(edit.start, edit.end, data[edit.start : edit.end])
