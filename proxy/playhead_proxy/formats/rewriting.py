@@ -39,11 +39,10 @@ def edited(step: Step, editor: Editor) -> Step:
     old = step.input
     new = editor.request(old) if isinstance(old, Request) else Call(_table(old.arguments, editor))
     outcome = step.outcome and _outcome(step.outcome, editor)
-    name = step.name
-    # Some secrets are known by the URL that they stand in, which a name does not spell in full.
-    if isinstance(old, Request) and isinstance(new, Request) and name == _name(old):
-        name = _name(new)
-    return replace(step, name=editor.text(name), input=new, outcome=outcome)
+    # A name that was made from a request must still agree with it.
+    if isinstance(old, Request) and isinstance(new, Request) and step.name == _name(old):
+        return replace(step, name=_name(new), input=new, outcome=outcome)
+    return replace(step, name=editor.text(step.name), input=new, outcome=outcome)
 
 
 def _name(request: Request) -> str:

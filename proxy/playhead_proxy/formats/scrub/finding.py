@@ -69,7 +69,7 @@ _SAYS_OTHER = re.compile(
     r"|(?i:amount|total|price|balance|tokens|count|time|timestamp|size|length))[\"']?\s?[:=#][\s\"'\[]{0,4}\Z"
 )
 _CONTEXT = 40
-_SAME_PHONE = 9
+SAME_PHONE = 9
 """Numbers that end in this many of the same digits differ only in how they are dialled."""
 
 
@@ -107,7 +107,7 @@ def _judged(found: re.Match[str], before: str) -> Iterator[Match]:
         looks_it = form in ("american", "international") or (form == "national" and len(digits) >= 10)
         is_certain = _SAYS_PHONE.search(before) or (looks_it and not _SAYS_OTHER.search(before))
         is_other = form != "american" and _NOT_A_PHONE.fullmatch(found[0])
-        yield Match(*found.span(), Sort.PHONE, digits[-_SAME_PHONE:], bool(is_certain) and not is_other)
+        yield Match(*found.span(), Sort.PHONE, digits[-SAME_PHONE:], bool(is_certain) and not is_other)
 
 
 def luhn(digits: str) -> bool:

@@ -101,5 +101,5 @@ class Register:
 
 def _plain(sort: Sort, value: str) -> tuple[Sort, str]:
     if sort in (Sort.PHONE, Sort.CARD):
-        return sort, re.sub(r"\D", "", value)[-7 if sort is Sort.PHONE else 0 :]
+        return sort, re.sub(r"\D", "", value)[-finding.SAME_PHONE if sort is Sort.PHONE else 0 :]
     return sort, value.lower()
