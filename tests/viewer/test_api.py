@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import httpx
 
-from playhead_proxy.model import Note, Recording, Status
+from playhead_proxy.model import Kind, Note, Recording, Status
 from playhead_proxy.store import Store, Writer
 from tests.harness.origin import then, whole
 from tests.harness.process import eventually
@@ -65,6 +65,15 @@ def test_the_waterfall_has_decisions_tokens_nesting_errors_and_notes(playhead, v
     assert [row["parent"] for row in rows] == [None, None, 2, None, None]
     assert [row["index"] for row in rows if row["is_error"]] == [4]
     assert answer["run"]["notes"] == [{"kind": "gap", "data": {"cause": "the disk was full"}}]
+
+
+def test_an_mcp_call_is_named_in_the_waterfall_by_its_tool(playhead, viewer):
+    asked = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "lookup", "arguments": {"q": "x"}}}
+    reply = {"jsonrpc": "2.0", "id": 1, "result": {"content": [{"type": "text", "text": "no such"}], "isError": True}}
+    step = samples.http(1, "/mcp", json.dumps(asked).encode(), json.dumps(reply).encode())
+    samples.put(playhead.store, samples.run("a"), [replace(step, kind=Kind.TOOL)])
+    [row] = viewer.ask("run", run="a")["rows"]
+    assert (row["title"], row["summary"], row["is_error"]) == ("mcp lookup", "no such", True)
 
 
 def test_a_step_has_its_whole_prompt_and_the_conversation_only_what_is_new(playhead, viewer):

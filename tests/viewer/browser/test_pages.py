@@ -102,7 +102,7 @@ def test_any_two_runs_can_be_compared(trades, viewer, page):
     page.goto(f"{viewer.url}#/runs/good")
     page.get_by_role("link", name="Compare").click()
     page.get_by_role("option").filter(has_text="second").click()
-    expect(page.get_by_role("heading", level=1)).to_have_text("The runs differ from step 1")
+    expect(page.get_by_role("heading", level=1)).to_have_text("The runs first differ at step 1")
 
 
 def test_the_clipboard_gets_the_replay_command_with_no_control_character(trades, viewer, page):
@@ -131,6 +131,12 @@ def test_a_big_number_is_not_rounded(playhead, viewer, page):
     samples.put(playhead.store, samples.run("a"), samples.trade(2**64 + 1))
     page.goto(f"{viewer.url}#/runs/a")
     expect(page.locator(".call")).to_contain_text(str(2**64 + 1))
+
+
+def test_text_that_only_begins_like_json_keeps_its_spaces(playhead, viewer, page):
+    samples.put(playhead.store, samples.run("a"), [samples.http(1, "/", reply=b"[1] A source, cited: twice")])
+    page.goto(f"{viewer.url}#/runs/a")
+    assert page.locator(".step .prose").text_content() == "[1] A source, cited: twice"
 
 
 @pytest.mark.parametrize("tab", ["timeline/2", "conversation"])

@@ -50,7 +50,7 @@ class _Texts:
         if isinstance(call, ModelCall):
             return view | {"model": {"prompt": self._prompt(call.prompt), "answer": self._answer(call.answer)}}
         if call:
-            sent = "" if call.arguments is None else json_text(call.arguments)
+            sent = call.method if call.arguments is None else json_text(call.arguments)
             received = call.error or call.text or ("" if call.result is None else json_text(call.result))
         else:
             sent, received = self._sent(step), result_text(result, self.longest + 1)

@@ -3,8 +3,8 @@
 import threading
 from dataclasses import asdict, dataclass
 
-from playhead_proxy.insight.timeline import brief
-from playhead_proxy.model import Json, Recording, Step, new_id
+from playhead_proxy.insight.timeline import Timeline, brief
+from playhead_proxy.model import Json, Kind, Recording, Request, Step, header, new_id
 from playhead_proxy.server.viewer.shelf import Shelf
 from playhead_proxy.text import clip
 
@@ -52,12 +52,15 @@ class Waterfall:
             self._rows, self._indexes = [], {}
         for position, row in enumerate(self._rows):
             if row.is_open and (step := steps[position]).outcome:
-                self._rows[position] = self._row(step, position + 1, recording.run.started)
+                self._rows[position] = self._row(step, position + 1, recording)
         for position in range(known, len(steps)):
-            self._rows.append(self._row(steps[position], position + 1, recording.run.started))
+            self._rows.append(self._row(steps[position], position + 1, recording))
 
-    def _row(self, step: Step, index: int, origin: float) -> _Row:
+    def _row(self, step: Step, index: int, recording: Recording) -> _Row:
         title, summary, status, is_error, usage = brief(step)
+        if _is_named_by_its_body(step, is_error):
+            whole = Timeline().add(recording.steps[index - 1])
+            title, summary, is_error = whole.title, whole.summary, whole.is_error
         view: Json = {
             "index": index,
             "kind": step.kind.value,
@@ -67,8 +70,17 @@ class Waterfall:
             "status": status,
             "is_error": is_error,
             "usage": asdict(usage) if usage else None,
-            "at": round(step.started - origin, 6),
+            "at": round(step.started - recording.run.started, 6),
             "duration": round(step.outcome.ended - step.started, 6) if step.outcome else None,
         }
         self._indexes[step.id] = index
         return _Row(step.id, step.outcome is None, self._revision, view)
+
+
+def _is_named_by_its_body(step: Step, is_error: bool) -> bool:
+    """An MCP call, or a model call with no answer to name the model. Other rows do without the costly body."""
+    if not isinstance(step.input, Request):
+        return False
+    if step.kind is Kind.LLM:
+        return is_error or step.outcome is None
+    return step.kind is Kind.TOOL or "text/event-stream" in header(step.input.headers, "accept")

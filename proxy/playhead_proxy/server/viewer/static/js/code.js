@@ -1,4 +1,4 @@
-// Text and JSON of any size. JSON is laid out token by token and never parsed, which would round its big numbers.
+// Text and JSON of any size. JSON is laid out token by token, since parsing would round its big numbers.
 
 import { add, h } from "./dom.js";
 import { count, number } from "./format.js";
@@ -9,7 +9,15 @@ const SHORT_JSON = 72;
 const MOST_COLOURED = 100_000;
 const DEEPEST_INDENT = 40;
 
-export const looksLikeJson = (text) => /^\s*(\{\s*["}]|\[\s*["{[\]\d-])/.test(text.slice(0, 200));
+/** Laying out any other text would change its spaces. Of a text that is not whole, only the start can be judged. */
+export function isJson(text, { isWhole = true } = {}) {
+  if (!isWhole) return /^\s*(\[\s*)*\{\s*"/.test(text.slice(0, 200));
+  try {
+    return JSON.parse(text) instanceof Object;
+  } catch {
+    return false;
+  }
+}
 
 /** Also takes JSON that stops short. */
 export function indented(text) {
@@ -23,9 +31,7 @@ export function indented(text) {
     if (opens(token) && !closes(tokens[at + 1])) return depth++, token + line();
     if (closes(token) && !opens(tokens[at - 1])) return depth--, line() + token;
     if (token === ",") return token + line();
-    if (token === ":") return ": ";
-    // Two values in a row, as in JSON Lines.
-    return at && !/^[{[,:]/.test(tokens[at - 1]) ? line() + token : token;
+    return token === ":" ? ": " : token;
   };
   return tokens.map(spaced).join("");
 }
@@ -60,9 +66,12 @@ function growing(element, text, paint) {
 
 export const prose = (text) => text && growing(h(".prose"), text, (part) => part);
 
-export const json = (text) => text && growing(h("pre.code"), indented(text), coloured);
+export function json(text) {
+  if (isJson(text)) return growing(h("pre.code"), indented(text), coloured);
+  return text && growing(h("pre.code"), text, (part) => part);
+}
 
-export const jsonOrProse = (text) => (looksLikeJson(text) ? json(text) : prose(text));
+export const jsonOrProse = (text) => (isJson(text) ? json(text) : prose(text));
 
 /** The first `batch` items, with a button for the next. */
 export function batched(items, render, batch = 100) {

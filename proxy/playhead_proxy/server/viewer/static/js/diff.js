@@ -52,7 +52,7 @@ function overview(diff) {
   return [
     h(
       "header",
-      h("h1", first ? `The runs differ from step ${first.left ?? first.right}` : "The runs agree"),
+      h("h1", first ? `The runs first differ at step ${first.left ?? first.right}` : "The runs agree"),
       h("p.faint", words.map(([status, text]) => `${number(tally[status])} ${text}`).join(" · ")),
       h("a.button", { href: toDiff(right.id, left.id) }, "Swap sides"),
     ),

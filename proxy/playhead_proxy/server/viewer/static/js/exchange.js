@@ -1,7 +1,7 @@
 // A step as it was on the wire: headers, bodies, chunks and WebSocket messages. Big parts come a window at a time.
 
 import { report } from "./api.js";
-import { coloured, indented, looksLikeJson } from "./code.js";
+import { coloured, indented, isJson } from "./code.js";
 import { add, fill, h } from "./dom.js";
 import { count, duration, number, size } from "./format.js";
 import { folded, table } from "./widgets.js";
@@ -39,8 +39,8 @@ function moreButton(load) {
 
 function bodyOf(first, ask, coding, caption = []) {
   let { text, next } = first;
-  const isJson = !first.is_binary && looksLikeJson(text);
-  let isIndented = isJson;
+  const canIndent = isJson(text, { isWhole: next === null });
+  let isIndented = canIndent;
   const content = h(`pre.code${first.is_binary ? ".hex" : ""}`);
   const toggle = h("button.quiet", { type: "button", onclick: () => ((isIndented = !isIndented), draw()) });
   const more = moreButton(async () => {
@@ -58,7 +58,7 @@ function bodyOf(first, ask, coding, caption = []) {
 
   draw();
   const about = [...caption, size(first.size), first.is_binary && "binary", coding && `was ${coding}`];
-  return h(".body", h(".caption", about.filter(Boolean).join(" · "), isJson && toggle), content, more);
+  return h(".body", h(".caption", about.filter(Boolean).join(" · "), canIndent && toggle), content, more);
 }
 
 function piecesOf({ noun, count: total }, ask) {
