@@ -12,7 +12,7 @@ PHOENIX := build/phoenix
 # A folder of tests that needs npm packages lists them in a package.json of its own.
 NODE_STAMPS := $(patsubst %/package.json,%/node_modules/.installed,$(wildcard tests/*/package.json))
 
-.PHONY: help demo test lint format test-install test-real-model test-phoenix pins clean product-env dev-env test-tools
+.PHONY: help demo test lint format test-browser test-install test-real-model test-phoenix pins clean product-env dev-env test-tools
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -33,6 +33,10 @@ lint: dev-env ## Check style, types and layers
 format: dev-env ## Fix what ruff can fix
 	"$(BIN)/ruff" check --fix-only .
 	"$(BIN)/ruff" format .
+
+test-browser: dev-env ## Drive the viewer in headless Chromium (needs chromium)
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --requirement tests/viewer/browser/requirements.txt
+	"$(BIN)/python" -m pytest tests/viewer/browser $(PYTEST_ARGS)
 
 test-install: dev-env ## Install from a wheel and from git into new environments, and run the demo there
 	"$(BIN)/python" -m pytest tests/install/from_scratch $(PYTEST_ARGS)
