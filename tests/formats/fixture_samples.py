@@ -32,7 +32,22 @@ WORDS = ["order", "price", "share", "market", "limit", "account", "refund", "tic
 AWKWARD = [
     *("", " ", "\t", "\r", "\n", "\r\n", "\n\n", "\x00", "\x1b[2J", "\x85", "\xa0", "\u2028", "\u202e", "\ufeff"),
     *("%", "%{", "%{0d}", "%{}", "\\", "\\n", "\\u00e9", "\\u00E9", "\\ud83d\\ude00", "\\ud83d", "\\u2028", "\\\\"),
-    *('"', "{", "}", "[", "},", '}, "', ",", "end", "\nend of fixture\n", "\n=======\n", "\n<<<<<<< ours\n", "# ", "| ", "= "),
+    *(
+        '"',
+        "{",
+        "}",
+        "[",
+        "},",
+        '}, "',
+        ",",
+        "end",
+        "\nend of fixture\n",
+        "\n=======\n",
+        "\n<<<<<<< ours\n",
+        "# ",
+        "| ",
+        "= ",
+    ),
     *("é", "你好", "😀", "\ud83d", "\ude00", "\udc80", "data: ", "word " * 50, "x" * 250),
 ]
 
@@ -100,10 +115,10 @@ def conversations(count, turns, *, clock=False, size=300, vocabulary=None):
 
     system, stock = prose(1000), [prose(size) for _ in range(vocabulary or 0)]
     histories, steps = [[] for _ in range(count)], []
-    for turn in range(turns):
+    for _ in range(turns):
         for history in histories:
             history.append({"role": "user", "content": chance.choice(stock) if stock else prose(size)})
-            now = f"It is {START + chance.random() * 10**turn % 10**6}. " if clock else ""
+            now = f"It is {START + round(chance.random(), chance.randrange(6))}. " if clock else ""
             body = {"messages": [{"role": "system", "content": now + system}, *history], "model": "small"}
             steps.append(exchange(body, answering("Noted.")))
     return recording(*steps)

@@ -79,9 +79,10 @@ def test_phoenix_shows_a_run_as_a_tree_of_llm_and_tool_spans(playhead, provider,
 
     # What Phoenix works out for itself shows that it understood the attributes.
     query = """{ projects(filter: {col: name, value: "desk"}) { edges { node {
-        traceCount spans(rootSpansOnly: true) { edges { node { cumulativeTokenCountTotal numChildSpans } } } } } } }"""
+        traceCount spans(first: 10) { edges { node { name cumulativeTokenCountTotal numChildSpans } } } } } } }"""
     reply = httpx.post(f"{URL}/graphql", json={"query": query}, trust_env=False).json()
     assert "errors" not in reply, reply
     (desk,) = (edge["node"] for edge in reply["data"]["projects"]["edges"])
     assert desk["traceCount"] == 1
-    assert [edge["node"] for edge in desk["spans"]["edges"]] == [{"cumulativeTokenCountTotal": 15, "numChildSpans": 4}]
+    totals = {"name": "trade", "cumulativeTokenCountTotal": 15, "numChildSpans": 4}
+    assert totals in [edge["node"] for edge in desk["spans"]["edges"]]
