@@ -1,0 +1,137 @@
+"""Tuples, sets, and the mappings and queues that are not plain JSON."""
+
+import json
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Iterable, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+from playhead._values.contract import Get, Put, Refusal, TagForm, Tagged, expect, is_plain_key, is_text
+from playhead._values.instances import SAFE_FACTORIES, is_dunder
+
+MAX_COLLISIONS = 1000
+
+
+def write_items(items: Iterable[object], put: Put) -> list[Any]:
+    return [put(item, f"[{index}]") for index, item in enumerate(items)]
+
+
+def write_mapping(mapping: Mapping[Any, object], put: Put) -> object:
+    """An object if it can be one without looking like a tagged value, else a list of entries."""
+    if all(type(key) is str and key not in ("$type", "$value") and is_text(key) for key in mapping):
+        return {key: put(item, f"[{key!r}]") for key, item in mapping.items()}
+    return _write_entries(mapping, put)
+
+
+def read_mapping(data: object, get: Get) -> dict[Any, Any]:
+    if type(data) is dict:
+        return {key: get(item) for key, item in data.items()}
+    pairs = []
+    for entry in expect(data, list):
+        if type(entry) is dict:
+            pairs.extend(read_mapping(entry, get).items())
+        else:
+            key, item = expect(entry, list)
+            pairs.append((get(key), get(item)))
+    _refuse_collisions([key for key, _ in pairs])
+    return dict(pairs)
+
+
+def _write_entries(mapping: Mapping[Any, object], put: Put) -> list[Any]:
+    """`[KEY, VALUE]` pairs. A name stays an object's key, because redaction goes by names such as "password"."""
+    return [
+        {key: put(item, f"[{key!r}]")}
+        if is_plain_key(key)
+        else [put(key, f".keys()[{index}]"), put(item, f".values()[{index}]")]
+        for index, (key, item) in enumerate(mapping.items())
+    ]
+
+
+def _refuse_collisions(keys: list[Any]) -> None:
+    """Numbers can be chosen to share a hash, which makes building a set or dict of them quadratic."""
+    if len(keys) > MAX_COLLISIONS and max(Counter(map(hash, keys)).values()) > MAX_COLLISIONS:
+        raise Refusal(f"over {MAX_COLLISIONS} of its keys have the same hash")
+
+
+def _read_items(data: Tagged, get: Get) -> list[Any]:
+    return [get(item) for item in expect(data["$value"], list)]
+
+
+def _set_form(cls: type) -> TagForm:
+    def write(value: Iterable[object], put: Put) -> Tagged:
+        return {"$value": sorted(write_items(value, put), key=lambda item: json.dumps(item, sort_keys=True))}
+
+    def read(data: Tagged, get: Get) -> object:
+        items = _read_items(data, get)
+        _refuse_collisions(items)
+        return cls(items)
+
+    return TagForm(cls.__name__, "builtins", cls.__name__, write, read)
+
+
+def _write_dict(value: Mapping[Any, object], put: Put) -> Tagged:
+    return {"$value": write_mapping(value, put)}
+
+
+def _read_dict(data: Tagged, get: Get) -> dict[Any, Any]:
+    return read_mapping(data["$value"], get)
+
+
+def _write_defaultdict(value: "defaultdict[Any, object]", put: Put) -> Tagged:
+    for name, factory in (*SAFE_FACTORIES.items(), (None, None)):
+        if value.default_factory is factory:
+            return {**_write_dict(value, put), "$factory": name}
+    raise Refusal(f"its factory is none of {', '.join(SAFE_FACTORIES)}")
+
+
+def _read_defaultdict(data: Tagged, get: Get) -> object:
+    name = data.get("$factory")
+    return defaultdict(None if name is None else SAFE_FACTORIES[name], _read_dict(data, get))
+
+
+def _write_deque(value: "deque[object]", put: Put) -> Tagged:
+    return {"$value": write_items(value, put), **({} if value.maxlen is None else {"$maxlen": value.maxlen})}
+
+
+def _without_hooks(attributes: dict[str, Any]) -> dict[str, Any]:
+    if any(is_dunder(expect(name, str)) for name in attributes):
+        raise Refusal("it has an attribute with a special name")
+    return attributes
+
+
+FORMS = (
+    TagForm(
+        "tuple",
+        "builtins",
+        "tuple",
+        lambda value, put: {"$value": write_items(value, put)},
+        lambda data, get: tuple(_read_items(data, get)),
+    ),
+    _set_form(set),
+    _set_form(frozenset),
+    TagForm("dict", "builtins", "dict", _write_dict, _read_dict),
+    TagForm(
+        "ordereddict",
+        "collections",
+        "OrderedDict",
+        # Entries, because its order counts and matching ignores the order of an object's keys.
+        lambda value, put: {"$value": _write_entries(value, put)},
+        lambda data, get: OrderedDict(_read_dict(data, get)),
+    ),
+    TagForm("defaultdict", "collections", "defaultdict", _write_defaultdict, _read_defaultdict),
+    TagForm("counter", "collections", "Counter", _write_dict, lambda data, get: Counter(_read_dict(data, get))),
+    TagForm(
+        "deque",
+        "collections",
+        "deque",
+        _write_deque,
+        lambda data, get: deque(_read_items(data, get), data.get("$maxlen")),
+    ),
+    TagForm(
+        "namespace",
+        "types",
+        "SimpleNamespace",
+        lambda value, put: _write_dict(_without_hooks(vars(value)), put),
+        lambda data, get: SimpleNamespace(**_without_hooks(_read_dict(data, get))),
+    ),
+)
