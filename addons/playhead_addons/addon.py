@@ -23,6 +23,7 @@ _CRASHED = Refuse(
     (("content-type", "application/json"), ("x-should-retry", "false"), ("x-playhead-outcome", "error")),
     json.dumps({"error": {"message": _CRASH_MESSAGE}, "message": _CRASH_MESSAGE}).encode(),
 )
+_OURS = (b"proxy-authorization", b"proxy-connection", b"x-playhead-")
 _DISTRUST_ALERTS = ("unknown ca", "bad certificate", "certificate unknown")
 
 
@@ -31,11 +32,14 @@ class Playhead:
         self._handler = handler
         self._route = route
         self._permitted: WeakKeyDictionary[connection.Client, set[tuple[str, int]]] = WeakKeyDictionary()
+        self._tunnels: WeakKeyDictionary[connection.Client, str] = WeakKeyDictionary()
+        """The Proxy-Authorization of each CONNECT, which the requests inside it do not repeat."""
 
     async def request(self, flow: http.HTTPFlow) -> None:
         _refuse(flow, _CRASHED)
+        authorization = flow.request.headers.get("proxy-authorization") or self._tunnels.get(flow.client_conn, "")
         try:
-            match await self._handler.exchange(to_request(flow.request)):
+            match await self._handler.exchange(to_request(flow.request, authorization)):
                 case Refuse() as refusal:
                     _refuse(flow, refusal)
                 case Serve() as verdict:
@@ -53,8 +57,7 @@ class Playhead:
         upstream = self._upstream(request.scheme, request.host, request.port)
         _set_via(flow.server_conn, upstream)
         self._permit(flow.client_conn, flow.server_conn, (request.host, request.port))
-        request.headers.pop("proxy-authorization", None)
-        request.headers.pop("proxy-connection", None)
+        request.headers.fields = tuple(each for each in request.headers.fields if not each[0].lower().startswith(_OURS))
         if not request.is_http2 and request.authority:
             if upstream is None:
                 request.authority = ""
@@ -79,6 +82,7 @@ class Playhead:
         return allowed
 
     def http_connect(self, flow: http.HTTPFlow) -> None:
+        self._tunnels[flow.client_conn] = flow.request.headers.get("proxy-authorization", "")
         _set_via(flow.server_conn, self._upstream("https", flow.request.host, flow.request.port))
 
     def http_connect_upstream(self, flow: http.HTTPFlow) -> None:

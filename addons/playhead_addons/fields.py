@@ -1,5 +1,6 @@
 """Conversions between mitmproxy's messages and the protocol's plain values."""
 
+import base64
 import time
 
 from mitmproxy import http
@@ -17,7 +18,7 @@ def to_fields(headers: Headers) -> http.Headers:
     return http.Headers([(_one_line(name), _one_line(value)) for name, value in headers])
 
 
-def to_request(request: http.Request) -> Request:
+def to_request(request: http.Request, proxy_authorization: str) -> Request:
     return Request(
         method=request.data.method.decode("latin-1"),
         scheme=request.scheme,
@@ -27,7 +28,17 @@ def to_request(request: http.Request) -> Request:
         headers=to_pairs(request.headers),
         body=request.raw_content or b"",
         http_version=request.http_version,
+        proxy_credentials=_basic(proxy_authorization),
     )
+
+
+def _basic(authorization: str) -> tuple[str, str]:
+    scheme, _, encoded = authorization.partition(" ")
+    try:
+        user, _, password = base64.b64decode(encoded).decode(errors="replace").partition(":")
+    except ValueError:
+        return "", ""
+    return (user, password) if scheme.lower() == "basic" else ("", "")
 
 
 def to_response(

@@ -13,7 +13,7 @@ type Culprit = Literal["unreachable", "origin", "client"]
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A whole request, its body as it was sent."""
+    """A whole request, its body as it was sent. Headers that start with `X-Playhead-` never reach an origin."""
 
     method: str
     scheme: str
@@ -23,6 +23,8 @@ class Request:
     headers: Headers
     body: bytes
     http_version: str
+    proxy_credentials: tuple[str, str] = ("", "")
+    """The user and password in the client's proxy URL."""
 
 
 class Observer(Protocol):

@@ -36,6 +36,7 @@ _DEFAULTS: dict[str, tuple[str, Callable[[object], bool]]] = {
     "exact": _SWITCH,
     "partial": _SWITCH,
     "tolerate": ('a list, as in ["system"]', _is_texts),
+    "boundaries": ('a list, as in ["tools:place_order"]', _is_texts),
     "clock": ('"recorded" or "real"', lambda value: value in ("recorded", "real")),
     "allow": ('a list, as in ["localhost:5432"]', _is_texts),
     "isolation": ('"auto" or "guard"', lambda value: value in ("auto", "guard")),

@@ -28,7 +28,7 @@ def test_only_connections_that_leave_the_tree_for_other_than_the_proxy_are_found
 
     async def watch(process):
         found = asyncio.Queue()
-        async with watching(process.pid, Address.parse(plain_origin.address), found.put_nowait):
+        async with watching(process.pid, [Address.parse(plain_origin.address)], found.put_nowait):
             with socket.create_connection(("127.0.0.1", int(process.stdout.readline()))):
                 first = await asyncio.wait_for(found.get(), PATIENCE)
                 process.stdin.write(b"\n")
@@ -47,7 +47,7 @@ def test_only_connections_that_leave_the_tree_for_other_than_the_proxy_are_found
 def test_a_process_that_has_gone_is_no_error():
     async def watch(pid):
         found = []
-        async with watching(pid, NO_PROXY, found.append):
+        async with watching(pid, [NO_PROXY], found.append):
             return found
 
     with subprocess.Popen(["true"]) as gone:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import reduce
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 from click.shell_completion import CompletionItem
@@ -71,16 +71,29 @@ def opened_run(store: Path, reference: str) -> Iterator[Recording]:
 
 
 def replay_options(
-    recording: Recording, *, tolerate: frozenset[str], thread: int | None, partial: bool, **others: Any
+    recording: Recording,
+    *,
+    tolerate: frozenset[str],
+    thread: int | None,
+    partial: bool,
+    exact: bool,
+    pace: float,
+    **cuts: Any,
 ) -> "Options":
     """From the values of the `matching` options."""
+    from playhead_proxy.engine.cuts import Cuts
     from playhead_proxy.engine.replayer import Options
     from playhead_proxy.insight import threads
 
     only = None if thread is None else frozenset(threads.positions(recording, thread))
     # Among the calls around a thread there may be other conversations'.
     return Options(
-        rules=replace(rules_for(recording), tolerate=tolerate), only=only, partial=partial or only is not None, **others
+        rules=replace(rules_for(recording), tolerate=tolerate),
+        only=only,
+        partial=partial or only is not None,
+        exact=exact,
+        pace=pace,
+        cuts=Cuts.parse(**cuts),
     )
 
 
@@ -173,7 +186,34 @@ _pace = click.option(
     help="Multiply the recorded delays by this: 1 is real time, 0.5 twice as fast.  [default: no delays]",
 )
 thread = click.option("--thread", metavar="N", type=int, help="Only this conversation, and the calls around it.")
+boundaries = click.option(
+    "--boundary",
+    "boundaries",
+    metavar="MODULE:FUNCTION[=KIND]",
+    multiple=True,
+    help="Treat this Python function, or Class.method, as a boundary. Adds to those in the settings.",
+    callback=lambda context, _, given: (
+        ()
+        if context.resilient_parsing
+        else tuple(dict.fromkeys([*cast(list[str], settings().defaults.get("boundaries", [])), *given]))
+    ),
+)
 matching = _together(
+    click.option("--live", metavar="SELECTOR", multiple=True, help="Run these steps for real; the rest is served."),
+    click.option("--stub", metavar="SELECTOR=FILE", multiple=True, help="Answer these steps from a file."),
+    click.option(
+        "--fault",
+        metavar="SELECTOR=FAULT",
+        multiple=True,
+        help="Make these steps fail: 503, timeout, reset, cut, raise:TYPE.",
+    ),
+    click.option("--until", metavar="SELECTOR", help="End the replay after this step."),
+    click.option(
+        "--on-miss",
+        type=click.Choice(["fail", "stale", "live"]),
+        default="fail",
+        help="`stale` serves the next recorded answer; `live` forwards model calls and read-only requests.",
+    ),
     click.option(
         "--tolerate",
         metavar=",".join(ASPECTS),
@@ -211,6 +251,14 @@ listen = click.option(
     envvar="PLAYHEAD_LISTEN",
     show_default=True,
     help="The proxy's address.",
+)
+control = click.option(
+    "--control",
+    type=AddressType(),
+    default="127.0.0.1:8081",
+    envvar="PLAYHEAD_CONTROL",
+    show_default=True,
+    help="The address of the control port, which the SDK talks to.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 command = click.argument("command", nargs=-1, type=click.UNPROCESSED)

@@ -19,9 +19,12 @@ _UNTIL_THE_COMMAND = {"allow_interspersed_args": False}
 @click.command(cls=options.AgentCommand, context_settings=_UNTIL_THE_COMMAND)
 @click.option("--name", help="What to call the run.  [default: the script's name]")
 @options.labels
+@options.boundaries
 @options.store
 @options.command
-def record(name: str | None, labels: dict[str, str], store: Path, command: tuple[str, ...]) -> int:
+def record(
+    name: str | None, labels: dict[str, str], boundaries: tuple[str, ...], store: Path, command: tuple[str, ...]
+) -> int:
     """Run an agent and record what it sends and receives.
 
     Exits with the agent's code, or 125 if Playhead itself failed.
@@ -31,12 +34,16 @@ def record(name: str | None, labels: dict[str, str], store: Path, command: tuple
     from playhead_proxy.launch.record import record
 
     with Store.open(store, create=True) as opened:
-        return record(opened, command, options.settings().rules, name=name, labels=labels).exit_code
+        return record(
+            opened, command, options.settings().rules, name=name, labels=labels, boundaries=boundaries
+        ).exit_code
 
 
 @click.command(cls=options.AgentCommand)
 @options.run()
 @options.matching
+@click.option("--check", "checks", metavar="EXPR", multiple=True, help="JMESPath over the report, which must be true.")
+@options.boundaries
 @click.option(
     "--clock",
     type=click.Choice(["real", "recorded"]),
@@ -52,6 +59,8 @@ def record(name: str | None, labels: dict[str, str], store: Path, command: tuple
 @options.command
 def replay(
     run: str,
+    checks: tuple[str, ...],
+    boundaries: tuple[str, ...],
     clock: str,
     allow: tuple[Address | Path, ...],
     isolation: str,
@@ -71,25 +80,30 @@ def replay(
         if not command:
             raise _no_command(["replay", run], recording.run)
         from playhead_proxy.launch.confinement import Isolation
-        from playhead_proxy.launch.replay import replay
+        from playhead_proxy.launch.replay import Launch, replay
 
-        return replay(
-            store,
-            recording,
-            command,
-            options.replay_options(recording, **matching),
-            Isolation(allowed=allow, guard_only=isolation == "guard", required=require_isolation),
+        launch = Launch(
+            isolation=Isolation(allowed=allow, guard_only=isolation == "guard", required=require_isolation),
             recorded_clock=clock == "recorded",
+            boundaries=boundaries,
+            checks=checks,
             report_file=report,
-        ).exit_code
+        )
+        return replay(store, recording, command, options.replay_options(recording, **matching), launch).exit_code
 
 
 @click.command(cls=options.WithCommand, context_settings=_UNTIL_THE_COMMAND)
+@options.boundaries
 @options.isolation
 @options.store
 @options.command
 def doctor(
-    allow: tuple[Address | Path, ...], isolation: str, require_isolation: bool, store: Path, command: tuple[str, ...]
+    boundaries: tuple[str, ...],
+    allow: tuple[Address | Path, ...],
+    isolation: str,
+    require_isolation: bool,
+    store: Path,
+    command: tuple[str, ...],
 ) -> int:
     """Find what keeps an agent from replaying faithfully.
 
@@ -100,10 +114,11 @@ def doctor(
         raise _no_command(["doctor"])
     from playhead_proxy.launch.confinement import Isolation
     from playhead_proxy.launch.doctor import examine
+    from playhead_proxy.launch.replay import Launch
 
     with Store.open(store, create=True) as opened:
         confined = Isolation(allowed=allow, guard_only=isolation == "guard", required=require_isolation)
-        findings = examine(opened, command, options.settings().rules, confined)
+        findings = examine(opened, command, options.settings().rules, Launch(isolation=confined, boundaries=boundaries))
     obstacles = sum(finding.blocks for finding in findings)
     verdict = f"{count(obstacles, 'obstacle')} to a faithful replay" if obstacles else "This agent replays faithfully."
     click.secho(f"\n{verdict}", bold=True, fg="red" if obstacles else "green")

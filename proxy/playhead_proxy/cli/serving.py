@@ -17,14 +17,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--replay", "run", metavar="RUN", help="Answer from this run instead of recording.")
 @options.listen
-@click.option(
-    "--control",
-    type=options.AddressType(),
-    default="127.0.0.1:8081",
-    envvar="PLAYHEAD_CONTROL",
-    show_default=True,
-    help="The address of /healthz and /metrics.",
-)
+@options.control
 @click.option("--name", default="ambient", show_default=True, help="What to call the recorded run.")
 @options.labels
 @options.matching
@@ -48,8 +41,9 @@ def serve(
 
 @click.command()
 @options.listen
+@options.control
 @options.store
-def env(listen: Address, store: Path) -> None:
+def env(listen: Address, control: Address, store: Path) -> None:
     """Print the variables that point a shell at `playhead serve`.
 
     Use it as: eval "$(playhead env)"
@@ -57,7 +51,8 @@ def env(listen: Address, store: Path) -> None:
     from playhead_proxy.launch.environment import proxy_variables, write_bundle
 
     authority = _authority(store)
-    for name, value in proxy_variables(listen, write_bundle(authority, authority.key_file.parent)).items():
+    variables = proxy_variables(listen, write_bundle(authority, authority.key_file.parent))
+    for name, value in (variables | {"PLAYHEAD_URL": f"http://{control}"}).items():
         click.echo(f"export {name}={shlex.quote(value)}")
 
 

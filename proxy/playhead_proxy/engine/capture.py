@@ -12,6 +12,7 @@ from playhead_proxy.wire.bodies import BODY_LIMIT
 _PATIENCE = 2.0
 """Seconds for which a reply's last byte waits for the store. A slow disk must not hold up the agent for longer."""
 
+STILL_OPEN = Failure(FailureKind.OPEN, "still open when the recording stopped")
 TOO_LARGE = Failure(FailureKind.LOST, f"a body was larger than the limit of {BODY_LIMIT >> 20} MiB")
 
 
@@ -83,7 +84,7 @@ class Capture:
             self._finish(Failure(FailureKind.CUT if self._head else FailureKind.RESET, message))
 
     def stop(self) -> None:
-        self._finish(Failure(FailureKind.OPEN, "still open when the recording stopped"))
+        self._finish(STILL_OPEN)
 
     def _finish(self, failure: Failure | None) -> Future[None]:
         """The first ending counts; a later one is its echo."""

@@ -7,9 +7,9 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Protocol
 
+from playhead_proxy.engine.decisions import Serve
 from playhead_proxy.engine.release import Lane
-from playhead_proxy.match.miss import Miss
-from playhead_proxy.model import FailureKind, Headers, Message, Request, Response, Step, media_type
+from playhead_proxy.model import FailureKind, Headers, Message, Request, Response, media_type
 from playhead_proxy.wire.bodies import on_the_wire
 
 MISS_CLOSE_CODE = 4422
@@ -34,26 +34,16 @@ class Client(Protocol):
 
 
 class Playback:
-    def __init__(
-        self,
-        step: Step,
-        *,
-        pace: float,
-        lane: Lane,
-        adapt: Callable[[Response], Response],
-        check: Callable[[Message | None, Message | None], Miss | None],
-        warn: Callable[[str], None],
-    ) -> None:
-        """`check` is given each recorded and actual client message of a WebSocket; None stands for a missing one."""
+    def __init__(self, serve: Serve, *, pace: float, warn: Callable[[str], None]) -> None:
+        step = serve.step
         assert isinstance(step.input, Request) and step.outcome
         self._name = step.name
         self._request = replace(step.input, body=b"")
         self._outcome = step.outcome
         self._duration = step.outcome.ended - step.started
         self._pace = pace
-        self._lane = lane
-        self._adapt = adapt
-        self._check = check
+        self._lane = serve.lane or Lane.alone()
+        self._adapt, self._check, self._done = serve.adapt, serve.check, serve.done
         self._warn = warn
         self._origin = time.monotonic()
 
@@ -63,6 +53,7 @@ class Playback:
             await self._play(client)
         finally:
             self._lane.done()
+            self._done()
 
     async def _play(self, client: Client) -> None:
         response, failure = self._outcome.result, self._outcome.failure

@@ -1,18 +1,23 @@
 """Writes one run. Everything is redacted on its way to the store, and none of the work happens on the event loop."""
 
+import json
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 
-from playhead_proxy.engine.capture import Capture
-from playhead_proxy.engine.overhearing import Listener, overhear
+from playhead_proxy.engine.capture import STILL_OPEN, Capture
+from playhead_proxy.engine.events import redacted_call, redacted_outcome
+from playhead_proxy.engine.overhearing import Listener
 from playhead_proxy.engine.steps import http_outcome, http_step
 from playhead_proxy.engine.witness import Witness
+from playhead_proxy.engine.workers import Workers
+from playhead_proxy.insight import prelude
 from playhead_proxy.insight.models import Models
 from playhead_proxy.model import (
+    Call,
     Failure,
     FailureKind,
     Json,
@@ -25,67 +30,85 @@ from playhead_proxy.model import (
     Status,
     Step,
 )
-from playhead_proxy.redact import Redactor
 from playhead_proxy.store import Writer
 
 GAP = "gap"
 UNRECORDED = "unrecorded"
 
-_HEAVY = 2 * 1024 * 1024
-"""Work on a body of more bytes than this is kept out of the way of other exchanges."""
-
 
 class Recorder:
     def __init__(
-        self, writer: Writer, redactor: Redactor, run: Run, warn: Callable[[str], None], witness: Witness
+        self, writer: Writer, workers: Workers, run: Run, warn: Callable[[str], None], witness: Witness
     ) -> None:
-        """Returns once the run is on disk, or raises `StoreError`."""
         self._writer = writer
-        self._redactor = redactor
+        self._workers = workers
+        self._redactor = workers.redactor
         self._warn = warn
         self._witness = witness
-        self.run = redacted_run(run, redactor)
+        self.run = replace(run, name=self._redactor.text(run.name), labels=self._redactor.labels(run.labels))
         self.steps = 0
         self.failed = False
         """Whether something that should be in the store is not."""
-        # One thread, so that a secret met in one exchange is known by the next.
-        self._in_order = ThreadPoolExecutor(1, "playhead-record")
-        self._aside = ThreadPoolExecutor(2, "playhead-record-large")
-        self._open: dict[Capture, Listener] = {}
-        self._overheard: list[Future[None]] = []
+        self.kept: Callable[[Step], None] = lambda _: None
+        """Told of each finished step, on a worker's thread."""
+        self._captures: set[Capture] = set()
+        self._calls: dict[str, Future[Step]] = {}
         self._models = Models()
         self._last_start = 0.0
         self._lock = threading.Lock()
         self._gaps: list[str] = []
         self._unrecorded: set[str] = set()
-        writer.put_run(self.run).result()
+        self.written = writer.put_run(self.run)
+        """Of the latest change to the run itself."""
 
-    def begin(self, request: Request) -> Capture:
+    def _submit[T](self, work: Callable[[], T], size: int = 0) -> Future[T]:
+        return self._workers.submit(work, size, self._check)
+
+    def begin(self, request: Request, parent: str | None = None) -> Capture:
         self.steps += 1
-        self._last_start = max(time.time(), self._last_start + 1e-6)
-        begun = self._submit(len(request.body), partial(self._write_beginning, request, self._last_start))
+        self._last_start = started = max(time.time(), self._last_start + 1e-6)
+        prepare = partial(http_step, request, started, self._redactor, parent)
+        begun = self._submit(partial(self._write_beginning, prepare), len(request.body))
         sent: list[Future[Message]] = []
         capture = Capture(partial(self._end, begun, len(request.body), sent), partial(self._redact_sent, sent))
-        self._open[capture] = Listener()
+        self._captures.add(capture)
+        self._workers.open[capture] = Listener()
         return capture
-
-    def _submit[T](self, size: int, work: Callable[[], T]) -> Future[T]:
-        """Redaction first catches up with the open replies. A stream that overlaps nothing is so read only once."""
-        if news := [(listener, part) for capture, listener in self._open.items() if (part := capture.news())]:
-            self._overheard = [self._in_order.submit(overhear, news, self._redactor)]
-            self._overheard[0].add_done_callback(self._check)
-        if size <= _HEAVY:
-            return self._in_order.submit(work)
-        return self._aside.submit(_after, self._overheard, work)
 
     def _redact_sent(self, sent: list[Future[Message]], message: Message) -> None:
         """With what is known now, since that is all that a replay will know when it checks this message."""
-        sent.append(self._submit(len(message.data), partial(self._redactor.message, message)))
+        sent.append(self._submit(partial(self._redactor.message, message), len(message.data)))
 
-    def _write_beginning(self, request: Request, started: float) -> Step:
-        step = http_step(request, started, self._redactor)
-        assert isinstance(step.input, Request)
-        self._note_values(self._witness.in_request(step.input))
+    def _end(
+        self, begun: Future[Step], request_size: int, sent: list[Future[Message]], capture: Capture, captured: Outcome
+    ) -> Future[None]:
+        def finished(step: Step) -> Outcome:
+            said = [message.result() for message in sent]
+            outcome = http_outcome(step, captured, self._redactor)
+            if not isinstance(outcome.result, Response) or not outcome.result.messages:
+                return outcome
+            self._note_values(self._witness.in_text(b"\n".join(message.data for message in said)))
+            return replace(outcome, result=_with_client_messages(outcome.result, said))
+
+        self._captures.discard(capture)
+        self._workers.open.pop(capture, None)
+        return self._ending(begun, finished, max(request_size, capture.size))
+
+    def begin_call(self, step: Step) -> None:
+        self.steps += 1
+        self._calls[step.id] = self._submit(
+            partial(self._write_beginning, partial(redacted_call, step, self._redactor))
+        )
+
+    def end_call(self, step_id: str, outcome: Outcome) -> Future[None]:
+        return self._ending(self._calls.pop(step_id), lambda _: redacted_outcome(outcome, self._redactor))
+
+    def _write_beginning(self, prepare: Callable[[], Step]) -> Step:
+        step = prepare()
+        if isinstance(step.input, Call):
+            self._note_values(self._witness.in_text(json.dumps(step.input.arguments).encode()))
+        else:
+            self._note_values(self._witness.in_request(step.input))
         self._writer.put_step(self.run.id, step)
         return step
 
@@ -93,39 +116,47 @@ class Recorder:
         for kind, values in notes:
             self.note(kind, {"values": values})
 
-    def _end(
-        self, begun: Future[Step], request_size: int, sent: list[Future[Message]], capture: Capture, outcome: Outcome
-    ) -> Future[None]:
-        self._open.pop(capture, None)
+    def _ending(self, begun: Future[Step], finished: Callable[[Step], Outcome], size: int = 0) -> Future[None]:
+        """Resolves once the step is on disk, or is known not to be."""
         kept: Future[None] = Future()
         kept.set_running_or_notify_cancel()
-        self._submit(max(request_size, capture.size), partial(self._write_ending, begun, sent, outcome, kept))
+
+        def write() -> None:
+            try:
+                step = begun.result()
+                written = self._write_ending(replace(step, outcome=step.outcome or finished(step)))
+            except Exception as error:
+                self.crashed(error)
+                kept.set_result(None)
+            else:
+                written.add_done_callback(self._check)
+                written.add_done_callback(lambda _: kept.set_result(None))
+
+        self._submit(write, size)
         return kept
 
-    def _write_ending(
-        self, begun: Future[Step], sent: list[Future[Message]], outcome: Outcome, kept: Future[None]
-    ) -> None:
-        try:
-            step = begun.result()
-            said = [message.result() for message in sent]
-            outcome = step.outcome or http_outcome(step, outcome, self._redactor)
-            if isinstance(outcome.result, Response) and outcome.result.messages:
-                outcome = replace(outcome, result=_with_client_messages(outcome.result, said))
-                self._note_values(self._witness.in_text(b"\n".join(message.data for message in said)))
-            step = replace(step, outcome=outcome)
-            written = self._writer.put_step(self.run.id, step)
-            if self._models.add(step):
-                self.pin({"models": self._models.pin})
-        except Exception as error:
-            self.crashed(error)
-            kept.set_result(None)
-            return
-        if outcome.failure and outcome.failure.kind is FailureKind.LOST:
-            self.gap(f"{step.name} cannot be replayed: {outcome.failure.message}")
-        elif outcome.failure and outcome.failure.kind is FailureKind.UNREACHABLE:
-            self._warn(f"{step.name} could not be reached: {outcome.failure.message}{_remedy(outcome.failure)}")
-        written.add_done_callback(self._check)
-        written.add_done_callback(lambda _: kept.set_result(None))
+    def _write_ending(self, step: Step) -> Future[None]:
+        written = self._writer.put_step(self.run.id, step)
+        self.kept(step)
+        if self._models.add(step):
+            self.pin({"models": self._models.pin})
+        failure = step.outcome.failure if step.outcome else None
+        if failure and failure.kind is FailureKind.LOST:
+            self.gap(f"{step.name} cannot be replayed: {failure.message}")
+        elif failure and failure.kind is FailureKind.UNREACHABLE:
+            self._warn(f"{step.name} could not be reached: {failure.message}{_remedy(failure)}")
+        return written
+
+    def carry(self, outside: prelude.Prelude) -> None:
+        """Copies the prelude into this run, once the steps that ended before now have reached it."""
+
+        def copy() -> None:
+            if steps := outside.steps():
+                for step in steps:
+                    self._writer.put_step(self.run.id, step).add_done_callback(self._check)
+                self._writer.put_note(self.run.id, prelude.note(steps))
+
+        self._submit(copy).add_done_callback(self._check)
 
     def _check(self, written: Future[None]) -> None:
         if error := written.exception():
@@ -153,51 +184,51 @@ class Recorder:
             self._warn(self._redactor.text(f"traffic to {address} is not recorded: {why}"))
 
     def note(self, kind: str, data: Mapping[str, Json]) -> None:
-        note = Note(kind, _redacted_map(data, self._redactor))
-        self._writer.put_note(self.run.id, note).add_done_callback(self._check)
+        self._writer.put_note(self.run.id, Note(kind, self._redacted(data))).add_done_callback(self._check)
 
     def pin(self, pins: Mapping[str, Json]) -> None:
-        redacted = _redacted_map(pins, self._redactor)
+        redacted = self._redacted(pins)
+        self._update(lambda run: replace(run, pins={**run.pins, **redacted}))
+
+    def label(self, labels: Mapping[str, str], started: float) -> None:
+        redacted = self._redactor.labels(labels)
+        self._update(lambda run: replace(run, labels={**run.labels, **redacted}, started=min(run.started, started)))
+
+    def _update(self, change: Callable[[Run], Run]) -> None:
         with self._lock:
-            self.run = replace(self.run, pins={**self.run.pins, **redacted})
-            written = self._writer.put_run(self.run)
+            self.run = change(self.run)
+            self.written = written = self._writer.put_run(self.run)
         written.add_done_callback(self._check)
+
+    def _redacted(self, data: Mapping[str, Json]) -> Mapping[str, Json]:
+        redacted = self._redactor.value(data)
+        assert isinstance(redacted, Mapping)
+        return redacted
+
+    @property
+    def has_notes(self) -> bool:
+        return bool(self._gaps or self._unrecorded)
 
     def stop_steps(self) -> None:
         """Ends the steps that are still going as `open`."""
-        for capture in list(self._open):
+        for capture in list(self._captures):
             capture.stop()
+        for step_id in list(self._calls):
+            self.end_call(step_id, Outcome(time.time(), None, STILL_OPEN))
 
-    def finish(self, exit_code: int | None, *, interrupted: bool = False) -> Run:
-        """Blocks until the whole run is on disk, or raises `StoreError`."""
-        self.stop_steps()
-        self._in_order.shutdown()
-        self._aside.shutdown()
-        status = Status.INTERRUPTED if interrupted else Status.COMPLETE
-        self.run = replace(self.run, status=status, ended=time.time(), exit_code=exit_code, step_count=self.steps)
-        self._writer.put_run(self.run).result()
-        return self.run
+    def finish(self, status: Status, exit_code: int | None = None, ended: float | None = None) -> Future[None]:
+        """Resolves once the change has been handed to the store, behind the steps that have ended. See `written`."""
+        moment = ended or time.time()
 
+        def closed(run: Run) -> Run:
+            return replace(run, status=status, ended=moment, exit_code=exit_code, step_count=self.steps)
 
-def redacted_run(run: Run, redactor: Redactor) -> Run:
-    labels = redactor.labels(run.labels)
-    return replace(run, name=redactor.text(run.name), labels=labels)
-
-
-def _after[T](earlier: Iterable[Future[None]], work: Callable[[], T]) -> T:
-    wait(earlier)
-    return work()
+        return self._submit(partial(self._update, closed))
 
 
 def _with_client_messages(response: Response, said: Iterable[Message]) -> Response:
     each = iter(said)
     return replace(response, messages=tuple(next(each) if old.from_client else old for old in response.messages))
-
-
-def _redacted_map(data: Mapping[str, Json], redactor: Redactor) -> Mapping[str, Json]:
-    redacted = redactor.value(data)
-    assert isinstance(redacted, Mapping)
-    return redacted
 
 
 def _remedy(failure: Failure) -> str:

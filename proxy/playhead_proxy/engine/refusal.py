@@ -4,7 +4,7 @@ import json
 
 from playhead_proxy.match.canonical import json_or_text
 from playhead_proxy.match.miss import Miss
-from playhead_proxy.model import Chunk, Json, Request, Response
+from playhead_proxy.model import Chunk, Failure, FailureKind, Json, Outcome, Request, Response, Step
 from playhead_proxy.text import clip
 
 _JSON_RPC_SERVER_ERROR = -32000
@@ -12,6 +12,19 @@ _JSON_RPC_SERVER_ERROR = -32000
 IGNORED = Response(
     200, (("content-type", "application/json"), ("x-playhead-outcome", "ignored")), (Chunk(0, b"{}"),), "OK"
 )
+
+
+_ENDED = b'{"error": {"message": "Playhead: the replay has ended, at its --until."}}'
+ENDED = Response(
+    422, (("content-type", "application/json"), ("x-should-retry", "false")), (Chunk(0, _ENDED),), "Replay ended"
+)
+
+
+def refused(miss: Miss, step: Step) -> Outcome:
+    """What the agent got for a step that missed."""
+    if isinstance(step.input, Request):
+        return Outcome(step.started, refusal(miss, step.input))
+    return Outcome(step.started, None, Failure(FailureKind.LOST, f"a miss: {miss.summary()}"))
 
 
 def refusal(miss: Miss, request: Request) -> Response:

@@ -10,8 +10,7 @@ import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
-
-from playhead_proxy.match.index import Indexed
+from typing import NamedTuple
 
 _NEVER = float("inf")
 # Two replies end as far apart as they did in the recording, within these bounds, for the client to take in the first.
@@ -22,8 +21,16 @@ _LONGEST_WAIT = 10.0
 _WAIT_OFF_COURSE = 0.25
 
 
+class Span(NamedTuple):
+    position: int
+    started: float
+    ended: float
+    takes_turns: bool
+    """False for a step that neither waits nor is waited for."""
+
+
 class Release:
-    def __init__(self, steps: Sequence[Indexed], *, grace: float) -> None:
+    def __init__(self, steps: Sequence[Span], *, grace: float) -> None:
         """`grace` is how much longer than in the recording a reply waits for a step that has not been asked for."""
         self._grace = grace
         self.is_off_course = False
@@ -49,13 +56,13 @@ class Release:
 
     def overlapping(self, position: int, until: float) -> list["Lane"]:
         lanes = self._open_at_start[position] + self._lanes[position + 1 : bisect_left(self._starts, until)]
-        return [lane for lane in lanes if not lane.step.is_ignored]
+        return [lane for lane in lanes if lane.step.takes_turns]
 
 
 class Lane:
     """One recorded step's place in the order."""
 
-    def __init__(self, release: Release, step: Indexed) -> None:
+    def __init__(self, release: Release, step: Span) -> None:
         self.step = step
         self._release = release
         self._due: float | None = None
@@ -65,6 +72,11 @@ class Lane:
         self._finished: tuple[float, float] | None = None
         """When its reply ended in the recording, and in this replay."""
         self._moved: asyncio.Event | None = None
+
+    @classmethod
+    def alone(cls) -> "Lane":
+        """For a reply that has no place in the recording."""
+        return Release([Span(0, 0, 0, takes_turns=False)], grace=0).lane(0)
 
     def reach(self, at: float, *, awaits_client: bool = False) -> None:
         """Everything that came earlier than `at` seconds into this step has been released."""
@@ -86,7 +98,7 @@ class Lane:
         previous, moment = self._released, self.step.started + at
         self._released = moment
         self.reach(at)
-        if self.step.is_ignored or not (is_last or self._release.any_began_or_ended(previous, moment)):
+        if not self.step.takes_turns or not (is_last or self._release.any_began_or_ended(previous, moment)):
             return
         deadline = time.monotonic() + self._release.patience(at)
         others = self._release.overlapping(self.step.position, moment)

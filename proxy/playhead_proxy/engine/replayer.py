@@ -1,31 +1,33 @@
-"""Answers inputs from one recorded run, and keeps account of what it did."""
+"""Decides each input against one recorded run. Requests and boundaries take the same way through it."""
 
 import time
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from playhead_proxy.engine.capture import Capture
-from playhead_proxy.engine.playback import Playback
-from playhead_proxy.engine.refusal import IGNORED, refusal
-from playhead_proxy.engine.release import Release
-from playhead_proxy.engine.report import Entry, Played, Report, Unplayed
-from playhead_proxy.engine.steps import http_outcome, http_step
-from playhead_proxy.engine.transcript import Transcript
-from playhead_proxy.insight.pins import likely_causes
-from playhead_proxy.match.cursor import Cursor, Hit
+from playhead_proxy.engine.cuts import Cut, Cuts, OnMiss, Plan, may_go_live_on_miss
+from playhead_proxy.engine.decisions import Decision, GoLive, Ignore, Refuse, Serve, Stop
+from playhead_proxy.engine.events import redacted_call
+from playhead_proxy.engine.ledger import Ledger
+from playhead_proxy.engine.refusal import refused
+from playhead_proxy.engine.release import Release, Span
+from playhead_proxy.engine.report import Entry, Played, Unplayed
+from playhead_proxy.insight import prelude
+from playhead_proxy.insight.outputs import Outputs
+from playhead_proxy.match.cursor import Cursor, Hit, Match
 from playhead_proxy.match.evidence import Side
+from playhead_proxy.match.index import Indexed
 from playhead_proxy.match.miss import Miss
-from playhead_proxy.match.renaming import renamed
+from playhead_proxy.match.renaming import renamed, renamed_outcome
 from playhead_proxy.match.rules import Rules
-from playhead_proxy.model import FailureKind, Json, Kind, Message, Outcome, Recording, Request, Response, Step
+from playhead_proxy.model import FailureKind, Kind, Message, Outcome, Recording, Request, Response, Step
 from playhead_proxy.redact import Redactor
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Options:
     rules: Rules = field(default_factory=Rules)
+    cuts: Cuts = field(default_factory=Cuts)
     pace: float = 0.0
     exact: bool = False
     partial: bool = False
@@ -36,181 +38,234 @@ class Options:
 
 
 class Replayer:
-    def __init__(
-        self,
-        recording: Recording,
-        live: Side,
-        redactor: Redactor,
-        options: Options,
-        say: Callable[[str], None],
-        pins_now: Callable[[], Mapping[str, Json]] = dict,
-    ) -> None:
+    def __init__(self, recording: Recording, live: Side, redactor: Redactor, options: Options, ledger: Ledger) -> None:
         self.recording = recording
-        self.options = options
-        self.entries: list[Entry] = []
-        self.transcript = Transcript()
-        self.failed = False
-        self._redactor = redactor
-        self._say = say
-        self._pins_now = pins_now
+        self.is_closing = False
+        """From then on, it is Playhead that closes connections, not their clients."""
+        self.has_ended = False
+        """Whether the step that `--until` names is over."""
+        self.on_end: Callable[[], None] = lambda: None
+        self._redactor, self._options, self._ledger = redactor, options, ledger
+        recorded = Side.of(recording)
         self._cursor = Cursor(
             recording.steps,
-            Side.of(recording),
+            recorded,
             live,
             options.rules,
             exact=options.exact,
             redact=self._redacted,
             only=options.only,
+            prelude=prelude.ids_in(recording),
             lacks_headers="imported" in recording.run.pins,
         )
+        self._steps = self._cursor.index.steps
+        self._outputs = Outputs(self._cursor.shaper, recorded, live)
+        self.plan = Plan(options.cuts, self._steps, options.rules)
         # In a partial replay, most steps that have not been asked for never will be.
-        self._release = Release(self._cursor.index.steps, grace=0.1 if options.partial else 2.0)
-        for step in self._cursor.index.steps:
-            if options.only is not None and step.position not in options.only:
-                self._release.lane(step.position).give_up()
-        self._first_miss: Miss | None = None
-        self._ignored: list[str] = []
-        self._stopped = False
+        self._release = Release(
+            [Span(each.position, each.started, each.ended, each.is_expected) for each in self._steps],
+            grace=0.1 if options.partial else 2.0,
+        )
+        self._live_at: dict[str | None, int] = {}
+        """The counterpart of each boundary that is running for real."""
+        self._reached = 0
+        self._excused_from = float("inf")
 
     def _redacted(self, step: Step) -> Step:
-        return replace(step, input=self._redactor.request(step.input)) if isinstance(step.input, Request) else step
+        if isinstance(step.input, Request):
+            return replace(step, input=self._redactor.request(step.input))
+        return replace(redacted_call(replace(step, outcome=None), self._redactor), outcome=step.outcome)
 
-    def http(self, request: Request) -> Playback | Response | Capture:
-        """A recorded step to play, a reply of our own, or what is to watch a request that the user has allowed out."""
-        step = http_step(request, time.time(), self._redactor)
-        if self.options.rules.ignores(step):
-            return self._ignore(step)
-        if self.allows(request.host, request.port) and not self._cursor.index.has_address(request.authority):
-            return self._forward(step)
+    def has(self, step: Step) -> bool:
+        return self._cursor.find(step) is not None
+
+    def decide(self, step: Step) -> Decision:
+        """`step` has been redacted."""
+        within = self._live_at.get(step.parent)
+        match = None if step.outcome else self._cursor.find(step, within)
+        if self._options.rules.ignores(step):
+            return self._ignore(step, match)
+        counterpart = match.candidate if match else self._cursor.next_like(step, within)
+        if self.has_ended and not (counterpart and self.plan.until and counterpart.started < self.plan.until.ended):
+            return Stop()
+        cut = self.plan.at(counterpart.position) if counterpart else self.plan.for_new(step, self._reached)
+        if cut and cut.is_live:
+            return self._go_live(step, match, counterpart)
+        if cut and (cut.stub or match):
+            return self._inject(step, cut, counterpart)
+        if match:
+            return self._serve(step, self._cursor.play(match))
+        return self._unmatched(step, counterpart)
+
+    def _unmatched(self, step: Step, counterpart: Indexed | None) -> Decision:
+        to, options = step.input, self._options
+        is_allowed = isinstance(to, Request) and (to.host, to.port) in options.allowed
+        if isinstance(to, Request) and is_allowed and not self._cursor.index.has_address(to.authority):
+            return self._go_live(step, None, None, is_news=False)
+        if options.cuts.on_miss is OnMiss.LIVE and may_go_live_on_miss(step, options.rules):
+            return self._go_live(step, None, counterpart)
+        if options.cuts.on_miss is OnMiss.STALE and counterpart:
+            self._ledger.say(
+                f"stale: {step.name} has changed, and gets the old answer of step {counterpart.position + 1}"
+            )
+            self._cursor.consume(counterpart.position)
+            return self._serve(step, Hit(counterpart.position), Played.STALE)
         if cause := step.outcome and _unplayable(step):
             return self._refuse(step, Miss(step.name, f"cannot be replayed: {cause}"))
-        hit = self._cursor.take(step)
+        miss = self._cursor.diagnose(step)
+        if step.kind is Kind.STATE and counterpart:
+            self._cursor.consume(counterpart.position)
+        return self._refuse(step, miss)
+
+    def _serve(self, step: Step, hit: Hit | Miss, outcome: Played | None = None) -> Decision:
         if isinstance(hit, Miss):
             return self._refuse(step, hit)
         recorded = self.recording.steps[hit.position]
+        self._pass(hit.position, inner_too=True)
         if cause := _unplayable(recorded):
-            problem = f"is step {hit.position + 1}, which cannot be replayed: {cause}"
-            return self._refuse(step, Miss(step.name, problem, hit.position))
-        entry = Entry(step.name, Played.ADAPTED if hit.adaptations else Played.EXACT, hit.position, [*hit.adaptations])
-        load = partial(self.recording.steps.__getitem__, hit.position)
-        outcome = partial(self._served, hit, step.started)
-        self.transcript.add(len(self.entries), step, outcome, None if hit.adaptations else load)
-        self.entries.append(entry)
-        return self._playback(recorded, hit, partial(self._check_message, entry, recorded))
+            return self._refuse(
+                step, Miss(step.name, f"is step {hit.position + 1}, which cannot be replayed: {cause}", hit.position)
+            )
+        outcome = outcome or (Played.ADAPTED if hit.adaptations else Played.EXACT)
+        entry = Entry(step.name, outcome, hit.position, [*hit.adaptations])
+        load = partial(self.recording.steps.__getitem__, hit.position) if outcome is Played.EXACT else None
+        self._ledger.add(entry, step, partial(self._served, hit, step.started), load)
+        if not isinstance(recorded.input, Request):
+            recorded = replace(recorded, outcome=self._served(hit, recorded.started))
+        return self._serving(recorded, hit, entry)
 
-    def _playback(
-        self, step: Step, hit: Hit, check: Callable[[Message | None, Message | None], Miss | None]
-    ) -> Playback:
-        return Playback(
-            step,
-            pace=self.options.pace,
-            lane=self._release.lane(hit.position),
-            adapt=lambda response: self._redactor.restored(renamed(response, self._cursor.renamings, hit.rpc_ids)),
-            check=check,
-            warn=self._say,
-        )
+    def _serving(self, recorded: Step, hit: Hit, entry: Entry | None) -> Serve:
+        def adapt(response: Response) -> Response:
+            return self._redactor.restored(renamed(response, self._cursor.renamings, hit.rpc_ids))
+
+        check = partial(self._check_message, entry, recorded, hit.position)
+        return Serve(recorded, self._release.lane(hit.position), adapt, check, partial(self._done, hit.position), entry)
 
     def _served(self, hit: Hit, started: float) -> Outcome:
         recorded = self.recording.steps[hit.position]
         assert recorded.outcome
-        result = recorded.outcome.result
-        if isinstance(result, Response):
-            result = renamed(result, self._cursor.renamings, hit.rpc_ids)
-        return Outcome(started + recorded.outcome.ended - recorded.started, result, recorded.outcome.failure)
+        outcome = renamed_outcome(recorded.outcome, self._cursor.renamings, hit.rpc_ids)
+        return replace(outcome, ended=started + outcome.ended - recorded.started)
 
-    def _ignore(self, step: Step) -> Playback | Response:
-        self._ignored.append(step.name)
-        hit = self._cursor.take(step, quietly=True)
-        recorded = self.recording.steps[hit.position] if isinstance(hit, Hit) else None
-        if isinstance(hit, Hit) and recorded and recorded.outcome and not recorded.outcome.failure:
-            return self._playback(recorded, hit, lambda *_: None)
-        return IGNORED
+    def _pass(self, position: int, *, inner_too: bool) -> None:
+        """Serving a boundary consumes its descendants."""
+        self._reached = max(self._reached, position + 1)
+        for inner in self._cursor.index.descendants(position) if inner_too else ():
+            self._cursor.consume(inner)
+            self._release.lane(inner).done()
 
-    def allows(self, host: str, port: int) -> bool:
-        return (host, port) in self.options.allowed
+    def _done(self, position: int | None) -> None:
+        if self.plan.until and position == self.plan.until.position and not self.has_ended:
+            self.has_ended = True
+            self.on_end()
 
-    def _forward(self, step: Step) -> Capture:
+    def _ignore(self, step: Step, match: Match | None) -> Decision:
+        self._ledger.ignored.append(step.name)
+        if match and isinstance(hit := self._cursor.play(match), Hit):
+            recorded = self.recording.steps[hit.position]
+            self._pass(hit.position, inner_too=True)
+            if recorded.outcome and not recorded.outcome.failure:
+                return self._serving(recorded, hit, None)
+        return Ignore()
+
+    def _inject(self, step: Step, cut: Cut, counterpart: Indexed | None) -> Serve:
+        position = counterpart.position if counterpart else None
+        recorded = None if position is None else self.recording.steps[position]
+        if cut.fault and recorded and position is not None:
+            # The step stays unplayed, to answer a retry.
+            outcome = cut.fault.outcome(step, recorded)
+            self.plan.spend(position)
+        else:
+            assert cut.stub
+            outcome = cut.stub.outcome(step, recorded)
+        if position is not None:
+            self._release.lane(position).done()
+            self._pass(position, inner_too=bool(cut.stub))
+            if cut.stub:
+                self._cursor.consume(position)
+        self._excuse(counterpart)
+        entry = self._ledger.add(Entry(step.name, Played.INJECTED, position), step, lambda: outcome)
+        return Serve(
+            replace(step, outcome=outcome),
+            None,
+            lambda same: same,
+            lambda *_: None,
+            partial(self._done, position),
+            entry,
+        )
+
+    def _go_live(self, step: Step, match: Match | None, counterpart: Indexed | None, *, is_news: bool = True) -> GoLive:
+        position = counterpart.position if counterpart else None
+        if match:
+            self._cursor.play(match)
+        if position is not None:
+            self._cursor.consume(position)
+            self._pass(position, inner_too=False)
+            self._release.lane(position).done()
+            self._live_at[step.id] = position
         ended: list[Outcome] = []
+        entry = self._ledger.add(Entry(step.name, Played.LIVE, position), step, lambda: next(iter(ended), None))
 
-        def keep(_: Capture, captured: Outcome) -> Future[None]:
-            ended.append(http_outcome(step, captured, self._redactor))
-            kept: Future[None] = Future()
-            kept.set_result(None)
-            return kept
+        def finish(outcome: Outcome) -> None:
+            ended.append(outcome)
+            if position is not None and self._has_changed(position, replace(step, outcome=outcome)):
+                entry.outcome = Played.CHANGED
+            if entry.outcome is Played.CHANGED or (position is None and is_news):
+                self._excuse(counterpart)
+            self._done(position)
 
-        self.transcript.add(len(self.entries), step, lambda: next(iter(ended), None))
-        self.entries.append(Entry(step.name, Played.LIVE))
-        return Capture(keep)
+        return GoLive(finish)
 
-    def _refuse(self, step: Step, miss: Miss) -> Response:
-        assert isinstance(step.input, Request)
+    def _has_changed(self, position: int, step: Step) -> bool:
+        recorded = self.recording.steps[position]
+        if recorded.outcome:
+            recorded = replace(recorded, outcome=self._served(Hit(position), recorded.started))
+        return any(self._outputs.differences(recorded, step))
+
+    def _excuse(self, counterpart: Indexed | None) -> None:
+        """The agent has been told something else, so it need not do what it did from here on."""
+        start = counterpart.started if counterpart else self._steps[self._reached - 1].started if self._reached else 0.0
+        self._excused_from = min(self._excused_from, start)
+        self._release.is_off_course = True
+
+    def _refuse(self, step: Step, miss: Miss) -> Refuse:
         if miss.nearest is not None:
             self._release.lane(miss.nearest).give_up()
-        miss = self._announced(miss)
-        response = refusal(miss, step.input)
-        outcome = Outcome(step.started, response)
-        self.transcript.add(len(self.entries), step, lambda: outcome)
-        self.entries.append(Entry(step.name, Played.MISS, miss=miss))
-        return response
+        entry = Entry(step.name, Played.MISS)
+        miss = self._ledger.missed(entry, miss)
+        outcome = refused(miss, step)
+        self._ledger.add(entry, step, lambda: outcome)
+        return Refuse(miss)
 
-    def _check_message(self, entry: Entry, step: Step, recorded: Message | None, actual: Message | None) -> Miss | None:
-        assert entry.position is not None
+    def _check_message(
+        self, entry: Entry | None, step: Step, position: int, recorded: Message | None, actual: Message | None
+    ) -> Miss | None:
         found: Hit | Miss | None = None
+        if entry is None or entry.outcome is Played.STALE:
+            return None
         if recorded and actual:
             was, now = self._redactor.message(recorded), self._redactor.message(actual)
-            found = self._cursor.take_message(entry.position, step, was, now, time.time())
-        elif recorded and not self._stopped:
-            found = Miss(entry.name, f"was closed before it sent all the messages of step {entry.position + 1}")
+            found = self._cursor.take_message(position, step, was, now, time.time())
+        elif recorded and not self.is_closing:
+            found = Miss(entry.name, f"was closed before it sent all the messages of step {position + 1}")
         elif actual:
-            found = Miss(entry.name, f"sent more messages than step {entry.position + 1} has")
+            found = Miss(entry.name, f"sent more messages than step {position + 1} has")
         if isinstance(found, Miss):
-            entry.outcome, entry.miss = Played.MISS, self._announced(found)
+            self._ledger.missed(entry, found)
         elif found and found.adaptations:
             entry.outcome = Played.ADAPTED
             entry.adaptations += found.adaptations
         return entry.miss
 
-    def blocked(self, host: str, port: int | None, problem: str, remedy: str = "") -> None:
-        """`host` may also be the path of a Unix socket."""
-        if self.options.rules.ignores(_connection(host, port)):
-            self._ignored.append(host)
-            return
-        name = self._redactor.text(f"a connection to {host}" + f":{port}" * (port is not None))
-        if not any(entry.name == name for entry in self.entries):
-            miss = self._announced(Miss(name, problem, remedy=self._redactor.text(remedy)))
-            self.entries.append(Entry(name, Played.MISS, miss=miss))
-
-    def _announced(self, miss: Miss) -> Miss:
-        """Says it, with what is likely to have caused it."""
-        if self._first_miss is None:
-            self._first_miss = miss
-            if causes := likely_causes(self.recording.run.pins, self._pins_now()):
-                miss = replace(miss, hints=(*miss.hints, f"Changed since the recording: {'; '.join(causes)}."))
-        elif miss.differences:
-            miss = replace(miss, hints=(*miss.hints, f"This may follow from the first miss, {self._first_miss.name}."))
-        self._say("miss: " + "\n".join(miss.lines()))
-        return miss
-
-    def crashed(self, error: BaseException) -> None:
-        self.failed = True
-        self._say(self._redactor.text(f"failed: {type(error).__name__}: {error}"))
-
-    def stop(self) -> None:
-        """From here on, it is Playhead that closes connections, not their clients."""
-        self._stopped = True
-
-    def report(self) -> Report:
-        unplayed = (Unplayed(step.position, step.name) for step in self._cursor.unplayed() if not step.is_ignored)
-        return Report(tuple(self.entries), tuple(unplayed), self.options.partial, tuple(self._ignored))
+    def unplayed(self) -> Iterator[Unplayed]:
+        until = self.plan.until if self.has_ended else None
+        for step in self._cursor.unplayed():
+            is_excused = step.started >= self._excused_from or bool(until and step.ended >= until.started)
+            yield Unplayed(step.position, step.name, is_excused or self._options.partial)
 
 
 def _unplayable(step: Step) -> str | None:
     if step.outcome is None:
-        return "the recording was interrupted before its reply"
+        return "the recording was interrupted before it ended"
     failure = step.outcome.failure
     return failure.message if failure and failure.kind is FailureKind.LOST else None
-
-
-def _connection(host: str, port: int | None) -> Step:
-    """A stand-in, to ask the rules about a host."""
-    return Step("", Kind.HTTP, "", 0, Request("CONNECT", "https", host, port or 443, ""))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
-from playhead_proxy.insight.views import input_view, output_view
+from playhead_proxy.insight.views import error_view, input_view, meaning_view, output_view
 from playhead_proxy.match.explain import Adaptation
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.model import Json, Step
@@ -14,6 +14,9 @@ class Played(StrEnum):
     EXACT = "exact"
     ADAPTED = "adapted"
     LIVE = "live"
+    CHANGED = "changed"
+    INJECTED = "injected"
+    STALE = "stale"
     MISS = "miss"
 
 
@@ -31,6 +34,8 @@ class Entry:
 class Unplayed:
     position: int
     name: str
+    is_excused: bool
+    """It follows or is inside a changed or injected step, follows `--until`, or the replay is partial."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,16 +43,20 @@ class Report:
     entries: tuple[Entry, ...]
     unplayed: tuple[Unplayed, ...]
     """Ignored traffic is not among them."""
-    partial: bool = False
     ignored: tuple[str, ...] = ()
     """The name of each request that a rule kept out of the account."""
+    failed_checks: tuple[str, ...] = ()
 
     def count(self, outcome: Played) -> int:
         return sum(entry.outcome is outcome for entry in self.entries)
 
     @property
     def diverged(self) -> bool:
-        return bool(self.count(Played.MISS) or (self.unplayed and not self.partial))
+        return bool(self.count(Played.MISS) or self.failed_checks or not all(step.is_excused for step in self.unplayed))
+
+    @property
+    def ran_live(self) -> bool:
+        return bool(self.count(Played.LIVE) or self.count(Played.CHANGED))
 
 
 def report_view(report: Report, isolation: str, step_of: Callable[[int], Step | None]) -> dict[str, Json]:
@@ -56,12 +65,15 @@ def report_view(report: Report, isolation: str, step_of: Callable[[int], Step | 
         step = step_of(number)
         view: dict[str, Json] = {
             "name": entry.name,
+            "kind": step.kind.value if step else None,
             "outcome": entry.outcome.value,
             "index": None if entry.position is None else entry.position + 1,
             "input": input_view(step.input) if step else None,
             "output": output_view(step.outcome.result) if step and step.outcome else None,
+            "error": error_view(step) if step else None,
             "adaptations": [asdict(each) for each in entry.adaptations],
         }
+        view |= meaning_view(step) if step else {}
         if miss := entry.miss:
             view["miss"] = {
                 "message": "\n".join(miss.lines()),

@@ -14,13 +14,13 @@ from playhead_proxy.wire.dialects import kind_of
 _UNPARSED_HEADER = re.compile(r"(?<=Invalid header line): .*", re.DOTALL)
 
 
-def http_step(request: Request, started: float, redactor: Redactor) -> Step:
+def http_step(request: Request, started: float, redactor: Redactor, parent: str | None = None) -> Step:
     """One whose body is past the limit is kept without it, and has ended already, as lost."""
     try:
         safe, outcome = redactor.request(decoded_request(request)), None
     except TooLarge:
         safe, outcome = redactor.request(replace(request, body=b"")), Outcome(started, None, TOO_LARGE)
-    return Step(new_id(), kind_of(safe), f"{safe.method} {safe.authority}{safe.path}", started, safe, outcome)
+    return Step(new_id(), kind_of(safe), f"{safe.method} {safe.authority}{safe.path}", started, safe, outcome, parent)
 
 
 def http_outcome(step: Step, captured: Outcome, redactor: Redactor) -> Outcome:

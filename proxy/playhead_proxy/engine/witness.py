@@ -22,10 +22,19 @@ class Witness:
     def __init__(self, given: Iterable[str]) -> None:
         """`given` are the words of the command line and the values of the environment."""
         scan = Scanner().scan
-        self._given = {value for text in given for value in (*scan(text).values, *_ID.findall(text[:200])[:1])}
+        self._all_given = frozenset(
+            value for text in given for value in (*scan(text).values, *_ID.findall(text[:200])[:1])
+        )
+        self._given = set(self._all_given)
         self._made = Made()
         self._noted: set[bytes] = set()
         self._lock = threading.Lock()
+
+    def anew(self) -> "Witness":
+        """For another run of the same process, on which nothing has been noted yet."""
+        other = Witness([])
+        other._made, other._given = self._made, set(self._all_given)
+        return other
 
     def made(self, value: str) -> None:
         self._made.add(value)

@@ -65,29 +65,32 @@ def diff(a: Recording, b: Recording, rules: Rules) -> Diff:
     outputs = Outputs(cursor.shaper, left_side, right_side)
     # A step that changed must not be paired with one whose exact counterpart is still to come.
     reserved = _certain_matches(a, b, rules)
+    parents = {step.parent for step in b.steps} if b.run.source else set()
     pairs: list[Pair] = []
     for position, original in enumerate(b.steps):
         if rules.ignores(original):
             continue
         step = _translated(original, outputs.counterparts)
-        found = cursor.take(step, quietly=True)
+        found = _played(cursor, step)
         in_input: tuple[Difference, ...]
-        if isinstance(found, Hit):
+        if found:
             left, in_input = found.position, ()
         elif paired := cursor.take_nearest(step, unless=reserved):
             left, in_input = paired
         else:
             pairs.append(Pair(None, position + 1, original.name, Agreement.ONLY_RIGHT))
             continue
+        if b.run.source and original.id not in parents:  # A replay's served boundary has nothing inside it.
+            for inner in cursor.index.descendants(left):
+                cursor.consume(inner)
         changes = (*_changes("input", in_input), *_changes("output", outputs.differences(a.steps[left], original)))
         pairs.append(
             Pair(left + 1, position + 1, original.name, Agreement.CHANGED if changes else Agreement.SAME, changes)
         )
     for step_left in cursor.unplayed():
-        if not step_left.is_ignored:
-            number = step_left.position + 1
-            after = max((at + 1 for at, pair in enumerate(pairs) if pair.left and pair.left < number), default=0)
-            pairs.insert(after, Pair(number, None, step_left.name, Agreement.ONLY_LEFT))
+        number = step_left.position + 1
+        after = max((at + 1 for at, pair in enumerate(pairs) if pair.left and pair.left < number), default=0)
+        pairs.insert(after, Pair(number, None, step_left.name, Agreement.ONLY_LEFT))
     differing = [at for at, pair in enumerate(pairs) if pair.status is not Agreement.SAME]
     real = [at for at in differing if not pairs[at].changes or not all(each.is_minor for each in pairs[at].changes)]
     return Diff(tuple(changed_pins(a.run.pins, b.run.pins)), tuple(pairs), next(iter(real or differing), None))
@@ -95,7 +98,12 @@ def diff(a: Recording, b: Recording, rules: Rules) -> Diff:
 
 def _certain_matches(a: Recording, b: Recording, rules: Rules) -> set[int]:
     cursor = Cursor(a.steps, Side.of(a), Side.of(b), rules, in_any_order=True)
-    return {found.position for step in b.steps if isinstance(found := cursor.take(step, quietly=True), Hit)}
+    return {found.position for step in b.steps if (found := _played(cursor, step))}
+
+
+def _played(cursor: Cursor, step: Step) -> Hit | None:
+    match = cursor.find(step)
+    return hit if match and isinstance(hit := cursor.play(match), Hit) else None
 
 
 def _changes(side: str, found: Iterable[Difference]) -> list[Change]:

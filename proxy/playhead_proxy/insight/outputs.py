@@ -11,6 +11,7 @@ from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.shape import Shaper, Spot
 from playhead_proxy.match.slots import UUID
 from playhead_proxy.model import FailureKind, Json, Kind, Response, Step, Value
+from playhead_proxy.wire import tagged
 from playhead_proxy.wire.dialects import answer_of
 
 ONLY_AN_ID = "both look like ids that the origin made up"
@@ -69,7 +70,7 @@ def _meaning(step: Step) -> tuple[Tree, list[str]]:
 
 
 def _node(value: Json) -> Node:
-    parsed = json_or_text(json.dumps([value]))
+    parsed = json_or_text(json.dumps([tagged.without_modules(value)]))
     return parsed[0] if isinstance(parsed, list) else parsed
 
 

@@ -8,6 +8,7 @@ from playhead_proxy.insight.threads import Link, Threads
 from playhead_proxy.match.index import without_body
 from playhead_proxy.model import FailureKind, Json, Kind, Response, Step, Value
 from playhead_proxy.text import clip, count
+from playhead_proxy.wire import tagged
 from playhead_proxy.wire.dialects import answer_of, decode
 from playhead_proxy.wire.meaning import McpCall, ModelCall, Prompt, ToolCall, Usage
 
@@ -106,7 +107,7 @@ def call_text(call: ToolCall) -> str:
 
 
 def json_text(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(tagged.plain(value), ensure_ascii=False)
 
 
 def result_text(result: Response | Value | None, most: int | None = None) -> str:

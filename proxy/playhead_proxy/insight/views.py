@@ -2,13 +2,14 @@
 
 import base64
 import json
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 
-from playhead_proxy.model import Call, Headers, Json, Recording, Request, Response, Run, Step, Value
+from playhead_proxy.model import Call, FailureKind, Headers, Json, Recording, Request, Response, Run, Step, Value
+from playhead_proxy.wire import tagged
 from playhead_proxy.wire.dialects import decode
-from playhead_proxy.wire.meaning import McpCall, ModelCall
+from playhead_proxy.wire.meaning import ModelCall
 
 
 def run_summary(run: Run) -> dict[str, Json]:
@@ -41,11 +42,6 @@ def step_views(recording: Recording, only: Container[int] | None = None) -> Iter
 
 def step_view(step: Step, index: int, parent: int | None) -> dict[str, Json]:
     outcome = step.outcome
-    error: Json = None
-    if outcome is None:
-        error = {"kind": "unfinished", "message": "no outcome was recorded"}
-    elif outcome.failure:
-        error = {"kind": outcome.failure.kind.value, "message": outcome.failure.message}
     return {
         "index": index,
         "kind": step.kind.value,
@@ -55,12 +51,26 @@ def step_view(step: Step, index: int, parent: int | None) -> dict[str, Json]:
         "duration": round(outcome.ended - step.started, 6) if outcome else None,
         "input": input_view(step.input),
         "output": output_view(outcome.result if outcome else None),
-        "error": error,
-        **_meaning(decode(step)),
+        "error": error_view(step),
+        **meaning_view(step),
     }
 
 
-def _meaning(call: ModelCall | McpCall | None) -> dict[str, Json]:
+def error_view(step: Step) -> Json:
+    if step.outcome is None:
+        return {"kind": "unfinished", "message": "no outcome was recorded"}
+    failure = step.outcome.failure
+    if failure and failure.kind is FailureKind.EXCEPTION and isinstance(failure.detail, Mapping):
+        raised = {
+            "type": str(failure.detail.get("type")).rpartition(":")[2],
+            "args": tagged.plain(failure.detail.get("args")),
+        }
+        return {"kind": failure.kind.value, "message": failure.message, **raised}
+    return {"kind": failure.kind.value, "message": failure.message} if failure else None
+
+
+def meaning_view(step: Step) -> dict[str, Json]:
+    call = decode(step)
     if not isinstance(call, ModelCall):
         return {"mcp": asdict(call)} if call else {}
     answer = asdict(call.answer)
@@ -71,7 +81,7 @@ def _meaning(call: ModelCall | McpCall | None) -> dict[str, Json]:
 
 def input_view(given: Request | Call) -> Json:
     if isinstance(given, Call):
-        return given.arguments
+        return {name: tagged.plain(value) for name, value in given.arguments.items()}
     return {
         "method": given.method,
         "url": given.url,
@@ -85,7 +95,7 @@ def output_view(result: Response | Value | None) -> Json:
     if result is None:
         return None
     if isinstance(result, Value):
-        return result.returned if result.items is None else [item.value for item in result.items]
+        return tagged.plain(result.returned if result.items is None else [item.value for item in result.items])
     view: dict[str, Json] = {"status": result.status, "headers": _headers(result.headers)}
     view |= _content("body", result.body)
     view["chunks"] = [{"at": chunk.at, "size": len(chunk.data)} for chunk in result.chunks]

@@ -31,6 +31,7 @@ class Isolation:
 class Confinement:
     strength: str
     listener: socket.socket
+    control: socket.socket
     start: Callable[[Sequence[str], Mapping[str, str]], subprocess.Popen[bytes]]
     watching: Callable[[Callable[[str, int | None], None]], AbstractAsyncContextManager[None]]
 
@@ -49,13 +50,13 @@ def confined(isolation: Isolation, scratch: Path) -> Iterator[Confinement]:
     else:
         with namespace:
             say(f"isolation: {NAMESPACE}; the agent has no network{but}")
-            yield Confinement(NAMESPACE, namespace.listener, namespace.start, namespace.watching)
+            yield Confinement(NAMESPACE, namespace.listener, namespace.control, namespace.start, namespace.watching)
         return
 
     def start(command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
         guard = {"PLAYHEAD_GUARD": "1", "PLAYHEAD_ALLOW": "\n".join(map(str, isolation.allowed))}
         return process.start(command, {**environment, **guard})
 
-    with listen(ANY_PORT) as listener:
+    with listen(ANY_PORT) as listener, listen(ANY_PORT) as control:
         # The guard reports through the journal.
-        yield Confinement(GUARD, listener, start, lambda _: nullcontext())
+        yield Confinement(GUARD, listener, control, start, lambda _: nullcontext())

@@ -7,7 +7,7 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
@@ -91,14 +91,14 @@ class _Tree:
 
 
 @asynccontextmanager
-async def watching(pid: int, proxy: Address, found: Callable[[str], None]) -> AsyncIterator[None]:
+async def watching(pid: int, ours: Collection[Address], found: Callable[[str], None]) -> AsyncIterator[None]:
     """Calls `found`, on the event loop, once with each HOST:PORT that the process or a descendant is connected to."""
     loop, stop = asyncio.get_running_loop(), threading.Event()
 
     def watch() -> None:
         # Whatever goes wrong here costs a note, and must not cost the recording.
         with suppress(Exception):
-            for address in _destinations(_Tree(pid), proxy, stop):
+            for address in _destinations(_Tree(pid), ours, stop):
                 loop.call_soon_threadsafe(found, str(address))
 
     watcher = loop.run_in_executor(None, watch)
@@ -109,8 +109,8 @@ async def watching(pid: int, proxy: Address, found: Callable[[str], None]) -> As
         await watcher
 
 
-def _destinations(tree: _Tree, proxy: Address, stop: threading.Event) -> Iterator[Address]:
-    known, pause, overspent = {proxy}, _FIRST_PAUSE, 0.0
+def _destinations(tree: _Tree, ours: Collection[Address], stop: threading.Event) -> Iterator[Address]:
+    known, pause, overspent = set(ours), _FIRST_PAUSE, 0.0
     began, cpu_before = time.monotonic(), time.thread_time()
     while not stop.wait(max(pause, overspent)):
         if suspects := [each for each in tree.sample() if each.remote not in known and tree.leaves(each)]:

@@ -9,7 +9,7 @@ from playhead_proxy.engine.recorder import GAP, UNRECORDED
 from playhead_proxy.engine.replayer import Options
 from playhead_proxy.launch.confinement import GUARD, Isolation
 from playhead_proxy.launch.record import record
-from playhead_proxy.launch.replay import Replayed, replay
+from playhead_proxy.launch.replay import Launch, Replayed, replay
 from playhead_proxy.launch.voice import say
 from playhead_proxy.match import paths
 from playhead_proxy.match.forecast import dated_today
@@ -27,15 +27,22 @@ class Finding:
     blocks: bool = True
 
 
-def examine(store: Store, command: Sequence[str], rules: Rules, isolation: Isolation) -> list[Finding]:
+def examine(store: Store, command: Sequence[str], rules: Rules, launch: Launch) -> list[Finding]:
     say("the first run is live: the agent will call its real models and tools, and whatever they do will happen")
-    recorded = record(store, command, rules, name=None, labels={"doctor": "true"})
+    recorded = record(store, command, rules, name="doctor", labels={}, boundaries=launch.boundaries)
     with suppress(OSError):  # Input from a file can be read again.
         os.lseek(0, 0, os.SEEK_SET)
     say("the second run is a replay of the first")
-    recording = store.load(recorded.run.id)
-    replayed = replay(store.path, recording, command, Options(rules=rules), isolation)
-    return [*_in_recording(recording, isolation), *_in_replay(recording, replayed), *_tomorrow(recording, rules)]
+    recording = store.load(recorded.runs[0].id)
+    blocks = [store.load(run.id) for run in recorded.runs[1:]]
+    replayed = replay(store.path, recording, command, Options(rules=rules), launch)
+    findings = [*_in_replay(recording, replayed)]
+    for each in (recording, *blocks):
+        findings += [*_in_recording(each, launch.isolation), *_tomorrow(each, rules)]
+    if not any(run.step_count for run in recorded.runs):
+        remedy = "check that the agent got as far as a call, and that its client is one of those in docs/clients.md."
+        findings.append(_finding("Nothing was recorded.", remedy))
+    return findings
 
 
 def _finding(problem: str, remedy: str, *, blocks: bool = True) -> Finding:
@@ -43,9 +50,6 @@ def _finding(problem: str, remedy: str, *, blocks: bool = True) -> Finding:
 
 
 def _in_recording(recording: Recording, isolation: Isolation) -> Iterator[Finding]:
-    if not recording.steps:
-        remedy = "check that the agent got as far as a call, and that its client is one of those in docs/clients.md."
-        yield _finding("Nothing was recorded.", remedy)
     if code := recording.run.exit_code:
         yield _finding(f"The agent exited with {code} when run live.", "none, if that is expected.", blocks=False)
     allowed = set(map(str, isolation.allowed))
@@ -53,7 +57,8 @@ def _in_recording(recording: Recording, isolation: Isolation) -> Iterator[Findin
         if note.kind == GAP:
             yield _finding(f"The recording has a gap: {note.data['cause']}.", "remove that cause, and record again.")
         elif note.kind == UNRECORDED and (address := str(note.data["address"])) not in allowed:
-            remedy = f"if it is HTTP, make its client use HTTPS_PROXY. If not, replay with --allow {address}."
+            remedy = "if it is HTTP, make its client use HTTPS_PROXY. If not, make the function that uses it a "
+            remedy += f"boundary, or replay with --allow {address}."
             yield _finding(f"Traffic to {address} was not recorded: {note.data['why']}.", remedy)
 
 

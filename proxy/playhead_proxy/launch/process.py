@@ -8,10 +8,13 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+import psutil
+
 from playhead_proxy.errors import PlayheadError
 
 _RELAYED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _WITNESS_WAIT = 0.1
+_TIME_TO_STOP = 3.0
 
 
 class CannotStart(PlayheadError):
@@ -34,6 +37,21 @@ def start(command: Sequence[str], environment: Mapping[str, str]) -> subprocess.
         return subprocess.Popen(command, env=environment, close_fds=False)
     except OSError as error:
         raise CannotStart(command[0], error) from None
+
+
+def end(agent: subprocess.Popen[bytes]) -> None:
+    """Asks the agent and what it started to stop, and then makes them."""
+    with suppress(psutil.Error):
+        root = psutil.Process(agent.pid)
+        tree = [root, *root.children(recursive=True)] if agent.returncode is None else []
+        _signal_all(tree, signal.SIGTERM)
+        asyncio.get_running_loop().call_later(_TIME_TO_STOP, _signal_all, tree, signal.SIGKILL)
+
+
+def _signal_all(processes: Sequence[psutil.Process], number: int) -> None:
+    for each in processes:
+        with suppress(psutil.Error):
+            each.send_signal(number)
 
 
 async def supervise(agent: subprocess.Popen[bytes]) -> int:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from playhead_proxy.engine.recorder import Recorder
+from playhead_proxy.engine.recordings import Recordings
 from playhead_proxy.engine.witness import Witness
 from playhead_proxy.launch import connections, pins, process
+from playhead_proxy.launch.boundaries import Boundaries
 from playhead_proxy.launch.environment import visible_environment
 from playhead_proxy.launch.exits import FAILED
 from playhead_proxy.launch.journal import Listener
@@ -29,31 +30,52 @@ _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
 
 @dataclass(frozen=True, slots=True)
 class Recorded:
-    run: Run
-    exit_code: int
+    runs: Sequence[Run]
+    """The command's own, and one for each `playhead.run` block. Its own is left out if it is empty."""
+    agent_code: int
+    failed: bool
+
+    @property
+    def exit_code(self) -> int:
+        return FAILED if self.failed else self.agent_code
 
 
 def record(
-    store: Store, command: Sequence[str], rules: Rules, *, name: str | None, labels: Mapping[str, str]
+    store: Store,
+    command: Sequence[str],
+    rules: Rules,
+    *,
+    name: str | None,
+    labels: Mapping[str, str],
+    boundaries: Sequence[str] = (),
 ) -> Recorded:
     process.check(command)
+    wrapped = Boundaries(boundaries)
     visible = visible_environment()
     redactor = Redactor(visible, rules.secrets)
     witness = Witness([*command, *visible.values()])
-    pinned = pins.gather(command, redactor)
+    pinned = pins.gather(command, redactor) | ({"boundaries": wrapped.specs} if boundaries else {})
     run = Run(new_id(), name or _default_name(redactor.command(command)), time.time(), labels=labels, pins=pinned)
     with staged(Authority.open(store.path)) as stage, Writer(store) as writer, asyncio.Runner() as runner:
-        recorder = Recorder(writer, redactor, run, say, witness)
-        code = None
+        recordings = Recordings(writer, redactor, run, say, witness)
         try:
-            code = runner.run(_run(recorder, witness, stage, command))
-        finally:
-            run = recorder.finish(code, interrupted=code is None)
-            say_recorded(run)
-    return Recorded(run, FAILED if recorder.failed else code)
+            code = runner.run(_run(recordings, witness, wrapped, stage, command))
+        except BaseException:
+            recordings.finish(None, interrupted=True)
+            if not any(recorder.steps for recorder in recordings.recorders):  # The agent never started.
+                writer.remove(run.id)
+            raise
+        for complaint in wrapped.complaints():
+            recordings.outside.gap(complaint)
+        runs = recordings.finish(code, keep_if_empty=name is not None)
+    say_recorded(runs)
+    return Recorded(runs, code, recordings.failed)
 
 
-async def _run(recorder: Recorder, witness: Witness, stage: Stage, command: Sequence[str]) -> int:
+async def _run(
+    recordings: Recordings, witness: Witness, wrapped: Boundaries, stage: Stage, command: Sequence[str]
+) -> int:
+    recorder = recordings.outside
     reported = pins.Reported(recorder.pin)
     ports_named: set[int | None] = set()
 
@@ -72,15 +94,16 @@ async def _run(recorder: Recorder, witness: Witness, stage: Stage, command: Sequ
 
     listeners: dict[str, Listener] = {
         **reported.listeners,
+        **wrapped.listeners,
         "made": lambda fields: witness.made(fields[0]),
         "direct": lambda fields: went_round(fields[0]),
     }
-    with listen(ANY_PORT) as listener:
-        proxy = Address.of(listener)
-        environment = stage.environment(proxy) | pins.seed_variables(recorder.run.pins) | {"PLAYHEAD_MODE": "record"}
-        async with proxying(Recording(recorder, catch_up), listener, stage.authority):
-            agent = process.start(command, environment)
-            async with connections.watching(agent.pid, proxy, sampled):
+    with listen(ANY_PORT) as listener, listen(ANY_PORT) as control:
+        ours = Address.of(listener), Address.of(control)
+        environment = stage.environment(*ours) | pins.seed_variables(recorder.run.pins) | wrapped.variables
+        async with proxying(Recording(recordings, catch_up), listener, control, stage.authority):
+            agent = process.start(command, environment | {"PLAYHEAD_MODE": "record"})
+            async with connections.watching(agent.pid, ours, sampled):
                 code = await process.supervise(agent)
             catch_up()
     return code

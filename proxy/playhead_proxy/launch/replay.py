@@ -4,15 +4,19 @@ import asyncio
 import os
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from playhead_proxy.engine.replayer import Options, Replayer
-from playhead_proxy.engine.report import Played, Report, report_view
+from playhead_proxy.engine import checks
+from playhead_proxy.engine.replayer import Options
+from playhead_proxy.engine.replays import Replays
+from playhead_proxy.engine.report import Report, report_view
+from playhead_proxy.insight.prelude import relatives
 from playhead_proxy.launch import pins, process, reports
+from playhead_proxy.launch.boundaries import Boundaries
 from playhead_proxy.launch.confinement import Confinement, Isolation, confined
 from playhead_proxy.launch.environment import visible_environment
 from playhead_proxy.launch.exits import DIVERGED, FAILED
@@ -29,6 +33,21 @@ from playhead_proxy.server.handlers import Replaying
 from playhead_proxy.server.proxy import proxying
 from playhead_proxy.store import Store, StoreError, Writer
 
+_AFTER_UNTIL = 1.0
+"""Seconds in which the agent may take in the last step's result, if it asks for nothing more."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Launch:
+    """How to run the agent, and what to make of the result."""
+
+    isolation: Isolation = field(default_factory=Isolation)
+    recorded_clock: bool = False
+    boundaries: Sequence[str] = ()
+    """Besides those that the run was recorded with."""
+    checks: Sequence[str] = ()
+    report_file: Path | None = None
+
 
 @dataclass(frozen=True, slots=True)
 class Replayed:
@@ -42,61 +61,68 @@ class Replayed:
         return FAILED if self.failed else DIVERGED if self.report.diverged else self.agent_code
 
 
-def replay(
-    store: Path,
-    recording: Recording,
-    command: Sequence[str],
-    options: Options,
-    isolation: Isolation,
-    *,
-    recorded_clock: bool = False,
-    report_file: Path | None = None,
-) -> Replayed:
+def here(recording: Recording, given: Sequence[str]) -> Side:
+    """This machine as the live side of a replay that starts now. `given` is what the agent is handed from outside."""
+    folders = os.getcwd(), str(Path.home()), tempfile.gettempdir()
+    return Side(time.time(), Side.of(recording).zone, 0, *folders, given="\n".join(given))
+
+
+def replay(store: Path, recording: Recording, command: Sequence[str], options: Options, launch: Launch) -> Replayed:
     process.check(command)
-    reports.check(report_file)
+    reports.check(launch.report_file)
+    checks.validate(launch.checks)
     source = recording.run
     visible = visible_environment()
     redactor = Redactor(visible, options.rules.secrets)
     redactor.command(command)  # It learns the credentials there, as it did while recording.
-    variables = {"PLAYHEAD_MODE": "replay", **pins.restored_variables(source.pins, visible, options.rules.secrets)}
-    given = "\n".join([*command, *visible.values()])
-    live = Side(
-        time.time(), Side.of(recording).zone, 0, os.getcwd(), str(Path.home()), tempfile.gettempdir(), given=given
-    )
+    boundaries = Boundaries([*Boundaries.pinned(source.pins), *launch.boundaries])
+    variables = {"PLAYHEAD_MODE": "replay", **boundaries.variables}
+    variables |= pins.restored_variables(source.pins, visible, options.rules.secrets)
+    live = here(recording, [*command, *visible.values()])
     reported = pins.Reported()
 
     def pins_now() -> dict[str, Json]:
         return pins.gather(command, redactor) | reported.pins | pins.restored(source.pins)
 
-    options = replace(options, allowed=isolation.addresses)
-    replayer = Replayer(recording, live, redactor, options, say, pins_now)
-    say_shortcomings(recording)
-    with (
-        closing(replayer.transcript),
-        staged(Authority.existing(store)) as stage,
-        confined(isolation, stage.folder) as confinement,
-        asyncio.Runner() as runner,
-    ):
-        listeners = {**reported.listeners, "made": lambda fields: live.made.add(fields[0])}
-        if recorded_clock:
-            live.shift = source.started - time.time()
-            reported.pins["clock_shift"] = live.shift
-            variables["PLAYHEAD_CLOCK_SHIFT"] = repr(live.shift)
-        code = runner.run(_run(replayer, stage, confinement, listeners, command, variables))
-        replayed = Replayed(replayer.report(), confinement.strength, code, replayer.failed)
-        say_report(replayed.report)
-        if replayed.report.diverged or replayed.report.count(Played.LIVE):
-            run = Run(
-                new_id(), source.name, live.started, Status.COMPLETE, time.time(), source.labels, pins_now(), code
-            )
-            _save(store, Recording(replace(run, source=source.id), list(replayer.transcript), [_made(replayed.report)]))
-        if report_file:
-            reports.write(report_file, report_view(replayed.report, replayed.isolation, replayer.transcript.step))
-    return replayed
+    with Store.open(store) as opened:
+        options = replace(options, allowed=launch.isolation.addresses)
+        family = partial(relatives, opened, source)
+        replays = Replays(recording, live, redactor, options, say, pins_now=pins_now, relatives=family)
+        say_shortcomings(recording)
+        with (
+            closing(replays.ledger.transcript),
+            staged(Authority.existing(store)) as stage,
+            confined(launch.isolation, stage.folder) as confinement,
+            asyncio.Runner() as runner,
+        ):
+            listeners = {**reported.listeners, **boundaries.listeners, "made": lambda fields: live.made.add(fields[0])}
+            if launch.recorded_clock:
+                reported.pins["clock_shift"] = live.shift = Side.of(recording).started - time.time()
+                variables["PLAYHEAD_CLOCK_SHIFT"] = repr(live.shift)
+            code = runner.run(_run(replays, stage, confinement, listeners, command, variables))
+            for complaint in boundaries.complaints():
+                say(complaint)
+            report, view = judged(replays, confinement.strength, launch.checks)
+            say_report(report)
+            if report.diverged or report.ran_live:
+                run = Run(new_id(), source.name, live.started, labels=source.labels, pins=pins_now(), exit_code=code)
+                save(store, run, replays)
+            if launch.report_file:
+                reports.write(launch.report_file, view())
+    return Replayed(report, confinement.strength, 0 if replays.has_ended else code, replays.failed)
+
+
+def judged(replays: Replays, isolation: str, expressions: Sequence[str]) -> tuple[Report, Callable[[], Json]]:
+    """The report with its checks applied, and what gives it as JSON."""
+    report = replays.report()
+    if expressions:
+        view = report_view(report, isolation, replays.ledger.transcript.step)
+        report = replace(report, failed_checks=tuple(checks.failures(expressions, view)))
+    return report, partial(report_view, report, isolation, replays.ledger.transcript.step)
 
 
 async def _run(
-    replayer: Replayer,
+    replays: Replays,
     stage: Stage,
     confinement: Confinement,
     listeners: Mapping[str, Listener],
@@ -105,34 +131,44 @@ async def _run(
 ) -> int:
     def blocked(host: str, port: int | None) -> None:
         allow = host if host.startswith("/") else str(Address(host, port)) if port else f"{host}:PORT"
-        problem = "went round the proxy, and was blocked"
-        replayer.blocked(host, port, problem, f"let the agent reach it with --allow {allow}")
+        replays.blocked(
+            host, port, "went round the proxy, and was blocked", f"let the agent reach it with --allow {allow}"
+        )
 
     catch_up = partial(stage.journal.read, {**listeners, "blocked": lambda fields: blocked(*split_address(fields[0]))})
-    environment = {**stage.environment(Address.of(confinement.listener)), **variables}
+    environment = {**stage.environment(Address.of(confinement.listener), Address.of(confinement.control)), **variables}
+    if any(cut.flag == "--until" for cut in replays.options.cuts.cuts):
+        environment["PLAYHEAD_UNTIL"] = "1"
+    handler = Replaying(replays, catch_up, holds_after_until=True)
     async with (
-        proxying(Replaying(replayer, catch_up), confinement.listener, stage.authority),
+        proxying(handler, confinement.listener, confinement.control, stage.authority),
         confinement.watching(blocked),
     ):
-        code = await process.supervise(confinement.start(command, environment))
+        agent = confinement.start(command, environment)
+
+        def end(asks_for_more: bool) -> None:
+            asyncio.get_running_loop().call_later(0 if asks_for_more else _AFTER_UNTIL, process.end, agent)
+
+        replays.on_until = end
+        code = await process.supervise(agent)
     catch_up()
     return code
 
 
-def _made(report: Report) -> Note:
-    """So that a diff with the recording can explain these values as the replay did."""
-    adaptations = (each for entry in report.entries for each in entry.adaptations)
-    return Note(
-        MADE,
-        {"values": sorted({each.actual for each in adaptations if each.reason in (Reason.FRESH_ID, Reason.PLACE)})},
-    )
-
-
-def _save(store: Path, replayed: Recording) -> None:
+def save(store: Path, run: Run, replays: Replays) -> None:
+    """Keeps a replay as a run of its own."""
+    entries = replays.ledger.entries
+    # So that a diff with the recording can explain these values as the replay did.
+    made = {
+        each.actual for entry in entries for each in entry.adaptations if each.reason in (Reason.FRESH_ID, Reason.PLACE)
+    }
+    run = replace(run, status=Status.COMPLETE, ended=time.time(), source=replays.recording.run.id)
     try:
         with Store.open(store, create=True) as opened, Writer(opened) as writer:
-            writer.put_recording(replayed).result()
+            writer.put_recording(
+                Recording(run, list(replays.ledger.transcript), [Note(MADE, {"values": sorted(made)})])
+            ).result()
     except StoreError as error:
         say(f"this replay was not saved: {error}")
     else:
-        say(f"saved this replay as {replayed.run.id}")
+        say(f"saved this replay as {run.id}")

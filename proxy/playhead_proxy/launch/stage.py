@@ -26,7 +26,7 @@ class Stage:
     authority: Authority
     journal: Journal
 
-    def environment(self, proxy: Address) -> dict[str, str]:
+    def environment(self, proxy: Address, control: Address) -> dict[str, str]:
         """The agent's whole environment."""
         return {
             **os.environ,
@@ -34,6 +34,7 @@ class Stage:
             "PYTHONPATH": os.pathsep.join(filter(None, [str(self.folder / "python"), os.environ.get("PYTHONPATH")])),
             "NODE_OPTIONS": f"--require {_quoted(_PRELOAD)} {os.environ.get('NODE_OPTIONS', '')}".rstrip(),
             "PLAYHEAD_JOURNAL": str(self.journal.path),
+            "PLAYHEAD_URL": f"http://{control}",
             "PLAYHEAD_PROXY": str(proxy),
             "PLAYHEAD_CA": str(self.folder / _CERTIFICATE),
         }

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from playhead_proxy.engine.recorder import GAP, UNRECORDED
@@ -12,7 +12,7 @@ from playhead_proxy.match.explain import Adaptation
 from playhead_proxy.model import Recording, Run, Status
 from playhead_proxy.text import clip, count, printable
 
-_UNPLAYED_SHOWN = 10
+_MOST_SHOWN = 10
 
 
 def say(message: str) -> None:
@@ -25,8 +25,11 @@ def say(message: str) -> None:
         sys.stderr.flush()
 
 
-def say_recorded(run: Run) -> None:
-    say(f"recorded {count(run.step_count, 'step')} as {run.id} ({printable(run.name)})")
+def say_recorded(runs: Sequence[Run]) -> None:
+    for run in runs[:_MOST_SHOWN]:
+        say(f"recorded {count(run.step_count, 'step')} as {run.id} ({printable(run.name)})")
+    if (more := len(runs) - _MOST_SHOWN) > 0:
+        say(f"and {count(more, 'more run')}; `playhead ls` lists them")
 
 
 def say_shortcomings(recording: Recording) -> None:
@@ -49,15 +52,23 @@ def say_report(report: Report) -> None:
         say(printable(clip(f"ignored: {', '.join(dict.fromkeys(report.ignored))}", 400)))
     # A step that a miss has named as its nearest needs no second mention.
     named = {entry.miss.nearest for entry in report.entries if entry.miss}
-    unplayed = [] if report.partial else [step for step in report.unplayed if step.position not in named]
-    for step in unplayed[:_UNPLAYED_SHOWN]:
+    unplayed = [step for step in report.unplayed if not step.is_excused and step.position not in named]
+    for step in unplayed[:_MOST_SHOWN]:
         say(f"unplayed: step {step.position + 1}, {printable(clip(step.name, 200))}, was never asked for")
-    if (more := len(unplayed) - _UNPLAYED_SHOWN) > 0:
+    if (more := len(unplayed) - _MOST_SHOWN) > 0:
         say(f"unplayed: and {count(more, 'more step')}")
+    for entry in report.entries:
+        if entry.outcome in (Played.LIVE, Played.CHANGED, Played.INJECTED):
+            step_number = "" if entry.position is None else f"step {entry.position + 1}, "
+            say(printable(f"{entry.outcome}: {step_number}{clip(entry.name, 200)}"))
+    for failure in report.failed_checks:
+        say(printable(f"check failed: {failure}"))
     numbers = {outcome.value: report.count(outcome) for outcome in Played}
     numbers |= {"unplayed": len(report.unplayed), "ignored": len(report.ignored)}
     tally = [count(n, word, word + "es" * (word == Played.MISS)) for word, n in numbers.items() if n] or ["no steps"]
-    say(f"{'the replay diverged' if report.diverged else 'replayed faithfully'}: {', '.join(tally)}")
+    is_faithful = all(entry.outcome in (Played.EXACT, Played.ADAPTED) for entry in report.entries)
+    verdict = "the replay diverged" if report.diverged else "replayed faithfully" if is_faithful else "replayed"
+    say(f"{verdict}: {', '.join(tally)}")
 
 
 def _adaptations(report: Report) -> Iterator[str]:

@@ -11,7 +11,7 @@ from urllib.parse import unquote_to_bytes
 from playhead_proxy.match.headers import counted_headers
 from playhead_proxy.model import Call, Message, Request, header, media_type
 from playhead_proxy.redact import PLACEHOLDER, Declared, neutral
-from playhead_proxy.wire import multipart
+from playhead_proxy.wire import multipart, tagged
 
 type Node = bool | int | Decimal | str | bytes | list[Node] | dict[str, Node] | None
 type Tree = dict[str, Node]
@@ -27,7 +27,7 @@ _STRUCTURAL_ESCAPE = re.compile("%(2[5Ff])")
 
 def canonical(name: str, given: Request | Call, secrets: Declared) -> Tree:
     if isinstance(given, Call):
-        return {"name": name, "arguments": json_or_text(json.dumps(given.arguments))}
+        return {"name": name, "arguments": json_or_text(json.dumps(tagged.without_modules(given.arguments)))}
     body_format, body = _body(given)
     query = _fields(given.query.encode("latin-1"))
     return {

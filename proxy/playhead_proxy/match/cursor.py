@@ -32,6 +32,16 @@ class Hit:
     """By field name and recorded JSON, the JSON that is to stand there in this step's reply."""
 
 
+@dataclass(frozen=True, slots=True)
+class Match:
+    """A step that an input could be. Nothing has changed until it is played."""
+
+    step: Step
+    shape: Shape
+    candidate: Indexed
+    attempt: Attempt
+
+
 class Cursor:
     def __init__(
         self,
@@ -43,13 +53,15 @@ class Cursor:
         exact: bool = False,
         in_any_order: bool = False,
         only: Container[int] | None = None,
+        prelude: Container[str] = (),
         lacks_headers: bool = False,
         redact: Callable[[Step], Step] = lambda step: step,
     ) -> None:
         """`redact` applies today's secrets to a recorded input, as they are applied to each new one.
 
-        `only` holds the positions of the steps that may answer. `lacks_headers` is for another recorder's file,
-        which may have dropped some: a header counts only against a step that has it.
+        `only` holds the positions of the steps that may answer, and `prelude` the ids of those that may answer again
+        and again. `lacks_headers` is for another recorder's file, which may have dropped some:
+        a header counts only against a step that has it.
         """
         self._steps = steps
         self._exact = exact
@@ -72,7 +84,14 @@ class Cursor:
             shape = self.shaper.of_step(redact(step))
             is_ordered = rules.orders(step) and not in_any_order
             is_wanted = only is None or position in only
-            self.index.add(step, shape, is_ignored=rules.ignores(step), is_ordered=is_ordered, is_wanted=is_wanted)
+            self.index.add(
+                step,
+                shape,
+                is_ignored=rules.ignores(step),
+                is_ordered=is_ordered,
+                is_wanted=is_wanted,
+                is_prelude=step.id in prelude,
+            )
             if lacks_headers and isinstance(step.input, Request):
                 self._header_sets.add(frozenset(counted_headers(step.input, rules.secrets)))
             provenance.append(without_body(step))
@@ -95,28 +114,51 @@ class Cursor:
         return self._explainer.renamings
 
     def unplayed(self) -> list[Indexed]:
-        return [step for step in self.index.steps if step.is_wanted and step.position not in self._played]
+        return [step for step in self.index.steps if step.is_expected and step.position not in self._played]
 
-    def take(self, step: Step, *, quietly: bool = False) -> Hit | Miss:
-        """`quietly` spares the search for the nearest step, for an input whose miss nobody will read."""
+    def find(self, step: Step, within: int | None = None) -> Match | None:
+        """The first unplayed step that the input matches. `within` is the position of the boundary that it was made in.
+
+        A step of that same boundary comes first, so that an inner call is not taken for its twin further out.
+        """
+        for spelling in self._with_known_headers(step):
+            shape = self.shaper.of_step(spelling)
+            candidates = [*self.index.equal_to(shape), *self.index.by_key.get(shape.key, [])]
+            ranks = (
+                (each for each in candidates if each.position not in self._played and each.parent == within),
+                (each for each in candidates if each.position not in self._played and each.parent != within),
+                (each for each in reversed(candidates) if each.is_prelude),
+            )
+            for candidate in chain(*ranks):
+                if attempt := self._try(step, shape, candidate):
+                    return Match(step, shape, candidate, attempt)
+        return None
+
+    def diagnose(self, step: Step) -> Miss:
+        """For an input that `find` has no step for."""
         near: list[Indexed] = []
         repeats: list[int] = []
         for spelling in self._with_known_headers(step):
             shape = self.shaper.of_step(spelling)
-            candidates = self.index.by_key.get(shape.key, [])
-            for candidate in chain(self.index.equal_to(shape), candidates):
-                if candidate.position not in self._played and (attempt := self._try(step, shape, candidate)):
-                    return self._play(step, shape, candidate, attempt)
-            if not quietly:
-                near += [each for each in candidates if each.position not in self._played]
-                repeats += [
-                    each.position
-                    for each in candidates
-                    if each.position in self._played and self._try(step, shape, each)
-                ]
-        if quietly:
-            return Miss(step.name, "matches no step")
+            for each in self.index.by_key.get(shape.key, []):
+                if each.position not in self._played:
+                    near.append(each)
+                elif self._try(step, shape, each):
+                    repeats.append(each.position)
         return self._diagnosis.of_step(next(self._with_known_headers(step)), near, repeats)
+
+    def take(self, step: Step) -> Hit | Miss:
+        match = self.find(step)
+        return self.play(match) if match else self.diagnose(step)
+
+    def next_like(self, step: Step, within: int | None) -> Indexed | None:
+        """The counterpart of an input that matches nothing: the next unplayed step of its name."""
+        unplayed = [each for each in self.index.by_name.get(step.name, ()) if each.position not in self._played]
+        unplayed = [each for each in unplayed if not each.is_prelude]
+        return next((each for each in unplayed if each.parent == within), unplayed[0] if unplayed else None)
+
+    def consume(self, position: int) -> None:
+        self._played[position] = None
 
     def take_nearest(self, step: Step, unless: Container[int]) -> tuple[int, tuple[Difference, ...]] | None:
         """Pairs an input that matched nothing with the next step like it, and says how the two differ."""
@@ -161,10 +203,11 @@ class Cursor:
         # An id cannot be renamed in one place and stay in another.
         return not attempt.renamings or attempt.renamings.keys().isdisjoint(_unchanged(values, shape.values))
 
-    def _play(self, step: Step, shape: Shape, candidate: Indexed, attempt: Attempt) -> Hit | Miss:
+    def play(self, match: Match) -> Hit | Miss:
+        step, shape, candidate, attempt = match.step, match.shape, match.candidate, match.attempt
         self._played[candidate.position] = None
         self._explainer.commit(attempt, _unchanged(candidate.values, shape.values))
-        if not candidate.is_ignored:
+        if candidate.is_expected:
             early = self._last if candidate.is_ordered else self._last_ordered
             if early and candidate.ended < early.started:
                 return self._diagnosis.of_swap(step, candidate, early)

@@ -91,7 +91,11 @@ class Side:
         zone = zone_of(pins.get("timezone"), pins.get("utc_offset"))
         shift = pins.get("clock_shift")
         shift = shift if isinstance(shift, float) and abs(shift) < recording.run.started else 0.0
-        return cls(recording.run.started, zone, shift, cwd, home, temp, Made(noted(MADE)), "\n".join(noted(GIVEN)))
+        started = pins.get("process_started")
+        started = (
+            started if isinstance(started, float) and 0 < started < recording.run.started else recording.run.started
+        )
+        return cls(started, zone, shift, cwd, home, temp, Made(noted(MADE)), "\n".join(noted(GIVEN)))
 
 
 def zone_of(name: Json, offset: Json) -> tzinfo:

@@ -9,7 +9,7 @@ from playhead_proxy.match.canonical import Node
 from playhead_proxy.match.paths import Path
 from playhead_proxy.match.shape import Shape
 from playhead_proxy.match.slots import Sort
-from playhead_proxy.model import Request, Step
+from playhead_proxy.model import Call, Request, Step
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,38 +25,57 @@ class Indexed:
     is_ordered: bool
     is_wanted: bool
     """False for a step outside the thread that is being replayed."""
-    method: str
-    authority: str
-    path: str
+    is_prelude: bool
+    parent: int | None
+    outline: Step
+    """With no body, arguments or outcome."""
+
+    @property
+    def is_expected(self) -> bool:
+        """Whether the agent should ask for it, and once."""
+        return self.is_wanted and not (self.is_ignored or self.is_prelude)
+
+    @property
+    def authority(self) -> str:
+        return _place(self.outline)[1]
 
 
 class Index:
     def __init__(self) -> None:
         self.steps: list[Indexed] = []
         self.by_key: dict[bytes, list[Indexed]] = defaultdict(list)
+        self.by_name: dict[str, list[Indexed]] = defaultdict(list)
         self._by_values: dict[tuple[bytes, tuple[str, ...]], list[Indexed]] = defaultdict(list)
+        self._positions: dict[str | None, int] = {}
+        self._children: dict[int | None, list[int]] = defaultdict(list)
 
-    def add(self, step: Step, shape: Shape, *, is_ignored: bool, is_ordered: bool, is_wanted: bool) -> None:
-        to = step.input
-        where = (to.method, to.authority, to.path) if isinstance(to, Request) else ("", "", step.name)
+    def add(
+        self, step: Step, shape: Shape, *, is_ignored: bool, is_ordered: bool, is_wanted: bool, is_prelude: bool
+    ) -> None:
+        position, parent = len(self.steps), self._positions.get(step.parent)
+        outline = (
+            replace(without_body(step), outcome=None)
+            if isinstance(step.input, Request)
+            else replace(step, input=Call({}), outcome=None)
+        )
         ended = step.outcome.ended if step.outcome else float("inf")
+        flags = is_ignored, is_ordered, is_wanted, is_prelude
         indexed = Indexed(
-            len(self.steps),
-            step.name,
-            step.started,
-            ended,
-            shape.values,
-            shape.ruled,
-            shape.rpc,
-            is_ignored,
-            is_ordered,
-            is_wanted,
-            *where,
+            position, step.name, step.started, ended, shape.values, shape.ruled, shape.rpc, *flags, parent, outline
         )
         self.steps.append(indexed)
+        self._positions[step.id] = position
+        self._children[parent].append(position)
         if is_wanted:
             self.by_key[shape.key].append(indexed)
+            self.by_name[step.name].append(indexed)
             self._by_values[shape.key, shape.values].append(indexed)
+
+    def descendants(self, position: int) -> list[int]:
+        found = list(self._children.get(position, ()))
+        for each in found:
+            found += self._children.get(each, ())
+        return found
 
     def equal_to(self, shape: Shape) -> list[Indexed]:
         """A short cut for the many steps that differ only in an id. With a clock or a rule, recorded order decides."""
@@ -73,14 +92,14 @@ class Index:
 
     def resembling(self, step: Step, is_played: Callable[[int], bool], most: int) -> list[Indexed]:
         """The steps worth comparing in full with one that matched none: those most alike in name, unplayed first."""
-        to = step.input
-        method, authority, path = (to.method, to.authority, to.path) if isinstance(to, Request) else ("", "", step.name)
+        method, authority, path = _place(step)
 
         def distance(other: Indexed) -> int | None:
-            if other.path == path:
-                return (other.method != method) + 2 * (other.authority != authority)
-            mine, theirs = path.split("/"), other.path.split("/")
-            if method and (other.method, other.authority, len(theirs)) == (method, authority, len(mine)):
+            its_method, its_authority, its_path = _place(other.outline)
+            if its_path == path:
+                return (its_method != method) + 2 * (its_authority != authority)
+            mine, theirs = path.split("/"), its_path.split("/")
+            if method and (its_method, its_authority, len(theirs)) == (method, authority, len(mine)):
                 unequal = sum(a != b for a, b in zip(mine, theirs, strict=True))
                 return 1 if 2 * unequal < len(mine) else None
             return None
@@ -92,6 +111,11 @@ class Index:
         alike = [other for far, other in ranked if far == best]
         unplayed = [other for other in alike if not is_played(other.position)]
         return unplayed[:most] or alike[::-1][:most]
+
+
+def _place(step: Step) -> tuple[str, str, str]:
+    to = step.input
+    return (to.method, to.authority, to.path) if isinstance(to, Request) else ("", "", step.name)
 
 
 def without_body(step: Step) -> Step:

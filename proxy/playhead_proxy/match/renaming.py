@@ -5,9 +5,10 @@ import re
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from playhead_proxy.match.slots import UUID
-from playhead_proxy.model import Response, Step
+from playhead_proxy.model import Chunk, Failure, Item, Outcome, Response, Step, Value
 from playhead_proxy.wire import deltas
 from playhead_proxy.wire.edits import Edit, apply
 
@@ -41,6 +42,23 @@ def renamed(response: Response, renamings: Mapping[str, str], rpc_ids: RpcIds) -
         (name, apply(value.encode(), list(find(value.encode()))).decode()) for name, value in response.headers
     )
     return replace(deltas.edited(response, find), headers=headers)
+
+
+def renamed_outcome(outcome: Outcome, renamings: Mapping[str, str], rpc_ids: RpcIds) -> Outcome:
+    result, failure = outcome.result, outcome.failure
+    if isinstance(result, Response):
+        return replace(outcome, result=renamed(result, renamings, rpc_ids))
+    if not renamings:
+        return outcome
+
+    def within(value: Any) -> Any:
+        return json.loads(renamed(Response(200, (), (Chunk(0, json.dumps(value).encode()),)), renamings, {}).body)
+
+    if result:
+        returned, *values = within([result.returned, *(item.value for item in result.items or ())])
+        items = result.items and tuple(Item(item.at, value) for item, value in zip(result.items, values, strict=True))
+        result = Value(returned, items)
+    return Outcome(outcome.ended, result, failure and Failure(failure.kind, *within([failure.message, failure.detail])))
 
 
 def _spellings(old: str, new: str) -> Iterator[tuple[bytes, bytes]]:

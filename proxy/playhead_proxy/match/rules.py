@@ -81,7 +81,10 @@ class Rules:
 
     def orders(self, step: Step) -> bool:
         """Whether the step must keep its place among those that it did not overlap."""
-        return step.mutates or (_any(self.mutates, step) and not _any(self.read_only, step))
+        return step.mutates or (_any(self.mutates, step) and not self.is_read_only(step))
+
+    def is_read_only(self, step: Step) -> bool:
+        return _any(self.read_only, step)
 
 
 def _is_otlp(step: Step) -> bool:

@@ -1,14 +1,22 @@
-"""The addon's `Handler`, once for recording and once for replay."""
+"""What the addon and the SDK's endpoint hand their work to: once for recording, and once for replay.
 
-from collections.abc import Callable
+`before_each` reads what the start-up hooks have reported, so that it is known before the input that it bears on.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 from playhead_addons import protocol
+from playhead_proxy.engine import events
 from playhead_proxy.engine.capture import Capture
-from playhead_proxy.engine.recorder import Recorder
-from playhead_proxy.engine.replayer import Replayer
+from playhead_proxy.engine.recordings import Recordings
+from playhead_proxy.engine.refusal import ENDED
+from playhead_proxy.engine.replays import Replays
 from playhead_proxy.engine.report import Played
-from playhead_proxy.model import Request, Response
+from playhead_proxy.engine.stamp import Stamp, unstamped
+from playhead_proxy.model import Json, Request, Response
 
 _DISTRUSTED = "its client rejected Playhead's certificate. Make that client trust the output of `playhead ca`."
 
@@ -22,10 +30,15 @@ class Vitals:
     misses: int = 0
 
 
-def _request(sent: protocol.Request) -> Request:
-    return Request(
+def _request(sent: protocol.Request) -> tuple[Request, Stamp]:
+    whole = Request(
         sent.method, sent.scheme, sent.host, sent.port, sent.target, sent.headers, sent.body, sent.http_version
     )
+    return unstamped(whole, *sent.proxy_credentials)
+
+
+async def _say_nothing(_: protocol.Client) -> None:
+    await asyncio.Event().wait()
 
 
 class Recording:
@@ -33,71 +46,89 @@ class Recording:
 
     forwards = True
 
-    def __init__(self, recorder: Recorder, before_each: Callable[[], None] = lambda: None) -> None:
-        self._recorder = recorder
+    def __init__(self, recordings: Recordings, before_each: Callable[[], None] = lambda: None) -> None:
+        self._recordings = recordings
         self._before_each = before_each
 
     async def exchange(self, request: protocol.Request) -> protocol.Verdict:
         try:
             self._before_each()
-            return protocol.Forward(self._recorder.begin(_request(request)))
+            return protocol.Forward(self._recordings.begin(*_request(request)))
         except Exception as error:
             self.crashed(error)
             return protocol.Forward()
 
+    def receive(self, process: str, numbered: Sequence[tuple[int, events.Event]]) -> list[Future[None]]:
+        self._before_each()
+        return self._recordings.receive(process, numbered)
+
     def tunnel(self, host: str, port: int) -> bool:
-        self._recorder.unrecorded(f"{host}:{port}", "it is not HTTP")
+        self._recordings.outside.unrecorded(f"{host}:{port}", "it is not HTTP")
         return True
 
     def distrusted(self, host: str) -> None:
-        self._recorder.unrecorded(host, _DISTRUSTED)
+        self._recordings.outside.unrecorded(host, _DISTRUSTED)
 
     def crashed(self, error: BaseException) -> None:
-        self._recorder.crashed(error)
+        self._recordings.outside.crashed(error)
 
     def stop(self) -> None:
-        self._recorder.stop_steps()
+        self._recordings.stop_steps()
 
     def vitals(self) -> Vitals:
-        return Vitals("record", self._recorder.run.id, not self._recorder.failed, self._recorder.steps)
+        steps = sum(recorder.steps for recorder in self._recordings.recorders)
+        return Vitals("record", self._recordings.outside.run.id, not self._recordings.failed, steps)
 
 
 class Replaying:
-    """Forwards nothing but to an address that the user has allowed."""
+    """Forwards only what the user has named."""
 
-    def __init__(self, replayer: Replayer, before_each: Callable[[], None] = lambda: None) -> None:
-        self.forwards = bool(replayer.options.allowed)
-        self._replayer = replayer
+    def __init__(
+        self, replays: Replays, before_each: Callable[[], None] = lambda: None, *, holds_after_until: bool = False
+    ) -> None:
+        """`holds_after_until` is for an agent that is about to be ended, and should see no error first."""
+        self._holds_after_until = holds_after_until
+        self.forwards = replays.forwards
+        self._replays = replays
         self._before_each = before_each
 
     async def exchange(self, request: protocol.Request) -> protocol.Verdict:
         self._before_each()
-        answer = self._replayer.http(_request(request))
+        answer = self._replays.http(*_request(request))
+        if answer is ENDED and self._holds_after_until:
+            return protocol.Serve(_say_nothing)
         if isinstance(answer, Response):
             return protocol.Refuse(answer.status, answer.reason, answer.headers, answer.body)
         return protocol.Forward(answer) if isinstance(answer, Capture) else protocol.Serve(answer.play)
 
+    async def call(self, began: events.Began) -> dict[str, Json]:
+        self._before_each()
+        return await self._replays.call(began)
+
+    def receive(self, process: str, numbered: Sequence[tuple[int, events.Event]]) -> list[Future[None]]:
+        return self._replays.receive(process, numbered)
+
     def tunnel(self, host: str, port: int) -> bool:
-        if self._replayer.allows(host, port):
+        if self._replays.allows(host, port):
             return True
         problem = "was blocked: it is not HTTP, so the run has no answer for it"
-        self._replayer.blocked(host, port, problem, f"let the agent reach it with --allow {host}:{port}")
+        self._replays.blocked(host, port, problem, f"let the agent reach it with --allow {host}:{port}")
         return False
 
     def distrusted(self, host: str) -> None:
-        self._replayer.blocked(host, None, f"failed: {_DISTRUSTED}")
+        self._replays.blocked(host, None, f"failed: {_DISTRUSTED}")
 
     def crashed(self, error: BaseException) -> None:
-        self._replayer.crashed(error)
+        self._replays.crashed(error)
 
     def stop(self) -> None:
-        self._replayer.stop()
+        self._replays.stop()
 
     def vitals(self) -> Vitals:
-        replayer = self._replayer
-        outcomes = [entry.outcome for entry in replayer.entries]
+        replays = self._replays
+        outcomes = [entry.outcome for entry in replays.ledger.entries]
         return Vitals(
-            "replay", replayer.recording.run.id, not replayer.failed, len(outcomes), outcomes.count(Played.MISS)
+            "replay", replays.recording.run.id, not replays.failed, len(outcomes), outcomes.count(Played.MISS)
         )
 
 

@@ -1,9 +1,10 @@
 """The proxy's life, from listening to its last step."""
 
+import asyncio
 import os
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from playhead_addons.embed import Proxy, Trust
 from playhead_proxy.server import outside
@@ -15,15 +16,35 @@ _LINGER = 0.25
 
 
 @asynccontextmanager
-async def proxying(handler: Mode, listener: socket.socket, authority: Authority) -> AsyncIterator[None]:
+async def proxying(
+    handler: Mode, listener: socket.socket, control: socket.socket, authority: Authority
+) -> AsyncIterator[None]:
     # Wrong trust or proxy settings cannot stop a replay that has no use for them.
     trust = Trust(*outside.trusted(os.environ)) if handler.forwards else Trust(None)
     route = outside.route(os.environ) if handler.forwards else None
     proxy = Proxy(handler, authority=authority.key_file, trust=trust, route=route)
+    controlled = asyncio.create_task(_control(control, handler))
     try:
         await proxy.accept(listener)
         yield
     finally:
         await proxy.drain(_LINGER)
+        controlled.cancel()
+        with suppress(asyncio.CancelledError):
+            await controlled
         handler.stop()
         await proxy.close()
+
+
+async def _control(listener: socket.socket, handler: Mode) -> None:
+    """Most agents never use the control port, so aiohttp is not imported until someone connects."""
+    loop, knocked = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(listener, knocked.set)
+    try:
+        await knocked.wait()
+    finally:
+        loop.remove_reader(listener)
+    from playhead_proxy.server.control import controlling
+
+    async with controlling(listener, handler):
+        await asyncio.Event().wait()

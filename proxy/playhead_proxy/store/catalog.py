@@ -98,6 +98,17 @@ def put(table: Table, run: Run, writer: str) -> int:
     return serial
 
 
+def remove(table: Table, run_id: str) -> int:
+    """Removes the run with all that it holds, and returns its serial."""
+    listing = need(table, run_id)
+    for key in (*_index_keys(listing.run, listing.serial), keys.run(run_id)):
+        table.delete(key)
+    table.delete_all(keys.contents(listing.serial))
+    census = table.need(keys.CENSUS)
+    table.put(keys.CENSUS, {**census, "runs": census["runs"] - 1})
+    return listing.serial
+
+
 def newest_first(table: Table) -> list[str]:
     """The id of every run."""
     return table.scan_exactly(keys.BY_START, table.need(keys.CENSUS)["runs"], backward=True)

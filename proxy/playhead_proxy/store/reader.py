@@ -11,7 +11,7 @@ from playhead_proxy.model import Recording, Run, Status, Step
 from playhead_proxy.store import catalog, contents, directory, locks
 from playhead_proxy.store.bodies import BodyReader
 from playhead_proxy.store.environment import Environment
-from playhead_proxy.store.errors import Refusal, explaining
+from playhead_proxy.store.errors import Refusal, StoreError, explaining
 from playhead_proxy.store.recent import Recent
 from playhead_proxy.store.table import Table
 
@@ -58,7 +58,16 @@ class Store:
         with explaining(self.path, "read"):
             environment = self._attach()
             ids = environment.read(catalog.newest_first) if environment else []
-        return map(self.run, ids)
+        return self._those_left(ids)
+
+    def _those_left(self, ids: list[str]) -> Iterator[Run]:
+        """Another process may remove a run while they are being listed."""
+        for run_id in ids:
+            try:
+                yield self.run(run_id)
+            except StoreError:
+                if self._read(run_id, partial(catalog.get, run_id=run_id)):
+                    raise
 
     def run(self, run_id: str) -> Run:
         return self._read_run(run_id, lambda _, listing: listing.run)

@@ -44,6 +44,11 @@ class Table:
     def delete(self, key: bytes) -> None:
         self._transaction.delete(key)
 
+    def delete_all(self, prefix: bytes) -> None:
+        cursor = self._transaction.cursor()
+        while cursor.set_range(prefix) and cursor.key().startswith(prefix):
+            cursor.delete()
+
     def scan(self, prefix: bytes, *, backward: bool = False) -> Iterator[Any]:
         """The records whose keys start with `prefix`, in the order of their keys."""
         if backward:

@@ -90,6 +90,9 @@ class Writer:
 
         return self._submit(change)
 
+    def remove(self, run_id: str) -> Future[None]:
+        return self._submit(lambda table, memory: memory.forget(catalog.remove(table, run_id)))
+
     def close(self) -> None:
         """Waits until everything that was put has been written."""
         with self._changed:

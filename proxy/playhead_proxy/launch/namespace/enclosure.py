@@ -28,6 +28,8 @@ _PACKETS_A_TURN = 50_000
 class Namespace:
     listener: socket.socket
     """Listens on 127.0.0.1 inside. The proxy accepts on it directly."""
+    control: socket.socket
+    """The same for the SDK's endpoint."""
 
     @classmethod
     def create(cls, allowed: Sequence[Address | Path], scratch: Path) -> Self:
@@ -55,6 +57,7 @@ class Namespace:
             self._open_doors(address, resolved[address.host])
         # After the allowed ports, so that it cannot take one of them.
         self.listener = resources.enter_context(loopback.bind(helper, _LOCALHOST, 0))
+        self.control = resources.enter_context(loopback.bind(helper, _LOCALHOST, 0))
         self._tap = resources.enter_context(tap.open_tap(helper, Address.of(self.listener).port))
 
         folder = Path(resources.enter_context(tempfile.TemporaryDirectory(dir=scratch))).absolute()

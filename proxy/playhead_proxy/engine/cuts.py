@@ -1,0 +1,166 @@
+"""Cut-points: the steps that a replay runs live, stubs, breaks or stops at, as the user named them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from playhead_proxy.engine.injections import Fault, Stub
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.match.index import Indexed
+from playhead_proxy.match.rules import Rules
+from playhead_proxy.match.selector import Selector
+from playhead_proxy.model import Kind, Request, Step, header
+from playhead_proxy.text import clip
+from playhead_proxy.wire.dialects import decode
+from playhead_proxy.wire.meaning import ModelCall
+
+
+class OnMiss(StrEnum):
+    FAIL = "fail"
+    STALE = "stale"
+    LIVE = "live"
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    flag: str
+    selector: Selector
+    stub: Stub | None = None
+    fault: Fault | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.flag == "--live"
+
+    def __str__(self) -> str:
+        return f"{self.flag} {self.selector.text!r}"
+
+
+@dataclass(frozen=True, slots=True)
+class Cuts:
+    cuts: tuple[Cut, ...] = ()
+    """Where two select one step, the earlier counts."""
+    on_miss: OnMiss = OnMiss.FAIL
+
+    @classmethod
+    def parse(
+        cls,
+        *,
+        live: Sequence[str] = (),
+        stub: Sequence[str] = (),
+        fault: Sequence[str] = (),
+        until: str | None = None,
+        on_miss: str = "fail",
+    ) -> "Cuts":
+        """From the flags' values."""
+        cuts = [Cut("--fault", chosen, fault=Fault.parse(text)) for chosen, text in _pairs("--fault", "FAULT", fault)]
+        cuts += [Cut("--stub", chosen, Stub.read(Path(file))) for chosen, file in _pairs("--stub", "FILE", stub)]
+        cuts += [Cut("--live", _selector("--live", text)) for text in live]
+        cuts += [Cut("--until", _selector("--until", until))] if until is not None else []
+        if on_miss not in OnMiss:
+            raise PlayheadError(f"--on-miss is one of {', '.join(OnMiss)}, not {on_miss!r}")
+        return cls(tuple(cuts), OnMiss(on_miss))
+
+    @property
+    def go_live(self) -> bool:
+        return self.on_miss is OnMiss.LIVE or any(cut.is_live for cut in self.cuts)
+
+
+def _pairs(flag: str, what: str, values: Sequence[str]) -> Iterator[tuple[Selector, str]]:
+    for value in values:
+        text, equals, rest = value.partition("=")
+        if not equals or not rest:
+            raise PlayheadError(f"{flag} takes SELECTOR={what}, not {value!r}")
+        yield _selector(flag, text), rest
+
+
+def _selector(flag: str, text: str) -> Selector:
+    try:
+        return Selector.parse(text, numbered=True)
+    except ValueError as error:
+        raise PlayheadError(f"{flag} {text!r} is not a selector: {error}") from None
+
+
+def is_harmless(step: Step, rules: Rules) -> bool:
+    """Whether it may run for real without being named: it is no tool, and changes nothing."""
+    if rules.is_read_only(step):
+        return True
+    if rules.orders(step) or step.kind in (Kind.TOOL, Kind.INBOUND):
+        return False
+    if isinstance(to := step.input, Request):
+        return step.kind is Kind.LLM or (to.method in ("GET", "HEAD", "OPTIONS") and not header(to.headers, "upgrade"))
+    return step.kind is not Kind.HTTP
+
+
+def may_go_live_on_miss(step: Step, rules: Rules) -> bool:
+    """Never a boundary's body, nor a model call in which the provider would run tools of its own."""
+    if not isinstance(step.input, Request) or header(step.input.headers, "upgrade") or not is_harmless(step, rules):
+        return False
+    call = decode(step) if step.kind is Kind.LLM else None
+    return not (isinstance(call, ModelCall) and any(tool.is_hosted for tool in call.prompt.tools))
+
+
+class Plan:
+    """The cuts, laid over one run's steps."""
+
+    def __init__(self, cuts: Cuts, steps: Sequence[Indexed], rules: Rules) -> None:
+        self._cuts = cuts.cuts
+        self._steps = steps
+        self._rules = rules
+        self._selected = {cut: cut.selector.positions([step.outline for step in steps]) for cut in self._cuts}
+        self._at: dict[int, Cut] = {}
+        for cut in self._cuts:
+            for position in self._selected[cut] if cut.flag != "--until" else ():
+                if self._applies(cut, steps[position].outline):
+                    self._at.setdefault(position, cut)
+        ends = [each for cut in self._cuts if cut.flag == "--until" for each in self._selected[cut]]
+        self.until = next((steps[each] for each in ends if self._served_ancestor(each) is None), None)
+
+    def _applies(self, cut: Cut, step: Step) -> bool:
+        if cut.is_live:
+            return step.kind is not Kind.STATE and (cut.selector.is_name or is_harmless(step, self._rules))
+        return cut.fault is None or cut.fault.fits(step)
+
+    def at(self, position: int) -> Cut | None:
+        return self._at.get(position)
+
+    def spend(self, position: int) -> None:
+        """A fault aimed at one call fails that call, and lets its retry through."""
+        if not self._at[position].selector.is_open_ended:
+            del self._at[position]
+
+    def for_new(self, step: Step, reached: int) -> Cut | None:
+        """For an input with no counterpart, when the replay has come as far as step number `reached`."""
+        cuts = (cut for cut in self._cuts if cut.is_live or cut.stub)
+        return next((cut for cut in cuts if cut.selector.takes_new(step, reached) and self._applies(cut, step)), None)
+
+    def _served_ancestor(self, position: int) -> Indexed | None:
+        outermost, parent = None, self._steps[position].parent
+        while parent is not None:
+            if not ((cut := self._at.get(parent)) and cut.is_live):
+                outermost = self._steps[parent]
+            parent = self._steps[parent].parent
+        return outermost
+
+    def objections(self) -> Iterator[tuple[Cut, str]]:
+        """Each cut that could have no effect on this run, with the reason."""
+        for cut in self._cuts:
+            selected = self._selected[cut]
+            fitting = [
+                each for each in selected if cut.flag == "--until" or self._applies(cut, self._steps[each].outline)
+            ]
+            ancestors = [self._served_ancestor(each) for each in fitting]
+            if not selected:
+                names = list(dict.fromkeys(step.name for step in self._steps))
+                yield cut, f"selects no step. The run has: {clip(', '.join(names[:30]), 600) or 'none'}"
+            elif not fitting and cut.fault:
+                yield cut, "cannot take that fault: a status is for requests, and an exception for boundaries"
+            elif not fitting:
+                name = self._steps[selected[0]].name
+                yield cut, f"selects only tools or requests that change something. To run one, name it: --live {name!r}"
+            elif ancestors[0] and all(ancestors):
+                yield (
+                    cut,
+                    f"selects only steps inside {ancestors[0].name}, which is served. Add --live {ancestors[0].name!r}",
+                )

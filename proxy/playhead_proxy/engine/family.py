@@ -1,0 +1,66 @@
+"""Which recorded run an input belongs to, when one process recorded several.
+
+A process with `playhead.run` blocks leaves a run for each block and one for what happened outside them. Replaying any
+of them runs the same command again, so the others must be at hand too.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from playhead_proxy.engine.replayer import Replayer
+from playhead_proxy.engine.stamp import Block
+from playhead_proxy.insight.prelude import PRELUDE
+from playhead_proxy.model import Recording, Step
+
+
+class Family:
+    def __init__(
+        self, main: Replayer, relatives: Callable[[], Sequence[Recording]], open_other: Callable[[Recording], Replayer]
+    ) -> None:
+        """`relatives` are the other runs of the main one's process, oldest first."""
+        self.main = main
+        self._find_relatives = relatives
+        self._open_other = open_other
+        self._opened: dict[str, Replayer] = {}
+        self._chosen: dict[str, Replayer] = {}
+        self._is_block = PRELUDE in main.recording.run.pins
+
+    @cached_property
+    def _relatives(self) -> Sequence[Recording]:
+        return self._find_relatives()
+
+    def _open(self, recording: Recording) -> Replayer:
+        if recording.run.id not in self._opened:
+            self._opened[recording.run.id] = self._open_other(recording)
+        return self._opened[recording.run.id]
+
+    def replayer_for(self, step: Step, block: Block | None) -> Replayer:
+        if block is None:
+            outside = [each for each in self._relatives if PRELUDE not in each.run.pins] if self._is_block else []
+            if outside and not self.main.has(step) and self._open(outside[0]).has(step):
+                return self._open(outside[0])
+            return self.main
+        if block.id not in self._chosen:
+            self._chosen[block.id] = self._choose(step, block)
+        return self._chosen[block.id]
+
+    def _choose(self, first: Step, block: Block) -> Replayer:
+        """By name if any has it, since names may be made up anew; among those, by the block's first input."""
+        taken = {replayer.recording.run.id for replayer in self._chosen.values()}
+        blocks = [self.main.recording] * self._is_block + [each for each in self._relatives if PRELUDE in each.run.pins]
+        free = [each for each in blocks if each.run.id not in taken]
+        candidates = [each for each in free if each.run.name == block.name] or free
+        replayers = (self.main if each is self.main.recording else self._open(each) for each in candidates)
+        fallback = None
+        for replayer in replayers:
+            fallback = fallback or replayer
+            if len(candidates) == 1 or replayer.has(first):
+                return replayer
+        return fallback or self.main
+
+    def expected(self) -> list[Replayer]:
+        """Those whose every step should be asked for: the main run, and its blocks if it is the outer one."""
+        return [self.main, *([] if self._is_block else map(self._open, self._relatives))]
+
+    def opened(self) -> list[Replayer]:
+        return [self.main, *self._opened.values()]

@@ -1,0 +1,203 @@
+"""One replay, as the proxy and the SDK's endpoint see it."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+
+from playhead_proxy.engine import events
+from playhead_proxy.engine.capture import Capture
+from playhead_proxy.engine.cuts import Cuts
+from playhead_proxy.engine.decisions import Decision, GoLive, Ignore, Refuse, Serve, Stop
+from playhead_proxy.engine.family import Family
+from playhead_proxy.engine.ledger import Ledger
+from playhead_proxy.engine.playback import Playback
+from playhead_proxy.engine.refusal import ENDED, IGNORED, refusal
+from playhead_proxy.engine.replayer import Options, Replayer
+from playhead_proxy.engine.report import Entry, Played, Report
+from playhead_proxy.engine.stamp import Block, Stamp
+from playhead_proxy.engine.steps import http_outcome, http_step
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.insight.prelude import PRELUDE
+from playhead_proxy.match.evidence import Side
+from playhead_proxy.match.miss import Miss
+from playhead_proxy.model import Json, Kind, Outcome, Recording, Request, Response, Step, Value
+from playhead_proxy.redact import PLACEHOLDER, Redactor
+
+
+class Replays:
+    def __init__(
+        self,
+        recording: Recording,
+        live: Side,
+        redactor: Redactor,
+        options: Options,
+        say: Callable[[str], None],
+        *,
+        pins_now: Callable[[], Mapping[str, Json]] = dict,
+        relatives: Callable[[], Sequence[Recording]] = tuple,
+    ) -> None:
+        """Raises `PlayheadError` for a cut that could have no effect."""
+        self.recording = recording
+        self.options = options
+        self.ledger = Ledger(say, recording.run.pins, pins_now)
+        self.failed = False
+        self.on_until: Callable[[bool], None] = lambda _: None
+        """Told with False when the step that `--until` names is over, and with True when the agent asks for more."""
+        self._redactor = redactor
+        self._running: dict[str, GoLive] = {}
+        self._served: dict[str, Entry] = {}
+        self._has_warned_of_dummies = False
+
+        def opened(run: Recording, chosen: Options) -> Replayer:
+            replayer = Replayer(run, live, redactor, chosen, self.ledger)
+            replayer.on_end = lambda: self.on_until(False)
+            return replayer
+
+        # The cuts are about the run that was named. If that is the outer one, they are about its blocks too.
+        others = replace(options, only=None, cuts=Cuts() if PRELUDE in recording.run.pins else options.cuts)
+        self._family = Family(opened(recording, options), relatives, lambda run: opened(run, others))
+        objections = [dict(each.plan.objections()) for each in self._family.expected()] if options.cuts.cuts else []
+        for cut in options.cuts.cuts:
+            if all(cut in each for each in objections):
+                reasons = sorted((each[cut] for each in objections), key=lambda why: why.startswith("selects no step"))
+                raise PlayheadError(f"{cut} {reasons[0]}")
+
+    @property
+    def forwards(self) -> bool:
+        return bool(self.options.allowed) or self.options.cuts.go_live
+
+    @property
+    def has_ended(self) -> bool:
+        return any(replayer.has_ended for replayer in self._family.opened())
+
+    def _decide(self, step: Step, block: Block | None) -> Decision:
+        replayer = self._family.replayer_for(step, block)
+        decision = Stop() if self.has_ended and not replayer.has_ended else replayer.decide(step)
+        if isinstance(decision, Stop):
+            self.on_until(True)
+        return decision
+
+    def http(self, request: Request, stamp: Stamp) -> Playback | Response | Capture:
+        """A step to play, a reply of our own, or what is to watch a request that goes out."""
+        step = http_step(request, time.time(), self._redactor, stamp.parent)
+        match self._decide(step, stamp.block):
+            case Serve() as serve:
+                return Playback(serve, pace=self.options.pace, warn=self.ledger.say)
+            case GoLive(finish):
+                self._mind_dummies(request, step)
+                return Capture(lambda _, captured: _at_once(finish, http_outcome(step, captured, self._redactor)))
+            case Refuse(miss):
+                return refusal(miss, request)
+            case Ignore():
+                return IGNORED
+            case Stop():
+                return ENDED
+
+    def _mind_dummies(self, request: Request, step: Step) -> None:
+        if not self._has_warned_of_dummies and any(PLACEHOLDER in value for _, value in request.headers):
+            self._has_warned_of_dummies = True
+            self.ledger.say(f"{step.name} goes out live with a dummy credential. Set the real one in the environment.")
+
+    async def call(self, began: events.Began) -> dict[str, Json]:
+        """The verdict on a boundary, as docs/protocol.md spells it."""
+        step = events.redacted_call(replace(began.step, started=time.time()), self._redactor)
+        match self._decide(step, began.block):
+            case Serve() as serve:
+                if serve.entry:
+                    self._served[step.id] = serve.entry
+                return await self._serve_call(serve)
+            case GoLive() as running:
+                self._running[step.id] = running
+                return {"verdict": "run"}
+            case Refuse(miss):
+                return {"verdict": "miss", "message": "\n".join(miss.lines())}
+            case Ignore():
+                return {"verdict": "serve", "returned": None, "items": None, "error": None, "seconds": 0, "pace": 0}
+            case Stop():
+                return {"verdict": "stop"}
+
+    async def _serve_call(self, serve: Serve) -> dict[str, Json]:
+        outcome, pace = serve.step.outcome, self.options.pace
+        assert outcome
+        value = outcome.result if isinstance(outcome.result, Value) else Value()
+        failure, seconds = outcome.failure, outcome.ended - serve.step.started
+        is_left_waiting = failure is not None and failure.kind in ("abandoned", "open")
+        try:
+            # A generator's consumer does other things between its items, so nothing waits for those.
+            if serve.lane and value.items is None and not is_left_waiting:
+                serve.lane.reach(seconds)
+                await asyncio.sleep(seconds * pace)
+                await serve.lane.turn(seconds, is_last=True)
+        finally:
+            if serve.lane:
+                serve.lane.done()
+            serve.done()
+        error: Json = None
+        if failure:
+            error = {
+                "kind": "abandoned" if is_left_waiting else failure.kind,
+                "message": failure.message,
+                "detail": failure.detail,
+            }
+        items: Json = None if value.items is None else [[item.at, item.value] for item in value.items]
+        return {
+            "verdict": "serve",
+            "returned": value.returned,
+            "items": items,
+            "error": error,
+            "seconds": seconds,
+            "pace": pace,
+        }
+
+    def receive(self, process: str, numbered: Sequence[tuple[int, events.Event]]) -> list[Future[None]]:
+        for _, event in numbered:
+            if isinstance(event, events.Ended) and (running := self._running.pop(event.id, None)):
+                running.finish(events.redacted_outcome(replace(event.outcome, ended=time.time()), self._redactor))
+            elif isinstance(event, events.Missed) and (entry := self._served.pop(event.id, None)):
+                self.ledger.missed(
+                    entry, Miss(entry.name, f"could not be replayed: {self._redactor.text(event.message)}")
+                )
+        return []
+
+    def allows(self, host: str, port: int) -> bool:
+        return (host, port) in self.options.allowed
+
+    def blocked(self, host: str, port: int | None, problem: str, remedy: str = "") -> None:
+        """`host` may also be the path of a Unix socket."""
+        stand_in = Step("", Kind.HTTP, "", 0, Request("CONNECT", "https", host, port or 443, ""))
+        if self.options.rules.ignores(stand_in):
+            self.ledger.ignored.append(host)
+        else:
+            self.object(f"a connection to {host}" + f":{port}" * (port is not None), problem, remedy)
+
+    def object(self, name: str, problem: str, remedy: str = "") -> None:
+        """A divergence that is no step. It counts once."""
+        entry = Entry(self._redactor.text(name), Played.MISS)
+        if not any(other.name == entry.name for other in self.ledger.entries):
+            self.ledger.missed(entry, Miss(entry.name, problem, remedy=self._redactor.text(remedy)))
+            self.ledger.entries.append(entry)
+
+    def crashed(self, error: BaseException) -> None:
+        self.failed = True
+        self.ledger.say(self._redactor.text(f"failed: {type(error).__name__}: {error}"))
+
+    def stop(self) -> None:
+        for replayer in self._family.opened():
+            replayer.is_closing = True
+
+    def report(self) -> Report:
+        unplayed = [
+            replace(step, is_excused=True) if self.has_ended and not replayer.has_ended else step
+            for replayer in self._family.expected()
+            for step in replayer.unplayed()
+        ]
+        return Report(tuple(self.ledger.entries), tuple(unplayed), tuple(self.ledger.ignored))
+
+
+def _at_once(finish: Callable[[Outcome], None], outcome: Outcome) -> Future[None]:
+    finish(outcome)
+    kept: Future[None] = Future()
+    kept.set_result(None)
+    return kept

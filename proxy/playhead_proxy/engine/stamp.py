@@ -1,0 +1,34 @@
+"""Which run and which boundary a request says that it belongs to. See docs/protocol.md."""
+
+import re
+from dataclasses import dataclass, replace
+from urllib.parse import unquote
+
+from playhead_proxy.model import Request, header
+
+ID = re.compile(r"[0-9a-f]{16}")
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """One `playhead.run` block."""
+
+    id: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Stamp:
+    block: Block | None = None
+    parent: str | None = None
+
+
+def unstamped(request: Request, proxy_user: str, proxy_password: str) -> tuple[Request, Stamp]:
+    """The request as its origin will see it, and what was stamped on it. Headers win over the proxy URL."""
+    name, run, parent = (header(request.headers, f"x-playhead-{each}") for each in ("run", "run-id", "parent"))
+    if not (run or parent):
+        run, _, parent = proxy_password.partition(".")
+        name = name or proxy_user
+    block = Block(run, unquote(name)) if ID.fullmatch(run) else None
+    headers = tuple(pair for pair in request.headers if not pair[0].lower().startswith(("x-playhead-", "proxy-")))
+    return replace(request, headers=headers), Stamp(block, parent if ID.fullmatch(parent) else None)

@@ -1,0 +1,49 @@
+"""`--boundary`: functions that the start-up hook makes boundaries, with no edit to the agent."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.launch.journal import Listener
+from playhead_proxy.model import Json
+
+KINDS = ("tool", "retrieval", "memory", "llm", "http")
+
+_DOTTED = r"[^\W\d][\w-]*(?:\.[^\W\d]\w*)*"
+_SPEC = re.compile(rf"{_DOTTED}:{_DOTTED}(?:=(?:{'|'.join(KINDS)}))?")
+
+
+class Boundaries:
+    def __init__(self, specs: Sequence[str]) -> None:
+        for spec in specs:
+            if not _SPEC.fullmatch(spec):
+                raise PlayheadError(
+                    f"the boundary {spec!r} is not MODULE:FUNCTION or MODULE:Class.method, "
+                    f"with or without =KIND, one of {', '.join(KINDS)}"
+                )
+        self.specs = list({spec.partition("=")[0]: spec for spec in specs}.values())
+        self.variables = {"PLAYHEAD_BOUNDARIES": "\n".join(self.specs)}
+        self._unapplied = {
+            spec.partition("=")[0]: "no Python process of the agent imported that module" for spec in specs
+        }
+        self.listeners: dict[str, Listener] = {"boundary": self._applied, "no-boundary": self._refused}
+
+    @staticmethod
+    def pinned(pins: Mapping[str, Json]) -> list[str]:
+        """A pin can only stop a function from running, so it may come from a stranger's file."""
+        specs = pins.get("boundaries")
+        return (
+            [each for each in specs if isinstance(each, str) and _SPEC.fullmatch(each)]
+            if isinstance(specs, list)
+            else []
+        )
+
+    def _applied(self, fields: list[str]) -> None:
+        self._unapplied.pop(fields[0].partition("=")[0], None)
+
+    def _refused(self, fields: list[str]) -> None:
+        if (target := fields[0].partition("=")[0]) in self._unapplied:
+            self._unapplied[target] = fields[-1]
+
+    def complaints(self) -> Iterator[str]:
+        return (f"the boundary {target} was not applied: {why}" for target, why in self._unapplied.items())

@@ -1,0 +1,41 @@
+"""The SDK's values, which are JSON with a `$type` on whatever JSON cannot say. See docs/protocol.md."""
+
+from collections.abc import Mapping
+
+from playhead_proxy.model import Json
+
+
+def plain(value: Json) -> Json:
+    """For people and for checks: a dataclass as its fields, a Decimal as its text."""
+    if isinstance(value, Mapping):
+        if "$type" in value and "$value" in value:
+            return plain(value["$value"])
+        return {name: plain(each) for name, each in value.items() if not ("$type" in value and name.startswith("$"))}
+    return [plain(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def without_modules(value: Json) -> Json:
+    """For matching: one class is `__main__:Order` in a script and `shop.agent:Order` in a test."""
+    if isinstance(value, Mapping):
+        return {
+            name: each.rpartition(":")[2] if name == "$type" and isinstance(each, str) else without_modules(each)
+            for name, each in value.items()
+        }
+    return [without_modules(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def typed_like(value: Json, model: Json) -> Json:
+    """A value that a person wrote as plain JSON, with the types that a recorded one has in the same places."""
+    if value is None or (isinstance(value, Mapping) and "$type" in value):
+        return value
+    if isinstance(model, Mapping) and "$type" in model and "$value" in model:
+        inner = model["$value"]
+        if isinstance(inner, str) and isinstance(value, int | float) and model["$type"] == "decimal":
+            value = str(value)
+        return {"$type": model["$type"], "$value": typed_like(value, inner)} if type(value) is type(inner) else value
+    if isinstance(value, Mapping) and isinstance(model, Mapping):
+        fields = {name: typed_like(each, model.get(name)) for name, each in value.items()}
+        return {"$type": model["$type"], **fields} if "$type" in model else fields
+    if isinstance(value, list) and isinstance(model, list) and model:
+        return [typed_like(each, model[min(index, len(model) - 1)]) for index, each in enumerate(value)]
+    return value
