@@ -11,6 +11,7 @@ import yaml
 from playhead_proxy.formats.foreign import limits, tags, values
 
 _FAST = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TOO_DEEP = f"too deep: it nests more than {limits.DEPTH} levels"
 _WEIGHT = 64
 """What a value counts for, in bytes, beside its text."""
 
@@ -29,6 +30,8 @@ def parse(text: str) -> object:
                 raise
             return _Builder().build(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):
+            raise ValueError(_TOO_DEEP) from None
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = "cut short" if line > text.rstrip().count("\n") else "not valid YAML"
         raise Malformed(f"{cause}: line {line}: {error.problem}") from None
@@ -61,6 +64,8 @@ class _Builder:
             try:
                 self._take(event)
             except ValueError as error:
+                if isinstance(event, yaml.ScalarEvent) and _breaks_off(text, event):
+                    raise Malformed("cut short: it breaks off in a tag or in binary data") from None
                 raise ValueError(f"line {event.start_mark.line + 1 if event.start_mark else 1}: {error}") from None
         documents = [document for document in self._open[0].items if document is not None]
         if len(documents) > 1:
@@ -77,7 +82,7 @@ class _Builder:
                 self._add(event.value if event.style else tags.plain(event.value), event.anchor, before)
         elif isinstance(event, yaml.CollectionStartEvent):
             if len(self._open) > limits.DEPTH:
-                raise ValueError(f"too deep: it nests more than {limits.DEPTH} levels")
+                raise ValueError(_TOO_DEEP)
             self._weight += _WEIGHT
             is_mapping = isinstance(event, yaml.MappingStartEvent)
             self._open.append(_Open(is_mapping, tags.collection_reader(event.tag), event.anchor, before))
@@ -102,6 +107,11 @@ class _Builder:
         if self._aliased > limits.FILE:
             raise limits.too_large("its YAML aliases expand to", limits.FILE)
         return value
+
+
+def _breaks_off(text: str, event: yaml.ScalarEvent) -> bool:
+    is_last = event.end_mark is not None and event.end_mark.line >= text.rstrip().count("\n")
+    return is_last and "python" not in str(event.tag)
 
 
 def _paired(items: list[object]) -> values.Fields:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from playhead_proxy.formats.foreign import headers, replies, requests, values
-from playhead_proxy.formats.foreign.exchanges import Exchange
+from playhead_proxy.formats.foreign.exchanges import NO_REPLY, Exchange
 from playhead_proxy.model import Headers, Response, header
 
 
@@ -20,6 +20,8 @@ def _exchange(definition: values.Fields) -> Exchange:
     sent = headers.parse(definition.get("reqheaders"))
     request = requests.build(definition.get("method", "GET"), url, sent, _plain(definition.get("body")))
     head = Response(replies.status(definition.get("status", 200)), _reply_headers(definition))
+    if head.status == 0:
+        return Exchange(request, None, NO_REPLY)
     content, body = definition.get("response"), None
     if definition.get("responseIsBinary") or (isinstance(content, list) and header(head.headers, "content-encoding")):
         body = values.unhex(content if isinstance(content, list) else [content])
