@@ -1,1 +1,54 @@
-"""The part of Playhead that runs inside the agent. Standard library only, Python 3.10+."""
+"""The part of Playhead that runs inside the agent. Standard library only, Python 3.10+.
+
+The start-up hook imports this file in every process, so it imports nothing until a name is asked for.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from playhead._boundary import boundary
+    from playhead._errors import ReplayEnded, ReplayMiss
+    from playhead._link import flush, replaying
+    from playhead._product import replay
+    from playhead._runs import pin, run, snapshot
+    from playhead._values import register_codec
+    from playhead._wrap import wrap
+
+__all__ = [
+    "ReplayEnded",
+    "ReplayMiss",
+    "boundary",
+    "flush",
+    "pin",
+    "register_codec",
+    "replay",
+    "replaying",
+    "run",
+    "snapshot",
+    "wrap",
+]
+
+_HOMES = {
+    "ReplayEnded": "_errors",
+    "ReplayMiss": "_errors",
+    "boundary": "_boundary",
+    "flush": "_link",
+    "pin": "_runs",
+    "register_codec": "_values",
+    "replay": "_product",
+    "replaying": "_link",
+    "run": "_runs",
+    "snapshot": "_runs",
+    "wrap": "_wrap",
+}
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'playhead' has no attribute {name!r}")
+        value = globals()[name] = getattr(__import__(f"playhead.{_HOMES[name]}", fromlist=[name]), name)
+        return value
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,66 @@
+"""A call's arguments by parameter name, as a step's input."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection
+from functools import cached_property
+from inspect import Parameter
+from typing import Any
+
+from playhead._values import encode
+
+_UNKNOWN = inspect.signature(lambda *args, **kwargs: None)
+
+
+class Parameters:
+    def __init__(self, function: Callable[..., Any], ignore: Collection[str], *, is_method: bool) -> None:
+        try:
+            self._signature = inspect.signature(function)
+        except (TypeError, ValueError):
+            self._signature = _UNKNOWN
+        self._all = self._signature.parameters
+        # A decorator may take other arguments than the function whose signature it shows.
+        self.are_certain = inspect.isfunction(function) and not {"__wrapped__", "__signature__"} & vars(function).keys()
+        self._keywords = next((name for name, one in self._all.items() if one.kind is one.VAR_KEYWORD), None)
+        self._rest = next((name for name, one in self._all.items() if one.kind is one.VAR_POSITIONAL), None)
+        if self._keywords is None and (unknown := sorted(set(ignore) - self._all.keys())):
+            raise ValueError(f"ignore= names {', '.join(unknown)}, but the parameters are {', '.join(self._all)}")
+        first = next(iter(self._all), None)
+        self._receiver = first if is_method and first in ("self", "cls") else None
+        self._ignored = frozenset(ignore)
+
+    @cached_property
+    def bind(self) -> Callable[..., dict[str, Any]]:
+        """A function with the same parameters that returns them: exact, and many times faster than Signature.bind."""
+        bare = [one.replace(default=Parameter.empty, annotation=Parameter.empty) for one in self._all.values()]
+        fields = ", ".join(f"{name!r}: {name}" for name in self._all)
+        binder: Callable[..., dict[str, Any]] = eval(f"lambda {str(inspect.Signature(bare))[1:-1]}: {{{fields}}}", {})
+        optional = [one for one in self._all.values() if one.default is not Parameter.empty]
+        binder.__defaults__ = tuple(one.default for one in optional if one.kind is not one.KEYWORD_ONLY)
+        binder.__kwdefaults__ = {one.name: one.default for one in optional if one.kind is one.KEYWORD_ONLY}
+        return binder
+
+    def bind_loosely(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+        """For a call that the signature does not fit."""
+        if self._receiver and arguments:
+            return {self._receiver: arguments[0], "*": list(arguments[1:]), **options}
+        return {"*": list(arguments), **options}
+
+    def encode(self, bound: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+        """The arguments that count, and what was wrong if one of them could not be encoded."""
+        encoded, lost = {}, None
+        for name, value in bound.items():
+            if name == self._receiver or name in self._ignored:
+                continue
+            if name == self._rest and type(value) is tuple:
+                value = list(value)
+            elif name == self._keywords and type(value) is dict:
+                value = {key: item for key, item in value.items() if key not in self._ignored}
+            try:
+                encoded[name] = encode(value)
+            except Exception as error:
+                # A default such as a sentinel says only that the caller passed nothing.
+                if name not in self._all or value is not self._all[name].default:
+                    lost = lost or f"its argument {name} could not be recorded: {error}"
+        return encoded, lost

@@ -1,0 +1,75 @@
+"""What was declared about a boundary, and how a call of it becomes a step."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+from string import Formatter
+from typing import Any
+
+from playhead import _link
+from playhead._arguments import Parameters
+from playhead._errors import warn_once
+from playhead._step import Step
+
+KINDS = ("tool", "llm", "retrieval", "memory", "http")
+
+
+class Definition:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        kind: str,
+        name: str | None,
+        ignore: str | Collection[str],
+        mutates: bool,
+        is_static: bool,
+    ) -> None:
+        if kind not in KINDS:
+            raise ValueError(f"a boundary's kind is one of {', '.join(KINDS)}, not {kind!r}")
+        own_name = _name_of(function)
+        self.function = function
+        self.name = name or own_name
+        # One that `--boundary` made gives way to one that the source declares around it.
+        self.is_implied = self.is_superseded = False
+        self._kind = kind
+        self._mutates = bool(mutates)
+        self._is_template = "{" in self.name
+        self._parameters = Parameters(
+            function, [ignore] if isinstance(ignore, str) else ignore, is_method="." in own_name and not is_static
+        )
+        self._pattern = "".join(
+            re.escape(text) + ("" if field is None else ".*") for text, field, *_ in Formatter().parse(self.name)
+        )
+
+    def answers_to(self, name: str) -> bool:
+        return re.fullmatch(self._pattern, name) is not None
+
+    def step(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Step | None:
+        """None if the function is simply to be called."""
+        link = _link.current()
+        if link is None or self.is_superseded:
+            return None
+        try:
+            bound = self._parameters.bind(*arguments, **options)
+        except TypeError:
+            if self._parameters.are_certain:
+                return None  # The call will raise the function's own TypeError before it reaches the body.
+            bound = self._parameters.bind_loosely(arguments, options)
+        name = self._fill_name(bound) if self._is_template else self.name
+        encoded, lost = self._parameters.encode(bound)
+        return Step(link, self._kind, name, encoded, mutates=self._mutates, lost=lost)
+
+    def _fill_name(self, bound: dict[str, Any]) -> str:
+        try:
+            return self.name.format_map({"self": getattr(self.function, "__self__", None), **bound})
+        except Exception as error:
+            warn_once(self.name, f"the boundary name {self.name!r} cannot be filled in: {error!r}")
+            return self.name
+
+
+def _name_of(function: Any) -> str:
+    while not hasattr(function, "__qualname__"):
+        function = getattr(function, "func", type(function))  # A partial, or an object that can be called.
+    return str(function.__qualname__).rpartition("<locals>.")[2]

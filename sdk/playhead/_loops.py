@@ -1,0 +1,53 @@
+"""Waiting without blocking, under whichever event loop is running: asyncio's, trio's, or none that is known."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from playhead import _clock
+
+T = TypeVar("T")
+
+
+def running_asyncio() -> Any:
+    """The asyncio module, if this thread is running one of its loops."""
+    asyncio = sys.modules.get("asyncio")
+    return asyncio if asyncio and asyncio._get_running_loop() else None
+
+
+def _running_trio() -> Any:
+    trio: Any = sys.modules.get("trio")
+    try:
+        return trio if trio and trio.lowlevel.current_task() else None
+    except RuntimeError:
+        return None
+
+
+async def in_thread(call: Callable[[], T]) -> T:
+    result: T
+    if asyncio := running_asyncio():
+        result = await asyncio.to_thread(call)
+    elif trio := _running_trio():
+        result = await trio.to_thread.run_sync(call)
+    else:
+        result = call()
+    return result
+
+
+async def sleep(seconds: float) -> None:
+    if library := running_asyncio() or _running_trio():
+        await library.sleep(seconds)
+    else:
+        _clock.sleep(seconds)
+
+
+def is_cancellation(error: BaseException) -> bool:
+    """Whether the caller gave up. A body that only awaited something cancelled has failed like any other."""
+    kind = type(error)
+    if (kind.__module__, kind.__name__) == ("trio", "Cancelled"):
+        return True
+    asyncio = running_asyncio()
+    if asyncio is None or not isinstance(error, asyncio.CancelledError):
+        return False
+    cancelling = getattr(asyncio.current_task(), "cancelling", None)  # Python 3.10 cannot tell.
+    return cancelling is None or cancelling() > 0

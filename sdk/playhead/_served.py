@@ -1,0 +1,104 @@
+"""A `serve` verdict, read as what the caller is to get and when. Nothing here waits or sends."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from playhead import _clock
+from playhead._values import decode, decode_error, encode
+
+CANCELLED = "cancelled"
+# How much longer than in the recording a call waits to be cancelled again.
+PATIENCE_SECONDS = 10.0
+_ANSWERED = "answered-item"
+
+
+class Unservable(Exception):
+    """The verdict cannot be carried out."""
+
+
+def with_reply(item: object, sent: object, thrown: BaseException | None) -> dict[str, object]:
+    """A generator's item, along with what its consumer sent or threw in return."""
+    return {"$type": _ANSWERED, "$value": item, "$reply": _reply(sent, thrown)}
+
+
+def _reply(sent: object, thrown: BaseException | None) -> dict[str, object]:
+    return {"sent": sent} if thrown is None else {"thrown": type(thrown).__qualname__}
+
+
+class Served:
+    def __init__(self, verdict: dict[str, Any]) -> None:
+        self._received = _clock.now()
+        self._returned = verdict.get("returned")
+        self._items: list[list[Any]] = verdict.get("items") or []
+        self._error: dict[str, Any] = verdict.get("error") or {}
+        self._seconds: float = verdict.get("seconds") or 0.0
+        self._pace: float = verdict.get("pace") or 0.0
+        self._given = 0
+        self._expected = _reply(None, None)
+        self._thrown: BaseException | None = None
+
+    @property
+    def has_items(self) -> bool:
+        return self._given < len(self._items)
+
+    def delay(self) -> float:
+        """The seconds until the next item, or the outcome, is due."""
+        if self.has_items:
+            due = self._items[self._given][0] * self._pace
+        elif self._error.get("kind") == "abandoned" and self._error.get("message") == CANCELLED:
+            return self._seconds + PATIENCE_SECONDS
+        else:
+            due = self._seconds * self._pace
+        return max(0.0, float(self._received + due - _clock.now()))
+
+    def next_item(self) -> Any:
+        item, self._expected = self._items[self._given][1], _reply(None, None)
+        self._given += 1
+        if isinstance(item, dict) and item.get("$type") == _ANSWERED:
+            item, self._expected = item.get("$value"), item.get("$reply", {})
+        return _decoded(item)
+
+    def check_reply(self, sent: object, thrown: BaseException | None) -> None:
+        """What follows an item holds only if the consumer answers it as it did in the recording."""
+        try:
+            reply = _reply(encode(sent), thrown)
+        except Exception as error:
+            raise Unservable(f"the value sent after item {self._given} cannot be compared: {error}") from None
+        if isinstance(thrown, GeneratorExit) and reply != self._expected:
+            raise thrown
+        if reply != self._expected:
+            # The values stay out of the message, which nothing has redacted.
+            raise Unservable(f"what was sent or thrown into it after item {self._given} differs from the recording")
+        self._thrown = thrown
+
+    def outcome(self) -> Any:
+        """Returns or raises as the call did."""
+        if not self._error:
+            return _decoded(self._returned)
+        kind, message, detail = self._error.get("kind"), self._error.get("message"), self._error.get("detail") or {}
+        if kind == "abandoned":
+            raise Unservable(f"in the recording it was {message or 'abandoned'}, so what came next is not known")
+        if kind != "exception":
+            raise Unservable(message)
+        # `contextmanager` requires the very exception that it threw.
+        if self._thrown is not None and str(detail.get("type")).endswith(f":{type(self._thrown).__qualname__}"):
+            raise self._thrown
+        try:
+            error = decode_error(detail)
+        except Exception as problem:
+            raise Unservable(f"its exception cannot be rebuilt: {problem}") from None
+        raise error
+
+    def result(self) -> Any:
+        """The outcome, for a function that yields nothing."""
+        if self._items:
+            raise Unservable("it was recorded as a generator, and is none now")
+        return self.outcome()
+
+
+def _decoded(data: Any) -> Any:
+    try:
+        return decode(data)
+    except Exception as error:
+        raise Unservable(f"a recorded value cannot be rebuilt: {error}") from None

@@ -1,0 +1,107 @@
+"""Requests to the control port.
+
+They go over plain sockets, so that no proxy setting, mock or patch of an HTTP client applies to them. Each has a
+connection of its own: nothing goes stale, and nothing is shared with a forked child.
+"""
+
+from __future__ import annotations
+
+import json
+import socket
+from typing import Any
+from urllib.parse import urlsplit
+
+from playhead import _loops
+
+_READ_SIZE = 1 << 18
+_CONNECT_SECONDS = 5.0
+
+
+class Unreachable(Exception):
+    """No answer came, so the same request may yet succeed."""
+
+
+class Refused(Unreachable):
+    """The sidecar says that the request itself is at fault."""
+
+
+class Sidecar:
+    def __init__(self, url: str, token: str = "") -> None:
+        self.url = url
+        self._authorization = f"Authorization: Bearer {token.strip()}\r\n" if token else ""
+
+    def request(self, route: str, body: str | None, timeout: float) -> dict[str, Any]:
+        try:
+            address, message = self._message(route, body)
+            reply = _Reply()
+            with socket.create_connection(address, min(timeout, _CONNECT_SECONDS)) as connection:
+                connection.settimeout(timeout)
+                connection.sendall(message)
+                while not reply.is_whole:
+                    reply.receive(connection.recv(_READ_SIZE))
+            return reply.content()
+        except (OSError, ValueError) as error:
+            raise Unreachable(str(error)) from None
+
+    async def request_async(self, route: str, body: str, timeout: float) -> dict[str, Any]:
+        """Takes no thread under asyncio: the sidecar may hold one answer back until another has been asked for."""
+        asyncio = _loops.running_asyncio()
+        if asyncio is None:
+            return await _loops.in_thread(lambda: self.request(route, body, timeout))
+        try:
+            address, message = self._message(route, body)
+            reply = _Reply()
+            reader, writer = await asyncio.open_connection(*address)
+            timer = asyncio.get_running_loop().call_later(timeout, writer.transport.abort)
+            try:
+                writer.write(message)
+                while not reply.is_whole:
+                    reply.receive(await reader.read(_READ_SIZE))
+            finally:
+                timer.cancel()
+                writer.transport.abort()
+            return reply.content()
+        except (OSError, ValueError) as error:
+            raise Unreachable(str(error)) from None
+
+    def _message(self, route: str, body: str | None) -> tuple[tuple[str, int], bytes]:
+        url = urlsplit(self.url)
+        if url.scheme != "http" or not url.hostname:
+            raise ValueError("PLAYHEAD_URL must look like http://HOST:PORT")
+        content = (body or "").encode()
+        # HTTP/1.0, to which no reply is chunked.
+        head = (
+            f"{'GET' if body is None else 'POST'} {url.path.rstrip('/')}/v1/{route} HTTP/1.0\r\n"
+            f"Host: {url.netloc}\r\n{self._authorization}"
+            f"Content-Type: application/json\r\nContent-Length: {len(content)}\r\n\r\n"
+        )
+        return (url.hostname, url.port or 80), head.encode() + content
+
+
+class _Reply:
+    def __init__(self) -> None:
+        self.is_whole = False
+        self._data = bytearray()
+        self._status = 0
+        self._length: int | None = None
+
+    def receive(self, data: bytes) -> None:
+        self._data += data
+        if not self._status and b"\r\n\r\n" in self._data:
+            head, _, self._data = self._data.partition(b"\r\n\r\n")
+            first, *fields = head.lower().split(b"\r\n")
+            self._status = int(first.partition(b" ")[2][:3])
+            self._length = next((int(field[15:]) for field in fields if field.startswith(b"content-length:")), None)
+        self.is_whole = not data or (self._length is not None and len(self._data) >= self._length)
+
+    def content(self) -> dict[str, Any]:
+        if not self._status:
+            raise Unreachable("it gave no answer")
+        try:
+            content = json.loads(self._data)
+        except ValueError:
+            content = None
+        if self._status == 200 and isinstance(content, dict):
+            return content
+        said = content.get("error") if isinstance(content, dict) else "that was not a JSON object"
+        raise (Refused if 400 <= self._status < 500 else Unreachable)(f"it answered {self._status}: {said}")

@@ -1,0 +1,47 @@
+"""Whether an address is that of Playhead's proxy."""
+
+from __future__ import annotations
+
+import os
+
+from playhead._hook import addresses
+
+_resolved: dict[str, set[str]] = {}
+
+
+def address() -> tuple[str, int]:
+    """The port is 0 if there is no proxy."""
+    if addresses.PROXY[1]:
+        return addresses.PROXY
+    if named := os.environ.get("PLAYHEAD_PROXY"):
+        return addresses.split(named)
+    # A sidecar has both of its ports on one host. A proxy anywhere else is someone else's.
+    sidecar, _ = address_in(os.environ.get("PLAYHEAD_URL", ""))
+    for name in ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"):
+        host, port = address_in(os.environ.get(name, ""))
+        if sidecar and port and addresses.same_host(host, sidecar):
+            return host, port
+    return "", 0
+
+
+def address_in(url: str) -> tuple[str, int]:
+    return addresses.split(url.rpartition("://")[2].partition("/")[0].rpartition("@")[2])
+
+
+def is_at(peer: object) -> bool:
+    """Takes what `getpeername` returns."""
+    host, port = address()
+    if not isinstance(peer, tuple) or not port or peer[1] != port:
+        return False
+    return addresses.same_host(addresses.plain(peer[0]), host) or addresses.plain(peer[0]) in _numbers_of(host)
+
+
+def _numbers_of(host: str) -> set[str]:
+    if host not in _resolved:
+        import socket
+
+        try:
+            _resolved[host] = {addresses.plain(str(answer[4][0])) for answer in socket.getaddrinfo(host, None)}
+        except OSError:
+            return set()
+    return _resolved[host]

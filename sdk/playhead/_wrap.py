@@ -1,0 +1,107 @@
+"""`wrap`: boundaries on the methods of one object, such as a vector store's client."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection
+from types import ModuleType
+from typing import Any, TypeVar, cast
+
+from playhead._boundary import Kind, boundary, definition_of
+
+T = TypeVar("T")
+
+
+def wrap(
+    obj: T,
+    methods: Collection[str],
+    *,
+    name: str | None = None,
+    kind: Kind = "retrieval",
+    ignore: Collection[str] = (),
+    mutates: bool | Collection[str] = False,
+) -> T:
+    """Makes each of these methods a boundary called NAME.method, and returns the object to use from now on.
+
+    That is the same object, unless its type is written in C. `ignore` applies to the methods that have such a
+    parameter. `mutates` is true of all the methods, or names those that it is true of.
+    """
+    if isinstance(obj, type):
+        raise TypeError(f"wrap takes an instance, not the class {obj.__name__}")
+    prefix = name or (obj.__name__ if isinstance(obj, ModuleType) else type(obj).__name__)
+    methods = _names(methods)
+    mutating = (methods if mutates else []) if isinstance(mutates, bool) else _names(mutates)
+    if unknown := sorted(set(mutating) - set(methods)):
+        raise ValueError(f"mutates= names {', '.join(unknown)}, which is not among the methods")
+    wrappers = {}
+    for method in methods:
+        bound, step_name = getattr(obj, method), f"{prefix}.{method}"
+        existing = definition_of(bound)
+        if existing is None or existing.name != step_name:
+            ignored = [parameter for parameter in _names(ignore) if _takes(bound, parameter)]
+            wrappers[method] = boundary(bound, kind=kind, name=step_name, ignore=ignored, mutates=method in mutating)
+    return cast(T, _install(obj, wrappers))
+
+
+def _names(names: Collection[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _takes(method: Callable[..., Any], name: str) -> bool:
+    try:
+        parameters = inspect.signature(method).parameters
+    except (TypeError, ValueError):
+        return True
+    return name in parameters or any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+
+
+def _install(obj: Any, wrappers: dict[str, Callable[..., Any]]) -> object:
+    """In place where it can, so that whoever holds the object already, the object included, reaches the boundaries."""
+    cls = type(obj)
+    own = getattr(obj, "__dict__", None)
+    # Special methods are looked up on the type, and a model that guards its attributes takes its dict for its fields.
+    if isinstance(own, dict) and (cls.__setattr__ is object.__setattr__ or isinstance(obj, ModuleType)):
+        by_type = {
+            name for name in wrappers if name.startswith("__") or inspect.isdatadescriptor(getattr(cls, name, 0))
+        }
+    else:
+        by_type = wrappers.keys() - (own or {}).keys()
+    if by_type:
+        members = {name: _Method(wrappers[name]) for name in by_type}
+        try:
+            twin = type(cls.__name__, (cls,), {"__slots__": (), "__module__": cls.__module__})
+            for name, member in members.items():
+                type.__setattr__(twin, name, member)
+            object.__setattr__(obj, "__class__", twin)
+        except TypeError:
+            return _stand_in(obj, members)
+    for name in wrappers.keys() - by_type:
+        vars(obj)[name] = wrappers[name]
+    return obj
+
+
+class _Method:
+    """A class's attribute that is bound already."""
+
+    def __init__(self, wrapper: Callable[..., Any]) -> None:
+        self._wrapper = wrapper
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        return self._wrapper
+
+
+_NOT_FORWARDED = {"__class__", "__new__", "__init__", "__del__", "__getattribute__", "__init_subclass__"}
+
+
+def _stand_in(obj: object, members: dict[str, _Method]) -> object:
+    def forward(name: str) -> Callable[..., object]:
+        def call(self: object, *arguments: object, **options: object) -> object:
+            result = getattr(obj, name)(*arguments, **options)
+            return self if result is obj else result  # `with store as same` must not hand out the bare object.
+
+        return call
+
+    special = [name for name in dir(type(obj)) if name.startswith("__") and callable(getattr(obj, name, None))]
+    namespace: dict[str, object] = {name: forward(name) for name in special if name not in _NOT_FORWARDED}
+    namespace |= {"__getattr__": lambda _, name: getattr(obj, name), "__class__": property(lambda _: type(obj))}
+    return type(type(obj).__name__, (), namespace | members)()
