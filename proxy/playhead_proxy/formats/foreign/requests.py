@@ -16,9 +16,9 @@ _VISIBLE = bytes(range(0x21, 0x7F))
 
 
 def build(method: object, url: object, headers: Headers, body: bytes, version: object = None) -> Request:
-    verb = values.text(method, "method").upper()
+    verb = values.text(method, "method").strip().upper()
     if not _METHOD.fullmatch(verb):
-        raise ValueError("the request has no method")
+        raise ValueError("the request has no valid method")
     request = Request(verb, *_address(values.text(url, "url")), body=body, http_version=http_version(version))
     # The proxy takes these for itself.
     headers = without(unmasked(headers), "proxy-authorization", "proxy-connection")
