@@ -109,7 +109,8 @@ def _every_class() -> Iterator[type]:
     seen = set()
     waiting: list[type] = [object]
     while waiting:
-        for cls in type.__subclasses__(waiting.pop()):
+        subclasses: list[type] = type.__subclasses__(waiting.pop())
+        for cls in subclasses:
             if id(cls) not in seen:
                 seen.add(id(cls))
                 waiting.append(cls)

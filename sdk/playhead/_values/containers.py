@@ -26,7 +26,7 @@ def write_mapping(mapping: Mapping[Any, object], put: Put) -> object:
 def read_mapping(data: object, get: Get) -> dict[Any, Any]:
     if type(data) is dict:
         return {key: get(item) for key, item in data.items()}
-    pairs = []
+    pairs: list[tuple[Any, Any]] = []
     for entry in expect(data, list):
         if type(entry) is dict:
             pairs.extend(read_mapping(entry, get).items())

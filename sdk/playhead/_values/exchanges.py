@@ -1,7 +1,7 @@
 """The requests and responses that HTTP clients hang on their exceptions.
 
 Only what a handler reads is kept: method, URL, status, the response's headers, and its body if that had been read.
-A request's headers and body are not: they hold the credentials. That loss is why these are not values in their own right.
+A request's headers and body are not: they hold the credentials. So these are not values in their own right.
 """
 
 import sys

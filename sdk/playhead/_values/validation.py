@@ -1,4 +1,4 @@
-"""pydantic's ValidationError, which keeps its state in Rust. Agents send its text back to the model, so that must hold."""
+"""pydantic's ValidationError, whose state is in Rust. Agents send its text to the model, so the text must hold."""
 
 from contextlib import suppress
 from typing import Any
