@@ -24,6 +24,10 @@ def install() -> None:
         from playhead._hook import clock
 
         clock.install(float(shift))
+    if os.environ.get("PLAYHEAD_UNTIL") == "1":
+        from playhead._hook import until
+
+        until.install()
     if os.environ.get("PLAYHEAD_GUARD") == "1":
         from playhead._hook import guard
 
@@ -32,3 +36,7 @@ def install() -> None:
         from playhead._hook import direct
 
         direct.install()
+    if os.environ.get("PLAYHEAD_BOUNDARIES") or os.environ.get("PLAYHEAD_CONTEXT"):
+        from playhead._hook import boundaries
+
+        boundaries.install()

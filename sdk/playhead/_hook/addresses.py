@@ -37,6 +37,16 @@ def same_host(one: str, other: str) -> bool:
     return one == other or (one in _LOCALHOST and other in _LOCALHOST)
 
 
+def of_url(url: str) -> tuple[str, int]:
+    return split(url.rpartition("://")[2].partition("/")[0].rpartition("@")[2])
+
+
+def is_playhead(host: str, port: int) -> bool:
+    """Whether it is the proxy or the control port."""
+    return any(port == own_port and same_host(plain(host), own_host) for own_host, own_port in (PROXY, CONTROL))
+
+
 # Read at start-up, before the agent can change its environment.
 PROXY = split(os.environ.get("PLAYHEAD_PROXY", ""))
+CONTROL = of_url(os.environ.get("PLAYHEAD_URL", ""))
 CERTIFICATE = os.environ.get("PLAYHEAD_CA", "")

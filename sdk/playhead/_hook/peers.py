@@ -44,8 +44,7 @@ class Peer:
         return self.host if self.transport == "unix" else addresses.join(self.name, self.port)
 
     def is_outside(self) -> bool:
-        host, port = addresses.PROXY
-        if self.transport == "tcp" and self.port == port and addresses.same_host(self.host, host):
+        if self.transport == "tcp" and addresses.is_playhead(self.host, self.port):
             return False
         return not any(self._is(address) for transport, address in _servers() if transport == self.transport)
 

@@ -50,9 +50,12 @@ function destination(args) {
 }
 
 const PROXY = parse("tcp", process.env.PLAYHEAD_PROXY ?? "");
+const CONTROL = parse("tcp", (process.env.PLAYHEAD_URL ?? "").replace(/^\w+:\/\/|\/.*$/g, ""));
+
+const isPlayhead = (peer) => peer.transport === "tcp" && (same(peer, PROXY) || same(peer, CONTROL));
 
 function isOutside(peer) {
-  if (peer.transport === "tcp" && same(peer, PROXY)) return false;
+  if (isPlayhead(peer)) return false;
   let servers;
   try {
     servers = readFileSync(SERVERS, "utf8").split("\n").map((line) => line.split("\t"));
@@ -78,4 +81,6 @@ function watchServers() {
   });
 }
 
-module.exports = { PROXY, destination, internet, isOutside, noteWhenListening, parse, plain, same, spell, watchServers };
+module.exports = {
+  PROXY, destination, internet, isOutside, isPlayhead, noteWhenListening, parse, plain, same, spell, watchServers,
+};

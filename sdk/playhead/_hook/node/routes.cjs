@@ -84,7 +84,7 @@ function reroute(call, args, socket) {
   if (!expected || origin.transport !== "tcp" || !peers.same(origin, expected)) return call(...args);
   expected = null;
   // A look-up of the agent's own may redirect or forbid hosts, and the proxy would do neither.
-  if (peers.same(origin, peers.PROXY) || options.lookup) return call(...args);
+  if (peers.isPlayhead(origin) || options.lookup) return call(...args);
 
   socket.prependOnceListener("connect", () => openTunnel(socket, peers.spell(origin)));
   const kept = typeof options === "object" ? options : {};
