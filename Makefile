@@ -23,6 +23,7 @@ demo: product-env ## Record a failing agent and replay it offline
 
 test: test-tools lint $(NODE_STAMPS) ## Run the linters and the tests
 	"$(BIN)/python" -m pytest -n $(WORKERS) $(PYTEST_ARGS)
+	tests/sdk/on-python-3.10 build/python-3.10 --quiet
 
 lint: dev-env ## Check style, types and layers
 	"$(BIN)/ruff" check .

@@ -77,9 +77,10 @@ def boundary(
 
 
 def find(name: str) -> list[Callable[..., Any]]:
-    """The boundaries whose steps can have this name, oldest first."""
-    found = [(wrapper, vars(wrapper)[_MARK]) for wrapper in list(_declared)]
-    return [wrapper for wrapper, definition in found if definition.answers_to(name) and not definition.is_superseded]
+    """The boundaries of this name, oldest first. Failing those, the ones whose name can be filled in to give it."""
+    declared = [(wrapper, vars(wrapper)[_MARK]) for wrapper in list(_declared)]
+    fitting = [(wrapper, one.name) for wrapper, one in declared if one.answers_to(name) and not one.is_superseded]
+    return [wrapper for wrapper, own in fitting if own == name] or [wrapper for wrapper, _ in fitting]
 
 
 def definition_of(target: object) -> Definition | None:

@@ -19,15 +19,16 @@ from playhead._hook import imports
 
 _core: Any = sys.modules["_signal"]
 _set_handler, _get_handler = _core.signal, _core.getsignal
-_farewells: list[Callable[[bool], None]] = []
-_forking = threading.local()
+_farewell: Callable[[bool], None] | None = None
+_thread = threading.local()
 
 
 def before_exit(farewell: Callable[[bool], None]) -> None:
     """The farewell is told whether the interpreter is shutting down, in which case more of the agent may yet run."""
-    if not _farewells:
-        _farewells.append(farewell)
-        atexit.register(farewell, True)
+    global _farewell
+    if _farewell is None:
+        _farewell = farewell
+        atexit.register(_say_farewell, True)
         for name in ("_exit", "execv", "execve"):
             _say_farewell_in(name)
         imports.wrap(_core, "signal", _signal)
@@ -39,13 +40,24 @@ def before_exit(farewell: Callable[[bool], None]) -> None:
             _set_handler(signal.SIGTERM, _terminate)
 
 
+def _say_farewell(is_ending: bool) -> None:
+    _thread.is_leaving = True
+    try:
+        if _farewell is not None:
+            _farewell(is_ending)
+    finally:
+        _thread.is_leaving = False
+        if vars(_thread).pop("is_terminated", False):
+            os.kill(os.getpid(), signal.SIGTERM)
+
+
 def _say_farewell_in(name: str) -> None:
     real = getattr(os, name)
 
     def leave(*arguments: object, **options: object) -> object:
         # A child whose `os._exit` raised would run on in its parent's code.
         with suppress(BaseException):
-            _farewells[0](False)
+            _say_farewell(False)
         return real(*arguments, **options)
 
     imports.wrap(os, name, leave)
@@ -53,10 +65,10 @@ def _say_farewell_in(name: str) -> None:
 
 def _terminate(number: int, frame: object) -> None:
     _set_handler(number, _core.SIG_DFL)
-    try:
-        _farewells[0](False)
-    finally:
-        os.kill(os.getpid(), number)
+    _thread.is_terminated = True
+    # A farewell that is under way finishes first. A pool terminates its workers just as they leave.
+    if not getattr(_thread, "is_leaving", False):
+        _say_farewell(False)
 
 
 def _signal(number: int, handler: object, /) -> object:
@@ -71,9 +83,9 @@ def _disguised(handler: object) -> object:
 def _hold_signal() -> None:
     """Python forgets a handled signal that reaches a child in its first moments, where the default would kill it."""
     is_ours = _get_handler(signal.SIGTERM) is _terminate
-    _forking.holds = is_ours and signal.SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    _thread.holds_signal = is_ours and signal.SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 
 
 def _release_signal() -> None:
-    if getattr(_forking, "holds", False):
+    if getattr(_thread, "holds_signal", False):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])

@@ -31,7 +31,7 @@ class Served:
         self._received = _clock.now()
         self._returned = verdict.get("returned")
         self._items: list[list[Any]] = verdict.get("items") or []
-        self._error: dict[str, Any] = verdict.get("error") or {}
+        self._error: Any = verdict.get("error") or {}
         self._seconds: float = verdict.get("seconds") or 0.0
         self._pace: float = verdict.get("pace") or 0.0
         self._given = 0
@@ -53,10 +53,12 @@ class Served:
         return max(0.0, float(self._received + due - _clock.now()))
 
     def next_item(self) -> Any:
-        item, self._expected = self._items[self._given][1], _reply(None, None)
+        item: Any = self._items[self._given][1]
+        self._expected = _reply(None, None)
         self._given += 1
         if isinstance(item, dict) and item.get("$type") == _ANSWERED:
-            item, self._expected = item.get("$value"), item.get("$reply", {})
+            self._expected = item.get("$reply", {})
+            item = item.get("$value")
         return _decoded(item)
 
     def check_reply(self, sent: object, thrown: BaseException | None) -> None:
@@ -76,16 +78,18 @@ class Served:
         """Returns or raises as the call did."""
         if not self._error:
             return _decoded(self._returned)
-        kind, message, detail = self._error.get("kind"), self._error.get("message"), self._error.get("detail") or {}
+        kind, message = self._error.get("kind"), self._error.get("message")
+        detail: Any = self._error.get("detail") or {}
         if kind == "abandoned":
             raise Unservable(f"in the recording it was {message or 'abandoned'}, so what came next is not known")
         if kind != "exception":
             raise Unservable(message)
+        name = str(detail.get("type")).rpartition(":")[2]
         # `contextmanager` requires the very exception that it threw.
-        if self._thrown is not None and str(detail.get("type")).endswith(f":{type(self._thrown).__qualname__}"):
+        if self._thrown is not None and name == type(self._thrown).__qualname__:
             raise self._thrown
         try:
-            error = decode_error(detail)
+            error = decode_error(self._error)
         except Exception as problem:
             raise Unservable(f"its exception cannot be rebuilt: {problem}") from None
         raise error

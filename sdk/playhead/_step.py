@@ -107,7 +107,7 @@ class Step:
         else:
             failure = None
             try:
-                failure = {"kind": "exception", "message": _message_of(error), "detail": encode_error(error)}
+                failure = encode_error(error)
             except Exception as problem:
                 self._lose(f"its {type(error).__name__} could not be recorded: {problem}")
             self._end(None, failure)
@@ -165,10 +165,3 @@ class Step:
 
     def _warn(self, message: str) -> None:
         warn_once(f"{self._name} {message.partition(':')[0]}", f"{self._name} will not replay, because {message}")
-
-
-def _message_of(error: BaseException) -> str:
-    try:
-        return str(error)
-    except Exception:
-        return type(error).__name__

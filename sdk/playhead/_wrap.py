@@ -57,7 +57,7 @@ def _takes(method: Callable[..., Any], name: str) -> bool:
 
 def _install(obj: Any, wrappers: dict[str, Callable[..., Any]]) -> object:
     """In place where it can, so that whoever holds the object already, the object included, reaches the boundaries."""
-    cls = type(obj)
+    cls: Any = type(obj)
     own = getattr(obj, "__dict__", None)
     # Special methods are looked up on the type, and a model that guards its attributes takes its dict for its fields.
     if isinstance(own, dict) and (cls.__setattr__ is object.__setattr__ or isinstance(obj, ModuleType)):

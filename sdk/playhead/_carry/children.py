@@ -1,4 +1,4 @@
-"""Commands that `subprocess` starts. A Python child reads its scope from a variable; any other has it in its proxy URL."""
+"""Commands that `subprocess` starts. Python reads its scope from a variable; any other has it in its proxy URL."""
 
 from __future__ import annotations
 

@@ -1,0 +1,122 @@
+"""Which run and parent a step gets, wherever it is made."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
+
+import pytest
+
+import playhead
+
+
+@playhead.boundary(name="{name}", ignore="work")
+def step(name, work=lambda: None):
+    work()
+
+
+def test_without_a_sidecar_everything_is_a_no_op(python, sidecar):
+    source = """
+        import playhead, signal, subprocess
+        with playhead.run("r", a=1):
+            playhead.pin(v=1)
+            playhead.snapshot("s", object())
+            print(playhead.boundary(abs)(-1), playhead.replaying(), playhead.flush())
+        print(hasattr(subprocess.Popen.__init__, "__wrapped__"))
+    """
+    result = python(source, PLAYHEAD_URL="")
+    assert (result.stdout, result.stderr, sidecar.events) == ("1 False True\nFalse\n", "", [])
+
+
+def test_importing_the_package_imports_nothing_else(python):
+    source = "import sys; before = set(sys.modules); import playhead; print(set(sys.modules) - before)"
+    assert python(source).stdout == "{'playhead'}\n"
+
+
+def test_replay_says_what_to_install_if_only_the_sdk_is_there(python):
+    result = python("import playhead; playhead.replay('last')", command=["-S", "agent.py"], code=1)
+    assert "needs the full product" in result.stderr
+
+
+def test_a_run_holds_its_labels_pins_and_snapshots(sidecar):
+    with sidecar.recording():
+        with playhead.run("ticket 4/é", name="acme", size=3):
+            playhead.pin(prompt="v12")
+            playhead.snapshot("plan", [1])
+        step("after")
+    (run,), (pin,), (end,) = map(sidecar.of_kind, ("run", "pin", "run-end"))
+    snapshot, after = sidecar.steps
+    assert (run["run"]["name"], run["labels"]) == ("ticket 4/é", {"name": "acme", "size": "3"})
+    assert run["run"] == pin["run"] == end["run"] == snapshot["run"]
+    assert (pin["pins"], snapshot["kind"], snapshot["arguments"]) == ({"prompt": "v12"}, "state", {"value": [1]})
+    assert after["run"] is None
+
+
+def test_a_snapshot_that_differs_does_not_stop_the_agent(sidecar):
+    with sidecar.replaying():
+        playhead.snapshot("plan", 1)
+    assert [begin["name"] for begin in sidecar.asked] == ["plan"]
+
+
+def test_each_call_of_a_decorated_function_is_a_run_of_its_own(sidecar):
+    @playhead.run("request")
+    async def handle(name):
+        await asyncio.sleep(0)
+        await asyncio.get_running_loop().run_in_executor(None, step, name)
+
+    async def main():
+        await asyncio.gather(*(handle(str(number)) for number in range(10)))
+
+    with sidecar.recording():
+        asyncio.run(main())
+    ended = {event["run"]["id"] for event in sidecar.of_kind("run-end")}
+    assert len(ended) == 10 and {one["run"]["id"] for one in sidecar.steps} == ended
+
+
+@pytest.mark.parametrize("make_pool", [ThreadPoolExecutor, ThreadPool])
+def test_a_pools_tasks_have_the_parent_that_handed_them_over(sidecar, make_pool):
+    with sidecar.recording(), make_pool(1) as pool:
+        step("a", lambda: list(pool.map(step, ["in a"])))
+        step("b", lambda: list(pool.map(step, ["in b"])))
+        list(pool.map(step, ["alone"]))
+    assert sidecar.parents() == {"a": None, "in a": "a", "b": None, "in b": "b", "alone": None}
+
+
+def test_a_thread_keeps_its_parent_only_until_that_ends(sidecar):
+    began, ended = threading.Event(), threading.Event()
+    worker = threading.Thread(target=lambda: (step("early"), began.set(), ended.wait(), step("late")))
+    with sidecar.recording():
+        step("starter", lambda: (worker.start(), began.wait()))
+        ended.set()
+        worker.join()
+    assert sidecar.parents() == {"starter": None, "early": "starter", "late": None}
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_child_processes_have_the_run_and_parent_that_started_them(python, sidecar, method):
+    python(f"""
+        import multiprocessing, subprocess, sys, playhead
+        from concurrent.futures import ProcessPoolExecutor
+
+        @playhead.boundary(name="{{name}}", ignore="work")
+        def step(name, work=int):
+            work()
+
+        def process():
+            child = context.Process(target=step, args=["process"])
+            child.start()
+            child.join()
+
+        if __name__ == "__main__":
+            context = multiprocessing.get_context({method!r})
+            command = [sys.executable, "-c", "import agent; agent.step('command')"]
+            with playhead.run("r"), ProcessPoolExecutor(1, context) as executor, context.Pool(1) as pool:
+                step("a", process)
+                step("b", lambda: executor.submit(step, "executor").result())
+                step("c", lambda: pool.map(step, ["pool"]))
+                step("d", lambda: subprocess.run(command))
+    """)
+    children = {name: parent for name, parent in sidecar.parents().items() if parent}
+    assert children == {"process": "a", "executor": "b", "pool": "c", "command": "d"}
+    assert {one["run"]["name"] for one in sidecar.steps} == {"r"}
+    assert len(sidecar.of_kind("bye")) == 5

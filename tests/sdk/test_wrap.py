@@ -1,0 +1,56 @@
+import asyncio
+import sqlite3
+from dataclasses import dataclass
+
+import pytest
+
+import playhead
+
+
+class Plain:
+    def query(self, text, timeout=None):
+        return [text]
+
+    async def add(self, text):
+        return len(text)
+
+
+class Slotted:
+    __slots__ = ()
+    query, add = Plain.query, Plain.add
+
+
+@dataclass(frozen=True)
+class Frozen(Plain):
+    size: int = 1
+
+
+@pytest.mark.parametrize("cls", [Plain, Slotted, Frozen])
+def test_an_objects_methods_become_steps_and_other_instances_are_left_alone(sidecar, cls):
+    store = cls()
+    for _ in range(2):
+        assert playhead.wrap(store, ["query", "add"], name="faq", ignore=["timeout"], mutates=["add"]) is store
+    for mode in (sidecar.recording, sidecar.replaying):
+        with mode():
+            assert (store.query("a", 5), asyncio.run(store.add("bc")), cls().query("d")) == (["a"], 2, ["d"])
+    assert [(step["name"], step["kind"], step["arguments"], step["mutates"]) for step in sidecar.steps] == [
+        ("faq.query", "retrieval", {"text": "a"}, False),
+        ("faq.add", "retrieval", {"text": "bc"}, True),
+    ]
+    assert len(sidecar.asked) == 2
+
+
+def test_an_object_written_in_c_gets_a_stand_in(sidecar):
+    with sidecar.recording():
+        memory = playhead.wrap({"a": 1}, ["pop", "__getitem__"], kind="memory")
+        assert (memory["a"], len(memory), isinstance(memory, dict), memory.pop("a")) == (1, 1, True, 1)
+    with sidecar.replaying():
+        assert (memory["a"], memory.pop("a")) == (1, 1)
+    assert [step["name"] for step in sidecar.steps] == ["dict.__getitem__", "dict.pop"]
+
+
+def test_a_stand_in_does_not_hand_out_the_bare_object(sidecar):
+    connection = playhead.wrap(sqlite3.connect(":memory:"), ["commit"])
+    with sidecar.replaying(), connection as same, pytest.raises(playhead.ReplayMiss):
+        same.commit()
+    connection.close()
