@@ -1,7 +1,9 @@
 """Runs on disk. `Store` reads them and `Writer` writes them; docs/store.md describes the format."""
 
+from playhead_proxy.store.catalog import KEEP, is_kept
 from playhead_proxy.store.errors import StoreError
 from playhead_proxy.store.reader import Store
+from playhead_proxy.store.retention import expired
 from playhead_proxy.store.writer import Writer
 
-__all__ = ["Store", "StoreError", "Writer"]
+__all__ = ["KEEP", "Store", "StoreError", "Writer", "expired", "is_kept"]

@@ -11,7 +11,11 @@ from playhead_proxy.store.errors import Damage, Refusal
 from playhead_proxy.store.table import Table
 from playhead_proxy.text import clip
 
+KEEP = "keep"
+"""The label that protects a run from retention."""
+
 _SUGGEST_FROM_NEWEST = 200
+_EMPTY_RUN_BYTES = 1000
 
 
 @dataclass(slots=True)
@@ -21,13 +25,15 @@ class Tally:
     steps: int = 0
     notes: int = 0
     blobs: int = 0
+    size: int = 0
+    """Roughly, in bytes."""
 
     @classmethod
     def read(cls, table: Table, serial: int) -> "Tally":
         return cls(*table.need(keys.tally(serial)))
 
     def write(self, table: Table, serial: int) -> None:
-        table.put(keys.tally(serial), [self.steps, self.notes, self.blobs])
+        table.put(keys.tally(serial), [self.steps, self.notes, self.blobs, self.size])
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +43,10 @@ class Listing:
     """The run's number in this store, under which its contents are kept. It is never given out again."""
     writer: str
     """The token of the lease under which the run was last written."""
+
+
+def is_kept(run: Run) -> bool:
+    return KEEP in run.labels
 
 
 def create(table: Table) -> None:
@@ -114,11 +124,16 @@ def newest_first(table: Table) -> list[str]:
     return table.scan_exactly(keys.BY_START, table.need(keys.CENSUS)["runs"], backward=True)
 
 
+def weights(table: Table) -> dict[str, int]:
+    """Roughly the bytes that each run holds, by its id."""
+    return {run["id"]: _EMPTY_RUN_BYTES + Tally.read(table, run["serial"]).size for run in table.scan(keys.RUNS)}
+
+
 def resolve(table: Table, reference: str) -> str:
     """The id of the run that the user means."""
     if get(table, reference):
         return reference
-    index = keys.RECORDINGS_BY_START if reference == "last" else keys.named(reference)
+    index = keys.RECORDINGS_BY_ARRIVAL if reference == "last" else keys.named(reference)
     for run_id in table.scan(index, backward=True):
         return _indexed(table, run_id).id
     if reference != "last" and _fits(reference):

@@ -32,6 +32,7 @@ class Entry(NamedTuple):
 
 def put_step(table: Table, serial: int, step: Step, memory: Memory) -> None:
     tally = Tally.read(table, serial)
+    before = table.written
     bodies = BodyWriter(table, serial, tally, memory)
     key = keys.step(serial, step.id)
     if earlier := table.get(key):
@@ -54,6 +55,7 @@ def put_step(table: Table, serial: int, step: Step, memory: Memory) -> None:
 
     started, kind = float(step.started), Kind(step.kind)
     table.put(key, Entry(started, arrival, step.id, kind, step.name, step.parent, step.mutates, begun.blob, outcome))
+    tally.size += table.written - before
     tally.write(table, serial)
 
 
@@ -78,8 +80,10 @@ def get_step(entry: Entry, bodies: BodyReader, *, with_body: bool) -> Step:
 
 def put_note(table: Table, serial: int, note: Note) -> None:
     tally = Tally.read(table, serial)
+    before = table.written
     table.put(keys.note(serial, tally.notes), [note.kind, note.data])
     tally.notes += 1
+    tally.size += table.written - before
     tally.write(table, serial)
 
 

@@ -77,6 +77,13 @@ class Environment:
         """Returns once the changes are on disk. `work` is run again from the start if the map had to grow."""
         return self._transact(work, write=True)
 
+    def bytes_in_use(self) -> int:
+        """The pages that hold records, without those that are free."""
+        with self._gate.shared():
+            self._check_length()
+            tree = self._lmdb.stat()
+        return tree["psize"] * (tree["branch_pages"] + tree["leaf_pages"] + tree["overflow_pages"])
+
     def clear_dead_readers(self) -> None:
         """A reader that was killed keeps its snapshot's pages from being used again, and the file grows fast."""
         with self._gate.shared():

@@ -16,7 +16,7 @@ FORMAT = b"F"
 CENSUS = b"C"
 RUNS = b"R"
 BY_START = b"T"
-RECORDINGS_BY_START = b"L"
+RECORDINGS_BY_ARRIVAL = b"L"
 
 
 def run(run_id: str) -> bytes:
@@ -28,10 +28,10 @@ def named(name: str) -> bytes:
 
 
 def indexed(serial: int, name: str, started: float, *, is_recording: bool) -> set[bytes]:
-    """A run's index entries. The last under a prefix is the newest; under a name, recordings sort after replays."""
-    when = moment(started) + _number(serial)
-    entries = {BY_START + when, named(name) + bytes([is_recording]) + when}
-    return entries | {RECORDINGS_BY_START + when} if is_recording else entries
+    """A run's index entries. Serials are in order of arrival. Under a name, recordings sort after replays."""
+    arrival = _number(serial)
+    entries = {BY_START + moment(started) + arrival, named(name) + bytes([is_recording]) + arrival}
+    return entries | {RECORDINGS_BY_ARRIVAL + arrival} if is_recording else entries
 
 
 def contents(serial: int) -> bytes:

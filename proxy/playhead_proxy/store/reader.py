@@ -54,7 +54,7 @@ class Store:
         self.close()
 
     def runs(self) -> Iterator[Run]:
-        """Newest first."""
+        """The latest to start first."""
         with explaining(self.path, "read"):
             environment = self._attach()
             ids = environment.read(catalog.newest_first) if environment else []
@@ -69,11 +69,24 @@ class Store:
                 if self._read(run_id, partial(catalog.get, run_id=run_id)):
                     raise
 
+    def sizes(self) -> dict[str, int]:
+        """Each run's share of the bytes that are in use, by its id."""
+        with explaining(self.path, "read"):
+            environment = self._attach()
+            if environment is None:
+                return {}
+            weights = environment.read(catalog.weights)
+            scale = environment.bytes_in_use() / (sum(weights.values()) or 1)
+        return {run_id: round(weight * scale) for run_id, weight in weights.items()}
+
     def run(self, run_id: str) -> Run:
         return self._read_run(run_id, lambda _, listing: listing.run)
 
     def find(self, reference: str) -> Run:
-        """The run meant by an id, `last`, a name or the start of an id, tried in that order."""
+        """The run meant by an id, `last`, a name or the start of an id, tried in that order.
+
+        `last` and a name mean the recording that arrived in the store last, whenever it started.
+        """
         return self.run(self._read(reference, lambda table: catalog.resolve(table, reference)))
 
     def load(self, run_id: str) -> Recording:

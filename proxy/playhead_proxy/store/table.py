@@ -5,6 +5,7 @@ to the key that misled it, so absence is believed only once the records on both 
 """
 
 from collections.abc import Iterator
+from mmap import PAGESIZE
 from typing import Any
 
 import lmdb
@@ -16,6 +17,8 @@ from playhead_proxy.store.errors import Damage
 class Table:
     def __init__(self, transaction: "lmdb.Transaction[bytes]") -> None:
         self._transaction = transaction
+        self.written = 0
+        """About how many bytes of the file the records put so far take up."""
 
     def get(self, key: bytes) -> Any:
         """The record under `key`, or None."""
@@ -33,11 +36,11 @@ class Table:
         return value
 
     def put(self, key: bytes, value: object) -> None:
-        self._transaction.put(key, codec.seal(key, value))
+        self._transaction.put(key, self._sealed(key, value))
 
     def append(self, key: bytes, value: object) -> None:
         """As `put`, for a key that is likely the last of all. LMDB then fills its pages where it would halve them."""
-        record = codec.seal(key, value)
+        record = self._sealed(key, value)
         if not self._transaction.put(key, record, append=True):
             self._transaction.put(key, record)
 
@@ -75,6 +78,12 @@ class Table:
         if len(records) != expected:
             raise Damage(f"it has {len(records)} records under {prefix.hex()} where {expected} were written")
         return records
+
+    def _sealed(self, key: bytes, value: object) -> bytes:
+        record = codec.seal(key, value)
+        size = len(key) + len(record)
+        self.written += size if size < PAGESIZE // 2 else size + -size % PAGESIZE  # a large one has pages to itself
+        return record
 
     def _seek(self, key: bytes) -> "lmdb.Cursor[bytes]":
         """A cursor on the first record from `key` onward, if there is one."""
