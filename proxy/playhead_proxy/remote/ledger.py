@@ -1,0 +1,49 @@
+"""Which of a store's runs one remote has. A file a run, so processes share it freely; losing one costs an upload."""
+
+from contextlib import suppress
+
+from playhead_proxy.model import Run, Status
+from playhead_proxy.remote import keys
+from playhead_proxy.store import Store
+
+
+class Ledger:
+    def __init__(self, store: Store, url: str) -> None:
+        self._store = store
+        self._folder = store.directory / "shipped" / _hash(url)
+
+    def has(self, run: Run) -> bool:
+        """Whether the run was shipped as it is now."""
+        try:
+            return (self._folder / _hash(run.id)).read_bytes() == _state(run)
+        except OSError:
+            return False
+
+    def add(self, run: Run) -> None:
+        with suppress(OSError):  # A full or read-only disk must not stop runs from leaving it.
+            self._folder.mkdir(parents=True, exist_ok=True)
+            (self._folder / _hash(run.id)).write_bytes(_state(run))
+
+    def forget(self, run_id: str) -> None:
+        with suppress(OSError):
+            (self._folder / _hash(run_id)).unlink()
+
+    def unshipped(self) -> list[str]:
+        """Of the runs that have stopped, oldest first."""
+        stopped = (run for run in self._store.runs() if run.status is not Status.RECORDING)
+        return [run.id for run in stopped if not self.has(run)][::-1]
+
+    def prune(self) -> None:
+        """Forgets the runs that the store no longer has."""
+        with suppress(OSError):
+            marked = {path.name for path in self._folder.iterdir()}
+            for name in marked - {_hash(run.id) for run in self._store.runs()}:
+                (self._folder / name).unlink(missing_ok=True)
+
+
+def _hash(text: str) -> str:
+    return keys.digest(text.encode(errors="surrogatepass"))
+
+
+def _state(run: Run) -> bytes:
+    return _hash(ascii(run)).encode()

@@ -1,0 +1,165 @@
+"""Sends a store's finished runs to a remote, from a thread of its own, for as long as it takes."""
+
+import random
+import threading
+import time
+from collections.abc import Callable
+
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.model import Status
+from playhead_proxy.remote import parcel
+from playhead_proxy.remote.bucket import Bucket, BucketError
+from playhead_proxy.remote.ledger import Ledger
+from playhead_proxy.store import Store, StoreError
+
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.25, 30.0
+_WAIT_AFTER_BAD_RUN = 300.0
+_SECONDS_BETWEEN_PRUNINGS = 3600.0
+# The proxy shares this interpreter, so after so much CPU time the thread rests for twice as long.
+_BURST = 0.01
+_CATCH_UP = ""  # Stands in the queue like a run, and is retried like one. No run has this id.
+
+
+class Shipper:
+    """Only `drain` and `close` block. `say` is called on the shipper's thread, once for each change of fortune."""
+
+    def __init__(self, store: Store, url: str, say: Callable[[str], None]) -> None:
+        """Raises PlayheadError for a bad URL. Nothing is sent yet, so a bucket that is down is no error."""
+        self.shipped = 0
+        self.failures = 0
+        self._bucket = Bucket(url)
+        self._ledger = Ledger(store, self._bucket.url)
+        self._store, self._say = store, say
+        self._queue: dict[str, float] = {}
+        """When each run may next be tried, by the monotonic clock."""
+        self._current: str | None = None
+        self._bad_runs: set[str] = set()
+        self._outage_wait = self._resume_at = self._rested_at = self._prune_at = 0.0
+        self._is_draining = self._is_closed = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._work, name="playhead-shipper", daemon=True)
+        self._thread.start()
+
+    @property
+    def pending(self) -> int:
+        with self._changed:
+            return len({*self._queue, self._current} - {None, _CATCH_UP})
+
+    @property
+    def is_failing(self) -> bool:
+        return bool(self._outage_wait or self._bad_runs)
+
+    def ship(self, run_id: str) -> None:
+        """For a finished run, and again whenever it has changed. If its end is still being written, that is awaited."""
+        with self._changed:
+            self._queue[run_id] = 0.0
+            self._changed.notify_all()
+
+    def catch_up(self) -> None:
+        """Ships every complete or interrupted run that has not been shipped as it is now."""
+        self.ship(_CATCH_UP)
+
+    def is_shipped(self, run_id: str) -> bool:
+        with self._changed:
+            if run_id in self._queue or run_id == self._current:
+                return False
+        try:
+            return self._ledger.has(self._store.run(run_id))
+        except StoreError:
+            return False
+
+    def drain(self, seconds: float) -> bool:
+        """Works without rest and retries briskly. True once all is shipped, False if the time is up first."""
+        with self._changed:
+            self._is_draining, self._resume_at = True, 0.0
+            self._queue = dict.fromkeys(self._queue, 0.0)
+            self._changed.notify_all()
+            is_done = self._changed.wait_for(lambda: not self._queue and self._current is None, seconds)
+            self._is_draining = False
+            return is_done
+
+    def close(self) -> None:
+        """Abandons what is pending, which the next `catch_up` on this store finds."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
+        self._thread.join(2)  # A request to a silent host cannot be interrupted.
+
+    def _work(self) -> None:
+        while (run_id := self._take()) is not None:
+            retry_in = self._attempt(run_id)
+            with self._changed:
+                if retry_in is not None:
+                    self._queue.setdefault(run_id, time.monotonic() + retry_in)
+                self._current = None
+                self._changed.notify_all()
+
+    def _take(self) -> str | None:
+        with self._changed:
+            while not self._is_closed:
+                now = time.monotonic()
+                ready = next((run_id for run_id, due in self._queue.items() if due <= now), None)
+                if ready is not None and now >= self._resume_at:
+                    del self._queue[ready]
+                    self._current = ready
+                    return ready
+                self._changed.wait(max(min(self._queue.values()), self._resume_at) - now if self._queue else None)
+        return None
+
+    def _attempt(self, run_id: str) -> float | None:
+        """In how many seconds to try again, if at all."""
+        try:
+            retry_in = self._find_unshipped() if run_id == _CATCH_UP else self._send(run_id)
+        except BucketError as error:
+            self.failures += 1
+            if not self._outage_wait:
+                self._say(f"{error}. Runs stay in {self._store.path} until it is back")
+            with self._changed:
+                self._outage_wait = min(max(self._outage_wait * 2, _SHORTEST_WAIT), _LONGEST_WAIT)
+                wait = _SHORTEST_WAIT if self._is_draining else self._outage_wait
+                self._resume_at = time.monotonic() + wait * random.uniform(0.5, 1)
+            return 0.0
+        except Exception as error:  # Whatever is wrong with one run, the others must still leave.
+            if not self._is_closed:
+                self.failures += 1
+                if run_id not in self._bad_runs:
+                    cause = error if isinstance(error, PlayheadError) else type(error).__name__
+                    self._say(f"cannot ship {f'run {run_id}' if run_id else 'earlier runs'}: {cause}")
+                self._bad_runs.add(run_id)
+            return _WAIT_AFTER_BAD_RUN
+        self._bad_runs.discard(run_id)
+        return retry_in
+
+    def _find_unshipped(self) -> float | None:
+        for run_id in self._ledger.unshipped():
+            self.ship(run_id)
+        return None
+
+    def _send(self, run_id: str) -> float | None:
+        self._ledger.forget(run_id)
+        try:
+            recording = self._store.load(run_id)
+        except StoreError:
+            if any(run.id == run_id for run in self._store.runs()):
+                raise
+            return None  # It has been removed.
+        if recording.run.status is Status.RECORDING:
+            return _SHORTEST_WAIT
+        parcel.send(self._bucket, recording, self._rest)
+        self._ledger.add(recording.run)
+        self.shipped += 1
+        if self._outage_wait:
+            self._outage_wait = 0.0
+            self._say(f"shipping to {self._bucket.url} again")
+        if time.monotonic() >= self._prune_at and not self._is_draining:
+            self._prune_at = time.monotonic() + _SECONDS_BETWEEN_PRUNINGS
+            self._ledger.prune()
+        return None
+
+    def _rest(self) -> None:
+        if (used := time.thread_time() - self._rested_at) >= _BURST:
+            with self._changed:
+                self._changed.wait_for(lambda: self._is_draining or self._is_closed, 2 * used)
+            self._rested_at = time.thread_time()
+        if self._is_closed:
+            raise PlayheadError("the shipper was closed")
