@@ -93,6 +93,29 @@ def test_items_an_early_close_and_an_exception_all_replay(playhead):
     assert playhead.failures() == [None, "abandoned", "exception"]
 
 
+async def sends_and_gives_up(sent):
+    @sdk.boundary
+    def doubler():
+        yield 2 * (yield "ready")
+
+    @sdk.boundary
+    async def stall():
+        await asyncio.Event().wait()
+
+    generator = doubler()
+    print(next(generator), generator.send(sent))
+    try:
+        await asyncio.wait_for(stall(), 0.2)
+    except TimeoutError:
+        print("gave up")
+
+
+def test_a_timeout_replays_and_another_value_sent_to_a_generator_diverges_unless_it_is_live(playhead):
+    assert playhead.roundtrip(sends_and_gives_up, 2).stdout == "ready 4\ngave up\n"
+    assert "doubler cannot be replayed" in playhead.replay(sends_and_gives_up, 3, code=DIVERGED).stderr
+    assert playhead.replay(sends_and_gives_up, 3, options=["--live", "doubler"]).stdout == "ready 6\ngave up\n"
+
+
 def ordering(url, size):
     @sdk.boundary(mutates=True)
     def place_order(size):

@@ -1,4 +1,4 @@
-"""What a boundary costs its caller. Run `playhead record -- python tests/sdk/measure.py`, and again without Playhead."""
+"""What a boundary costs its caller. Run `playhead record -- python tests/sdk/measure.py`, then without Playhead."""
 
 import statistics
 import timeit

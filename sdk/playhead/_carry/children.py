@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from playhead import _context
-from playhead._hook import imports
+from playhead._hook import addresses, imports
 from playhead._stamps import proxy
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ws_proxy", "wss_proxy")
@@ -45,7 +45,7 @@ def _environment(given: Mapping[Any, Any] | None, scope: _context.Scope) -> dict
 
 def _with_scope(url: str, scope: _context.Scope) -> str:
     address = proxy.address()
-    if not address[1] or proxy.address_in(url) != address:
+    if not address[1] or addresses.of_url(url) != address:
         return url
     credentials, _, place = url.rpartition("://")[2].rpartition("@")
     user, _, password = credentials.partition(":")

@@ -16,16 +16,12 @@ def address() -> tuple[str, int]:
     if named := os.environ.get("PLAYHEAD_PROXY"):
         return addresses.split(named)
     # A sidecar has both of its ports on one host. A proxy anywhere else is someone else's.
-    sidecar, _ = address_in(os.environ.get("PLAYHEAD_URL", ""))
+    sidecar, _ = addresses.of_url(os.environ.get("PLAYHEAD_URL", ""))
     for name in ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"):
-        host, port = address_in(os.environ.get(name, ""))
+        host, port = addresses.of_url(os.environ.get(name, ""))
         if sidecar and port and addresses.same_host(host, sidecar):
             return host, port
     return "", 0
-
-
-def address_in(url: str) -> tuple[str, int]:
-    return addresses.split(url.rpartition("://")[2].partition("/")[0].rpartition("@")[2])
 
 
 def is_at(peer: object) -> bool:

@@ -1,0 +1,186 @@
+"""One ASGI request and its reply, watched in passing and sent as a step. docs/inbound.md has the events."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote
+
+from playhead import _clock, _context
+from playhead._step import run_field
+
+if TYPE_CHECKING:
+    from playhead._link import Link
+
+T = TypeVar("T")
+Scope = MutableMapping[str, Any]
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+App = Callable[[Scope, Receive, Send], Awaitable[None]]
+
+MOST_BYTES = 8 << 20
+_MOST_CHUNKS = 20_000
+
+
+def header(scope: Scope, name: bytes) -> str:
+    return next((bytes(value).decode("latin-1") for key, value in scope["headers"] if key.lower() == name), "")
+
+
+class Exchange:
+    """It never reads ahead of the application, so the step begins once that has read the body, or has returned."""
+
+    def __init__(self, link: Link, run: _context.Run, scope: Scope, receive: Receive, send: Send) -> None:
+        self._link, self._scope, self._receive, self._send = link, scope, receive, send
+        self._id = _context.new_id()
+        self._outside = _context.current()
+        self.inside = _context.Scope(run, self._id, self._outside)
+        self._started = _clock.now()
+        # Now, because routers rewrite the scope.
+        self._name = f"{scope['method']} {_path(scope)}"
+        self._request: dict[str, Any] | None = _head(scope)
+        self._body = bytearray()
+        self._is_too_large = False
+        self._reply: dict[str, Any] | None = None
+        self._chunks: list[tuple[float, bytearray]] = []
+        self._size = 0
+        self._has_replied = False
+        self._failure: tuple[str, str] | None = None
+
+    async def through(self, app: App) -> None:
+        scope = self._scope
+        is_framed = header(scope, b"content-length") not in ("", "0") or header(scope, b"transfer-encoding")
+        try:
+            if not is_framed and scope["method"] in ("GET", "HEAD"):
+                await self._begin()
+            await app(scope, self._received, self._sent)
+        except BaseException as error:
+            if isinstance(error, Exception):
+                self._fail("exception", f"{type(error).__name__}: {_message_of(error)}")
+            else:
+                self._fail("abandoned", "the request was cancelled")
+            # One that is cancelled or closed may not wait for a verdict.
+            if isinstance(error, Exception) or not self._link.is_replay:
+                await self._begin()
+            raise
+        else:
+            await self._begin()
+        finally:
+            self._end()
+
+    async def _received(self) -> Message:
+        message = await self._by_the_server(self._receive)
+        if message["type"] == "http.disconnect":
+            self._left()
+        elif message["type"] == "http.request" and self._request is not None:
+            data = message.get("body", b"")
+            self._is_too_large = len(self._body) + len(data) > MOST_BYTES
+            if self._is_too_large:
+                self._body.clear()
+            else:
+                self._body.extend(data)
+            if self._is_too_large or not message.get("more_body"):
+                await self._begin()
+        return message
+
+    async def _sent(self, message: Message) -> None:
+        at = _clock.now() - self._started
+        if message["type"] == "http.response.start":
+            headers = message.get("headers", ())
+            if not isinstance(headers, (list, tuple)):  # An iterator can be read only once.
+                message = {**message, "headers": (headers := list(headers))}
+            self._reply = {"status": int(message["status"]), "headers": _pairs(headers), "at": at}
+        elif message["type"] == "http.response.body":
+            self._keep(at, message.get("body", b""))
+            self._has_replied = not message.get("more_body")
+        elif message["type"] in ("http.response.pathsend", "http.response.zerocopysend"):
+            self._fail("lost", "its reply was a file that the server sent by itself")
+        try:
+            await self._by_the_server(self._send, message)
+        except OSError:
+            self._has_replied = False
+            self._left()
+            raise
+
+    async def _by_the_server(self, function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        """Outside the run: a server may start the connection's next request from here, in a copy of this context."""
+        held = _context.held.get()
+        _context.held.set(self._outside)
+        try:
+            return await function(*arguments)
+        finally:
+            _context.held.set(held)
+
+    def _keep(self, at: float, data: bytes) -> None:
+        self._size += len(data)
+        if self._size > MOST_BYTES:
+            self._chunks.clear()
+            self._failure = "lost", f"its reply was larger than {MOST_BYTES >> 20} MiB"
+        elif len(self._chunks) >= _MOST_CHUNKS:
+            self._chunks[-1][1].extend(data)
+        elif data and not self._failure:
+            self._chunks.append((at, bytearray(data)))
+
+    def _left(self) -> None:
+        if not self._has_replied:
+            self._fail("abandoned", "the client stopped listening")
+
+    def _fail(self, kind: str, message: str) -> None:
+        self._failure = self._failure or (kind, message)
+
+    async def _begin(self) -> None:
+        request, self._request = self._request, None
+        if request is None:
+            return
+        event = {
+            "event": "begin",
+            "id": self._id,
+            "run": run_field(self.inside.run),
+            "kind": "inbound",
+            "name": self._name,
+            "time": self._started,
+            "arguments": {"$http": {**request, "body": b64encode(self._body).decode()}},
+        }
+        self._body = bytearray()
+        if self._is_too_large:
+            event["lost"] = f"its body was larger than {MOST_BYTES >> 20} MiB"
+        if not self._link.is_replay:
+            self._link.send(event)
+        elif (await self._link.ask_async(event)).get("verdict") == "stop":
+            self._link.stop()
+
+    def _end(self) -> None:
+        items = [[at, b64encode(data).decode()] for at, data in self._chunks]
+        event = {"event": "end", "id": self._id, "time": _clock.now(), "returned": self._reply, "items": items}
+        if self._failure:
+            event["error"] = {"kind": self._failure[0], "message": self._failure[1]}
+        self._chunks = []
+        self._link.send(event)
+
+
+def _head(scope: Scope) -> dict[str, Any]:
+    query = bytes(scope.get("query_string", b"")).decode("latin-1")
+    return {
+        "method": scope["method"],
+        "scheme": scope.get("scheme", "http"),
+        "target": _path(scope) + f"?{query}" * bool(query),
+        "headers": _pairs(scope["headers"]),
+        "version": f"HTTP/{scope.get('http_version', '1.1')}",
+    }
+
+
+def _path(scope: Scope) -> str:
+    raw = scope.get("raw_path")
+    return bytes(raw).decode("latin-1").partition("?")[0] if raw else quote(scope["path"], errors="replace")
+
+
+def _pairs(headers: Iterable[Any]) -> list[list[str]]:
+    return [[each if isinstance(each, str) else bytes(each).decode("latin-1") for each in pair] for pair in headers]
+
+
+def _message_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return ""
