@@ -1,18 +1,21 @@
 """The addon: asks the handler about each request, and sees to it that nothing else reaches an origin.
 
 mitmproxy logs an addon's exception and then forwards the request. So a request is refused before the handler is even
-asked, and only a `Forward` lifts that. As a last guard, `server_connect` opens no connection that no verdict allowed.
+asked, and only a `Forward` lifts that. As a last guard, `Passage` opens no connection that no verdict allowed.
 """
 
 import json
 from weakref import WeakKeyDictionary
 
 from mitmproxy import connection, http, tls
-from mitmproxy.proxy import context, server_hooks
+from mitmproxy.proxy import context
 
+from playhead_addons.admission import NO_TOKEN, admit
+from playhead_addons.entrances import Entrance, Explicit, Reverse, Transparent
 from playhead_addons.fields import to_request, to_response
-from playhead_addons.internals import EXCHANGE
-from playhead_addons.protocol import Forward, Handler, Refuse, Route, Serve, Upstream
+from playhead_addons.internals import EXCHANGE, TURNED_AWAY, UNTOUCHED
+from playhead_addons.passage import Passage
+from playhead_addons.protocol import Forward, Handler, PassThrough, Refuse, Serve
 from playhead_addons.relay import Relay
 from playhead_addons.served import Served
 
@@ -23,82 +26,103 @@ _CRASHED = Refuse(
     (("content-type", "application/json"), ("x-should-retry", "false"), ("x-playhead-outcome", "error")),
     json.dumps({"error": {"message": _CRASH_MESSAGE}, "message": _CRASH_MESSAGE}).encode(),
 )
-_OURS = (b"proxy-authorization", b"proxy-connection", b"x-playhead-")
+_NOT_A_PROXY = Refuse(405, "This port of Playhead takes no CONNECT", (), b"")
 _DISTRUST_ALERTS = ("unknown ca", "bad certificate", "certificate unknown")
 
 
 class Playhead:
-    def __init__(self, handler: Handler, route: Route | None) -> None:
+    def __init__(self, handler: Handler, passage: Passage, token: str | None, pass_through: PassThrough | None) -> None:
         self._handler = handler
-        self._route = route
-        self._permitted: WeakKeyDictionary[connection.Client, set[tuple[str, int]]] = WeakKeyDictionary()
+        self._passage = passage
+        self._token = token
+        self._pass_through = pass_through or (lambda host, port: False)
+        self.entrances: WeakKeyDictionary[connection.Client, Entrance] = WeakKeyDictionary()
         self._tunnels: WeakKeyDictionary[connection.Client, str] = WeakKeyDictionary()
         """The Proxy-Authorization of each CONNECT, which the requests inside it do not repeat."""
 
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        if self._token and self._admit(flow) is None:
+            flow.metadata[TURNED_AWAY] = True
+
     async def request(self, flow: http.HTTPFlow) -> None:
         _refuse(flow, _CRASHED)
-        authorization = flow.request.headers.get("proxy-authorization") or self._tunnels.get(flow.client_conn, "")
         try:
-            match await self._handler.exchange(to_request(flow.request, authorization)):
+            credentials = self._admit(flow)
+            if credentials is None or flow.metadata.get(TURNED_AWAY):
+                _refuse(flow, NO_TOKEN)
+                return
+            host = self._address(flow)
+            passes = self._pass_through(host.lower(), flow.request.port)
+            match Forward() if passes else await self._handler.exchange(to_request(flow.request, host, credentials)):
                 case Refuse() as refusal:
                     _refuse(flow, refusal)
                 case Serve() as verdict:
                     flow.metadata[EXCHANGE] = Served(flow.request, verdict, self._handler)
                 case Forward(observer):
-                    self._direct(flow)
+                    self._passage.forward(flow, host)
                     if observer:
                         flow.metadata[EXCHANGE] = Relay(observer, self._handler)
                     flow.response = None
         except Exception as error:
             self._handler.crashed(error)
 
-    def _direct(self, flow: http.HTTPFlow) -> None:
-        request = flow.request
-        upstream = self._upstream(request.scheme, request.host, request.port)
-        _set_via(flow.server_conn, upstream)
-        self._permit(flow.client_conn, flow.server_conn, (request.host, request.port))
-        request.headers.fields = tuple(each for each in request.headers.fields if not each[0].lower().startswith(_OURS))
-        if not request.is_http2 and request.authority:
-            if upstream is None:
-                request.authority = ""
-            elif upstream.authorization and request.scheme == "http":
-                request.headers["Proxy-Authorization"] = upstream.authorization
+    def _admit(self, flow: http.HTTPFlow) -> tuple[str, str] | None:
+        client = flow.client_conn
+        return admit(self._token, self.entrances[client], flow.request.headers, self._tunnels.get(client, ""))
 
-    def _upstream(self, scheme: str, host: str, port: int) -> Upstream | None:
-        return self._route(scheme, host, port) if self._route else None
+    def _address(self, flow: http.HTTPFlow) -> str:
+        """Address the request to its origin, and give that origin's name."""
+        match self.entrances[flow.client_conn]:
+            case Reverse() as reverse:
+                reverse.readdress(flow.request)
+            case Transparent() as transparent:
+                if not flow.request.is_http2:
+                    flow.request.authority = ""
+                return transparent.name(flow.request, flow.client_conn.sni)
+        return flow.request.host
 
-    def _permit(self, client: connection.Client, server: connection.Server, origin: tuple[str, int]) -> None:
-        self._permitted.setdefault(client, set()).add(server.via[1] if server.via else origin)
+    def http_connect(self, flow: http.HTTPFlow) -> None:
+        _refuse(flow, _CRASHED)
+        client, host, port = flow.client_conn, flow.request.host, flow.request.port
+        if self._admit(flow) is None:
+            _refuse(flow, NO_TOKEN)
+        elif not isinstance(self.entrances[client], Explicit):
+            _refuse(flow, _NOT_A_PROXY)
+        else:
+            self._tunnels[client] = flow.request.headers.get("proxy-authorization", "")
+            self._passage.direct(flow.server_conn, "https", host, port)
+            if self._pass_through(host.lower(), port):
+                self._passage.permit(client, flow.server_conn, (host, port))
+                flow.metadata[UNTOUCHED] = True
+            flow.response = None
+
+    def passes(self, redirected: context.Context, host: str) -> bool:
+        """Whether a redirected connection that goes by this name or address passes untouched."""
+        server = redirected.server
+        assert server.address
+        port = server.address[1]
+        if not self._pass_through(host.lower(), port):
+            return False
+        if self._passage.direct(server, "https", host, port):
+            server.address = (host, port)
+        self._passage.permit(redirected.client, server, server.address)
+        return True
 
     def may_tunnel(self, tunnel: context.Context) -> bool:
         assert tunnel.server.address
         try:
-            allowed = self._handler.tunnel(*tunnel.server.address)
+            allowed = self._handler.tunnel(self._name(tunnel), tunnel.server.address[1])
         except Exception as error:
             self._handler.crashed(error)
             return False
         if allowed:
-            self._permit(tunnel.client, tunnel.server, tunnel.server.address)
+            self._passage.permit(tunnel.client, tunnel.server, tunnel.server.address)
         return allowed
 
-    def http_connect(self, flow: http.HTTPFlow) -> None:
-        self._tunnels[flow.client_conn] = flow.request.headers.get("proxy-authorization", "")
-        _set_via(flow.server_conn, self._upstream("https", flow.request.host, flow.request.port))
-
-    def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
-        for scheme in ("https", "http"):
-            upstream = self._upstream(scheme, flow.request.host, flow.request.port)
-            if upstream and upstream.authorization and (upstream.host, upstream.port) == flow.server_conn.address:
-                flow.request.headers["Proxy-Authorization"] = upstream.authorization
-                return
-
-    def server_connect(self, data: server_hooks.ServerConnectionHookData) -> None:
-        address = data.server.address
-        own_host, own_port = data.client.sockname[:2]
-        if address not in self._permitted.get(data.client, ()):
-            data.server.error = "Playhead did not allow this connection."
-        elif address in ((own_host, own_port), ("localhost", own_port)):
-            data.server.error = "This is Playhead's proxy port. Name it in HTTPS_PROXY, not in the request's URL."
+    def _name(self, tunnel: context.Context) -> str:
+        assert tunnel.server.address
+        redirected = isinstance(self.entrances[tunnel.client], Transparent)
+        return tunnel.client.sni if redirected and tunnel.client.sni else tunnel.server.address[0]
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
         # Origins prefer HTTP/2; mitmproxy would follow the client's order, in which httpx lists it last.
@@ -108,7 +132,7 @@ class Playhead:
     def tls_failed_client(self, data: tls.TlsData) -> None:
         address = data.context.server.address
         if address and any(alert in (data.conn.error or "") for alert in _DISTRUST_ALERTS):
-            self._handler.distrusted(address[0])
+            self._handler.distrusted(self._name(data.context))
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         assert flow.response
@@ -140,7 +164,3 @@ def _refuse(flow: http.HTTPFlow, refusal: Refuse) -> None:
     headers = (*refusal.headers, ("content-length", str(len(refusal.body))))
     body = b"" if flow.request.method == "HEAD" else refusal.body
     flow.response = to_response(refusal.status, refusal.reason, headers, body=body)
-
-
-def _set_via(server: connection.Server, upstream: Upstream | None) -> None:
-    server.via = (upstream.scheme, (upstream.host, upstream.port)) if upstream else None

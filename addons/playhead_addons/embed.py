@@ -5,6 +5,7 @@ import logging
 import socket
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from mitmproxy import certs, master, options
@@ -12,8 +13,11 @@ from mitmproxy.addons import core, proxyserver, tlsconfig
 
 from playhead_addons import mends
 from playhead_addons.addon import Playhead
-from playhead_addons.internals import Connection, Layers
-from playhead_addons.protocol import Handler, Route
+from playhead_addons.connection import Connection
+from playhead_addons.entrances import Entrance, Explicit, Reverse, Transparent
+from playhead_addons.layering import Layers
+from playhead_addons.passage import Passage
+from playhead_addons.protocol import Handler, PassThrough, Route
 
 # mitmproxy hangs up after ten silent minutes. Whether a silence is too long is for the client to decide.
 _SILENCE_LIMIT = 365 * 24 * 3600
@@ -30,8 +34,20 @@ class Trust:
 class Proxy:
     """An HTTP proxy. mitmproxy keeps global state, so a process can run one at a time."""
 
-    def __init__(self, handler: Handler, *, authority: Path, trust: Trust, route: Route | None = None) -> None:
-        """`authority` is a PEM file with the key and certificate that sign what clients are shown."""
+    def __init__(
+        self,
+        handler: Handler,
+        *,
+        authority: Path,
+        trust: Trust,
+        route: Route | None = None,
+        token: str | None = None,
+        pass_through: PassThrough | None = None,
+    ) -> None:
+        """`authority` is a PEM file with the key and certificate that sign what clients are shown.
+
+        `token` is asked of every client, except on a transparent listener and on a reverse one on loopback.
+        """
         self._chained = route is not None
         self._servers: list[asyncio.Server] = []
         self._connections: dict[asyncio.Task[object], asyncio.StreamWriter] = {}
@@ -41,14 +57,16 @@ class Proxy:
         log.propagate = False
 
         mends.install()
-        addon = Playhead(handler, route)
+        passage = Passage(route)
+        self._addon = addon = Playhead(handler, passage, token, pass_through)
         self._master = master.Master(options.Options())
         self._master.addons.add(  # type: ignore[no-untyped-call]
             core.Core(),
             proxyserver.Proxyserver(),  # type: ignore[no-untyped-call]
-            Layers(addon.may_tunnel),
+            Layers(addon.may_tunnel, addon.passes),
             _Tls(authority),
             addon,
+            passage,
         )
         self._master.options.update(  # type: ignore[no-untyped-call]
             server=False,
@@ -59,16 +77,34 @@ class Proxy:
             ssl_verify_upstream_trusted_confdir=trust.directory,
         )
 
-    async def accept(self, listener: socket.socket) -> None:
-        """Serve a listening socket, which may belong to another network namespace."""
-        self._servers.append(await asyncio.start_server(self._connected, sock=listener, backlog=socket.SOMAXCONN))
+    async def accept(
+        self, listener: socket.socket, *, reverse_to: str | None = None, transparent: bool = False
+    ) -> None:
+        """Serve a listening socket, which may belong to another network namespace.
 
-    async def _connected(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        With `reverse_to` it stands in for that base URL. With `transparent` it takes what a REDIRECT rule sends it.
+        Raises ValueError for both at once, or for a base URL that is none.
+        """
+        if reverse_to is not None and transparent:
+            raise ValueError("a listener is either reverse or transparent")
+        entrance = Explicit() if reverse_to is None else Reverse.to(reverse_to, listener)
+        connected = self._redirected if transparent else partial(self._connected, entrance)
+        self._servers.append(await asyncio.start_server(connected, sock=listener, backlog=socket.SOMAXCONN))
+
+    async def _redirected(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if entrance := Transparent.of(writer.get_extra_info("socket")):
+            await self._connected(entrance, reader, writer)
+        else:
+            writer.close()
+
+    async def _connected(self, entrance: Entrance, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         task = asyncio.current_task()
         assert task
         self._connections[task] = writer
         try:
-            await Connection(self._master, reader, writer, chained=self._chained).handle_client()
+            connection = Connection(self._master, reader, writer, entrance, chained=self._chained)
+            self._addon.entrances[connection.client] = entrance
+            await connection.handle_client()
         finally:
             del self._connections[task]
 

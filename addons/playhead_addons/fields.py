@@ -1,11 +1,13 @@
 """Conversions between mitmproxy's messages and the protocol's plain values."""
 
-import base64
 import time
 
 from mitmproxy import http
 
+from playhead_addons.admission import TOKEN_HEADER
 from playhead_addons.protocol import Headers, Request
+
+_TOKEN_CARRIERS = ("proxy-authorization", TOKEN_HEADER)
 
 
 def to_pairs(headers: http.Headers | None) -> Headers:
@@ -18,27 +20,18 @@ def to_fields(headers: Headers) -> http.Headers:
     return http.Headers([(_one_line(name), _one_line(value)) for name, value in headers])
 
 
-def to_request(request: http.Request, proxy_authorization: str) -> Request:
+def to_request(request: http.Request, host: str, proxy_credentials: tuple[str, str]) -> Request:
     return Request(
         method=request.data.method.decode("latin-1"),
         scheme=request.scheme,
-        host=request.host.lower(),
+        host=host.lower(),
         port=request.port,
         target=request.data.path.decode("latin-1"),
-        headers=to_pairs(request.headers),
+        headers=tuple(pair for pair in to_pairs(request.headers) if pair[0].lower() not in _TOKEN_CARRIERS),
         body=request.raw_content or b"",
         http_version=request.http_version,
-        proxy_credentials=_basic(proxy_authorization),
+        proxy_credentials=proxy_credentials,
     )
-
-
-def _basic(authorization: str) -> tuple[str, str]:
-    scheme, _, encoded = authorization.partition(" ")
-    try:
-        user, _, password = base64.b64decode(encoded).decode(errors="replace").partition(":")
-    except ValueError:
-        return "", ""
-    return (user, password) if scheme.lower() == "basic" else ("", "")
 
 
 def to_response(

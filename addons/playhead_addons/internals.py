@@ -1,24 +1,18 @@
-"""The subclasses that reach into mitmproxy's private parts to serve replies. Only this file and `mends` do.
+"""The subclasses that reach into mitmproxy's private parts to serve replies. `mends` and `layering` do too.
 
 An addon's `flow.response` cannot stream, stall, be cut or become a WebSocket, and no hook runs between a body's last
 chunk and the client. `Stream` adds those. pyproject.toml caps mitmproxy's version because of this.
 """
 
-import asyncio
-import socket
-import struct
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
 
-from mitmproxy import http, master
-from mitmproxy.addons.next_layer import NextLayer
-from mitmproxy.connection import Connection as MitmConnection
-from mitmproxy.proxy import commands, context, events, layer, layers, mode_servers, mode_specs
+from mitmproxy import http
+from mitmproxy.proxy import commands, context, events, layer, layers, tunnel
 from mitmproxy.proxy.layers import http as mitm
+from mitmproxy.proxy.layers.http import _upstream_proxy
 
 from playhead_addons.mends import RESET
 from playhead_addons.relay import Relay
@@ -29,8 +23,11 @@ type Commands[T] = layer.CommandGenerator[T]
 EXCHANGE = "playhead"
 """The key in `flow.metadata` under which the addon leaves a flow's `Relay` or `Served`."""
 
-# mitmproxy allows five, which would queue the sixth stream of an HTTP/2 client behind an HTTP/1.1 origin.
-_CONNECTIONS_PER_ORIGIN = 1024
+UNTOUCHED = "playhead-untouched"
+"""Set in the metadata of a CONNECT whose bytes pass as they are."""
+
+TURNED_AWAY = "playhead-turned-away"
+"""Set in the metadata of a request that will be refused, so that a stranger's body is not kept in memory."""
 
 
 @dataclass
@@ -45,6 +42,8 @@ class Stream(mitm.HttpStream):
 
     def _handle_event(self, event: events.Event) -> Commands[None]:
         if self._served is None:
+            if isinstance(event, mitm.RequestData) and self.flow.metadata.get(TURNED_AWAY):
+                return
             yield from super()._handle_event(event)
         elif isinstance(event, events.HookCompleted):
             yield from self._flush(self._served)
@@ -136,6 +135,11 @@ class Stream(mitm.HttpStream):
         else:
             yield from self.handle_connect_regular()  # type: ignore[no-untyped-call]
 
+    def handle_connect_finish(self) -> Commands[None]:
+        if self.flow.metadata.get(UNTOUCHED):
+            self.child_layer = untouched(self.context)
+        yield from super().handle_connect_finish()  # type: ignore[no-untyped-call]
+
 
 class Streams(mitm.HttpLayer):
     def make_stream(self, stream_id: int) -> Commands[None]:
@@ -149,68 +153,17 @@ class Streams(mitm.HttpLayer):
         yield from super().get_connection(event, reuse=reuse)
 
 
-class Hangup(layer.Layer):
+class Redirected(layer.Layer):
+    """The top of a transparent connection. Unlike mitmproxy's own, it asks what comes next before the client speaks."""
+
     def _handle_event(self, event: events.Event) -> Commands[None]:
-        if isinstance(event, events.Start):
-            yield commands.CloseConnection(self.context.client)
+        child = layer.NextLayer(self.context, ask_on_start=True)
+        self._handle_event = child.handle_event  # type: ignore[method-assign]
+        yield from child.handle_event(event)
 
 
-class Layers(NextLayer):
-    """Puts `Streams` wherever HTTP is spoken, and asks `may_tunnel` about everything else."""
-
-    name = "nextlayer"
-
-    def __init__(self, may_tunnel: Callable[[context.Context], bool]) -> None:
-        self._may_tunnel = may_tunnel
-
-    def _next_layer(self, context: context.Context, data_client: bytes, data_server: bytes) -> layer.Layer | None:
-        depth = len(context.layers)
-        chosen = super()._next_layer(context, data_client, data_server)
-        if isinstance(chosen, layers.ServerTLSLayer):
-            return chosen
-        del context.layers[depth:]
-        cleartext_http2 = data_client.startswith(b"PRI * HTTP/2") and context.client.alpn != b"h2"
-        if isinstance(chosen, mitm.HttpLayer) and not cleartext_http2:
-            return Streams(context, chosen.mode)
-        if context.server.address and self._may_tunnel(context):
-            return layers.TCPLayer(context, ignore=True)
-        return Hangup(context)
-
-
-class Connection(mode_servers.ProxyConnectionHandler):
-    """One client connection, accepted by us on a socket of the caller's choosing."""
-
-    def __init__(
-        self,
-        mitmproxy: master.Master,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-        *,
-        chained: bool,
-    ) -> None:
-        # The address in the upstream mode is never used: the addon routes each request itself.
-        mode = mode_specs.ProxyMode.parse("upstream:http://unrouted.invalid" if chained else "regular")
-        super().__init__(mitmproxy, reader, writer, mitmproxy.options, mode)  # type: ignore[no-untyped-call]
-        self.max_conns = defaultdict(lambda: asyncio.Semaphore(_CONNECTIONS_PER_ORIGIN))
-        top = layers.modes.HttpUpstreamProxy if chained else layers.modes.HttpProxy
-        self.layer = top(self.layer.context)
-
-    async def handle_hook(self, hook: commands.StartHook) -> None:
-        if isinstance(hook, PlayheadAwaitHook):
-            await hook.function()
-        else:
-            await super().handle_hook(hook)
-
-    async def server_event(self, event: events.Event) -> None:
-        if isinstance(event, events.ConnectionClosed) and (io := self.transports.get(event.connection)):
-            reader = io.reader
-            if isinstance(reader, asyncio.StreamReader) and isinstance(reader.exception(), ConnectionResetError):
-                event.connection.error = RESET
-        await super().server_event(event)
-
-    def close_connection(self, connection: MitmConnection, half_close: bool = False) -> None:
-        writer = self.transports[connection].writer
-        if connection is self.client and connection.error == RESET and isinstance(writer, asyncio.StreamWriter):
-            with suppress(OSError):  # Closing a socket that may not linger resets it.
-                writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        super().close_connection(connection, half_close)
+def untouched(context: context.Context) -> layer.Layer:
+    """Connects at once and copies bytes both ways."""
+    stack = _upstream_proxy.HttpUpstreamProxy.make(context, True) if context.server.via else tunnel.LayerStack()
+    stack /= layers.TCPLayer(context, ignore=True)
+    return stack[0]

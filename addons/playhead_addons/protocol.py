@@ -24,7 +24,7 @@ class Request:
     body: bytes
     http_version: str
     proxy_credentials: tuple[str, str] = ("", "")
-    """The user and password in the client's proxy URL."""
+    """The user and password in the client's proxy URL. The password is without the proxy's token."""
 
 
 class Observer(Protocol):
@@ -118,3 +118,6 @@ class Upstream:
 
 type Route = Callable[[str, str, int], Upstream | None]
 """Given an origin's scheme, host and port, the proxy to go through."""
+
+type PassThrough = Callable[[str, int], bool]
+"""Given a host and port, whether its traffic passes untouched. The handler never hears of what does."""

@@ -13,8 +13,8 @@ from playhead._stamps import proxy
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ws_proxy", "wss_proxy")
 _POSITION_OF_ENV = 10
-# Any other password is a token, without which the proxy would turn the child away.
-_SPARE_PASSWORD = re.compile(r"x?|([0-9a-f]{16})?\.([0-9a-f]{16})?")
+# What is left of a password without these is a token, which the child needs too.
+_NOT_THE_TOKEN = re.compile(r"^x$|(^|~)([0-9a-f]{16})?\.([0-9a-f]{16})?$")
 
 
 def carry_into_commands(subprocess: Any) -> None:
@@ -49,7 +49,6 @@ def _with_scope(url: str, scope: _context.Scope) -> str:
         return url
     credentials, _, place = url.rpartition("://")[2].rpartition("@")
     user, _, password = credentials.partition(":")
-    if not _SPARE_PASSWORD.fullmatch(password):
-        return url
+    token = _NOT_THE_TOKEN.sub("", password)
     name, _, ids = str(scope).partition(":")
-    return f"http://{name if scope.run else user or name}:{ids}@{place}"
+    return f"http://{name if scope.run else user or name}:{token + '~' if token else ''}{ids}@{place}"

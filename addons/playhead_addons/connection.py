@@ -1,0 +1,62 @@
+"""One client connection, driven by mitmproxy's private connection handler."""
+
+import asyncio
+import socket
+import struct
+from collections import defaultdict
+from contextlib import suppress
+
+from mitmproxy import master
+from mitmproxy.connection import Connection as MitmConnection
+from mitmproxy.proxy import commands, events, layers, mode_servers, mode_specs
+
+from playhead_addons.entrances import Entrance, Transparent
+from playhead_addons.internals import PlayheadAwaitHook, Redirected
+from playhead_addons.mends import RESET
+
+# mitmproxy allows five, which would queue the sixth stream of an HTTP/2 client behind an HTTP/1.1 origin.
+_CONNECTIONS_PER_ORIGIN = 1024
+
+
+class Connection(mode_servers.ProxyConnectionHandler):
+    """One client connection, accepted by us on a socket of the caller's choosing."""
+
+    def __init__(
+        self,
+        mitmproxy: master.Master,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        entrance: Entrance,
+        *,
+        chained: bool,
+    ) -> None:
+        # The address in the upstream mode is never used: the addon routes each request itself.
+        mode = mode_specs.ProxyMode.parse("upstream:http://unrouted.invalid" if chained else "regular")
+        super().__init__(mitmproxy, reader, writer, mitmproxy.options, mode)  # type: ignore[no-untyped-call]
+        self.max_conns = defaultdict(lambda: asyncio.Semaphore(_CONNECTIONS_PER_ORIGIN))
+        context = self.layer.context
+        if isinstance(entrance, Transparent):
+            context.server.address = entrance.destination
+            self.layer = Redirected(context)
+        else:
+            self.layer = (layers.modes.HttpUpstreamProxy if chained else layers.modes.HttpProxy)(context)
+
+    async def handle_hook(self, hook: commands.StartHook) -> None:
+        if isinstance(hook, PlayheadAwaitHook):
+            await hook.function()
+        else:
+            await super().handle_hook(hook)
+
+    async def server_event(self, event: events.Event) -> None:
+        if isinstance(event, events.ConnectionClosed) and (io := self.transports.get(event.connection)):
+            reader = io.reader
+            if isinstance(reader, asyncio.StreamReader) and isinstance(reader.exception(), ConnectionResetError):
+                event.connection.error = RESET
+        await super().server_event(event)
+
+    def close_connection(self, connection: MitmConnection, half_close: bool = False) -> None:
+        writer = self.transports[connection].writer
+        if connection is self.client and connection.error == RESET and isinstance(writer, asyncio.StreamWriter):
+            with suppress(OSError):  # Closing a socket that may not linger resets it.
+                writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        super().close_connection(connection, half_close)
