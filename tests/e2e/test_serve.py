@@ -32,12 +32,15 @@ def test_a_sidecar_records_what_is_sent_through_it_and_another_replays_it(playhe
 def test_env_prints_what_a_shell_needs_to_use_the_sidecar(playhead, origin, plain_origin):
     playhead.env["PLAYHEAD_STORE"] = str(playhead.cwd / "Jo's $tore")
     sidecar = playhead.serve()
-    exports = playhead.cli("env", "--listen", sidecar.proxy.removeprefix("http://"))
+    exports = playhead.cli(
+        "env", "--listen", sidecar.proxy.removeprefix("http://"), "--control", sidecar.control.removeprefix("http://")
+    )
     script = f"{exports.stdout}\ncurl --silent --show-error --fail {origin.url} {plain_origin.url}"
 
     playhead.direct(["sh", "-ec", script], env={"no_proxy": "127.0.0.1"})
     sidecar.stop()
 
+    assert "export PLAYHEAD_MODE=record" in exports.lines
     assert all(line.startswith("export ") for line in exports.lines)
     assert [step["output"]["status"] for step in playhead.steps()] == [200, 200]
 

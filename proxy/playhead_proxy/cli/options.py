@@ -260,5 +260,8 @@ control = click.option(
     show_default=True,
     help="The address of the control port, which the SDK talks to.",
 )
+checks = click.option(
+    "--check", "checks", metavar="EXPR", multiple=True, help="JMESPath over the report, which must be true."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 command = click.argument("command", nargs=-1, type=click.UNPROCESSED)

@@ -42,7 +42,7 @@ def record(
 @click.command(cls=options.AgentCommand)
 @options.run()
 @options.matching
-@click.option("--check", "checks", metavar="EXPR", multiple=True, help="JMESPath over the report, which must be true.")
+@options.checks
 @options.boundaries
 @click.option(
     "--clock",

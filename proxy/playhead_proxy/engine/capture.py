@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import replace
 
-from playhead_proxy.model import Chunk, Close, Failure, FailureKind, Headers, Message, Outcome, Response
+from playhead_proxy.model import Chunk, Close, Failure, FailureKind, Headers, Message, Outcome, Response, media_type
 from playhead_proxy.wire.bodies import BODY_LIMIT
 
 _PATIENCE = 2.0
@@ -31,6 +31,8 @@ class Capture:
         self._close: Close | None = None
         self._kept: Future[None] | None = None
         self.size = 0
+        self.begun: Callable[[], Awaitable[None]] | None = None
+        """Waits until the step's beginning is on disk, or raises."""
 
     def _now(self) -> float:
         return round(time.monotonic() - self._origin, 6)
@@ -47,6 +49,12 @@ class Capture:
             self._messages.append(Message(self._now(), from_client, is_text, data))
             if from_client:
                 self._sent(self._messages[-1])
+
+    def is_subscription(self, method: str) -> bool:
+        head = self._head
+        return head is not None and (
+            head.status == 101 or (method == "GET" and media_type(head.headers) == "text/event-stream")
+        )
 
     def news(self) -> Response | None:
         """The reply's head, with the chunks and messages that have come since the last call. None if nothing has."""

@@ -1,13 +1,16 @@
 """`--check`: JMESPath expressions over a replay's report, each of which must be true."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import jmespath
 from jmespath.exceptions import JMESPathError
 
+from playhead_proxy.engine.report import Report, report_view
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.model import Json
+from playhead_proxy.model import Json, Step
 from playhead_proxy.text import clip
 
 
@@ -34,3 +37,12 @@ def failures(expressions: Sequence[str], report: Json) -> Iterator[str]:
                 yield f"{expression} is {clip(json.dumps(result, ensure_ascii=False), 300)}" + ", not true" * (
                     result is not False
                 )
+
+
+def judged(
+    report: Report, isolation: str, step_of: Callable[[int], Step | None], expressions: Sequence[str]
+) -> tuple[Report, Callable[[], Json]]:
+    """The report with its checks applied, and what gives it as JSON."""
+    if expressions:
+        report = replace(report, failed_checks=tuple(failures(expressions, report_view(report, isolation, step_of))))
+    return report, partial(report_view, report, isolation, step_of)

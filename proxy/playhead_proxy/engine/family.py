@@ -9,7 +9,7 @@ from functools import cached_property
 
 from playhead_proxy.engine.replayer import Replayer
 from playhead_proxy.engine.stamp import Block
-from playhead_proxy.insight.prelude import PRELUDE
+from playhead_proxy.insight.prelude import PRELUDE, neighbours
 from playhead_proxy.model import Recording, Step
 
 
@@ -23,10 +23,15 @@ class Family:
         self._open_other = open_other
         self._opened: dict[str, Replayer] = {}
         self._chosen: dict[str, Replayer] = {}
+        self._neighbour_ids = neighbours(main.recording.run)
         self._is_block = PRELUDE in main.recording.run.pins
 
     @cached_property
     def _relatives(self) -> Sequence[Recording]:
+        return [each for each in self._others if each.run.id not in self._neighbour_ids]
+
+    @cached_property
+    def _others(self) -> Sequence[Recording]:
         return self._find_relatives()
 
     def _open(self, recording: Recording) -> Replayer:
@@ -35,6 +40,10 @@ class Family:
         return self._opened[recording.run.id]
 
     def replayer_for(self, step: Step, block: Block | None) -> Replayer:
+        if self._neighbour_ids and not self.main.has(step):
+            # A sidecar cuts ambient traffic into runs wherever it likes, and cannot always tell whose a call is.
+            near = (self._open(each) for each in self._others if each.run.id in self._neighbour_ids)
+            return next((replayer for replayer in near if replayer.has(step)), self.main)
         if block is None:
             outside = [each for each in self._relatives if PRELUDE not in each.run.pins] if self._is_block else []
             if outside and not self.main.has(step) and self._open(outside[0]).has(step):

@@ -1,5 +1,6 @@
 """Writes one run. Everything is redacted on its way to the store, and none of the work happens on the event loop."""
 
+import asyncio
 import json
 import threading
 import time
@@ -21,6 +22,7 @@ from playhead_proxy.model import (
     Failure,
     FailureKind,
     Json,
+    Kind,
     Message,
     Note,
     Outcome,
@@ -30,50 +32,57 @@ from playhead_proxy.model import (
     Status,
     Step,
 )
-from playhead_proxy.store import Writer
 
 GAP = "gap"
 UNRECORDED = "unrecorded"
 
 
 class Recorder:
-    def __init__(
-        self, writer: Writer, workers: Workers, run: Run, warn: Callable[[str], None], witness: Witness
-    ) -> None:
-        self._writer = writer
+    def __init__(self, workers: Workers, run: Run, witness: Witness) -> None:
         self._workers = workers
-        self._redactor = workers.redactor
-        self._warn = warn
+        self._writer, self._redactor, self._warn = workers.writer, workers.redactor, workers.warn
         self._witness = witness
         self.run = replace(run, name=self._redactor.text(run.name), labels=self._redactor.labels(run.labels))
         self.steps = 0
-        self.failed = False
-        """Whether something that should be in the store is not."""
+        self.kept_steps = 0
+        self.last_active = time.time()
         self.kept: Callable[[Step], None] = lambda _: None
         """Told of each finished step, on a worker's thread."""
-        self._captures: set[Capture] = set()
+        self._captures: dict[Capture, str] = {}
+        """Each with its request's method."""
         self._calls: dict[str, Future[Step]] = {}
         self._models = Models()
         self._last_start = 0.0
         self._lock = threading.Lock()
-        self._gaps: list[str] = []
+        self._gaps: dict[str, Future[None]] = {}
         self._unrecorded: set[str] = set()
-        self.written = writer.put_run(self.run)
+        self.written = self._writer.put_run(self.run)
         """Of the latest change to the run itself."""
 
     def _submit[T](self, work: Callable[[], T], size: int = 0) -> Future[T]:
         return self._workers.submit(work, size, self._check)
 
-    def begin(self, request: Request, parent: str | None = None) -> Capture:
-        self.steps += 1
+    def begin(self, request: Request, parent: str | None = None, *, kind: Kind | None = None) -> Capture:
+        self._count()
         self._last_start = started = max(time.time(), self._last_start + 1e-6)
-        prepare = partial(http_step, request, started, self._redactor, parent)
+        prepare = partial(http_step, request, started, self._redactor, parent, kind)
         begun = self._submit(partial(self._write_beginning, prepare), len(request.body))
         sent: list[Future[Message]] = []
         capture = Capture(partial(self._end, begun, len(request.body), sent), partial(self._redact_sent, sent))
-        self._captures.add(capture)
+        self._captures[capture] = request.method
+        capture.begun = partial(self._confirm, begun)
         self._workers.open[capture] = Listener()
         return capture
+
+    async def _confirm(self, begun: Future[Step]) -> None:
+        """Raises unless the store has taken the step's beginning."""
+        step = await asyncio.wrap_future(begun)
+        await asyncio.wrap_future(self._writer.put_step(self.run.id, step))
+
+    def _count(self) -> None:
+        self.steps += 1
+        self._workers.steps += 1
+        self.last_active = time.time()
 
     def _redact_sent(self, sent: list[Future[Message]], message: Message) -> None:
         """With what is known now, since that is all that a replay will know when it checks this message."""
@@ -90,15 +99,18 @@ class Recorder:
             self._note_values(self._witness.in_text(b"\n".join(message.data for message in said)))
             return replace(outcome, result=_with_client_messages(outcome.result, said))
 
-        self._captures.discard(capture)
+        self._captures.pop(capture, None)
         self._workers.open.pop(capture, None)
         return self._ending(begun, finished, max(request_size, capture.size))
 
     def begin_call(self, step: Step) -> None:
-        self.steps += 1
+        self._count()
         self._calls[step.id] = self._submit(
             partial(self._write_beginning, partial(redacted_call, step, self._redactor))
         )
+
+    def awaits(self, step_id: str) -> bool:
+        return step_id in self._calls
 
     def end_call(self, step_id: str, outcome: Outcome) -> Future[None]:
         return self._ending(self._calls.pop(step_id), lambda _: redacted_outcome(outcome, self._redactor))
@@ -118,6 +130,7 @@ class Recorder:
 
     def _ending(self, begun: Future[Step], finished: Callable[[Step], Outcome], size: int = 0) -> Future[None]:
         """Resolves once the step is on disk, or is known not to be."""
+        self.last_active = time.time()
         kept: Future[None] = Future()
         kept.set_running_or_notify_cancel()
 
@@ -129,7 +142,7 @@ class Recorder:
                 self.crashed(error)
                 kept.set_result(None)
             else:
-                written.add_done_callback(self._check)
+                written.add_done_callback(self._check_step)
                 written.add_done_callback(lambda _: kept.set_result(None))
 
         self._submit(write, size)
@@ -158,12 +171,17 @@ class Recorder:
 
         self._submit(copy).add_done_callback(self._check)
 
+    def _check_step(self, written: Future[None]) -> None:
+        self.kept_steps += 1
+        self._workers.note_write(written)
+        self._check(written)
+
     def _check(self, written: Future[None]) -> None:
         if error := written.exception():
             self.crashed(error)
 
     def crashed(self, error: BaseException) -> None:
-        self.failed = True
+        self._workers.failures += 1
         self.gap(f"{type(error).__name__}: {error}")
 
     def gap(self, cause: str) -> None:
@@ -172,9 +190,21 @@ class Recorder:
         with self._lock:
             if cause in self._gaps:
                 return
-            self._gaps.append(cause)
+            self._gaps[cause] = self._writer.put_note(self.run.id, Note(GAP, {"cause": cause}))
         self._warn(f"the recording has a gap: {cause}")
-        self._writer.put_note(self.run.id, Note(GAP, {"cause": cause}))
+
+    def mend(self) -> None:
+        """Writes again the run itself and its gaps, if the store failed to take them."""
+        with self._lock:
+            if _has_failed(self.written):
+                self.written = self._writer.put_run(self.run)
+            for cause in [cause for cause, written in self._gaps.items() if _has_failed(written)]:
+                self._gaps[cause] = self._writer.put_note(self.run.id, Note(GAP, {"cause": cause}))
+                self._gaps[cause].add_done_callback(self._workers.note_write)
+
+    @property
+    def is_written(self) -> bool:
+        return all(each.done() and not each.exception() for each in (self.written, *list(self._gaps.values())))
 
     def unrecorded(self, address: str, why: str) -> None:
         """Says on the run that the agent talked to this address in a way that could not be recorded."""
@@ -206,6 +236,19 @@ class Recorder:
         return redacted
 
     @property
+    def has_open_requests(self) -> bool:
+        return bool(self._captures)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._captures or self._calls)
+
+    @property
+    def expects_replies(self) -> bool:
+        """Whether a request is open that will end by itself, as a subscription to events will not."""
+        return not all(capture.is_subscription(method) for capture, method in self._captures.items())
+
+    @property
     def has_notes(self) -> bool:
         return bool(self._gaps or self._unrecorded)
 
@@ -224,6 +267,10 @@ class Recorder:
             return replace(run, status=status, ended=moment, exit_code=exit_code, step_count=self.steps)
 
         return self._submit(partial(self._update, closed))
+
+
+def _has_failed(written: Future[None]) -> bool:
+    return written.done() and written.exception() is not None
 
 
 def _with_client_messages(response: Response, said: Iterable[Message]) -> Response:

@@ -16,7 +16,7 @@ from playhead_proxy.engine.playback import Playback
 from playhead_proxy.engine.refusal import ENDED, IGNORED, refusal
 from playhead_proxy.engine.replayer import Options, Replayer
 from playhead_proxy.engine.report import Entry, Played, Report
-from playhead_proxy.engine.stamp import Block, Stamp
+from playhead_proxy.engine.stamp import LOOK_BACK, Block, Stamp
 from playhead_proxy.engine.steps import http_outcome, http_step
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.insight.prelude import PRELUDE
@@ -40,12 +40,14 @@ class Replays:
     ) -> None:
         """Raises `PlayheadError` for a cut that could have no effect."""
         self.recording = recording
-        self.options = options
+        # In a run that is shared with other executions, most steps are somebody else's.
+        self.options = options = replace(options, partial=options.partial or recording.run.pins.get("partial") is True)
         self.ledger = Ledger(say, recording.run.pins, pins_now)
         self.failed = False
         self.on_until: Callable[[bool], None] = lambda _: None
         """Told with False when the step that `--until` names is over, and with True when the agent asks for more."""
         self._redactor = redactor
+        self._live = live
         self._running: dict[str, GoLive] = {}
         self._served: dict[str, Entry] = {}
         self._has_warned_of_dummies = False
@@ -63,6 +65,10 @@ class Replays:
             if all(cut in each for each in objections):
                 reasons = sorted((each[cut] for each in objections), key=lambda why: why.startswith("selects no step"))
                 raise PlayheadError(f"{cut} {reasons[0]}")
+
+    def begins_now(self) -> None:
+        """For a sidecar, which learns of an execution from its first request."""
+        self._live.started = time.time() - LOOK_BACK
 
     @property
     def forwards(self) -> bool:

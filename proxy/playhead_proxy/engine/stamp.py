@@ -7,6 +7,10 @@ from urllib.parse import unquote
 from playhead_proxy.model import Request, header
 
 ID = re.compile(r"[0-9a-f]{16}")
+LOOK_BACK = 10.0
+"""A sidecar sees no process start, and takes one to have read its clock at most this long before its first step."""
+
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-((?!0{32})[0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +25,9 @@ class Block:
 class Stamp:
     block: Block | None = None
     parent: str | None = None
+    name: str = ""
+    trace: str = ""
+    """These two name a run only in a sidecar."""
 
 
 def unstamped(request: Request, proxy_user: str, proxy_password: str) -> tuple[Request, Stamp]:
@@ -30,5 +37,8 @@ def unstamped(request: Request, proxy_user: str, proxy_password: str) -> tuple[R
         run, _, parent = proxy_password.partition(".")
         name = name or proxy_user
     block = Block(run, unquote(name)) if ID.fullmatch(run) else None
+    trace = _TRACEPARENT.match(header(request.headers, "traceparent"))
     headers = tuple(pair for pair in request.headers if not pair[0].lower().startswith(("x-playhead-", "proxy-")))
-    return replace(request, headers=headers), Stamp(block, parent if ID.fullmatch(parent) else None)
+    return replace(request, headers=headers), Stamp(
+        block, parent if ID.fullmatch(parent) else None, "" if name == "-" else unquote(name), trace[1] if trace else ""
+    )

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from playhead_proxy.engine.capture import TOO_LARGE
-from playhead_proxy.model import Outcome, Request, Response, Step, new_id
+from playhead_proxy.model import Kind, Outcome, Request, Response, Step, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.wire.bodies import decoded_request, decoded_response
 from playhead_proxy.wire.codings import TooLarge
@@ -14,13 +14,17 @@ from playhead_proxy.wire.dialects import kind_of
 _UNPARSED_HEADER = re.compile(r"(?<=Invalid header line): .*", re.DOTALL)
 
 
-def http_step(request: Request, started: float, redactor: Redactor, parent: str | None = None) -> Step:
+def http_step(
+    request: Request, started: float, redactor: Redactor, parent: str | None = None, kind: Kind | None = None
+) -> Step:
     """One whose body is past the limit is kept without it, and has ended already, as lost."""
     try:
         safe, outcome = redactor.request(decoded_request(request)), None
     except TooLarge:
         safe, outcome = redactor.request(replace(request, body=b"")), Outcome(started, None, TOO_LARGE)
-    return Step(new_id(), kind_of(safe), f"{safe.method} {safe.authority}{safe.path}", started, safe, outcome, parent)
+    return Step(
+        new_id(), kind or kind_of(safe), f"{safe.method} {safe.authority}{safe.path}", started, safe, outcome, parent
+    )
 
 
 def http_outcome(step: Step, captured: Outcome, redactor: Redactor) -> Outcome:

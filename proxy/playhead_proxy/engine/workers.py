@@ -1,19 +1,37 @@
-"""The threads on which exchanges are redacted, shared by all the runs that one process records."""
+"""What the runs of one process share: the threads on which exchanges are redacted, and the writer."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Protocol
 
 from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.overhearing import Listener, overhear
+from playhead_proxy.model import Note, Run, Step
 from playhead_proxy.redact import Redactor
 
 _HEAVY = 2 * 1024 * 1024
 """Work on a body of more bytes than this is kept out of the way of other exchanges."""
 
 
+class Sink(Protocol):
+    """The store's `Writer`, or something that stands in for one."""
+
+    def put_run(self, run: Run) -> Future[None]: ...
+    def put_step(self, run_id: str, step: Step) -> Future[None]: ...
+    def put_note(self, run_id: str, note: Note) -> Future[None]: ...
+    def remove(self, run_id: str) -> Future[None]: ...
+    def close(self) -> None: ...
+
+
 class Workers:
-    def __init__(self, redactor: Redactor) -> None:
+    def __init__(self, writer: Sink, redactor: Redactor, warn: Callable[[str], None]) -> None:
+        self.writer = writer
         self.redactor = redactor
+        self.warn = warn
+        self.steps = 0
+        self.failures = 0
+        self.is_failing = False
+        """Whether the latest step or gap failed to reach the store."""
         self.open: dict[Capture, Listener] = {}
         # One thread, so that a secret met in one exchange is known by the next.
         self._in_order = ThreadPoolExecutor(1, "playhead-record")
@@ -28,6 +46,9 @@ class Workers:
         if size <= _HEAVY:
             return self._in_order.submit(work)
         return self._aside.submit(_after, self._overheard, work)
+
+    def note_write(self, written: Future[None]) -> None:
+        self.is_failing = written.exception() is not None
 
     def settle(self) -> None:
         """Waits for the work that has been given so far. Nothing large may follow."""

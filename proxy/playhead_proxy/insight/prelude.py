@@ -1,16 +1,23 @@
 """What a long-lived process did outside any run, such as fetching a token. Each run takes a copy, to stand alone."""
 
+import re
 import threading
+from contextlib import suppress
 from hashlib import blake2b
 from itertools import takewhile
 
 from playhead_proxy.model import Note, Recording, Request, Run, Step
-from playhead_proxy.store import Store
+from playhead_proxy.store import Store, StoreError
 
 PRELUDE = "prelude"
+NEIGHBOURS = "neighbours"
+"""The pin that names the ambient runs in which a sidecar may have put more of this run's traffic."""
 
 _MOST_STEPS = 100
 _LARGEST = 1 << 20
+_SET_UP = re.compile(
+    rb'(?:^|&)grant_type=|"grant_type"\s*:|"method"\s*:\s*"(?:initialize|notifications/initialized|tools/list)"'
+)
 
 
 class Prelude:
@@ -31,6 +38,11 @@ class Prelude:
                 if len(self._steps) > _MOST_STEPS:
                     del self._steps[next(iter(self._steps))]
 
+    def add_if_set_up(self, step: Step) -> None:
+        """A process signs in or shakes hands once, in whichever run first needs it. The later runs need it too."""
+        if isinstance(step.input, Request) and len(step.input.body) < 65536 and _SET_UP.search(step.input.body):
+            self.add(step)
+
     def steps(self) -> list[Step]:
         with self._lock:
             return list(self._steps.values())
@@ -45,8 +57,19 @@ def ids_in(recording: Recording) -> set[str]:
     return {str(id) for ids in lists if isinstance(ids, list) for id in ids}
 
 
+def neighbours(run: Run) -> list[str]:
+    ids = run.pins.get(NEIGHBOURS)
+    return [each for each in ids if isinstance(each, str)] if isinstance(ids, list) else []
+
+
 def relatives(store: Store, run: Run) -> list[Recording]:
-    """The other runs that the same process recorded, oldest first."""
+    """The other runs that the same process recorded, oldest first; or, for a sidecar's run, its neighbours."""
+    if run.pins.get("sidecar"):
+        found = []
+        for run_id in neighbours(run):
+            with suppress(StoreError):  # It may never have begun, or have been removed.
+                found.append(store.load(run_id))
+        return found
     outer, started = run.pins.get(PRELUDE, run.id), run.pins.get("process_started")
     since = started if isinstance(started, float) else run.started
     later = takewhile(lambda other: other.started >= since, store.runs())

@@ -32,7 +32,7 @@ _TRUST = (
 )
 
 
-def proxy_variables(proxy: Address, bundle: Path) -> dict[str, str]:
+def proxy_variables(proxy: Address | str, bundle: Path) -> dict[str, str]:
     variables = {spelling: f"http://{proxy}" for name in _PROXY for spelling in (name, name.lower())}
     variables |= {"NO_PROXY": "", "no_proxy": "", "NODE_USE_ENV_PROXY": "1"}
     return variables | dict.fromkeys(_TRUST, str(bundle))

@@ -13,9 +13,19 @@ from pathlib import Path
 
 from playhead_proxy.launch.journal import Listener
 from playhead_proxy.model import Json
-from playhead_proxy.redact import Declared, Redactor, safe_credentials
+from playhead_proxy.redact import PLACEHOLDER, Declared, Redactor, safe_credentials
 
 _SEEDS = {"hash_seed": "PYTHONHASHSEED", "random_seed": "PLAYHEAD_RANDOM_SEED"}
+_USUAL_VARIABLES = {
+    "anthropic": "ANTHROPIC_API_KEY",
+    "azure": "AZURE_OPENAI_API_KEY",
+    "bedrock": "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY",
+    "cohere": "CO_API_KEY",
+    "gemini": "GEMINI_API_KEY",
+    "groq": "GROQ_API_KEY OPENAI_API_KEY",
+    "mistral": "MISTRAL_API_KEY OPENAI_API_KEY",
+    "openrouter": "OPENROUTER_API_KEY OPENAI_API_KEY",
+}
 _ZONE = re.compile(r"[A-Za-z<][\w+\-/:,.<>]{0,63}", re.ASCII)
 
 
@@ -79,12 +89,22 @@ def seed_variables(pins: Mapping[str, Json]) -> dict[str, str]:
 
 def restored_variables(pins: Mapping[str, Json], present: Mapping[str, str], declared: Declared) -> dict[str, str]:
     """Pins may come from a stranger's file, so each is checked. A credential that is `present` is left alone."""
-    dummies = safe_credentials(pins.get("credentials"), declared)
+    dummies = safe_credentials(pins.get("credentials"), declared) if "credentials" in pins else _usual_credentials(pins)
     variables = {name: dummy for name, dummy in dummies.items() if not present.get(name)} | seed_variables(pins)
     zone = pins.get("timezone")
     if isinstance(zone, str) and _ZONE.fullmatch(zone) and ".." not in zone:
         variables["TZ"] = zone
     return variables
+
+
+def _usual_credentials(pins: Mapping[str, Json]) -> dict[str, str]:
+    """A sidecar never saw the agent's environment, but it saw whom the agent called."""
+    models = pins.get("models")
+    entries = [each for each in models if isinstance(each, Mapping)] if isinstance(models, list) else []
+    names = (
+        name for each in entries for name in _USUAL_VARIABLES.get(str(each.get("provider")), "OPENAI_API_KEY").split()
+    )
+    return dict.fromkeys(names, PLACEHOLDER)
 
 
 def zone() -> dict[str, Json]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from playhead_proxy.engine import checks
 from playhead_proxy.engine.replayer import Options
 from playhead_proxy.engine.replays import Replays
-from playhead_proxy.engine.report import Report, report_view
+from playhead_proxy.engine.report import Report
 from playhead_proxy.insight.prelude import relatives
 from playhead_proxy.launch import pins, process, reports
 from playhead_proxy.launch.boundaries import Boundaries
@@ -114,11 +114,7 @@ def replay(store: Path, recording: Recording, command: Sequence[str], options: O
 
 def judged(replays: Replays, isolation: str, expressions: Sequence[str]) -> tuple[Report, Callable[[], Json]]:
     """The report with its checks applied, and what gives it as JSON."""
-    report = replays.report()
-    if expressions:
-        view = report_view(report, isolation, replays.ledger.transcript.step)
-        report = replace(report, failed_checks=tuple(checks.failures(expressions, view)))
-    return report, partial(report_view, report, isolation, replays.ledger.transcript.step)
+    return checks.judged(replays.report(), isolation, replays.ledger.transcript.step, expressions)
 
 
 async def _run(

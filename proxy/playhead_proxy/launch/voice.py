@@ -33,42 +33,53 @@ def say_recorded(runs: Sequence[Run]) -> None:
 
 
 def say_shortcomings(recording: Recording) -> None:
+    for line in shortcomings(recording):
+        say(line)
+
+
+def say_report(report: Report) -> None:
+    for line in report_lines(report):
+        say(line)
+
+
+def shortcomings(recording: Recording) -> Iterator[str]:
     """What the run is known to lack, before anyone relies on a replay of it."""
     run = recording.run
     if run.status is not Status.COMPLETE:
         state = "is still recording" if run.status is Status.RECORDING else "was interrupted"
-        say(f"run {run.id} {state}, so it may lack its last steps")
+        yield f"run {run.id} {state}, so it may lack its last steps"
     for note in recording.notes:
         if note.kind == GAP:
-            say(printable(f"run {run.id} has a gap: {note.data.get('cause')}"))
+            yield printable(f"run {run.id} has a gap: {note.data.get('cause')}")
         elif note.kind == UNRECORDED:
-            say(printable(f"traffic to {note.data.get('address')} is not in the run: {note.data.get('why')}"))
+            yield printable(f"traffic to {note.data.get('address')} is not in the run: {note.data.get('why')}")
 
 
-def say_report(report: Report) -> None:
+def report_lines(report: Report) -> Iterator[str]:
+    """The last is the verdict."""
     for line in _adaptations(report):
-        say(printable(line))
+        yield printable(line)
     if report.ignored:
-        say(printable(clip(f"ignored: {', '.join(dict.fromkeys(report.ignored))}", 400)))
+        yield printable(clip(f"ignored: {', '.join(dict.fromkeys(report.ignored))}", 400))
     # A step that a miss has named as its nearest needs no second mention.
     named = {entry.miss.nearest for entry in report.entries if entry.miss}
     unplayed = [step for step in report.unplayed if not step.is_excused and step.position not in named]
     for step in unplayed[:_MOST_SHOWN]:
-        say(f"unplayed: step {step.position + 1}, {printable(clip(step.name, 200))}, was never asked for")
+        yield f"unplayed: step {step.position + 1}, {printable(clip(step.name, 200))}, was never asked for"
     if (more := len(unplayed) - _MOST_SHOWN) > 0:
-        say(f"unplayed: and {count(more, 'more step')}")
+        yield f"unplayed: and {count(more, 'more step')}"
     for entry in report.entries:
         if entry.outcome in (Played.LIVE, Played.CHANGED, Played.INJECTED):
             step_number = "" if entry.position is None else f"step {entry.position + 1}, "
-            say(printable(f"{entry.outcome}: {step_number}{clip(entry.name, 200)}"))
+            yield printable(f"{entry.outcome}: {step_number}{clip(entry.name, 200)}")
     for failure in report.failed_checks:
-        say(printable(f"check failed: {failure}"))
+        yield printable(f"check failed: {failure}")
     numbers = {outcome.value: report.count(outcome) for outcome in Played}
     numbers |= {"unplayed": len(report.unplayed), "ignored": len(report.ignored)}
     tally = [count(n, word, word + "es" * (word == Played.MISS)) for word, n in numbers.items() if n] or ["no steps"]
     is_faithful = all(entry.outcome in (Played.EXACT, Played.ADAPTED) for entry in report.entries)
     verdict = "the replay diverged" if report.diverged else "replayed faithfully" if is_faithful else "replayed"
-    say(f"{verdict}: {', '.join(tally)}")
+    yield f"{verdict}: {', '.join(tally)}"
 
 
 def _adaptations(report: Report) -> Iterator[str]:

@@ -77,6 +77,8 @@ class Side:
     made: Made = field(default_factory=Made)
     given: str = ""
     """The command line and the environment's values, or as much of them as the agent went on to send."""
+    is_blind: bool = False
+    """No start-up hook ran, as behind a sidecar, so that nothing was seen being generated."""
 
     @classmethod
     def of(cls, recording: Recording) -> "Side":
@@ -95,7 +97,8 @@ class Side:
         started = (
             started if isinstance(started, float) and 0 < started < recording.run.started else recording.run.started
         )
-        return cls(started, zone, shift, cwd, home, temp, Made(noted(MADE)), "\n".join(noted(GIVEN)))
+        is_blind = bool(pins.get("sidecar") or pins.get("imported"))
+        return cls(started, zone, shift, cwd, home, temp, Made(noted(MADE)), "\n".join(noted(GIVEN)), is_blind)
 
 
 def zone_of(name: Json, offset: Json) -> tzinfo:

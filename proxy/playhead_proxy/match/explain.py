@@ -129,6 +129,8 @@ class Explainer:
         is_client_id = spot.slot.sort is Sort.CLIENT_ID or introduces_client_id(before)
         if is_id or (clocks.looks_like_a_time(old) and clocks.looks_like_a_time(new)):
             self._require_own(old, new)
+            # Code that makes an id here now made one here then, if nobody was watching and it came from nowhere else.
+            is_client_id |= self._old.is_blind and new in self._new.made
             if is_id and is_client_id and len(old) >= 8 and ids.unlike(old, new):
                 return self._renamed(attempt, Reason.FRESH_ID, old, new)
             if is_id:

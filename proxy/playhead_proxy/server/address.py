@@ -43,9 +43,11 @@ def split_address(text: str) -> tuple[str, int | None]:
     return (host.strip("[]"), int(port)) if host and port.isdecimal() and "/" not in text else (text, None)
 
 
-def listen(address: Address) -> socket.socket:
-    if not address.is_loopback:
-        raise PlayheadError(f"{address} is not a loopback address, and Playhead will not be an open proxy")
+def listen(address: Address, *, is_guarded: bool = False) -> socket.socket:
+    if not (address.is_loopback or is_guarded):
+        raise PlayheadError(
+            f"{address} is not a loopback address. Only `serve` listens on others, and only with --token"
+        )
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     # asyncio turns Nagle's algorithm off only on sockets that name their protocol.
     listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)

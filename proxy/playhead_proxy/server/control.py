@@ -1,36 +1,42 @@
-"""The control port: health, metrics and the SDK's endpoint."""
+"""The control port: the SDK's endpoint and, for a sidecar, its own routes."""
 
+import hmac
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
-from playhead_proxy.server.endpoint import Endpoint
+from playhead_proxy.server.address import Address, split_address
+from playhead_proxy.server.endpoint import Endpoint, refusal
 from playhead_proxy.server.handlers import Mode
 from playhead_proxy.wire.bodies import BODY_LIMIT
 
+_PROBES = ("/healthz", "/readyz")
+_A_YEAR = 365 * 24 * 3600
+
 
 @asynccontextmanager
-async def controlling(listener: socket.socket, handler: Mode) -> AsyncIterator[None]:
-    async def health(_: web.Request) -> web.Response:
-        now = handler.vitals()
-        return web.json_response({"status": "ok" if now.healthy else "degraded", "mode": now.mode, "run": now.run})
+async def controlling(
+    listener: socket.socket, handler: Mode, routes: Sequence[web.RouteDef] = (), token: str | None = None
+) -> AsyncIterator[None]:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path not in _PROBES:
+            given = request.headers.get("Authorization", "").encode(errors="replace")
+            if token and not hmac.compare_digest(given, f"Bearer {token}".encode()):
+                raise refusal(web.HTTPUnauthorized, "send the sidecar's token as `Authorization: Bearer TOKEN`")
+            # A web page can reach a local port under a name of its own, or post to it with an Origin.
+            is_local = Address(split_address(request.host)[0].strip("[]"), 0).is_loopback
+            if "Origin" in request.headers or not (token or is_local):
+                raise refusal(web.HTTPForbidden, "this port is not for browsers; without a token, call it as localhost")
+        return await handler(request)
 
-    async def metrics(_: web.Request) -> web.Response:
-        now = handler.vitals()
-        series = [
-            ("playhead_steps_total", "counter", "Steps recorded or replayed.", now.steps),
-            ("playhead_misses_total", "counter", "Inputs that no recorded step matched.", now.misses),
-            ("playhead_healthy", "gauge", "0 once Playhead itself has failed at something.", int(now.healthy)),
-        ]
-        text = "".join(f"# HELP {name} {about}\n# TYPE {name} {kind}\n{name} {n}\n" for name, kind, about, n in series)
-        return web.Response(text=text)
-
-    app = web.Application(client_max_size=BODY_LIMIT)
-    app.add_routes([web.get("/healthz", health), web.get("/metrics", metrics), *Endpoint(handler).routes])
+    app = web.Application(client_max_size=BODY_LIMIT, middlewares=[guard])
+    app.add_routes([*routes, *Endpoint(handler).routes])
     runner = web.AppRunner(
-        app, access_log=None, shutdown_timeout=1, handler_cancellation=False, keepalive_timeout=365 * 24 * 3600
+        app, access_log=None, shutdown_timeout=1, handler_cancellation=False, keepalive_timeout=_A_YEAR
     )
     await runner.setup()
     try:

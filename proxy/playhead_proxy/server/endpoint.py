@@ -22,10 +22,10 @@ class Endpoint:
         ]
 
     async def _mode(self, _: web.Request) -> web.Response:
-        return web.json_response({"mode": self._handler.vitals().mode})
+        return web.json_response({"mode": "replay" if isinstance(self._handler, Replaying) else "record"})
 
     async def _events(self, request: web.Request) -> web.Response:
-        batch = await _body(request)
+        batch = await json_body(request)
         try:
             listed = batch.get("events") if isinstance(batch, dict) else None
             if not isinstance(batch, dict) or not isinstance(listed, list) or not isinstance(batch.get("process"), str):
@@ -35,7 +35,7 @@ class Endpoint:
                 raise events.BadEvent("each event has a whole number as its `seq`")
         except events.BadEvent as error:
             self._handler.crashed(error)
-            raise _refusal(web.HTTPBadRequest, str(error)) from None
+            raise refusal(web.HTTPBadRequest, str(error)) from None
         numbered = [(each["seq"], event) for each, event in zip(listed, parsed, strict=True)]
         if pending := self._handler.receive(batch["process"], numbered):
             await asyncio.wait([asyncio.wrap_future(each) for each in pending], timeout=_PATIENCE)
@@ -43,26 +43,23 @@ class Endpoint:
 
     async def _ask(self, request: web.Request) -> web.Response:
         if not isinstance(self._handler, Replaying):
-            raise _refusal(web.HTTPConflict, "this sidecar is recording, not replaying")
-        data = await _body(request)
+            raise refusal(web.HTTPConflict, "this sidecar is recording, not replaying")
+        data = await json_body(request)
         try:
             return web.json_response(await self._handler.call(events.began(data)))
         except events.BadEvent as error:
-            raise _refusal(web.HTTPBadRequest, str(error)) from None
+            raise refusal(web.HTTPBadRequest, str(error)) from None
         except Exception as error:
             self._handler.crashed(error)
-            raise _refusal(web.HTTPInternalServerError, "Playhead failed. Its stderr has the cause.") from None
+            raise refusal(web.HTTPInternalServerError, "Playhead failed. Its stderr has the cause.") from None
 
 
-async def _body(request: web.Request) -> object:
-    # A web page can post to a local port, but neither without an Origin nor as JSON.
-    if request.content_type != "application/json" or "Origin" in request.headers:
-        raise _refusal(web.HTTPForbidden, "send application/json, and not from a browser")
+async def json_body(request: web.Request) -> object:
     try:
         return json.loads(await request.read())
     except (ValueError, RecursionError) as error:
-        raise _refusal(web.HTTPBadRequest, f"the body is not JSON: {error}") from None
+        raise refusal(web.HTTPBadRequest, f"the body is not JSON: {error}") from None
 
 
-def _refusal(kind: type[web.HTTPError], message: str) -> web.HTTPError:
+def refusal(kind: type[web.HTTPError], message: str) -> web.HTTPError:
     return kind(text=json.dumps({"error": message}), content_type="application/json")

@@ -6,28 +6,24 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 
 from playhead_addons import protocol
 from playhead_proxy.engine import events
 from playhead_proxy.engine.capture import Capture
+from playhead_proxy.engine.executions import Executions
 from playhead_proxy.engine.recordings import Recordings
 from playhead_proxy.engine.refusal import ENDED
 from playhead_proxy.engine.replays import Replays
-from playhead_proxy.engine.report import Played
 from playhead_proxy.engine.stamp import Stamp, unstamped
 from playhead_proxy.model import Json, Request, Response
 
 _DISTRUSTED = "its client rejected Playhead's certificate. Make that client trust the output of `playhead ca`."
-
-
-@dataclass(frozen=True, slots=True)
-class Vitals:
-    mode: str
-    run: str
-    healthy: bool
-    steps: int
-    misses: int = 0
+_NOT_RECORDED = protocol.Refuse(
+    503,
+    "Playhead cannot record",
+    (("content-type", "application/json"), ("x-playhead-outcome", "refused")),
+    b'{"error": {"message": "Playhead cannot record this request, and --strict forbids forwarding it."}}',
+)
 
 
 def _request(sent: protocol.Request) -> tuple[Request, Stamp]:
@@ -42,29 +38,39 @@ async def _say_nothing(_: protocol.Client) -> None:
 
 
 class Recording:
-    """Forwards everything, even when it cannot be recorded."""
+    """Forwards everything, even when it cannot be recorded, unless it is strict."""
 
     forwards = True
 
-    def __init__(self, recordings: Recordings, before_each: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, recordings: Recordings, before_each: Callable[[], None] = lambda: None, *, strict: bool = False
+    ) -> None:
+        self._is_strict = strict
         self._recordings = recordings
         self._before_each = before_each
 
     async def exchange(self, request: protocol.Request) -> protocol.Verdict:
         try:
             self._before_each()
-            return protocol.Forward(self._recordings.begin(*_request(request)))
+            capture = self._recordings.begin(*_request(request))
         except Exception as error:
             self.crashed(error)
-            return protocol.Forward()
+            return _NOT_RECORDED if self._is_strict else protocol.Forward()
+        if self._is_strict and capture.begun:
+            try:
+                await capture.begun()
+            except Exception:
+                capture.failed("unreachable", "refused, because it could not be recorded")
+                return _NOT_RECORDED
+        return protocol.Forward(capture)
 
     def receive(self, process: str, numbered: Sequence[tuple[int, events.Event]]) -> list[Future[None]]:
         self._before_each()
-        return self._recordings.receive(process, numbered)
+        return self._recordings.feed.receive(process, numbered)
 
     def tunnel(self, host: str, port: int) -> bool:
         self._recordings.outside.unrecorded(f"{host}:{port}", "it is not HTTP")
-        return True
+        return not self._is_strict
 
     def distrusted(self, host: str) -> None:
         self._recordings.outside.unrecorded(host, _DISTRUSTED)
@@ -75,16 +81,16 @@ class Recording:
     def stop(self) -> None:
         self._recordings.stop_steps()
 
-    def vitals(self) -> Vitals:
-        steps = sum(recorder.steps for recorder in self._recordings.recorders)
-        return Vitals("record", self._recordings.outside.run.id, not self._recordings.failed, steps)
-
 
 class Replaying:
     """Forwards only what the user has named."""
 
     def __init__(
-        self, replays: Replays, before_each: Callable[[], None] = lambda: None, *, holds_after_until: bool = False
+        self,
+        replays: Replays | Executions,
+        before_each: Callable[[], None] = lambda: None,
+        *,
+        holds_after_until: bool = False,
     ) -> None:
         """`holds_after_until` is for an agent that is about to be ended, and should see no error first."""
         self._holds_after_until = holds_after_until
@@ -123,13 +129,6 @@ class Replaying:
 
     def stop(self) -> None:
         self._replays.stop()
-
-    def vitals(self) -> Vitals:
-        replays = self._replays
-        outcomes = [entry.outcome for entry in replays.ledger.entries]
-        return Vitals(
-            "replay", replays.recording.run.id, not replays.failed, len(outcomes), outcomes.count(Played.MISS)
-        )
 
 
 type Mode = Recording | Replaying

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from playhead_addons.embed import Proxy, Trust
@@ -17,16 +17,25 @@ _LINGER = 0.25
 
 @asynccontextmanager
 async def proxying(
-    handler: Mode, listener: socket.socket, control: socket.socket, authority: Authority
-) -> AsyncIterator[None]:
+    handler: Mode,
+    listener: socket.socket,
+    control: socket.socket | None,
+    authority: Authority,
+    *,
+    token: str | None = None,
+    pass_through: Callable[[str, int], bool] | None = None,
+) -> AsyncIterator[Proxy]:
+    """With no `control`, the caller serves the control port itself."""
     # Wrong trust or proxy settings cannot stop a replay that has no use for them.
     trust = Trust(*outside.trusted(os.environ)) if handler.forwards else Trust(None)
     route = outside.route(os.environ) if handler.forwards else None
-    proxy = Proxy(handler, authority=authority.key_file, trust=trust, route=route)
+    proxy = Proxy(
+        handler, authority=authority.key_file, trust=trust, route=route, token=token, pass_through=pass_through
+    )
     controlled = asyncio.create_task(_control(control, handler))
     try:
         await proxy.accept(listener)
-        yield
+        yield proxy
     finally:
         await proxy.drain(_LINGER)
         controlled.cancel()
@@ -36,8 +45,10 @@ async def proxying(
         await proxy.close()
 
 
-async def _control(listener: socket.socket, handler: Mode) -> None:
+async def _control(listener: socket.socket | None, handler: Mode) -> None:
     """Most agents never use the control port, so aiohttp is not imported until someone connects."""
+    if listener is None:
+        return
     loop, knocked = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(listener, knocked.set)
     try:

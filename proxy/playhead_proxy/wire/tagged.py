@@ -9,7 +9,12 @@ def plain(value: Json) -> Json:
     """For people and for checks: a dataclass as its fields, a Decimal as its text."""
     if isinstance(value, Mapping):
         if "$type" in value and "$value" in value:
-            return plain(value["$value"])
+            inner = value["$value"]  # Its own names are the user's, even if they start with `$`.
+            return (
+                {name: plain(each) for name, each in inner.items()}
+                if value["$type"] == "dict" and isinstance(inner, Mapping)
+                else plain(inner)
+            )
         return {name: plain(each) for name, each in value.items() if not ("$type" in value and name.startswith("$"))}
     return [plain(each) for each in value] if isinstance(value, list | tuple) else value
 

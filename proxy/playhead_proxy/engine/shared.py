@@ -1,0 +1,174 @@
+"""All that a sidecar records. Its clients come and go, so runs begin with a request and end when they fall idle.
+
+A request belongs to the run named by the SDK's stamp, an `X-Playhead-Run` header, the proxy URL's user or its
+`traceparent`, in that order. One with none of them goes to the ambient run.
+"""
+
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import replace
+
+from playhead_proxy.engine.capture import Capture
+from playhead_proxy.engine.recorder import Recorder
+from playhead_proxy.engine.recordings import Recordings
+from playhead_proxy.engine.stamp import LOOK_BACK, Block, Stamp
+from playhead_proxy.engine.witness import Witness
+from playhead_proxy.engine.workers import Sink
+from playhead_proxy.insight.prelude import NEIGHBOURS, PRELUDE
+from playhead_proxy.model import Json, Kind, Request, Run, Status, Step, new_id
+from playhead_proxy.redact import Redactor
+
+_AMBIENT = ""
+_LONGEST_CUT = 3600.0
+_LONGEST_SILENCE = 3600.0
+"""Seconds after which a `playhead.run` block that has not ended is taken to have died."""
+_LATECOMERS = 30.0
+"""Seconds for which an ended block or inbound request still takes the steps of its background work."""
+
+
+class SharedRecordings(Recordings):
+    def __init__(
+        self, writer: Sink, redactor: Redactor, template: Run, warn: Callable[[str], None], idle: float
+    ) -> None:
+        """`template` has the ambient runs' name, and the labels and pins that all runs get."""
+        self.on_finished: Callable[[Run], None] = lambda _: None
+        """Told once a run is on disk, and again whenever it has gained a late step."""
+        self.finished = 0
+        self._idle = idle
+        self._inbound: set[Recorder] = set()
+        self._ended: dict[Recorder, tuple[Future[None], int | None]] = {}
+        """Each with what writes its end, and how many steps it had when it was last reported."""
+        # The next ambient run's id is known beforehand, so that a finished run can name it.
+        self._last_ambient: list[str] = []
+        self._next_ambient = new_id()
+        super().__init__(writer, redactor, template, warn, Witness([]))
+
+    def _start(self) -> None:
+        pass
+
+    @property
+    def recorders(self) -> list[Recorder]:
+        return list({*self._blocks.values(), *self._inbound, *self._ended})
+
+    @property
+    def open(self) -> list[Recorder]:
+        return sorted((each for each in self.recorders if each not in self._ended), key=lambda each: each.run.started)
+
+    @property
+    def outside(self) -> Recorder:
+        if _AMBIENT not in self._blocks:
+            id, self._next_ambient = self._next_ambient, new_id()
+            pins = self._pins({"partial": True, NEIGHBOURS: [*self._last_ambient, self._next_ambient]})
+            self._last_ambient = [id]
+            recorder = Recorder(self.workers, replace(self._run, id=id, started=time.time(), pins=pins), self._witness)
+            recorder.kept = self._add_to_prelude
+            self._blocks[_AMBIENT] = recorder
+        return self._blocks[_AMBIENT]
+
+    def _add_to_prelude(self, step: Step) -> None:
+        # A model call among the ambient traffic is somebody's conversation.
+        if step.kind is not Kind.LLM:
+            self._prelude.add(step)
+
+    def _pins(self, more: Mapping[str, Json]) -> dict[str, Json]:
+        return {**self._run.pins, "sidecar": True, "process_started": time.time() - LOOK_BACK, **more}
+
+    def _ambient_ids(self) -> list[str]:
+        return [*self._last_ambient * (_AMBIENT in self._blocks), self._next_ambient]
+
+    def recorder_for(self, block: Block | None) -> Recorder:
+        if block and block.id not in self._blocks:
+            self._blocks[block.id] = self._inner(block.name, self._pins({PRELUDE: None}))
+        return self._blocks[block.id] if block else self.outside
+
+    def named(self, name: str) -> Recorder:
+        if (key := f"name {name}") not in self._blocks:
+            run = Run(new_id(), name, time.time(), labels=self._run.labels, pins=self._pins({}))
+            self._blocks[key] = Recorder(self.workers, run, self._witness)
+        return self._blocks[key]
+
+    def begin(self, request: Request, stamp: Stamp) -> Capture:
+        return self._chosen(stamp).begin(request, stamp.parent)
+
+    def _chosen(self, stamp: Stamp) -> Recorder:
+        if stamp.block or stamp.name:
+            return self.recorder_for(stamp.block) if stamp.block else self.named(stamp.name)
+        key = f"trace {stamp.trace}"
+        if key in self._blocks:
+            return self._blocks[key]
+        if len(self._inbound) == 1:
+            return next(iter(self._inbound))
+        if stamp.trace and not self._inbound:
+            self._blocks[key] = self._inner(f"trace-{stamp.trace}", self._pins({NEIGHBOURS: self._ambient_ids()}))
+            return self._blocks[key]
+        return self.outside
+
+    def open_inbound(self, name: str, trace_id: str) -> Recorder:
+        """For a request that came through the ingress. Its calls may be told from others' only by their content."""
+        recorder = self._inner(name, self._pins({"partial": True, NEIGHBOURS: self._ambient_ids()}))
+        self._inbound.add(recorder)
+        self._blocks[f"trace {trace_id}"] = recorder
+        return recorder
+
+    def close_inbound(self, recorder: Recorder) -> None:
+        self._inbound.discard(recorder)
+        self.end(recorder, lingers=True)
+
+    def _end_block(self, block: Block, ended: float) -> None:
+        self.end(self.recorder_for(block), ended=ended, lingers=True)
+
+    def end(
+        self, recorder: Recorder, status: Status = Status.COMPLETE, ended: float | None = None, *, lingers: bool = False
+    ) -> Future[None]:
+        """Unless it `lingers`, the next request of its name starts a new run."""
+        if not lingers:
+            self._release(recorder)
+        if recorder not in self._ended:
+            self._ended[recorder] = recorder.finish(status, ended=ended), None
+            self.finished += 1
+        return self._ended[recorder][0]
+
+    def _release(self, recorder: Recorder) -> None:
+        for key in [key for key, each in self._blocks.items() if each is recorder]:
+            del self._blocks[key]
+
+    def sweep(self, now: float) -> None:
+        """Ends idle runs, writes again what the store failed to take, and reports what is finished."""
+        for key, recorder in list(self._blocks.items()):
+            silence = 0 if recorder.has_open_requests or recorder in self._inbound else now - recorder.last_active
+            if PRELUDE in recorder.run.pins:
+                if silence > _LONGEST_SILENCE:
+                    recorder.stop_steps()
+                    self.end(recorder, Status.INTERRUPTED, recorder.last_active)
+            elif silence > self._idle or (key == _AMBIENT and now - recorder.run.started > _LONGEST_CUT):
+                self.end(recorder, ended=recorder.last_active)
+        for recorder in self.recorders:
+            recorder.mend()
+        self._report(now)
+
+    def _report(self, now: float) -> None:
+        for recorder, (finishing, reported) in list(self._ended.items()):
+            if not (finishing.done() and recorder.is_written):
+                continue
+            if reported != recorder.kept_steps:
+                self._ended[recorder] = finishing, recorder.kept_steps
+                self.on_finished(replace(recorder.run, step_count=recorder.steps))
+            silence = now - recorder.last_active
+            if not recorder.has_open_requests and silence > (_LONGEST_SILENCE if recorder.is_busy else _LATECOMERS):
+                del self._ended[recorder]
+                self._release(recorder)
+                self.feed.forget(recorder)
+
+    def close(self) -> None:
+        """Blocks until every run is on disk, or has failed to get there."""
+        self.stop_steps()
+        self.workers.settle()
+        for recorder in self.open:
+            was_cut_short = PRELUDE in recorder.run.pins or recorder in self._inbound
+            self.end(recorder, Status.INTERRUPTED if was_cut_short else Status.COMPLETE)
+        self.workers.close()
+        for recorder in self.recorders:
+            recorder.mend()
+        self.workers.writer.close()
+        self._report(time.time())
