@@ -21,6 +21,7 @@ async def proxying(
     listener: socket.socket,
     control: socket.socket | None,
     authority: Authority,
+    linger: float = _LINGER,
     *,
     token: str | None = None,
     pass_through: Callable[[str, int], bool] | None = None,
@@ -37,7 +38,7 @@ async def proxying(
         await proxy.accept(listener)
         yield proxy
     finally:
-        await proxy.drain(_LINGER)
+        await proxy.drain(linger)
         controlled.cancel()
         with suppress(asyncio.CancelledError):
             await controlled
