@@ -3,8 +3,8 @@
 import math
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import reduce
 from itertools import islice
@@ -15,12 +15,13 @@ import click
 from click.shell_completion import CompletionItem
 
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.launch import sources
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Recording
 from playhead_proxy.server.address import Address
 from playhead_proxy.settings import Settings, with_rules_of
 from playhead_proxy.settings import find as find_settings
-from playhead_proxy.store import Store, StoreError
+from playhead_proxy.store import Store
 from playhead_proxy.wire.dialects import ASPECTS
 
 if TYPE_CHECKING:
@@ -46,28 +47,8 @@ def rules_for(recording: Recording) -> Rules:
     return with_rules_of(recording, settings().rules)
 
 
-@contextmanager
-def opened_run(store: Path, reference: str) -> Iterator[Recording]:
-    """What RUN stands for. A run's name wins over a file's, unless it is written as a path."""
-    file = Path(reference)
-    with Store.open(store) as opened:
-        try:
-            run = None if "/" in reference and os.path.exists(file) else opened.find(reference)
-        except StoreError:
-            if os.path.isfile(file):
-                run = None
-            elif "/" in reference or file.suffix in (".playhead", ".har", ".yaml", ".yml"):
-                raise PlayheadError(f"there is no file {reference}, and no run of that name in {store}") from None
-            else:
-                raise
-        if run:
-            yield opened.load(run.id)
-            return
-    from playhead_proxy.formats import safe
-    from playhead_proxy.launch.environment import visible_environment
-    from playhead_proxy.redact import Redactor
-
-    yield safe.load(file, Redactor(visible_environment(), settings().rules.secrets))
+def opened_run(store: Path, reference: str) -> AbstractContextManager[Recording]:
+    return sources.opened_run(store, reference, settings().rules.secrets)
 
 
 def replay_options(

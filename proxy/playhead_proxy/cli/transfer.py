@@ -12,6 +12,7 @@ import click
 
 from playhead_proxy.cli import options
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.formats import atomic
 from playhead_proxy.model import Recording, Status, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.store import Store, Writer
@@ -176,25 +177,10 @@ def _write(output: str, texts: Iterable[str]) -> str:
             with path.open("wb") as device:
                 device.writelines(data)
         else:
-            _replace(Path(os.path.realpath(path)), data)
+            atomic.write(Path(os.path.realpath(path)), data)
     except OSError as error:
         raise PlayheadError(f"cannot write {output}: {error.strerror}") from None
     return output
-
-
-def _replace(path: Path, data: Iterable[bytes]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".playhead-{new_id()}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if path.exists():
-                draft.chmod(path.stat().st_mode)
-            file.writelines(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _say(message: str) -> None:

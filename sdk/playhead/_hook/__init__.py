@@ -7,7 +7,7 @@ therefore imports only what the interpreter has loaded already, and patches the 
 import os
 import sys
 
-from playhead._hook import journal, routes, seeds, witness
+from playhead._hook import addresses, journal, routes, seeds, witness
 
 
 def install() -> None:
@@ -17,7 +17,8 @@ def install() -> None:
     witness.install()
     if seed := os.environ.get("PLAYHEAD_RANDOM_SEED"):
         seeds.install(int(seed))
-    routes.install()
+    if addresses.has_proxy():
+        routes.install()
 
     # The parts that a run may not need cost it nothing.
     if shift := os.environ.get("PLAYHEAD_CLOCK_SHIFT"):

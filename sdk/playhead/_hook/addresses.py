@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import _thread
 import os
 
 _LOCALHOST = ("", "localhost", "127.0.0.1", "0.0.0.0", "::", "::1")
+_thread_state = _thread._local()
 
 
 def split(address: str) -> tuple[str, int]:
@@ -46,7 +48,20 @@ def is_playhead(host: str, port: int) -> bool:
     return any(port == own_port and same_host(plain(host), own_host) for own_host, own_port in (PROXY, CONTROL))
 
 
-# Read at start-up, before the agent can change its environment.
+def exempt_this_thread() -> None:
+    """For the threads of a proxy that runs inside the agent's process."""
+    _thread_state.is_exempt = True
+
+
+def is_exempt() -> bool:
+    return hasattr(_thread_state, "is_exempt")
+
+
+def has_proxy() -> bool:
+    return bool(PROXY[1]) and not is_exempt()
+
+
+# Read at start-up, before the agent can change its environment. `inline` sets them for a block.
 PROXY = split(os.environ.get("PLAYHEAD_PROXY", ""))
 CONTROL = of_url(os.environ.get("PLAYHEAD_URL", ""))
 CERTIFICATE = os.environ.get("PLAYHEAD_CA", "")

@@ -4,16 +4,29 @@ from __future__ import annotations
 
 import sys
 
-from playhead._hook import imports
+from playhead._hook import addresses, imports
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+_seconds = 0.0
+
 
 def install(shift: float) -> None:
-    imports.after("time", lambda time: _shift_time(time, shift))
+    global _seconds
+    _seconds = shift
+    _patch()
+
+
+def _shift() -> float:
+    return 0.0 if addresses.is_exempt() else _seconds
+
+
+@imports.once
+def _patch() -> None:
+    imports.after("time", _shift_time)
     imports.after("datetime", _shift_datetime)
 
 
@@ -30,23 +43,25 @@ class _Builtin:
         return str(vars(self)["__name__"])
 
 
-def _shift_time(time: Any, shift: float) -> None:
+def _shift_time(time: Any) -> None:
     real = dict(vars(time))
-    nanoseconds = round(shift * 1e9)
+
+    def nanoseconds() -> int:
+        return round(_shift() * 1e9)
 
     def now() -> float:
-        return float(real["time"]() + shift)
+        return float(real["time"]() + _shift())
 
     def from_seconds(name: str) -> Callable[..., object]:
         return lambda seconds=None: real[name](now() if seconds is None else seconds)
 
-    def by_clock(name: str, amount: float) -> Callable[..., object]:
-        return lambda clock: real[name](clock) + (amount if clock == time.CLOCK_REALTIME else 0)
+    def by_clock(name: str, amount: Callable[[], float]) -> Callable[..., object]:
+        return lambda clock: real[name](clock) + (amount() if clock == time.CLOCK_REALTIME else 0)
 
     shifted: dict[str, Callable[..., object]] = {
         "time": now,
-        "time_ns": lambda: real["time_ns"]() + nanoseconds,
-        "clock_gettime": by_clock("clock_gettime", shift),
+        "time_ns": lambda: real["time_ns"]() + nanoseconds(),
+        "clock_gettime": by_clock("clock_gettime", _shift),
         "clock_gettime_ns": by_clock("clock_gettime_ns", nanoseconds),
         "localtime": from_seconds("localtime"),
         "gmtime": from_seconds("gmtime"),

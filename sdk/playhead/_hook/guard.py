@@ -14,23 +14,42 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-_ALLOWED = [entry for entry in os.environ.get("PLAYHEAD_ALLOW", "").split("\n") if entry]
-_PATHS = [
-    entry if entry[0] == "@" else os.path.realpath(entry) for entry in _ALLOWED if entry[0] == "@" or "/" in entry
-]
-_HOSTS = [addresses.split(entry) for entry in _ALLOWED if "/" not in entry]
 _EPERM = 1
 
+_is_on = False
+_paths: list[str] = []
+_hosts: list[tuple[str, int]] = []
 _reported: set[str] = set()
 
 
 def install() -> None:
+    switch([entry for entry in os.environ.get("PLAYHEAD_ALLOW", "").split("\n") if entry])
+    _patch()
+
+
+def switch(allowed: list[str] | None) -> None:
+    """None turns the guard off."""
+    global _is_on
+    _is_on, entries = allowed is not None, allowed or []
+    _paths[:] = [
+        each if each[0] == "@" else os.path.realpath(each) for each in entries if each[0] == "@" or "/" in each
+    ]
+    _hosts[:] = [addresses.split(each) for each in entries if "/" not in each]
+    _reported.clear()
+
+
+def _applies() -> bool:
+    return _is_on and not addresses.is_exempt()
+
+
+@imports.once
+def _patch() -> None:
     imports.after("_socket", lambda _: sys.addaudithook(_audit))
     imports.after("socket", _watch)
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if not event.startswith("socket."):
+    if not (event.startswith("socket.") and _applies()):
         return
     if event == "socket.connect":
         # Connecting a datagram socket sends nothing. It is how programs learn their own address.
@@ -57,7 +76,7 @@ def _watch(socket: Any) -> None:
 
         # These look a name up before they raise their event.
         def checked(self: Any, *arguments: Any) -> object:
-            peer = peers.Peer.of(self, arguments[-1]) if arguments else None
+            peer = peers.Peer.of(self, arguments[-1]) if arguments and _applies() else None
             if peer and peer.transport != "unix":
                 _check_name(peer.host, peer.port)
             return real(self, *arguments)
@@ -68,7 +87,7 @@ def _watch(socket: Any) -> None:
         real = getattr(socket.socket, method)
 
         def checked(self: Any, *arguments: object) -> object:
-            if not peers.is_stream(self) and not (method == "sendmsg" and arguments[3:]):
+            if _applies() and not peers.is_stream(self) and not (method == "sendmsg" and arguments[3:]):
                 _check(self, _connected_to(self))
             return real(self, *arguments)
 
@@ -95,9 +114,9 @@ def _check(sock: Any, address: object) -> None:
 
 def _is_allowed(peer: peers.Peer) -> bool:
     if peer.transport == "unix":
-        return peer.host in _PATHS
+        return peer.host in _paths
     return any(
-        port == peer.port and (host == peer.name or addresses.same_host(host, peer.host)) for host, port in _HOSTS
+        port == peer.port and (host == peer.name or addresses.same_host(host, peer.host)) for host, port in _hosts
     )
 
 
@@ -105,7 +124,7 @@ def _check_name(asked: Any, port: object = None, *, reverse: bool = False) -> No
     name = addresses.plain(asked)
     if addresses.is_local(name) or (addresses.is_numeric(name) and not reverse):
         return
-    if name == addresses.plain(os.uname().nodename) or any(host == name for host, _ in _HOSTS):
+    if name == addresses.plain(os.uname().nodename) or any(host == name for host, _ in _hosts):
         return
     where = f"{name}:{port}" if port and str(port).isdecimal() else name
     _refuse(where, f"a look-up of {name}", f"{name}:PORT" if where == name else where)

@@ -25,6 +25,12 @@ def after(name: str, patch: Patch) -> None:
         _apply(patch, module)
 
 
+def once(install: Callable[[], None]) -> Callable[[], None]:
+    """For patches that a process may ask for many times."""
+    pending = [install]
+    return lambda: pending.pop()() if pending else None
+
+
 def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
     """Puts the wrapper in a function's place, under its name and signature, which pickle and inspect go by."""
     original = getattr(owner, name)

@@ -9,7 +9,8 @@ PATH = os.environ.get("PLAYHEAD_JOURNAL", "")
 
 
 def write(kind: str, *fields: str) -> None:
-    append(PATH, kind, *fields)
+    if PATH:
+        append(PATH, kind, *fields)
 
 
 def append(path: str, *fields: str) -> None:

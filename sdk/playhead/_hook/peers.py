@@ -10,11 +10,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Shared by all the processes of a run, Node's too. A line is a transport and an address.
-_SERVERS = journal.PATH + ".servers"
+# A file beside the journal, shared by all the processes of a run, Node's too. A line is a transport and an address.
+_SERVERS = ".servers"
 _AF_UNIX = _SOCK_STREAM = 1
 _REMEMBERED = 4096
 
+_watched: list[type] = []
 _internet: set[int] = set()
 _names: dict[tuple[str, int], str] = {}
 
@@ -61,7 +62,7 @@ def is_stream(sock: Any) -> bool:
 
 def _servers() -> list[tuple[str, str]]:
     try:
-        with open(_SERVERS, "rb") as file:
+        with open(journal.PATH + _SERVERS, "rb") as file:
             lines = file.read().decode(errors="replace").splitlines()
     except OSError:
         return []
@@ -70,14 +71,17 @@ def _servers() -> list[tuple[str, str]]:
 
 def watch(socket: Any) -> None:
     """Learns, from the socket module, which names lead where and what the agent binds."""
+    if socket.socket in _watched:
+        return
+    _watched.append(socket.socket)
     _internet.update((socket.AF_INET, socket.AF_INET6))
     real_bind, real_getaddrinfo, real_gethostbyname = socket.socket.bind, socket.getaddrinfo, socket.gethostbyname
 
     def bind(self: Any, address: object, /) -> None:
         real_bind(self, address)
-        if own := Peer.of(self, self.getsockname()):
+        if journal.PATH and (own := Peer.of(self, self.getsockname())):
             where = own.host if own.transport == "unix" else addresses.join(own.host, own.port)
-            journal.append(_SERVERS, own.transport, where)
+            journal.append(journal.PATH + _SERVERS, own.transport, where)
 
     def getaddrinfo(host: Any, *arguments: object, **options: object) -> object:
         answers = real_getaddrinfo(host, *arguments, **options)

@@ -17,11 +17,15 @@ if TYPE_CHECKING:
 
 def install(seed: int) -> None:
     try:
-        stream = _Stream(abs(seed) << 32 | _claim_ordinal())
+        stream = _Stream(of_process(seed, _claim_ordinal()))
     except OSError:
         return  # Another user's process, say. Unseeded is better than sharing a stream.
     os.register_at_fork(before=stream.count_fork, after_in_child=stream.branch)
     imports.after("random", stream.feed)
+
+
+def of_process(seed: int, ordinal: int) -> int:
+    return abs(seed) << 32 | ordinal
 
 
 class _Stream:

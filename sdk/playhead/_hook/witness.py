@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from playhead._hook import imports, journal
+from playhead._hook import addresses, imports, journal, redirects
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 
+@imports.once
 def install() -> None:
     imports.after("uuid", lambda uuid: _watch(uuid, "uuid1", "uuid4", "uuid6", "uuid7"))
     imports.after("secrets", lambda secrets: _watch(secrets, "token_hex", "token_urlsafe"))
@@ -17,14 +18,17 @@ def install() -> None:
 
 def _watch(owner: object, *names: str) -> None:
     for name in names:
-        if hasattr(owner, name):
+        if hasattr(getattr(owner, name, None), "__code__"):
+            redirects.redirect(getattr(owner, name), _reporting)
+        elif hasattr(owner, name):
             imports.wrap(owner, name, _reporting(getattr(owner, name)))
 
 
 def _reporting(generate: Any) -> Any:
     def report(*arguments: object, **options: object) -> object:
         value = generate(*arguments, **options)
-        journal.write("made", str(value))
+        if not addresses.is_exempt():
+            journal.write("made", str(value))
         return value
 
     return report

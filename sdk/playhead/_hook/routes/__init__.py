@@ -4,7 +4,7 @@ Where a client would open a TCP connection to its origin, it is handed a CONNECT
 that it does next (TLS, headers, pooling, retries) is its own. A client that has a proxy already is left alone.
 """
 
-from playhead._hook import addresses, imports
+from playhead._hook import imports
 
 # The library's module, and the module and function here that patch it. Each is loaded only if the agent needs it.
 _PATCHES = {
@@ -21,9 +21,8 @@ _PATCHES = {
 }
 
 
+@imports.once
 def install() -> None:
-    if not addresses.PROXY[1]:
-        return
     for library in _PATCHES:
         imports.after(library, _patch)
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 
-from playhead._hook import imports
-from playhead._hook.addresses import CERTIFICATE
+from playhead._hook import addresses, imports
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,8 +20,8 @@ def extend(ssl: Any) -> None:
         def extended(self: Any, *arguments: object, **options: object) -> None:
             real(self, *arguments, **options)
             # A server's bundle says which clients it admits.
-            if self.protocol != ssl.PROTOCOL_TLS_SERVER and os.path.exists(CERTIFICATE):
-                load(self, CERTIFICATE)
+            if self.protocol != ssl.PROTOCOL_TLS_SERVER and os.path.exists(addresses.CERTIFICATE):
+                load(self, addresses.CERTIFICATE)
 
         imports.wrap(ssl.SSLContext, method, extended)
 

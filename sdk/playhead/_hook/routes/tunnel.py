@@ -6,7 +6,7 @@ ANSWER_SIZE = 4096
 
 
 def is_needed(host: str, port: int) -> bool:
-    return not addresses.is_playhead(host, port)
+    return addresses.has_proxy() and not addresses.is_playhead(host, port)
 
 
 def is_for_a_proxy(method: str, target: str) -> bool:

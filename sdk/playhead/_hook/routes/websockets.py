@@ -8,13 +8,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_PROXY_URL = "http://" + addresses.join(*addresses.PROXY)
 _OWN_DESTINATION = {"sock", "unix", "host", "port", "address"}
+
+
+def _proxy_url() -> str | None:
+    return "http://" + addresses.join(*addresses.PROXY) if addresses.has_proxy() else None
 
 
 def route(client: Any) -> None:
     real = client.get_proxy
-    imports.wrap(client, "get_proxy", lambda uri: real(uri) or _PROXY_URL)
+    imports.wrap(client, "get_proxy", lambda uri: real(uri) or _proxy_url())
     entry = getattr(client, "reconnect", client.connect)
     if isinstance(entry, type):
         _default_to_proxy(entry, "__init__")
@@ -27,7 +30,7 @@ def _default_to_proxy(owner: object, name: str) -> None:
 
     def connect(*arguments: object, **options: object) -> object:
         if options.get("proxy", True) is None and not any(options.get(key) for key in _OWN_DESTINATION):
-            options["proxy"] = _PROXY_URL
+            options["proxy"] = _proxy_url()
         return real(*arguments, **options)
 
     imports.wrap(owner, name, connect)

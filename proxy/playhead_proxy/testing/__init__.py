@@ -1,0 +1,22 @@
+"""Replay inside the current process: `playhead.replay`, and the pytest plugin.
+
+pytest imports this package in every suite, so it imports nothing until a replay is asked for.
+"""
+
+import os
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from playhead_proxy.testing.replaying import Replay
+
+
+class Diverged(AssertionError):
+    """The code did not do what the run has."""
+
+
+def replay(run: str | os.PathLike[str], /, **options: Any) -> "AbstractContextManager[Replay]":
+    """Answers this process from a run until the block ends. docs/testing.md lists the options."""
+    from playhead_proxy.testing.replaying import replaying
+
+    return replaying(run, options)

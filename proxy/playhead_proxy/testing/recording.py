@@ -1,0 +1,134 @@
+"""Recording one test inside this process, into a store that lasts as long as the test."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+from playhead import flush
+from playhead_proxy import model
+from playhead_proxy.engine import events
+from playhead_proxy.engine.capture import Capture
+from playhead_proxy.engine.recordings import Recordings
+from playhead_proxy.engine.stamp import Stamp
+from playhead_proxy.engine.witness import Witness
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.formats import atomic, fixture, safe
+from playhead_proxy.formats.fixture.rules import with_rules
+from playhead_proxy.insight.models import with_model_pins
+from playhead_proxy.launch import pins
+from playhead_proxy.launch.boundaries import Boundaries
+from playhead_proxy.launch.environment import visible_environment
+from playhead_proxy.redact import Redactor
+from playhead_proxy.server import handlers
+from playhead_proxy.store import Store, Writer
+from playhead_proxy.testing import divergence, realtime, sidecar
+from playhead_proxy.testing.calls import Call, selected
+from playhead_proxy.testing.choices import Choices
+
+RECORDED_BY = "recorded-by", "pytest"
+TEARDOWN = "teardown_started"
+
+_LINGER = 0.05
+
+
+class _OneRun(Recordings):
+    """A fixture holds one run, so `playhead.run` blocks make none of their own."""
+
+    def begin(self, request: model.Request, stamp: Stamp) -> Capture:
+        return super().begin(request, replace(stamp, block=None))
+
+    def receive(self, process: str, numbered: Sequence[tuple[int, events.Event]]) -> list[Future[None]]:
+        return super().receive(process, [(seq, _outside(event)) for seq, event in numbered])
+
+
+def _outside(event: events.Event) -> events.Event:
+    if isinstance(event, events.RunBegan | events.RunEnded):
+        return events.Pinned(None, {})
+    return replace(event, block=None) if isinstance(event, events.Began | events.Pinned) else event
+
+
+class Take:
+    """What the `playhead` fixture is while a test is recorded."""
+
+    is_recording = True
+
+    def __init__(self, name: str, choices: Choices, say: Callable[[str], None]) -> None:
+        self._choices, self._say = choices, say
+        visible = visible_environment()
+        self._redactor = Redactor(visible, choices.options.rules.secrets)
+        self._witness = Witness([*sys.argv, *visible.values()])
+        self._boundaries = Boundaries(choices.boundaries)
+        pinned = pins.gather(["pytest", name], self._redactor) | pins.of_python(sys.version.split()[0], sys.path)
+        pinned |= {"boundaries": self._boundaries.specs} if choices.boundaries else {}
+        pinned |= {divergence.UNSEEDED: True} if divergence.HASH_SEED is None else {}
+        labels = dict([RECORDED_BY])
+        self._run = model.Run(model.new_id(), name.rpartition("::")[2], realtime.now(), labels=labels, pins=pinned)
+        self._whole: model.Recording | None = None
+
+    def calls(self, name: str = "*") -> list[Call]:
+        flush()
+        return selected([(step, "live") for step in self._so_far().steps], name)
+
+    @property
+    def report(self) -> dict[str, Any]:
+        keys = ("name", "kind", "outcome", "input", "output", "error", "llm")
+        steps = [{key: getattr(call, key) for key in keys} for call in self.calls()]
+        return {"diverged": False, "isolation": "none", "steps": steps, "unplayed": []}
+
+    def call(self, *_: object, **__: object) -> NoReturn:
+        raise PlayheadError("call() takes its arguments from a run, and this test has none yet. See `playhead export`")
+
+    @contextmanager
+    def ending(self) -> Iterator[None]:
+        yield
+
+    def note_teardown(self) -> None:
+        self._sidecar.ask(partial(self._recordings.outside.pin, {TEARDOWN: realtime.now()}))
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            self._sidecar = stack.enter_context(sidecar.reserved())
+            stage = self._sidecar.stage
+            self._store = stack.enter_context(Store.open(stage.folder / "store", create=True))
+            writer = stack.enter_context(Writer(self._store))
+            self._recordings = recordings = _OneRun(writer, self._redactor, self._run, self._say, self._witness)
+            listeners = {
+                **self._boundaries.listeners,
+                "made": lambda fields: self._witness.made(fields[0]),
+                "direct": lambda fields: recordings.outside.unrecorded(fields[0], "it went round the proxy"),
+            }
+            catch_up = partial(stage.journal.read, listeners)
+            variables = {"PLAYHEAD_MODE": "record"} | pins.seed_variables(self._run.pins) | self._boundaries.variables
+            try:
+                with self._sidecar.serving(handlers.Recording(recordings, catch_up), variables, linger=_LINGER):
+                    yield
+                catch_up()
+                for complaint in self._boundaries.complaints():
+                    recordings.outside.gap(complaint)
+            finally:
+                recordings.finish(None)
+            stored = self._so_far()
+            self._whole = replace(stored, steps=list(stored.steps))
+
+    def write(self, file: Path) -> int:
+        """Returns the number of steps."""
+        if self._recordings.failed:
+            raise PlayheadError(f"{file} was not written, because Playhead failed while it recorded")
+        recording, redactor = self._so_far(), self._redactor
+        safe.teach(redactor, recording)
+        recording = with_rules(safe.cleaned(with_model_pins(recording), redactor), self._choices.settings.rule_tables)
+        try:
+            fixture.load(text := fixture.dump(recording))
+            atomic.write(file.resolve(), [text.encode(errors="backslashreplace")])
+        except (OSError, ValueError) as error:
+            raise PlayheadError(f"cannot write {file}: {error}") from None
+        return len(recording.steps)
+
+    def _so_far(self) -> model.Recording:
+        return self._whole or self._store.load(self._run.id)

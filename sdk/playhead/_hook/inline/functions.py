@@ -1,0 +1,79 @@
+"""`MODULE:FUNCTION[=KIND]` for a block: in modules that are loaded already, or get loaded in it. It imports none."""
+
+from __future__ import annotations
+
+import gc
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from playhead._boundary import boundary, definition_of
+from playhead._hook import imports, journal, redirects
+
+_watched: set[str] = set()
+_listeners: list[Callable[[Any], None]] = []
+
+
+@contextmanager
+def as_boundaries(specs: Sequence[str], script: str) -> Iterator[None]:
+    """Raises TypeError if a body could not be kept from running."""
+    wanted = [(spec.partition(":")[0], spec) for spec in specs]
+    wanted += [(script, spec) for module, spec in wanted if module == "__main__" and script]
+    with ExitStack() as stack:
+
+        def loaded(module: Any) -> None:
+            for name, spec in wanted:
+                if sys.modules.get(name) is module:
+                    _apply(spec, module, stack)
+
+        for name in {name for name, _ in wanted}:
+            if name not in _watched:
+                _watched.add(name)
+                imports.after(name, _announce)
+            if module := sys.modules.get(name):
+                loaded(module)
+        _listeners.append(loaded)
+        stack.callback(_listeners.remove, loaded)
+        yield
+
+
+def _announce(module: Any) -> None:
+    for listener in _listeners:
+        listener(module)
+
+
+def _apply(spec: str, module: Any, stack: ExitStack) -> None:
+    name, _, kind = spec.partition(":")[2].partition("=")
+    owner, target = None, module
+    for part in name.split("."):
+        owner, target = target, inspect.getattr_static(target, part, None)
+    if target is None:
+        journal.write("no-boundary", spec, f"{module.__name__} has no {name}")
+        return
+
+    def around(body: Any) -> Any:
+        chosen: Any = kind or "tool"
+        return boundary(body, kind=chosen, name=name)
+
+    if definition_of(target) is None:
+        if function := _definition(target, module, name):
+            stack.callback(redirects.redirect(function, around))
+        elif hasattr(target, "__name__"):
+            setattr(owner, part, around(target))
+            stack.callback(setattr, owner, part, target)
+        else:
+            reason = f"it is an object of type {type(target).__name__}: name the method that does the work"
+            journal.write("no-boundary", spec, reason)
+            raise TypeError(f"the boundary {spec} cannot be applied: {reason}")
+    journal.write("boundary", spec)
+
+
+def _definition(target: Any, module: Any, name: str) -> Any:
+    """The function under its decorators, even if one of them has made a tool object of it."""
+    inner = inspect.unwrap(getattr(target, "__func__", target))
+    if inspect.isfunction(inner) and inner.__name__ == name.rpartition(".")[2]:
+        return inner
+    own = (each for each in gc.get_referrers(vars(module)) if inspect.isfunction(each) and each.__qualname__ == name)
+    return next(own, inner if inspect.isfunction(inner) else None)
