@@ -35,7 +35,8 @@ def when_done(scope: _context.Scope, seconds: float, then: Callable[[], None]) -
     """Calls `then` once: when the scope's tasks and theirs have ended, or after `seconds`. It waits for nothing."""
     loop = _running_loop()
     if loop is None or not (waiting := _tasks_in(scope)):
-        return then()
+        then()
+        return
 
     def finish() -> None:
         limit.cancel()

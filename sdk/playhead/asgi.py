@@ -52,7 +52,8 @@ class PlayheadMiddleware:
         link = _link.current() if scope["type"] == "http" else None
         # A mounted application may have this middleware too. Its scope is a copy with the same list of headers.
         if link is None or _recording.get() is scope["headers"] or _asked("skip", self._skip, scope, False):
-            return await self.app(scope, receive, send)
+            await self.app(scope, receive, send)
+            return
 
         run = _context.Run(_context.new_id(), quote(self._name_of(scope), safe="", errors="replace"))
         link.send({"event": "run", "run": run_field(run), "time": _clock.now(), "labels": self._labels_of(scope)})

@@ -51,6 +51,24 @@ def record(
     envvar="PLAYHEAD_CLOCK",
     help="With `recorded`, the agent's clock starts when the run did.",
 )
+@click.option(
+    "--inbound", metavar="URL", help="Send the request that started the run to the agent, which listens here."
+)
+@click.option(
+    "--inbound-header",
+    "inbound_headers",
+    metavar="'NAME: VALUE'",
+    multiple=True,
+    help="Replace or add a header of that request, such as a credential.",
+)
+@click.option(
+    "--inbound-timeout",
+    metavar="SECONDS",
+    type=click.FloatRange(0, 86400, min_open=True),
+    default=60,
+    show_default=True,
+    help="How long to wait for the agent to listen, and for each piece of its reply.",
+)
 @options.isolation
 @click.option(
     "--report", metavar="FILE", type=click.Path(path_type=Path), help="Write what became of each step, as JSON."
@@ -62,6 +80,9 @@ def replay(
     checks: tuple[str, ...],
     boundaries: tuple[str, ...],
     clock: str,
+    inbound: str | None,
+    inbound_headers: tuple[str, ...],
+    inbound_timeout: float,
     allow: tuple[Address | Path, ...],
     isolation: str,
     require_isolation: bool,
@@ -80,14 +101,18 @@ def replay(
         if not command:
             raise _no_command(["replay", run], recording.run)
         from playhead_proxy.launch.confinement import Isolation
+        from playhead_proxy.launch.inbound import Inbound
         from playhead_proxy.launch.replay import Launch, replay
 
+        if inbound_headers and inbound is None:
+            raise PlayheadError("--inbound-header needs --inbound URL")
         launch = Launch(
             isolation=Isolation(allowed=allow, guard_only=isolation == "guard", required=require_isolation),
             recorded_clock=clock == "recorded",
             boundaries=boundaries,
             checks=checks,
             report_file=report,
+            request=None if inbound is None else Inbound.parse(inbound, inbound_headers, inbound_timeout),
         )
         return replay(store, recording, command, options.replay_options(recording, **matching), launch).exit_code
 

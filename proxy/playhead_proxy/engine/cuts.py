@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from playhead_proxy.engine.inbound import is_inbound
 from playhead_proxy.engine.injections import Fault, Stub
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.match.index import Indexed
@@ -118,6 +119,8 @@ class Plan:
         self.until = next((steps[each] for each in ends if self._served_ancestor(each) is None), None)
 
     def _applies(self, cut: Cut, step: Step) -> bool:
+        if is_inbound(step):
+            return cut.is_live and cut.selector.is_name
         if cut.is_live:
             return step.kind is not Kind.STATE and (cut.selector.is_name or is_harmless(step, self._rules))
         return cut.fault is None or cut.fault.fits(step)
@@ -138,7 +141,7 @@ class Plan:
     def _served_ancestor(self, position: int) -> Indexed | None:
         outermost, parent = None, self._steps[position].parent
         while parent is not None:
-            if not ((cut := self._at.get(parent)) and cut.is_live):
+            if not (is_inbound(self._steps[parent].outline) or ((cut := self._at.get(parent)) and cut.is_live)):
                 outermost = self._steps[parent]
             parent = self._steps[parent].parent
         return outermost
@@ -154,6 +157,8 @@ class Plan:
             if not selected:
                 names = list(dict.fromkeys(step.name for step in self._steps))
                 yield cut, f"selects no step. The run has: {clip(', '.join(names[:30]), 600) or 'none'}"
+            elif not fitting and all(is_inbound(self._steps[each].outline) for each in selected):
+                yield cut, "selects only the inbound request, which the agent always answers for real"
             elif not fitting and cut.fault:
                 yield cut, "cannot take that fault: a status is for requests, and an exception for boundaries"
             elif not fitting:

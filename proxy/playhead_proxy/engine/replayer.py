@@ -8,9 +8,11 @@ from functools import partial
 from playhead_proxy.engine.cuts import Cut, Cuts, OnMiss, Plan, may_go_live_on_miss
 from playhead_proxy.engine.decisions import Decision, GoLive, Ignore, Refuse, Serve, Stop
 from playhead_proxy.engine.events import redacted_call
+from playhead_proxy.engine.inbound import is_inbound
 from playhead_proxy.engine.ledger import Ledger
 from playhead_proxy.engine.refusal import refused
 from playhead_proxy.engine.release import Release, Span
+from playhead_proxy.engine.reply import Replies
 from playhead_proxy.engine.report import Entry, Played, Unplayed
 from playhead_proxy.insight import prelude
 from playhead_proxy.insight.outputs import Outputs
@@ -60,6 +62,7 @@ class Replayer:
         )
         self._steps = self._cursor.index.steps
         self._outputs = Outputs(self._cursor.shaper, recorded, live)
+        self.replies = Replies(self._outputs, recording.steps, recorded, live, self._as_served)
         self.plan = Plan(options.cuts, self._steps, options.rules)
         # In a partial replay, most steps that have not been asked for never will be.
         self._release = Release(
@@ -88,6 +91,8 @@ class Replayer:
         counterpart = match.candidate if match else self._cursor.next_like(step, within)
         if self.has_ended and not (counterpart and self.plan.until and counterpart.started < self.plan.until.ended):
             return Stop()
+        if is_inbound(step):
+            return self.admit(step, counterpart.position if counterpart else None)
         cut = self.plan.at(counterpart.position) if counterpart else self.plan.for_new(step, self._reached)
         if cut and cut.is_live:
             return self._go_live(step, match, counterpart)
@@ -96,6 +101,27 @@ class Replayer:
         if match:
             return self._serve(step, self._cursor.play(match))
         return self._unmatched(step, counterpart)
+
+    def admit(self, step: Step, position: int | None) -> GoLive:
+        """An inbound request, which the agent always answers for real. `position` is its counterpart's."""
+        if position is not None:
+            self._enter(step, position)
+        reply = self.replies.expect(step, position, self._ledger)
+
+        def finish(outcome: Outcome) -> None:
+            reply.outcome = reply.outcome or outcome
+            self._done(position)
+
+        return GoLive(finish)
+
+    def alias(self, step_id: str, same_as: str) -> None:
+        self._live_at[step_id] = self._live_at[same_as]
+
+    def _enter(self, step: Step, position: int) -> None:
+        self._cursor.consume(position)
+        self._pass(position, inner_too=False)
+        self._release.lane(position).done()
+        self._live_at[step.id] = position
 
     def _unmatched(self, step: Step, counterpart: Indexed | None) -> Decision:
         to, options = step.input, self._options
@@ -199,10 +225,7 @@ class Replayer:
         if match:
             self._cursor.play(match)
         if position is not None:
-            self._cursor.consume(position)
-            self._pass(position, inner_too=False)
-            self._release.lane(position).done()
-            self._live_at[step.id] = position
+            self._enter(step, position)
         ended: list[Outcome] = []
         entry = self._ledger.add(Entry(step.name, Played.LIVE, position), step, lambda: next(iter(ended), None))
 
@@ -217,10 +240,13 @@ class Replayer:
         return GoLive(finish)
 
     def _has_changed(self, position: int, step: Step) -> bool:
+        return any(self._outputs.differences(self._as_served(position), step))
+
+    def _as_served(self, position: int) -> Step:
         recorded = self.recording.steps[position]
         if recorded.outcome:
             recorded = replace(recorded, outcome=self._served(Hit(position), recorded.started))
-        return any(self._outputs.differences(recorded, step))
+        return recorded
 
     def _excuse(self, counterpart: Indexed | None) -> None:
         """The agent has been told something else, so it need not do what it did from here on."""

@@ -7,14 +7,17 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from playhead_proxy.engine import events
+from playhead_proxy.engine.arrivals import Arrivals
 from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.cuts import Cuts
 from playhead_proxy.engine.decisions import Decision, GoLive, Ignore, Refuse, Serve, Stop
 from playhead_proxy.engine.family import Family
+from playhead_proxy.engine.inbound import is_from_middleware
 from playhead_proxy.engine.ledger import Ledger
 from playhead_proxy.engine.playback import Playback
 from playhead_proxy.engine.refusal import ENDED, IGNORED, refusal
 from playhead_proxy.engine.replayer import Options, Replayer
+from playhead_proxy.engine.reply import Reply, was_steered
 from playhead_proxy.engine.report import Entry, Played, Report
 from playhead_proxy.engine.stamp import LOOK_BACK, Block, Stamp
 from playhead_proxy.engine.steps import http_outcome, http_step
@@ -50,6 +53,7 @@ class Replays:
         self._live = live
         self._running: dict[str, GoLive] = {}
         self._served: dict[str, Entry] = {}
+        self._going_out = 0
         self._has_warned_of_dummies = False
 
         def opened(run: Recording, chosen: Options) -> Replayer:
@@ -60,6 +64,7 @@ class Replays:
         # The cuts are about the run that was named. If that is the outer one, they are about its blocks too.
         others = replace(options, only=None, cuts=Cuts() if PRELUDE in recording.run.pins else options.cuts)
         self._family = Family(opened(recording, options), relatives, lambda run: opened(run, others))
+        self.arrivals = Arrivals(self._family.main, redactor, self._decide)
         objections = [dict(each.plan.objections()) for each in self._family.expected()] if options.cuts.cuts else []
         for cut in options.cuts.cuts:
             if all(cut in each for each in objections):
@@ -78,8 +83,27 @@ class Replays:
     def has_ended(self) -> bool:
         return any(replayer.has_ended for replayer in self._family.opened())
 
+    @property
+    def has_played_all(self) -> bool:
+        return all(step.is_excused for step in self._family.main.unplayed())
+
+    @property
+    def is_running_live(self) -> bool:
+        return bool(self._running or self._going_out)
+
+    @property
+    def ran_live(self) -> bool:
+        """Whether anything did but the agent's own answer to an inbound request."""
+        outcomes = [entry.outcome for entry in self.ledger.entries]
+        as_recorded = sum(reply.entry.outcome is Played.LIVE for reply in self._replies())
+        return Played.CHANGED in outcomes or outcomes.count(Played.LIVE) > as_recorded
+
+    def _replies(self) -> list[Reply]:
+        return [reply for replayer in self._family.opened() for reply in replayer.replies.all]
+
     def _decide(self, step: Step, block: Block | None) -> Decision:
-        replayer = self._family.replayer_for(step, block)
+        is_sent = block and self.arrivals.block and block.id == self.arrivals.block.id
+        replayer = self._family.main if is_sent else self._family.replayer_for(step, block)
         decision = Stop() if self.has_ended and not replayer.has_ended else replayer.decide(step)
         if isinstance(decision, Stop):
             self.on_until(True)
@@ -93,13 +117,20 @@ class Replays:
                 return Playback(serve, pace=self.options.pace, warn=self.ledger.say)
             case GoLive(finish):
                 self._mind_dummies(request, step)
-                return Capture(lambda _, captured: _at_once(finish, http_outcome(step, captured, self._redactor)))
+                self._going_out += 1
+                return Capture(
+                    lambda _, captured: self._came_back(finish, http_outcome(step, captured, self._redactor))
+                )
             case Refuse(miss):
                 return refusal(miss, request)
             case Ignore():
                 return IGNORED
             case Stop():
                 return ENDED
+
+    def _came_back(self, finish: Callable[[Outcome], None], outcome: Outcome) -> Future[None]:
+        self._going_out -= 1
+        return _at_once(finish, outcome)
 
     def _mind_dummies(self, request: Request, step: Step) -> None:
         if not self._has_warned_of_dummies and any(PLACEHOLDER in value for _, value in request.headers):
@@ -108,6 +139,8 @@ class Replays:
 
     async def call(self, began: events.Began) -> dict[str, Json]:
         """The verdict on a boundary, as docs/protocol.md spells it."""
+        if is_from_middleware(began.step):
+            return {"verdict": "stop" if isinstance(self.arrivals.began(began), Stop) else "run"}
         step = events.redacted_call(replace(began.step, started=time.time()), self._redactor)
         match self._decide(step, began.block):
             case Serve() as serve:
@@ -159,6 +192,7 @@ class Replays:
 
     def receive(self, process: str, numbered: Sequence[tuple[int, events.Event]]) -> list[Future[None]]:
         for _, event in numbered:
+            self.arrivals.receive(event)
             if isinstance(event, events.Ended) and (running := self._running.pop(event.id, None)):
                 running.finish(events.redacted_outcome(replace(event.outcome, ended=time.time()), self._redactor))
             elif isinstance(event, events.Missed) and (entry := self._served.pop(event.id, None)):
@@ -194,6 +228,11 @@ class Replays:
             replayer.is_closing = True
 
     def report(self) -> Report:
+        self.arrivals.close()
+        steered = was_steered(self.ledger.entries, self._replies())
+        for replayer in self._family.opened():
+            if replayer.has_ended or not self.has_ended:
+                replayer.replies.judge(self.ledger, was_steered=steered or replayer.has_ended)
         unplayed = [
             replace(step, is_excused=True) if self.has_ended and not replayer.has_ended else step
             for replayer in self._family.expected()

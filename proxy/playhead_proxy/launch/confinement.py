@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
@@ -12,6 +13,7 @@ from playhead_proxy.launch import process
 from playhead_proxy.launch.namespace import Namespace, Unavailable
 from playhead_proxy.launch.voice import say
 from playhead_proxy.server.address import ANY_PORT, Address, listen
+from playhead_proxy.server.dialing import Dial, dial_directly
 
 NAMESPACE, GUARD = "namespace", "guard"
 
@@ -34,6 +36,8 @@ class Confinement:
     control: socket.socket
     start: Callable[[Sequence[str], Mapping[str, str]], subprocess.Popen[bytes]]
     watching: Callable[[Callable[[str, int | None], None]], AbstractAsyncContextManager[None]]
+    dialer: Callable[[Address], Dial]
+    """How to reach a server that the agent is about to start."""
 
 
 @contextmanager
@@ -50,7 +54,9 @@ def confined(isolation: Isolation, scratch: Path) -> Iterator[Confinement]:
     else:
         with namespace:
             say(f"isolation: {NAMESPACE}; the agent has no network{but}")
-            yield Confinement(NAMESPACE, namespace.listener, namespace.control, namespace.start, namespace.watching)
+            yield Confinement(
+                NAMESPACE, namespace.listener, namespace.control, namespace.start, namespace.watching, namespace.dialer
+            )
         return
 
     def start(command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
@@ -59,4 +65,11 @@ def confined(isolation: Isolation, scratch: Path) -> Iterator[Confinement]:
 
     with listen(ANY_PORT) as listener, listen(ANY_PORT) as control:
         # The guard reports through the journal.
-        yield Confinement(GUARD, listener, control, start, lambda _: nullcontext())
+        yield Confinement(GUARD, listener, control, start, lambda _: nullcontext(), _unconfined_dialer)
+
+
+def _unconfined_dialer(address: Address) -> Dial:
+    if other := dial_directly(address):
+        other.close()
+        raise PlayheadError(f"another program listens on {address}, and would get the request. Choose a free port.")
+    return partial(dial_directly, address)

@@ -15,7 +15,7 @@ from playhead_proxy.engine.replayer import Options
 from playhead_proxy.engine.replays import Replays
 from playhead_proxy.engine.report import Report
 from playhead_proxy.insight.prelude import relatives
-from playhead_proxy.launch import pins, process, reports
+from playhead_proxy.launch import inbound, pins, process, reports
 from playhead_proxy.launch.boundaries import Boundaries
 from playhead_proxy.launch.confinement import Confinement, Isolation, confined
 from playhead_proxy.launch.environment import visible_environment
@@ -47,6 +47,8 @@ class Launch:
     """Besides those that the run was recorded with."""
     checks: Sequence[str] = ()
     report_file: Path | None = None
+    request: inbound.Inbound | None = None
+    """Where to send the request that started the run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +73,7 @@ def replay(store: Path, recording: Recording, command: Sequence[str], options: O
     process.check(command)
     reports.check(launch.report_file)
     checks.validate(launch.checks)
+    inbound.check(recording, launch.request, launch.isolation.addresses)
     source = recording.run
     visible = visible_environment()
     redactor = Redactor(visible, options.rules.secrets)
@@ -99,12 +102,12 @@ def replay(store: Path, recording: Recording, command: Sequence[str], options: O
             if launch.recorded_clock:
                 reported.pins["clock_shift"] = live.shift = Side.of(recording).started - time.time()
                 variables["PLAYHEAD_CLOCK_SHIFT"] = repr(live.shift)
-            code = runner.run(_run(replays, stage, confinement, listeners, command, variables))
+            code = runner.run(_run(replays, stage, confinement, listeners, command, variables, launch.request))
             for complaint in boundaries.complaints():
                 say(complaint)
             report, view = judged(replays, confinement.strength, launch.checks)
             say_report(report)
-            if report.diverged or report.ran_live:
+            if report.diverged or replays.ran_live:
                 run = Run(new_id(), source.name, live.started, labels=source.labels, pins=pins_now(), exit_code=code)
                 save(store, run, replays)
             if launch.report_file:
@@ -124,6 +127,7 @@ async def _run(
     listeners: Mapping[str, Listener],
     command: Sequence[str],
     variables: Mapping[str, str],
+    request: inbound.Inbound | None,
 ) -> int:
     def blocked(host: str, port: int | None) -> None:
         allow = host if host.startswith("/") else str(Address(host, port)) if port else f"{host}:PORT"
@@ -140,13 +144,14 @@ async def _run(
         proxying(handler, confinement.listener, confinement.control, stage.authority),
         confinement.watching(blocked),
     ):
+        dial = request and confinement.dialer(request.address)
         agent = confinement.start(command, environment)
 
         def end(asks_for_more: bool) -> None:
             asyncio.get_running_loop().call_later(0 if asks_for_more else _AFTER_UNTIL, process.end, agent)
 
         replays.on_until = end
-        code = await process.supervise(agent)
+        code = await (inbound.drive(request, dial, replays, agent) if request and dial else process.supervise(agent))
     catch_up()
     return code
 

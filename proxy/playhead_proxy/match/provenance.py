@@ -1,12 +1,13 @@
-"""Whether a value came from outside the agent: from an earlier reply, the command line or the environment."""
+"""Whether a value came from outside the agent: an earlier reply, the inbound request, or its own start."""
 
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from urllib.parse import unquote_to_bytes
 
 from playhead_proxy.match.evidence import Side, plain_id
 from playhead_proxy.match.slots import UUID, Scanner
-from playhead_proxy.model import Kind, Response, Step, Value
+from playhead_proxy.model import Kind, Request, Response, Step, Value
 from playhead_proxy.wire import deltas
 
 _NEVER = float("inf")
@@ -28,6 +29,7 @@ class Provenance:
         self._starts: list[float] = []
         self._small: list[Step | None] = []
         self._texts: dict[int, _Text] = {}
+        self._requests: dict[int, _Text] = {}
         self._first_sent: dict[str, float] = {}
         self._sources: dict[str, str] = {}
 
@@ -35,6 +37,8 @@ class Provenance:
         """Each recorded step in turn. It need not have its input's body."""
         result = step.outcome.result if step.outcome else None
         large = isinstance(result, Response) and sum(len(chunk.data) for chunk in result.chunks) > _KEPT_REPLY
+        if step.kind is Kind.INBOUND and isinstance(step.input, Request):
+            self._requests[len(self._starts)] = _asked(self._load(len(self._starts)))
         self._starts.append(step.started)
         self._small.append(None if large else step)
 
@@ -65,7 +69,11 @@ class Provenance:
         if value in given:
             return "the command line or the environment"
         for position in positions:
-            if self._starts[position] < before:
+            if position in self._requests:
+                # Its reply is the agent's own word.
+                if self._starts[position] <= before and value in self._requests[position]:
+                    return "the inbound request"
+            elif self._starts[position] < before:
                 if position not in self._texts:
                     self._texts[position] = _told(self._step(position), _NEVER)
                 if value in self._texts[position] and value in _told(self._step(position), before):
@@ -92,6 +100,14 @@ class _Text:
         return wanted in self._text and (
             not value[0].isdigit() or bool(re.search(apart % re.escape(wanted), self._text))
         )
+
+
+def _asked(step: Step) -> _Text:
+    request = step.input
+    assert isinstance(request, Request)
+    headers = [value for name, value in request.headers if name.lower() not in _DATING_HEADERS]
+    text = b"\n".join(["\n".join([request.target, *headers]).encode(errors="replace"), request.body])
+    return _Text(text.replace(b"\\/", b"/") + b"\n" + unquote_to_bytes(text.replace(b"+", b" ")))
 
 
 def _told(step: Step, before: float) -> _Text:

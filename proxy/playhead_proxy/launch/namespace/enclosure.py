@@ -19,6 +19,7 @@ from playhead_proxy.launch.namespace.helper import Helper, Unavailable, explain
 from playhead_proxy.launch.namespace.loopback import Ip
 from playhead_proxy.launch.namespace.relay import Relays
 from playhead_proxy.server.address import Address
+from playhead_proxy.server.dialing import Dial, dial_with, endpoints
 
 _LOCALHOST = ip_address("127.0.0.1")
 _PACKETS_A_TURN = 50_000
@@ -67,6 +68,7 @@ class Namespace:
         named = {host.rstrip("."): ips for host, ips in resolved.items() if not _is_literal(host)}
         self._table: names.Table = {socket.gethostname().lower(): [_LOCALHOST]} | named
         self._name_servers: list[socket.socket] = []
+        self._dialled: set[int] = set()
         listed = names.listed_hosts()
         self._serve_names({name: ips for name, ips in self._table.items() if name not in listed}, folder)
         self._surroundings = Surroundings(
@@ -86,6 +88,17 @@ class Namespace:
     def start(self, command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
         """Like `process.start`, but inside, and only once."""
         return self._helper.become(command, environment)
+
+    def dialer(self, address: Address) -> Dial:
+        """For a server of the agent's. Must come before `start`, after which no socket can be made inside."""
+        self._dialled.add(address.port)
+        sockets = []
+        for family, host in endpoints(address):
+            with suppress(OSError):  # A kernel may have IPv6 switched off.
+                sockets.append(
+                    (self._resources.enter_context(self._helper.open_socket(family, socket.SOCK_STREAM)), host)
+                )
+        return partial(dial_with, sockets, address.port)
 
     @asynccontextmanager
     async def watching(self, blocked: Blocked) -> AsyncIterator[None]:
@@ -142,7 +155,8 @@ class Namespace:
     def _read_tap(self, attempts: Attempts) -> None:
         for seen in tap.read(self._tap, _PACKETS_A_TURN):
             if isinstance(seen, tap.Handshake):
-                attempts.connected(seen.ip, seen.port, accepted=seen.accepted)
+                is_ours = seen.ip.is_loopback and seen.port in self._dialled
+                attempts.connected(seen.ip, seen.port, accepted=seen.accepted or is_ours)
             elif (question := names.Question.parse(seen.message)) and question.wants_address:
                 attempts.looked_up(question.name)
 
