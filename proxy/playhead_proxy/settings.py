@@ -32,6 +32,7 @@ _SWITCH = ("true or false", lambda value: isinstance(value, bool))
 # What stands in for a flag of the same name.
 _DEFAULTS: dict[str, tuple[str, Callable[[object], bool]]] = {
     "store": ("the name of a folder", lambda value: isinstance(value, str)),
+    "remote": ('a URL, as in "s3://bucket/prefix"', lambda value: isinstance(value, str)),
     "pace": ("a number, 0 or more", _is_factor),
     "exact": _SWITCH,
     "partial": _SWITCH,

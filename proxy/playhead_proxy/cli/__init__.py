@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from playhead_proxy import settings
-from playhead_proxy.cli import browsing, running, serving, transfer, viewing
+from playhead_proxy.cli import browsing, remote, running, serving, transfer, viewing
 from playhead_proxy.cli.options import AgentCommand
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.launch.exits import FAILED
@@ -34,7 +34,14 @@ def playhead(context: click.Context, store: str | None, config: str | None) -> N
     context.default_map = dict.fromkeys(playhead.commands, context.obj.defaults)
 
 
-for _command in (*running.COMMANDS, *browsing.COMMANDS, *viewing.COMMANDS, *transfer.COMMANDS, *serving.COMMANDS):
+for _command in (
+    *running.COMMANDS,
+    *browsing.COMMANDS,
+    *viewing.COMMANDS,
+    *transfer.COMMANDS,
+    *remote.COMMANDS,
+    *serving.COMMANDS,
+):
     playhead.add_command(_command)
 
 

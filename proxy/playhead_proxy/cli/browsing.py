@@ -1,7 +1,8 @@
 """The commands that read runs."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import asdict
 from datetime import datetime
 from itertools import islice
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from playhead_proxy.cli import moments, options
+from playhead_proxy.cli import moments, options, remote
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Json, Run
 from playhead_proxy.store import Store
@@ -18,6 +19,7 @@ from playhead_proxy.text import count
 
 if TYPE_CHECKING:
     from playhead_proxy.insight.search import Found
+    from playhead_proxy.remote.query import Query
 
 
 def _moment(_: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
@@ -39,6 +41,14 @@ def _moment(_: click.Context, parameter: click.Parameter, value: str | None) -> 
     "--grep", metavar="TEXT", help="Only runs with this text in a prompt, a reply or a tool call. Case is ignored."
 )
 @click.option("--limit", "-n", type=click.IntRange(min=1), help="At most so many.")
+@click.option(
+    "--remote",
+    "url",
+    metavar="[URL]",
+    is_flag=False,
+    flag_value="",
+    help="List the runs in object storage. With no URL: $PLAYHEAD_REMOTE, else the setting `remote`.",
+)
 @options.as_json
 @options.store
 def ls(
@@ -47,41 +57,50 @@ def ls(
     labels: tuple[str, ...],
     grep: str | None,
     limit: int | None,
+    url: str | None,
     as_json: bool,
     store: Path,
-) -> None:
+) -> int:
     """List the runs, newest first."""
     from playhead_proxy.cli.terminal.runs import print_runs
-    from playhead_proxy.insight.search import matches
     from playhead_proxy.insight.views import run_summary
+    from playhead_proxy.remote.query import Query
 
-    def wanted(opened: Store) -> Iterator[tuple[Run, "Found | None"]]:
-        for run in opened.runs():
-            if _is_within(run, since, until) and all(_has_label(run, label) for label in labels):
-                found = matches(opened.load(run.id), grep) if grep else None
-                if found or not grep:
-                    yield run, found
-
-    with Store.open(store) as opened:
-        runs = list(islice(wanted(opened), limit))
+    query, damage = Query(since, until, labels, grep), list[PlayheadError]()
+    where = str(store) if url is None else remote.chosen(url)
+    with closing(_stored(store, query) if url is None else _shipped(where, query, damage)) as found_runs:
+        runs = list(islice(found_runs, limit))
     if as_json:
         _print_json([run_summary(run) | ({"found_in_step": found.index} if found else {}) for run, found in runs])
     elif runs:
         print_runs(runs)
     elif since or until or labels or grep:
-        click.echo(f"No run in {store} matches.", err=True)
+        click.echo(f"No run in {where} matches.", err=True)
+    elif url is None:
+        click.echo(f"No runs in {where} yet. Record one with: playhead record -- python agent.py", err=True)
     else:
-        click.echo(f"No runs in {store} yet. Record one with: playhead record -- python agent.py", err=True)
+        click.echo(f"No runs in {where} yet. Send some with: playhead push", err=True)
+    for each in damage:
+        click.echo(f"playhead: left out a run: {each}", err=True)
+    return int(bool(damage))
 
 
-def _is_within(run: Run, since: float | None, until: float | None) -> bool:
-    ended = run.ended or (float("inf") if run.status == "recording" else run.started)
-    return (since is None or ended >= since) and (until is None or run.started <= until)
+def _stored(store: Path, query: "Query") -> Generator[tuple[Run, "Found | None"]]:
+    from playhead_proxy.insight.search import matches
+
+    with Store.open(store) as opened:
+        for run in filter(query.admits, opened.runs()):
+            found = matches(opened.load(run.id), query.grep) if query.grep else None
+            if found or not query.grep:
+                yield run, found
 
 
-def _has_label(run: Run, label: str) -> bool:
-    name, equals, value = label.partition("=")
-    return name in run.labels and (not equals or run.labels[name] == value)
+def _shipped(url: str, query: "Query", damage: list[PlayheadError]) -> Generator[tuple[Run, "Found | None"]]:
+    from playhead_proxy.remote import catalog
+    from playhead_proxy.remote.bucket import Bucket
+
+    for hit in catalog.search(Bucket(url), query, damage.append):
+        yield hit.run, hit.found
 
 
 @click.command()

@@ -29,7 +29,6 @@ _SUMMARY = re.compile(rf"{SUMMARIES}/[^/]+/([0-9]{{1,12}})_([0-9]{{1,12}})_([0-9
 class Edition:
     run_id: str
     progress: int
-    """How many steps, outcomes and notes the run had. It only grows, so it orders editions with no clock."""
     digest: str
 
     @property

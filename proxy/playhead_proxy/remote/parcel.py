@@ -28,14 +28,14 @@ class Damaged(PlayheadError):
 
 def send(bucket: Bucket, recording: Recording, pause: Callable[[], None] = lambda: None) -> None:
     """`pause` is called between small amounts of work. It may sleep, or raise to give up."""
-    run, vocabulary, progress = recording.run, Vocabulary(recording.run), len(recording.notes)
+    run, vocabulary, reached = recording.run, Vocabulary(recording.run), progress(replace(recording, steps=()))
 
     def read(position: int) -> Step:
-        nonlocal progress
+        nonlocal reached
         pause()
         step = recording.steps[position]
         vocabulary.add(step)
-        progress += 2 if step.outcome else 1
+        reached += _events(step)
         return step
 
     text = fixture.dump(replace(recording, steps=LazySteps(read, range(len(recording.steps)))))
@@ -45,10 +45,16 @@ def send(bucket: Bucket, recording: Recording, pause: Callable[[], None] = lambd
     except ValueError as error:
         raise PlayheadError(printable(f"run {run.id} cannot be kept as a fixture: {error}")) from None
     data = text.encode()
-    edition = Edition(run.id, progress, keys.digest(data))
+    edition = Edition(run.id, reached, keys.digest(data))
     bucket.put(edition.run_key, zstd.compress(data))
     bucket.put(edition.sieve_key, vocabulary.sieve(pause))
     bucket.put(keys.entry_for(run, edition).key, _summary(run, len(recording.steps)))
+
+
+def progress(recording: Recording) -> int:
+    """How much a run holds. It only grows, so it orders a run's editions without a clock."""
+    pinned = sum(1 + (len(each) if isinstance(each, list | tuple) else 0) for each in recording.run.pins.values())
+    return sum(map(_events, recording.steps)) + len(recording.notes) + len(recording.run.labels) + pinned
 
 
 def fetch_run(bucket: Bucket, edition: Edition) -> Recording:
@@ -86,6 +92,10 @@ def fetch_sieve(bucket: Bucket, edition: Edition) -> bytes:
         return bucket.get(edition.sieve_key, _LARGEST_SIEVE) or b""
     except ValueError:
         return b""
+
+
+def _events(step: Step) -> int:
+    return 2 if step.outcome else 1
 
 
 def _summary(run: Run, steps: int) -> bytes:
