@@ -9,10 +9,11 @@ BIN := $(VENV)/bin
 WITH_PYTHON := python=$$(scripts/find-python "$(BIN)/python") &&
 REAL_MODEL := build/real-model
 PHOENIX := build/phoenix
+SEAWEEDFS := build/seaweedfs
 # A folder of tests that needs npm packages lists them in a package.json of its own.
 NODE_STAMPS := $(patsubst %/package.json,%/node_modules/.installed,$(wildcard tests/*/package.json))
 
-.PHONY: help demo test lint format test-browser test-install test-real-model test-phoenix pins clean product-env dev-env test-tools
+.PHONY: help demo test lint format test-browser test-install test-real-model test-phoenix test-deploy test-staging pins clean product-env dev-env test-tools
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -50,6 +51,14 @@ test-phoenix: dev-env $(PHOENIX)/.installed ## Export a run to a real Arize Phoe
 	unshare --map-root-user --net sh -c 'PATH="$$PATH:/usr/sbin:/sbin" ip link set lo up && exec "$$@"' - \
 		"$(BIN)/python" -m pytest tests/phoenix $(PYTEST_ARGS)
 
+test-staging: dev-env $(SEAWEEDFS)/bin/weed ## Ship from three sidecars to a real S3 server, then find, pull and replay (needs Linux, micromamba)
+	unshare --map-root-user --net sh -c 'PATH="$$PATH:/usr/sbin:/sbin" ip link set lo up && exec "$$@"' - \
+		"$(BIN)/python" -m pytest tests/staging $(PYTEST_ARGS)
+
+test-deploy: test-tools dev-env ## Build and run the image, and validate deploy/ (needs root on Debian, and micromamba)
+	@$(WITH_PYTHON) tests/deploy/prepare "$$python" build/deploy
+	unshare --net --mount sh -c 'ip link set lo up && exec "$$@"' - "$(BIN)/python" -m pytest tests/deploy $(PYTEST_ARGS)
+
 pins: ## Rewrite constraints.txt with the newest releases that pyproject.toml allows
 	@$(WITH_PYTHON) "$$python" scripts/prepare_venv.py build/pins --group dev --unpinned
 	build/pins/bin/python -I scripts/write_pins.py
@@ -71,6 +80,11 @@ $(PHOENIX)/.installed: tests/phoenix/requirements.txt
 	@$(WITH_PYTHON) "$$python" -m venv --clear "$(PHOENIX)"
 	"$(PHOENIX)/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile --requirement "$<"
 	@touch "$@"
+
+$(SEAWEEDFS)/bin/weed:
+	@command -v micromamba >/dev/null \
+		|| { echo "SeaweedFS is installed with micromamba: see https://mamba.readthedocs.io" >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(SEAWEEDFS)" --channel conda-forge seaweedfs=4.18
 
 %/node_modules/.installed: %/package.json %/package-lock.json
 	@node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null \
