@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cache
 from itertools import islice
 
 from playhead_proxy.insight.outputs import ONLY_AN_ID, Outputs
@@ -17,7 +18,7 @@ from playhead_proxy.match.difference import Difference
 from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.excerpt import Excerpt
 from playhead_proxy.match.rules import Rules
-from playhead_proxy.model import Recording, Request, Step
+from playhead_proxy.model import Kind, Recording, Request, Step
 
 _MOST_CHANGES = 20
 _TOKEN = re.compile(rb"[\w-]{6,}+")
@@ -63,8 +64,12 @@ def diff(a: Recording, b: Recording, rules: Rules) -> Diff:
     left_side, right_side = Side.of(a), Side.of(b)
     cursor = Cursor(a.steps, left_side, right_side, replace(rules, mutates=()), in_any_order=True)
     outputs = Outputs(cursor.shaper, left_side, right_side)
-    # A step that changed must not be paired with one whose exact counterpart is still to come.
-    reserved = _certain_matches(a, b, rules)
+
+    @cache
+    def reserved(kind: Kind) -> set[int]:
+        """A step that changed must not be paired with one whose exact counterpart is still to come."""
+        return {match.candidate.position for step in b.steps if step.kind is kind and (match := cursor.find(step))}
+
     parents = {step.parent for step in b.steps} if b.run.source else set()
     pairs: list[Pair] = []
     for position, original in enumerate(b.steps):
@@ -75,7 +80,7 @@ def diff(a: Recording, b: Recording, rules: Rules) -> Diff:
         in_input: tuple[Difference, ...]
         if found:
             left, in_input = found.position, ()
-        elif paired := cursor.take_nearest(step, unless=reserved):
+        elif paired := cursor.take_nearest(step, unless=reserved(step.kind)):
             left, in_input = paired
         else:
             pairs.append(Pair(None, position + 1, original.name, Agreement.ONLY_RIGHT))
@@ -94,11 +99,6 @@ def diff(a: Recording, b: Recording, rules: Rules) -> Diff:
     differing = [at for at, pair in enumerate(pairs) if pair.status is not Agreement.SAME]
     real = [at for at in differing if not pairs[at].changes or not all(each.is_minor for each in pairs[at].changes)]
     return Diff(tuple(changed_pins(a.run.pins, b.run.pins)), tuple(pairs), next(iter(real or differing), None))
-
-
-def _certain_matches(a: Recording, b: Recording, rules: Rules) -> set[int]:
-    cursor = Cursor(a.steps, Side.of(a), Side.of(b), rules, in_any_order=True)
-    return {found.position for step in b.steps if (found := _played(cursor, step))}
 
 
 def _played(cursor: Cursor, step: Step) -> Hit | None:

@@ -36,6 +36,8 @@ class Outputs:
                 return ONLY_AN_ID
             return ""
 
+        if _is_alike(left, right):
+            return iter(())
         (old, old_ids), (new, new_ids) = _meaning(left), _meaning(right)
         self.counterparts |= {b: a for a, b in zip(old_ids, new_ids, strict=False) if len(b) >= 6 and a and a != b}
         return differences(self._shaper.of_tree(left, old).tree, self._shaper.of_tree(right, new).tree, objection)
@@ -44,6 +46,16 @@ class Outputs:
         side = self._sides[which]
         window = clocks.Window(side.started - 1, (step.outcome.ended if step.outcome else step.started) + 1, side.zone)
         return {way for way in clocks.readings(value, window) if way.has_time}
+
+
+def _is_alike(left: Step, right: Step) -> bool:
+    """A short cut for replies with the very same bytes."""
+
+    def content(step: Step) -> object:
+        result = step.outcome.result if step.outcome and not step.outcome.failure else None
+        return (result.status, result.body) if isinstance(result, Response) and not result.messages else object()
+
+    return content(left) == content(right)
 
 
 def _meaning(step: Step) -> tuple[Tree, list[str]]:

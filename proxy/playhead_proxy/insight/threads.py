@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.formats.lazy import LazySteps
 from playhead_proxy.model import Kind, Recording
 from playhead_proxy.text import count
 from playhead_proxy.wire.dialects import decode
@@ -115,5 +116,5 @@ def positions(recording: Recording, number: int) -> list[int]:
 
 
 def narrowed(recording: Recording, number: int) -> Recording:
-    steps = [recording.steps[position] for position in positions(recording, number)]
+    steps = LazySteps(recording.steps.__getitem__, positions(recording, number))
     return replace(recording, run=replace(recording.run, step_count=len(steps)), steps=steps)

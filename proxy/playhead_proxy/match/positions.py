@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from playhead_proxy.match.paths import Path
 
@@ -17,6 +18,7 @@ _TOOL_CALL_TYPES = ("tool_use", "function_call", "function_call_output", "custom
 _NAMED_IN_TEXT = re.compile(r"([A-Za-z_-]+)\\*[\"']\s*:\s*\\*[\"'][\w-]{0,20}$")
 
 
+@lru_cache(4096)
 def _squashed(name: str) -> str:
     return name.lower().replace("-", "").replace("_", "")
 
