@@ -10,10 +10,12 @@ WITH_PYTHON := python=$$(scripts/find-python "$(BIN)/python") &&
 REAL_MODEL := build/real-model
 PHOENIX := build/phoenix
 SEAWEEDFS := build/seaweedfs
+FRAMEWORKS := build/frameworks
+FRAMEWORK_TESTS ?= tests/frameworks
 # A folder of tests that needs npm packages lists them in a package.json of its own.
 NODE_STAMPS := $(patsubst %/package.json,%/node_modules/.installed,$(wildcard tests/*/package.json))
 
-.PHONY: help demo test lint format test-browser test-install test-real-model test-phoenix test-deploy test-staging pins clean product-env dev-env test-tools
+.PHONY: help demo test lint format test-browser test-install test-frameworks test-real-model test-phoenix test-deploy test-staging pins clean product-env dev-env test-tools
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -42,6 +44,9 @@ test-browser: dev-env ## Drive the viewer in headless Chromium (needs chromium)
 
 test-install: dev-env ## Install from a wheel and from git into new environments, and run the demo there
 	"$(BIN)/python" -m pytest tests/install/from_scratch $(PYTEST_ARGS)
+
+test-frameworks: dev-env $(FRAMEWORKS)/.installed ## Record and replay agents built on real frameworks (needs PostgreSQL)
+	"$(BIN)/python" -m pytest $(FRAMEWORK_TESTS) $(PYTEST_ARGS)
 
 test-real-model: test-tools dev-env ## Record and replay a real local model (needs micromamba)
 	@$(WITH_PYTHON) scripts/prepare-real-model "$$python" $(REAL_MODEL)
@@ -79,6 +84,11 @@ test-tools:
 $(PHOENIX)/.installed: tests/phoenix/requirements.txt
 	@$(WITH_PYTHON) "$$python" -m venv --clear "$(PHOENIX)"
 	"$(PHOENIX)/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile --requirement "$<"
+	@touch "$@"
+
+$(FRAMEWORKS)/.installed: $(wildcard tests/frameworks/requirements-*.txt)
+	@$(WITH_PYTHON) "$$python" -m venv "$(FRAMEWORKS)"
+	"$(FRAMEWORKS)/bin/python" -m pip install --quiet --disable-pip-version-check $(addprefix --requirement ,$^)
 	@touch "$@"
 
 $(SEAWEEDFS)/bin/weed:
