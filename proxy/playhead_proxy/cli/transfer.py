@@ -47,6 +47,8 @@ def _patterns(_: click.Context, __: click.Parameter, values: tuple[str, ...]) ->
     callback=_patterns,
     help="Also replace what this matches, or its first group. Implies --scrub.",
 )
+@click.option("--pytest", "with_test", is_flag=True, help="Also write a test beside the fixture.")
+@click.option("--step", metavar="SELECTOR", help="The call that --pytest tests.  [default: the last tool boundary]")
 @options.store
 def export(
     run: str,
@@ -55,6 +57,8 @@ def export(
     thread: int | None,
     scrub: bool,
     patterns: list[re.Pattern[str]],
+    with_test: bool,
+    step: str | None,
     store: Path,
 ) -> int:
     """Write a run as a fixture, a HAR file or OpenTelemetry spans.
@@ -70,14 +74,26 @@ def export(
     form = form or ("har" if output.lower().endswith(".har") else "fixture")
     if _is_endpoint(output) and form != "otlp":
         raise PlayheadError("only spans can be sent to a URL: add --format otlp, or name a file")
+    if step is not None and not with_test:
+        raise PlayheadError("--step goes with --pytest")
+    if with_test and (form != "fixture" or output == "-"):
+        raise PlayheadError("--pytest writes a test beside a fixture, so it needs -o FILE and that format")
     with options.opened_run(store, run) as recording:
         redactor = _redactor()
         safe.teach(redactor, recording)
         recording = with_model_pins(_stopped(recording if thread is None else narrowed(recording, thread)))
         recording = with_rules(safe.cleaned(recording, redactor), options.settings().rule_tables)
         scrubbing = scrubbed(recording, patterns) if scrub or patterns else None
-        where = _deliver(scrubbing.recording if scrubbing else recording, form, output)
+        exported, test = scrubbing.recording if scrubbing else recording, None
+        if with_test:
+            from playhead_proxy.testing.scaffold import scaffold
+
+            test = scaffold(exported, Path(output).expanduser(), step)
+        where = _deliver(exported, form, output)
     _say(f"exported run {recording.run.id} ({count(len(recording.steps), 'step')}) to {where}")
+    if test:
+        test.write()
+        _say(f"wrote {test.file}" + (f"; {test.advice}" if test.advice else ""))
     if scrubbing:
         for line in (scrubbing.summary(), *(scrubbing.advice() if form == "fixture" else ())):
             _say(line)

@@ -10,6 +10,7 @@ import pytest
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.testing import Diverged
+from playhead_proxy.testing.places import folder_for
 
 if TYPE_CHECKING:
     from playhead_proxy.testing.marked import MarkedTest
@@ -166,15 +167,15 @@ def _tests_in(folder: Path) -> list[Path]:
 
 
 def _credentials(files: Iterable[Path]) -> AbstractContextManager[None]:
-    if marked := [file for file in files if _mentions_the_marker(file)]:
+    if marked := [file for file in files if _has_fixtures(file)]:
         from playhead_proxy.testing.credentials import supplied
 
         return supplied(marked)
     return nullcontext()
 
 
-def _mentions_the_marker(file: Path) -> bool:
+def _has_fixtures(file: Path) -> bool:
     try:
-        return file.suffix == ".py" and b"mark.playhead" in file.read_bytes()
+        return file.suffix == ".py" and (b"mark.playhead" in file.read_bytes() or folder_for(file).is_dir())
     except OSError:
         return False
