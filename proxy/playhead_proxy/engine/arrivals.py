@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from playhead_proxy.engine import events
 from playhead_proxy.engine.decisions import Decision, GoLive
-from playhead_proxy.engine.inbound import as_http, as_http_outcome, inbound_step
+from playhead_proxy.engine.inbound import as_http, as_http_outcome
 from playhead_proxy.engine.replayer import Replayer
 from playhead_proxy.engine.stamp import Block
-from playhead_proxy.engine.steps import http_outcome
-from playhead_proxy.model import Outcome, Request, Step
+from playhead_proxy.engine.steps import http_outcome, http_step
+from playhead_proxy.model import Kind, Outcome, Request, Step
 from playhead_proxy.redact import Redactor
 
 
@@ -27,7 +27,7 @@ class Arrivals:
         self.has_block_ended = False
 
     def send(self, position: int, request: Request) -> None:
-        step = inbound_step(request, time.time(), self._redactor)
+        step = http_step(request, time.time(), self._redactor, kind=Kind.INBOUND)
         self._sent = step, self._main.admit(step, position)
 
     def heard(self, captured: Outcome) -> None:

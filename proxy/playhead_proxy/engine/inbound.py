@@ -45,13 +45,6 @@ def addressed(scheme: str, headers: Headers) -> tuple[str, int]:
         return "localhost", default
 
 
-def inbound_step(request: Request, started: float, redactor: Redactor) -> Step:
-    """Redacted. Its name has no host, which differs from one deployment to the next."""
-    step = http_step(request, started, redactor)
-    assert isinstance(step.input, Request)
-    return replace(step, kind=Kind.INBOUND, name=f"{step.input.method} {step.input.path}")
-
-
 def as_http(step: Step, redactor: Redactor) -> Step:
     """The middleware's `begin` event, redacted like any request."""
     assert isinstance(step.input, Call)
@@ -63,7 +56,7 @@ def as_http(step: Step, redactor: Redactor) -> Step:
         request = Request(str(sent["method"]), scheme, *where, str(sent["target"]), headers, body, version)
     except (KeyError, TypeError, ValueError):
         raise BadEvent(f"`{_HTTP}` needs a method, a target, headers as pairs, and a body in base64") from None
-    made = inbound_step(request, step.started, redactor)
+    made = http_step(request, step.started, redactor, kind=Kind.INBOUND)
     return replace(made, id=step.id, outcome=step.outcome or made.outcome)
 
 

@@ -11,6 +11,7 @@ from functools import partial
 
 from playhead_proxy.engine.capture import STILL_OPEN, Capture
 from playhead_proxy.engine.events import redacted_call, redacted_outcome
+from playhead_proxy.engine.inbound import as_http, as_http_outcome, is_from_middleware, is_inbound
 from playhead_proxy.engine.overhearing import Listener
 from playhead_proxy.engine.steps import http_outcome, http_step
 from playhead_proxy.engine.witness import Witness
@@ -105,15 +106,19 @@ class Recorder:
 
     def begin_call(self, step: Step) -> None:
         self._count()
-        self._calls[step.id] = self._submit(
-            partial(self._write_beginning, partial(redacted_call, step, self._redactor))
-        )
+        prepare = partial(as_http if is_from_middleware(step) else redacted_call, step, self._redactor)
+        self._calls[step.id] = self._submit(partial(self._write_beginning, prepare))
 
     def awaits(self, step_id: str) -> bool:
         return step_id in self._calls
 
     def end_call(self, step_id: str, outcome: Outcome) -> Future[None]:
-        return self._ending(self._calls.pop(step_id), lambda _: redacted_outcome(outcome, self._redactor))
+        def finished(step: Step) -> Outcome:
+            if is_inbound(step):
+                return as_http_outcome(step, outcome, self._redactor)
+            return redacted_outcome(outcome, self._redactor)
+
+        return self._ending(self._calls.pop(step_id), finished)
 
     def _write_beginning(self, prepare: Callable[[], Step]) -> Step:
         step = prepare()

@@ -85,7 +85,7 @@ class Replays:
 
     @property
     def has_played_all(self) -> bool:
-        return all(step.is_excused for step in self._family.main.unplayed())
+        return not any(self._family.main.unplayed())
 
     @property
     def is_running_live(self) -> bool:

@@ -22,9 +22,9 @@ def http_step(
         safe, outcome = redactor.request(decoded_request(request)), None
     except TooLarge:
         safe, outcome = redactor.request(replace(request, body=b"")), Outcome(started, None, TOO_LARGE)
-    return Step(
-        new_id(), kind or kind_of(safe), f"{safe.method} {safe.authority}{safe.path}", started, safe, outcome, parent
-    )
+    # The agent's own address differs from one deployment to the next.
+    name = f"{safe.method} {'' if kind is Kind.INBOUND else safe.authority}{safe.path}"
+    return Step(new_id(), kind or kind_of(safe), name, started, safe, outcome, parent)
 
 
 def http_outcome(step: Step, captured: Outcome, redactor: Redactor) -> Outcome:

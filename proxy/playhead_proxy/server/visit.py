@@ -1,0 +1,104 @@
+"""Records one request that passes the ingress, as a run. A failure to record never fails the request."""
+
+import re
+import secrets
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from urllib.parse import unquote
+
+from aiohttp import web
+from multidict import CIMultiDict
+
+from playhead.asgi import SKIPPED
+from playhead_proxy.engine.capture import Capture
+from playhead_proxy.engine.inbound import addressed
+from playhead_proxy.engine.recorder import Recorder
+from playhead_proxy.engine.recordings import Recordings
+from playhead_proxy.model import Headers, Kind, Request, header
+from playhead_proxy.wire.bodies import BODY_LIMIT
+
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}.*")
+
+
+def as_headers(raw: Iterable[tuple[bytes, bytes]]) -> Headers:
+    return tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in raw)
+
+
+def traced(headers: CIMultiDict[str]) -> str:
+    """The request's `traceparent`, which is added if it has none."""
+    return headers.setdefault("traceparent", f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01")
+
+
+class Visit:
+    """The step begins when the agent is about to have the whole body, or has answered without it."""
+
+    def __init__(self, recordings: Recordings, request: web.Request, traceparent: str) -> None:
+        self._recordings, self._content = recordings, request.content
+        headers = as_headers(request.raw_headers)
+        headers += () if header(headers, "traceparent") else (("traceparent", traceparent),)
+        target = request.rel_url.raw_path_qs.encode(errors="surrogateescape").decode("latin-1")
+        version = f"HTTP/{request.version.major}.{request.version.minor}"
+        self._request = Request(request.method, "http", *addressed("http", headers), target, headers, b"", version)
+        self._body = bytearray()
+        self._recorder: Recorder | None = None
+        self._capture: Capture | None = None
+        self._has_begun = False
+        name = f"{request.method} {request.path}"
+        if not any(fnmatchcase(each, pattern) for pattern in SKIPPED for each in (name, request.path)):
+            trace = _TRACEPARENT.fullmatch(traceparent)
+            with self._harmlessly():
+                name = unquote(header(headers, "x-playhead-run")) or name
+                self._recorder = recordings.open_inbound(name[:200], trace[1] if trace else secrets.token_hex(16))
+
+    @contextmanager
+    def _harmlessly(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            (self._recorder or self._recordings.outside).crashed(error)
+
+    async def body(self) -> AsyncIterator[bytes]:
+        while data := await self._content.readany():
+            if self._recorder and not self._has_begun:
+                self._body += data
+                if self._content.at_eof() or len(self._body) > BODY_LIMIT:
+                    self.begin()
+            elif self._recorder:
+                self._recorder.gap("the request's body went on after the reply had begun, or past the size limit")
+            yield data
+        self.begin()
+
+    def begin(self) -> None:
+        if self._recorder and not self._has_begun:
+            self._has_begun = True
+            with self._harmlessly():
+                self._capture = self._recorder.begin(replace(self._request, body=bytes(self._body)), kind=Kind.INBOUND)
+            self._body.clear()
+
+    def head(self, status: int, reason: str, headers: Headers) -> None:
+        self.begin()
+        if self._capture:
+            self._capture.head(status, reason, headers, "HTTP/1.1")
+
+    def data(self, data: bytes) -> None:
+        if self._capture and data:
+            with self._harmlessly():
+                self._capture.data(data)
+
+    async def end(self) -> None:
+        if self._capture:
+            with self._harmlessly():
+                await self._capture.end(())
+
+    def failed(self, culprit: str, message: str) -> None:
+        self.begin()
+        if self._capture:
+            with self._harmlessly():
+                self._capture.failed(culprit, message)
+
+    def close(self) -> None:
+        if self._recorder:
+            with self._harmlessly():
+                self._recordings.close_inbound(self._recorder)
