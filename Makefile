@@ -15,7 +15,7 @@ FRAMEWORK_TESTS ?= tests/frameworks
 # A folder of tests that needs npm packages lists them in a package.json of its own.
 NODE_STAMPS := $(patsubst %/package.json,%/node_modules/.installed,$(wildcard tests/*/package.json))
 
-.PHONY: help demo test lint format test-browser test-install test-frameworks test-real-model test-phoenix test-deploy test-staging pins clean product-env dev-env test-tools
+.PHONY: help demo test lint format test-crash test-browser test-install test-frameworks test-real-model test-phoenix test-deploy test-staging pins clean product-env dev-env test-tools
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -37,6 +37,9 @@ lint: dev-env ## Check style, types and layers
 format: dev-env ## Fix what ruff can fix
 	"$(BIN)/ruff" check --fix-only .
 	"$(BIN)/ruff" format .
+
+test-crash: dev-env ## Kill a sidecar under load a hundred times, and check the store each time
+	"$(BIN)/python" -m pytest -s tests/crash $(PYTEST_ARGS)
 
 test-browser: dev-env ## Drive the viewer in headless Chromium (needs chromium)
 	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --requirement tests/viewer/browser/requirements.txt

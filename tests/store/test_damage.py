@@ -7,17 +7,20 @@ import lmdb
 import pytest
 
 from playhead_proxy.model import Run
-from playhead_proxy.store import Store, StoreError, keys, pages
-from tests.store.samples import conversation, record
+from playhead_proxy.store import Store, StoreError, Writer, audit, compact, keys, verify
+from tests.store.samples import conversation, record, step
 
 READ_EACH_VARIANT = """
+    from playhead_proxy.store import audit
+
     def everything():
         with Store.open(path) as store:
             return list(store.runs()), store.find("last"), store.find(RUN.name), list(store.load(RUN.id).steps)
 
-    def flipped(at):
-        return data[:at] + bytes([data[at] ^ 1 << chance.randrange(8)]) + data[at + 1 :]
+    def flipped(at, bit=None):
+        return data[:at] + bytes([data[at] ^ 1 << (chance.randrange(8) if bit is None else bit)]) + data[at + 1 :]
 
+    audit.WALKED_UP_TO = 0  # as in a large store
     right, data, chance = everything(), (path / "data.mdb").read_bytes(), random.Random(0)
     for variant in eval(sys.argv[2]):
         with (path / "data.mdb").open("r+b") as file:
@@ -27,11 +30,19 @@ READ_EACH_VARIANT = """
             print("right" if everything() == right else "wrong")
         except StoreError as error:
             print("refused" if "is damaged" in str(error) else error)
+        if chance.random() < 0.5:
+            try:
+                with Store.open(path) as store, Writer(store) as writer:
+                    writer.put_step(RUN.id, step(99, bytes(9000)))
+                    writer.remove(RUN.id)
+            except StoreError:
+                pass
 """
 VARIANTS = {
     "a bit anywhere": "(flipped(chance.randrange(len(data))) for _ in range(250))",
     "a bit of a page's header": "(flipped(page + at) for page in range(0, len(data), 4096) for at in range(8, 24))",
-    "a bit of a commit's number": "(flipped(page + at) for page in (0, 4096) for at in range(145, 152))",
+    "a bit of an offset": "(flipped(page + at) for page in range(0, len(data), 4096) for at in range(24, 36))",
+    "any bit of a header": "(flipped(page + at, n) for page in (0, 4096) for at in range(16, 152) for n in range(3))",
     "a page of zeros": "(data[:page] + bytes(4096) + data[page + 4096 :] for page in range(0, len(data), 4096))",
     "truncation": "(data[:length] for length in [*range(0, len(data), 1024), 1, len(data) - 1])",
 }
@@ -47,7 +58,7 @@ def test_damage_gives_an_error_and_never_a_crash_or_wrong_data(path, spawn, dama
 
 
 def test_a_store_too_large_to_walk_is_still_checked_for_truncation(path, monkeypatch):
-    monkeypatch.setattr(pages, "WALKED_UP_TO", 0)
+    monkeypatch.setattr(audit, "WALKED_UP_TO", 0)
     record(path, conversation(20))
     os.truncate(path / "data.mdb", 40_000)
 
@@ -96,4 +107,37 @@ def test_a_sound_store_is_never_called_damaged_however_its_records_grow_and_shri
                 pins = {"padding": chance.randbytes(chance.choice([1, 900, 5000, 30_000])).hex()}
                 written = writer.put_run(Run(str(chance.randrange(10)), "n", chance.random(), pins=pins))
             written.result()
-            pages.check(file.fileno())
+            audit.check(file.fileno())
+
+
+@pytest.mark.parametrize("commits", range(1, 6))
+def test_no_bit_of_a_commits_number_brings_back_the_commit_before(path, commits):
+    with Store.open(path, create=True) as store, Writer(store) as writer:
+        for number in range(commits):
+            writer.put_run(Run(str(number), "n", 0.0)).result()
+    data = (path / "data.mdb").read_bytes()
+
+    for at in (144, 4096 + 144):
+        for bit in range(8):
+            (path / "data.mdb").write_bytes(data[:at] + bytes([data[at] ^ 1 << bit]) + data[at + 1 :])
+            with pytest.raises(StoreError, match="is damaged"):
+                Store.open(path)
+
+
+def test_a_deep_tree_stays_sound_as_runs_come_and_go(path):
+    chance, ids = random.Random(0), []
+    for round_ in range(4):
+        with Store.open(path, create=True) as store, Writer(store) as writer:
+            written = []
+            for number in range(150):
+                ids.append(f"{round_}-{number}".ljust(chance.choice([8, 400]), "x"))
+                writer.put_run(Run(ids[-1], "n", chance.random()))
+                for index in range(chance.randrange(12)):
+                    body = chance.randbytes(chance.choice([10, 900, 1500, 9000]))
+                    written.append(writer.put_step(ids[-1], step(index, body)))
+                if chance.random() < 0.6:
+                    writer.remove(ids.pop(chance.randrange(len(ids)))).result()
+        assert not any(each.exception() for each in written)
+        verdict = verify(path)
+        assert (verdict.faults, verdict.damaged, verdict.runs) == ([], [], len(ids))
+        assert round_ != 1 or compact(path)

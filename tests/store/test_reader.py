@@ -34,14 +34,14 @@ def test_runs_are_listed_newest_first(shelf):
     [
         ("aa22", "aa22"),
         ("aa2", "aa22"),
-        ("checkout", "aa11"),
+        ("checkout", "aa22"),
         ("only-replayed", "cc11"),
-        ("last", "aa11"),
+        ("last", "ee11"),
         ("cc", "dd11"),
         pytest.param("n" * 5000, "ee11", id="long"),
     ],
 )
-def test_a_run_is_found_by_id_name_or_prefix_and_recordings_go_before_replays(shelf, reference, found):
+def test_a_run_is_found_by_id_name_or_prefix_and_a_name_means_the_recording_that_arrived_last(shelf, reference, found):
     assert shelf.find(reference).id == found
 
 

@@ -1,8 +1,10 @@
 """The runs in a store: their records, and the indexes that find one by name or by time."""
 
 import difflib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 from playhead_proxy.model import Run, Status
 from playhead_proxy.store import keys
@@ -13,6 +15,7 @@ from playhead_proxy.text import clip
 
 KEEP = "keep"
 """The label that protects a run from retention."""
+EMPTY_CENSUS = {"runs": 0, "serials": 0}
 
 _SUGGEST_FROM_NEWEST = 200
 _EMPTY_RUN_BYTES = 1000
@@ -49,15 +52,15 @@ def is_kept(run: Run) -> bool:
     return KEEP in run.labels
 
 
-def create(table: Table) -> None:
-    table.put(keys.CENSUS, {"runs": 0, "serials": 0})
-
-
 def get(table: Table, run_id: str) -> Listing | None:
     record = table.get(keys.run(run_id)) if _fits(run_id) else None
     if record is None:
         return None
-    run = Run(
+    return Listing(run_of(record, Tally.read(table, record["serial"]).steps), record["serial"], record["writer"])
+
+
+def run_of(record: Mapping[str, Any], step_count: int) -> Run:
+    return Run(
         id=record["id"],
         name=record["name"],
         started=record["started"],
@@ -67,9 +70,8 @@ def get(table: Table, run_id: str) -> Listing | None:
         pins=record["pins"],
         exit_code=record["exit_code"],
         source=record["source"],
-        step_count=Tally.read(table, record["serial"]).steps,
+        step_count=step_count,
     )
-    return Listing(run, record["serial"], record["writer"])
 
 
 def need(table: Table, run_id: str) -> Listing:
@@ -80,13 +82,15 @@ def need(table: Table, run_id: str) -> Listing:
 
 
 def put(table: Table, run: Run, writer: str) -> int:
-    """Creates or updates the run, and returns its serial."""
+    """Creates or updates the run, and returns its serial. A run stays kept, which its recorder may not know it is."""
     if not _fits(run.id):
         raise Refusal(f"cannot keep the run {_quote(run.id)}. Give it an id of 1 to {keys.MAX_ID_BYTES} bytes.")
     old = get(table, run.id)
+    if old and is_kept(old.run):
+        run = replace(run, labels={KEEP: old.run.labels[KEEP], **run.labels})
     serial = old.serial if old else _enrol(table)
-    before = _index_keys(old.run, serial) if old else set()
-    after = _index_keys(run, serial)
+    before = index_keys(old.run, serial) if old else set()
+    after = index_keys(run, serial)
     for key in before - after:
         table.delete(key)
     for key in after - before:
@@ -108,10 +112,16 @@ def put(table: Table, run: Run, writer: str) -> int:
     return serial
 
 
+def keep(table: Table, run_id: str, kept: bool) -> None:
+    labels = {name: value for name, value in need(table, run_id).run.labels.items() if kept or name != KEEP}
+    record = table.need(keys.run(run_id))
+    table.put(keys.run(run_id), {**record, "labels": {KEEP: "true", **labels} if kept else labels})
+
+
 def remove(table: Table, run_id: str) -> int:
     """Removes the run with all that it holds, and returns its serial."""
     listing = need(table, run_id)
-    for key in (*_index_keys(listing.run, listing.serial), keys.run(run_id)):
+    for key in (*index_keys(listing.run, listing.serial), keys.run(run_id)):
         table.delete(key)
     table.delete_all(keys.contents(listing.serial))
     census = table.need(keys.CENSUS)
@@ -177,7 +187,7 @@ def _indexed(table: Table, run_id: str) -> Run:
     return listing.run
 
 
-def _index_keys(run: Run, serial: int) -> set[bytes]:
+def index_keys(run: Run, serial: int) -> set[bytes]:
     return keys.indexed(serial, run.name, run.started, is_recording=run.source is None)
 
 

@@ -4,7 +4,8 @@ A step is a small entry, which is replaced when the step ends, and the blobs tha
 list of entries is a snapshot of the run that needs no transaction held open.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from playhead_proxy.model import Kind, Note, Request, Step
 from playhead_proxy.store import keys, records
@@ -60,8 +61,11 @@ def put_step(table: Table, serial: int, step: Step, memory: Memory) -> None:
 
 
 def entries(table: Table, serial: int) -> list[Entry]:
+    return in_order(table.scan_exactly(keys.steps(serial), Tally.read(table, serial).steps))
+
+
+def in_order(found: Iterable[Any]) -> list[Entry]:
     """In order of start, and of arrival among steps that started together."""
-    found = table.scan_exactly(keys.steps(serial), Tally.read(table, serial).steps)
     return sorted(map(Entry._make, found), key=lambda entry: (keys.moment(entry.started), entry.arrival))
 
 

@@ -1,19 +1,24 @@
-"""The store's directory, and the creation of an empty store in it."""
+"""The store's directory, and how a new data file gets into it."""
 
 import os
+import stat
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import batched
 from pathlib import Path
 
 import lmdb
 
-from playhead_proxy.store import catalog, version
+from playhead_proxy.store import catalog, codec, keys, version
 from playhead_proxy.store.errors import Refusal
+from playhead_proxy.store.headers import DATA_FILE
 from playhead_proxy.store.locks import locked
-from playhead_proxy.store.table import Table
 
-DATA_FILE = "data.mdb"
 LMDB_0_9 = 0
 """py-lmdb bundles two engines with incompatible files, and an environment variable can change its default."""
+
+_RECORDS_PER_COMMIT = 1000
+_SPARE_MAP = 16 << 20
 
 
 def has_store(path: Path) -> bool:
@@ -27,22 +32,42 @@ def has_store(path: Path) -> bool:
 
 
 def create_store(path: Path) -> None:
-    """The data file appears whole or not at all, so one that is empty has been cut short and is never taken for new."""
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with locked(path) as directory:
+    with locked(path) as folder:
         if has_store(path):
             return
         if not any(path.iterdir()):  # otherwise it may be the user's own directory, with files that git should see
             (path / ".gitignore").write_text("*\n")
             with suppress(PermissionError):  # a mounted volume may belong to someone else
                 path.chmod(0o700)
-        draft = path / f"{DATA_FILE}.new"
+        empty = {keys.CENSUS: catalog.EMPTY_CENSUS, keys.FORMAT: version.CURRENT}
+        write_data_file(path, folder, [(key, codec.seal(key, empty[key])) for key in sorted(empty)])
+
+
+def write_data_file(
+    path: Path, folder: int, records: Iterable[tuple[bytes, bytes]], *, like: os.stat_result | None = None
+) -> None:
+    """`folder` is the directory, locked. `records` are in order. `like` is the file whose place this one takes.
+
+    The file appears whole or not at all, so one that is empty has been cut short and is never taken for new.
+    """
+    draft = path / f"{DATA_FILE}.new"
+    draft.unlink(missing_ok=True)
+    room = _SPARE_MAP + (2 * like.st_size if like else 0)
+    try:
+        with lmdb.open(
+            str(draft), map_size=room, subdir=False, lock=False, sync=False, mode=0o600, lib_version=LMDB_0_9
+        ) as environment:
+            for batch in batched(records, _RECORDS_PER_COMMIT):
+                with environment.begin(write=True) as transaction:
+                    for key, record in batch:
+                        transaction.put(key, record, append=True)
+            environment.sync(True)
+        if like:
+            draft.chmod(stat.S_IMODE(like.st_mode))
+            with suppress(PermissionError):  # root must not take the store from its owner; nobody else can give it
+                os.chown(draft, like.st_uid, like.st_gid)
+        draft.replace(path / DATA_FILE)
+    finally:
         draft.unlink(missing_ok=True)
-        with (
-            lmdb.open(str(draft), subdir=False, lock=False, mode=0o600, lib_version=LMDB_0_9) as environment,
-            environment.begin(write=True) as transaction,
-        ):
-            version.stamp(Table(transaction))
-            catalog.create(Table(transaction))
-        draft.rename(path / DATA_FILE)
-        os.fsync(directory)
+    os.fsync(folder)

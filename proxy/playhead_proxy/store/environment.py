@@ -5,6 +5,7 @@ object that a caller keeps, and the map is replaced only while no such call is u
 """
 
 import errno
+import fcntl
 import mmap
 import os
 import threading
@@ -14,15 +15,22 @@ from pathlib import Path
 
 import lmdb
 
-from playhead_proxy.store import pages, version
-from playhead_proxy.store.directory import DATA_FILE, LMDB_0_9
+from playhead_proxy.store import audit, headers, version
+from playhead_proxy.store.directory import LMDB_0_9
+from playhead_proxy.store.draft import Draft
 from playhead_proxy.store.errors import Damage, Refusal
+from playhead_proxy.store.free import FreePages
 from playhead_proxy.store.gate import Gate
+from playhead_proxy.store.headers import DATA_FILE, Header
 from playhead_proxy.store.locks import locked
 from playhead_proxy.store.table import Table
+from playhead_proxy.store.tree import Tree
 
 FIRST_MAP_SIZE = 64 << 20
 _LARGEST_GROWTH = 1 << 30
+_READERS = 254
+_LOCK_FILE_SIZE = 16 << 10
+_ATTEMPTS_AT_A_HEADER = 100
 _NOT_WRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 _opened: dict[tuple[int, int, int], "Environment"] = {}
@@ -48,10 +56,12 @@ class Environment:
         self._users = 0
         self._gate = Gate()
         with ExitStack() as resources:
-            self._file = os.open(path / DATA_FILE, os.O_RDONLY)
-            resources.callback(os.close, self._file)
+            self._file = resources.enter_context(locked(path / DATA_FILE, fcntl.LOCK_SH))  # see compaction.py
             self._length = 0
-            pages.check(self._file)
+            self._tree: Tree | None = None
+            audit.check(self._file)
+            self._page_size = headers.read(self._file, 0, 0).page_size
+            _reserve_lock_file(path)
             self._lmdb = resources.enter_context(_open(path))
             self.is_writable = not self._lmdb.flags()["readonly"]
             self.clear_dead_readers()
@@ -71,33 +81,39 @@ class Environment:
                 self._resources.close()
 
     def read[T](self, work: Callable[[Table], T]) -> T:
-        return self._transact(work, write=False)
+        return self._transact(lambda _, header: work(Table(self._tree_of(header))), write=False)
+
+    def inspect[T](self, work: Callable[[int, Header], T]) -> T:
+        """Gives `work` the file and the last commit's header, and keeps that commit's pages from being overwritten."""
+        return self._transact(lambda _, header: work(self._file, header), write=False)
 
     def write[T](self, work: Callable[[Table], T]) -> T:
         """Returns once the changes are on disk. `work` is run again from the start if the map had to grow."""
-        return self._transact(work, write=True)
+        return self._transact(lambda begun, header: work(Table(Draft(begun, self._tree_of(header)))), write=True)
 
     def bytes_in_use(self) -> int:
         """The pages that hold records, without those that are free."""
-        with self._gate.shared():
-            self._check_length()
-            tree = self._lmdb.stat()
-        return tree["psize"] * (tree["branch_pages"] + tree["leaf_pages"] + tree["overflow_pages"])
+        return self.inspect(lambda _, header: header.records.pages * header.page_size)
 
     def clear_dead_readers(self) -> None:
         """A reader that was killed keeps its snapshot's pages from being used again, and the file grows fast."""
         with self._gate.shared():
             self._lmdb.reader_check()
 
-    def _transact[T](self, work: Callable[[Table], T], *, write: bool) -> T:
+    def _transact[T](self, work: Callable[["lmdb.Transaction[bytes]", Header], T], *, write: bool) -> T:
         if os.getpid() != self._identity[0]:
             raise Refusal("was opened before this process was forked. Open it in the child alone.")
-        while True:
+        missed = 0
+        while missed < _ATTEMPTS_AT_A_HEADER:
             with self._gate.shared():
                 self._check_length()
                 try:
                     with self._lmdb.begin(write=write) as transaction:
-                        result = work(Table(transaction))
+                        header = headers.of_commit(self._file, transaction.id() - write, self._page_size)
+                        if header is None:
+                            missed += 1
+                            continue
+                        result = work(transaction, header)
                 except (lmdb.MapFullError, lmdb.MapResizedError):
                     outgrown = self._lmdb.info()["map_size"]
                 else:
@@ -105,6 +121,13 @@ class Environment:
                         self._check_length()
                     return result
             self._grow(outgrown)
+        raise Damage(f"{DATA_FILE} has no header for its last commit")
+
+    def _tree_of(self, header: Header) -> Tree:
+        tree = self._tree
+        if tree is None or tree.header != header:
+            tree = self._tree = Tree(self._file, header, header.records, FreePages(self._file, header))
+        return tree
 
     def _grow(self, outgrown: int) -> None:
         with self._gate.alone():
@@ -125,6 +148,17 @@ class Environment:
         self._length = length
 
 
+def _reserve_lock_file(path: Path) -> None:
+    """LMDB maps it with holes, and touching a hole on a full disk is SIGBUS."""
+    try:
+        with open(os.open(path / "lock.mdb", os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(file.fileno(), 0, _LOCK_FILE_SIZE)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+
+
 def _open(path: Path) -> lmdb.Environment:
     """With as much access as the files allow. Even a reader writes to the lock file, if it can."""
 
@@ -136,7 +170,7 @@ def _open(path: Path) -> lmdb.Environment:
             lock=lock,
             create=False,
             mode=0o600,
-            max_readers=254,
+            max_readers=_READERS,
             lib_version=LMDB_0_9,
         )
 

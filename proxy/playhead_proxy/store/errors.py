@@ -1,6 +1,7 @@
 """What can go wrong with a store, and the one place that puts it into words."""
 
 import errno
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,7 +24,7 @@ class Refusal(Exception):
     """The store cannot do what was asked. The message continues "The store at PATH ..." and ends with advice."""
 
 
-_DAMAGE = (
+DAMAGE = (
     Damage,
     lmdb.BadTxnError,
     lmdb.CorruptedError,
@@ -33,6 +34,7 @@ _DAMAGE = (
     lmdb.PageNotFoundError,
     lmdb.VersionMismatchError,
 )
+_NEXT_TO_NOTHING = 1 << 20
 _MAKE_ROOM = "Check that its disk has room"
 _MAKE_WRITABLE = "Check its owner, its permissions and how it is mounted"
 _ADVICE = {
@@ -48,21 +50,30 @@ _ADVICE = {
 
 
 def explain(path: Path, verb: str, error: Exception) -> StoreError:
-    """`error` as the user should read it. `verb` is what was being done to the store: opened, read or written."""
+    """`error` as the user should read it. `verb` is what was being done to the store: opened, read, written and so on."""
     if isinstance(error, StoreError):
         return error
     if isinstance(error, Refusal):
         problem = str(error)
-    elif isinstance(error, _DAMAGE):
-        problem = f"is damaged: {error}. Restore it from a copy, or move it aside to start a new one."
+    elif isinstance(error, DAMAGE):
+        problem = f"is damaged: {error}. `playhead verify --salvage DIR` copies what is whole into a new store."
     else:
         code = getattr(error, "errno", None) or getattr(error, "code", 0)
         cause = getattr(error, "strerror", None) or getattr(error, "reason", None) or repr(error)
         advice = _ADVICE.get(code, "Try again")
+        if advice == _MAKE_ROOM and (code == errno.ENOSPC or _is_full(path)):
+            cause, advice = "its disk is full", "Make room there"
         problem = f"could not be {verb}: {cause}. {advice}, or choose another store with --store."
     explained = StoreError(printable(f"The store at {path} {problem}"))
     explained.__cause__ = error
     return explained
+
+
+def _is_full(path: Path) -> bool:
+    try:
+        return shutil.disk_usage(path).free < _NEXT_TO_NOTHING
+    except OSError:
+        return False
 
 
 @contextmanager

@@ -17,6 +17,10 @@ CENSUS = b"C"
 RUNS = b"R"
 BY_START = b"T"
 RECORDINGS_BY_ARRIVAL = b"L"
+_BY_NAME = b"N"
+INDEXES = (BY_START, RECORDINGS_BY_ARRIVAL, _BY_NAME)
+_CONTENTS = b"d"
+_NUMBER_SIZE = 6
 
 
 def run(run_id: str) -> bytes:
@@ -24,7 +28,7 @@ def run(run_id: str) -> bytes:
 
 
 def named(name: str) -> bytes:
-    return b"N" + _digest(name)
+    return _BY_NAME + _digest(name)
 
 
 def indexed(serial: int, name: str, started: float, *, is_recording: bool) -> set[bytes]:
@@ -35,7 +39,7 @@ def indexed(serial: int, name: str, started: float, *, is_recording: bool) -> se
 
 
 def contents(serial: int) -> bytes:
-    return b"d" + _number(serial)
+    return _CONTENTS + _number(serial)
 
 
 def tally(serial: int) -> bytes:
@@ -63,6 +67,17 @@ def blob(serial: int, number: int) -> bytes:
     return contents(serial) + b"x" + _number(number)
 
 
+def serial(key: bytes) -> int | None:
+    """Of the run that a key belongs to, if it says."""
+    if key.startswith(_CONTENTS):
+        return int.from_bytes(key[1 : 1 + _NUMBER_SIZE])
+    return int.from_bytes(key[-_NUMBER_SIZE:]) if key.startswith(INDEXES) else None
+
+
+def is_blob(key: bytes) -> bool:
+    return key.startswith(_CONTENTS) and key[1 + _NUMBER_SIZE :].startswith(b"x")
+
+
 def moment(seconds: float) -> bytes:
     """Eight bytes that sort as the numbers do."""
     bits = int.from_bytes(struct.pack(">d", seconds))
@@ -70,7 +85,7 @@ def moment(seconds: float) -> bytes:
 
 
 def _number(number: int) -> bytes:
-    return number.to_bytes(6)
+    return number.to_bytes(_NUMBER_SIZE)
 
 
 def _digest(text: str) -> bytes:

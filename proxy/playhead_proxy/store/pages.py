@@ -1,135 +1,106 @@
-"""Checks the data file from outside before LMDB maps it.
+"""One page of LMDB's B-trees, taken apart with every offset checked."""
 
-LMDB trusts its pages, and checksums on records cannot help with that: a damaged offset can lead it past the end of the
-file, which is SIGBUS, and a damaged header can make it serve the commit before the last as if it were the last.
-
-`lmdb.verify` is too strict to stand here: it rejects a sound file in which a large value shrank within one commit.
-"""
-
+import operator
 import os
 import struct
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
-from playhead_proxy.store.directory import DATA_FILE
 from playhead_proxy.store.errors import Damage
-
-WALKED_UP_TO = 8 << 20
-"""Walking every page takes milliseconds a megabyte, and opening a store must not slow with its size."""
+from playhead_proxy.store.headers import PAGE_SIZES
 
 # The layout of LMDB 0.9 on a 64-bit machine.
-_HEADER = struct.Struct("=16xI20xI28xQQ32xQQQQ")
 _PAGE = struct.Struct("=Q2xHHH")
+_OVERFLOW_PAGE = struct.Struct("=Q2xHI")
 _NODE = struct.Struct("=IHH")
 _NUMBER = struct.Struct("=Q")
-_BRANCH, _LEAF = 1, 2
-_OVERFLOWS = 1
-_NO_PAGE = 2**64 - 1
-_MAGIC = 0xBEEFC0DE
+_BRANCH, _LEAF, _OVERFLOW = 1, 2, 4
+_ON_OTHER_PAGES = 1
+_LONGEST_KEY = 511
 
-_ATTEMPTS = 3
+PAGE_HEADER = _PAGE.size
+NO_PAGE = 2**64 - 1
 
-
-class _Header(NamedTuple):
-    magic: int
-    page_size: int
-    free_lists: int
-    free_root: int
-    records: int
-    root: int
-    last_page: int
-    commit: int
+type Place = tuple[int, int]
+"""Where in the file a value starts, and its size."""
 
 
-def check(file: int) -> None:
-    """Takes no lock, so a fault counts only if nobody committed while it was being found."""
-    for _ in range(_ATTEMPTS):
-        headers = _headers(file)
-        fault = _fault(file, headers)
-        if fault is None:
-            return
-        if _headers(file) == headers:
-            raise Damage(f"{DATA_FILE} {fault}")
+class Page(NamedTuple):
+    """A branch has `children`, and its first key means nothing. A leaf has `places`."""
+
+    number: int
+    keys: list[bytes]
+    children: list[int]
+    places: list[Place]
 
 
-def _headers(file: int) -> list[_Header]:
-    """Those of the first two pages that are there. Commits overwrite them in turn."""
-    headers: list[_Header] = []
-    offset = 0
-    while len(headers) < 2 and len(data := os.pread(file, _HEADER.size, offset)) == _HEADER.size:
-        headers.append(_Header(*_HEADER.unpack(data)))
-        offset = headers[0].page_size
-    return headers
-
-
-def _fault(file: int, headers: list[_Header]) -> str | None:
-    length = os.fstat(file).st_size
-    if headers and headers[0].magic != _MAGIC:
-        return "does not start as an LMDB file does"
-    if len(headers) < 2:
-        return f"is truncated to {length:,} bytes"
-    older, newer = sorted(headers, key=lambda header: header.commit)
-    if newer.commit != older.commit + 1 or not 0 < newer.page_size == older.page_size:
-        return "has two headers that contradict each other"
-    needed = (newer.last_page + 1) * newer.page_size
+@lru_cache(maxsize=512)
+def parse(data: bytes, number: int, *, integer_keys: bool = False) -> Page:
+    """Remembered by content, since most of the pages that one snapshot visits are the same in the next."""
     try:
-        # A short file is not proof: LMDB does not write the last pages if it freed them in the commit that made them.
-        if length < needed or length <= WALKED_UP_TO:
-            _Walk(file, length, newer).check()
-    except (Damage, struct.error) as error:
-        return f"is truncated to {length:,} of {needed:,} bytes" if length < needed else f"has a broken page ({error})"
-    return None
+        page, is_tight = _split(data, number)
+    except struct.error:
+        raise Damage(f"page {number} has an offset that leads out of it") from None
+    if integer_keys and sys.byteorder == "little":
+        page.keys[:] = [key[::-1] for key in page.keys]
+    keys = page.keys[1:] if page.children else page.keys
+    if not is_tight or not all(map(operator.lt, keys, keys[1:])):
+        raise Damage(f"page {number} has a wrong entry")
+    return page
 
 
-class _Walk:
-    """Checks that every offset stays in its page, and that every page is in the file and has one use."""
+def _split(data: bytes, number: int) -> tuple[Page, bool]:
+    """The page, and whether its entries fill the space set aside for them exactly, as LMDB keeps them."""
+    own_number, kind, lower, upper = _PAGE.unpack_from(data)
+    size = len(data)
+    if own_number != number or kind not in (_BRANCH, _LEAF) or not PAGE_HEADER < lower <= upper or lower % 2:
+        raise Damage(f"page {number} has a wrong header")
+    page, ends = Page(number, [], [], []), {}
+    for at in struct.unpack_from(f"={(lower - PAGE_HEADER) // 2}H", data, PAGE_HEADER):
+        low, flags, key_size = _NODE.unpack_from(data, at)
+        end = at + _NODE.size + key_size
+        page.keys.append(data[at + _NODE.size : end])
+        if kind == _BRANCH:
+            page.children.append(flags << 32 | low)
+        elif flags == _ON_OTHER_PAGES:
+            page.places.append((_NUMBER.unpack_from(data, end)[0] * size + PAGE_HEADER, low))
+            end += _NUMBER.size
+        else:
+            page.places.append((number * size + end, low))
+            end += size if flags else low
+        ends[at] = end + end % 2
+    return page, len(ends) == len(page.keys) and {upper, *ends.values()} == {*ends, size}
 
-    def __init__(self, file: int, length: int, header: _Header) -> None:
-        self._file = file
-        self._header = header
-        self._size = header.page_size
-        self._end = min(length // self._size, header.last_page + 1)
-        self._used = {0, 1}
 
-    def check(self) -> None:
-        records = sum(1 for _ in self._values(self._header.root))
-        free_lists = list(self._values(self._header.free_root))
-        if (records, len(free_lists)) != (self._header.records, self._header.free_lists):
-            raise Damage("the number of records is wrong")
-        for offset, size in free_lists:
-            data = os.pread(self._file, size, offset)
-            [count] = _NUMBER.unpack_from(data)
-            free = struct.unpack_from(f"={count}Q", data, _NUMBER.size)
-            if not self._used.isdisjoint(free) or max(free, default=0) > self._header.last_page:
-                raise Damage("a page that is not free is listed as free")
+def overflow_length(data: bytes, number: int) -> int:
+    """How many pages the large value that starts on this one takes up."""
+    own_number, kind, length = _OVERFLOW_PAGE.unpack_from(data)
+    if own_number != number or kind != _OVERFLOW:
+        raise Damage(f"page {number} has a wrong header")
+    return int(length)
 
-    def _values(self, root: int) -> Iterator[tuple[int, int]]:
-        """Where in the file each value of a tree is, and its size."""
-        pending = [] if root == _NO_PAGE else [root]
-        while pending:
-            number = pending.pop()
-            self._use(number, 1)
-            page = os.pread(self._file, self._size, number * self._size)
-            own_number, kind, lower, upper = _PAGE.unpack_from(page)
-            if own_number != number or kind not in (_BRANCH, _LEAF) or not _PAGE.size < lower <= upper:
-                raise Damage(f"page {number} has a wrong header")
-            for at in struct.unpack_from(f"={(lower - _PAGE.size) // 2}H", page, _PAGE.size):
-                size, flags, key_size = _NODE.unpack_from(page, at)
-                start = end = at + _NODE.size + key_size
-                if kind == _BRANCH:
-                    pending.append(flags << 32 | size)
-                elif flags == _OVERFLOWS:
-                    [first] = _NUMBER.unpack_from(page, start)
-                    self._use(first, (_PAGE.size + size - 1) // self._size + 1)
-                    yield first * self._size + _PAGE.size, size
-                else:
-                    end += size
-                    yield number * self._size + start, size
-                if at < upper or end > self._size or (kind == _LEAF and flags > _OVERFLOWS):
-                    raise Damage(f"page {number} has a wrong entry")
 
-    def _use(self, first: int, count: int) -> None:
-        pages = range(first, first + count)
-        if pages.stop > self._end or not self._used.isdisjoint(pages):
-            raise Damage(f"page {first} is outside the file or used twice")
-        self._used.update(pages)
+def scavenge(data: bytes, number: int) -> Iterator[tuple[bytes, Place]]:
+    """Whatever could be an entry of a leaf, however broken the page is. Only a checksum can tell if it is one."""
+    own_number, kind, _, _ = _PAGE.unpack_from(data)
+    if kind != _LEAF and (own_number != number or kind in (_BRANCH, _OVERFLOW)):
+        return
+    for at in set(memoryview(data)[PAGE_HEADER : len(data) // 4].cast("H")):
+        with suppress(struct.error):
+            size, flags, key_size = _NODE.unpack_from(data, at)
+            end = at + _NODE.size + key_size
+            if 0 < key_size <= _LONGEST_KEY and flags <= _ON_OTHER_PAGES:
+                start = _NUMBER.unpack_from(data, end)[0] * len(data) + PAGE_HEADER if flags else None
+                yield data[end - key_size : end], (start or number * len(data) + end, size)
+
+
+def guess_size(file: int) -> int:
+    """For a file with no header left: the size at which most pages start with their own number."""
+
+    def fitting(size: int) -> int:
+        return sum(os.pread(file, _NUMBER.size, number * size) == _NUMBER.pack(number) for number in range(2, 200))
+
+    return max(PAGE_SIZES, key=fitting)

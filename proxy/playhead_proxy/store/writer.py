@@ -93,6 +93,18 @@ class Writer:
     def remove(self, run_id: str) -> Future[None]:
         return self._submit(lambda table, memory: memory.forget(catalog.remove(table, run_id)))
 
+    def expire(self, run_id: str) -> Future[None]:
+        """As `remove`, but does nothing if somebody has kept or removed the run since it was chosen."""
+
+        def change(table: Table, memory: Memory) -> None:
+            if (listing := catalog.get(table, run_id)) and not catalog.is_kept(listing.run):
+                memory.forget(catalog.remove(table, run_id))
+
+        return self._submit(change)
+
+    def keep(self, run_id: str, kept: bool = True) -> Future[None]:
+        return self._submit(lambda table, _: catalog.keep(table, run_id, kept))
+
     def close(self) -> None:
         """Waits until everything that was put has been written."""
         with self._changed:
