@@ -1,4 +1,4 @@
-"""The pages that a snapshot does not use. LMDB lists them in a B-tree of their own, under the commit that freed them."""
+"""The pages that a snapshot does not use. LMDB lists them in a B-tree of their own, by the commit that freed them."""
 
 import operator
 from bisect import bisect_left
@@ -13,7 +13,7 @@ _SHORT_LIST = 256
 
 
 class FreePages:
-    """Each list is in descending order. Long ones are searched as they are, so that loading them costs next to nothing."""
+    """Each list is in descending order. Long ones are searched in place, so loading them costs next to nothing."""
 
     def __init__(self, file: int, header: Header) -> None:
         self.count = 0

@@ -85,10 +85,11 @@ def overflow_length(data: bytes, number: int) -> int:
 
 def scavenge(data: bytes, number: int) -> Iterator[tuple[bytes, Place]]:
     """Whatever could be an entry of a leaf, however broken the page is. Only a checksum can tell if it is one."""
-    own_number, kind, _, _ = _PAGE.unpack_from(data)
+    own_number, kind, lower, upper = _PAGE.unpack_from(data)
     if kind != _LEAF and (own_number != number or kind in (_BRANCH, _OVERFLOW)):
         return
-    for at in set(memoryview(data)[PAGE_HEADER : len(data) // 4].cast("H")):
+    # Between `lower` and `upper` lie entries that were deleted, and their checksums still hold.
+    for at in {at for at in memoryview(data)[PAGE_HEADER : lower & ~1].cast("H") if at >= upper}:
         with suppress(struct.error):
             size, flags, key_size = _NODE.unpack_from(data, at)
             end = at + _NODE.size + key_size

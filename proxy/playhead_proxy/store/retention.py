@@ -21,7 +21,7 @@ def expired(
     excess = sum(sizes.values()) - (max_size or 0)
     now = time.time()
     chosen = []
-    for run in sorted(reversed(list(store.runs())), key=_last_active):
+    for run in sorted(store.runs(), key=lambda run: (_last_active(run), run.started)):
         if excess <= 0 and (max_age is None or now - _last_active(run) <= max_age):
             break
         if run.status is not Status.RECORDING and not is_kept(run) and not spare(run):

@@ -1,8 +1,8 @@
 """One snapshot's B-tree, read from the file without LMDB.
 
-LMDB trusts its pages: a damaged offset can lead it out of its map, which is a fatal signal, or to an outdated page whose
-records still pass their checksums. Here each page is checked as a search reaches it, so the cost does not grow with the
-store. The caller keeps the snapshot from being overwritten, by holding an LMDB transaction.
+LMDB trusts its pages: a damaged offset can lead it out of its map, which is a fatal signal, or to an outdated page
+whose records still pass their checksums. Here each page is checked as a search reaches it, so the cost does not grow
+with the store. The caller keeps the snapshot from being overwritten, by holding an LMDB transaction.
 """
 
 import os
