@@ -107,7 +107,7 @@ def test_half_a_file_still_gives_the_steps_that_were_written_first(path, data, t
 @pytest.mark.parametrize("damage", ["page", "bit", "truncation"])
 def test_whatever_is_salvaged_is_either_right_or_marked(path, data, tmp_path, damage):
     chance = random.Random(0)
-    for number in range(int(os.environ.get("PLAYHEAD_TEST_TRIALS", 25))):
+    for number in range(25):
         at = chance.randrange(len(data))
         damaged = {
             "page": zeroed(data, at // PAGE),
@@ -117,7 +117,9 @@ def test_whatever_is_salvaged_is_either_right_or_marked(path, data, tmp_path, da
         verdict, found = salvaged(path, damaged, tmp_path / str(number))
 
         assert found == RECORDINGS or not verdict.is_sound
-        assert all(has_gap(each) or each == RECORDINGS[name] for name, each in found.items())
+        # The last commit was a removal, which is lost with its header.
+        right = RECORDINGS | ({"removed": recording("removed")} if at < 2 * PAGE else {})
+        assert all(has_gap(each) or each == right[name] for name, each in found.items())
 
 
 def test_a_store_is_verified_while_another_process_writes_to_it(path, spawn):
