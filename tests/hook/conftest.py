@@ -17,7 +17,7 @@ class Hooked:
 
     def __init__(self, stage: Stage, folder: Path, proxy_port: int) -> None:
         self.stage, self.folder = stage, folder
-        self.env = stage.environment(Address("127.0.0.1", proxy_port))
+        self.env = stage.environment(*[Address("127.0.0.1", proxy_port)] * 2)
 
     def run(self, *command: str, **env: str) -> list[str]:
         result = subprocess.run(command, env=self.env | env, cwd=self.folder, capture_output=True, text=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.testing import Diverged
+from playhead_proxy.testing import Diverged, quiet_imports
 from playhead_proxy.testing.places import folder_for
 
 if TYPE_CHECKING:
@@ -140,7 +140,8 @@ def playhead(request: pytest.FixtureRequest) -> "Replay | Take":
 
 def _begin(item: pytest.Item) -> "MarkedTest":
     if _TEST not in item.stash:
-        from playhead_proxy.testing.marked import MarkedTest
+        with quiet_imports():
+            from playhead_proxy.testing.marked import MarkedTest
 
         with _plainly():
             item.stash[_TEST] = test = MarkedTest(item, item.config.stash[_MODE])

@@ -5,6 +5,8 @@ import datetime
 import os
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 
@@ -44,3 +46,14 @@ def shield() -> None:
             vars(module)["datetime"] = SimpleNamespace(**vars(datetime) | {"datetime": _DATETIME})
         elif name == "playhead_proxy.server.authority":
             vars(module)["datetime"] = _DATETIME
+
+
+@contextmanager
+def real_datetime() -> Iterator[None]:
+    """cryptography keeps for good the `datetime` class that it finds when it first signs, even a frozen one."""
+    found = datetime.datetime
+    vars(datetime)["datetime"] = next(each for each in found.__mro__ if each.__module__ == "datetime")
+    try:
+        yield
+    finally:
+        vars(datetime)["datetime"] = found

@@ -1,8 +1,7 @@
 """Recording one test inside this process, into a store that lasts as long as the test."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -11,10 +10,9 @@ from typing import Any, NoReturn
 
 from playhead import flush
 from playhead_proxy import model
-from playhead_proxy.engine import events
-from playhead_proxy.engine.capture import Capture
+from playhead_proxy.engine.recorder import Recorder
 from playhead_proxy.engine.recordings import Recordings
-from playhead_proxy.engine.stamp import Stamp
+from playhead_proxy.engine.stamp import Block
 from playhead_proxy.engine.witness import Witness
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import atomic, fixture, safe
@@ -39,17 +37,11 @@ _LINGER = 0.05
 class _OneRun(Recordings):
     """A fixture holds one run, so `playhead.run` blocks make none of their own."""
 
-    def begin(self, request: model.Request, stamp: Stamp) -> Capture:
-        return super().begin(request, replace(stamp, block=None))
+    def recorder_for(self, block: Block | None) -> Recorder:
+        return self.outside
 
-    def receive(self, process: str, numbered: Sequence[tuple[int, events.Event]]) -> list[Future[None]]:
-        return super().receive(process, [(seq, _outside(event)) for seq, event in numbered])
-
-
-def _outside(event: events.Event) -> events.Event:
-    if isinstance(event, events.RunBegan | events.RunEnded):
-        return events.Pinned(None, {})
-    return replace(event, block=None) if isinstance(event, events.Began | events.Pinned) else event
+    def _end_block(self, block: Block, ended: float) -> None:
+        pass
 
 
 class Take:
@@ -114,7 +106,8 @@ class Take:
             finally:
                 recordings.finish(None)
             stored = self._so_far()
-            self._whole = replace(stored, steps=list(stored.steps))
+            # A block's beginning moves that of its run.
+            self._whole = replace(stored, run=replace(stored.run, started=self._run.started), steps=list(stored.steps))
 
     def write(self, file: Path) -> int:
         """Returns the number of steps."""

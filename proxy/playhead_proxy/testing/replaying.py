@@ -7,31 +7,28 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from playhead import ReplayEnded, flush
-from playhead_proxy.engine import checks
 from playhead_proxy.engine.replays import Replays
-from playhead_proxy.engine.report import Report, report_view
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.insight.prelude import relatives
 from playhead_proxy.launch import pins, voice
 from playhead_proxy.launch.boundaries import Boundaries
-from playhead_proxy.launch.confinement import GUARD
+from playhead_proxy.launch.commands import script_of
 from playhead_proxy.launch.environment import visible_environment
 from playhead_proxy.launch.replay import here, save
 from playhead_proxy.launch.sources import opened_run
 from playhead_proxy.match.evidence import Side
-from playhead_proxy.model import Json, Recording, Run, Step, new_id
+from playhead_proxy.model import Json, Recording, Run, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.server.address import Address, split_address
 from playhead_proxy.server.handlers import Replaying
 from playhead_proxy.store import Store
-from playhead_proxy.testing import Diverged, divergence, onestep, realtime, sidecar
+from playhead_proxy.testing import divergence, onestep, realtime, sidecar
+from playhead_proxy.testing.account import Account
 from playhead_proxy.testing.calls import Call, selected
 from playhead_proxy.testing.choices import Choices
-from playhead_proxy.testing.commands import script_of
 
 
 class _Switchable(Replaying):
@@ -58,9 +55,7 @@ class Replay:
         self._live = here(self._recording, [*sys.argv, *self._visible.values()])
         self._live.started = realtime.now()
         self._boundaries = Boundaries([*Boundaries.pinned(self._recording.run.pins), *choices.boundaries])
-        self._parts: list[Replays] = []
-        """The whole run, and each step that has been called alone."""
-        self._is_whole = choices.step is None
+        self._account = Account(choices.checks)
         self._is_told_to_end = False
         self._catch_up: Callable[[], None] = lambda: None
         self._position = None if choices.step is None else onestep.position_of(self._recording, choices.step)
@@ -68,12 +63,12 @@ class Replay:
 
     def calls(self, name: str = "*") -> list[Call]:
         """The calls so far that the selector names, in the order in which they began."""
-        return self._ask(lambda: selected([(step, outcome) for step, outcome in self._steps() if step], name))
+        return self._ask(lambda: selected([(step, outcome) for step, outcome in self._account.steps() if step], name))
 
     @property
     def report(self) -> dict[str, Any]:
         """What `--report` would write now."""
-        return self._ask(lambda: self._view(self._checked()))
+        return self._ask(lambda: self._account.view(self._account.report()))
 
     def call(self, function: Callable[..., Any] | str | None = None, /, step: str | None = None, **changes: Any) -> Any:
         """Calls today's function with a step's recorded arguments, and serves the calls that it made."""
@@ -117,7 +112,7 @@ class Replay:
         with sidecar.reserved() as self._sidecar:
             listeners = {"made": lambda fields: self._live.made.add(fields[0]), "blocked": self._blocked}
             self._catch_up = partial(self._sidecar.stage.journal.read, listeners | self._boundaries.listeners)
-            self._handler = _Switchable(self._parts[0], self._catch_up)
+            self._handler = _Switchable(self._account.parts[0], self._catch_up)
             self._handler.forwards = self._options.cuts.go_live or bool(self._options.allowed)
             try:
                 with self._sidecar.serving(self._handler, variables, linger=0, script=script_of(source.pins)):
@@ -131,9 +126,11 @@ class Replay:
 
     def findings(self, *, excused_from: float = float("inf")) -> list[str]:
         """Each way in which it has diverged so far. Steps recorded after `excused_from` are not due yet."""
-        report = self._ask(self._checked)
+        report = self._ask(self._account.report)
         due = tuple(each for each in report.unplayed if self._started(each.position) < excused_from)
-        failed = ["Playhead itself failed. Its stderr has the cause."] * any(part.failed for part in self._parts)
+        failed = ["Playhead itself failed. Its stderr has the cause."] * any(
+            part.failed for part in self._account.parts
+        )
         return divergence.findings(replace(report, unplayed=due)) + failed
 
     def verdict(self, findings: list[str]) -> str:
@@ -157,7 +154,7 @@ class Replay:
         replays = Replays(recording, self._live, self._redactor, options, self._say, pins_now=_now, relatives=family)
         replays.on_until = self._reached_until
         self._held.callback(replays.ledger.transcript.close)
-        self._parts.append(replays)
+        self._account.parts.append(replays)
         return replays
 
     def _reached_until(self, asks_for_more: bool) -> None:
@@ -166,7 +163,9 @@ class Replay:
     def _blocked(self, fields: list[str]) -> None:
         host, port = split_address(fields[0])
         allow = host if host.startswith("/") else str(Address(host, port)) if port else f"{host}:PORT"
-        self._parts[-1].blocked(host, port, "went round the proxy, and was blocked", f"permit it with allow={allow!r}")
+        self._account.parts[-1].blocked(
+            host, port, "went round the proxy, and was blocked", f"permit it with allow={allow!r}"
+        )
 
     def _ask[T](self, question: Callable[[], T]) -> T:
         def informed() -> T:
@@ -176,55 +175,14 @@ class Replay:
         flush()
         return self._sidecar.ask(informed)
 
-    def _steps(self) -> Iterator[tuple[Step | None, str]]:
-        for ledger in (part.ledger for part in self._parts):
-            yield from ((ledger.transcript.step(at), entry.outcome.value) for at, entry in enumerate(ledger.entries))
-
-    def _view(self, report: Report) -> dict[str, Json]:
-        return report_view(report, GUARD, [step for step, _ in self._steps()].__getitem__)
-
-    def _checked(self) -> Report:
-        reports = [part.report() for part in self._parts]
-        # Once a step has been called alone, the rest of the run is not expected.
-        expected = reports[1:] if len(reports) > 1 and (self._is_whole or not reports[0].entries) else reports
-        report = Report(
-            tuple(entry for each in reports for entry in each.entries),
-            tuple(step for each in expected for step in each.unplayed),
-            tuple(name for each in reports for name in each.ignored),
-        )
-        if expressions := self._choices.checks:
-            return replace(report, failed_checks=tuple(checks.failures(expressions, self._view(report))))
-        return report
-
     def _keep(self) -> None:
         """A replay of a stored run that had news is saved beside it. One of a fixture leaves nothing behind."""
-        report, source = self._checked() if self._is_stored else None, self._recording.run
+        report, source = self._account.report() if self._is_stored else None, self._recording.run
         if report and (report.diverged or report.ran_live):
             pinned = pins.gather(sys.argv, self._redactor) | pins.restored(source.pins)
             run = Run(new_id(), source.name, self._live.started, labels=source.labels, pins=pinned)
-            save(self._choices.store, run, self._parts[-1])
+            save(self._choices.store, run, self._account.parts[-1])
 
 
 def _now() -> dict[str, Json]:
     return pins.of_python(sys.version.split()[0], sys.path)
-
-
-@contextmanager
-def replaying(run: str | os.PathLike[str], options: Mapping[str, Any]) -> Iterator[Replay]:
-    __tracebackhide__ = True
-    replay = Replay(run, Choices.of(options, Path()))
-    error: BaseException | None = None
-    with replay.running():
-        try:
-            with replay.ending():
-                yield replay
-        except BaseException as raised:
-            error = raised
-    findings = replay.findings()
-    is_done = error is None or (isinstance(error, SystemExit) and not error.code)
-    if findings and is_done:
-        raise Diverged(replay.verdict(findings))
-    if error:
-        if findings:
-            error.add_note(replay.verdict(findings))
-        raise error

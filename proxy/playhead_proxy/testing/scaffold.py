@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.launch import definitions
+from playhead_proxy.launch.commands import command_of
 from playhead_proxy.model import FailureKind, Kind, Recording
-from playhead_proxy.testing import definitions, onestep
-from playhead_proxy.testing.commands import command_of
+from playhead_proxy.testing import onestep
 
 _ONE_STEP = '''\
 """Calls today's function with the arguments of one recorded step. The calls that it makes are served."""

@@ -107,4 +107,5 @@ def _authority() -> Authority:
     """One for the process, since a TLS context cannot be made to forget an authority. Its key ends with it."""
     folder, process = tempfile.mkdtemp(prefix="playhead-"), os.getpid()
     atexit.register(lambda: os.getpid() == process and shutil.rmtree(folder, ignore_errors=True))
-    return Authority.open(Path(folder))
+    with realtime.real_datetime():
+        return Authority.open(Path(folder))
