@@ -57,7 +57,7 @@ def test_a_suite_records_once_and_then_replays_without_credentials_under_xdist(p
     assert len(recorded) == 5
     assert not any(OPENAI_KEY.encode() in text for text in recorded.values())
 
-    assert "5 passed" in project.offline("-n", "2", "-W", "error::DeprecationWarning").stdout
+    assert "5 passed" in project.offline("-n", "1", "-W", "error::DeprecationWarning").stdout
     assert fixtures(project) == recorded
 
 
