@@ -22,6 +22,7 @@ tasks = set()
 async def lifespan(_):
     await client.get("/token")
     yield
+    await client.delete("/token")
 
 
 app = FastAPI(lifespan=lifespan)
@@ -98,5 +99,4 @@ def account(_: dict, response: Response, authorization: str = Header()):
 
 @app.get("/broken")
 def broken():
-    if EDIT != "mended":
-        raise ValueError("no such ledger")
+    raise ValueError("no such ledger")

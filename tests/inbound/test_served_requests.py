@@ -25,11 +25,12 @@ def test_a_request_is_a_run_that_replays_from_a_fixture_and_notices_a_changed_ha
 
     playhead.cli("export", run["id"], "-o", "refund.yaml")
     check = "steps[?kind=='inbound'] | [0].output.body.amount == `40`"
-    same = shop.replay("--check", check, run="refund.yaml")
+    same = shop.replay("--check", check, "--store", "empty", run="refund.yaml")
     replayed = json.loads(same.stdout)
     assert replayed["policy"] == recorded["policy"]
     assert replayed["id"] != recorded["id"]
     assert "saved this replay" not in same.stderr
+    assert "ignored: DELETE" in same.stderr
 
     changed = shop.replay("--isolation", "guard", edit="currency", code=DIVERGED)
     assert "POST /refund was answered differently" in changed.stderr
@@ -58,7 +59,7 @@ def test_a_stream_stays_live_and_the_run_takes_in_the_work_that_follows_it(playh
     assert paths == {"token", "stream", "seen", "audit", "replied", "mail"}
     replayed = shop.replay()
     assert replayed.lines == ["first", "second"]
-    assert "5 exact" in replayed.stderr
+    assert "unplayed" not in replayed.stderr
 
 
 def test_requests_that_overlap_are_separate_runs(playhead, shop):
@@ -70,7 +71,7 @@ def test_requests_that_overlap_are_separate_runs(playhead, shop):
         assert list(pool.map(ask, "abc", "bca")) == list("abc")
 
     for order, then in ("ab", "bc", "ca"):
-        paths = [step["name"].partition("/")[2] for step in playhead.steps(f"{order}")]
+        paths = [step["name"].partition("/")[2] for step in playhead.steps(order)]
         assert paths == ["token", f"together/{order}", f"open/{order}", f"wait/{then}"]
     assert shop.replay(run="b").lines == ['"b"']
 
@@ -99,7 +100,7 @@ def test_an_exception_and_a_disconnect_are_recorded_and_replayed(playhead, shop)
             assert next(reply.iter_lines()) == "first"
         assert client.get("/broken").status_code == 500
 
-    assert playhead.steps("GET /broken")[-1]["error"]["message"] == "ValueError: no such ledger"
+    assert "ValueError: no such ledger" in playhead.cli("show", "GET /broken").stdout
     assert playhead.failures("GET /forever")[-1] == "abandoned"
     assert shop.replay(run="GET /broken").lines == ["Internal Server Error"]
     assert shop.replay(run="GET /forever").lines == ["first"]

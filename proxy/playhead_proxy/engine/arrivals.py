@@ -25,6 +25,8 @@ class Arrivals:
         self.block: Block | None = None
         """The run that the middleware opened for the request that was sent."""
         self.has_block_ended = False
+        self.is_over = False
+        """Whether the agent has been told to stop. What it does on its way out was never part of the run."""
 
     def send(self, position: int, request: Request) -> None:
         step = http_step(request, time.time(), self._redactor, kind=Kind.INBOUND)

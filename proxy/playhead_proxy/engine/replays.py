@@ -104,6 +104,9 @@ class Replays:
     def _decide(self, step: Step, block: Block | None) -> Decision:
         is_sent = block and self.arrivals.block and block.id == self.arrivals.block.id
         replayer = self._family.main if is_sent else self._family.replayer_for(step, block)
+        if self.arrivals.is_over and block is None and (self.has_ended or not replayer.has(step)):
+            self.ledger.ignored.append(step.name)
+            return Ignore()
         decision = Stop() if self.has_ended and not replayer.has_ended else replayer.decide(step)
         if isinstance(decision, Stop):
             self.on_until(True)

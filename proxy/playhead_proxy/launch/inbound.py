@@ -88,6 +88,7 @@ async def drive(inbound: Inbound, dial: Dial, replays: Replays, agent: subproces
             await _background(replays, supervised)
     finally:
         was_stopped = not supervised.done()
+        replays.arrivals.is_over = True
         process.end(agent)
         code = await supervised
     return 0 if was_stopped else code
