@@ -1,9 +1,11 @@
+import json
 import os
 import socket
 from contextlib import suppress
 from datetime import date, datetime
 
 import httpx
+import openai
 
 
 def examine(playhead, agent, *arguments, code):
@@ -39,3 +41,25 @@ def test_each_obstacle_is_listed_with_its_remedy(playhead, origin, plain_origin)
 
 def test_an_agent_that_made_no_call_is_not_cleared(playhead):
     assert "Nothing was recorded." in examine(playhead, ["true"], code=1).stdout
+
+
+def sell(symbol, shares):
+    return f"sold {shares} {symbol}"
+
+
+def trader():
+    tools = [{"type": "function", "function": {"name": "sell", "parameters": {}}}]
+    reply = openai.OpenAI().chat.completions.create(
+        model="m", messages=[{"role": "user", "content": "Go"}], tools=tools
+    )
+    print(sell(**json.loads(reply.choices[0].message.tool_calls[0].function.arguments)))
+
+
+def test_a_tool_that_left_no_step_is_named_with_the_line_that_cures_it(playhead, provider):
+    examined = examine(playhead, trader, code=0)
+    cured = playhead.record(trader, options=["--boundary", "trader:sell"])
+
+    for said in (examined.stderr, examined.stdout):
+        assert "asked for sell, and no step of that name was recorded, so it will run for real in replay" in said
+        assert "record with --boundary trader:sell" in said
+    assert "for real" not in cured.stderr

@@ -33,6 +33,7 @@ from playhead_proxy.model import (
     Status,
     Step,
 )
+from playhead_proxy.wire.dialects import decode
 
 GAP = "gap"
 UNRECORDED = "unrecorded"
@@ -156,7 +157,9 @@ class Recorder:
     def _write_ending(self, step: Step) -> Future[None]:
         written = self._writer.put_step(self.run.id, step)
         self.kept(step)
-        if self._models.add(step):
+        call = decode(step) if step.kind in (Kind.LLM, Kind.TOOL) else None
+        self._workers.tools.add(step, call)
+        if self._models.add(step, call):
             self.pin({"models": self._models.pin})
         failure = step.outcome.failure if step.outcome else None
         if failure and failure.kind is FailureKind.LOST:

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.overhearing import Listener, overhear
+from playhead_proxy.insight.tools import Tools
 from playhead_proxy.model import Note, Run, Step
 from playhead_proxy.redact import Redactor
 
@@ -28,6 +29,7 @@ class Workers:
         self.writer = writer
         self.redactor = redactor
         self.warn = warn
+        self.tools = Tools()
         self.steps = 0
         self.failures = 0
         self.is_failing = False

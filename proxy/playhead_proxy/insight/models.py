@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from playhead_proxy.model import Json, Kind, Recording, Step
 from playhead_proxy.wire.dialects import decode
-from playhead_proxy.wire.meaning import ModelCall
+from playhead_proxy.wire.meaning import McpCall, ModelCall
 
 _MOST = 100
 
@@ -13,9 +13,8 @@ class Models:
     def __init__(self) -> None:
         self.pin: list[Json] = []
 
-    def add(self, step: Step) -> bool:
+    def add(self, step: Step, call: ModelCall | McpCall | None) -> bool:
         """Whether the step changed the pin."""
-        call = decode(step) if step.kind is Kind.LLM else None
         if not isinstance(call, ModelCall) or call.answer.error or not step.outcome or not step.outcome.result:
             return False
         names = {"asked": call.prompt.model, "served": call.answer.model, "fingerprint": call.answer.fingerprint}
@@ -31,6 +30,6 @@ def with_model_pins(recording: Recording) -> Recording:
         return recording
     models = Models()
     for step in recording.steps:
-        models.add(step)
+        models.add(step, decode(step) if step.kind is Kind.LLM else None)
     pins = {**recording.run.pins, "models": models.pin} if models.pin else recording.run.pins
     return replace(recording, run=replace(recording.run, pins=pins))

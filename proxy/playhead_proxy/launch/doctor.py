@@ -32,11 +32,15 @@ def examine(store: Store, command: Sequence[str], rules: Rules, launch: Launch) 
     recorded = record(store, command, rules, name="doctor", labels={}, boundaries=launch.boundaries)
     with suppress(OSError):  # Input from a file can be read again.
         os.lseek(0, 0, os.SEEK_SET)
-    say("the second run is a replay of the first")
+    if recorded.unguarded:
+        say("the second run is a replay of the first, in which the tools named above run again, with no network")
+    else:
+        say("the second run is a replay of the first")
     recording = store.load(recorded.runs[0].id)
     blocks = [store.load(run.id) for run in recorded.runs[1:]]
     replayed = replay(store.path, recording, command, Options(rules=rules), launch)
     findings = [*_in_replay(recording, replayed)]
+    findings += [_finding(f"T{problem[1:]}.", remedy, blocks=False) for problem, remedy in recorded.unguarded]
     for each in (recording, *blocks):
         findings += [*_in_recording(each, launch.isolation), *_tomorrow(each, rules)]
     if not any(run.step_count for run in recorded.runs):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from playhead_proxy.engine.recordings import Recordings
 from playhead_proxy.engine.witness import Witness
-from playhead_proxy.launch import connections, pins, process
+from playhead_proxy.launch import connections, pins, process, unguarded
 from playhead_proxy.launch.boundaries import Boundaries
 from playhead_proxy.launch.environment import visible_environment
 from playhead_proxy.launch.exits import FAILED
@@ -34,6 +34,8 @@ class Recorded:
     """The command's own, and one for each `playhead.run` block. Its own is left out if it is empty."""
     agent_code: int
     failed: bool
+    unguarded: Sequence[tuple[str, str]]
+    """For each tool that will run for real in replay, that problem and its remedy."""
 
     @property
     def exit_code(self) -> int:
@@ -68,8 +70,11 @@ def record(
         for complaint in wrapped.complaints():
             recordings.outside.gap(complaint)
         runs = recordings.finish(code, keep_if_empty=name is not None)
+    warnings = list(unguarded.warnings(recordings.workers.tools.unguarded(), runs[0].pins))
+    for problem, remedy in warnings:
+        say(f"{problem}; {remedy}")
     say_recorded(runs)
-    return Recorded(runs, code, recordings.failed)
+    return Recorded(runs, code, recordings.failed, warnings)
 
 
 async def _run(
