@@ -5,8 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 
+def commands(output: str) -> list[str]:
+    return [line for line in output.splitlines() if line.startswith(" " * 5)]
+
+
 def suggested_commands(output: str) -> list[str]:
-    return [line for line in output.partition("Try next")[2].splitlines() if line.startswith(" " * 5)]
+    """Those under the last heading, but for the viewer, which runs until it is stopped."""
+    return [line for line in commands(output.partition("Try next")[2]) if " ui " not in line]
 
 
 def paste(line: str, folder: Path, environment: Mapping[str, str]) -> subprocess.CompletedProcess[str]:

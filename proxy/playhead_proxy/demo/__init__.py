@@ -1,10 +1,10 @@
-"""`playhead demo`: a trading agent that sometimes fails, recorded until it does, then replayed offline."""
+"""`playhead demo`: a trading agent that sometimes fails, recorded until it does, replayed offline, then fixed."""
 
 from pathlib import Path
 
 
 def run_demo(store: Path) -> int:
-    """Runs the demo, keeping its runs in `store`. Returns 0 if the replay reproduced the failure, else 1."""
+    """Runs the demo, with its runs in `store`. Returns 0 if it reproduced the failure and proved the fix, else 1."""
     # The agent is a module of this package, and must start without loading anything that tells the story.
     from playhead_proxy.demo.story import tell
 

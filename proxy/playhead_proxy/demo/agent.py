@@ -7,6 +7,7 @@ import argparse
 import json
 import sys
 import urllib.request
+from collections.abc import Callable
 from typing import Any
 from urllib.error import HTTPError
 
@@ -58,21 +59,28 @@ def place_order(api: str, symbol: str, side: str, quantity: int) -> dict[str, An
     return dict(fetch(f"{api}/broker/orders", {"symbol": symbol, "side": side, "quantity": quantity}))
 
 
-def main() -> None:
+def sell(api: str, dollars: int) -> dict[str, Any]:
+    price = get_price(api, "ACME")
+    order = decide(api, f"Sell ${dollars:,} of ACME.", price)
+    return place_order(api, **order)
+
+
+def main(sell: Callable[[str, int], dict[str, Any]]) -> None:
     parser = argparse.ArgumentParser(description="Sell some dollars' worth of ACME.")
     parser.add_argument("--api", required=True, help="the base URL of the model and the broker")
     parser.add_argument("--dollars", type=int, default=1000, help="how much to sell (default: %(default)s)")
     options = parser.parse_args()
     try:
-        price = get_price(options.api, "ACME")
-        order = decide(options.api, f"Sell ${options.dollars:,} of ACME.", price)
-        fill = place_order(options.api, **order)
+        fill = sell(options.api, options.dollars)
     except HTTPError as error:
         sys.exit(f"agent: {error.url} answered {error.code}")
     except OSError as error:
         sys.exit(f"agent: no answer from {options.api}: {error}")
+    if fill["status"] != "filled":
+        print(f"Not sold: {fill['reason']}")
+        return
     print(f"Sold {fill['quantity']:,} shares of {fill['symbol']} for ${fill['total']:,.2f} (order {fill['id']})")
 
 
 if __name__ == "__main__":
-    main()
+    main(sell)

@@ -1,9 +1,9 @@
-"""The demo's three acts: record until the agent fails, replay the failure offline, say what to try next."""
+"""The demo's acts: record until the agent fails, replay the failure offline, prove a fix, say what to try next."""
 
 import json
 import os
-import shlex
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from playhead_proxy.errors import PlayheadError
 
 DOLLARS = 1000
 OTHER_DOLLARS = 9000
+_DIVERGED = 123
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +23,16 @@ class BadRun:
     id: str
     api: str
     output: str
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """A replay at the cut-point."""
+
+    output: str
+    passed: bool
+    asked_to_order: bool
+    ran_for_real: list[str]
 
 
 def tell(store: Path) -> int:
@@ -32,7 +43,7 @@ def tell(store: Path) -> int:
     )
     console.print("The model and the broker are local stand-ins: no key, no network, no real trades.", style="dim")
     bad = _record_until_it_fails(console, store)
-    if not _replay(console, store, bad):
+    if not (_replay(console, store, bad) and _prove_the_fix(console, store, bad)):
         return 1
     _suggest(console, store, bad)
     return 0
@@ -41,13 +52,15 @@ def tell(store: Path) -> int:
 def _record_until_it_fails(console: Console, store: Path) -> BadRun:
     console.print("\n1. Record it until it goes wrong", style="bold")
     with standin.serving() as provider:
-        agent = commands.agent(provider.url, DOLLARS)
+        options = ["--name", "demo", "--label", f"stand-in={provider.url}", *commands.BOUNDARIES]
         for attempt in range(1, standin.LONGEST_WAIT + 1):
-            output = _playhead(store, "record", "--name", "demo", "--label", f"stand-in={provider.url}", "--", *agent)
+            output = _playhead(store, "record", *options, "--", *commands.agent(provider.url, DOLLARS))
             if provider.fills[-1].total > DOLLARS:
                 _print_run(console, f"run {attempt}", output, Text("wrong", "bold red"))
                 console.print("   The model took dollars for shares. Run it again and it will probably behave.")
-                return BadRun(_newest_run(store, provider.url), provider.url, output)
+                *_, good, bad = _runs(store, provider.url)
+                _print_command(console, "See where the two runs part", commands.to_paste(store, "diff", good, bad))
+                return BadRun(bad, provider.url, output)
             _print_run(console, f"run {attempt}", output, Text("fine", "green"))
     raise PlayheadError(f"The demo's agent did not fail in {standin.LONGEST_WAIT} runs. Run the demo again.")
 
@@ -64,12 +77,47 @@ def _replay(console: Console, store: Path, bad: BadRun) -> bool:
     return True
 
 
+def _prove_the_fix(console: Console, store: Path, bad: BadRun) -> bool:
+    console.print("\n3. Add a guardrail, and replay with place_order live and a check that it refuses", style="bold")
+    before, after = (_try(store, bad, fixed=fixed) for fixed in (False, True))
+    for label, trial in {"unfixed": before, "fixed": after}.items():
+        verdict = Text("check passes", "bold green") if trial.passed else Text("check fails", "red")
+        _print_run(console, label, trial.output, verdict)
+    is_contained = before.ran_for_real == after.ran_for_real == ["place_order"]
+    if before.passed or not after.passed or after.asked_to_order or not is_contained:
+        console.print("   The check should fail, then pass, with only place_order live. That is a bug in Playhead.")
+        return False
+    console.print("   Only place_order ran. All else came from the recording, so nothing left this machine.")
+    again = commands.to_paste(store, "replay", *_at_the_cut_point(bad, fixed=True))
+    _print_command(console, "Keep it as a test", again)
+    return True
+
+
+def _at_the_cut_point(bad: BadRun, *, fixed: bool) -> list[str]:
+    return [bad.id, *commands.CUT_POINT, "--", *commands.agent(bad.api, DOLLARS, fixed=fixed)]
+
+
+def _try(store: Path, bad: BadRun, *, fixed: bool) -> Trial:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "report.json")
+        arguments = ["--report", str(file), *_at_the_cut_point(bad, fixed=fixed)]
+        output = _playhead(store, "replay", *arguments, may_diverge=True)
+        report = json.loads(file.read_bytes())
+    return Trial(
+        output,
+        passed=not report["diverged"],
+        asked_to_order=any(step["name"].endswith("/broker/orders") for step in report["steps"]),
+        ran_for_real=[step["name"] for step in report["steps"] if step["outcome"] in ("live", "changed")],
+    )
+
+
 def _suggest(console: Console, store: Path, bad: BadRun) -> None:
-    console.print("\n3. Try next", style="bold")
+    console.print("\n4. Try next", style="bold")
     same, changed = commands.agent(bad.api, DOLLARS), commands.agent(bad.api, OTHER_DOLLARS)
     suggestions = {
         "List the runs": ["ls"],
         "See the bad run, step by step": ["show", bad.id],
+        "Look at it in a browser": ["ui", bad.id],
         "Replay it again": ["replay", bad.id, "--", *same],
         f"Ask for ${OTHER_DOLLARS:,} instead: the replay shows what changed and exits 123": [
             *("replay", bad.id, "--"),
@@ -77,21 +125,25 @@ def _suggest(console: Console, store: Path, bad: BadRun) -> None:
         ],
     }
     for purpose, arguments in suggestions.items():
-        console.print(f"   {purpose}", style="dim")
-        console.print(f"     {shlex.join(commands.to_paste(store, *arguments))}", style="cyan")
+        _print_command(console, purpose, commands.to_paste(store, *arguments))
+
+
+def _print_command(console: Console, purpose: str, command: str) -> None:
+    console.print(f"   {purpose}", style="dim")
+    console.print(f"     {command}", style="cyan")
 
 
 def _print_run(console: Console, label: str, output: str, verdict: Text) -> None:
     console.print(Text.assemble((f"   {label:<8}", "dim"), f"{output.strip():<58}", verdict))
 
 
-def _newest_run(store: Path, api: str) -> str:
-    """Not `last`: something else may be recording into the same store."""
+def _runs(store: Path, api: str) -> list[str]:
+    """Oldest first. Not by `last`: something else may be recording into the same store."""
     runs = [run for run in json.loads(_playhead(store, "ls", "--json")) if run["labels"].get("stand-in") == api]
-    return str(max(runs, key=lambda run: run["started"])["id"])[:8]
+    return [run["id"][:8] for run in sorted(runs, key=lambda run: run["started"])]
 
 
-def _playhead(store: Path, verb: str, *arguments: str) -> str:
+def _playhead(store: Path, verb: str, *arguments: str, may_diverge: bool = False) -> str:
     """Runs the real command line and returns its standard output."""
     # Everything here is on loopback, which a corporate proxy cannot reach.
     environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
@@ -99,6 +151,6 @@ def _playhead(store: Path, verb: str, *arguments: str) -> str:
     done = subprocess.run(
         command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
     )
-    if done.returncode:
+    if done.returncode and not (may_diverge and done.returncode == _DIVERGED):
         raise PlayheadError(f"The demo's `playhead {verb}` exited with {done.returncode}: {done.stderr.strip()}")
     return done.stdout
