@@ -15,13 +15,13 @@ FRAMEWORK_TESTS ?= tests/frameworks
 # A folder of tests that needs npm packages lists them in a package.json of its own.
 NODE_STAMPS := $(patsubst %/package.json,%/node_modules/.installed,$(wildcard tests/*/package.json))
 
-.PHONY: help demo test lint format test-crash test-browser test-install test-frameworks test-real-model test-phoenix test-deploy test-staging pins clean product-env dev-env test-tools
+.PHONY: help demo test lint format test-crash test-browser test-install test-frameworks test-real-model test-phoenix test-deploy test-staging examples mutation pins clean product-env dev-env test-tools
 .NOTPARALLEL:
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
-demo: product-env ## Record a failing agent and replay it offline
+demo: product-env ## Record a failing agent, replay it offline and prove its fix
 	@"$(BIN)/playhead" demo
 
 test: test-tools lint $(NODE_STAMPS) ## Run the linters and the tests
@@ -66,6 +66,13 @@ test-staging: dev-env $(SEAWEEDFS)/bin/weed ## Ship from three sidecars to a rea
 test-deploy: test-tools dev-env ## Build and run the image, and validate deploy/ (needs root on Debian, and micromamba)
 	@$(WITH_PYTHON) tests/deploy/prepare "$$python" build/deploy
 	unshare --net --mount sh -c 'ip link set lo up && exec "$$@"' - "$(BIN)/python" -m pytest tests/deploy $(PYTEST_ARGS)
+
+examples: dev-env ## Record the examples' fixtures again, against the stand-ins
+	"$(BIN)/python" -m examples.record
+
+mutation: dev-env ## Mutate the examples' guardrails, and replay each example a hundred times
+	"$(BIN)/python" -m tests.examples.mutation
+	REPLAYS=100 "$(BIN)/python" -m pytest tests/examples -k every_replay $(PYTEST_ARGS)
 
 pins: ## Rewrite constraints.txt with the newest releases that pyproject.toml allows
 	@$(WITH_PYTHON) "$$python" scripts/prepare_venv.py build/pins --group dev --unpinned
