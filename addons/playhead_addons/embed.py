@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import playhead_addons.lean  # noqa: F401
+
+# isort: split
 from mitmproxy import certs, master, options
 from mitmproxy.addons import core, proxyserver, tlsconfig
 

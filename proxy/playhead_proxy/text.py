@@ -16,5 +16,12 @@ def clip(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def before_and_after(old: str, new: str) -> str:
+    """Both, from a little before where they part."""
+    same = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+    skipped = same - 30 if same > 60 else 0
+    return " → ".join(clip("…" * bool(skipped) + text[skipped:], 80) for text in (old, new))
+
+
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

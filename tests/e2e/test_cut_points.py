@@ -1,6 +1,7 @@
 """Cut-points on HTTP steps, through the real command."""
 
 import json
+import sys
 import time
 
 import httpx
@@ -82,3 +83,18 @@ def test_a_failed_check_diverges_and_a_wrong_one_stops_the_command_at_once(playh
 
     assert "check failed: steps[0].output.body.qty < `100` is false" in failed.stderr
     assert (wrong.stdout, "is not JMESPath" in wrong.stderr) == ("", True)
+
+
+def test_a_boundary_holds_in_a_renamed_script_and_a_renamed_function_stops_the_replay(playhead):
+    source = "def sell():\n    print('body')\n    return 5\nprint(sell())\n"
+    for name in ("agent.py", "agent_fixed.py"):
+        (playhead.cwd / name).write_text(source)
+    playhead.record([sys.executable, "agent.py"], options=["--boundary", "agent:sell"])
+
+    copied = playhead.replay([sys.executable, "agent_fixed.py"])
+    (playhead.cwd / "agent.py").write_text(source.replace("sell", "trade"))
+    stopped = playhead.replay([sys.executable, "agent.py"], options=["--partial"], code=FAILED)
+    waived = playhead.replay([sys.executable, "agent.py"], options=["--partial", "--no-boundary", "agent:sell"])
+
+    assert (copied.lines, stopped.lines, waived.lines) == (["5"], [], ["body", "5"])
+    assert "not applied" not in copied.stderr

@@ -13,11 +13,12 @@ from playhead_proxy.engine.cuts import Cuts
 from playhead_proxy.engine.playback import Playback
 from playhead_proxy.engine.replayer import Options
 from playhead_proxy.engine.replays import Replays
-from playhead_proxy.engine.stamp import Stamp
+from playhead_proxy.engine.stamp import Block, Stamp
 from playhead_proxy.engine.steps import http_step
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.match import rulebook
 from playhead_proxy.match.evidence import Side
+from playhead_proxy.match.selector import Selector
 from playhead_proxy.model import Call, Chunk, Item, Kind, Outcome, Recording, Response, Run, Step, Value, new_id
 from playhead_proxy.redact import Redactor
 from tests.insight.runs import said
@@ -243,3 +244,45 @@ def test_a_snapshot_that_differs_or_has_moved_is_a_miss():
 )
 def test_only_true_passes_a_check(expression, passes):
     assert (not list(checks.failures([expression], {"steps": [{"ok": True}, {"ok": False}]}))) is passes
+
+
+def test_a_broad_selector_sends_no_model_call_with_hosted_tools():
+    agent = Agent(live=["kind:llm"])
+    agent.send(chat("Sell", tools=[{"type": "web_search"}]).request)
+    assert agent.outcomes == ["miss"]
+    assert "has tools that the provider would run" in agent.said[0]
+
+
+def test_stale_does_not_excuse_a_snapshot():
+    assert Agent(on_miss="stale").ask("plan", {"value": 1}, kind=Kind.STATE)["verdict"] == "miss"
+
+
+def test_a_whole_name_wins_over_a_methods_and_an_ambiguous_one_is_refused():
+    steps = [boundary(name, 1, 2, {}, Value()) for name in ("delete", "Files.delete", "Mail.delete")]
+    assert Selector.parse("delete").positions(steps) == [0]
+    with pytest.raises(ValueError, match=r"could be any of Files\.delete, Mail\.delete"):
+        Selector.parse("delete").positions(steps[1:])
+
+
+def test_a_block_that_is_not_in_the_run_neither_takes_it_nor_runs_live():
+    recording = Recording(
+        Run("r", "ticket-beta", 100.0, pins={"prelude": "gone"}),
+        [boundary("refund", 101, 102, {"to": "beta"}, Value(1))],
+    )
+    replays = Replays(
+        recording, Side(time.time()), Redactor({}), Options(cuts=Cuts.parse(live=["refund"])), lambda _: None
+    )
+
+    def ask(name):
+        step = Step(new_id(), Kind.TOOL, "refund", 0, Call({"to": name}))
+        return asyncio.run(replays.call(events.Began(Block(new_id(), f"ticket-{name}"), step)))["verdict"]
+
+    assert [ask("acme"), ask("beta")] == ["miss", "run"]
+    assert replays.report().entries[0].name == "the block ticket-acme"
+
+
+def test_a_secret_in_bytes_or_in_a_snapshot_of_that_name_is_redacted():
+    secret = "Zk3q9XbT7mWp"
+    login = boundary("login", 1, 2, {"password": {"$type": "bytes", "$value": secret}}, Value())
+    state = boundary("password", 1, 2, {"value": secret}, Value(), kind=Kind.STATE)
+    assert not any(secret in repr(events.redacted_call(step, Redactor({}))) for step in (login, state))

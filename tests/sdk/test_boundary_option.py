@@ -119,10 +119,10 @@ def test_a_spawned_child_has_the_scripts_boundaries_too(python, sidecar):
 
 
 @pytest.mark.parametrize("command", [["agent.py"], ["-c", "import agent"]])
-def test_a_name_that_the_module_lacks_is_reported_and_in_a_replay_announced(python, journal, command):
-    result = python("", command=command, boundaries=["agent:gone"], PLAYHEAD_MODE="replay")
+def test_a_name_that_the_module_lacks_is_reported_and_stops_a_replay(python, journal, command):
+    result = python("", command=command, boundaries=["agent:gone"], PLAYHEAD_MODE="replay", code=125)
     assert journal() == [["no-boundary", "agent:gone", "agent has no gone"]]
-    assert "agent:gone is not in force" in result.stderr
+    assert "add --no-boundary agent:gone" in result.stderr
 
 
 def test_a_replay_stops_before_a_body_that_cannot_be_made_a_boundary(python):

@@ -43,6 +43,13 @@ def record(
 @options.run()
 @options.matching
 @options.checks
+@click.option(
+    "--no-boundary",
+    "waived",
+    metavar="MODULE:FUNCTION",
+    multiple=True,
+    help="Do without a boundary that the run was recorded with.",
+)
 @options.boundaries
 @click.option(
     "--clock",
@@ -78,6 +85,7 @@ def record(
 def replay(
     run: str,
     checks: tuple[str, ...],
+    waived: tuple[str, ...],
     boundaries: tuple[str, ...],
     clock: str,
     inbound: str | None,
@@ -110,6 +118,7 @@ def replay(
             isolation=Isolation(allowed=allow, guard_only=isolation == "guard", required=require_isolation),
             recorded_clock=clock == "recorded",
             boundaries=boundaries,
+            waived=waived,
             checks=checks,
             report_file=report,
             request=None if inbound is None else Inbound.parse(inbound, inbound_headers, inbound_timeout),

@@ -83,23 +83,30 @@ def _selector(flag: str, text: str) -> Selector:
         raise PlayheadError(f"{flag} {text!r} is not a selector: {error}") from None
 
 
+def _resolved(cut: Cut, steps: Sequence[Step]) -> Selector:
+    try:
+        return cut.selector.resolved(steps)
+    except ValueError as error:
+        raise PlayheadError(f"{cut} {error}") from None
+
+
 def is_harmless(step: Step, rules: Rules) -> bool:
-    """Whether it may run for real without being named: it is no tool, and changes nothing."""
+    """Whether it may run for real unnamed: it is no tool, has the provider run none, and changes nothing."""
     if rules.is_read_only(step):
         return True
     if rules.orders(step) or step.kind in (Kind.TOOL, Kind.INBOUND):
         return False
     if isinstance(to := step.input, Request):
+        call = decode(step) if step.kind is Kind.LLM else None
+        if isinstance(call, ModelCall) and any(tool.is_hosted for tool in call.prompt.tools):
+            return False
         return step.kind is Kind.LLM or (to.method in ("GET", "HEAD", "OPTIONS") and not header(to.headers, "upgrade"))
     return step.kind is not Kind.HTTP
 
 
 def may_go_live_on_miss(step: Step, rules: Rules) -> bool:
-    """Never a boundary's body, nor a model call in which the provider would run tools of its own."""
-    if not isinstance(step.input, Request) or header(step.input.headers, "upgrade") or not is_harmless(step, rules):
-        return False
-    call = decode(step) if step.kind is Kind.LLM else None
-    return not (isinstance(call, ModelCall) and any(tool.is_hosted for tool in call.prompt.tools))
+    """Never a boundary's body, nor a WebSocket, in which anything may follow."""
+    return isinstance(step.input, Request) and not header(step.input.headers, "upgrade") and is_harmless(step, rules)
 
 
 class Plan:
@@ -109,7 +116,9 @@ class Plan:
         self._cuts = cuts.cuts
         self._steps = steps
         self._rules = rules
-        self._selected = {cut: cut.selector.positions([step.outline for step in steps]) for cut in self._cuts}
+        outlines = [step.outline for step in steps]
+        self._selectors = {cut: _resolved(cut, outlines) for cut in self._cuts}
+        self._selected = {cut: selector.positions(outlines) for cut, selector in self._selectors.items()}
         self._at: dict[int, Cut] = {}
         for cut in self._cuts:
             for position in self._selected[cut] if cut.flag != "--until" else ():
@@ -136,7 +145,9 @@ class Plan:
     def for_new(self, step: Step, reached: int) -> Cut | None:
         """For an input with no counterpart, when the replay has come as far as step number `reached`."""
         cuts = (cut for cut in self._cuts if cut.is_live or cut.stub)
-        return next((cut for cut in cuts if cut.selector.takes_new(step, reached) and self._applies(cut, step)), None)
+        return next(
+            (cut for cut in cuts if self._selectors[cut].takes_new(step, reached) and self._applies(cut, step)), None
+        )
 
     def _served_ancestor(self, position: int) -> Indexed | None:
         outermost, parent = None, self._steps[position].parent

@@ -155,6 +155,10 @@ def redacted_call(step: Step, redactor: Redactor) -> Step:
     assert isinstance(step.input, Call)
     arguments = redactor.value(step.input.arguments)
     assert isinstance(arguments, Mapping)
+    if step.kind is Kind.STATE and "value" in arguments:  # A snapshot's name says what its value is.
+        named = redactor.value({step.name: arguments["value"]})
+        assert isinstance(named, Mapping)
+        arguments = {**arguments, "value": next(iter(named.values()))}
     outcome = step.outcome and redacted_outcome(step.outcome, redactor)
     return replace(step, name=redactor.text(step.name), input=Call(arguments), outcome=outcome)
 

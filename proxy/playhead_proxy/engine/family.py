@@ -10,7 +10,8 @@ from functools import cached_property
 from playhead_proxy.engine.replayer import Replayer
 from playhead_proxy.engine.stamp import Block
 from playhead_proxy.insight.prelude import PRELUDE, neighbours
-from playhead_proxy.model import Recording, Step
+from playhead_proxy.match.slots import Scanner
+from playhead_proxy.model import Recording, Run, Step
 
 
 class Family:
@@ -35,6 +36,8 @@ class Family:
         return self._find_relatives()
 
     def _open(self, recording: Recording) -> Replayer:
+        if recording is self.main.recording:
+            return self.main
         if recording.run.id not in self._opened:
             self._opened[recording.run.id] = self._open_other(recording)
         return self._opened[recording.run.id]
@@ -54,18 +57,19 @@ class Family:
         return self._chosen[block.id]
 
     def _choose(self, first: Step, block: Block) -> Replayer:
-        """By name if any has it, since names may be made up anew; among those, by the block's first input."""
-        taken = {replayer.recording.run.id for replayer in self._chosen.values()}
+        """By its name, of which ids and times may be new; else by its first input. A stranger gets an empty run."""
         blocks = [self.main.recording] * self._is_block + [each for each in self._relatives if PRELUDE in each.run.pins]
+        if not blocks:
+            return self.main
+        taken = {replayer.recording.run.id for replayer in self._chosen.values()}
         free = [each for each in blocks if each.run.id not in taken]
-        candidates = [each for each in free if each.run.name == block.name] or free
-        replayers = (self.main if each is self.main.recording else self._open(each) for each in candidates)
-        fallback = None
-        for replayer in replayers:
-            fallback = fallback or replayer
-            if len(candidates) == 1 or replayer.has(first):
-                return replayer
-        return fallback or self.main
+        scan = Scanner().scan
+        named = [each for each in free if each.run.name == block.name]
+        named = named or [each for each in free if scan(each.run.name).rest == scan(block.name).rest]
+        for each in named or free:
+            if len(named) == 1 or self._open(each).has(first):
+                return self._open(each)
+        return self._open(named[0] if named else Recording(Run(block.id, block.name, first.started), ()))
 
     def expected(self) -> list[Replayer]:
         """Those whose every step should be asked for: the main run, and its blocks if it is the outer one."""

@@ -1,12 +1,12 @@
 """Decides each input against one recorded run. Requests and boundaries take the same way through it."""
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from playhead_proxy.engine.cuts import Cut, Cuts, OnMiss, Plan, may_go_live_on_miss
+from playhead_proxy.engine.cuts import Cut, Cuts, OnMiss, Plan, is_harmless, may_go_live_on_miss
 from playhead_proxy.engine.decisions import Decision, GoLive, Ignore, Refuse, Serve, Stop
+from playhead_proxy.engine.dialogues import Dialogues
 from playhead_proxy.engine.events import redacted_call
 from playhead_proxy.engine.inbound import is_inbound
 from playhead_proxy.engine.ledger import Ledger
@@ -22,7 +22,7 @@ from playhead_proxy.match.index import Indexed
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.match.renaming import renamed, renamed_outcome
 from playhead_proxy.match.rules import Rules
-from playhead_proxy.model import FailureKind, Kind, Message, Outcome, Recording, Request, Response, Step
+from playhead_proxy.model import Call, FailureKind, Kind, Outcome, Recording, Request, Response, Step
 from playhead_proxy.redact import Redactor
 
 
@@ -42,8 +42,6 @@ class Options:
 class Replayer:
     def __init__(self, recording: Recording, live: Side, redactor: Redactor, options: Options, ledger: Ledger) -> None:
         self.recording = recording
-        self.is_closing = False
-        """From then on, it is Playhead that closes connections, not their clients."""
         self.has_ended = False
         """Whether the step that `--until` names is over."""
         self.on_end: Callable[[], None] = lambda: None
@@ -61,6 +59,7 @@ class Replayer:
             lacks_headers="imported" in recording.run.pins,
         )
         self._steps = self._cursor.index.steps
+        self.dialogues = Dialogues(self._cursor, redactor, ledger)
         self._outputs = Outputs(self._cursor.shaper, recorded, live)
         self.replies = Replies(self._outputs, recording.steps, recorded, live, self._as_served)
         self.plan = Plan(options.cuts, self._steps, options.rules)
@@ -94,6 +93,9 @@ class Replayer:
         if is_inbound(step):
             return self.admit(step, counterpart.position if counterpart else None)
         cut = self.plan.at(counterpart.position) if counterpart else self.plan.for_new(step, self._reached)
+        if cut and cut.is_live and not (cut.selector.is_name or is_harmless(step, self._options.rules)):
+            self._ledger.say(f"{step.name} has tools that the provider would run. To make it live, name it in --live.")
+            cut = None
         if cut and cut.is_live:
             return self._go_live(step, match, counterpart)
         if cut and (cut.stub or match):
@@ -130,7 +132,7 @@ class Replayer:
             return self._go_live(step, None, None, is_news=False)
         if options.cuts.on_miss is OnMiss.LIVE and may_go_live_on_miss(step, options.rules):
             return self._go_live(step, None, counterpart)
-        if options.cuts.on_miss is OnMiss.STALE and counterpart:
+        if options.cuts.on_miss is OnMiss.STALE and counterpart and step.kind is not Kind.STATE:
             self._ledger.say(
                 f"stale: {step.name} has changed, and gets the old answer of step {counterpart.position + 1}"
             )
@@ -164,7 +166,7 @@ class Replayer:
         def adapt(response: Response) -> Response:
             return self._redactor.restored(renamed(response, self._cursor.renamings, hit.rpc_ids))
 
-        check = partial(self._check_message, entry, recorded, hit.position)
+        check = partial(self.dialogues.check, entry, recorded, hit.position)
         return Serve(recorded, self._release.lane(hit.position), adapt, check, partial(self._done, hit.position), entry)
 
     def _served(self, hit: Hit, started: float) -> Outcome:
@@ -192,6 +194,11 @@ class Replayer:
             self._pass(hit.position, inner_too=True)
             if recorded.outcome and not recorded.outcome.failure:
                 return self._serving(recorded, hit, None)
+        elif isinstance(step.input, Call) and (others := self._cursor.index.by_name.get(step.name)):
+            # A boundary must return something, and its caller may look at it.
+            recorded = self.recording.steps[others[-1].position]
+            if recorded.outcome and not recorded.outcome.failure:
+                return replace(self._serving(recorded, Hit(others[-1].position), None), lane=None)
         return Ignore()
 
     def _inject(self, step: Step, cut: Cut, counterpart: Indexed | None) -> Serve:
@@ -262,26 +269,6 @@ class Replayer:
         outcome = refused(miss, step)
         self._ledger.add(entry, step, lambda: outcome)
         return Refuse(miss)
-
-    def _check_message(
-        self, entry: Entry | None, step: Step, position: int, recorded: Message | None, actual: Message | None
-    ) -> Miss | None:
-        found: Hit | Miss | None = None
-        if entry is None or entry.outcome is Played.STALE:
-            return None
-        if recorded and actual:
-            was, now = self._redactor.message(recorded), self._redactor.message(actual)
-            found = self._cursor.take_message(position, step, was, now, time.time())
-        elif recorded and not self.is_closing:
-            found = Miss(entry.name, f"was closed before it sent all the messages of step {position + 1}")
-        elif actual:
-            found = Miss(entry.name, f"sent more messages than step {position + 1} has")
-        if isinstance(found, Miss):
-            self._ledger.missed(entry, found)
-        elif found and found.adaptations:
-            entry.outcome = Played.ADAPTED
-            entry.adaptations += found.adaptations
-        return entry.miss
 
     def unplayed(self) -> Iterator[Unplayed]:
         until = self.plan.until if self.has_ended else None

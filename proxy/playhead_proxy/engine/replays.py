@@ -57,7 +57,7 @@ class Replays:
         self._has_warned_of_dummies = False
 
         def opened(run: Recording, chosen: Options) -> Replayer:
-            replayer = Replayer(run, live, redactor, chosen, self.ledger)
+            replayer = Replayer(run, live, redactor, chosen if run.steps else replace(chosen, cuts=Cuts()), self.ledger)
             replayer.on_end = lambda: self.on_until(False)
             return replayer
 
@@ -107,7 +107,13 @@ class Replays:
         if self.arrivals.is_over and block is None and (self.has_ended or not replayer.has(step)):
             self.ledger.ignored.append(step.name)
             return Ignore()
+        if block and not replayer.recording.steps and replayer is not self._family.main:
+            self.object(f"the block {block.name}", "is not in this run, nor in any beside it")
+        known = len(self.ledger.entries)
         decision = Stop() if self.has_ended and not replayer.has_ended else replayer.decide(step)
+        for entry in self.ledger.entries[known:]:
+            entry.run = replayer.recording.run.name
+            entry.is_aside = block is not None and replayer not in self._family.expected()
         if isinstance(decision, Stop):
             self.on_until(True)
         return decision
@@ -199,9 +205,9 @@ class Replays:
             if isinstance(event, events.Ended) and (running := self._running.pop(event.id, None)):
                 running.finish(events.redacted_outcome(replace(event.outcome, ended=time.time()), self._redactor))
             elif isinstance(event, events.Missed) and (entry := self._served.pop(event.id, None)):
-                self.ledger.missed(
-                    entry, Miss(entry.name, f"could not be replayed: {self._redactor.text(event.message)}")
-                )
+                cause = self._redactor.text(event.message).removeprefix(f"{entry.name} cannot be replayed: ")
+                what = "take its --stub or --fault" if entry.outcome is Played.INJECTED else "be replayed"
+                self.ledger.missed(entry, Miss(entry.name, f"could not {what}: {cause}"))
         return []
 
     def allows(self, host: str, port: int) -> bool:
@@ -228,7 +234,7 @@ class Replays:
 
     def stop(self) -> None:
         for replayer in self._family.opened():
-            replayer.is_closing = True
+            replayer.dialogues.is_closing = True
 
     def report(self) -> Report:
         self.arrivals.close()

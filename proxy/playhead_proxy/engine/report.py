@@ -28,6 +28,10 @@ class Entry:
     """Of the recorded step that answered."""
     adaptations: list[Adaptation] = field(default_factory=list)
     miss: Miss | None = None
+    run: str | None = None
+    """The name of the run that answered."""
+    is_aside: bool = False
+    """It belongs to another `playhead.run` block than the one that is being replayed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +66,14 @@ class Report:
 def report_view(report: Report, isolation: str, step_of: Callable[[int], Step | None]) -> dict[str, Json]:
     steps: list[Json] = []
     for number, entry in enumerate(report.entries):
+        if entry.is_aside and not entry.miss:
+            continue
         step = step_of(number)
         view: dict[str, Json] = {
             "name": entry.name,
             "kind": step.kind.value if step else None,
             "outcome": entry.outcome.value,
+            "run": entry.run,
             "index": None if entry.position is None else entry.position + 1,
             "input": input_view(step.input) if step else None,
             "output": output_view(step.outcome.result) if step and step.outcome else None,
@@ -86,4 +93,11 @@ def report_view(report: Report, isolation: str, step_of: Callable[[int], Step | 
             }
         steps.append(view)
     unplayed = [step.position + 1 for step in report.unplayed]
-    return {"diverged": report.diverged, "isolation": isolation, "steps": steps, "unplayed": unplayed}
+    excused = [step.position + 1 for step in report.unplayed if step.is_excused]
+    return {
+        "diverged": report.diverged,
+        "isolation": isolation,
+        "steps": steps,
+        "unplayed": unplayed,
+        "excused": excused,
+    }

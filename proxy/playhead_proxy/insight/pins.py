@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from playhead_proxy.model import Json
-from playhead_proxy.text import clip
+from playhead_proxy.text import before_and_after
 
 _MOST_PACKAGES = 4
 
@@ -17,7 +17,7 @@ class ChangedPin:
     new: str
 
     def __str__(self) -> str:
-        return f"{self.name} {clip(self.old, 80)} → {clip(self.new, 80)}"
+        return f"{self.name} {before_and_after(self.old, self.new)}"
 
 
 def changed_pins(old: Mapping[str, Json], new: Mapping[str, Json]) -> list[ChangedPin]:

@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Self
 
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.launch.commands import script_of
 from playhead_proxy.launch.journal import Listener
 from playhead_proxy.model import Json
 
@@ -38,8 +41,32 @@ class Boundaries:
             else []
         )
 
+    @classmethod
+    def for_replay(
+        cls, pins: Mapping[str, Json], command: Sequence[str], added: Sequence[str], waived: Sequence[str]
+    ) -> Self:
+        """A boundary in the recorded script is also one in a copy of that script under another name."""
+        was, script = script_of(pins), next((Path(word) for word in reversed(command) if word.endswith(".py")), None)
+        try:
+            source = script.read_text(errors="replace") if script and script.stem != was else ""
+        except OSError:
+            source = ""
+        specs = []
+        for spec in cls.pinned(pins):
+            module, _, rest = spec.partition(":")
+            function = re.escape(rest.partition("=")[0].rpartition(".")[2])
+            if spec.partition("=")[0] not in waived:
+                specs.append(spec)
+                if module == was and re.search(rf"\bdef {function}\b", source):
+                    specs.append(f"__main__:{rest}")
+        return cls([*specs, *added])
+
     def _applied(self, fields: list[str]) -> None:
-        self._unapplied.pop(fields[0].partition("=")[0], None)
+        target = fields[0].partition("=")[0]
+        name = target.partition(":")[2] if target.startswith("__main__:") else None
+        self._unapplied = {
+            each: why for each, why in self._unapplied.items() if each != target and each.partition(":")[2] != name
+        }
 
     def _refused(self, fields: list[str]) -> None:
         if (target := fields[0].partition("=")[0]) in self._unapplied:

@@ -45,6 +45,8 @@ class Launch:
     recorded_clock: bool = False
     boundaries: Sequence[str] = ()
     """Besides those that the run was recorded with."""
+    waived: Sequence[str] = ()
+    """Those of the run's that are not to be applied."""
     checks: Sequence[str] = ()
     report_file: Path | None = None
     request: inbound.Inbound | None = None
@@ -78,7 +80,7 @@ def replay(store: Path, recording: Recording, command: Sequence[str], options: O
     visible = visible_environment()
     redactor = Redactor(visible, options.rules.secrets)
     redactor.command(command)  # It learns the credentials there, as it did while recording.
-    boundaries = Boundaries([*Boundaries.pinned(source.pins), *launch.boundaries])
+    boundaries = Boundaries.for_replay(source.pins, command, launch.boundaries, launch.waived)
     variables = {"PLAYHEAD_MODE": "replay", **boundaries.variables}
     variables |= pins.restored_variables(source.pins, visible, options.rules.secrets)
     live = here(recording, [*command, *visible.values()])

@@ -10,7 +10,7 @@ from playhead_proxy.engine.recorder import GAP, UNRECORDED
 from playhead_proxy.engine.report import Played, Report
 from playhead_proxy.match.explain import Adaptation
 from playhead_proxy.model import Recording, Run, Status
-from playhead_proxy.text import clip, count, printable
+from playhead_proxy.text import before_and_after, clip, count, printable
 
 _MOST_SHOWN = 10
 
@@ -91,12 +91,6 @@ def _adaptations(report: Report) -> Iterator[str]:
             path = first_path.setdefault((each.recorded, each.actual), re.sub(r"\[\d+\]", "[*]", each.path))
             groups.setdefault((each.reason, path), []).append(((entry.position or 0) + 1, each))
     for (step, first), *others in groups.values():
-        change = " → ".join(_where_they_part(first.recorded, first.actual))
+        change = before_and_after(first.recorded, first.actual)
         more = f", and {count(len(others), 'more time')}" if others else ""
         yield f"adapted: step {step}, {first.path}: {first.reason}, {change}{more}"
-
-
-def _where_they_part(old: str, new: str) -> Iterator[str]:
-    same = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
-    skipped = same - 30 if same > 60 else 0
-    return (clip("…" * bool(skipped) + text[skipped:], 80) for text in (old, new))

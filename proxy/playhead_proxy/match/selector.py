@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from playhead_proxy.model import Call, Kind, Request, Step
 
@@ -50,13 +50,21 @@ class Selector:
             return bool(self.glob.match(step.kind))
         if self.facet == "host":
             return isinstance(to, Request) and any(self.glob.match(host) for host in (to.host, f"{to.host}:{to.port}"))
-        # A method also answers to its own name, without its class's.
-        return bool(
-            self.glob.match(step.name) or (isinstance(to, Call) and self.glob.match(step.name.rpartition(".")[2]))
-        )
+        return bool(self.glob.match(step.name))
+
+    def resolved(self, steps: Sequence[Step]) -> "Selector":
+        """A method also answers to its own name, if no step has just that name. Raises ValueError if several would."""
+        if not self.is_name or any(map(self.selects, steps)):
+            return self
+        calls = (step.name for step in steps if isinstance(step.input, Call))
+        names = sorted({name for name in calls if self.glob.match(name.rpartition(".")[2])})
+        if len(names) > 1:
+            raise ValueError(f"could be any of {', '.join(names)}")
+        return replace(self, glob=re.compile(re.escape(names[0]) + r"\Z")) if names else self
 
     def positions(self, steps: Sequence[Step]) -> list[int]:
-        found = [position for position, step in enumerate(steps) if self.selects(step)]
+        selector = self.resolved(steps)
+        found = [position for position, step in enumerate(steps) if selector.selects(step)]
         if self.number is None:
             return found
         return found[self.number - 1 :] if self.facet == "from" else found[self.number - 1 : self.number]

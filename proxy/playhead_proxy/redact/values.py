@@ -14,6 +14,8 @@ from playhead_proxy.redact.scanner import Scan
 def redacted(scan: Scan, value: Json, holds: Holds | None = None) -> Json:
     if isinstance(value, str):
         return scan.text(value, partial(scan.judge.field, holds) if holds else None)
+    if isinstance(value, Mapping) and holds and "$type" in value and "$value" in value:  # bytes, say
+        return {**value, "$value": redacted(scan, value["$value"], holds)}
     if isinstance(value, Mapping):
         return {
             scan.text(name): redacted(scan, item, holds if holds is Holds.DECLARED else _member(scan, value, name))

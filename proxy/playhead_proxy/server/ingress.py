@@ -10,7 +10,7 @@ from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
-from playhead_proxy.engine.recordings import Recordings
+from playhead_proxy.engine.shared import SharedRecordings
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.server.visit import Visit, as_headers, traced
 from playhead_proxy.server.websocket_relay import relay
@@ -29,7 +29,7 @@ class _Reply(web.StreamResponse):
 
 
 @asynccontextmanager
-async def ingress(listener: socket.socket, target: str, recordings: Recordings) -> AsyncIterator[None]:
+async def ingress(listener: socket.socket, target: str, recordings: SharedRecordings) -> AsyncIterator[None]:
     origin = _origin(target)
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, force_close=True),

@@ -15,7 +15,7 @@ from playhead.asgi import SKIPPED
 from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.inbound import addressed
 from playhead_proxy.engine.recorder import Recorder
-from playhead_proxy.engine.recordings import Recordings
+from playhead_proxy.engine.shared import SharedRecordings
 from playhead_proxy.model import Headers, Kind, Request, header
 from playhead_proxy.wire.bodies import BODY_LIMIT
 
@@ -34,7 +34,7 @@ def traced(headers: CIMultiDict[str]) -> str:
 class Visit:
     """The step begins when the agent is about to have the whole body, or has answered without it."""
 
-    def __init__(self, recordings: Recordings, request: web.Request, traceparent: str) -> None:
+    def __init__(self, recordings: SharedRecordings, request: web.Request, traceparent: str) -> None:
         self._recordings, self._content = recordings, request.content
         headers = as_headers(request.raw_headers)
         headers += () if header(headers, "traceparent") else (("traceparent", traceparent),)

@@ -65,8 +65,13 @@ class Spec:
     def report_missing(self) -> None:
         reason = f"{self.module} has no {self._name}"
         journal.write("no-boundary", self._text, reason)
-        if _is_replay():
+        # Every script of the run is `__main__`, and only one of them need have the function.
+        if _is_replay() and self.module == "__main__":
             _say(f"--boundary {self._text} is not in force: {reason}. If it was renamed, its body will run for real")
+        elif _is_replay():
+            waiver = f"--no-boundary {self.module}:{self._name}"
+            _say(f"the replay stops here, because {reason}: renamed, its body would run. To go on, add {waiver}")
+            raise SystemExit(_PLAYHEAD_FAILED)
 
     def _look_up(self, namespace: dict[str, Any]) -> tuple[Any, Any]:
         owner, target = None, namespace.get(self.path[0])
