@@ -6,7 +6,7 @@ services:
   playhead:
     image: playhead
     build: ..
-    command: [serve, --publish-ca=/var/lib/playhead-trust, --drain=30, --max-age=7d, --max-size=2GB]
+    command: [serve, --publish-ca=/var/lib/playhead-trust, --drain=30s, --max-age=7d, --max-size=2GB]
     volumes:
       - store:/var/lib/playhead
       - trust:/var/lib/playhead-trust

@@ -13,10 +13,11 @@ from tests.harness.playhead import Playhead
 from tests.harness.process import Process, Result, eventually
 
 USER = 10001
+_SERVING = "/opt/playhead/bin/python3 /opt/playhead/bin/playhead serve"
 
 
 class Container:
-    """The image as it is configured (entry point, user, variables), on a read-only root, with a pod's volumes."""
+    """The image as it is configured (entry point, user, variables), with a pod's volumes."""
 
     def __init__(self, playhead: Playhead, name: str, folder: Path) -> None:
         self._playhead, self._name = playhead, name
@@ -50,22 +51,30 @@ class Container:
 
 
 def _is_sidecar(process: psutil.Process) -> bool:
-    return process.uids().real == USER and "serve" in process.cmdline()
+    """buildah's own helper has the same user and arguments, but another program in front."""
+    try:
+        return process.uids().real == USER and " ".join(process.cmdline()).startswith(_SERVING)
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.fixture(scope="session")
+def read_only() -> Iterator[str]:
+    """The name of a container whose root its user cannot write to, so that tests can share it."""
+    if os.geteuid() or [name for _, name in socket.if_nameindex()] != ["lo"]:
+        pytest.fail("these tests set firewall rules: run them with `make test-deploy`, as root")
+    name = output(*BUILDAH, "from", "--pull-never", "playhead").strip()
+    root = Path(output(*BUILDAH, "mount", name).strip())
+    # buildah cannot run on a root that is mounted read-only. Without these, the user can write nowhere on it.
+    for folder in ("tmp", "var/tmp", "run/lock"):
+        (root / folder).chmod(0o555)
+    yield name
+    output(*BUILDAH, "rm", name)
 
 
 @pytest.fixture
-def container(playhead: Playhead, tmp_path: Path) -> Iterator[Container]:
-    if os.geteuid() or [name for _, name in socket.if_nameindex()] != ["lo"]:
-        pytest.fail("these tests mount and set firewall rules: run them with `make test-deploy`, as root")
-    name = output(*BUILDAH, "from", "--pull-never", "playhead").strip()
-    made = Container(playhead, name, tmp_path)
-    output(*made.command("true"))  # Makes the mount points while the root can still be written.
-    root = output(*BUILDAH, "mount", name).strip()
-    output("mount", "--bind", "-o", "ro", root, root)
-    yield made
+def container(playhead: Playhead, read_only: str, tmp_path: Path) -> Iterator[Container]:
+    yield Container(playhead, read_only, tmp_path)
     for process in psutil.Process().children(recursive=True):
         if _is_sidecar(process):
             process.kill()
-    playhead.close()
-    output("umount", "--lazy", root)
-    output(*BUILDAH, "rm", name)

@@ -4,9 +4,13 @@ import json
 import ssl
 from string import Template
 
+import pytest
+
 from tests.deploy.tools import BUILDAH, DEPLOY, containers, output
 from tests.harness.agents import answers, send
 from tests.harness.origin import Origin
+
+pytestmark = pytest.mark.timeout(600)  # Without overlay mounts, each container is a whole copy of its image.
 
 POD = {"RUNS_URL": "file:///var/lib/playhead/bucket", "POD_NAME": "agent-0", "KUBERNETES_SERVICE_HOST": "192.0.2.1"}
 
@@ -21,9 +25,10 @@ def agent_env(container):
     return {each["name"]: each["value"].replace("/etc/playhead", str(container.trust)) for each in variables}
 
 
-def test_it_runs_as_its_own_user_on_a_read_only_root_and_is_unhealthy_until_it_serves(container):
+def test_it_runs_as_its_own_user_with_only_volumes_to_write_to_and_is_unhealthy_until_it_serves(container):
     assert container.execute("id", "-u").stdout == "10001\n"
-    assert "Read-only file system" in container.execute("touch", "/tmp/file").stderr
+    writable = container.execute("find", "/etc", "/opt", "/run", "/tmp", "/usr", "/var", "-type", "d,f", "-writable")
+    assert set(writable.lines) == {"/var/lib/playhead", "/var/lib/playhead-trust", "/etc/playhead-run"}
     assert container.execute("playhead", "health").code == 1
 
 
@@ -59,7 +64,7 @@ def test_the_transparent_overlay_records_a_client_that_knows_of_no_proxy(playhea
 
     redirect = output(*BUILDAH, "from", "--pull-never", "playhead-redirect").strip()
     try:
-        options = ["--isolation=chroot", "--cap-add=NET_ADMIN"]
+        options = ["--isolation=chroot", "--cap-add=CAP_NET_ADMIN"]
         options += [f"--volume={DEPLOY / 'kubernetes/transparent'}:/etc/playhead-redirect:ro"]
         for _ in range(2):
             output(*BUILDAH, "run", *options, redirect, "--", "nft", *containers("transparent")["redirect"]["args"])

@@ -21,7 +21,7 @@ spec:
         - name: playhead
           image: playhead:0.1.0
           restartPolicy: Always # Makes it a sidecar, which starts before the agent and outlives it.
-          args: [serve, --publish-ca=/var/lib/playhead-trust, --drain=30]
+          args: [serve, --publish-ca=/var/lib/playhead-trust, --drain=30s]
           # The kubelet cannot reach loopback, so the probes run inside the container.
           startupProbe:
             exec:

@@ -10,7 +10,7 @@ spec:
           args:
             - serve
             - --publish-ca=/var/lib/playhead-trust
-            - --drain=30
+            - --drain=30s
             - --push=$(RUNS_URL)
             - --label=pod=$(POD_NAME)
             - --max-age=7d
