@@ -22,14 +22,15 @@ class Container:
     def __init__(self, playhead: Playhead, name: str, folder: Path) -> None:
         self._playhead, self._name = playhead, name
         self.config = json.loads(output(*BUILDAH, "inspect", name))["Docker"]["config"]
-        self.store, self.trust, self.run = volumes = [folder / each for each in ("volume", "trust", "run")]
+        self.trust, self.run = volumes = [folder / "trust", folder / "run"]
         for volume in volumes:
             volume.mkdir()
             volume.chmod(0o777)
         (self.run / "origins.pem").write_bytes(Path(playhead.env["SSL_CERT_FILE"]).read_bytes())
 
     def command(self, *words: str) -> list[str]:
-        places = {self.store: "/var/lib/playhead", self.trust: "/var/lib/playhead-trust", self.run: "/etc/playhead-run"}
+        # buildah itself provides the volume that the image declares.
+        places = {self.trust: "/var/lib/playhead-trust", self.run: "/etc/playhead-run"}
         options = [f"--volume={volume}:{place}" for volume, place in places.items()]
         options += ["--isolation=chroot", "--cap-drop=all", "--env=SSL_CERT_FILE=/etc/playhead-run/origins.pem"]
         return [*BUILDAH, "run", *options, self._name, "--", *words]

@@ -42,8 +42,8 @@ def test_its_entry_point_records_pushes_and_replays(playhead, container, origin)
     published = {path.name: path for path in container.trust.iterdir()}
     assert published.keys() == {"playhead.pem", "bundle.pem"}
     assert all(path.stat().st_mode & 0o004 and "PRIVATE" not in path.read_text() for path in published.values())
-    assert {path.stat().st_uid for path in container.store.rglob("*")} == {10001}
-    assert any(path.is_file() for path in (container.store / "bucket").rglob("*"))
+    files = container.execute("find", "/var/lib/playhead", "-type", "f", "-printf", "%U %P\\n").lines
+    assert {line.partition("/")[0] for line in files} == {"10001 store", "10001 bucket"}
 
     assert container.execute("playhead", "export", "last", "-o", "/etc/playhead-run/run.playhead").code == 0
     with playhead.offline():
