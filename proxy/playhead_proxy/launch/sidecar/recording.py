@@ -95,7 +95,7 @@ class RecordingService(Service):
 
         try:
             runs = expired(store, max_age=self._keeping.max_age, max_size=self._keeping.max_size, spare=is_needed)
-            for removal in [self._standby.remove(run.id) for run in runs]:
+            for removal in [self._standby.expire(run.id) for run in runs]:
                 removal.result()
                 self._removed += 1
         except StoreError as error:

@@ -55,6 +55,9 @@ class Standby:
     def remove(self, run_id: str) -> Future[None]:
         return self._write(lambda writer: writer.remove(run_id))
 
+    def expire(self, run_id: str) -> Future[None]:
+        return self._write(lambda writer: writer.expire(run_id))
+
     def close(self) -> None:
         """Drains the writer. The store stays open for reading, until `release`."""
         if self._writer:
