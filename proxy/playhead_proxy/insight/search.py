@@ -28,7 +28,7 @@ def matches(recording: Recording, text: str) -> Found | None:
     if found := _find(text, [run.name, *(f"{name}={value}" for name, value in run.labels.items())], is_plain):
         return Found(None, found)
     for index, step in enumerate(recording.steps, 1):
-        if found := _find(text, _texts(step), is_plain):
+        if found := _find(text, step_texts(step), is_plain):
             return Found(index, found)
     return None
 
@@ -40,21 +40,21 @@ def _find(wanted: str, texts: Iterator[str] | list[str], is_plain: bool) -> Exce
         for _ in range(3):
             # Lower-casing is far quicker than a pattern, but may move the offsets.
             if lower in text.lower():
-                readable = _unescaped(_unescaped(text))
+                readable = unescaped(unescaped(text))
                 for each in (readable, text):
                     if found := re.search(re.escape(wanted), each, re.IGNORECASE):
                         return excerpt(each, found.span())
             if is_plain or "\\" not in text:
                 break
-            text = _unescaped(text)
+            text = unescaped(text)
     return None
 
 
-def _unescaped(text: str) -> str:
+def unescaped(text: str) -> str:
     return _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
 
 
-def _texts(step: Step) -> Iterator[str]:
+def step_texts(step: Step) -> Iterator[str]:
     yield step.name
     if isinstance(given := step.input, Request):
         yield unquote_plus(given.url)

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 
-from playhead_proxy.insight.search import _texts, _unescaped
+from playhead_proxy.insight.search import step_texts, unescaped
 from playhead_proxy.model import Run, Step
 
 _BITS_A_FRAGMENT = 8
@@ -30,7 +30,7 @@ class Vocabulary:
 
     def add(self, step: Step) -> None:
         if self._size <= _WIDEST[-1][0]:
-            self._add(_texts(step))
+            self._add(step_texts(step))
 
     def sieve(self, pause: Callable[[], None]) -> bytes:
         widest = next((width for size, width in _WIDEST if self._size <= size), 0)
@@ -55,7 +55,7 @@ class Vocabulary:
             unseen = clauses.keys() - self._clauses
             self._clauses |= unseen
             fresh = ",".join(clauses[each] for each in unseen)
-            for reading in {fresh, once := _unescaped(fresh), _unescaped(once)}:
+            for reading in {fresh, once := unescaped(fresh), unescaped(once)}:
                 words = _words(reading) - self._words
                 self._words |= words
                 self._size += sum(map(len, words))
