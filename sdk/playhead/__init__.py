@@ -5,6 +5,9 @@ The start-up hook imports this file in every process, so it imports nothing unti
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from playhead import langgraph as langgraph
+    from playhead import openai_agents as openai_agents
+    from playhead import pydantic_ai as pydantic_ai
     from playhead._boundary import boundary
     from playhead._errors import ReplayEnded, ReplayMiss
     from playhead._link import flush, replaying
@@ -40,11 +43,14 @@ _HOMES = {
     "snapshot": "_runs",
     "wrap": "_wrap",
 }
+_ADAPTERS = ("langgraph", "openai_agents", "pydantic_ai")
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.
 if not TYPE_CHECKING:
 
     def __getattr__(name):
+        if name in _ADAPTERS:
+            return __import__(f"playhead.{name}", fromlist=["instrument"])
         if name not in _HOMES:
             raise AttributeError(f"module 'playhead' has no attribute {name!r}")
         value = globals()[name] = getattr(__import__(f"playhead.{_HOMES[name]}", fromlist=[name]), name)

@@ -1,0 +1,52 @@
+"""One call of a framework's tool as a step, for adapters that meet a tool only when the framework calls it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+from playhead import _calls, _link
+from playhead._definition import Definition
+from playhead._errors import ReplayMiss, warn_once
+from playhead._step import Step
+from playhead._values import Unencodable, encode
+
+
+class _Call(Definition):
+    def __init__(self, name: str, arguments: Mapping[str, object], body: Callable[[], Awaitable[Any]]) -> None:
+        self.name, self.function, self._arguments = name, body, arguments
+
+    def step(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Step | None:
+        if (link := _link.current()) is None:
+            return None
+        encoded, lost = {}, None
+        for name, value in self._arguments.items():
+            try:
+                encoded[name] = _encode(value)
+            except Exception as error:
+                lost = lost or f"its argument {name} could not be recorded: {error}"
+        return Step(link, "tool", self.name, encoded, mutates=False, lost=lost)
+
+
+async def call(name: str, arguments: Mapping[str, object], body: Callable[[], Awaitable[Any]]) -> Any:
+    """Awaits the body as a `tool` step with this name and input. A replay serves the step instead."""
+    return await _calls.around_coroutine(_Call(name, arguments, body))()
+
+
+def unrecognised(package: str, error: Exception) -> None:
+    """For a release whose internals have moved. A recording goes on; a replay must not run the tools for real."""
+    if _link.current() is None:
+        return
+    message = f"Playhead cannot find the tools of this release of {package} ({error!r}). Put @playhead.boundary on each"
+    if _link.replaying():
+        raise ReplayMiss(f"{message}, in place of instrument()")
+    warn_once(package, message)
+
+
+def _encode(value: object) -> object:
+    try:
+        return encode(value)
+    except Unencodable:
+        # Pydantic made this argument out of the model's JSON, and an input is only compared, so JSON will do.
+        return encode(import_module("pydantic_core").to_jsonable_python(value))

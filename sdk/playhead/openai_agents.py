@@ -1,0 +1,103 @@
+"""OpenAI Agents SDK: `playhead.openai_agents.instrument()`. Importing this imports no framework.
+
+Only a tool's function is served in a replay. Validation, guardrails, approvals, timeouts and the message that a
+failure becomes stay outside it, and run. The user's tools are never changed: each call is made on a copy.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import json
+from collections.abc import Awaitable, Callable, Collection
+from importlib import import_module
+from typing import Any
+
+from playhead import _link, _tool_calls
+from playhead._boundary import definition_of
+
+__all__ = ["instrument"]
+
+Invoke = Callable[[Any, str], Awaitable[Any]]
+
+_INVOKE = "_invoke_function_tool_with_metadata"
+_HOLDERS = ("agents.tool", "agents.run_internal.tool_execution")
+_skipped: set[str] = set()
+
+
+def instrument(*, skip: Collection[str] = ()) -> None:
+    """Makes every function tool a boundary of the tool's name, whether it is defined before this call or after.
+
+    `skip` names tools that are to run again in a replay, such as one that only changes `ctx.context`.
+    """
+    _skipped.update([skip] if isinstance(skip, str) else skip)
+    import_module("agents")
+    try:
+        for name in _HOLDERS:
+            _patch(import_module(name))
+    except (ImportError, AttributeError) as error:
+        _tool_calls.unrecognised("openai-agents", error)
+
+
+@functools.cache
+def _patch(module: Any) -> None:
+    invoke = getattr(module, _INVOKE)
+
+    @functools.wraps(invoke)
+    async def invoke_as_step(*, function_tool: Any, **rest: Any) -> Any:
+        if _link.current() is not None and function_tool.name not in _skipped:
+            try:
+                function_tool = _as_boundary(function_tool)
+            except (AttributeError, KeyError) as error:
+                _tool_calls.unrecognised("openai-agents", error)
+        return await invoke(function_tool=function_tool, **rest)
+
+    setattr(module, _INVOKE, invoke_as_step)
+
+
+def _as_boundary(tool: Any) -> Any:
+    is_decorated = hasattr(tool, "__wrapped__")
+    function = tool.__wrapped__ if is_decorated else tool.on_invoke_tool
+    # The framework's own invokers lead to another agent or an MCP server, whose requests are steps already.
+    is_frameworks = not is_decorated and (getattr(function, "__module__", None) or "").startswith("agents.")
+    if is_frameworks or definition_of(function):
+        return tool
+    tool = copy.copy(tool)
+    if is_decorated:
+        invoker = tool.on_invoke_tool
+        invoker._invoke_tool_impl = _around_decorated(tool.name, invoker._invoke_tool_impl)
+    else:
+        tool.on_invoke_tool = _around_handwritten(tool.name, function)
+    return tool
+
+
+def _around_decorated(name: str, invoke: Invoke) -> Invoke:
+    """For `@function_tool`. The input is what the function is given, so that a changed validator shows."""
+    made_with = inspect.getclosurevars(invoke).nonlocals
+    prepare, schema = made_with["_prepare_arguments"], made_with["schema"]
+    parameters = list(schema.signature.parameters.values())
+    signature = inspect.Signature(parameters[1:] if schema.takes_context else parameters)
+
+    async def call(ctx: Any, text: str) -> Any:
+        # Left where the framework looks first, so that validators run once.
+        given = ctx._function_tool_arguments = ctx._function_tool_arguments or prepare(text, ctx.tool_name)
+        arguments = signature.bind_partial(*given.args, **given.kwargs).arguments
+        return await _tool_calls.call(name, arguments, lambda: invoke(ctx, text))
+
+    return call
+
+
+def _around_handwritten(name: str, invoke: Invoke) -> Invoke:
+    """For `FunctionTool(on_invoke_tool=...)`, which is given the model's text."""
+
+    @functools.wraps(invoke)  # Its annotations decide which context it gets.
+    async def call(ctx: Any, text: str) -> Any:
+        try:
+            parsed = json.loads(text)
+        except ValueError:
+            parsed = None
+        arguments = parsed if isinstance(parsed, dict) else {"input": text}
+        return await _tool_calls.call(name, arguments, lambda: invoke(ctx, text))
+
+    return call

@@ -1,0 +1,57 @@
+"""Pydantic AI: `playhead.pydantic_ai.instrument()`. Importing this imports no framework.
+
+Only a tool's function is served in a replay. Validation, hooks, retries and timeouts stay outside it, and run.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Collection
+from importlib import import_module
+from typing import Any
+
+from playhead import _link, _tool_calls
+from playhead._boundary import definition_of
+
+__all__ = ["instrument"]
+
+# The framework's own tools steer the run, as by loading other tools. These packages alone reach outside.
+_REACH_OUTSIDE = ("pydantic_ai.common_tools.", "pydantic_ai.ext.")
+_skipped: set[str] = set()
+
+
+def instrument(*, skip: Collection[str] = ()) -> None:
+    """Makes every function tool a boundary of the tool's name, whether it is defined before this call or after.
+
+    `skip` names tools that are to run again in a replay, such as one that only changes `ctx.deps` or asks an agent.
+    """
+    _skipped.update([skip] if isinstance(skip, str) else skip)
+    _patch(import_module("pydantic_ai.toolsets").FunctionToolset)
+
+
+@functools.cache
+def _patch(toolset: Any) -> None:
+    call_tool = toolset.call_tool
+
+    @functools.wraps(call_tool)
+    async def call_as_step(self: Any, name: str, tool_args: dict[str, Any], ctx: Any, tool: Any) -> Any:
+        if _link.current() is not None and name not in _skipped:
+            try:
+                tool = _as_boundary(name, tool)
+            except AttributeError as error:
+                _tool_calls.unrecognised("pydantic-ai", error)
+        return await call_tool(self, name, tool_args, ctx, tool)
+
+    toolset.call_tool = call_as_step
+
+
+def _as_boundary(name: str, tool: Any) -> Any:
+    call = tool.call_func
+    function = getattr(getattr(call, "__self__", None), "function", call)
+    module = getattr(function, "__module__", None) or ""
+    if definition_of(function) or (module.startswith("pydantic_ai.") and not module.startswith(_REACH_OUTSIDE)):
+        return tool
+    tool = copy.copy(tool)
+    tool.call_func = lambda arguments, ctx: _tool_calls.call(name, arguments, lambda: call(arguments, ctx))
+    return tool
