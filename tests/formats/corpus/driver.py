@@ -23,7 +23,7 @@ from typing import TextIO
 import httpx
 
 import playhead_proxy.formats.reading
-import playhead_proxy.launch.serve  # noqa: F401
+import playhead_proxy.launch.sidecar.replaying  # noqa: F401
 from playhead_proxy.cli import main
 from tests.formats.corpus.expected import Expected, exchanges
 
