@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from playhead_proxy import settings
-from playhead_proxy.cli import browsing, remote, running, serving, transfer, upkeep, viewing
+from playhead_proxy.cli import browsing, mcp, remote, running, serving, transfer, upkeep, viewing
 from playhead_proxy.cli.options import AgentCommand
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.launch.exits import FAILED
@@ -41,6 +41,7 @@ for _command in (
     *transfer.COMMANDS,
     *remote.COMMANDS,
     *serving.COMMANDS,
+    *mcp.COMMANDS,
     *upkeep.COMMANDS,
 ):
     playhead.add_command(_command)

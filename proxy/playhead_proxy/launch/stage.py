@@ -11,6 +11,7 @@ from pathlib import Path
 import playhead
 from playhead_proxy.launch.environment import proxy_variables, write_bundle
 from playhead_proxy.launch.journal import Journal
+from playhead_proxy.launch.mcp import signposts
 from playhead_proxy.server.address import Address
 from playhead_proxy.server.authority import Authority
 
@@ -27,9 +28,8 @@ class Stage:
     journal: Journal
 
     def environment(self, proxy: Address, control: Address) -> dict[str, str]:
-        """The agent's whole environment."""
-        return {
-            **os.environ,
+        """The agent's whole environment. Until the stage ends, `playhead mcp` can find the run without it."""
+        ours = {
             **proxy_variables(proxy, write_bundle(self.authority, self.folder)),
             "PYTHONPATH": os.pathsep.join(filter(None, [str(self.folder / "python"), os.environ.get("PYTHONPATH")])),
             "NODE_OPTIONS": f"--require {_quoted(_PRELOAD)} {os.environ.get('NODE_OPTIONS', '')}".rstrip(),
@@ -38,6 +38,8 @@ class Stage:
             "PLAYHEAD_PROXY": str(proxy),
             "PLAYHEAD_CA": str(self.folder / _CERTIFICATE),
         }
+        signposts.put_up(ours)
+        return {**os.environ, **ours}
 
 
 @contextmanager
@@ -52,7 +54,10 @@ def staged(authority: Authority | None) -> Iterator[Stage]:
         authority = authority or Authority.open(folder)
         (folder / _CERTIFICATE).write_bytes(authority.certificate)
         with closing(Journal(folder / "journal")) as journal:
-            yield Stage(folder, authority, journal)
+            try:
+                yield Stage(folder, authority, journal)
+            finally:
+                signposts.take_down()
 
 
 def _quoted(path: Path) -> str:

@@ -204,10 +204,21 @@ def _take_rpc_ids(body: Node, shape: Shape) -> None:
         if isinstance(call, dict) and call.get("jsonrpc") == "2.0" and "method" in call:
             params = call.get("params")
             meta = params.get("_meta") if isinstance(params, dict) else None
+            _drop_client_details(params, meta)
             for holder, place in ((call, (*path, "id")), (meta, (*path, "params", "_meta", "progressToken"))):
                 name = str(place[-1])
                 if isinstance(holder, dict) and isinstance(holder.get(name), int | str):
                     shape.rpc[place], holder[name] = holder[name], True
+
+
+def _drop_client_details(params: Node, meta: Node) -> None:
+    """MCP has in its body what HTTP has in headers that do not count: the client's version, and tracing ids."""
+    for holder, name in ((params, "clientInfo"), (meta, "io.modelcontextprotocol/clientInfo")):
+        if isinstance(holder, dict) and isinstance(client := holder.get(name), dict):
+            client.pop("version", None)
+    if isinstance(meta, dict):
+        for name in ("traceparent", "tracestate", "baggage"):
+            meta.pop(name, None)
 
 
 def spelt(value: Scalar) -> bytes:

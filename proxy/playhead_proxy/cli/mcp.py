@@ -1,0 +1,24 @@
+"""The command that an MCP client starts in place of its server."""
+
+import click
+
+from playhead_proxy.cli import options
+
+
+@click.command(cls=options.AgentCommand, context_settings={"allow_interspersed_args": False})
+@click.option("--server", metavar="NAME", help="What to call it in steps' names.  [default: its script or package]")
+@options.command
+def mcp(server: str | None, command: tuple[str, ...]) -> None:
+    """Stand in for an MCP server that speaks over stdio.
+
+    In a recording, each request becomes a step. In a replay, the server is started only for a call that is --live.
+    Anywhere else, this just runs COMMAND.
+    """
+    from playhead_proxy.launch.mcp import shim
+
+    if not command:
+        raise click.UsageError("name the server's command, as in: playhead mcp -- python server.py")
+    shim.run(command, server)
+
+
+COMMANDS = (mcp,)

@@ -1,0 +1,184 @@
+"""The client's side: each of its messages goes to the server, or in a replay is answered from the run."""
+
+import os
+import queue
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+from playhead import ReplayMiss, _context
+from playhead._link import Link
+from playhead._served import PATIENCE_SECONDS
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.launch import process
+from playhead_proxy.launch.mcp import messages
+from playhead_proxy.launch.mcp.calls import Answer, Call
+from playhead_proxy.launch.mcp.messages import Message
+from playhead_proxy.launch.mcp.server import Server
+from playhead_proxy.launch.mcp.surroundings import Surroundings
+
+_HANDSHAKE = ("initialize", "notifications/initialized", "logging/setLevel")
+_SEND_SECONDS = 1.0
+
+
+def run(command: Sequence[str], name: str | None) -> NoReturn:
+    if (surroundings := Surroundings.find()) is None:
+        _become(command)
+    if surroundings.token:
+        os.environ["PLAYHEAD_TOKEN"] = surroundings.token
+    code = Shim(command, name or messages.server_name(command), surroundings).run()
+    sys.stderr.flush()
+    os._exit(code)  # A thread may be reading stdin, which Python's own shutdown would trip over.
+
+
+def _become(command: Sequence[str]) -> NoReturn:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the server would inherit that.
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], list(command))
+    except OSError as error:
+        raise process.CannotStart(command[0], error) from None
+
+
+class Shim:
+    def __init__(self, command: Sequence[str], name: str, surroundings: Surroundings) -> None:
+        self._command, self._name, self._surroundings = command, name, surroundings
+        self._link = Link(surroundings.url, surroundings.mode(), sys.exit)
+        self._scope = _context.parse(surroundings.variables.get(_context.VARIABLE, ""))
+        self._server: Server | None = None
+        self._handshake: list[Message] = []
+        self._given_up: dict[str, threading.Event] = {}
+        """One for each request that is being answered from the run."""
+        self._starting, self._writing = threading.Lock(), threading.Lock()
+        self._exit_code: queue.SimpleQueue[int] = queue.SimpleQueue()
+
+    def run(self) -> int:
+        if not self._link.is_replay:
+            self._server = self._start(self._surroundings.for_recorded_server())
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._signalled)
+        threading.Thread(target=self._read, daemon=True).start()
+        code = self._exit_code.get()
+        self._link.close()
+        return code
+
+    def _signalled(self, number: int, _: object) -> None:
+        if self._server:
+            self._server.signal(number)
+        else:
+            self._exit_code.put(128 + number)
+
+    def _start(self, environment: dict[str, str]) -> Server:
+        return Server(self._command, environment, self._write, self._deliver, self._exit_code.put)
+
+    def _read(self) -> None:
+        answering: list[threading.Thread] = []
+        for line in sys.stdin.buffer:
+            message = messages.parse(line)
+            if self._link.is_replay and not message and line.strip():
+                message = {"id": None, "method": "(a batch, or no JSON-RPC)"}
+            if not messages.is_request(message):
+                self._tell(message, line)
+            elif message["method"] == "ping" and self._link.is_replay:  # How many there are depends on timing.
+                self._write(messages.spelt({"id": message["id"], "result": {}}))
+            elif message["method"] == "ping":
+                self._tell(message, line)
+            elif self._link.is_replay:
+                # The sidecar may hold one answer back until another has been asked for.
+                self._given_up[messages.key(message["id"])] = threading.Event()
+                answering = [thread for thread in answering if thread.is_alive()]
+                answering.append(threading.Thread(target=self._replay, args=(message, line), daemon=True))
+                answering[-1].start()
+            else:
+                self._record(message, line)
+        for given_up in list(self._given_up.values()):
+            given_up.set()
+        for thread in answering:
+            thread.join()
+        if self._server:
+            self._server.close()
+        else:
+            self._exit_code.put(0)
+
+    def _tell(self, message: Message, line: bytes) -> None:
+        """Passes on what is no step."""
+        with self._starting:
+            if message.get("method") == "notifications/cancelled":
+                cancelled = messages.params_of(message).get("requestId")
+                self._given_up.get(messages.key(cancelled), threading.Event()).set()
+                if self._server:
+                    self._server.cancelled(cancelled)
+            if self._server:
+                self._server.write(line)
+            elif message.get("method") in _HANDSHAKE:
+                self._handshake.append(message)
+
+    def _record(self, request: Message, line: bytes) -> None:
+        assert self._server
+        call = Call(self._link, self._scope, request, self._name)
+        self._link.send(call.begin)
+        self._server.call(call, line)
+
+    def _replay(self, request: Message, line: bytes) -> None:
+        try:
+            answer = self._obey(Call(self._link, self._scope, request, self._name), line)
+        except (ReplayMiss, PlayheadError) as error:
+            answer = Answer(reply=messages.error(str(error)))
+        self._given_up.pop(messages.key(request["id"]), None)
+        self._give(request, answer)
+
+    def _obey(self, call: Call, line: bytes) -> Answer:
+        verdict = self._link.ask(call.begin)
+        match verdict.get("verdict"):
+            case "run":
+                self._go_live(call, line)
+                return Answer()
+            case "stop":  # The agent is about to be ended, and should see no error first.
+                return Answer()
+            case "serve":
+                answer = call.served(verdict)
+            case _:
+                return Answer(reply=messages.error(str(verdict.get("message"))))
+        if answer.reply is None and answer.exit_code is None:
+            self._give(call.request, answer)
+            given_up = self._given_up.get(messages.key(call.request["id"]), threading.Event())
+            if given_up.wait(verdict.get("seconds", 0) + PATIENCE_SECONDS):
+                return Answer()
+            return call.missed("in the recording the client gave up on it, so its answer is not known")
+        if call.request["method"] in _HANDSHAKE and "result" in (answer.reply or {}):
+            self._handshake.append(call.request)
+        return answer
+
+    def _go_live(self, call: Call, line: bytes) -> None:
+        with self._starting:
+            if self._server is None:
+                try:
+                    self._server = self._start(self._surroundings.for_live_server())
+                except PlayheadError as error:
+                    call.answered(messages.error(str(error)))
+                    self._link.settle()
+                    raise
+                self._server.greet(self._handshake)
+        self._server.call(call, line)
+
+    def _deliver(self) -> None:
+        """The sidecar gets a step before the client gets its answer, since the client may then kill us."""
+        with suppress(ReplayMiss):
+            self._link.settle()
+            self._link.flush(_SEND_SECONDS)
+
+    def _give(self, request: Message, answer: Answer) -> None:
+        for notification in answer.notifications:
+            self._write(messages.spelt(notification))
+        if answer.reply:
+            self._write(messages.spelt({"id": request["id"], **answer.reply}))
+        if answer.exit_code is not None:
+            self._exit_code.put(answer.exit_code)
+
+    def _write(self, line: bytes) -> None:
+        with self._writing, suppress(OSError):  # A client that has gone has closed stdin too.
+            sys.stdout.buffer.write(line)
+            sys.stdout.buffer.flush()
