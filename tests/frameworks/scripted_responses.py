@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tests.frameworks.scripted import Reply
-from tests.harness.origin import Origin, stall, stream, whole
-from tests.harness.protocols import Exchange, Handler
+from tests.harness.origin import Origin, stream, whole
+from tests.harness.protocols import Exchange
 from tests.harness.provider import OPENAI_KEY
 
 USAGE = {
@@ -29,18 +29,6 @@ class ScriptedResponses:
     def on(self, words: str, *replies: Reply, instructed: str = "") -> None:
         """As `ScriptedModel.on`, for agents whose instructions contain `instructed`. The first entry that fits wins."""
         self._script[words, instructed] = replies
-
-    def stalling(self, instructed: str) -> Handler:
-        """A handler that leaves agents with these instructions waiting, and answers the others once one waits."""
-
-        async def answer(exchange: Exchange) -> None:
-            if instructed in exchange.request.json()["instructions"]:
-                await stream(self.origin.opens("stalled"), stall)(exchange)
-            else:
-                await self.origin.gate("stalled")(exchange)
-                await self._answer(exchange)
-
-        return answer
 
     async def _answer(self, exchange: Exchange) -> None:
         asked = exchange.request.json()

@@ -102,11 +102,12 @@ def test_a_tool_that_raised_and_arguments_that_were_refused_replay_as_they_were(
     assert desk.replay().stdout == recorded.stdout
 
 
-def test_a_guardrail_that_cut_the_model_short_does_so_again(desk, model):
-    model.origin.on("/v1/responses", model.stalling("Today is"))
+@pytest.mark.timeout(600)
+def test_a_guardrail_that_races_the_model_trips_again(desk, model):
+    model.on("poem", [Call("policy", topic="delays")], "Roses are late.")
     recorded = desk.record(["Write a poem."])
     assert recorded.stdout == "I can help only with the shop.\n"
-    for _ in range(3):
+    for _ in range(5):
         assert desk.replay().stdout == recorded.stdout
 
 
@@ -130,6 +131,14 @@ def test_a_tool_that_is_a_boundary_already_makes_one_step(desk):
     desk.edit("def refund(", "@playhead.boundary(name='refund', ignore=['ctx'], mutates=True)\ndef refund(")
     desk.record()
     assert sorted(step["name"] for step in desk.tools()) == ["policy", "refund", "track"]
+
+
+def test_a_release_whose_internals_have_moved_records_with_a_warning_and_does_not_replay(desk):
+    desk.edit(LINE, "del sys.modules['agents.tool']._invoke_function_tool_with_metadata\n" + LINE)
+    assert "cannot find the tools of this release" in desk.record().stderr
+    desk.ledger.unlink()
+    assert "ReplayMiss" in desk.replay(code=DIVERGED).stderr
+    assert not desk.ledger.exists()
 
 
 def test_without_playhead_the_tools_simply_run(desk, playhead):

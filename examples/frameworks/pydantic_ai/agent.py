@@ -39,7 +39,8 @@ class Answer(BaseModel):
 
 
 desk = Agent(
-    "openai-chat:gpt-5-mini",
+    "openai-chat:gpt-6.1-terra",
+    model_settings={"thinking": False},
     deps_type=Customer,
     output_type=Answer,
     instructions=f"Today is {date.today()}. Answer questions about orders, and refund late ones.",

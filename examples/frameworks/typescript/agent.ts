@@ -55,7 +55,7 @@ const messages: OpenAI.ChatCompletionMessageParam[] = [
 
 async function answer(): Promise<void> {
   for (;;) {
-    const stream = client.chat.completions.stream({ model: "gpt-5-mini", messages, tools });
+    const stream = client.chat.completions.stream({ model: "gpt-6.1-terra", reasoning_effort: "none", messages, tools });
     const reply = await stream.on("content", (piece) => process.stdout.write(piece)).finalMessage();
     messages.push(reply);
     const calls = (reply.tool_calls ?? []).filter((call) => call.type === "function");
