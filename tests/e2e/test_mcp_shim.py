@@ -1,4 +1,4 @@
-"""`playhead mcp`, between a hand-written client and server. As real clients do, it passes on little of its environment."""
+"""`playhead mcp`, between a hand-written server and a client that passes on little of its environment."""
 
 import json
 import os

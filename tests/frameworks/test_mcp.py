@@ -79,11 +79,6 @@ def test_calls_may_swap_their_ids_and_one_may_run_live_but_a_changed_argument_is
     playhead, model, broker, agent, mode
 ):
     recorded = playhead.record(agent, env=model.credentials)
-    source = playhead.cwd / "agent.py"
-    gathered = "await asyncio.gather(*(use_tool(broker, call) for call in reply.tool_calls))"
-    edit(source, gathered, f"({gathered.replace('tool_calls', 'tool_calls[::-1]')})[::-1]")
-    assert playhead.replay(agent).stdout == recorded.stdout
-
     live = ["--live", "get_quote", "--report", "report.json"]
     if broker.port and mode == "legacy":
         live += [word for method in ("POST", "DELETE") for word in ("--live", f"{method} 127.0.0.1:{broker.port}/mcp")]
@@ -91,6 +86,11 @@ def test_calls_may_swap_their_ids_and_one_may_run_live_but_a_changed_argument_is
     steps = json.loads((playhead.cwd / "report.json").read_text())["steps"]
     assert [step["outcome"] for step in steps if step["name"] == "get_quote"] == ["live", "live"]
     assert (playhead.cwd / "orders.txt").read_text() == "GLOBEX 3\n"
+
+    source = playhead.cwd / "agent.py"
+    gathered = "await asyncio.gather(*(use_tool(broker, call) for call in reply.tool_calls))"
+    edit(source, gathered, f"({gathered.replace('tool_calls', 'tool_calls[::-1]')})[::-1]")
+    assert playhead.replay(agent).stdout == recorded.stdout
 
     edit(source, "json.loads(call.function.arguments)", "json.loads(call.function.arguments.replace('3', '3000'))")
     missed = playhead.replay(agent, code=DIVERGED).stderr
