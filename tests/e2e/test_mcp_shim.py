@@ -115,6 +115,12 @@ def test_a_call_in_which_the_server_asked_the_client_refuses_to_replay(playhead,
     assert "sent the client sampling/createMessage" in playhead.replay(client, "sample", code=DIVERGED).stderr
 
 
+def test_a_client_that_kills_its_server_leaves_no_gap(playhead, client):
+    (playhead.cwd / "client.py").write_text(CLIENT.replace("server.stdin.close()", "server.kill()"))
+    assert "without sending" not in playhead.record(client, "echo=a").stderr
+    assert "without sending" not in playhead.replay(client, "echo=a").stderr
+
+
 def test_two_recordings_at_once_each_get_their_own_calls(playhead, client):
     names = "one", "two"
     for each in [playhead.start_recording(client, name, options=["--name", name]) for name in names]:

@@ -31,20 +31,26 @@ class Server:
         self._writing = threading.Lock()
         self._own_answer = threading.Semaphore(0)
         self._is_closing = False
+        self._is_greeting = False
         threading.Thread(target=self._read, daemon=True).start()
 
     def greet(self, handshake: Sequence[Message]) -> None:
         """Tells it what the client said before it was started. The client has had its answers already."""
+        self._is_greeting = True
         for message in handshake:
             if messages.is_request(message):
                 self.write(messages.spelt({**message, "id": _OWN_ID}))
                 self._own_answer.acquire()
             else:
                 self.write(messages.spelt(message))
+        self._is_greeting = False
 
-    def call(self, call: Call, line: bytes) -> None:
+    @property
+    def is_idle(self) -> bool:
+        return not self._pending
+
+    def expect(self, call: Call) -> None:
         self._pending[messages.key(call.request["id"])] = call
-        self.write(line)
 
     def cancelled(self, id: object) -> None:
         if call := self._pending.pop(messages.key(id), None):
@@ -101,5 +107,5 @@ class Server:
             for call in waiting:
                 if messages.progress_token(call.request) == token:
                     call.notified(message)
-        elif waiting:
+        elif waiting and not self._is_greeting:
             waiting[0].notified(message)

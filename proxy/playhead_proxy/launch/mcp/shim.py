@@ -52,7 +52,7 @@ class Shim:
         self._handshake: list[Message] = []
         self._given_up: dict[str, threading.Event] = {}
         """One for each request that is being answered from the run."""
-        self._starting, self._writing = threading.Lock(), threading.Lock()
+        self._starting, self._sending, self._writing = threading.Lock(), threading.Lock(), threading.Lock()
         self._exit_code: queue.SimpleQueue[int] = queue.SimpleQueue()
 
     def run(self) -> int:
@@ -110,7 +110,8 @@ class Shim:
                 cancelled = messages.params_of(message).get("requestId")
                 self._given_up.get(messages.key(cancelled), threading.Event()).set()
                 if self._server:
-                    self._server.cancelled(cancelled)
+                    with self._sending:
+                        self._server.cancelled(cancelled)
             if self._server:
                 self._server.write(line)
             elif message.get("method") in _HANDSHAKE:
@@ -119,8 +120,10 @@ class Shim:
     def _record(self, request: Message, line: bytes) -> None:
         assert self._server
         call = Call(self._link, self._scope, request, self._name)
-        self._link.send(call.begin)
-        self._server.call(call, line)
+        with self._sending:
+            self._link.send(call.begin)
+            self._server.expect(call)
+        self._server.write(line)
 
     def _replay(self, request: Message, line: bytes) -> None:
         try:
@@ -148,7 +151,7 @@ class Shim:
             if given_up.wait(verdict.get("seconds", 0) + PATIENCE_SECONDS):
                 return Answer()
             return call.missed("in the recording the client gave up on it, so its answer is not known")
-        if call.request["method"] in _HANDSHAKE and "result" in (answer.reply or {}):
+        if call.request["method"] in _HANDSHAKE and "result" in (answer.reply or {}) and not self._server:
             self._handshake.append(call.request)
         return answer
 
@@ -161,14 +164,17 @@ class Shim:
                     call.answered(messages.error(str(error)))
                     self._link.settle()
                     raise
-                self._server.greet(self._handshake)
-        self._server.call(call, line)
+            self._server.expect(call)
+            self._server.greet(self._handshake)
+            self._handshake.clear()
+        self._server.write(line)
 
     def _deliver(self) -> None:
-        """The sidecar gets a step before the client gets its answer, since the client may then kill us."""
-        with suppress(ReplayMiss):
+        """The sidecar gets a step, and `bye` after the last, before the client gets an answer and may kill us."""
+        with self._sending, suppress(ReplayMiss):
             self._link.settle()
-            self._link.flush(_SEND_SECONDS)
+            if not self._link.is_replay and self._link.flush(_SEND_SECONDS) and self._server and self._server.is_idle:
+                self._link.close()
 
     def _give(self, request: Message, answer: Answer) -> None:
         for notification in answer.notifications:
