@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import click
@@ -61,14 +62,18 @@ def keep(run: str, release: bool, store: Path) -> int:
 def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) -> int:
     """Remove old runs, and give the space of all removed runs back to the disk.
 
-    Runs that are kept or recording stay. With no limit, every run stays.
+    Runs that are kept, recording or waiting for a sidecar to ship them stay. With no limit, every run stays.
     """
+    from playhead_proxy.remote.ledger import is_owed
+
     before = file_size(store)
     if before is None:
         _say(f"there is no store at {store}")
         return 0
     with Store.open(store) as opened:
-        runs = expired(opened, max_age=max_age, max_size=max_size)
+        runs = expired(opened, max_age=max_age, max_size=max_size, spare=partial(is_owed, opened))
+        if owed := [run for run in expired(opened, max_age=max_age, max_size=max_size) if is_owed(opened, run)]:
+            _say(f"sparing {count(len(owed), 'run')} not yet shipped; `playhead push` ships, `playhead rm` removes")
         sizes = opened.sizes()
         if not dry_run:
             _change(opened, Writer.expire, runs)
@@ -77,7 +82,7 @@ def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) 
     for run in runs:
         _say(f"{'would remove' if dry_run else 'removed'} {_named(run)}, {spell_size(sizes.pop(run.id, 0))}")
     if max_size is not None and sizes and (rest := sum(sizes.values())) > max_size:
-        _say(f"{spell_size(rest)} stay, which is over --max-size: those runs are kept or recording")
+        _say(f"{spell_size(rest)} stay, which is over --max-size: those runs are kept, recording or not yet shipped")
     if dry_run:
         _say(f"{count(len(runs), 'run')} would be removed; nothing was changed")
     elif compact(store):

@@ -1,10 +1,13 @@
 """Which of a store's runs one remote has. A file a run, so processes share it freely; losing one costs an upload."""
 
 from contextlib import suppress
+from pathlib import Path
 
 from playhead_proxy.model import Run, Status
 from playhead_proxy.remote import keys
 from playhead_proxy.store import Store
+
+_ALL = ".all"
 
 
 class Ledger:
@@ -14,15 +17,18 @@ class Ledger:
 
     def has(self, run: Run) -> bool:
         """Whether the run was shipped as it is now."""
-        try:
-            return (self._folder / _hash(run.id)).read_bytes() == _state(run)
-        except OSError:
-            return False
+        return _has(self._folder, run)
 
     def add(self, run: Run) -> None:
         with suppress(OSError):  # A full or read-only disk must not stop runs from leaving it.
             self._folder.mkdir(parents=True, exist_ok=True)
             (self._folder / _hash(run.id)).write_bytes(_state(run))
+
+    def promise_all(self) -> None:
+        """Tells other processes that every run of this store is meant to be shipped."""
+        with suppress(OSError):
+            self._folder.parent.mkdir(exist_ok=True)
+            self._folder.with_suffix(_ALL).touch()
 
     def forget(self, run_id: str) -> None:
         with suppress(OSError):
@@ -39,6 +45,19 @@ class Ledger:
             marked = {path.name for path in self._folder.iterdir()}
             for name in marked - {_hash(run.id) for run in self._store.runs()}:
                 (self._folder / name).unlink(missing_ok=True)
+
+
+def is_owed(store: Store, run: Run) -> bool:
+    """Whether a sidecar has been shipping this store, and no remote that it used has the run as it is now."""
+    folders = [mark.with_suffix("") for mark in (store.directory / "shipped").glob(f"*{_ALL}")]
+    return bool(folders) and not any(_has(folder, run) for folder in folders)
+
+
+def _has(folder: Path, run: Run) -> bool:
+    try:
+        return (folder / _hash(run.id)).read_bytes() == _state(run)
+    except OSError:
+        return False
 
 
 def _hash(text: str) -> str:

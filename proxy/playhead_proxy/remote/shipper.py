@@ -57,6 +57,7 @@ class Shipper:
 
     def catch_up(self) -> None:
         """Ships every complete or interrupted run that has not been shipped as it is now."""
+        self._ledger.promise_all()
         self.ship(_CATCH_UP)
 
     def is_shipped(self, run_id: str) -> bool:
@@ -142,7 +143,9 @@ class Shipper:
         except StoreError:
             if any(run.id == run_id for run in self._store.runs()):
                 raise
-            return None  # It has been removed.
+            # It has been removed. With nothing left to send, nothing is failing.
+            self._outage_wait = self._outage_wait if self._queue else 0.0
+            return None
         if recording.run.status is Status.RECORDING:
             return _SHORTEST_WAIT
         parcel.send(self._bucket, recording, self._rest)
