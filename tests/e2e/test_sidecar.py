@@ -250,3 +250,18 @@ def test_logs_can_be_json_and_old_runs_are_removed_but_kept_ones(playhead, plain
     )
     assert sorted(path.name for path in (playhead.cwd / "shared").iterdir()) == ["bundle.pem", "playhead.pem"]
     playhead.cli("health", "--control", ready["control"].removeprefix("http://"), code=1)
+
+
+def test_a_named_run_carries_the_sign_in_and_no_other_ambient_call(playhead, origin, through):
+    sidecar = playhead.serve()
+    through(sidecar).post(f"{origin.url}/oauth", data={"grant_type": "client_credentials"})
+    through(sidecar).post(f"{origin.url}/refunds", json={"order": 17})
+    through(sidecar, "named:x").get(f"{origin.url}/own")
+    sidecar.stop()
+
+    assert [step["name"].rpartition("/")[2] for step in playhead.steps("named")] == ["oauth", "own"]
+
+
+def test_a_reverse_url_with_a_query_is_refused(playhead):
+    refusal = playhead.cli("serve", "--reverse", "127.0.0.1:0=http://127.0.0.1:9/v1?key=1", code=2)
+    assert "HOST:PORT=URL" in refusal.stderr

@@ -35,6 +35,7 @@ class _Route(click.ParamType[tuple[Address, str]]):
         try:
             url = urlsplit(target)
             is_valid = url.scheme in ("http", "https") and url.hostname and url.port != 0 and not url.username
+            is_valid = is_valid and not (url.query or url.fragment or "@" in url.netloc)
         except ValueError:
             is_valid = False
         if not is_valid:

@@ -28,6 +28,10 @@ class Arrivals:
         self.is_over = False
         """Whether the agent has been told to stop. What it does on its way out was never part of the run."""
 
+    @property
+    def has_sent(self) -> bool:
+        return self._sent is not None
+
     def send(self, position: int, request: Request) -> None:
         step = http_step(request, time.time(), self._redactor, kind=Kind.INBOUND)
         self._sent = step, self._main.admit(step, position)

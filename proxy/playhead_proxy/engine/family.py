@@ -4,21 +4,27 @@ A process with `playhead.run` blocks leaves a run for each block and one for wha
 of them runs the same command again, so the others must be at hand too.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from playhead_proxy.engine.replayer import Replayer
-from playhead_proxy.engine.stamp import Block
-from playhead_proxy.insight.prelude import PRELUDE, neighbours
+from playhead_proxy.engine.stamp import LATECOMERS, Block
+from playhead_proxy.insight.prelude import AMBIENT, PRELUDE, neighbours
 from playhead_proxy.match.slots import Scanner
 from playhead_proxy.model import Recording, Run, Step
 
 
 class Family:
     def __init__(
-        self, main: Replayer, relatives: Callable[[], Sequence[Recording]], open_other: Callable[[Recording], Replayer]
+        self,
+        main: Replayer,
+        relatives: Callable[[], Sequence[Recording]],
+        open_other: Callable[[Recording, frozenset[int] | None], Replayer],
     ) -> None:
-        """`relatives` are the other runs of the main one's process, oldest first."""
+        """`relatives` are the other runs of the main one's process, oldest first.
+
+        `open_other` takes the positions of the steps that may answer, if not all.
+        """
         self.main = main
         self._find_relatives = relatives
         self._open_other = open_other
@@ -26,6 +32,9 @@ class Family:
         self._chosen: dict[str, Replayer] = {}
         self._neighbour_ids = neighbours(main.recording.run)
         self._is_block = PRELUDE in main.recording.run.pins
+        run = main.recording.run
+        self._is_among_others = bool(self._neighbour_ids) and AMBIENT not in run.pins
+        self._ended = run.ended or float("inf")
 
     @cached_property
     def _relatives(self) -> Sequence[Recording]:
@@ -39,11 +48,28 @@ class Family:
         if recording is self.main.recording:
             return self.main
         if recording.run.id not in self._opened:
-            self._opened[recording.run.id] = self._open_other(recording)
+            self._opened[recording.run.id] = self._open_other(recording, self._meanwhile(recording))
         return self._opened[recording.run.id]
 
-    def replayer_for(self, step: Step, block: Block | None) -> Replayer:
-        if self._neighbour_ids and not self.main.has(step):
+    def _meanwhile(self, other: Recording) -> frozenset[int] | None:
+        """What an ambient run took in before or after this one was somebody else's."""
+        if not self._is_among_others:
+            return None
+        first, last = self.main.recording.run.started, self._ended + LATECOMERS
+        return frozenset(position for position, step in enumerate(other.steps) if first <= step.started <= last)
+
+    def doubts(self) -> Iterator[tuple[str, str]]:
+        """The calls that were answered from an ambient run, where an overlapping run may have had that answer."""
+        for replayer in self._opened.values() if self._is_among_others else ():
+            for played, rival in replayer.rivals(self._ended):
+                places = f"steps {played.position + 1} and {rival.position + 1} of run {replayer.recording.run.id}"
+                yield (
+                    f"the reply to {played.name}",
+                    f"may be another run's: {places} ask the same and were told otherwise",
+                )
+
+    def replayer_for(self, step: Step, block: Block | None, *, is_own: bool) -> Replayer:
+        if self._neighbour_ids and not self.main.has(step, is_own=is_own):
             # A sidecar cuts ambient traffic into runs wherever it likes, and cannot always tell whose a call is.
             near = (self._open(each) for each in self._others if each.run.id in self._neighbour_ids)
             return next((replayer for replayer in near if replayer.has(step)), self.main)

@@ -253,8 +253,8 @@ class Recorder:
 
     @property
     def expects_replies(self) -> bool:
-        """Whether a request is open that will end by itself, as a subscription to events will not."""
-        return not all(capture.is_subscription(method) for capture, method in self._captures.items())
+        """Whether a step is open that will end by itself, as a subscription to events will not."""
+        return bool(self._calls) or not all(each.is_subscription(method) for each, method in self._captures.items())
 
     @property
     def has_notes(self) -> bool:

@@ -78,13 +78,18 @@ class Replayer:
             return replace(step, input=self._redactor.request(step.input))
         return replace(redacted_call(replace(step, outcome=None), self._redactor), outcome=step.outcome)
 
-    def has(self, step: Step) -> bool:
-        return self._cursor.find(step) is not None
+    def has(self, step: Step, *, is_own: bool = False) -> bool:
+        """With `is_own`, the prelude does not count."""
+        match = self._cursor.find(step, is_own=is_own)
+        return match is not None and not (is_own and match.candidate.is_prelude)
 
-    def decide(self, step: Step) -> Decision:
-        """`step` has been redacted."""
+    def rivals(self, before: float) -> Iterator[tuple[Indexed, Indexed]]:
+        return self._cursor.rivals(before)
+
+    def decide(self, step: Step, *, is_own: bool = False) -> Decision:
+        """`step` has been redacted. It `is_own` if it was made inside the run, and not on the way there."""
         within = self._live_at.get(step.parent)
-        match = None if step.outcome else self._cursor.find(step, within)
+        match = None if step.outcome else self._cursor.find(step, within, is_own=is_own)
         if self._options.rules.ignores(step):
             return self._ignore(step, match)
         counterpart = match.candidate if match else self._cursor.next_like(step, within)

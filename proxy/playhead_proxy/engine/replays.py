@@ -22,7 +22,7 @@ from playhead_proxy.engine.report import Entry, Played, Report
 from playhead_proxy.engine.stamp import LOOK_BACK, Block, Stamp
 from playhead_proxy.engine.steps import http_outcome, http_step
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.insight.prelude import PRELUDE
+from playhead_proxy.insight.prelude import PRELUDE, neighbours
 from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.model import Json, Kind, Outcome, Recording, Request, Response, Step, Value
@@ -54,6 +54,7 @@ class Replays:
         self._running: dict[str, GoLive] = {}
         self._served: dict[str, Entry] = {}
         self._going_out = 0
+        self._has_begun = False
         self._has_warned_of_dummies = False
 
         def opened(run: Recording, chosen: Options) -> Replayer:
@@ -62,8 +63,9 @@ class Replays:
             return replayer
 
         # The cuts are about the run that was named. If that is the outer one, they are about its blocks too.
-        others = replace(options, only=None, cuts=Cuts() if PRELUDE in recording.run.pins else options.cuts)
-        self._family = Family(opened(recording, options), relatives, lambda run: opened(run, others))
+        others = replace(options, cuts=Cuts() if PRELUDE in recording.run.pins else options.cuts)
+        main = opened(recording, options)
+        self._family = Family(main, relatives, lambda run, only: opened(run, replace(others, only=only)))
         self.arrivals = Arrivals(self._family.main, redactor, self._decide)
         objections = [dict(each.plan.objections()) for each in self._family.expected()] if options.cuts.cuts else []
         for cut in options.cuts.cuts:
@@ -101,16 +103,26 @@ class Replays:
     def _replies(self) -> list[Reply]:
         return [reply for replayer in self._family.opened() for reply in replayer.replies.all]
 
-    def _decide(self, step: Step, block: Block | None) -> Decision:
+    def _is_own(self, block: Block | None, is_traced: bool) -> bool:
+        """Whether a call is made inside the run. One that is made on the way there is the prelude's to answer."""
+        run = self.recording.run
+        if not run.pins.get("sidecar") or PRELUDE in run.pins:
+            return block is not None or self.arrivals.has_sent
+        # Without a stamp to tell, all that follows the first traced call is inside. A named run has no outside.
+        self._has_begun |= self.arrivals.has_sent or is_traced or not neighbours(run)
+        return self._has_begun
+
+    def _decide(self, step: Step, block: Block | None, is_traced: bool = False) -> Decision:
+        is_own = self._is_own(block, is_traced)
         is_sent = block and self.arrivals.block and block.id == self.arrivals.block.id
-        replayer = self._family.main if is_sent else self._family.replayer_for(step, block)
+        replayer = self._family.main if is_sent else self._family.replayer_for(step, block, is_own=is_own)
         if self.arrivals.is_over and block is None and (self.has_ended or not replayer.has(step)):
             self.ledger.ignored.append(step.name)
             return Ignore()
         if block and not replayer.recording.steps and replayer is not self._family.main:
             self.object(f"the block {block.name}", "is not in this run, nor in any beside it")
         known = len(self.ledger.entries)
-        decision = Stop() if self.has_ended and not replayer.has_ended else replayer.decide(step)
+        decision = Stop() if self.has_ended and not replayer.has_ended else replayer.decide(step, is_own=is_own)
         for entry in self.ledger.entries[known:]:
             entry.run = replayer.recording.run.name
             entry.is_aside = block is not None and replayer not in self._family.expected()
@@ -121,7 +133,7 @@ class Replays:
     def http(self, request: Request, stamp: Stamp) -> Playback | Response | Capture:
         """A step to play, a reply of our own, or what is to watch a request that goes out."""
         step = http_step(request, time.time(), self._redactor, stamp.parent)
-        match self._decide(step, stamp.block):
+        match self._decide(step, stamp.block, bool(stamp.trace)):
             case Serve() as serve:
                 return Playback(serve, pace=self.options.pace, warn=self.ledger.say)
             case GoLive(finish):
@@ -238,6 +250,8 @@ class Replays:
 
     def report(self) -> Report:
         self.arrivals.close()
+        for name, problem in self._family.doubts():
+            self.object(name, problem, "Have the agent pass on `traceparent`, or use the middleware, and record again.")
         steered = was_steered(self.ledger.entries, self._replies())
         for replayer in self._family.opened():
             if replayer.has_ended or not self.has_ended:

@@ -12,10 +12,10 @@ from dataclasses import replace
 from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.recorder import Recorder
 from playhead_proxy.engine.recordings import Recordings
-from playhead_proxy.engine.stamp import LOOK_BACK, Block, Stamp
+from playhead_proxy.engine.stamp import LATECOMERS, LOOK_BACK, Block, Stamp
 from playhead_proxy.engine.witness import Witness
 from playhead_proxy.engine.workers import Sink
-from playhead_proxy.insight.prelude import NEIGHBOURS, PRELUDE
+from playhead_proxy.insight.prelude import AMBIENT, NEIGHBOURS, PRELUDE, Prelude
 from playhead_proxy.model import Json, Kind, Request, Run, Status, Step, new_id
 from playhead_proxy.redact import Redactor
 
@@ -23,8 +23,6 @@ _AMBIENT = ""
 _LONGEST_CUT = 3600.0
 _LONGEST_SILENCE = 3600.0
 """Seconds after which a `playhead.run` block that has not ended is taken to have died."""
-_LATECOMERS = 30.0
-"""Seconds for which an ended block or inbound request still takes the steps of its background work."""
 
 
 class SharedRecordings(Recordings):
@@ -37,6 +35,9 @@ class SharedRecordings(Recordings):
         self.finished = 0
         self._idle = idle
         self._inbound: set[Recorder] = set()
+        self._last_inbound = 0.0
+        self._set_up = Prelude()
+        """The part of the prelude that named runs take, which may each be a process of their own."""
         self._ended: dict[Recorder, tuple[Future[None], int | None]] = {}
         """Each with what writes its end, and how many steps it had when it was last reported."""
         # The next ambient run's id is known beforehand, so that a finished run can name it.
@@ -59,7 +60,7 @@ class SharedRecordings(Recordings):
     def outside(self) -> Recorder:
         if _AMBIENT not in self._blocks:
             id, self._next_ambient = self._next_ambient, new_id()
-            pins = self._pins({"partial": True, NEIGHBOURS: [*self._last_ambient, self._next_ambient]})
+            pins = self._pins({AMBIENT: True, "partial": True, NEIGHBOURS: [*self._last_ambient, self._next_ambient]})
             self._last_ambient = [id]
             recorder = Recorder(self.workers, replace(self._run, id=id, started=time.time(), pins=pins), self._witness)
             recorder.kept = self._add_to_prelude
@@ -67,8 +68,11 @@ class SharedRecordings(Recordings):
         return self._blocks[_AMBIENT]
 
     def _add_to_prelude(self, step: Step) -> None:
-        # A model call among the ambient traffic is somebody's conversation.
-        if step.kind is not Kind.LLM:
+        self._set_up.add_if_set_up(step)
+        # A model call is somebody's conversation, and so is a call that was made while requests were being answered.
+        if step.kind is Kind.LLM or self._inbound or step.started < self._last_inbound:
+            self._prelude.add_if_set_up(step)
+        else:
             self._prelude.add(step)
 
     def _pins(self, more: Mapping[str, Json]) -> dict[str, Json]:
@@ -85,7 +89,9 @@ class SharedRecordings(Recordings):
     def named(self, name: str) -> Recorder:
         if (key := f"name {name}") not in self._blocks:
             run = Run(new_id(), name, time.time(), labels=self._run.labels, pins=self._pins({}))
-            self._blocks[key] = Recorder(self.workers, run, self._witness)
+            self._blocks[key] = recorder = Recorder(self.workers, run, self._witness)
+            recorder.carry(self._set_up)
+            recorder.kept = self._set_up.add_if_set_up
         return self._blocks[key]
 
     def begin(self, request: Request, stamp: Stamp) -> Capture:
@@ -97,7 +103,7 @@ class SharedRecordings(Recordings):
         key = f"trace {stamp.trace}"
         if key in self._blocks:
             return self._blocks[key]
-        if len(self._inbound) == 1:
+        if len(self._inbound) == 1 and not stamp.trace:
             return next(iter(self._inbound))
         if stamp.trace and not self._inbound:
             self._blocks[key] = self._inner(f"trace-{stamp.trace}", self._pins({NEIGHBOURS: self._ambient_ids()}))
@@ -113,6 +119,7 @@ class SharedRecordings(Recordings):
 
     def close_inbound(self, recorder: Recorder) -> None:
         self._inbound.discard(recorder)
+        self._last_inbound = time.time()
         self.end(recorder, lingers=True)
 
     def _end_block(self, block: Block, ended: float) -> None:
@@ -155,17 +162,18 @@ class SharedRecordings(Recordings):
                 self._ended[recorder] = finishing, recorder.kept_steps
                 self.on_finished(replace(recorder.run, step_count=recorder.steps))
             silence = now - recorder.last_active
-            if not recorder.has_open_requests and silence > (_LONGEST_SILENCE if recorder.is_busy else _LATECOMERS):
+            if not recorder.has_open_requests and silence > (_LONGEST_SILENCE if recorder.is_busy else LATECOMERS):
                 del self._ended[recorder]
                 self._release(recorder)
                 self.feed.forget(recorder)
 
     def close(self) -> None:
         """Blocks until every run is on disk, or has failed to get there."""
+        at_work = {recorder for recorder in self.open if recorder.expects_replies}
         self.stop_steps()
         self.workers.settle()
         for recorder in self.open:
-            was_cut_short = PRELUDE in recorder.run.pins or recorder in self._inbound
+            was_cut_short = PRELUDE in recorder.run.pins or recorder in self._inbound or recorder in at_work
             self.end(recorder, Status.INTERRUPTED if was_cut_short else Status.COMPLETE)
         self.workers.close()
         for recorder in self.recorders:

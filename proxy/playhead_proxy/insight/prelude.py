@@ -12,6 +12,7 @@ from playhead_proxy.store import Store, StoreError
 PRELUDE = "prelude"
 NEIGHBOURS = "neighbours"
 """The pin that names the ambient runs in which a sidecar may have put more of this run's traffic."""
+AMBIENT = "ambient"
 
 _MOST_STEPS = 100
 _LARGEST = 1 << 20

@@ -116,17 +116,34 @@ class Cursor:
     def unplayed(self) -> list[Indexed]:
         return [step for step in self.index.steps if step.is_expected and step.position not in self._played]
 
-    def find(self, step: Step, within: int | None = None) -> Match | None:
+    def rivals(self, before: float) -> Iterator[tuple[Indexed, Indexed]]:
+        """Each played step that has an unplayed twin, begun `before` then, which was given another answer."""
+        for alike in self.index.by_key.values():
+            left = [each for each in alike if each.position not in self._played and each.started < before]
+            for played in (each for each in alike if each.position in self._played and each.is_expected):
+                twins = (each for each in left if each.values == played.values)
+                if rival := next((each for each in twins if self._answer(each) != self._answer(played)), None):
+                    yield played, rival
+
+    def _answer(self, indexed: Indexed) -> object:
+        outcome = self._steps[indexed.position].outcome
+        result = outcome.result if outcome else None
+        return (result.status, result.body) if isinstance(result, Response) else result
+
+    def find(self, step: Step, within: int | None = None, *, is_own: bool = False) -> Match | None:
         """The first unplayed step that the input matches. `within` is the position of the boundary that it was made in.
 
         A step of that same boundary comes first, so that an inner call is not taken for its twin further out.
+        The prelude comes last for an input that `is_own`: one that was made inside the run.
         """
         for spelling in self._with_known_headers(step):
             shape = self.shaper.of_step(spelling)
             candidates = [*self.index.equal_to(shape), *self.index.by_key.get(shape.key, [])]
+            unplayed = [each for each in candidates if each.position not in self._played]
+            unplayed = [each for each in unplayed if not each.is_prelude] if is_own else unplayed
             ranks = (
-                (each for each in candidates if each.position not in self._played and each.parent == within),
-                (each for each in candidates if each.position not in self._played and each.parent != within),
+                (each for each in unplayed if each.parent == within),
+                (each for each in unplayed if each.parent != within),
                 (each for each in reversed(candidates) if each.is_prelude),
             )
             for candidate in chain(*ranks):

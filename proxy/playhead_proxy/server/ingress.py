@@ -29,7 +29,9 @@ class _Reply(web.StreamResponse):
 
 
 @asynccontextmanager
-async def ingress(listener: socket.socket, target: str, recordings: SharedRecordings) -> AsyncIterator[None]:
+async def ingress(
+    listener: socket.socket, target: str, recordings: SharedRecordings, *, strict: bool = False
+) -> AsyncIterator[None]:
     origin = _origin(target)
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, force_close=True),
@@ -47,6 +49,9 @@ async def ingress(listener: socket.socket, target: str, recordings: SharedRecord
             return await relay(request, session, url, headers)
         visit = Visit(recordings, request, traced(headers))
         try:
+            if strict and not await visit.is_on_disk():
+                visit.failed("unreachable", "refused, because it could not be recorded")
+                return web.Response(status=503, text="playhead: the request could not be recorded\n")
             return await _forward(request, session, url, headers, visit)
         except (asyncio.CancelledError, ConnectionError):
             visit.failed("client", "")

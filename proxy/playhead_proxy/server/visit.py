@@ -1,4 +1,4 @@
-"""Records one request that passes the ingress, as a run. A failure to record never fails the request."""
+"""Records one request that passes the ingress, as a run. A failure to record does not fail the request."""
 
 import re
 import secrets
@@ -42,11 +42,13 @@ class Visit:
         version = f"HTTP/{request.version.major}.{request.version.minor}"
         self._request = Request(request.method, "http", *addressed("http", headers), target, headers, b"", version)
         self._body = bytearray()
+        self._read_ahead: list[bytes] = []
         self._recorder: Recorder | None = None
         self._capture: Capture | None = None
         self._has_begun = False
         name = f"{request.method} {request.path}"
-        if not any(fnmatchcase(each, pattern) for pattern in SKIPPED for each in (name, request.path)):
+        self._is_wanted = not any(fnmatchcase(each, pattern) for pattern in SKIPPED for each in (name, request.path))
+        if self._is_wanted:
             trace = _TRACEPARENT.fullmatch(traceparent)
             with self._harmlessly():
                 name = unquote(header(headers, "x-playhead-run")) or name
@@ -59,7 +61,29 @@ class Visit:
         except Exception as error:
             (self._recorder or self._recordings.outside).crashed(error)
 
+    async def is_on_disk(self) -> bool:
+        """Reads the body, which `body` gives again, and waits for the store. True for a skipped request."""
+        if not (self._is_wanted and self._recorder):
+            return not self._is_wanted
+        async for data in self._arriving():
+            self._read_ahead.append(data)
+            if self._has_begun:
+                break
+        if not (self._capture and self._capture.begun):
+            return False
+        try:
+            await self._capture.begun()
+        except Exception:
+            return False
+        return True
+
     async def body(self) -> AsyncIterator[bytes]:
+        while self._read_ahead:
+            yield self._read_ahead.pop(0)
+        async for data in self._arriving():
+            yield data
+
+    async def _arriving(self) -> AsyncIterator[bytes]:
         while data := await self._content.readany():
             if self._recorder and not self._has_begun:
                 self._body += data

@@ -131,7 +131,8 @@ class RecordingService(Service):
 
         # It leads only to the agent, whose front door it is, so it needs no token.
         listener = resources.enter_context(listen(self._keeping.ingress[0], is_guarded=True))
-        await resources.enter_async_context(ingress(listener, self._keeping.ingress[1], self._recordings))
+        serving = ingress(listener, self._keeping.ingress[1], self._recordings, strict=self.is_strict)
+        await resources.enter_async_context(serving)
         return {"ingress": f"http://{Address.of(listener)}"}
 
     def listed(self) -> list[Json]:
