@@ -75,18 +75,12 @@ def test_a_conversation_replays_ten_times_with_no_server(playhead, model, broker
     assert (playhead.cwd / "orders.txt").read_text() == "GLOBEX 3\n"
 
 
-def test_calls_may_swap_their_ids_and_one_may_run_live_but_a_changed_argument_is_caught(
-    playhead, model, broker, agent, mode
-):
+def test_calls_may_swap_their_ids_and_one_may_run_live_but_a_changed_argument_is_caught(playhead, model, broker, agent):
     recorded = playhead.record(agent, env=model.credentials)
     live = ["--live", "get_quote", "--report", "report.json"]
-    if broker.port and mode == "legacy":
-        live += [word for method in ("POST", "DELETE") for word in ("--live", f"{method} 127.0.0.1:{broker.port}/mcp")]
     assert playhead.replay(agent, options=live).stdout == recorded.stdout
     steps = json.loads((playhead.cwd / "report.json").read_text())["steps"]
-    # Whether the client hangs up before the end of a reply's stream is a race, and counts as a change.
-    expected = {"live", "changed"} if broker.port else {"live"}
-    assert [step["outcome"] in expected for step in steps if step["name"] == "get_quote"] == [True, True]
+    assert [step["outcome"] for step in steps if step["name"] == "get_quote"] == ["live", "live"]
     assert (playhead.cwd / "orders.txt").read_text() == "GLOBEX 3\n"
 
     source = playhead.cwd / "agent.py"

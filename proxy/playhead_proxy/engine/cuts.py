@@ -124,8 +124,24 @@ class Plan:
             for position in self._selected[cut] if cut.flag != "--until" else ():
                 if self._applies(cut, steps[position].outline):
                     self._at.setdefault(position, cut)
+        self._bring_sessions()
         ends = [each for cut in self._cuts if cut.flag == "--until" for each in self._selected[cut]]
         self.until = next((steps[each] for each in ends if self._served_ancestor(each) is None), None)
+
+    def _bring_sessions(self) -> None:
+        """An MCP server knows no session that was served from the run, so a live call takes its handshake along."""
+        endpoints = {
+            (to.authority, to.path): cut
+            for position, cut in self._at.items()
+            if cut.is_live
+            and isinstance(to := self._steps[position].outline.input, Request)
+            and header(to.headers, "mcp-session-id")
+        }
+        for each in self._steps if endpoints else ():
+            to = each.outline.input
+            cut = endpoints.get((to.authority, to.path)) if isinstance(to, Request) and to.method != "GET" else None
+            if cut and each.outline.kind is Kind.HTTP:
+                self._at.setdefault(each.position, cut)
 
     def _applies(self, cut: Cut, step: Step) -> bool:
         if is_inbound(step):

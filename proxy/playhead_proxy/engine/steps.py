@@ -8,8 +8,7 @@ from playhead_proxy.model import Kind, Outcome, Request, Response, Step, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.wire.bodies import decoded_request, decoded_response
 from playhead_proxy.wire.codings import TooLarge
-from playhead_proxy.wire.dialects import decode, kind_of
-from playhead_proxy.wire.meaning import McpCall
+from playhead_proxy.wire.dialects import kind_of, name_of
 
 # A header that could not be parsed may be a credential's, and no rule can tell where its value starts.
 _UNPARSED_HEADER = re.compile(r"(?<=Invalid header line): .*", re.DOTALL)
@@ -26,8 +25,7 @@ def http_step(
     # The agent's own address differs from one deployment to the next.
     name = f"{safe.method} {'' if kind is Kind.INBOUND else safe.authority}{safe.path}"
     step = Step(new_id(), kind or kind_of(safe), name, started, safe, outcome, parent)
-    call = decode(step) if step.kind is Kind.TOOL else None
-    return replace(step, name=call.tool) if isinstance(call, McpCall) and call.tool else step
+    return replace(step, name=name_of(step)) if step.kind is Kind.TOOL else step
 
 
 def http_outcome(step: Step, captured: Outcome, redactor: Redactor) -> Outcome:

@@ -10,7 +10,7 @@ from playhead_proxy.formats.lazy import LazySteps
 from playhead_proxy.formats.rewriting import edited, rewritten
 from playhead_proxy.model import Json, Kind, Recording, Request, Step
 from playhead_proxy.redact import PLACEHOLDER, Redactor, neutral
-from playhead_proxy.wire.dialects import kind_of
+from playhead_proxy.wire.dialects import kind_of, name_of
 
 
 def load(path: Path, redactor: Redactor) -> Recording:
@@ -37,7 +37,8 @@ def cleaned(recording: Recording, redactor: Redactor) -> Recording:
 
 def _classified(step: Step) -> Step:
     if step.kind is Kind.HTTP and isinstance(step.input, Request):
-        return replace(step, kind=kind_of(step.input))
+        step = replace(step, kind=kind_of(step.input))
+        return replace(step, name=name_of(step))
     return step
 
 

@@ -10,9 +10,10 @@ from playhead_proxy.match.difference import Difference, differences
 from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.shape import Shaper, Spot
 from playhead_proxy.match.slots import UUID
-from playhead_proxy.model import FailureKind, Json, Kind, Response, Step, Value
+from playhead_proxy.model import FailureKind, Json, Kind, Request, Response, Step, Value
 from playhead_proxy.wire import tagged
-from playhead_proxy.wire.dialects import answer_of
+from playhead_proxy.wire.dialects import answer_of, decode
+from playhead_proxy.wire.meaning import McpCall
 
 ONLY_AN_ID = "both look like ids that the origin made up"
 
@@ -76,9 +77,19 @@ def _meaning(step: Step) -> tuple[Tree, list[str]]:
         if answer.error or (failure and failure.kind is FailureKind.ABANDONED and answer.finish_reason):
             tree["error"] = answer.error or None
         return tree, [answer.id, *(each.id for each in answer.tool_calls)]
+    if (rpc := _lone_mcp_call(step)) and rpc.result is not None:
+        # A client may hang up as soon as it has its result, and numbers its calls as it likes.
+        error = None if failure and failure.kind is FailureKind.ABANDONED else tree["error"]
+        return tree | {"error": error, "result": _node(rpc.result)}, []
     if result.messages:
         return tree | {"messages": [_content(message.data) for message in result.messages]}, []
     return tree | {"body": _content(result.body)}, []
+
+
+def _lone_mcp_call(step: Step) -> McpCall | None:
+    """Not a batch, of which only the first call is decoded."""
+    is_lone = step.kind is not Kind.LLM and isinstance(step.input, Request) and step.input.body.startswith(b"{")
+    return call if is_lone and isinstance(call := decode(step), McpCall) else None
 
 
 def _node(value: Json) -> Node:

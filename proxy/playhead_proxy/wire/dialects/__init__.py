@@ -4,6 +4,6 @@ Nothing here raises, whatever the bytes. To add a dialect, write its `prompt` an
 """
 
 from playhead_proxy.wire.dialects.aspects import ASPECTS, set_aside
-from playhead_proxy.wire.dialects.decoding import answer_of, decode, kind_of
+from playhead_proxy.wire.dialects.decoding import answer_of, decode, kind_of, name_of
 
-__all__ = ["ASPECTS", "answer_of", "decode", "kind_of", "set_aside"]
+__all__ = ["ASPECTS", "answer_of", "decode", "kind_of", "name_of", "set_aside"]

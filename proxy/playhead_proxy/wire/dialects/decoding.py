@@ -23,6 +23,12 @@ def kind_of(request: Request) -> Kind:
     return Kind.TOOL if request.method == "POST" and mcp.is_tool_call(request) else Kind.HTTP
 
 
+def name_of(step: Step) -> str:
+    """An MCP `tools/call` is named after its tool. Any other step keeps its name."""
+    call = decode(step) if step.kind is Kind.TOOL else None
+    return call.tool if isinstance(call, McpCall) and call.tool else step.name
+
+
 def decode(step: Step) -> ModelCall | McpCall | None:
     """A reply that failed, was cut or never came gives as much of an answer as there is."""
     request, response = step.input, _response(step)
