@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from playhead_proxy.engine import checks, events
 from playhead_proxy.engine.capture import Capture
@@ -12,7 +13,7 @@ from playhead_proxy.engine.playback import Playback
 from playhead_proxy.engine.replayer import Options
 from playhead_proxy.engine.replays import Replays
 from playhead_proxy.engine.report import Report
-from playhead_proxy.engine.stamp import Stamp
+from playhead_proxy.engine.stamp import Stamp, trace_of
 from playhead_proxy.model import Json, Request, Response
 
 AMBIENT = "ambient"
@@ -60,8 +61,15 @@ class Executions:
         self.open[key] = Execution(name, replays, self._checks if expressions is None else expressions)
         return self.open[key]
 
+    @cached_property
+    def _spans_traces(self) -> bool:
+        """If the recorded execution had several traces, a new trace is no sign of a new execution."""
+        traces = {trace_of(step.input) for step in self.recording.steps if isinstance(step.input, Request)}
+        return len(traces) > 1 and not self.recording.run.pins.get("sidecar")
+
     def _for(self, stamp: Stamp) -> Replays:
-        name = stamp.block.name if stamp.block else stamp.name or (stamp.trace and f"trace-{stamp.trace}") or AMBIENT
+        traced = f"trace-{stamp.trace}" if stamp.trace and not self._spans_traces else AMBIENT
+        name = stamp.block.name if stamp.block else stamp.name or traced
         key = stamp.block.id if stamp.block else name
         if key not in self.open and stamp.block and name in self.open and not self.open[name].replays.ledger.entries:
             self.open[key] = self.open.pop(name)  # It was set up through the control API.

@@ -39,8 +39,12 @@ def unstamped(request: Request, proxy_user: str, proxy_password: str) -> tuple[R
         run, _, parent = proxy_password.partition(".")
         name = name or proxy_user
     block = Block(run, unquote(name)) if ID.fullmatch(run) else None
-    trace = _TRACEPARENT.match(header(request.headers, "traceparent"))
     headers = tuple(pair for pair in request.headers if not pair[0].lower().startswith(("x-playhead-", "proxy-")))
     return replace(request, headers=headers), Stamp(
-        block, parent if ID.fullmatch(parent) else None, "" if name == "-" else unquote(name), trace[1] if trace else ""
+        block, parent if ID.fullmatch(parent) else None, "" if name == "-" else unquote(name), trace_of(request)
     )
+
+
+def trace_of(request: Request) -> str:
+    trace = _TRACEPARENT.match(header(request.headers, "traceparent"))
+    return trace[1] if trace else ""
