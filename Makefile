@@ -15,7 +15,7 @@ FRAMEWORK_TESTS ?= tests/frameworks
 # A folder of tests that needs npm packages lists them in a package.json of its own.
 NODE_STAMPS := $(patsubst %/package.json,%/node_modules/.installed,$(wildcard tests/*/package.json))
 
-.PHONY: help demo test lint format test-crash test-browser test-install test-frameworks test-real-model test-phoenix test-deploy test-staging examples mutation pins clean product-env dev-env test-tools
+.PHONY: help demo test lint format test-slow test-crash test-browser test-install test-frameworks test-real-model test-phoenix test-deploy test-staging examples mutation pins clean product-env dev-env test-tools
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -25,8 +25,11 @@ demo: product-env ## Record a failing agent, replay it offline and prove its fix
 	@"$(BIN)/playhead" demo
 
 test: test-tools lint $(NODE_STAMPS) ## Run the linters and the tests
-	"$(BIN)/python" -m pytest -n $(WORKERS) $(PYTEST_ARGS)
+	"$(BIN)/python" -m pytest -n $(WORKERS) --dist worksteal -m "not slow" $(PYTEST_ARGS)
 	tests/sdk/on-python-3.10 build/python-3.10 --quiet
+
+test-slow: test-tools dev-env $(NODE_STAMPS) ## Run the tests that start the most processes
+	"$(BIN)/python" -m pytest -n $(WORKERS) --dist worksteal -m slow $(PYTEST_ARGS)
 
 lint: dev-env ## Check style, types and layers
 	"$(BIN)/ruff" check .

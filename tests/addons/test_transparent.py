@@ -14,6 +14,7 @@ PROBE = "table ip probe { chain out { type nat hook output priority -100; tcp dp
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 def test_transparent_mode_in_a_network_namespace(tmp_path):
     if missing := [tool for tool in ("unshare", "ip", "nft") if not shutil.which(tool, path=ENV["PATH"])]:
         pytest.skip(f"transparent mode needs Linux with {' and '.join(missing)}")

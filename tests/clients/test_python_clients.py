@@ -37,6 +37,7 @@ def use_provider_sdks(url):
     subprocess.run(["curl", "--silent", "--show-error", "--fail", f"{url}/curl"], check=True)
 
 
+@pytest.mark.slow
 def test_the_providers_sdks_and_curl_replay_though_no_proxy_is_inherited(playhead, origin, provider):
     async def gemini(exchange):
         await whole({"candidates": [{"content": {"parts": [{"text": secrets.token_hex(6)}]}}]})(exchange)
@@ -112,6 +113,7 @@ async def greet(exchange):
         pass
 
 
+@pytest.mark.slow
 def test_http_clients_replay_even_if_they_ignore_or_are_told_to_avoid_the_proxy(playhead, make_origin):
     secure, plain = make_origin(host="localhost"), make_origin(tls=False)
     for origin in (secure, plain):

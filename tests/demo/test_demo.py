@@ -101,6 +101,7 @@ def test_the_pasted_viewer_serves_its_page(shell, output):
     assert "#/runs/" in url
 
 
+@pytest.mark.slow
 def test_a_second_demo_leaves_the_first_ones_suggestions_working_in_a_store_named_only_for_the_demo(shell):
     outputs = [shell.playhead("demo", PLAYHEAD_STORE="another $tore") for _ in range(2)]
 
@@ -110,6 +111,7 @@ def test_a_second_demo_leaves_the_first_ones_suggestions_working_in_a_store_name
     assert len(runs) == len(re.findall(r"run \d +Sold|check (?:fails|passes)", "".join(outputs)))
 
 
+@pytest.mark.slow
 def test_the_demo_fails_if_the_replay_prints_something_else(tmp_path, monkeypatch, capsys):
     real = story._playhead
     monkeypatch.setattr(
@@ -123,6 +125,7 @@ def test_the_demo_fails_if_the_replay_prints_something_else(tmp_path, monkeypatc
     assert "Try next" not in output
 
 
+@pytest.mark.slow
 def test_the_demo_fails_if_its_check_cannot_tell_the_two_agents_apart(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(commands, "CUT_POINT", ["--live", "place_order", "--check", "`true`"])
     assert run_demo(tmp_path / "store") == 1

@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 
 import playhead as sdk
 from tests.harness.playhead import DIVERGED
@@ -31,6 +32,7 @@ def mixed_calls(url):
         print(list(pool.map(work, range(8))))
 
 
+@pytest.mark.slow
 def test_eight_threads_of_25_mixed_calls_make_exactly_200_steps(playhead, origin):
     playhead.roundtrip(mixed_calls, origin.url)
     assert Counter(step["kind"] for step in playhead.steps()) == {"http": 104, "tool": 96}
@@ -110,6 +112,7 @@ async def sends_and_gives_up(sent):
         print("gave up")
 
 
+@pytest.mark.slow
 def test_a_timeout_replays_and_another_value_sent_to_a_generator_diverges_unless_it_is_live(playhead):
     assert playhead.roundtrip(sends_and_gives_up, 2).stdout == "ready 4\ngave up\n"
     assert "doubler cannot be replayed" in playhead.replay(sends_and_gives_up, 3, code=DIVERGED).stderr

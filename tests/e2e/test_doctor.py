@@ -6,6 +6,7 @@ from datetime import date, datetime
 
 import httpx
 import openai
+import pytest
 
 
 def examine(playhead, agent, *arguments, code):
@@ -55,6 +56,7 @@ def trader():
     print(sell(**json.loads(reply.choices[0].message.tool_calls[0].function.arguments)))
 
 
+@pytest.mark.slow
 def test_a_tool_that_left_no_step_is_named_with_the_line_that_cures_it(playhead, provider):
     examined = examine(playhead, trader, code=0)
     cured = playhead.record(trader, options=["--boundary", "trader:sell"])

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import httpx
+import pytest
 
 from playhead_proxy.formats import fixture
 from tests.formats.fixture_samples import everything
@@ -31,6 +32,7 @@ def notify(url):
     print(sent.status_code, customer)
 
 
+@pytest.mark.slow
 def test_a_fixture_replays_with_no_store_and_comes_back_unchanged_after_git(playhead, provider):
     recorded = playhead.record(chat)
     shown = playhead.show()

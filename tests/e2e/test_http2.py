@@ -1,6 +1,7 @@
 import asyncio
 
 import httpx
+import pytest
 
 from tests.harness.agents import answers, send, send_over_http2
 from tests.harness.origin import fresh, stream, then
@@ -45,6 +46,7 @@ def test_an_http2_client_makes_parallel_calls_to_an_origin_that_has_only_http1(p
     assert {request.header("host") for request in origin.requests} == {origin.address}
 
 
+@pytest.mark.slow
 def test_a_run_replays_over_the_other_version_of_http(playhead, origin):
     origin.on("/events", stream(b"data: 1\n\n", b"data: 2\n\n"))
     requests = [f"{origin.url}/events", {"method": "POST", "url": f"{origin.url}/orders", "json": {"sell": 1}}]

@@ -7,6 +7,7 @@ import os
 from urllib.parse import quote
 
 import httpx
+import pytest
 from websockets.sync.client import connect
 
 from playhead_proxy.wire import codings
@@ -160,6 +161,7 @@ def test_secrets_in_websocket_messages_are_not_stored(playhead, origin):
     assert leaks(playhead, [canary("offered"), canary("granted")], recorded) == []
 
 
+@pytest.mark.slow
 def test_a_plain_key_in_a_query_is_not_stored_and_still_counts_until_it_is_declared(playhead, origin):
     old, new = "canary-query-123456", "canary-query-654321"
     recorded = playhead.record(send, f"{origin.url}/?key={old}", options=["--label", "token=canary-label-123456"])
@@ -226,6 +228,7 @@ def test_a_value_in_an_untidy_env_file_is_found_though_the_shell_shadows_it(play
     assert leaks(playhead, [canary("file"), canary("shell")], recorded) == []
 
 
+@pytest.mark.slow
 def test_the_providers_sdks_read_a_stream_from_which_a_split_key_was_removed(playhead, origin):
     def agent(url):
         import anthropic

@@ -6,6 +6,7 @@ import sys
 
 import httpx
 import openai
+import pytest
 
 from tests.harness.agents import post, send
 from tests.harness.origin import whole
@@ -25,6 +26,7 @@ def trader(url, requests, system="You trade.", description="Sells shares.", mode
         print("".join(chunk.choices[0].delta.content or "" for chunk in chunks))
 
 
+@pytest.mark.slow
 def test_a_run_reads_as_what_the_model_was_told_what_it_decided_and_what_the_tool_did(playhead, provider, origin):
     origin.on("/orders", whole({"filled": True}), whole({"error": "halted"}, status=503))
     first = playhead.record(trader, origin.url, ["Sell $1,000"], options=["--name", "good", "--label", "desk=a"])
@@ -63,6 +65,7 @@ def test_a_run_reads_as_what_the_model_was_told_what_it_decided_and_what_the_too
     assert "is not a time" in playhead.cli("ls", "--since", "soon", code=2).stderr
 
 
+@pytest.mark.slow
 def test_tolerate_forgives_only_what_it_names_and_thread_narrows_to_one_conversation(playhead, provider, origin):
     recorded = playhead.record(trader, origin.url, ["first", "second"])
     edits = ("You trade with care.", "Sells whole shares.", "newer")

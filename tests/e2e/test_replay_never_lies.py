@@ -115,6 +115,7 @@ def test_concurrent_calls_replayed_in_reverse_order_each_get_their_own_answer(pl
     assert replayed.stdout == recorded.stdout
 
 
+@pytest.mark.slow
 def test_two_hundred_calls_from_eight_threads_are_two_hundred_replayable_steps(playhead, origin):
     playhead.roundtrip(fan_out, origin.url, list(range(200)), 8)
 

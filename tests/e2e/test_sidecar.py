@@ -103,6 +103,7 @@ def test_a_header_beats_the_proxy_user_which_beats_the_trace_and_none_reaches_th
     assert not [name for request in origin.requests for name, _ in request.headers if "playhead" in name.lower()]
 
 
+@pytest.mark.slow
 def test_an_execution_that_spans_two_ambient_cuts_replays_from_either_with_its_fresh_ids(playhead, origin, through):
     def agent(url):
         print(httpx.post(f"{url}/a", json={"session": str(uuid.uuid4())}).text, httpx.get(f"{url}/b").text)

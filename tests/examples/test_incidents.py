@@ -61,6 +61,7 @@ def test_every_test_passes_on_each_harmless_rewrite_of_the_fix(observed):
             assert ran_for_real(test) == [incident.boundary]
 
 
+@pytest.mark.slow
 def test_on_the_fix_every_test_passes_and_every_replay_gives_the_same_report(network):
     versions = [Version(each, each.fixed.read_text()) for each in INCIDENTS]
 
@@ -74,6 +75,7 @@ def test_on_the_fix_every_test_passes_and_every_replay_gives_the_same_report(net
     assert network.requests == []
 
 
+@pytest.mark.slow
 def test_plain_pytest_in_a_folder_passes_and_fails_with_the_faulty_agent_on_its_path(network):
     def plain_pytest(**variables):
         command = [os.path.join(os.path.dirname(sys.executable), "pytest"), "-q", "-p", "no:cacheprovider"]

@@ -119,6 +119,7 @@ def mutated(chance):
     return "\n".join(lines)
 
 
+@pytest.mark.slow
 def test_a_mutated_file_is_refused_or_can_be_stored_served_and_exported(tmp_path):
     loaded = []
     for seed in range(1000):

@@ -35,6 +35,7 @@ def fronted(playhead, target: str):
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+@pytest.mark.slow
 def test_a_node_agent_is_recorded_by_the_ingress_and_replayed(playhead, plain_origin):
     (playhead.cwd / "agent.js").write_text(NODE_AGENT)
     inner = free_port()

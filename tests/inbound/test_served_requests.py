@@ -5,11 +5,14 @@ import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.harness.playhead import DIVERGED, FAILED
 from tests.harness.process import eventually
 from tests.inbound.conftest import free_port
 
 
+@pytest.mark.slow
 def test_a_request_is_a_run_that_replays_from_a_fixture_and_notices_a_changed_handler(playhead, shop):
     with shop.recording() as client:
         client.get("/healthz")
@@ -62,6 +65,7 @@ def test_a_stream_stays_live_and_the_run_takes_in_the_work_that_follows_it(playh
     assert "unplayed" not in replayed.stderr
 
 
+@pytest.mark.slow
 def test_requests_that_overlap_are_separate_runs(playhead, shop):
     with shop.recording() as client, ThreadPoolExecutor() as pool:
 
@@ -76,6 +80,7 @@ def test_requests_that_overlap_are_separate_runs(playhead, shop):
     assert shop.replay(run="b").lines == ['"b"']
 
 
+@pytest.mark.slow
 def test_no_credential_is_stored_and_a_replay_can_be_given_one(playhead, shop):
     token = "Bearer canary-bearer-9917"
     playhead.env["EXPECTED"] = token[::-1]
@@ -94,6 +99,7 @@ def test_no_credential_is_stored_and_a_replay_can_be_given_one(playhead, shop):
     assert b"canary" not in playhead.everything_stored()
 
 
+@pytest.mark.slow
 def test_an_exception_and_a_disconnect_are_recorded_and_replayed(playhead, shop):
     with shop.recording() as client:
         with client.stream("GET", "/forever") as reply:
@@ -113,6 +119,7 @@ def test_an_id_that_came_with_the_request_is_not_taken_for_a_fresh_one(shop):
     assert "the inbound request" in shop.replay(edit="id", code=DIVERGED).stderr
 
 
+@pytest.mark.slow
 def test_each_mistake_with_inbound_is_named(playhead, shop):
     with shop.recording() as client:
         client.post("/refund", json={"order": "1"})

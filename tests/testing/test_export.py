@@ -3,7 +3,10 @@
 import ast
 import sys
 
+import pytest
 
+
+@pytest.mark.slow
 def test_the_written_test_survives_a_prompt_edit_and_notices_a_change_in_its_function(project):
     project.playhead.record([sys.executable, "agent.py"])
     project.write("decoy.py", "raise SystemExit('imported')\ndef place_order(): ...\n")

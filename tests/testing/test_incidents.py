@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 
 def outcomes(result) -> dict[str, str]:
     return {name: word for word, name in re.findall(r"^(PASSED|FAILED|ERROR) \S+::(\S+)", result.stdout, re.MULTILINE)}
@@ -111,6 +113,7 @@ def test_cut_points_stubs_and_single_steps_work_on_an_incident_that_is_never_rec
     assert (project.root / "incident.playhead").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_pinned_boundaries_hold_for_names_imported_before_the_replay_and_end_with_it(project):
     project.write(
         "tools.py",

@@ -1,5 +1,7 @@
 """Tests that record their own fixtures."""
 
+import pytest
+
 from tests.harness.provider import OPENAI_KEY
 
 SUITE = """
@@ -46,6 +48,7 @@ def fixtures(project) -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in project.root.glob("playhead-fixtures/test_it/*")}
 
 
+@pytest.mark.slow
 def test_a_suite_records_once_and_then_replays_without_credentials_under_xdist(project):
     project.write("test_it.py", SUITE)
     project.write("conftest.py", "import agent\n")
@@ -61,6 +64,7 @@ def test_a_suite_records_once_and_then_replays_without_credentials_under_xdist(p
     assert fixtures(project) == recorded
 
 
+@pytest.mark.slow
 def test_the_modes_decide_what_is_recorded_and_a_failed_test_writes_nothing(project):
     project.write(
         "test_it.py",
