@@ -6,6 +6,7 @@ connection of its own: nothing goes stale, and nothing is shared with a forked c
 
 from __future__ import annotations
 
+import codecs
 import json
 import socket
 from typing import Any
@@ -28,13 +29,14 @@ class Refused(Unreachable):
 class Sidecar:
     def __init__(self, url: str, token: str = "") -> None:
         self.url = url
+        codecs.lookup("idna")  # For a host's name: imported now, and not by the sending thread while the agent forks.
         self._authorization = f"Authorization: Bearer {token.strip()}\r\n" if token else ""
 
     def request(self, route: str, body: str | None, timeout: float) -> dict[str, Any]:
         try:
             address, message = self._message(route, body)
             reply = _Reply()
-            with socket.create_connection(address, min(timeout, _CONNECT_SECONDS)) as connection:
+            with _connected(*address, min(timeout, _CONNECT_SECONDS)) as connection:
                 connection.settimeout(timeout)
                 connection.sendall(message)
                 while not reply.is_whole:
@@ -76,6 +78,23 @@ class Sidecar:
             f"Content-Type: application/json\r\nContent-Length: {len(content)}\r\n\r\n"
         )
         return (url.hostname, url.port or 80), head.encode() + content
+
+
+def _connected(host: str, port: int, timeout: float) -> socket.socket:
+    """An address is not looked up. That imports a codec and takes locks, which a child forked meanwhile never gets."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.inet_pton(family, host)
+    except OSError:
+        return socket.create_connection((host, port), timeout)
+    connection = socket.socket(family)
+    try:
+        connection.settimeout(timeout)
+        connection.connect((host, port))
+    except BaseException:
+        connection.close()
+        raise
+    return connection
 
 
 class _Reply:

@@ -120,3 +120,17 @@ def test_child_processes_have_the_run_and_parent_that_started_them(python, sidec
     assert children == {"process": "a", "executor": "b", "pool": "c", "command": "d"}
     assert {one["run"]["name"] for one in sidecar.steps} == {"r"}
     assert len(sidecar.of_kind("bye")) == 5
+
+
+def test_sending_imports_nothing_and_looks_nothing_up_since_the_agent_may_fork_meanwhile(python, sidecar):
+    python("""
+        import sys, playhead
+
+        step = playhead.boundary(name="step")(lambda: None)
+        step()
+        seen = []
+        sys.addaudithook(lambda event, _: event in ("import", "socket.getaddrinfo") and seen.append(event))
+        step()
+        assert playhead.flush() and not seen, seen
+    """)
+    assert len(sidecar.steps) == 2
