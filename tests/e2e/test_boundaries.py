@@ -52,6 +52,7 @@ async def concurrent_runs(url):
         await asyncio.gather(*map(handle, range(40)))
 
 
+@pytest.mark.slow
 def test_forty_concurrent_runs_that_share_a_client_stay_apart(playhead, origin):
     from playhead_proxy.store import Store
 
@@ -132,6 +133,7 @@ def ordering(url, size):
         print("swallowed")
 
 
+@pytest.mark.slow
 def test_a_served_boundary_runs_neither_its_body_nor_its_requests_and_a_changed_one_misses(playhead, origin):
     playhead.roundtrip(ordering, origin.url, 1000)
     assert tree(playhead.steps()) == [("place_order", None), ("orders", 1)]
@@ -155,6 +157,7 @@ def leaky():
         print(error)
 
 
+@pytest.mark.slow
 def test_secrets_in_the_sdks_values_are_not_stored(playhead):
     env = {"BROKER_API_KEY": "canary-key-0123456789"}
     assert "canary-key" in playhead.record(leaky, env=env).stdout

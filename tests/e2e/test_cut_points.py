@@ -6,6 +6,7 @@ import time
 
 import httpx
 import openai
+import pytest
 
 from tests.harness.agents import answers, post, send
 from tests.harness.origin import stream, whole
@@ -60,6 +61,7 @@ def test_a_real_sdks_retry_gets_the_recorded_answer_after_an_injected_429(playhe
     assert "1 exact, 1 injected" in replayed.stderr
 
 
+@pytest.mark.slow
 def test_until_stops_the_agent_after_that_step_and_succeeds(playhead, origin):
     def agent(url, seconds):
         print(httpx.get(f"{url}/first").text)
@@ -85,6 +87,7 @@ def test_a_failed_check_diverges_and_a_wrong_one_stops_the_command_at_once(playh
     assert (wrong.stdout, "is not JMESPath" in wrong.stderr) == ("", True)
 
 
+@pytest.mark.slow
 def test_a_boundary_holds_in_a_renamed_script_and_a_renamed_function_stops_the_replay(playhead):
     source = "def sell():\n    print('body')\n    return 5\nprint(sell())\n"
     for name in ("agent.py", "agent_fixed.py"):

@@ -50,6 +50,7 @@ def test_a_fixture_replays_with_no_store_and_comes_back_unchanged_after_git(play
     assert playhead.cli("export", "last", "-o", "-").stdout == text
 
 
+@pytest.mark.slow
 def test_an_edited_reply_is_served_and_the_rules_travel_with_the_fixture(playhead, origin):
     origin.on("/price", whole({"price": "low"}))
     playhead.record(send, post(f"{origin.url}/price", json={"nonce": "a", "of": "ACME"}))

@@ -7,6 +7,7 @@ from tests.harness.agents import answers, send, send_over_http2
 from tests.harness.origin import fresh, stream, then
 
 
+@pytest.mark.slow
 def test_streams_multiplexed_on_one_connection_are_kept_apart(playhead, origin):
     async def agent(url):
         async with httpx.AsyncClient(http2=True, timeout=30) as client:
@@ -27,6 +28,7 @@ def test_streams_multiplexed_on_one_connection_are_kept_apart(playhead, origin):
     assert {request.http_version for request in origin.requests} == {"HTTP/2"}
 
 
+@pytest.mark.slow
 def test_an_http2_client_makes_parallel_calls_to_an_origin_that_has_only_http1(playhead, make_origin):
     async def agent(url):
         async with httpx.AsyncClient(http2=True, timeout=30) as client:

@@ -44,6 +44,7 @@ def test_every_proxy_and_ca_variable_is_set_and_no_proxy_is_emptied(playhead):
         assert "PRIVATE KEY" not in bundle
 
 
+@pytest.mark.slow
 def test_common_clients_find_the_proxy_and_trust_it(playhead, origin, plain_origin):
     def agent(urls):
         import urllib.request

@@ -34,6 +34,7 @@ def test_a_run_is_listed_and_shown_with_the_documented_keys(playhead, origin):
     assert "filled" in playhead.cli("show", "trade", "2").stdout
 
 
+@pytest.mark.slow
 def test_a_run_is_found_by_id_prefix_name_or_as_the_last(playhead):
     ids = []
     for name in ("nightly", "nightly", "other"):

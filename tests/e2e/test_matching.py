@@ -97,6 +97,7 @@ def test_an_extra_call_to_an_unknown_host_is_a_miss_until_a_rule_ignores_it(play
     assert "1 exact, 2 ignored" in ignored.stderr
 
 
+@pytest.mark.slow
 def test_partial_forgives_unplayed_steps_but_no_miss_and_a_flag_beats_the_file(playhead, origin):
     playhead.record(send, f"{origin.url}/a", f"{origin.url}/b")
     (playhead.cwd / "pyproject.toml").write_text("[tool.playhead]\npartial = true")

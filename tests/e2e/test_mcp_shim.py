@@ -98,6 +98,7 @@ def test_a_miss_is_an_error_for_the_client_and_a_live_call_is_preceded_by_the_ha
     assert result == {"echo": {"text": "b"}, "greeted": ["initialize", "notifications/initialized"]}
 
 
+@pytest.mark.slow
 def test_a_live_servers_own_request_is_a_miss_until_it_is_allowed(playhead, client, origin):
     origin.on("/price", whole(b"42"))
     live = ["--live", "fetch"]

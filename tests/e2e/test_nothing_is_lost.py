@@ -5,6 +5,7 @@ import sys
 import threading
 
 import httpx
+import pytest
 
 from tests.harness.agents import answers, send
 from tests.harness.origin import stall
@@ -68,6 +69,7 @@ def test_an_agent_that_is_killed_leaves_every_step_that_it_finished(playhead, or
     assert playhead.failures() == [None, None]
 
 
+@pytest.mark.slow
 def test_other_processes_read_and_write_the_store_while_a_run_is_recording(playhead, origin):
     recorder = playhead.start_recording(work_then_wait, origin.url, 2, options=["--name", "slow"])
     recorder.expect("waiting")

@@ -181,6 +181,7 @@ def test_a_step_that_nobody_asked_for_is_a_divergence(playhead, origin):
     assert "/risk-check" in replayed.stderr
 
 
+@pytest.mark.slow
 def test_a_diverged_replay_is_saved_beside_its_source_which_stays_as_it_was(playhead, origin):
     playhead.record(send, f"{origin.url}/a", options=["--name", "trade"])
     source = playhead.show()

@@ -64,6 +64,7 @@ def test_bytes_in_a_tunnel_that_are_not_http_go_nowhere_and_diverge(playhead, ma
     assert database.address in replayed.stderr
 
 
+@pytest.mark.slow
 def test_a_large_upload_is_matched_to_its_last_byte_and_never_forwarded(playhead, origin):
     def agent(url, endings):
         for ending in endings:
@@ -78,6 +79,7 @@ def test_a_large_upload_is_matched_to_its_last_byte_and_never_forwarded(playhead
     assert [len(request.body) for request in origin.requests] == [12 * 2**20 + 1]
 
 
+@pytest.mark.slow
 def test_a_request_that_cannot_be_parsed_as_labelled_is_a_miss_and_no_reason_to_forward(playhead, origin):
     unreadable = [
         ({"Content-Type": "application/json"}, b"[" * 200_000),

@@ -111,6 +111,7 @@ def trade(order):
         print(json.dumps({"status": error.status_code, "message": error.message, "attempts": len(attempts)}))
 
 
+@pytest.mark.slow
 def test_selling_9000_is_not_answered_with_the_reply_to_selling_1000(playhead, provider):
     playhead.record(trade, "sell 1000")
     replayed = playhead.replay(trade, "sell 9000", code=DIVERGED)

@@ -9,6 +9,7 @@ import pytest
 from tests.harness.agents import answers, send
 
 
+@pytest.mark.slow
 def test_a_sidecar_records_what_is_sent_through_it_and_another_replays_it(playhead, origin):
     recorder = playhead.serve()
     recorded = playhead.direct(send, origin.url, env=playhead.client_env(recorder))

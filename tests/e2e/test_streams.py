@@ -108,6 +108,7 @@ def test_a_stream_still_open_when_the_recorder_stops_is_saved_as_open(playhead, 
     assert playhead.replay(agent, origin.url, False).lines == ["data: hello"]
 
 
+@pytest.mark.slow
 def test_a_stream_that_the_client_left_is_not_replayed_as_if_it_had_ended(playhead, origin):
     def agent(url, read_on):
         with httpx.Client(timeout=30) as client:
@@ -129,6 +130,7 @@ def test_a_stream_that_the_client_left_is_not_replayed_as_if_it_had_ended(playhe
     assert replayed.lines == ["data: once", "never ended"]
 
 
+@pytest.mark.slow
 def test_pace_waits_for_the_headers_and_each_chunk_as_long_as_was_recorded(playhead, origin):
     def agent(url):
         with httpx.Client() as client:

@@ -81,5 +81,6 @@ def test_verify_names_the_damaged_step_and_salvage_marks_its_run(playhead, data)
     assert "salvaged from a damaged store: step 2" in playhead.cli("show", "old", "--store", rescued).stdout
 
 
+@pytest.mark.slow
 def test_five_kills_under_load_lose_no_acknowledged_step(playhead, origin):
     assert kill_repeatedly(playhead, origin, 5) >= 5

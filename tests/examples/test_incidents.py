@@ -87,6 +87,7 @@ def test_plain_pytest_in_a_folder_passes_and_fails_with_the_faulty_agent_on_its_
     assert network.requests == []
 
 
+@pytest.mark.slow
 def test_recording_again_does_reach_the_stand_ins_and_gives_the_committed_steps(network):
     incident = INCIDENTS[0]
     fresh = load(record.record(incident, incident.bad_arguments, network.environment))

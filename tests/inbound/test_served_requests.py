@@ -47,6 +47,7 @@ def test_a_request_is_a_run_that_replays_from_a_fixture_and_notices_a_changed_ha
     assert (outcomes["POST /refund"], outcomes["refund"]) == ("changed", "changed")
 
 
+@pytest.mark.slow
 def test_a_stream_stays_live_and_the_run_takes_in_the_work_that_follows_it(playhead, shop, origin):
     with shop.recording() as client:
         with client.stream("GET", "/stream") as reply:
@@ -112,6 +113,7 @@ def test_an_exception_and_a_disconnect_are_recorded_and_replayed(playhead, shop)
     assert shop.replay(run="GET /forever").lines == ["first"]
 
 
+@pytest.mark.slow
 def test_an_id_that_came_with_the_request_is_not_taken_for_a_fresh_one(shop):
     with shop.recording() as client:
         client.post("/track", json={"id": "7d444840-9dc0-41d1-b245-5ffdce74fad2"})

@@ -10,6 +10,7 @@ import sys
 import threading
 
 import httpx
+import pytest
 import uvloop
 
 from tests.harness.playhead import DIVERGED, FAILED
@@ -54,6 +55,7 @@ def test_a_database_is_reached_only_when_it_is_allowed(namespaces, playhead, ori
     assert (allowed.stdout, database.connections) == (recorded.stdout, 2)
 
 
+@pytest.mark.slow
 def test_the_agents_own_server_works_and_a_swallowed_look_up_diverges(namespaces, playhead):
     def agent(*others):
         server = http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler)

@@ -89,6 +89,7 @@ def outline(value):
     return [outline(item) for item in value] if isinstance(value, list) else type(value)
 
 
+@pytest.mark.slow
 def test_json_keeps_its_structure_and_types_and_a_second_redaction_changes_nothing():
     for seed in range(1500):
         value = {"root": any_json(Random(seed))}

@@ -124,6 +124,7 @@ def test_no_bit_of_a_commits_number_brings_back_the_commit_before(path, commits)
                 Store.open(path)
 
 
+@pytest.mark.slow
 def test_a_deep_tree_stays_sound_as_runs_come_and_go(path):
     chance, ids = random.Random(0), []
     for round_ in range(4):

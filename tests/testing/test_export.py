@@ -25,6 +25,7 @@ def test_the_written_test_survives_a_prompt_edit_and_notices_a_change_in_its_fun
     assert (project.root / "tests/test_big_order.py").read_text() == "# Mine.\n"
 
 
+@pytest.mark.slow
 def test_a_run_of_requests_alone_gets_a_test_that_holds_its_command_as_data(project):
     project.write("plain.py", "import os, urllib.request\nurllib.request.urlopen(os.environ['BROKER'] + '/orders')\n")
     word = "\"]\nraise SystemExit('''{0}\\"

@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.harness.corporate_proxy import CorporateProxy
 from tests.harness.origin import whole
 
@@ -41,6 +43,7 @@ def run(project, source: str, code: int = 0, **env: str):
     return project.playhead.direct([sys.executable, "script.py"], code=code, env=env)
 
 
+@pytest.mark.slow
 def test_connections_pooled_before_a_replay_are_not_used_in_it_and_all_is_as_before_after_it(project, origin):
     project.write("clients.py", CLIENTS)
     origin.on("/side", whole(b"recorded"))
@@ -109,6 +112,7 @@ def test_a_script_gets_the_seeds_and_the_clock_and_hears_of_what_it_swallowed(pr
         run(project, source)
 
 
+@pytest.mark.slow
 def test_a_client_that_took_a_corporate_proxy_from_the_environment_is_served_too(project, listeners):
     project.incident()
     listeners.append(corporate := CorporateProxy({}))
