@@ -1,6 +1,5 @@
 """Records one request that passes the ingress, as a run. A failure to record does not fail the request."""
 
-import re
 import secrets
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager
@@ -16,10 +15,9 @@ from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.inbound import addressed
 from playhead_proxy.engine.recorder import Recorder
 from playhead_proxy.engine.shared import SharedRecordings
+from playhead_proxy.engine.stamp import trace_of
 from playhead_proxy.model import Headers, Kind, Request, header
 from playhead_proxy.wire.bodies import BODY_LIMIT
-
-_TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}.*")
 
 
 def as_headers(raw: Iterable[tuple[bytes, bytes]]) -> Headers:
@@ -49,10 +47,9 @@ class Visit:
         name = f"{request.method} {request.path}"
         self._is_wanted = not any(fnmatchcase(each, pattern) for pattern in SKIPPED for each in (name, request.path))
         if self._is_wanted:
-            trace = _TRACEPARENT.fullmatch(traceparent)
             with self._harmlessly():
                 name = unquote(header(headers, "x-playhead-run")) or name
-                self._recorder = recordings.open_inbound(name[:200], trace[1] if trace else secrets.token_hex(16))
+                self._recorder = recordings.open_inbound(name[:200], trace_of(self._request) or secrets.token_hex(16))
 
     @contextmanager
     def _harmlessly(self) -> Iterator[None]:
