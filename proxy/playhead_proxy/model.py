@@ -141,6 +141,8 @@ class Value:
 
     returned: Json = None
     items: tuple[Item, ...] | None = None
+    changed: Json = None
+    """What the call did to its arguments and its instance, for the SDK to do again."""
 
 
 class FailureKind(StrEnum):

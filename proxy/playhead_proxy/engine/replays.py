@@ -223,6 +223,7 @@ class Replays:
             "verdict": "serve",
             "returned": value.returned,
             "items": items,
+            "changed": value.changed,
             "error": error,
             "seconds": seconds,
             "pace": pace,

@@ -22,7 +22,7 @@ from playhead_proxy.match.renaming import answers
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.shape import Shape, Shaper
 from playhead_proxy.match.slots import Scanner
-from playhead_proxy.model import Kind, Message, Request, Response, Step
+from playhead_proxy.model import Call, Kind, Message, Request, Response, Step
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +79,7 @@ class Cursor:
         self._last: Indexed | None = None
         self._last_ordered: Indexed | None = None
         self._header_sets: set[frozenset[str]] = set()
+        self._argument_names: dict[str, set[str]] = {}
         self.index = Index()
         self._provenance = provenance = Provenance(recorded, live, steps.__getitem__, self._played)
         self._explainer = Explainer(recorded, live, provenance)
@@ -96,6 +97,8 @@ class Cursor:
             )
             if lacks_headers and isinstance(step.input, Request):
                 self._header_sets.add(frozenset(counted_headers(step.input, rules.secrets)))
+            if isinstance(step.input, Call):
+                self._argument_names.setdefault(step.name, set()).update(step.input.arguments)
             provenance.append(without_body(step))
             provenance.sent(shape.values, step.started)
             for message in _client_messages(step):
@@ -198,7 +201,14 @@ class Cursor:
         return None
 
     def _with_known_headers(self, step: Step) -> Iterator[Step]:
-        """The step itself; or, against a file that lacks headers, with each set that the file kept, largest first."""
+        """The step itself; or, against a file that lacks headers, with each set that the file kept, largest first.
+
+        A run in format 1 lacks the arguments that start with `$`, such as a method's instance, so those are left out.
+        """
+        if isinstance(step.input, Call) and (known := self._argument_names.get(step.name)) is not None:
+            given = step.input.arguments
+            if lacking := {name for name in given if name.startswith("$")} - known:
+                step = replace(step, input=Call({name: given[name] for name in given if name not in lacking}))
         if not self._header_sets or not isinstance(request := step.input, Request):
             yield step
             return

@@ -56,9 +56,10 @@ def renamed_outcome(outcome: Outcome, renamings: Mapping[str, str], rpc_ids: Rpc
         return json.loads(renamed(Response(200, (), (Chunk(0, json.dumps(value).encode()),)), renamings, {}).body)
 
     if result:
-        returned, *values = within([result.returned, *(item.value for item in result.items or ())])
+        yielded = (item.value for item in result.items or ())
+        returned, changed, *values = within([result.returned, result.changed, *yielded])
         items = result.items and tuple(Item(item.at, value) for item, value in zip(result.items, values, strict=True))
-        result = Value(returned, items)
+        result = Value(returned, items, changed)
     return Outcome(outcome.ended, result, failure and Failure(failure.kind, *within([failure.message, failure.detail])))
 
 
