@@ -39,6 +39,7 @@ _DEFAULTS: dict[str, tuple[str, Callable[[object], bool]]] = {
     "boundaries": ('a list, as in ["tools:place_order"]', _is_texts),
     "clock": ('"recorded" or "real"', lambda value: value in ("recorded", "real")),
     "allow": ('a list, as in ["localhost:5432"]', _is_texts),
+    "write": ('a list, as in ["junit.xml"]', lambda value: isinstance(value, list) and _is_texts(value) and all(value)),
     "isolation": ('"auto" or "guard"', lambda value: value in ("auto", "guard")),
     "require_isolation": _SWITCH,
 }
@@ -115,4 +116,6 @@ def _settings(table: Table, prefix: str, folder: Path) -> Settings:
             raise BadRule((key,), f"it must be {expected}")
     if isinstance(store := defaults.get("store"), str):
         defaults["store"] = str(folder / os.path.expanduser(store))
+    if isinstance(paths := defaults.get("write"), list):
+        defaults["write"] = [str(folder.absolute() / os.path.expanduser(path)) for path in paths]
     return Settings(rulebook.parse(table, prefix), {key: table[key] for key in rulebook.KEYS if key in table}, defaults)

@@ -42,6 +42,24 @@ class Unplayed:
     """It follows or is inside a changed or injected step, follows `--until`, or the replay is partial."""
 
 
+class Change(StrEnum):
+    CREATED = "created"
+    CHANGED = "changed"
+    DELETED = "deleted"
+
+
+@dataclass(frozen=True, slots=True)
+class FileChange:
+    """What the agent did to a file, or tried to do, that did not reach the disk."""
+
+    path: str
+    """Absolute."""
+    change: str
+    """One of `Change`."""
+    is_refused: bool = False
+    """The write could not be contained, so it failed. That is a divergence."""
+
+
 @dataclass(frozen=True, slots=True)
 class Report:
     entries: tuple[Entry, ...]
@@ -50,13 +68,20 @@ class Report:
     ignored: tuple[str, ...] = ()
     """The name of each request that a rule kept out of the account."""
     failed_checks: tuple[str, ...] = ()
+    files: tuple[FileChange, ...] = ()
 
     def count(self, outcome: Played) -> int:
         return sum(entry.outcome is outcome for entry in self.entries)
 
     @property
     def diverged(self) -> bool:
-        return bool(self.count(Played.MISS) or self.failed_checks or not all(step.is_excused for step in self.unplayed))
+        if self.count(Played.MISS) or self.failed_checks or self.refused:
+            return True
+        return not all(step.is_excused for step in self.unplayed)
+
+    @property
+    def refused(self) -> list[FileChange]:
+        return [file for file in self.files if file.is_refused]
 
     @property
     def overdue(self) -> list[Unplayed]:
@@ -113,4 +138,10 @@ def report_view(report: Report, isolation: str, step_of: Callable[[int], Step | 
         "steps": steps,
         "unplayed": unplayed,
         "excused": excused,
+        "files": [file_view(file) for file in report.files],
     }
+
+
+def file_view(file: FileChange) -> dict[str, Json]:
+    view: dict[str, Json] = {"path": file.path, "change": str(file.change)}
+    return view | {"refused": True} if file.is_refused else view

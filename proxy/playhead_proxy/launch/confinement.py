@@ -21,6 +21,8 @@ NAMESPACE, GUARD = "namespace", "guard"
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Isolation:
     allowed: tuple[Address | Path, ...] = ()
+    write: tuple[Path, ...] = ()
+    """The files and folders that the agent may really change. They are absolute, and need not exist."""
     guard_only: bool = False
     required: bool = False
 

@@ -2,11 +2,12 @@
 
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from playhead_proxy.engine.report import Played, Report
+from playhead_proxy.engine.report import Change, Played, Report
 from playhead_proxy.engine.run_record import GAP, UNRECORDED
 from playhead_proxy.match.explain import Adaptation
 from playhead_proxy.model import Recording, Run, Status
@@ -16,6 +17,7 @@ STEERED = "steered"
 """The kind of a note on a trial whose model calls were changed after the agent had made them."""
 
 _MOST_SHOWN = 10
+_CACHE = re.compile(r"/(\.cache|\.(pytest|mypy|ruff)_cache|\.npm|node-compile-cache)(/|$)")
 
 
 def say(message: str) -> None:
@@ -77,14 +79,38 @@ def report_lines(report: Report) -> Iterator[str]:
         if entry.outcome in (Played.LIVE, Played.CHANGED, Played.INJECTED):
             step_number = "" if entry.position is None else f"step {entry.position + 1}, "
             yield printable(f"{entry.outcome}: {step_number}{clip(entry.name, 200)}")
+    yield from map(printable, _file_lines(report))
     for failure in report.failed_checks:
         yield printable(f"check failed: {failure}")
     numbers = {outcome.value: report.count(outcome) for outcome in Played}
     numbers |= {"unplayed": len(unplayed), "skipped": len(report.skipped), "ignored": len(report.ignored)}
     tally = [count(n, word, word + "es" * (word == Played.MISS)) for word, n in numbers.items() if n] or ["no steps"]
+    if report.refused:
+        tally.append(count(len(report.refused), "refused write"))
     is_faithful = all(entry.outcome in (Played.EXACT, Played.ADAPTED) for entry in report.entries)
     verdict = "the replay diverged" if report.diverged else "replayed faithfully" if is_faithful else "replayed"
     yield f"{verdict}: {', '.join(tally)}"
+
+
+def _file_lines(report: Report) -> Iterator[str]:
+    discarded = [file for file in report.files if not file.is_refused]
+    for change in (Change.DELETED, Change.CHANGED, Change.CREATED):
+        paths = [file.path for file in discarded if file.change == change]
+        if names := [_short(path) for path in paths if not _CACHE.search(path) and "/.git/" not in path]:
+            more = f", and {len(names) - _MOST_SHOWN:,} more" if len(names) > _MOST_SHOWN else ""
+            yield f"discarded: the agent {change} {', '.join(names[:_MOST_SHOWN])}{more}"
+    for repository in dict.fromkeys(file.path.partition("/.git/")[0] for file in discarded if "/.git/" in file.path):
+        yield f"discarded: the agent's changes to {_short(repository + '/.git')}"
+    for file in report.refused[:_MOST_SHOWN]:
+        yield f"refused: the agent would have {file.change} {file.path}; let it with --write {shlex.quote(file.path)}"
+    if (unnamed := len(report.refused) - _MOST_SHOWN) > 0:
+        yield f"refused: and {count(unnamed, 'more write')}"
+
+
+def _short(path: str) -> str:
+    with suppress(OSError):  # The working folder may be gone.
+        return clip(path.removeprefix(os.path.join(os.getcwd(), "")), 200)
+    return path
 
 
 def _adaptations(report: Report) -> Iterator[str]:
