@@ -196,6 +196,13 @@ class Step:
     mutates: bool = False
 
     @property
+    def output(self) -> Response | Value | None:
+        """The result, unless it is that of a call which raised at once, and so holds only what the call changed."""
+        result = self.outcome.result if self.outcome else None
+        has_raised = isinstance(result, Value) and result.items is None and self.outcome and self.outcome.failure
+        return None if has_raised else result
+
+    @property
     def response(self) -> Response | None:
         """None for a call inside the agent, and for a request that got no reply."""
         return self.outcome.result if self.outcome and isinstance(self.outcome.result, Response) else None

@@ -22,8 +22,8 @@ VALUES = ["null", "true", "-1", "0", "1e999", "NaN", "1.5", "9" * 30, '""', '"\\
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("fixture 1", "fixture 2", "fixture format 2, which is newer"),
-        ("fixture 1", "fixture one", "the format's number"),
+        ("fixture 2", "fixture 3", "fixture format 3, which is newer"),
+        ("fixture 2", "fixture two", "the format's number"),
         ("  exit-code", "<<<<<<< HEAD\n  exit-code", "merge conflict"),
         ("  exit-code", "=======\n  exit-code", "merge conflict"),
         (", 443,", ", 70000,", "a port from 0 to 65535"),

@@ -130,7 +130,9 @@ def _outcome(event: "_Fields") -> Outcome:
         if (kind := fields.get("kind", str)) not in _SDK_FAILURES:
             raise BadEvent(f"an error's kind must be one of {', '.join(_SDK_FAILURES)}")
         failure = Failure(FailureKind(kind), fields.get("message", str, ""), error.get("detail"))
-    result = None if failure and items is None else Value(event.get("returned", object, None), items)
+    changed = event.get("changed", dict, None)
+    is_empty = failure and items is None and changed is None
+    result = None if is_empty else Value(event.get("returned", object, None), items, changed)
     return Outcome(event.time(), result, failure)
 
 

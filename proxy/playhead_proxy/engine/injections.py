@@ -60,15 +60,15 @@ class Stub:
         was = recorded.outcome.result if recorded and recorded.outcome else None
         is_json, value = self._value()
         if isinstance(step.input, Call):
+            changed = _changes_alone(was.changed) if isinstance(was, Value) else None
             if isinstance(was, Value) and was.items is not None:
                 values = tagged.typed_like(
                     value if isinstance(value, list) else [value], [each.value for each in was.items]
                 )
                 assert isinstance(values, list)
-                return Outcome(step.started, Value(None, tuple(Item(0, each) for each in values)))
-            return Outcome(
-                step.started, Value(tagged.typed_like(value, was.returned if isinstance(was, Value) else None))
-            )
+                return Outcome(step.started, Value(None, tuple(Item(0, each) for each in values), changed))
+            returned = tagged.typed_like(value, was.returned if isinstance(was, Value) else None)
+            return Outcome(step.started, Value(returned, None, changed))
         if (
             isinstance(value, dict)
             and type(value.get("status")) is int
@@ -85,6 +85,11 @@ class Stub:
             return True, json.loads(textfile.decode(self.data))
         except (ValueError, RecursionError):
             return False, self.data.decode("utf-8-sig", errors="replace")
+
+
+def _changes_alone(changed: Json) -> Json:
+    """A stub replaces a call's result, and leaves what the call did to its arguments and its instance."""
+    return {"changes": changes} if (changes := tagged.changes_in(changed)) else None
 
 
 @dataclass(frozen=True, slots=True)

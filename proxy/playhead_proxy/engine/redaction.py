@@ -22,7 +22,10 @@ def redacted_call(step: Step, redactor: Redactor) -> Step:
 def redacted_outcome(outcome: Outcome, redactor: Redactor) -> Outcome:
     result, failure = outcome.result, outcome.failure
     if isinstance(result, Value):
-        result = Value(redactor.value(result.returned), result.items and _redacted_items(result.items, redactor))
+        # The changes come first: a value that is stored as `self.token` is then known where it is returned.
+        changed = result.changed and redactor.value(result.changed)
+        items = result.items and _redacted_items(result.items, redactor)
+        result = Value(redactor.value(result.returned), items, changed)
     if failure:
         failure = Failure(failure.kind, redactor.text(failure.message), redactor.value(failure.detail))
     return Outcome(outcome.ended, result, failure)

@@ -55,7 +55,7 @@ def _outcome(outcome: Outcome, editor: Editor) -> Outcome:
         result = editor.response(result, is_cut=failure is not None)
     elif result:
         items = result.items and tuple(Item(item.at, editor.value(item.value)) for item in result.items)
-        result = Value(editor.value(result.returned), items)
+        result = Value(editor.value(result.returned), items, editor.value(result.changed))
     failure = failure and replace(failure, message=editor.text(failure.message), detail=editor.value(failure.detail))
     return Outcome(outcome.ended, result, failure)
 

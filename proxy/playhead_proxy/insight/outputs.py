@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from playhead_proxy.match import clocks
 from playhead_proxy.match.canonical import Node, Tree, json_or_text
@@ -40,6 +40,9 @@ class Outputs:
         if _is_alike(left, right):
             return iter(())
         (old, old_ids), (new, new_ids) = _meaning(left), _meaning(right)
+        if "changes" not in old or "changes" not in new:  # A run in format 1 does not say what its calls changed.
+            old.pop("changes", None)
+            new.pop("changes", None)
         self.counterparts |= {b: a for a, b in zip(old_ids, new_ids, strict=False) if len(b) >= 6 and a and a != b}
         return differences(self._shaper.of_tree(left, old).tree, self._shaper.of_tree(right, new).tree, objection)
 
@@ -63,8 +66,10 @@ def _meaning(step: Step) -> tuple[Tree, list[str]]:
     """With the ids that a provider gave its answer and its tool calls."""
     result, failure = (step.outcome.result, step.outcome.failure) if step.outcome else (None, None)
     tree: Tree = {"error": failure.kind.value if failure else None if step.outcome else "unfinished"}
-    if isinstance(result, Value):
-        tree["value"] = _node(result.returned if result.items is None else [item.value for item in result.items])
+    if isinstance(output := step.output, Value):
+        tree["value"] = _node(output.returned if output.items is None else [item.value for item in output.items])
+    if isinstance(result, Value) and result.changed is not None:
+        tree["changes"] = _node([_gist(change) for change in tagged.changes_in(result.changed)])
     if failure and failure.kind is FailureKind.EXCEPTION:
         tree["error"] = failure.message
     if not isinstance(result, Response):
@@ -84,6 +89,16 @@ def _meaning(step: Step) -> tuple[Tree, list[str]]:
     if result.messages:
         return tree | {"messages": [_content(message.data) for message in result.messages]}, []
     return tree | {"body": _content(result.body)}, []
+
+
+def _gist(change: Mapping[str, Json]) -> Json:
+    """Without what depends on the calls before it: how far a counter had got, or how long a list was."""
+    gist = {name: part for name, part in change.items() if name not in ("time", "overlapped")}
+    if change.get("do") == "count":
+        gist["value"] = None
+    if change.get("at") == change.get("length"):
+        gist |= {"at": None, "length": None}
+    return gist
 
 
 def _lone_mcp_call(step: Step) -> McpCall | None:

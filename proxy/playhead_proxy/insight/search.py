@@ -70,6 +70,6 @@ def step_texts(step: Step) -> Iterator[str]:
         yield from (text.decode(errors="replace") for text in reversed(list(deltas.texts(result))))
         yield from (message.data.decode(errors="replace") for message in result.messages if message.from_client)
     elif isinstance(result, Value):
-        yield json.dumps([result.returned, *(item.value for item in result.items or ())])
+        yield json.dumps([result.returned, result.changed, *(item.value for item in result.items or ())])
     if step.outcome.failure:
         yield step.outcome.failure.message

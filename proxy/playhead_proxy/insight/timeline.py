@@ -78,7 +78,7 @@ def brief(step: Step) -> Brief:
 
 
 def _brief(step: Step, call: ModelCall | McpCall | None) -> Brief:
-    result, failure = (step.outcome.result, step.outcome.failure) if step.outcome else (None, None)
+    result, failure = step.output, step.outcome.failure if step.outcome else None
     title, summary, error, usage = step.name, result_text(result, _SUMMARY), "", None
     if isinstance(call, ModelCall):
         answer = call.answer

@@ -52,8 +52,20 @@ def step_view(step: Step, index: int, parent: int | None) -> dict[str, Json]:
         "input": input_view(step.input),
         "output": output_view(outcome.result if outcome else None),
         "error": error_view(step),
+        **state_view(step),
         **meaning_view(step),
     }
+
+
+def state_view(step: Step) -> dict[str, Json]:
+    """A call's `state`, such as its instance, and the `changes` that it made. Each is left out if there is none."""
+    if not isinstance(step.input, Call):
+        return {}
+    arguments, result = step.input.arguments, step.outcome.result if step.outcome else None
+    state = {name[1:]: tagged.plain(arguments[name]) for name in tagged.STATE if arguments.get(name)}
+    changed = result.changed if isinstance(result, Value) else None
+    changes = [tagged.plain(change.get("value")) for change in tagged.changes_in(changed)]
+    return ({"state": state} if state else {}) | ({"changes": changes} if changes else {})
 
 
 def error_view(step: Step) -> Json:
@@ -81,7 +93,7 @@ def meaning_view(step: Step) -> dict[str, Json]:
 
 def input_view(given: Request | Call) -> Json:
     if isinstance(given, Call):
-        return {name: tagged.plain(value) for name, value in given.arguments.items()}
+        return {name: tagged.plain(value) for name, value in tagged.parameters(given.arguments).items()}
     return {
         "method": given.method,
         "url": given.url,

@@ -48,7 +48,8 @@ def dump_outcome(outcome: Outcome, bodies: BodyWriter, staged: Stored | None = N
         record["response"] = _dump_response(result, bodies, staged)
     elif result is not None:
         items = None if result.items is None else [[item.at, item.value] for item in result.items]
-        record["value"] = bodies.whole(codec.encode([result.returned, items]))
+        changed = [] if result.changed is None else [result.changed]
+        record["value"] = bodies.whole(codec.encode([result.returned, items, *changed]))
     if failure := outcome.failure:
         record["failure"] = [FailureKind(failure.kind), failure.message, failure.detail]
     return record
@@ -60,8 +61,8 @@ def load_outcome(record: Record, bodies: BodyReader) -> Outcome:
     if "response" in record:
         result = _load_response(record["response"], bodies)
     elif "value" in record:
-        returned, items = codec.decode(bodies.body(record["value"]))
-        result = Value(returned, None if items is None else tuple(Item(at, value) for at, value in items))
+        returned, items, *changed = codec.decode(bodies.body(record["value"]))
+        result = Value(returned, None if items is None else tuple(Item(at, value) for at, value in items), *changed)
     if "failure" in record:
         kind, message, detail = record["failure"]
         failure = Failure(FailureKind(kind), message, detail)

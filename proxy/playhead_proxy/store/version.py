@@ -9,9 +9,11 @@ from playhead_proxy.store import keys
 from playhead_proxy.store.errors import Damage, Refusal
 from playhead_proxy.store.table import Table
 
-CURRENT = 1
+CURRENT = 2
 
-MIGRATIONS: dict[int, Callable[[Table], None]] = {}
+MIGRATIONS: dict[int, Callable[[Table], None]] = {
+    1: lambda table: None,  # Format 2 only adds to a call's record, so no record needs rewriting.
+}
 """To change the format, raise CURRENT and add the function that converts a store, under the version that it reads."""
 
 

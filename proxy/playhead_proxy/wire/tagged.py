@@ -4,6 +4,26 @@ from collections.abc import Mapping
 
 from playhead_proxy.model import Json
 
+OBJECTS = "$objects"
+"""Says which objects a call was made on. Its values are new in each process, so they are not compared."""
+STATE = ("$self", "$context", "$config", "$environment")
+"""What a call depends on besides its parameters. These stand among its arguments, and are compared like them."""
+
+
+def parameters(arguments: Mapping[str, Json]) -> dict[str, Json]:
+    """The arguments that the caller passed."""
+    return {name: value for name, value in arguments.items() if name != OBJECTS and name not in STATE}
+
+
+def compared(arguments: Mapping[str, Json]) -> dict[str, Json]:
+    return {name: value for name, value in arguments.items() if name != OBJECTS}
+
+
+def changes_in(changed: Json) -> list[Mapping[str, Json]]:
+    """The changes that a result's `changed` lists, whoever wrote it."""
+    listed = changed.get("changes") if isinstance(changed, Mapping) else None
+    return [each for each in listed if isinstance(each, Mapping)] if isinstance(listed, list | tuple) else []
+
 
 def plain(value: Json) -> Json:
     """For people and for checks: a dataclass as its fields, a Decimal as its text."""

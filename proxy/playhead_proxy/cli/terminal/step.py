@@ -34,13 +34,15 @@ def _print_exchange(step: Step) -> None:
         _print_message(f"{step.input.method} {step.input.url}", step.input.headers, step.input.body)
     else:
         block(0, "sends", json.dumps(views.input_view(step.input), indent=2, ensure_ascii=False))
-    result = step.outcome.result if step.outcome else None
+    result = step.output
     if isinstance(result, Response):
         _print_message(f"{result.status} {result.reason}", result.headers, result.body)
         for message in result.messages:
             block(0, f"{message.at:6.2f}s {'→' if message.from_client else '←'}", body_text(message.data))
     elif result:
         block(0, "gets", json.dumps(views.output_view(result), indent=2, ensure_ascii=False))
+    for label, content in views.state_view(step).items():
+        block(0, label, json.dumps(content, indent=2, ensure_ascii=False))
 
 
 def _print_message(first_line: str, headers: Headers, body: bytes) -> None:

@@ -8,6 +8,7 @@ from playhead_proxy.cli.terminal.runs import print_heading
 from playhead_proxy.insight.timeline import Row, Timeline, body_text, json_text, result_text
 from playhead_proxy.model import Recording, Request, Step
 from playhead_proxy.text import clip, count
+from playhead_proxy.wire import tagged
 from playhead_proxy.wire.meaning import McpCall, ModelCall, Usage
 
 _MARGIN = 6
@@ -71,10 +72,11 @@ def _print_content(row: Row, step: Step, indent: int, full: bool) -> None:
         if isinstance(given := step.input, Request):
             sent = " ".join(filter(None, [f"?{given.query}" * bool(given.query), body_text(given.body, most)]))
         else:
-            sent = ", ".join(f"{name}={json_text(value)}" for name, value in given.arguments.items())
+            passed = tagged.parameters(given.arguments)
+            sent = ", ".join(f"{name}={json_text(value)}" for name, value in passed.items())
         for label, text in (
             ("sends", sent),
-            ("gets", result_text(step.outcome.result if step.outcome else None, most)),
+            ("gets", result_text(step.output, most)),
         ):
             if text:
                 block(indent, label, text, full=full)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from playhead_proxy.formats.fixture import values
 from playhead_proxy.model import Json, Kind, Request, Response, Step, Value, media_type
 from playhead_proxy.text import clip
+from playhead_proxy.wire import tagged
 from playhead_proxy.wire.meaning import McpCall, ModelCall, Turn
 
 type Attribute = str | int | float | bool | None
@@ -24,13 +25,13 @@ def as_json(value: Json) -> str:
 
 
 def of_step(step: Step, call: ModelCall | McpCall | None) -> dict[str, Attribute]:
-    result = step.outcome.result if step.outcome else None
+    result = step.output
     kind = _KINDS.get(step.kind, "TOOL")
     found: dict[str, Attribute] = {SPAN_KIND: kind, "tool.name": step.name if kind == "TOOL" else None}
     if isinstance(step.input, Request):
         found.update(_exchange(step.input, step.response))
     else:
-        found.update(_content("input", step.input.arguments))
+        found.update(_content("input", tagged.parameters(step.input.arguments)))
     if isinstance(result, Value):
         output = result.returned if result.items is None else [item.value for item in result.items]
         found.update(_content("output", output))
