@@ -37,6 +37,10 @@ def install() -> None:
         from playhead._hook import direct
 
         direct.install()
+    if os.environ.get("PLAYHEAD_GUARD_FILES") == "1":
+        from playhead._hook import files
+
+        files.install()
     if os.environ.get("PLAYHEAD_BOUNDARIES") or os.environ.get("PLAYHEAD_CONTEXT"):
         from playhead._hook import boundaries
 

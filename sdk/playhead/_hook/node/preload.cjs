@@ -16,6 +16,7 @@ if (parseInt(process.versions.node, 10) >= 20 && require("fs").existsSync(env.PL
   attempt("./witness.cjs");
   if (env.PLAYHEAD_RANDOM_SEED) attempt("./seeds.cjs", env.PLAYHEAD_RANDOM_SEED);
   if (env.PLAYHEAD_CLOCK_SHIFT) attempt("./clock.cjs", env.PLAYHEAD_CLOCK_SHIFT);
+  if (env.PLAYHEAD_GUARD_FILES === "1") attempt("./files.cjs");
   if (env.PLAYHEAD_GUARD === "1") attempt("./guard.cjs");
   else if (env.PLAYHEAD_MODE === "record") attempt("./direct.cjs");
   // Last, so that the two above see a connection only after it has been rerouted.
