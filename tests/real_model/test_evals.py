@@ -30,6 +30,9 @@ command = {command}
 repeat = 3
 checks = ["judge:grounded"]
 
+[baseline]
+accept_finish = ["length"]
+
 [[variant]]
 name = "plain"
 system = "Answer in one short sentence, using only the passage."

@@ -13,8 +13,7 @@ from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.selector import Selector
 from playhead_proxy.model import Kind, Request, Step, header
 from playhead_proxy.text import clip
-from playhead_proxy.wire.dialects import decode
-from playhead_proxy.wire.meaning import ModelCall
+from playhead_proxy.wire.dialects.hosted import hosted_tools, stored_conversation, unannounced_tools
 
 
 class OnMiss(StrEnum):
@@ -91,23 +90,42 @@ def _resolved(cut: Cut, steps: Sequence[Step]) -> Selector:
         raise PlayheadError(f"{cut} {error}") from None
 
 
-def is_harmless(step: Step, rules: Rules) -> bool:
-    """Whether it may run for real unnamed: it is no tool, has the provider run none, and changes nothing."""
+def is_harmless(step: Step, rules: Rules, run: Sequence[Step] = (), counterpart: Indexed | None = None) -> bool:
+    """Whether it may run for real unnamed: it is no tool, has the provider run none, and changes nothing.
+
+    `run` is the recording, which can show what a model call's own request does not.
+    """
+    if not _looks_harmless(step, rules):
+        return False
+    if rules.is_read_only(step) or step.kind is not Kind.LLM or not isinstance(to := step.input, Request):
+        return True
+    if hosted_tools(step, run) or stored_conversation(to):
+        return False
+    if counterpart is None:
+        return True
+    # A WebSocket's requests are still to come, so those that were recorded stand for them.
+    recorded = run[counterpart.position]
+    return not (hosted_tools(recorded, run) if header(to.headers, "upgrade") else unannounced_tools(recorded))
+
+
+def _looks_harmless(step: Step, rules: Rules) -> bool:
+    """As far as its outline tells. What a model call has the provider do shows only when the call is made."""
     if rules.is_read_only(step):
         return True
     if rules.orders(step) or step.kind in (Kind.TOOL, Kind.INBOUND):
         return False
     if isinstance(to := step.input, Request):
-        call = decode(step) if step.kind is Kind.LLM else None
-        if isinstance(call, ModelCall) and any(tool.is_hosted for tool in call.prompt.tools):
-            return False
         return step.kind is Kind.LLM or (to.method in ("GET", "HEAD", "OPTIONS") and not header(to.headers, "upgrade"))
     return step.kind is not Kind.HTTP
 
 
-def may_go_live_on_miss(step: Step, rules: Rules) -> bool:
+def may_go_live_on_miss(step: Step, rules: Rules, run: Sequence[Step] = (), counterpart: Indexed | None = None) -> bool:
     """Never a boundary's body, nor a WebSocket, in which anything may follow."""
-    return isinstance(step.input, Request) and not header(step.input.headers, "upgrade") and is_harmless(step, rules)
+    return (
+        isinstance(step.input, Request)
+        and not header(step.input.headers, "upgrade")
+        and is_harmless(step, rules, run, counterpart)
+    )
 
 
 class Plan:
@@ -148,7 +166,7 @@ class Plan:
         if is_inbound(step):
             return cut.is_live and cut.selector.is_name
         if cut.is_live:
-            return step.kind is not Kind.STATE and (cut.selector.is_name or is_harmless(step, self._rules))
+            return step.kind is not Kind.STATE and (cut.selector.is_name or _looks_harmless(step, self._rules))
         return cut.fault is None or cut.fault.fits(step)
 
     def at(self, position: int) -> Cut | None:

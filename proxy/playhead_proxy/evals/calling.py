@@ -13,13 +13,12 @@ from playhead_proxy.evals.results import Spent
 from playhead_proxy.evals.sending import Question, send
 from playhead_proxy.model import Headers, Request, Step, header
 from playhead_proxy.text import clip
-from playhead_proxy.wire.dialects import answer_of
-from playhead_proxy.wire.meaning import Answer
+from playhead_proxy.wire.dialects import answer_of, decode
+from playhead_proxy.wire.dialects.finish_reasons import is_abnormal, is_pause
+from playhead_proxy.wire.meaning import Answer, ModelCall
 
 _RATE_LIMITED = (429, 529)
 _PASSING_TROUBLE = (408, 500, 502, 503, 504)
-_BROKEN_OFF = ("error", "abort", "aborted", "failed", "cancelled", "timeout", "insufficient_system_resource")
-_OUT_OF_TOKENS = ("length", "max_tokens", "max_output_tokens", "model_length")
 _PATIENT_RETRIES = 8
 _LONGEST_WAIT = 60.0
 _BYTES_PER_TOKEN = 4
@@ -33,6 +32,17 @@ class Asked:
     error: str
     """Why there is no whole answer. Empty if there is one."""
     spent: Spent
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether the answer is not whole yet, and an agent can have the rest by sending it back."""
+        return bool(self.error) and is_pause(self.answer.finish_reason)
+
+    @property
+    def resumes(self) -> bool:
+        """Whether the call asked the model to go on with a turn of its own."""
+        call = decode(self.step)
+        return isinstance(call, ModelCall) and [turn.role for turn in call.prompt.messages[-1:]] == ["assistant"]
 
 
 class Caller:
@@ -74,8 +84,9 @@ class Caller:
             step = self._send(question)
             call = answer_of(step)
             answer = call.answer if call else Answer()
-            error, usage = _error(step, answer), answer.usage
-            is_uncounted = not error and usage.input_tokens is None and usage.output_tokens is None
+            error, usage = _error(step, answer, question.accept_finish), answer.usage
+            has_generated = not error or bool(answer.finish_reason)
+            is_uncounted = has_generated and usage.input_tokens is None and usage.output_tokens is None
             spent = Spent(1, usage.input_tokens or 0, usage.output_tokens or 0, int(is_uncounted))
             guess = is_uncounted * _guessed_tokens(question.request, answer)
         finally:
@@ -83,15 +94,15 @@ class Caller:
         return Asked(step, answer, error, spent)
 
 
-def _error(step: Step, answer: Answer) -> str:
+def _error(step: Step, answer: Answer, accept_finish: tuple[str, ...]) -> str:
     reply, failure = step.response, step.outcome and step.outcome.failure
     if reply and reply.status >= 300:
         return clip(f"HTTP {reply.status}: {answer.error or reply.reason}", 500)
     if failure or answer.error:
         return clip(f"{failure.kind}: {failure.message}" if failure else answer.error, 500)
-    ending, has_said = answer.finish_reason.lower(), answer.text or answer.tool_calls or answer.attachments
-    if ending in _BROKEN_OFF or (ending in _OUT_OF_TOKENS and not has_said):
-        return f"the model gave no whole answer: its finish reason is {answer.finish_reason}"
+    ending, has_said = answer.finish_reason, answer.text or answer.tool_calls or answer.attachments
+    if is_abnormal(ending) and ending.casefold() not in map(str.casefold, accept_finish):
+        return f"the model gave no whole answer: its finish reason is {clip(ending, 100)}"
     if not (has_said or ending or answer.reasoning):
         return f"the reply is not a model's answer: {clip(repr(reply.body[:200] if reply else b'')[1:], 200)}"
     # A check that something is absent would pass on a stream that stopped early.

@@ -1,13 +1,13 @@
 """Whether a recorded step can be sent again, and what a check sees of the reply."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.insight.views import meaning_view
 from playhead_proxy.model import Json, Kind, Recording, Request, Step
 from playhead_proxy.redact import PLACEHOLDER
 from playhead_proxy.text import clip, count
-from playhead_proxy.wire.dialects import decode
+from playhead_proxy.wire.dialects import decode, hosted
 from playhead_proxy.wire.meaning import ModelCall
 
 
@@ -27,24 +27,29 @@ def resendable(recording: Recording, number: int, *, hosted_tools: bool, how_to_
         others = f"these steps: {clip(', '.join(calls), 200)}" if calls else f"none of its {count(len(steps), 'step')}"
         raise PlayheadError(f"{problem}. The run's model calls are {others}")
     assert isinstance(step.input, Request)
-    check_resendable(step, number, hosted_tools=hosted_tools, how_to_allow=how_to_allow)
+    earlier = (steps[at] for at in range(number - 1))
+    check_resendable(step, number, earlier, hosted_tools=hosted_tools, how_to_allow=how_to_allow)
     if not step.input.body:
         raise PlayheadError(f"step {number} was recorded without its request's body")
     return step, step.input
 
 
-def check_resendable(step: Step, number: int, *, hosted_tools: bool, how_to_allow: str) -> bool:
-    """Whether the call has tools that the provider runs. Raises `PlayheadError` if those are not allowed."""
+def check_resendable(
+    step: Step, number: int, earlier: Iterable[Step] = (), *, hosted_tools: bool, how_to_allow: str
+) -> bool:
+    """Whether a replay sends the call only if it is named. Raises `PlayheadError` for hosted tools not allowed.
+
+    A call in a stored conversation passes here, since a variant may still take it out of that conversation.
+    """
     if isinstance(step.input, Request) and step.input.method != "POST":
         raise PlayheadError(f"step {number} is a model call over a WebSocket, which cannot be resent")
-    call = decode(step)
-    hosted = [tool.name for tool in call.prompt.tools if tool.is_hosted] if isinstance(call, ModelCall) else []
-    if hosted and not hosted_tools:
+    tools = hosted.hosted_tools(step, earlier)
+    if tools and not hosted_tools:
         raise PlayheadError(
-            f"step {number} has tools that the provider would run for real: {clip(', '.join(hosted), 200)}. "
+            f"step {number} has tools that the provider would run for real: {clip(', '.join(tools), 200)}. "
             f"If that is harmless, {how_to_allow}"
         )
-    return bool(hosted)
+    return bool(tools or (isinstance(step.input, Request) and hosted.stored_conversation(step.input)))
 
 
 def cautions(request: Request) -> Iterator[str]:

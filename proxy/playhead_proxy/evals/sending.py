@@ -38,6 +38,8 @@ class Question:
     access: Access = field(default_factory=Access)
     secrets: Declared = field(default_factory=Declared)
     timeout: float = 600.0
+    accept_finish: tuple[str, ...] = ()
+    """Abnormal finish reasons with which a reply counts as an answer all the same."""
 
 
 def ready(question: Question) -> Request:

@@ -35,7 +35,17 @@ _OF_A_SUITE = (
 )
 _OF_A_COMMAND = ("cwd", "files", "live", "stub", "until", "inbound", "max_turns")
 _OF_A_CASE = (*_INHERITED, *_OF_A_COMMAND, "name", "run", "step", "command", "checks", "hosted_tools")
-_OF_A_VARIANT = (*SETTINGS, "system", "system_file", "model", "endpoint", "api_key_env", "body", "unset")
+_OF_A_VARIANT = (
+    *SETTINGS,
+    "system",
+    "system_file",
+    "model",
+    "endpoint",
+    "api_key_env",
+    "body",
+    "unset",
+    "accept_finish",
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -222,4 +232,5 @@ def _variant(fields: Fields, base: Variant) -> Variant:
         endpoint=fields.converted("endpoint", lambda: check_endpoint(url)) if url else base.endpoint,
         # A key that was named for one endpoint is not for another.
         key_variable=fields.variable("api_key_env") or (None if url else base.key_variable),
+        accept_finish=fields.texts("accept_finish") if "accept_finish" in fields else base.accept_finish,
     )

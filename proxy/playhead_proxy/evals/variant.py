@@ -10,7 +10,7 @@ from playhead_proxy.evals.results import BASELINE
 from playhead_proxy.evals.sending import Question
 from playhead_proxy.model import DEFAULT_PORTS, Request, header
 from playhead_proxy.redact import Declared
-from playhead_proxy.wire.dialects.loose import NOTHING, parse
+from playhead_proxy.wire.dialects.hosted import stored_conversation
 from playhead_proxy.wire.dialects.steering import Steering, steered
 
 # What a provider's SDK puts behind its base URL.
@@ -27,6 +27,7 @@ class Variant:
     endpoint: str | None = None
     """A base URL that has passed `check_endpoint`."""
     key_variable: str | None = None
+    accept_finish: tuple[str, ...] = ()
 
     def question(
         self, request: Request, secrets: Declared, timeout: float = 600.0, *, is_agents: bool = False
@@ -38,7 +39,7 @@ class Variant:
             raise PlayheadError(
                 f"{self.name} cannot be applied to {request.authority}{request.path}: {error}"
             ) from None
-        if kept := _growing_history(changed):
+        if kept := stored_conversation(changed):
             raise PlayheadError(
                 "the provider would add every trial to the stored conversation that this call names. "
                 f'In a suite, unset = ["{kept}"] sends it without that history'
@@ -51,12 +52,7 @@ class Variant:
         access = Access(
             bool(self.endpoint) or (is_agents and not self.key_variable), self.key_variable, is_agents and stays
         )
-        return Question(changed, access, secrets, timeout)
-
-
-def _growing_history(request: Request) -> str | None:
-    body = parse(request.body) if b'"conversation' in request.body else NOTHING
-    return next((name for name in ("conversation", "conversation_id") if body[name]), None)
+        return Question(changed, access, secrets, timeout, self.accept_finish)
 
 
 def check_endpoint(url: str) -> str:

@@ -5,6 +5,7 @@ from functools import partial
 
 from playhead_proxy.cli.terminal.ink import Ink, block
 from playhead_proxy.insight.timeline import call_text, json_text
+from playhead_proxy.wire.dialects.finish_reasons import is_abnormal
 from playhead_proxy.wire.meaning import Answer, McpCall, Prompt, ToolCall
 
 
@@ -39,14 +40,7 @@ def print_answer(answer: Answer, indent: int, *, full: bool) -> None:
     if answer.text:
         show(Ink("says", "said"), answer.text)
     _print_calls(answer.tool_calls, indent, full)
-    if answer.finish_reason.lower() in (
-        "length",
-        "max_tokens",
-        "max_output_tokens",
-        "content_filter",
-        "safety",
-        "refusal",
-    ):
+    if is_abnormal(answer.finish_reason):
         show(Ink("stopped", "warning"), answer.finish_reason, "warning")
     if answer.error:
         show(Ink("error", "error"), answer.error, "error")

@@ -17,7 +17,10 @@ from playhead_proxy.evals.sending import ready
 from playhead_proxy.evals.variant import Variant
 from playhead_proxy.model import Recording, Step
 from playhead_proxy.redact import Declared
+from playhead_proxy.text import clip
 from playhead_proxy.wire.dialects import answer_of
+from playhead_proxy.wire.dialects.finish_reasons import is_abnormal
+from playhead_proxy.wire.meaning import Answer
 
 _KEPT_HISTORY = ("previous_response_id", "cachedContent", "cached_content", "context")
 
@@ -39,8 +42,16 @@ class Inquiry:
     ) -> None:
         """Raises `PlayheadError` for whatever is wrong that can be known without a call."""
         step, request = resendable(recording, number, hosted_tools=hosted_tools, how_to_allow="add --hosted-tools")
-        if not _was_answered(step):
+        answer = _answer(step)
+        if not (answer.text or answer.tool_calls or answer.finish_reason):
             raise PlayheadError(f"the model gave no answer at step {number}, so there is no decision to explain")
+        if is_abnormal(answer.finish_reason):
+            if "finish_reason" not in check:
+                raise PlayheadError(
+                    f"the model gave no whole answer at step {number}: its finish reason is "
+                    f"{clip(answer.finish_reason, 100)}. To look for the cause of that, check finish_reason"
+                )
+            variant = replace(variant, accept_finish=(answer.finish_reason,))
         self.decision = Decision.recorded(check, reply_view(step))
         self._run, self._number = recording.run.id, number
         self._question = variant.question(request, secrets)
@@ -76,8 +87,6 @@ class Inquiry:
         return Blame(self._run, self._number, self.decision, self.context.parts, finding, spent, self._warnings)
 
 
-def _was_answered(step: Step) -> bool:
+def _answer(step: Step) -> Answer:
     reply, call = step.response, answer_of(step)
-    if not (reply and reply.status < 300 and call):
-        return False
-    return bool(call.answer.text or call.answer.tool_calls or call.answer.finish_reason)
+    return call.answer if reply and reply.status < 300 and call else Answer()

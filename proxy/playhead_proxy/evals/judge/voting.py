@@ -14,9 +14,8 @@ from playhead_proxy.evals.results import Labelled
 from playhead_proxy.evals.sending import ready
 from playhead_proxy.model import Step
 from playhead_proxy.redact import Declared
-from playhead_proxy.text import clip
+from playhead_proxy.wire.dialects.finish_reasons import is_out_of_tokens
 
-_FINISHED = ("", "stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete")
 _SMALLEST_WINDOW = 512
 
 
@@ -82,11 +81,12 @@ class Judge:
 def _unsound(asked: Asked, told: Briefing) -> str:
     """Why a reply is worthless whatever it says, or else empty."""
     answer = asked.answer
+    if is_out_of_tokens(answer.finish_reason):
+        return f"the judge's reply was cut short ({answer.finish_reason}); raise max_tokens in [judge]"
     if asked.error:
         return f"the judge did not answer: {asked.error}"
-    if (finish := answer.finish_reason.casefold()) not in _FINISHED:
-        advice = "; raise max_tokens in [judge]" * (finish in ("length", "max_tokens"))
-        return f"the judge's reply was cut short ({clip(finish, 50)}){advice}"
+    if answer.tool_calls:
+        return "the judge called a tool, though it was given none"
     # A server may drop what does not fit its window and say nothing. A word is hardly ever less than a token.
     tokens, words = answer.usage.input_tokens or 0, sum(map(str.isalpha, told.user.split()))
     if _SMALLEST_WINDOW <= tokens < words:

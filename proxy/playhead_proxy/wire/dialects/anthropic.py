@@ -10,14 +10,14 @@ from playhead_proxy.wire.meaning import Prompt, Tool, ToolResult, Turn
 
 _INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 # Anthropic defines these and the agent runs them. Any other tool with a type of its own is taken to be hosted.
-_RUN_BY_THE_AGENT = ("custom", "bash_", "text_editor_", "computer_", "browser_", "memory_")
+_RUN_BY_THE_AGENT = ("custom", "bash_", "text_editor_", "computer_", "browser_", "memory_", "wait_")
 _ATTACHED = ("image", "document", "container_upload", "search_result")
 
 
 def prompt(body: Loose) -> Prompt:
     turns = [_turn(message) for message in body["messages"]] or plain_turns(body["prompt"])
     system = "\n\n".join(block.text or block["text"].text for block in body["system"])
-    return assemble(body, turns, _tools(body), system=system)
+    return assemble(body, turns, tools(body), system=system)
 
 
 def read(draft: Draft, events: Sequence[Loose]) -> None:
@@ -44,16 +44,27 @@ def read(draft: Draft, events: Sequence[Loose]) -> None:
     )
 
 
-def _tools(body: Loose) -> Iterator[Tool]:
-    for tool in body["tools"]:
+def tools(body: Loose) -> Iterator[Tool]:
+    declared = [*body["tools"], *_added_tools(body)]
+    for tool in declared:
         kind = tool["type"].text
         is_hosted = bool(kind) and not kind.startswith(_RUN_BY_THE_AGENT)
-        name = tool["name", "mcp_server_name", "type"].text
+        name = tool["name", "mcp_server_name", "server_name", "type"].text
         yield Tool(name, tool["description"].text, tool["input_schema"].json, is_hosted)
-    listed = {tool["mcp_server_name"].text for tool in body["tools"] if "mcp_server_name" in tool}
+    listed = {tool["mcp_server_name"].text for tool in declared if "mcp_server_name" in tool}
     for server in body["mcp_servers"]:
         if server["name"].text not in listed:
             yield Tool(server["name"].text, is_hosted=True)
+
+
+def _added_tools(body: Loose) -> Iterator[Loose]:
+    """A `tool_addition` stands in a message, or in the compaction block that has replaced that message."""
+    for message in body["messages"]:
+        for block in message["content"]:
+            for change in (block, *block["tool_changes"]):
+                # A plain reference names a tool that is declared elsewhere in the request.
+                if change["type"].text == "tool_addition" and change["tool"]["type"].text != "tool_reference":
+                    yield change["tool"]["definition"] or change["tool"]
 
 
 def _turn(message: Loose) -> Turn:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from playhead_proxy.wire.dialects import anthropic
 from playhead_proxy.wire.dialects.attachments import describe
 from playhead_proxy.wire.dialects.draft import CallDraft, Draft
 from playhead_proxy.wire.dialects.loose import Loose, total
@@ -44,6 +45,11 @@ def _tools(body: Loose) -> Iterator[Tool]:
             yield Tool(spec["name"].text, spec["description"].text, spec["inputSchema"]["json"].json)
         elif tool["systemTool"]:
             yield Tool(tool["systemTool"]["name"].text, is_hosted=True)
+    yield from anthropic.tools(body["additionalModelRequestFields"])
+    for message in body["messages"]:
+        for block in message["content"]:
+            if (added := block["toolAddition"]["tool"])["serverName"]:
+                yield Tool(added["name", "serverName"].text, is_hosted=True)
 
 
 def _turn(message: Loose) -> Turn:

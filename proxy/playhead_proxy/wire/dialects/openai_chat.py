@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from playhead_proxy.wire.dialects.attachments import describe
 from playhead_proxy.wire.dialects.complaints import message_of
 from playhead_proxy.wire.dialects.draft import CallDraft, Draft
+from playhead_proxy.wire.dialects.finish_reasons import is_abnormal
 from playhead_proxy.wire.dialects.loose import NOTHING, Loose, total
 from playhead_proxy.wire.dialects.prompts import assemble, plain_turns
 from playhead_proxy.wire.meaning import Prompt, Tool, ToolResult, Turn
@@ -16,17 +17,20 @@ def prompt(body: Loose) -> Prompt:
 
 
 def tools(body: Loose) -> Iterator[Tool]:
-    for tool in [*body["tools"], *body["functions"]]:
+    added = [tool for message in body["messages"] for tool in message["tools"]]
+    for tool in [*body["tools"], *body["functions"], *added]:
         declared = tool["function", "custom"] or tool
-        if tool["type"].text in ("", "function", "custom"):
+        if not (tool["type"] or declared["name"]):  # Gateways take Gemini's own, as in `{"google_search": {}}`.
+            yield from (Tool(name, is_hosted=True) for name, _ in tool.members())
+        elif tool["type"].text in ("", "function", "custom"):
             yield Tool(declared["name"].text, declared["description"].text, declared["parameters", "format"].json)
         else:
             yield Tool(declared["name"].text or tool["type"].text, is_hosted=True)
     if "web_search_options" in body:
         yield Tool("web_search", is_hosted=True)
-    # OpenRouter's plugins and Azure's data sources.
-    for extension in [*body["plugins"], *body["data_sources"]]:
-        yield Tool(extension["id", "type"].text, is_hosted=True)
+    # OpenRouter's plugins, Azure's data sources, and the MCP servers that gateways pass on to Anthropic.
+    for extension in [*body["plugins"], *body["data_sources", "dataSources"], *body["mcp_servers"]]:
+        yield Tool(extension["id", "name", "type"].text, is_hosted=True)
 
 
 def turn(message: Loose) -> Turn:
@@ -44,7 +48,7 @@ def read(draft: Draft, events: Sequence[Loose]) -> None:
         draft.note(id=event["id"], model=event["model"], fingerprint=event["system_fingerprint"])
         _count(draft, event["usage"] or event["x_groq"]["usage"])
         choice = next((each for each in event["choices"] if not each["index"].count), NOTHING)
-        draft.note(finish_reason=choice["finish_reason", "stop_reason"], error=Loose(message_of(choice["error"])))
+        draft.note(finish_reason=_finish_reason(choice), error=Loose(message_of(choice["error"])))
         # Some servers send two of these with the same content: Together `text`, Perplexity the `message` so far.
         if (delta := choice["delta"]) and (len(events) > 1 or not choice["message"]):
             has_begun = True
@@ -78,6 +82,12 @@ def add_content(draft: Draft, content: Loose) -> None:
             draft.text.append(part["document"]["data"].spelt)
         elif kind not in ("", "text", "reference"):
             draft.attachments.append(describe(kind, part))
+
+
+def _finish_reason(choice: Loose) -> Loose:
+    """OpenRouter may say `stop` for a failure that it has no word for, and gives the provider's own word beside it."""
+    given, native = choice["finish_reason", "stop_reason"], choice["native_finish_reason"]
+    return native if is_abnormal(native.text) and not is_abnormal(given.text) else given
 
 
 def _add_words(draft: Draft, message: Loose) -> None:

@@ -30,8 +30,16 @@ _ARGUMENT_DELTAS = ("arguments.delta", "input.delta", "code.delta")
 
 def prompt(body: Loose) -> Prompt:
     system = "\n\n".join(each.text for each in body["instructions"])
-    found = assemble(body, _turns(body["input"]), _tools(body["tools"]), system=system)
+    tools = [*_tools(body["tools"]), *added_tools(body["input"])]
+    found = assemble(body, _turns(body["input"]), tools, system=system)
     return replace(found, continues=body["previous_response_id"].text or _id_of(body["conversation"]))
+
+
+def added_tools(items: Loose) -> Iterator[Tool]:
+    """Those that come in the course of the conversation: `additional_tools`, or what a tool search has loaded."""
+    for item in items:
+        if item["type"].text in ("additional_tools", "tool_search_output"):
+            yield from _tools(item["tools"])
 
 
 def conversation(messages: Sequence[Message]) -> Loose:
