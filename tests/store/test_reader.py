@@ -199,12 +199,12 @@ def test_an_older_format_is_migrated_once_and_then_refused_by_older_releases(pat
     record(path, [step(0)])
     migrated = []
     with monkeypatch.context() as newer:
-        newer.setattr(version, "CURRENT", 2)
-        newer.setitem(version.MIGRATIONS, 1, migrated.append)
+        newer.setattr(version, "CURRENT", 3)
+        newer.setitem(version.MIGRATIONS, 2, migrated.append)
         for _ in range(2):
             with Store.open(path) as store:
                 assert store.run(RUN.id).step_count == 1
 
     assert len(migrated) == 1
-    with pytest.raises(StoreError, match=r"has format 2, but this Playhead reads formats up to 1\. Upgrade"):
+    with pytest.raises(StoreError, match=r"has format 3, but this Playhead reads formats up to 2\. Upgrade"):
         Store.open(path)

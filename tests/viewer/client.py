@@ -11,9 +11,15 @@ from tests.harness.process import PATIENCE, Process
 class Viewer:
     process: Process
     url: str
+    token: str
     fragment: str
 
+    @property
+    def link(self) -> str:
+        return f"{self.url}?token={self.token}"
+
     def request(self, path: str, method: str = "GET", **options) -> httpx.Response:
+        options["headers"] = {"Authorization": f"Bearer {self.token}", **options.get("headers", {})}
         return httpx.request(method, self.url + path, trust_env=False, timeout=PATIENCE, **options)
 
     def ask(self, name: str, *, status: int = 200, **parameters: object) -> dict:

@@ -13,7 +13,7 @@ collect_ignore = ["browser"]
 def start_viewer(playhead: Playhead) -> Callable[..., Viewer]:
     def start(*words: str) -> Viewer:
         process = playhead.start("ui", *words, "--listen", "127.0.0.1:0")
-        return Viewer(process, *process.expect(r"(http://127\.0\.0\.1:\d+/)(\S*)\n").groups())
+        return Viewer(process, *process.expect(r"(http://127\.0\.0\.1:\d+/)\?token=(\w+)(\S*)\n").groups())
 
     return start
 

@@ -61,10 +61,10 @@ def test_a_browser_is_opened_only_from_a_terminal(playhead, on_terminal, flags, 
     )
     words = [sys.executable, "-c", program, "ui", "--listen", "127.0.0.1:0", *flags]
     process = playhead.spawn(words, env={"BROWSER": "unused"})
-    url = process.expect(r"http://\S+(?=\n)")[0]
+    process.expect(r"http://\S+(?=\n)")
     eventually(lambda: not opens or "opened" in process.stdout)
     process.signal(signal.SIGTERM)
-    assert process.wait().stdout.count(f"opened {url}") == opens
+    assert process.wait().stdout.count("opened file:") == opens
 
 
 def test_the_viewer_never_loads_mitmproxy(playhead):

@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import secrets
 import signal
 import socket
 import sys
+import tempfile
 import threading
 from contextlib import ExitStack
 from dataclasses import replace
@@ -35,7 +37,7 @@ _DEFAULT = Address("127.0.0.1", 8090)
 def ui(run: str | None, address: Address | None, no_browser: bool, store: Path) -> None:
     """Browse, search and compare runs in a browser.
 
-    With RUN, which may be a file, it opens on that run.
+    With RUN, which may be a file, it opens on that run. The address holds a token, without which nothing is shown.
     """
     from playhead_proxy.server.viewer import Shelf, viewing
 
@@ -49,19 +51,20 @@ def ui(run: str | None, address: Address | None, no_browser: bool, store: Path) 
                 shelf = replace(shelf, file=recording)
             fragment = f"#/runs/{quote(recording.run.id, safe='', errors='replace')}"
         listener = resources.enter_context(_listener(address))
-        url = f"http://{Address.of(listener)}/{fragment}"
+        token = secrets.token_hex(24)
+        url = f"http://{Address.of(listener)}/?token={token}{fragment}"
         rules = options.settings().rules
 
         async def serve() -> None:
             stop = asyncio.Event()
             for number in (signal.SIGINT, signal.SIGTERM):
                 asyncio.get_running_loop().add_signal_handler(number, stop.set)
-            async with viewing(listener, shelf, rules):
+            async with viewing(listener, shelf, rules, token):
                 click.echo(url)
                 if sys.stdout and sys.stdout.isatty():
                     click.echo("Ctrl-C stops the viewer.", err=True)
                     if not no_browser:
-                        _open_browser(url)
+                        _open_browser(url, resources)
                 await stop.wait()
 
         asyncio.run(serve())
@@ -69,7 +72,7 @@ def ui(run: str | None, address: Address | None, no_browser: bool, store: Path) 
 
 def _listener(address: Address | None) -> socket.socket:
     if address and not address.is_loopback:
-        raise PlayheadError(f"{address} is not a loopback address, and the viewer has no login. Reach it with ssh -L.")
+        raise PlayheadError(f"{address} is not a loopback address, and the viewer has no TLS. Reach it with ssh -L.")
     try:
         return listen(address or _DEFAULT)
     except PlayheadError:
@@ -78,12 +81,16 @@ def _listener(address: Address | None) -> socket.socket:
         return listen(ANY_PORT)
 
 
-def _open_browser(url: str) -> None:
+def _open_browser(url: str, resources: ExitStack) -> None:
     import webbrowser
 
     # With no display the choice would fall on a text browser, which takes over the terminal and cannot show the page.
     if sys.platform == "darwin" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))):
-        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        # Other users can see a browser's command line. So it is given a private file, which leads on to the address.
+        page = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="playhead-ui-")), "open.html")
+        page.touch(0o600)
+        page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={url}"><a href="{url}">Playhead</a>')
+        threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()
 
 
 COMMANDS = (ui,)

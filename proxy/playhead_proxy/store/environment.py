@@ -65,7 +65,7 @@ class Environment:
             self._lmdb = resources.enter_context(_open(path))
             self.is_writable = not self._lmdb.flags()["readonly"]
             self.clear_dead_readers()
-            if self.read(version.check) < version.CURRENT:
+            if self.read(version.check) < version.CURRENT and self.is_writable:
                 self.write(version.migrate)
             self._resources = resources.pop_all()
 

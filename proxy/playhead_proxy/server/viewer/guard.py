@@ -1,13 +1,17 @@
-"""Keeps other sites away from the recordings.
+"""Keeps other sites, and other users of the machine, away from the recordings.
 
 Any page in the user's browser can send requests to loopback, and by DNS rebinding it can do so as its own origin. So
 a request must name a loopback host, and whatever it says of where it came from must be the viewer itself.
+
+Any local user can connect to loopback, so a request for data must also carry the token. No cookie holds it: a browser
+sends a cookie to every port of its host, and so to servers that other users run.
 """
 
 import re
+import secrets
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
+from aiohttp.typedefs import Handler, Middleware
 
 from playhead_proxy.server.address import Address
 
@@ -27,6 +31,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
+_NO_TOKEN = "The viewer needs its token. Open the address that `playhead ui` printed; it is new at each start."
 
 
 @web.middleware
@@ -41,6 +46,25 @@ async def only_the_viewer(request: web.Request, handler: Handler) -> web.StreamR
     if request.headers.get("Origin", f"http://{host}") != f"http://{host}" or not (is_own or is_link):
         raise web.HTTPForbidden(text="The viewer does not answer other sites.")
     return await handler(request)
+
+
+def only_with(token: str) -> Middleware:
+    """The token may come as `?token=`, or in `Authorization` after any scheme."""
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        given = request.query.get("token") or request.headers.get("Authorization", "").partition(" ")[2]
+        if given.isascii() and secrets.compare_digest(given, token):
+            return await handler(request)
+        if request.path.startswith("/api/"):
+            return web.json_response({"error": _NO_TOKEN}, status=403)
+        # The page's files hold no data. It is sent with the refusal, since it may remember the token from another tab.
+        response = await handler(request)
+        if request.path == "/":
+            response.set_status(403)
+        return response
+
+    return check
 
 
 async def add_headers(_: web.Request, response: web.StreamResponse) -> None:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from playhead_proxy.insight.timeline import Row, body_text, json_text, result_text
 from playhead_proxy.model import FailureKind, Json, Request, Step
 from playhead_proxy.text import count
+from playhead_proxy.wire import tagged
 from playhead_proxy.wire.dialects import decode
 from playhead_proxy.wire.meaning import Answer, McpCall, ModelCall, Prompt, Turn
 
@@ -41,7 +42,7 @@ class _Texts:
     longest: int
 
     def step(self, step: Step, call: ModelCall | McpCall | None) -> dict[str, Json]:
-        result, failure = (step.outcome.result, step.outcome.failure) if step.outcome else (None, None)
+        result, failure = step.output, step.outcome.failure if step.outcome else None
         view: dict[str, Json] = {"is_http": isinstance(step.input, Request)}
         # A client that has the model's last event hangs up without waiting for the stream's end.
         is_done = isinstance(call, ModelCall) and call.answer.finish_reason
@@ -58,7 +59,7 @@ class _Texts:
 
     def _sent(self, step: Step) -> str:
         if not isinstance(given := step.input, Request):
-            return json_text(given.arguments)
+            return json_text(tagged.compared(given.arguments))
         return body_text(given.body, self.longest + 1) or (f"?{given.query}" if given.query else "")
 
     def _prompt(self, prompt: Prompt) -> Json:

@@ -26,9 +26,9 @@ _THREADS = 6
 
 
 @asynccontextmanager
-async def viewing(listener: socket.socket, shelf: Shelf, rules: Rules) -> AsyncIterator[None]:
+async def viewing(listener: socket.socket, shelf: Shelf, rules: Rules, token: str) -> AsyncIterator[None]:
     threads = ThreadPoolExecutor(_THREADS, "playhead-viewer")
-    app = web.Application(middlewares=[guard.only_the_viewer])
+    app = web.Application(middlewares=[guard.only_the_viewer, guard.only_with(token)])
     app.on_response_prepare.append(guard.add_headers)
     for file in _STATIC.rglob("*"):
         if file.suffix in _TYPES:

@@ -1,12 +1,36 @@
 // Asks the server, once or again and again.
 
 const POLL_MILLISECONDS = 1000;
+const FORBIDDEN = 403;
+const linkedToken = new URLSearchParams(location.search).get("token");
+
+// Unlike a cookie, this storage belongs to one port. A browser that blocks it throws on any use of it.
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
+}
+
+/** Tries the token in the address, then the last one that worked in any tab: a link may lack one, or have an old one. */
+async function fetchWithToken(url, signal) {
+  const remembered = withStorage((storage) => storage.getItem("token"));
+  let response;
+  for (const token of new Set([linkedToken ?? remembered, remembered])) {
+    response = await fetch(url, { signal, headers: { Authorization: `Bearer ${encodeURIComponent(token ?? "")}` } });
+    if (response.status === FORBIDDEN) continue;
+    if (token !== remembered) withStorage((storage) => storage.setItem("token", token));
+    break;
+  }
+  return response;
+}
 
 export async function get(name, parameters, signal) {
   const given = Object.entries(parameters).filter(([, value]) => value !== null && value !== undefined);
   let response;
   try {
-    response = await fetch(`api/${name}?${new URLSearchParams(given)}`, { signal });
+    response = await fetchWithToken(`api/${name}?${new URLSearchParams(given)}`, signal);
   } catch {
     signal.throwIfAborted();
     throw new Error("The viewer's server does not answer. Start it again with `playhead ui`.");
