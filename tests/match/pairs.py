@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from base64 import b64encode
 from datetime import UTC, timedelta, timezone
 from email.utils import format_datetime
 from urllib.parse import quote, urlencode
@@ -30,7 +31,7 @@ def rpc(id, arguments, reply=None):
 
 
 def echoed_id(w):
-    id = w.unseen_uuid()
+    id = w.uuid4()
     return [call(body={"request_id": str(id)}, reply={"echo": str(id)}), call(body={"request_id": str(id), "n": 2})]
 
 
@@ -125,17 +126,24 @@ HARMLESS = {
     ),
     "a URL-safe token": ("fresh id", lambda w: chat(f"Session {w.token()}.")),
     "the start of a uuid4": ("fresh id", lambda w: chat(f"Run {str(w.uuid4())[:13]}, part {w.uuid4().hex[:8]}-001")),
-    "a short tool-call id": ("fresh id", lambda w: tool_turn((f"call_{w.letters(9)}", "190"))),
+    "a short tool-call id": ("fresh id", lambda w: tool_turn((f"call_{w.choices(9)}", "190"))),
     "a temporary name in a folder of its own": ("place", lambda w: chat(f"See /tmp/app/job_{w.temp_name()}.txt")),
     "uuid4 in a prompt": ("fresh id", lambda w: chat(f"Session {w.uuid4()}.")),
     "uuid4 in a header": ("fresh id", lambda w: call(headers={"x-session": str(w.uuid4()).upper()})),
     "uuid4 as a JSON name": ("fresh id", lambda w: call(body={"items": {str(w.uuid4()): 1, "b": 2}})),
     "one id in three forms": ("fresh id", one_id_in_three_forms),
-    "idempotency key": ("fresh id", lambda w: call(headers={"Idempotency-Key": f"retry-{w.unseen_uuid()}"})),
+    "idempotency key": ("fresh id", lambda w: call(headers={"Idempotency-Key": f"retry-{w.uuid4()}"})),
     "request_id that a reply echoed": ("fresh id", echoed_id),
-    "request_id in JSON in a string": ("fresh id", lambda w: chat(json.dumps({"request_id": w.unseen_uuid().hex}))),
-    "client-made tool-call id": ("fresh id", lambda w: tool_turn((f"pyd_ai_{w.unseen_uuid().hex}", "190"))),
-    "tool-call id in base 62": ("fresh id", lambda w: tool_turn((f"call_{w.letters(24)}", "190"))),
+    "request_id in JSON in a string": ("fresh id", lambda w: chat(json.dumps({"request_id": w.uuid4().hex}))),
+    "client-made tool-call id": ("fresh id", lambda w: tool_turn((f"pyd_ai_{w.uuid4().hex}", "190"))),
+    "tool-call id in base 62": ("fresh id", lambda w: tool_turn((f"call_{w.choices(24)}", "190"))),
+    "random bytes in a prompt": ("fresh id", lambda w: chat(f"Session {w.urandom(8).hex()}.")),
+    "random bytes in base 64": ("fresh id", lambda w: call(body={"request_id": b64encode(w.urandom(15)).decode()})),
+    "a UUID that holds its time": ("fresh id", lambda w: call(body={"order": str(w.uuid7())})),
+    "a key of two random parts": (
+        "fresh id",
+        lambda w: call(headers={"Idempotency-Key": f"pay-{w.choices(10)}-{w.urandom(6).hex()}"}),
+    ),
     "JSON-RPC id": ("fresh id", lambda w: rpc(w.pick(3, 7), {"q": "a"})),
     "temporary folder": ("place", lambda w: chat(f"Read {w.pick('/tmp', '/var/folders/x1/T')}/tmp{w.temp_name()}/a")),
     "temporary file with a prefix": ("place", lambda w: chat(f"Saved to /tmp/agent-{w.temp_name()}.json")),
@@ -199,11 +207,35 @@ REAL = {
     ],
     "a request_id that a model streamed in pieces": lambda w: [
         chat("Which?", reply=streamed(A[:10], A[10:21], A[21:])),
-        call(body={"request_id": w.pick(A, str(w.unseen_uuid()))}),
+        call(body={"request_id": w.pick(A, str(w.uuid4()))}),
     ],
     "a result under the model's other call id": lambda w: [
         chat("Go", reply={"tool_calls": [{"id": "call_Zk3q9XbT7mWp2Lr8"}, {"id": "call_h5Nv1CyD4sGj6Fa0"}]}),
         tool_turn((w.pick("call_Zk3q9XbT7mWp2Lr8", "call_h5Nv1CyD4sGj6Fa0"), "190")),
+    ],
+    "a constant request_id": lambda w: call(body={"request_id": w.pick(A, B)}),
+    "a constant request_id in a form": lambda w: form(f"request_id={w.pick(A, B)}"),
+    "a constant request_id in JSON in a string": lambda w: chat(json.dumps({"request_id": w.pick(A, B)})),
+    "a constant idempotency key": lambda w: call(headers={"Idempotency-Key": f"pay-{w.pick(A, B)}"}),
+    "a constant key in base 62": lambda w: call(body={"clientToken": w.pick("Zk3q9XbT7mWp2Lr8", "h5Nv1CyD4sGj6Fa0")}),
+    "a constant tool-call id": lambda w: tool_turn((w.pick("call_Zk3q9XbT7mWp", "call_h5Nv1CyD4sGj"), "190")),
+    "a constant message id": lambda w: call(body={"message": {"messageId": w.pick(A, B), "parts": []}}),
+    "a constant request_id, now a uuid4": lambda w: call(body={"request_id": w.pick(A, str(w.uuid4()))}),
+    "a constant request_id, now random bytes": lambda w: call(
+        body={"request_id": w.pick(A.replace("-", ""), w.urandom(16).hex())}
+    ),
+    "a fresh request_id, now a constant": lambda w: call(body={"request_id": w.pick(str(w.uuid4()), B)}),
+    "another name before a fresh key": lambda w: call(
+        headers={"Idempotency-Key": f"{w.pick('alice', 'bobby')}-{w.choices(20)}"}
+    ),
+    "a constant UUID that holds a time": lambda w: call(
+        body={"request_id": w.pick("019b5700-0000-7abc-8def-0123456789ab", "019b5701-1111-7cba-9fed-ba9876543210")}
+    ),
+    "a constant file that looks temporary": lambda w: chat(f"Read /tmp/tmp{w.pick('a8k2x9q1', 'z3m7c4w6')}"),
+    "a constant upload that looks temporary": lambda w: upload(f"tmp{w.pick('a8k2x9q1', 'z3m7c4w6')}.csv", "a,b"),
+    "a reply's date replaced by today, after the word now": lambda w: [
+        call(reply={"due": f"{RECORDED:%Y-%m-%d}"}),
+        chat(f"Now ship it on {w.now:%Y-%m-%d}."),
     ],
     "a request_id from the command line": lambda w: call(body={"request_id": w.argument(w.pick(A, B))}),
     "a request_id that counts": lambda w: call(body={"request_id": w.pick("REQ-20260001", "REQ-20260002")}),

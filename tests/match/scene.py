@@ -33,6 +33,7 @@ class World:
     rng: random.Random
     made: list[str] = field(default_factory=list)
     given: list[str] = field(default_factory=list)
+    drawn: list[list[str]] = field(default_factory=lambda: [["watching"]])
 
     def pick(self, recorded, replayed):
         return replayed if self.is_replay else recorded
@@ -50,6 +51,18 @@ class World:
 
     def letters(self, size, alphabet=string.ascii_letters + string.digits):
         return "".join(self.rng.choices(alphabet, k=size))
+
+    def urandom(self, size):
+        self.drawn.append(["bytes", (value := self.rng.randbytes(size)).hex()])
+        return value
+
+    def choices(self, size):
+        self.drawn.append(["chosen", value := self.letters(size), "main"])
+        return value
+
+    def uuid7(self):
+        """Made where no hook sees it."""
+        return uuid.UUID(f"{int(self.now.timestamp() * 1000):012x}7{self.unseen_uuid().hex[13:]}")
 
     def token(self):
         self.made.append(value := self.letters(22, string.ascii_letters + string.digits + "-_"))
@@ -99,12 +112,19 @@ def _run(agent, world):
         yield http_step(exchange.request, world.now.timestamp() + 0.01 * (number + 1), Redactor({})), exchange.reply
 
 
-def record(agent, seed=0, at=RECORDED):
+def _report(world, listeners):
+    for value in world.made:
+        listeners["made"]([value])
+    for fields in world.drawn:
+        listeners["drawn"](fields)
+
+
+def record(agent, seed=0, at=RECORDED, *, blind=False):
     world = World(at, False, "/srv/staging/app", "/home/deploy", random.Random(f"record {seed}"))
     exchanges = list(_run(agent, world))
     witness = Witness(world.given)
-    for value in world.made:
-        witness.made(value)
+    if not blind:
+        _report(world, witness.listeners)
     steps, notes = [], []
     for step, reply in exchanges:
         notes += [Note(kind, {"values": values}) for kind, values in witness.in_request(step.input)]
@@ -113,17 +133,20 @@ def record(agent, seed=0, at=RECORDED):
                 200, (), (Chunk(0.001, reply if isinstance(reply, bytes) else json.dumps(reply).encode()),)
             )
         steps.append(replace(step, outcome=Outcome(step.started + 0.002, reply)))
-    pins = {"cwd": world.cwd, "home": world.home, "temp": "/tmp", "timezone": ZONE.key}
+    pins = {"cwd": world.cwd, "home": world.home, "temp": "/tmp", "timezone": ZONE.key, "sidecar": blind}
     return Recording(Run("id", "run", at.timestamp() - 1, pins=pins), steps, notes)
 
 
-def replay(agent, *, rules=None, exact=False, seed=0, recorded_at=RECORDED, at=REPLAYED):
-    """What became of each of the agent's requests in replay: a Hit or a Miss."""
-    recording = record(agent, seed, recorded_at)
+def replay(agent, *, rules=None, exact=False, seed=0, recorded_at=RECORDED, at=REPLAYED, blind=()):
+    """What became of each of the agent's requests in replay: a Hit or a Miss. `blind` names the runs with no hook."""
+    recording = record(agent, seed, recorded_at, blind="recording" in blind)
     world = World(at, True, "/Users/dev/app", "/Users/dev", random.Random(f"replay {seed}"))
     steps = [step for step, _ in _run(agent, world)]
-    made, given = Made(world.made), "\n".join(world.given)
+    made, given = Made(), "\n".join(world.given)
+    if "replay" not in blind:
+        _report(world, made.listeners)
     live = Side(at.timestamp() - 1, ZONE, 0, world.cwd, world.home, "/var/folders/x1/T", made, given)
+    live.is_blind = "replay" in blind
     cursor = Cursor(recording.steps, Side.of(recording), live, rulebook.parse(rules or {}), exact=exact)
     return [cursor.take(step) for step in steps]
 

@@ -6,13 +6,13 @@ Only values that stand in a redacted input are noted, so a generated password or
 import json
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import islice
 from urllib.parse import unquote_to_bytes
 
-from playhead_proxy.match.evidence import GIVEN, MADE, Made
+from playhead_proxy.match.evidence import CONSTANT, GIVEN, MADE, Made
 from playhead_proxy.match.ids import ID
+from playhead_proxy.match.positions import names_client_id
 from playhead_proxy.match.slots import HEX_ID, Scanner
 from playhead_proxy.model import Call, Request
 from playhead_proxy.redact.stretches import Stretches, union
@@ -20,6 +20,7 @@ from playhead_proxy.redact.stretches import Stretches, union
 _HEX_AS_X = bytes(b"x"[0] if chr(byte) in "0123456789abcdefABCDEF" else b" "[0] for byte in range(256))
 _HEX_RUN = re.compile(rb"xxxxxx+")
 _UUID = re.compile(HEX_ID.encode())
+_NAME = re.compile(rb"""\b([A-Za-z_-]{8,30})\\*["']?(?:: ?|=)\\*["']?(?:[A-Za-z]{1,20}[_-]){0,3}$""")
 _SLICE, _OVERLAP = 2 << 20, 4096
 """A large body is searched in slices, between which other steps get the lock. No value is longer than the overlap."""
 
@@ -49,11 +50,17 @@ class Witness:
     def made(self, value: str) -> None:
         self._made.add(value)
 
+    @property
+    def listeners(self) -> dict[str, Callable[[list[str]], None]]:
+        """For the lines of the hook's journal."""
+        return {"made": lambda fields: self.made(fields[0]), "drawn": self._made.draws.add}
+
     def in_input(self, given: Request | Call) -> Iterator[tuple[str, list[str]]]:
         return self.in_text(json.dumps(given.arguments).encode()) if isinstance(given, Call) else self.in_request(given)
 
     def in_request(self, request: Request) -> Iterator[tuple[str, list[str]]]:
-        head = "\n".join([request.target, *(value for _, value in request.headers)]).encode(errors="replace")
+        lines = (f"{name}: {value}" if names_client_id(name) else value for name, value in request.headers)
+        head = "\n".join([request.target, *lines]).encode(errors="replace")
         is_form = not request.body.startswith((b"{", b"[")) and len(request.body) < 1 << 20 and b"%" in request.body
         escaped = head + b"\n" + request.body * is_form
         return self.in_text(head + b"\n" + unquote_to_bytes(escaped.replace(b"+", b" ")), request.body)
@@ -62,34 +69,50 @@ class Witness:
         """Each kind of note, with the values that have not been noted before."""
         given: set[str] = set()
         made: set[bytes] = set()
+        constant: set[bytes] = set()
         for text in (whole[at : at + _SLICE + _OVERLAP] for whole in sent for at in range(0, len(whole), _SLICE)):
             with self._lock:
                 given |= self._given_values(text)
                 self._given -= given
-                made |= set(self._made_values(text)) - self._noted
-                self._noted |= made
-        notes = ((GIVEN, sorted(given)), (MADE, sorted(value.decode() for value in made)))
+                for kind, value in self._ids(text):
+                    (made if kind == MADE else constant).add(value)
+                    self._noted.add(value)
+        notes = (
+            (GIVEN, sorted(given)),
+            (MADE, sorted(value.decode() for value in made)),
+            (CONSTANT, sorted(value.decode() for value in constant)),
+        )
         return (note for note in notes if note[1])
 
     def _given_values(self, text: bytes) -> set[str]:
         spanning = [value for value in self._given if "," in value]
         return self._given & self._given_in.read(text) | _standing_in(spanning, text)
 
-    def _made_values(self, text: bytes) -> Iterator[bytes]:
+    def _ids(self, text: bytes) -> Iterator[tuple[str, bytes]]:
+        """Each id that is new to the notes, with the kind of note that it gets."""
         names = (name.encode() for name in list(self._made.names))
-        yield from (name for name in names if name not in self._noted and name in text)
-        for readings in self._ids_in.read(text) if self._made else ():
-            if readings[0] not in self._noted:
-                yield from islice((value for value in readings if value.decode() in self._made), 1)
+        yield from ((MADE, name) for name in names if name not in self._noted and name in text)
+        draws = self._made.draws
+        for is_named, *readings in sorted(self._ids_in.read(text)) if draws.is_watched else ():
+            if readings[0] in self._noted:
+                continue
+            for value in map(bytes.decode, readings):
+                if value in self._made or ((is_named or draws.may_start(value)) and value in draws):
+                    if value.encode() not in self._noted:
+                        yield MADE, value.encode()
+                    break
+            else:
+                if is_named:
+                    yield CONSTANT, readings[0]
 
 
 def _standing_in(values: Iterable[str], text: bytes) -> set[str]:
     return {value for value in values if value.encode(errors="replace") in text}
 
 
-def _hex_ids(text: bytes) -> set[tuple[bytes, ...]]:
-    """For each run of hexadecimal digits, the UUID that it is a part of and the run itself."""
-    ids = set()
+def _hex_ids(text: bytes) -> set[tuple[bool, *tuple[bytes, ...]]]:
+    """For each run of hexadecimal digits: whether it is named as a request's id, the UUID that it is in, and itself."""
+    ids: set[tuple[bool, *tuple[bytes, ...]]] = set()
     # Several times quicker than a pattern with a character class.
     for run in _HEX_RUN.finditer(text.translate(_HEX_AS_X)):
         whole = _UUID.match(text, run.start()) or _UUID.match(text, max(0, run.end() - 8))
@@ -97,5 +120,6 @@ def _hex_ids(text: bytes) -> set[tuple[bytes, ...]]:
         if run.end() - run.start() <= 64:
             readings.append(text[run.start() : run.end()])
         if readings:
-            ids.add(tuple(readings))
+            name = len(readings[0]) >= 16 and _NAME.search(text[max(0, run.start() - 80) : run.start()])
+            ids.add((bool(name and names_client_id(name[1].decode())), *readings))
     return ids

@@ -100,7 +100,7 @@ async def _run(
     listeners: dict[str, Listener] = {
         **reported.listeners,
         **wrapped.listeners,
-        "made": lambda fields: witness.made(fields[0]),
+        **witness.listeners,
         "direct": lambda fields: went_round(fields[0]),
     }
     with listen(ANY_PORT) as listener, listen(ANY_PORT) as control:

@@ -2,15 +2,18 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
+from playhead_proxy.match.randomness import Draws
 from playhead_proxy.model import Json, Recording
 
 MADE = "made"
 """The kind of a note whose `values` the start-up hook saw the agent generate."""
+CONSTANT = "constant"
+"""The kind of a note whose `values` were sent as request ids, and which the hook did not see the agent generate."""
 GIVEN = "given"
 """The kind of a note whose `values` were on the agent's command line or in its environment."""
 
@@ -26,14 +29,22 @@ class Made:
         self._by_part: dict[str, list[str]] = {}
         self.names: deque[str] = deque(maxlen=_RECENT_NAMES)
         """The latest that no pattern could find in a text, so that they must be looked for one by one."""
+        self.draws = Draws()
+        """All of those, and the randomness from which the process may have spelt other ids."""
         for value in values:
             self.add(value)
+
+    @property
+    def listeners(self) -> dict[str, Callable[[list[str]], None]]:
+        """For the lines of the hook's journal."""
+        return {"made": lambda fields: self.add(fields[0]), "drawn": self.draws.add}
 
     def __bool__(self) -> bool:
         return bool(self._by_part)
 
     def add(self, value: str) -> None:
         plain = plain_id(value)
+        self.draws.add(("text", value))
         if len(value) >= _SHORTEST_PART and not _HEX.fullmatch(value):
             self.names.append(value)
         for part in {plain[:_SHORTEST_PART], plain[-_SHORTEST_PART:]}:
@@ -79,6 +90,8 @@ class Side:
     """The command line and the environment's values, or as much of them as the agent went on to send."""
     is_blind: bool = False
     """No start-up hook ran, as behind a sidecar, so that nothing was seen being generated."""
+    constants: frozenset[str] = frozenset()
+    """The values of its `CONSTANT` notes."""
 
     @classmethod
     def of(cls, recording: Recording) -> "Side":
@@ -98,7 +111,8 @@ class Side:
             started if isinstance(started, float) and 0 < started < recording.run.started else recording.run.started
         )
         is_blind = bool(pins.get("sidecar") or pins.get("imported"))
-        return cls(started, zone, shift, cwd, home, temp, Made(noted(MADE)), "\n".join(noted(GIVEN)), is_blind)
+        made, given = Made(noted(MADE)), "\n".join(noted(GIVEN))
+        return cls(started, zone, shift, cwd, home, temp, made, given, is_blind, frozenset(noted(CONSTANT)))
 
 
 def zone_of(name: Json, offset: Json) -> tzinfo:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -14,8 +15,17 @@ from playhead_proxy.match.slots import HEX_ID, TEMP_NAME, Scanner, Sort
 
 type _Explained = tuple["Reason", str, str]
 
+NO_EVIDENCE = "nothing shows that the agent made up both ids"
+
+_SHORTEST_ID = 6
+_ALWAYS_NOTED = re.compile(rf"{HEX_ID}|[0-9a-fA-F]{{6,64}}")
+_SEPARATOR = re.compile(r"[-_:./]")
 _HEX_ID = re.compile(rf"{HEX_ID}|[0-9a-fA-F]+")
-_SAYS_NOW = re.compile(r"(?i)\b(?:today|current (?:date|day|time)|it is|now)\b[^.\n]{0,25}$")
+# The words must introduce the value. "Now book it for" and "it is due on" do not.
+_SAYS_NOW = re.compile(
+    r"(?i)\b(?:today|current[ _](?:date|day|time)|it is|now)"
+    r"(?:['\u2019]s|[\W_]*(?:date|day|time|stamp|and|is|now|currently|the|utc|local|\([^()\n]*\)))*[^\w.\n]*$"
+)
 _PYTEST_FOLDER = re.compile(r"pytest-of-[^/]+/$")
 _SORTABLE_TIME = re.compile(r"\d{4}-\d\d-\d\d.*|\d{10}[\d.]*")
 
@@ -64,6 +74,11 @@ class Explainer:
         self.renamings: dict[str, str] = {}
         """Recorded ids and temporary names, each with the one that the agent made this time."""
 
+    @property
+    def is_watching(self) -> bool:
+        """Whether the start-up hook runs in this replay."""
+        return self._new.made.draws.is_watched
+
     def attempt(self, recorded_at: float, now: float, *, is_model_call: bool) -> Attempt:
         return Attempt(recorded_at, now, is_model_call, ids.Pairing(self._pairing))
 
@@ -103,12 +118,46 @@ class Explainer:
         if was_in_parts.rest == now_in_parts.rest:
             pairs = zip(was_in_parts.values, now_in_parts.values, strict=True)
             return [self._value(attempt, spot, a, b) for a, b in pairs if a != b]
-        is_tool_call = bool(re.search("(?i)tool|call", paths.written(spot.path)))
-        is_random = ids.both_random(old, new, lenient=is_tool_call)
-        if spot.slot.sort is Sort.CLIENT_ID and (self._are_made(old, new) or is_random):
-            self._require_own(old, new)
+        if spot.slot.sort is not Sort.CLIENT_ID:
+            raise Unexplained
+        self._require_own(old, new)
+        if self._is_fresh(attempt, old, new, is_client_id=True):
             return [self._renamed(attempt, Reason.FRESH_ID, old, new)]
-        raise Unexplained
+        # An id may be put together from a name, a clock and something random.
+        was, now = _SEPARATOR.split(old), _SEPARATOR.split(new)
+        if len(was) == len(now) > 1 and _SEPARATOR.findall(old) == _SEPARATOR.findall(new):
+            with suppress(Unexplained):
+                return [self._value(attempt, spot, a, b) for a, b in zip(was, now, strict=True) if a != b]
+        raise Unexplained(NO_EVIDENCE)
+
+    def _is_fresh(self, attempt: Attempt, old: str, new: str, *, is_client_id: bool) -> bool:
+        """Whether there is evidence that each id was made in its own run.
+
+        Code that is seen to make an id in one run made one in the other too, if nothing there could have seen it.
+        """
+        recorded, live = self._old, self._new
+        if self._are_made(old, new) or self._are_minted(attempt, old, new):
+            return True
+        if len(old) < _SHORTEST_ID or abs(len(old) - len(new)) > 2 or not ids.unlike(old, new):
+            return False
+        if live.is_blind:
+            return is_client_id and _was_drawn(recorded, old, new)
+        if not _was_drawn(live, new, old):
+            return False
+        if recorded.is_blind or _was_drawn(recorded, old, new):
+            return True
+        # A recording notes each hexadecimal id that a known function made, but not all that was spelt from a draw.
+        is_constant = (new in live.made and _ALWAYS_NOTED.fullmatch(new)) or any(c in old for c in recorded.constants)
+        return is_client_id and not is_constant
+
+    def _are_minted(self, attempt: Attempt, old: str, new: str) -> bool:
+        """Whether each holds a time of its own run, as a ULID does. That takes no hook."""
+        then = clocks.Window(self._old.started, attempt.recorded_at)
+        was, now = ids.minted(old), ids.minted(new)
+        return any(
+            then.holds(*was[form]) and any(window.holds(*now[form]) for window in self._windows_now(attempt))
+            for form in was.keys() & now.keys()
+        )
 
     def _are_made(self, old: str, new: str) -> bool:
         return len(old) == len(new) and old in self._old.made and new in self._new.made
@@ -124,27 +173,28 @@ class Explainer:
         if then and (ways := then & self._readings_now(new, attempt)):
             return self._clock(attempt, spot, old, new, has_time=any(way.has_time for way in ways), before=before)
         if re.fullmatch(TEMP_NAME, old) and re.fullmatch(TEMP_NAME, new):
-            return self._temp_looking(attempt, spot, old, new, before)
+            return self._temp_looking(attempt, old, new, before)
         is_id = is_id and not (old + new).replace("-", "").isdecimal()
         is_client_id = spot.slot.sort is Sort.CLIENT_ID or introduces_client_id(before)
-        if is_id or (clocks.looks_like_a_time(old) and clocks.looks_like_a_time(new)):
+        are_times = clocks.looks_like_a_time(old) and clocks.looks_like_a_time(new)
+        if is_id or is_client_id or are_times:
             self._require_own(old, new)
-            # Code that makes an id here now made one here then, if nobody was watching and it came from nowhere else.
-            is_client_id |= self._old.is_blind and new in self._new.made
-            if is_id and is_client_id and len(old) >= 8 and ids.unlike(old, new):
+            if (is_id or not are_times) and self._is_fresh(attempt, old, new, is_client_id=is_client_id):
                 return self._renamed(attempt, Reason.FRESH_ID, old, new)
-            if is_id:
-                raise Unexplained("nothing shows that the agent made up both ids")
+            if is_id or not are_times:
+                raise Unexplained(NO_EVIDENCE)
             if then and self._readings_now(new, attempt):
                 raise Unexplained("both are the time of their run, but in another spelling or zone")
             raise Unexplained(f"the {'new' if then else 'recorded'} value is not the time of its own run")
         raise Unexplained
 
-    def _readings_now(self, text: str, attempt: Attempt) -> set[clocks.Way]:
+    def _windows_now(self, attempt: Attempt) -> list[clocks.Window]:
         live = self._new
         # A child that the hook does not reach, such as `date`, still sees the real clock.
-        windows = (clocks.Window(live.started + shift, attempt.now + shift, live.zone) for shift in {0.0, live.shift})
-        ways = {way for window in windows for way in clocks.readings(text, window)}
+        return [clocks.Window(live.started + shift, attempt.now + shift, live.zone) for shift in {0.0, live.shift}]
+
+    def _readings_now(self, text: str, attempt: Attempt) -> set[clocks.Way]:
+        ways = {way for window in self._windows_now(attempt) for way in clocks.readings(text, window)}
         other_day = abs(attempt.now - attempt.recorded_at) > 3600
         return ways | clocks.in_the_other_season(ways) if other_day else ways
 
@@ -163,19 +213,23 @@ class Explainer:
 
     def _temp_name(self, attempt: Attempt, old: str, new: str) -> _Explained | None:
         was, now = self._old.made.inside(old), self._new.made.inside(new)
-        return self._renamed(attempt, Reason.PLACE, was, now) if was and now and old.replace(was, now) == new else None
+        # Where one run had no hook, the random part is what stands in the place of the other's.
+        if now and self._old.is_blind:
+            was = old[new.index(now) :][: len(now)]
+        elif was and self._new.is_blind:
+            now = new[old.index(was) :][: len(was)]
+        if not (was and now and len(was) == len(now) and old.replace(was, now) == new):
+            return None
+        if self._old.is_blind or self._new.is_blind:
+            self._require_own(old, new)
+        return self._renamed(attempt, Reason.PLACE, was, now)
 
-    def _temp_looking(self, attempt: Attempt, spot: Spot, old: str, new: str, before: str) -> _Explained:
+    def _temp_looking(self, attempt: Attempt, old: str, new: str, before: str) -> _Explained:
         if old.startswith("pytest-") and new.startswith("pytest-") and _PYTEST_FOLDER.search(before):
             return Reason.PLACE, old, new
         if witnessed := self._temp_name(attempt, old, new):
             return witnessed
-        # A table called "tmp_orders1" has the form of a temporary name too.
-        is_random = ids.unlike(old, new) and ids.changes_of_class(old[3:]) + ids.changes_of_class(new[3:]) >= 1
-        if not (spot.slot.sort is Sort.TEMP and len(old) == len(new) and is_random and old[3] + new[3] != "__"):
-            raise Unexplained
-        self._require_own(old, new)
-        return self._renamed(attempt, Reason.PLACE, old, new)
+        raise Unexplained(NO_EVIDENCE)
 
     def _renamed(self, attempt: Attempt, reason: Reason, old: str, new: str) -> _Explained:
         # An id's first eight characters are that id, and cannot stand for another's.
@@ -195,3 +249,8 @@ class Explainer:
             raise Unexplained(f"the recorded value came from {source}")
         if new not in self._accepted and (source := self._provenance.of_new(new)):
             raise Unexplained(f"the new value came from {source}")
+
+
+def _was_drawn(side: Side, id: str, other: str) -> bool:
+    """Whether that side drew the id, or all of it that the other side's id does not share."""
+    return id in side.made.draws or ids.differing_part(other, id) in side.made.draws

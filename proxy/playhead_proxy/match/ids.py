@@ -1,13 +1,20 @@
-"""Ids that the agent made up: whether two look random, and which new one stands for which recorded one."""
+"""Ids that the agent made up: when one was minted, and which new one stands for which recorded one."""
 
 import re
 from collections import ChainMap
-from itertools import pairwise
 
 ID = re.compile(r"[\w-]{8,200}", re.ASCII)
 """What could be taken for a made-up id."""
 _UNLIKE = 5
 """Two random ids differ in at least this many places. Counters and typing mistakes do not."""
+_UUID = re.compile(r"[0-9a-fA-F]{8}(?:-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}")
+_GREGORIAN = 12_219_292_800
+"""The seconds from October 1582, where the clock of a UUID starts, to 1970."""
+_ULID = re.compile(r"[0-7][0-9A-HJKMNP-TV-Z]{25}", re.IGNORECASE | re.ASCII)
+_CROCKFORD = str.maketrans("JKMNPQRSTVWXYZ", "IJKLMNOPQRSTUV")
+_OBJECT_ID = re.compile(r"[0-9a-f]{24}")
+_BASE_36 = re.compile(r"c?([0-9a-z]{8})[0-9a-z]*")
+"""`Date.now().toString(36)` with whatever follows it, and a cuid."""
 
 
 class Pairing:
@@ -34,16 +41,32 @@ def unlike(old: str, new: str) -> bool:
     return sum(a != b for a, b in zip(old, new, strict=False)) >= _UNLIKE
 
 
-def changes_of_class(text: str) -> int:
-    """How often digits, small letters and capitals alternate, leaving out a capital that starts a word."""
-    classes = ["d" if c.isdigit() else "l" if c.islower() else "u" if c.isupper() else "" for c in text]
-    return sum(bool(a and b) and a != b and (a, b) != ("u", "l") for a, b in pairwise(classes))
+def differing_part(old: str, new: str) -> str:
+    """What remains of the new id without the start and the end that it shares with the old."""
+    start = _shared(old, new)
+    return new[start : len(new) - _shared(old[start:][::-1], new[start:][::-1])]
 
 
-def both_random(old: str, new: str, *, lenient: bool) -> bool:
-    """`lenient` is for a position that is never given a meaningful value."""
-    if not (ID.fullmatch(old) and ID.fullmatch(new) and len(old) == len(new) and unlike(old, new)):
-        return False
-    start = next(index for index, (a, b) in enumerate(zip(old, new, strict=True)) if a != b)
-    was, now = old[start:], new[start:]
-    return changes_of_class(was) + changes_of_class(now) >= (1 if lenient else max(5, len(was) // 4))
+def _shared(a: str, b: str) -> int:
+    return next((at for at, pair in enumerate(zip(a, b, strict=False)) if pair[0] != pair[1]), min(len(a), len(b)))
+
+
+def minted(id: str) -> dict[str, tuple[float, float]]:
+    """By each form of id that holds its time of making and that this one has: that time, and its precision."""
+    times: dict[str, tuple[float, float]] = {}
+    if _UUID.fullmatch(id):
+        digits = id.replace("-", "")
+        match digits[12]:
+            case "1":
+                times["uuid1"] = int(digits[13:16] + digits[8:12] + digits[:8], 16) / 1e7 - _GREGORIAN, 0.001
+            case "6":
+                times["uuid6"] = int(digits[:12] + digits[13:16], 16) / 1e7 - _GREGORIAN, 0.001
+        if digits[12] not in "13456":  # Version 7, or a ULID that is written as a UUID.
+            times["uuid7"] = int(digits[:12], 16) / 1000, 0.001
+    elif _ULID.fullmatch(id):
+        times["ulid"] = int(id[:10].upper().translate(_CROCKFORD), 32) / 1000, 0.001
+    elif _OBJECT_ID.fullmatch(id):
+        times["object id"] = int(id[:8], 16), 1
+    if found := _BASE_36.fullmatch(id):
+        times["base 36"] = int(found[1], 36) / 1000, 0.001
+    return times

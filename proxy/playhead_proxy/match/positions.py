@@ -32,10 +32,14 @@ def holds_client_id(path: Path, siblings: Mapping[str, object]) -> bool:
         return False
     if name == "messageId":  # A2A. Elsewhere it names somebody's e-mail.
         return path[-2] == "message" and "parts" in siblings
-    return path == ("message", "event_id") or _squashed(name) in _ANYWHERE
+    return path == ("message", "event_id") or names_client_id(name)
+
+
+def names_client_id(name: str) -> bool:
+    return _squashed(name) in _ANYWHERE
 
 
 def introduces_client_id(before: str) -> bool:
     """Whether a text ends as `"request_id": "` does, in JSON that is itself inside a string."""
     found = _NAMED_IN_TEXT.search(before[-80:])
-    return bool(found and _squashed(found[1]) in _ANYWHERE)
+    return bool(found and names_client_id(found[1]))

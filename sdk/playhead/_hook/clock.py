@@ -30,19 +30,6 @@ def _patch() -> None:
     imports.after("datetime", _shift_datetime)
 
 
-class _Builtin:
-    """Unlike a function, it does not become a method in a class, as `logging.Formatter.converter` requires."""
-
-    def __init__(self, call: Callable[..., object]) -> None:
-        self._call = call
-
-    def __call__(self, *arguments: object) -> object:
-        return self._call(*arguments)
-
-    def __reduce__(self) -> str:
-        return str(vars(self)["__name__"])
-
-
 def _shift_time(time: Any) -> None:
     real = dict(vars(time))
 
@@ -70,7 +57,7 @@ def _shift_time(time: Any) -> None:
         "strftime": lambda form, *moment: real["strftime"](form, *moment or [real["localtime"](now())]),
     }
     for name in shifted.keys() & real.keys():
-        imports.wrap(time, name, _Builtin(shifted[name]))
+        imports.wrap(time, name, imports.Builtin(shifted[name]))
 
 
 def _shift_datetime(module: Any) -> None:

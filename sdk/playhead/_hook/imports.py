@@ -41,6 +41,19 @@ def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
     setattr(owner, name, wrapper)
 
 
+class Builtin:
+    """Unlike a function, it does not become a method in a class, as `logging.Formatter.converter` requires."""
+
+    def __init__(self, call: Callable[..., object]) -> None:
+        self._call = call
+
+    def __call__(self, *arguments: object, **options: object) -> object:
+        return self._call(*arguments, **options)
+
+    def __reduce__(self) -> str:
+        return str(vars(self)["__name__"])
+
+
 def _apply(patch: Patch, module: ModuleType) -> None:
     try:
         patch(module)

@@ -24,8 +24,12 @@ def install(seed: int) -> None:
     imports.after("random", stream.feed)
 
 
+class Seed(int):
+    """A seed of Playhead's, which stands for the system's randomness. One that the agent chose does not."""
+
+
 def of_process(seed: int, ordinal: int) -> int:
-    return abs(seed) << 32 | ordinal
+    return Seed(abs(seed) << 32 | ordinal)
 
 
 class _Stream:
@@ -37,7 +41,7 @@ class _Stream:
         self._forks += 1
 
     def branch(self) -> None:
-        self._seed, self._forks = self._seed << 32 | self._forks, 0
+        self._seed, self._forks = of_process(self._seed, self._forks), 0
 
     def feed(self, random: Any) -> None:
         seed = random._inst.seed

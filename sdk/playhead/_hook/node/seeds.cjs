@@ -4,6 +4,7 @@
 const { createHash } = require("node:crypto");
 const fs = require("node:fs");
 const journal = require("./journal.cjs");
+const { reportingFractions } = require("./witness.cjs");
 
 // The first number that no other process has taken. seeds.py draws from the same folder.
 function claimOrdinal() {
@@ -34,6 +35,5 @@ function generator(state) {
 
 module.exports = function install(seed) {
   const next = generator(createHash("sha256").update(`${seed}/${claimOrdinal()}`).digest());
-  const random = () => ((next() >>> 11) * 2 ** 32 + next()) / 2 ** 53;
-  Math.random = random;
+  Math.random = reportingFractions(() => ((next() >>> 11) * 2 ** 32 + next()) / 2 ** 53);
 };

@@ -1,4 +1,5 @@
 // Reports the values that the agent makes up, as evidence that a changed id in a request is no real change.
+// A `made` line holds a whole id or temporary name. A `drawn` line holds randomness from which the agent may spell one.
 "use strict";
 
 const crypto = require("node:crypto");
@@ -8,6 +9,40 @@ const wrap = require("./wrap.cjs");
 
 const ID_ENCODINGS = ["hex", "base64url"];
 const LONGEST_ID = 64;
+const LARGEST_POOL = 65536;
+// A simulation draws millions of numbers, and must not wait for each to be written down.
+const DRAWS_PER_SECOND = 5000;
+
+// Taken now, because a test library may replace the timers later.
+const { setTimeout } = require("node:timers");
+let draws = 0;
+
+function mayReport() {
+  if (draws === 0) setTimeout(() => (draws = 0), 1000).unref();
+  return draws < DRAWS_PER_SECOND && ++draws;
+}
+
+function drawnBytes(filled, offset = 0, length = undefined) {
+  const isView = ArrayBuffer.isView(filled);
+  const whole = isView ? Buffer.from(filled.buffer, filled.byteOffset, filled.byteLength) : Buffer.from(filled);
+  const unit = filled.BYTES_PER_ELEMENT ?? 1;
+  const bytes = whole.subarray(offset * unit, length === undefined ? undefined : (offset + length) * unit);
+  if (bytes.length <= LARGEST_POOL && mayReport()) journal.write("drawn", "bytes", bytes.toString("hex"));
+  return filled;
+}
+
+// Each fraction is reported as a number, which may pick a letter, and as the digits that `toString` would give.
+function reportingFractions(draw) {
+  const random = () => {
+    const fraction = draw();
+    if (mayReport()) {
+      journal.write("drawn", "fraction", fraction);
+      for (const base of [10, 16, 36]) journal.write("drawn", "chosen", fraction.toString(base).slice(2), `base ${base}`);
+    }
+    return fraction;
+  };
+  return random;
+}
 
 function made(value) {
   journal.write("made", value);
@@ -19,7 +54,7 @@ function madeFolder(path) {
   return path;
 }
 
-// Random bytes count only once they are spelled as an id, so keys that stay bytes are never written down.
+// Random bytes that are spelled in one of these encodings are a whole id.
 function watchSpelling(bytes) {
   if (!Buffer.isBuffer(bytes) || bytes.length > LONGEST_ID) return bytes;
   const drawn = Buffer.from(bytes);
@@ -31,10 +66,18 @@ function watchSpelling(bytes) {
 }
 
 module.exports = function install() {
+  journal.write("drawn", "watching");
+  Math.random = reportingFractions(Math.random);
+  wrap(Object.getPrototypeOf(crypto.webcrypto), "getRandomValues", (call, args) => drawnBytes(call(...args)));
+  wrap(crypto, "randomFillSync", (call, args) => drawnBytes(call(...args), ...args.slice(1, 3)));
   for (const owner of [crypto, Object.getPrototypeOf(crypto.webcrypto)]) {
     wrap(owner, "randomUUID", (call, args) => made(call(...args)));
   }
-  wrap(crypto, "randomBytes", (call, args) => watchSpelling(call(...args)));
+  wrap(crypto, "randomBytes", (call, [size, done]) => {
+    const watched = (bytes) => watchSpelling(drawnBytes(bytes));
+    if (done === undefined) return watched(call(size));
+    return call(size, typeof done === "function" ? (error, bytes) => done(error, bytes && watched(bytes)) : done);
+  });
   wrap(fs, "mkdtempSync", (call, args) => madeFolder(call(...args)));
   wrap(fs.promises, "mkdtemp", (call, args) => call(...args).then(madeFolder));
   wrap(fs, "mkdtemp", (call, args) => {
@@ -43,3 +86,5 @@ module.exports = function install() {
     return call(...args.slice(0, -1), (error, path) => (error ? done(error) : done(error, madeFolder(path))));
   });
 };
+
+module.exports.reportingFractions = reportingFractions;
