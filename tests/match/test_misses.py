@@ -3,8 +3,10 @@ import tomllib
 
 import pytest
 
+from playhead_proxy.engine.ledger import Ledger
+from playhead_proxy.engine.report import Entry, Played
 from playhead_proxy.match.miss import Miss
-from tests.match.pairs import REAL, A, B
+from tests.match.pairs import REAL, A, B, tool_turn
 from tests.match.scene import call, chat, reasons, replay, served
 
 
@@ -68,16 +70,23 @@ def test_a_miss_says_why_what_looks_harmless_was_not_adapted(name, why):
 
 VOLATILE = {
     "field": lambda w: call(body={"meta": {"build": w.pick(17, 18)}, "qty": 5}),
-    "new field": lambda w: call(body=w.pick({"qty": 5}, {"qty": 5, "odd name": True})),
+    "new field": lambda w: call(body=w.pick({"qty": 5}, {"qty": 5, "pid": 7})),
     "header": lambda w: call(headers={"X-Build": w.pick("abc", "abd")}),
     "query": lambda w: call(f"https://api.test/s?nonce={w.pick('x1', 'y2')}"),
     "host name in a prompt": lambda w: chat(f"At {w.now} you run on {w.pick('web-a1.eu', 'laptop-7')}, in a pod."),
     "number after a clock": lambda w: chat(f"{w.now} took {w.pick('1.25', '0.5')} s (it's fine)"),
     "line of a prompt": lambda w: chat(f"Rules.\nUptime: {w.pick('3 days, 4 hours', 'a minute')}\nGo on."),
-    "start of a prompt": lambda w: chat(f"{w.pick('Hello', 'Howdy')} there, how are you?"),
-    "id in the path": lambda w: call(f"https://api.test/sessions/{w.pick(A, B)}/log"),
     "host": lambda w: call(w.pick("https://staging.test/orders", "http://localhost:8000/orders")),
 }
+UNSEEN = {
+    "request_id": lambda w: call(body={"request_id": str(w.unseen_uuid())}),
+    "idempotency key": lambda w: call(headers={"Idempotency-Key": f"stainless-go-retry-{w.unseen_uuid()}"}),
+    "tool-call id": lambda w: tool_turn((f"call_{w.letters(24)}", "190")),
+    "session in the path": lambda w: call(f"https://api.test/sessions/{w.unseen_uuid()}/log"),
+    "request_id in JSON in a string": lambda w: chat(f'{{"request_id": "{w.unseen_uuid()}"}}'),
+    "temporary name": lambda w: chat(f"Saved in /tmp/tmp.{w.letters(10)}/out.txt"),
+}
+NO_HOOK = ("recording", "replay")
 
 
 @pytest.mark.parametrize("name", VOLATILE)
@@ -86,6 +95,41 @@ def test_the_offered_rule_cures_the_miss_when_pasted(name):
     results = replay(VOLATILE[name], rules=pasted(miss))
     assert served(results), miss.lines()
     assert "rule" in reasons(results)
+
+
+@pytest.mark.parametrize("name", UNSEEN)
+def test_an_id_that_no_hook_could_see_gets_a_rule_that_holds_for_later_runs(name):
+    (miss,) = replay(UNSEEN[name], blind=NO_HOOK)
+    for seed in range(20):
+        assert served(replay(UNSEEN[name], rules=pasted(miss), blind=NO_HOOK, seed=seed)), miss.lines()
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_no_rule_is_offered_for_a_real_change(name):
+    assert replay(REAL[name])[-1].rules == ()
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        lambda w: call(body={"account": w.pick(A, B)}),
+        lambda w: call(body={"amount": w.pick(100, 900), "request_id": str(w.unseen_uuid())}),
+        lambda w: chat(f"{w.pick('Alice', 'Bob')} took {w.pick(5, 9)} shares."),
+        lambda w: call(f"https://{w.pick('sandbox', 'live')}.broker.test/orders"),
+        lambda w: call(w.pick("https://api.test/orders", "https://bank.test/transfer"), method="POST"),
+    ],
+)
+def test_no_rule_is_offered_for_a_real_change_where_there_is_no_hook(agent):
+    (miss,) = replay(agent, blind=NO_HOOK)
+    assert miss.rules == ()
+
+
+def test_a_miss_after_another_offers_no_rule():
+    ledger = Ledger(lambda _: None, {}, dict)
+    (miss,) = replay(VOLATILE["field"])
+    first, second = (ledger.missed(Entry(miss.name, Played.MISS), miss) for _ in range(2))
+    assert first.rules
+    assert (second.rules, second.remedy) == ((), "")
 
 
 def test_the_offered_rule_leaves_the_rest_of_the_prompt_counting():
@@ -108,20 +152,9 @@ def test_recorded_text_cannot_put_an_escape_or_a_line_into_the_message():
     assert all(line.isprintable() for line in [*miss.lines(), miss.summary()])
 
 
-@pytest.mark.parametrize(
-    ("harmless", "real"),
-    [
-        (lambda w: chat(w.pick("Alice", "Bob") + " wants it"), lambda w: chat(w.pick("Buy", "Sell") + " 10")),
-        (
-            lambda w: call(f"https://api.test/s/{w.pick('abc', 'xyz')}/m"),
-            lambda w: call(f"https://api.test/orders/{w.pick('cancel', 'confirm')}"),
-        ),
-    ],
-)
-def test_the_offered_rule_covers_little_else(harmless, real):
-    (miss,) = replay(harmless)
-    assert served(replay(harmless, rules=pasted(miss)))
-    assert not served(replay(real, rules=pasted(miss)))
+def test_the_offered_rule_does_not_take_in_a_like_value_that_stayed_the_same():
+    (miss,) = replay(lambda w: chat(f"{'Notes. ' * 20}It took {w.pick(12, 15)} ms. {'Notes. ' * 9}It took 500 shares."))
+    assert pasted(miss)["volatile"][0]["pattern"].endswith(r"took (\d+) ms")
 
 
 def test_no_pattern_makes_the_method_or_the_host_volatile():
@@ -144,13 +177,13 @@ def test_an_inserted_message_is_one_difference():
 
 def test_a_rule_under_a_fresh_id_holds_for_the_next_run_too():
     def agent(w):
-        return call(body={"jobs": {str(w.uuid4()): {"worker": w.pick(1, 2)}}})
+        return call(body={"jobs": {str(w.uuid4()): {"pid": w.pick(1, 2)}}})
 
     (miss,) = replay(agent)
-    assert pasted(miss) == {"volatile": [{"path": "body.jobs.*.worker"}]}
+    assert pasted(miss) == {"volatile": [{"path": "body.jobs.*.pid"}]}
     assert served(replay(agent, rules=pasted(miss), seed=1))
 
 
 def test_no_rule_is_offered_that_would_not_work():
-    (miss,) = replay(lambda w: call(body=w.pick('{"a": 1}', "a")))
+    (miss,) = replay(lambda w: call(body=w.pick('{"pid": 1}', "pid 2")))
     assert miss.rules == ()

@@ -35,11 +35,11 @@ class Ledger:
         )
         hint = None
         if cause and cause is not entry:
-            # The difference is most likely that step's doing, and a rule would only hide it.
-            miss = replace(miss, remedy="" if miss.rules else miss.remedy, rules=(), tolerable=())
+            miss = _without_rules(miss)
             how = "ran live and gave another result" if cause.outcome is Played.CHANGED else "was injected"
             hint = f"This follows {cause.name}, which {how}. The run has no answer for what comes of that: see --until."
         elif self._first_miss:
+            miss = _without_rules(miss)
             hint = f"This may follow from the first miss, {self._first_miss.name}." if miss.differences else None
         elif causes := likely_causes(self._pins, self._pins_now()):
             hint = f"Changed since the recording: {'; '.join(causes)}."
@@ -48,3 +48,8 @@ class Ledger:
         entry.outcome, entry.miss = Played.MISS, miss
         self.say("miss: " + "\n".join(miss.lines()))
         return miss
+
+
+def _without_rules(miss: Miss) -> Miss:
+    """For a miss that may be an earlier step's doing. A rule would only hide that."""
+    return replace(miss, remedy="" if miss.rules else miss.remedy, rules=(), tolerable=())

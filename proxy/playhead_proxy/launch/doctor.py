@@ -1,23 +1,38 @@
-"""`playhead doctor`: records an agent, replays it at once, and lists what keeps it from replaying faithfully."""
+"""`playhead doctor`: records an agent, replays it at once, and lists what keeps it from replaying faithfully.
+
+It offers a rule only for noise. If the replay differs from the recording, it replays again, serving past misses both
+times. What differs between those two replays is noise. A last replay, with rules for that noise, leaves the real
+changes.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from http import HTTPStatus
 
+from playhead_proxy.engine.cuts import Cuts, OnMiss
 from playhead_proxy.engine.replayer import Options
+from playhead_proxy.engine.report import Played
 from playhead_proxy.engine.run_record import GAP, UNRECORDED
+from playhead_proxy.insight.prelude import relatives
+from playhead_proxy.launch import noise
 from playhead_proxy.launch.confinement import GUARD, Isolation
 from playhead_proxy.launch.record import record
-from playhead_proxy.launch.replay import Launch, Replayed, replay
+from playhead_proxy.launch.replay import Launch, Replayed, replaying
 from playhead_proxy.launch.voice import say
-from playhead_proxy.match import paths
+from playhead_proxy.match import advice, paths, rulebook
 from playhead_proxy.match.forecast import dated_today
+from playhead_proxy.match.miss import Miss
 from playhead_proxy.match.rules import Rules
-from playhead_proxy.model import Recording
+from playhead_proxy.model import Kind, Recording, Step
 from playhead_proxy.server.address import split_address
+from playhead_proxy.server.authority import Authority
 from playhead_proxy.store import Store
-from playhead_proxy.text import count, printable
+from playhead_proxy.text import clip, count, printable
+
+_MOST_FILES = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,23 +45,44 @@ class Finding:
 def examine(store: Store, command: Sequence[str], rules: Rules, launch: Launch) -> list[Finding]:
     say("the first run is live: the agent will call its real models and tools, and whatever they do will happen")
     recorded = record(store, command, rules, name="doctor", labels={}, boundaries=launch.boundaries)
-    with suppress(OSError):  # Input from a file can be read again.
-        os.lseek(0, 0, os.SEEK_SET)
-    if recorded.unguarded:
-        say("the second run is a replay of the first, in which the tools named above run again, with no network")
-    else:
-        say("the second run is a replay of the first")
-    recording = store.load(recorded.runs[0].id)
-    blocks = [store.load(run.id) for run in recorded.runs[1:]]
-    replayed = replay(store.path, recording, command, Options(rules=rules), launch)
-    findings = [*_in_replay(recording, replayed)]
+    again = ", in which the tools named above run again" if recorded.unguarded else ""
+    say(f"the later runs are replays of the first{again}")
+    recording, *blocks = (store.load(run.id) for run in recorded.runs)
+    replays = _Replays(store, recording, command, launch)
+    rules = replace(rules, offers_rules=False)
+    replayed, first = replays.run(rules, OnMiss.STALE)
+    noises: list[noise.Noise] = []
+    misses = [entry.miss for entry in replayed.report.entries if entry.miss and not _is_blocked(entry.miss)]
+    if misses or replayed.report.count(Played.STALE):
+        say("the replay differs from the recording; a second one will tell noise from a real change")
+        noises = noise.between(first, replays.run(rules, OnMiss.STALE)[1], rules)
+        more = rulebook.parse(advice.tables(rule for each in noises for rule in each.rules))
+        say("the last replay shows what is left without that noise")
+        replayed, _ = replays.run(replace(rules, volatile=rules.volatile + more.volatile), OnMiss.FAIL)
+    findings = [*_without_a_model([recording, *blocks]), *(_of_noise(each, rules) for each in noises)]
+    findings += [*_misses(recording, replayed, noises), *_in_replay(recording, replayed)]
     findings += [_finding(f"T{problem[1:]}.", remedy, blocks=False) for problem, remedy in recorded.unguarded]
     for each in (recording, *blocks):
         findings += [*_in_recording(each, launch.isolation), *_tomorrow(each, rules)]
-    if not any(run.step_count for run in recorded.runs):
-        remedy = "check that the agent got as far as a call, and that its client is one of those in docs/clients.md."
-        findings.append(_finding("Nothing was recorded.", remedy))
     return findings
+
+
+@dataclass(frozen=True, slots=True)
+class _Replays:
+    store: Store
+    recording: Recording
+    command: Sequence[str]
+    launch: Launch
+
+    def run(self, rules: Rules, on_miss: OnMiss) -> tuple[Replayed, Recording]:
+        """What came of one replay, and the replay as a run."""
+        with suppress(OSError):  # Input from a file can be read again.
+            os.lseek(0, 0, os.SEEK_SET)
+        options = Options(rules=rules, cuts=Cuts(on_miss=on_miss))
+        family = partial(relatives, self.store, self.recording.run)
+        authority = Authority.existing(self.store.path)
+        with replaying(self.recording, self.command, options, self.launch, family, authority) as replayed:
+            return replayed, replayed.as_run()
 
 
 def _finding(problem: str, remedy: str, *, blocks: bool = True) -> Finding:
@@ -66,30 +102,83 @@ def _in_recording(recording: Recording, isolation: Isolation) -> Iterator[Findin
             yield _finding(f"Traffic to {address} was not recorded: {note.data['why']}.", remedy)
 
 
-def _in_replay(recording: Recording, replayed: Replayed) -> Iterator[Finding]:
+def _without_a_model(recordings: Sequence[Recording]) -> Iterator[Finding]:
+    """A replay of a run in which no model answered proves nothing about the agent."""
+    steps = [(step.kind, step.name, _has_failed(step)) for recording in recordings for step in recording.steps]
+    failures = [has_failed for kind, _, has_failed in steps if kind is Kind.LLM]
+    if not failures:
+        names = clip(", ".join(dict.fromkeys(name for _, name, _ in steps)), 300)
+        found = f"The run has only {count(len(steps), 'other step')}: {names}." if steps else "Nothing was recorded."
+        lines = [
+            f"No model call was recorded. {found}",
+            "  Remedy: check whether the agent stopped before its first call, was answered from a cache, or has a",
+            "  client that goes round the proxy (docs/clients.md). If its model runs in its own process, or has an API",
+            "  that is not in docs/providers.md, name the function that calls it: --boundary MODULE:FUNCTION=llm.",
+        ]
+        yield Finding([printable(line) for line in lines])
+    elif all(failures):
+        remedy = "check the agent's key and the model's address. `playhead show doctor` has the errors."
+        yield _finding("Every model call failed when run live, so only the failure was replayed.", remedy)
+
+
+def _has_failed(step: Step) -> bool:
+    if step.response:
+        return step.response.status >= HTTPStatus.BAD_REQUEST
+    return step.outcome is None or (step.outcome.result is None and step.outcome.failure is not None)
+
+
+def _of_noise(found: noise.Noise, rules: Rules) -> Finding:
+    example = found.example
+    lines = [
+        f"{clip(found.step, 200)} has another {clip(example.path, 200)} in each replay of the unchanged agent.",
+        f"    first:  {example.recorded}",
+        f"    second: {example.actual}",
+    ]
+    if found.rules:
+        lines.append(f"  Remedy: that is noise. To stop comparing it, add to {rules.file}:")
+        lines += [f"    {line}" for rule in found.rules for line in advice.toml(rule, rules.table_prefix).split("\n")]
+    else:
+        lines.append("  Remedy: make the agent send the same each time. A rule for this would hide real changes too.")
+    return Finding([printable(line) for line in lines])
+
+
+def _is_blocked(miss: Miss) -> bool:
+    return miss.name.startswith("a connection to ")
+
+
+def _misses(recording: Recording, replayed: Replayed, noises: Sequence[noise.Noise]) -> Iterator[Finding]:
     unrecorded = [split_address(str(note.data["address"])) for note in recording.notes if note.kind == UNRECORDED]
-    misses = [entry.miss for entry in replayed.report.entries if entry.miss]
-    seen = set()
-    for miss in misses:
-        # A connection that could not be recorded has its finding already, and a history repeats its differences.
-        blocked = miss.name.startswith("a connection to ")
-        if (
-            blocked and any(host in miss.name or f":{port}" in miss.name for host, port in unrecorded)
-        ) or miss.rules in seen:
+    uncovered = {each.example.path for each in noises if not each.rules}
+    seen: set[tuple[str, str]] = set()
+    for miss in (entry.miss for entry in replayed.report.entries if entry.miss):
+        # A connection that could not be recorded has its finding already, and so has noise that no rule covers.
+        if _is_blocked(miss) and any(host in miss.name or f":{port}" in miss.name for host, port in unrecorded):
             continue
-        seen |= {miss.rules} if miss.rules else set()
-        remedy = [] if miss.remedy else ["  Remedy: make the agent send the same again, or declare a volatile rule."]
-        yield Finding([*miss.lines(), *remedy])
-    if not misses and (unplayed := replayed.report.unplayed):
+        changes = {(str(each.recorded), str(each.actual)) for each in miss.differences if each.path not in uncovered}
+        if miss.differences and changes <= seen:  # A history or a retry repeats its differences.
+            continue
+        seen |= changes
+        remedy = [
+            "  Remedy: this is a real change since the recording, and not noise, so no rule is offered. Look for what",
+            "  the live run left behind, such as a file, a cache or a commit, and for input that it used up.",
+        ]
+        yield Finding([*miss.lines(), *([] if miss.remedy else remedy)])
+
+
+def _in_replay(recording: Recording, replayed: Replayed) -> Iterator[Finding]:
+    if not replayed.report.count(Played.MISS) and (unplayed := replayed.report.unplayed):
         first = unplayed[0]
         problem = (
             f"The replay never asked for {count(len(unplayed), 'step')}, such as {first.position + 1}, {first.name}."
         )
-        yield _finding(problem, "clear any cache that the first run filled, add an [[ignore]] rule, or use --partial.")
+        yield _finding(problem, "look for a cache that the live run filled, or a file that it left behind.")
+    for file in replayed.report.refused[:_MOST_FILES]:
+        problem = f"The replay could not discard a write to {file.path}, and so refused it."
+        yield _finding(problem, "replay on Linux with user namespaces, or with --write for a path that may change.")
     if not replayed.report.diverged and replayed.agent_code != recording.run.exit_code:
         problem = f"The agent exited with {replayed.agent_code} in replay, and {recording.run.exit_code} when recorded."
         yield _finding(
-            problem, "look for state that it keeps between runs, such as files, or for what it reads from stdin."
+            problem, "look for what the live run left behind, such as files, or for what it reads from stdin."
         )
     if replayed.failed:
         yield _finding("Playhead itself failed during the replay.", "see its message above, and report it.")

@@ -1,10 +1,10 @@
-"""The rule that would make a difference harmless, ready to paste. Whether it is harmless is for the user to judge."""
+"""The narrowest rule that covers a difference, ready to paste. `noise` and the doctor decide whether to offer it."""
 
 import json
 import re
 from collections.abc import Iterable
 
-from playhead_proxy.match import paths
+from playhead_proxy.match import clocks, paths
 from playhead_proxy.match.excerpt import Span
 from playhead_proxy.match.paths import Path
 from playhead_proxy.match.slots import UUID, Marked
@@ -13,7 +13,10 @@ type Rule = tuple[str, tuple[tuple[str, str], ...]]
 """A table's name, and its keys and values."""
 
 _ANCHOR = 30
-_FORMS = (r"\d+", r"[\d.]+", r"[\w-]+", r"[\w.:+-]+", r"\S+", r"[^\n]*?", r"[\s\S]*?")
+_SHORT = 80
+_FORMS = (r"\d+", r"[\d.]+", r"[0-9a-f-]{8,}", r"[\w-]+", r"[\w.:+-]+", r"\S+", r"[^\n]*?")
+_BETWEEN_VALUES = re.compile(r"""(\s+|[:/,=;|"])""")
+_BETWEEN_PARTS = re.compile(rf"({UUID}|[-_.])")
 _ANCHOR_WORD = re.compile(r"(?<!\\)[^\W\d]{2}")
 _ID_AS_NAME = re.compile(rf"\.(?:{UUID}|[0-9a-f]{{32}})\b")
 _EDGE = re.compile(r"[\w.:+-]")
@@ -24,31 +27,61 @@ def rule_for_path(path: Path) -> Rule | None:
 
 
 def rule_for_text(path: Path, old: Marked, old_span: Span, new: Marked, new_span: Span) -> Rule | None:
-    """A pattern that finds just this change in both texts. A short value of its own is better named by its path."""
+    """A pattern that finds just this change in both texts. A value that is the whole text is named by its path."""
     if path == ("path",):
-        return _rule_for_segment(old.text, new.text)
-    if all(len(text.text) <= 80 and not re.search(r"\s", text.text) for text in (old, new)):
-        return rule_for_path(path)
+        pattern = _varying(old.text, new.text) if old.text.count("/") == new.text.count("/") else None
+        return ("volatile", (("path", "path"), ("pattern", f"^{pattern}$"))) if pattern else None
     # "host-a1" against "host-b2" is one value, though only its end differs.
     spans = _widened(old.text, old_span), _widened(new.text, new_span)
-    before, after = _anchors(old, spans[0])
-    # A history moves a text to other places in a list.
-    scope = re.sub(r"\[\d+\]", "[*]", _written(path))
-    for form in _FORMS:
-        for tail in ("", after):
-            pattern = f"{before}({form}){tail}"
-            texts = zip((old.text, new.text), spans, strict=True)
-            if _ANCHOR_WORD.search(before + tail) and all(_finds(pattern, text, span) for text, span in texts):
-                return "volatile", (("path", scope), ("pattern", pattern))
-    return rule_for_path(path)
-
-
-def _rule_for_segment(old: str, new: str) -> Rule | None:
-    was, now = old.split("/"), new.split("/")
-    if len(was) != len(now):
+    varying = _varying(old.text[slice(*spans[0])], new.text[slice(*spans[1])])
+    if varying is None or path[0] not in paths.ROOTS:
         return None
-    pattern = "/".join(_literal(a) if a == b else "([^/]+)" for a, b in zip(was, now, strict=True))
-    return "volatile", (("path", "path"), ("pattern", f"^{pattern}$"))
+    is_whole = spans == ((0, len(old.text)), (0, len(new.text)))
+    if is_whole and varying[1:-1] in _FORMS:
+        return None if varying[1:-1] == _FORMS[-1] else rule_for_path(path)
+    before, after = _anchors(old, spans[0])
+    is_short = max(len(old.text), len(new.text)) <= _SHORT
+    for tail in (after,) if is_short else ("", after):
+        pattern = before + varying + tail
+        is_anchored = is_short or is_whole or _ANCHOR_WORD.search(before + tail)
+        if is_anchored and _finds_only_changes(pattern, old.text, new.text, spans):
+            return "volatile", (("path", _written(path)), ("pattern", pattern))
+    return None
+
+
+def for_any_item(rule: Rule) -> Rule:
+    """The same rule for each item of a list, since a history moves a text to other places."""
+    table, pairs = rule
+    return table, tuple((key, re.sub(r"\[\d+\]", "[*]", value) if key == "path" else value) for key, value in pairs)
+
+
+def _varying(old: str, new: str) -> str | None:
+    """A pattern for both texts, with a group for each value that differs. The words that they share stay literal."""
+    if clocks.looks_like_a_time(old) and clocks.looks_like_a_time(new):
+        return _group(old, new, [re.sub(r"[A-Za-z]{3,}", "[A-Za-z]+", re.sub(r"\d+", r"\\d+", _literal(old))), *_FORMS])
+    was, now = _BETWEEN_VALUES.split(old), _BETWEEN_VALUES.split(new)
+    if was[1::2] != now[1::2]:
+        return _group(old, new, _FORMS)
+    pieces = [_literal(a) if a == b else _value(a, b) for a, b in zip(was, now, strict=True)]
+    return None if None in pieces else "".join(filter(None, pieces))
+
+
+def _value(old: str, new: str) -> str | None:
+    """Of `order-17-8231` and `order-17-9904`, only the last number varies."""
+    if re.fullmatch(r"[\d.]+", old + new):
+        return _group(old, new, _FORMS)
+    was, now = (list(filter(None, _BETWEEN_PARTS.split(each))) for each in (old, new))
+    start = end = ""
+    while len(was) > 1 and len(now) > 1 and was[0] == now[0]:
+        start, was, now = start + was[0], was[1:], now[1:]
+    while len(was) > 1 and len(now) > 1 and was[-1] == now[-1]:
+        end, was, now = was[-1] + end, was[:-1], now[:-1]
+    group = _group("".join(was), "".join(now), _FORMS)
+    return group and _literal(start) + group + _literal(end)
+
+
+def _group(old: str, new: str, forms: Iterable[str]) -> str | None:
+    return next((f"({form})" for form in forms if re.fullmatch(form, old) and re.fullmatch(form, new)), None)
 
 
 def _written(path: Path) -> str:
@@ -81,10 +114,15 @@ def _literal(text: str) -> str:
     return "".join(c if c.isprintable() and c != "'" else r"\x27" if c == "'" else ascii(c)[1:-1] for c in escaped)
 
 
-def _finds(pattern: str, text: str, span: Span) -> bool:
-    # Only the neighbourhood is searched, so that a loose form cannot take long.
-    found = re.compile(pattern).search(text, max(0, span[0] - _ANCHOR), span[1] + 2 * _ANCHOR)
-    return found is not None and found.span(1) == span
+def _finds_only_changes(pattern: str, old: str, new: str, spans: tuple[Span, Span]) -> bool:
+    """Whether its groups lie in the spans, and nowhere take in a value that is the same in both texts."""
+    compiled = re.compile(pattern)
+    for text, (start, end) in zip((old, new), spans, strict=True):
+        # The neighbourhood is searched first, so that a loose form that fails cannot take long.
+        found = compiled.search(text, max(0, start - _ANCHOR), end + 2 * _ANCHOR)
+        if not (found and start <= found.start(1) and found.end(compiled.groups) <= end <= found.end()):
+            return False
+    return all(a != b for a, b in zip(compiled.findall(old), compiled.findall(new), strict=False))
 
 
 def tables(rules: Iterable[Rule | None]) -> dict[str, list[dict[str, str]]]:

@@ -31,7 +31,8 @@ class Miss:
         if (more := len(self.differences) - _DIFFERENCES_SHOWN) > 0:
             lines.append(f"  and {count(more, 'more difference')}")
         if self.tolerable:
-            lines.append(f"  --tolerate {','.join(self.tolerable)} would accept this, and any other such edit.")
+            flag = f"--tolerate {','.join(self.tolerable)}"
+            lines.append(f"  {flag} would accept this, and any other such edit, but the old answer does not test it.")
         lines += [f"  {hint}" for hint in self.hints]
         if self.remedy:
             lines.append(f"  If this is harmless, {self.remedy}")

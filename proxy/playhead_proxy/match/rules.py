@@ -75,6 +75,13 @@ class Rules:
     """Aspects of a model call that may differ: see `dialects.ASPECTS`."""
     table_prefix: str = ""
     """What a rule's table name starts with in the user's file: `tool.playhead.` in pyproject.toml."""
+    offers_rules: bool = True
+    """Whether a miss may offer a rule. The doctor offers its own, on better evidence."""
+
+    @property
+    def file(self) -> str:
+        """The name of the file to which the user would add a rule."""
+        return "pyproject.toml" if self.table_prefix else "playhead.toml"
 
     @property
     def patterns(self) -> tuple[re.Pattern[str], ...]:
