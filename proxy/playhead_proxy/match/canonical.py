@@ -35,7 +35,8 @@ def new_batches() -> Batches:
 def canonical(name: str, given: Request | Call, secrets: Declared, batches: Batches | None = None) -> Tree:
     """With `batches`, the items of the body's lists may be shared with other trees."""
     if isinstance(given, Call):
-        return {"name": name, "arguments": _parsed(json.dumps(tagged.without_modules(given.arguments)), batches)}
+        arguments = tagged.without_modules(tagged.compared(given.arguments))
+        return {"name": name, "arguments": _parsed(json.dumps(arguments), batches)}
     body_format, body = _body(given, batches)
     query = _fields(given.query.encode("latin-1"))
     return {
