@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import datetime
-from functools import reduce
+from functools import reduce, wraps
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -16,6 +16,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from playhead_proxy.cli import moments
+from playhead_proxy.cli.startup import importing
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.launch import sources
 from playhead_proxy.match.rules import Rules
@@ -154,6 +155,16 @@ class AllowedType(click.ParamType[Address | Path]):
         return Path(value) if str(value).startswith("/") else AddressType().convert(value, param, ctx)
 
 
+class WritableType(click.ParamType[Path]):
+    name = "PATH"
+    envvar_list_splitter = "\n"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        if not str(value):
+            self.fail("it is empty", param, ctx)
+        return Path(os.path.expanduser(value)).absolute()
+
+
 def _together[F](*decorators: Callable[[F], F]) -> Callable[[F], F]:
     return lambda function: reduce(lambda decorated, decorate: decorate(decorated), reversed(decorators), function)
 
@@ -226,6 +237,13 @@ matching = _together(
     _switch("partial", "Do not count steps that were never asked for as a divergence."),
     _pace,
 )
+_write = click.option(
+    "--write",
+    type=WritableType(),
+    multiple=True,
+    envvar="PLAYHEAD_WRITE",
+    help="Let the agent really write this file or folder, such as a coverage file. It need not exist.",
+)
 isolation = _together(
     click.option(
         "--allow",
@@ -241,8 +259,26 @@ isolation = _together(
         envvar="PLAYHEAD_ISOLATION",
         help="`guard` does without a network namespace, which is weaker.",
     ),
-    _switch("require-isolation", "Refuse to run without a network namespace."),
+    _switch("require-isolation", "Refuse to run without a network namespace and a file sandbox."),
 )
+
+
+def confinement(command: Callable[..., int]) -> Callable[..., int]:
+    """Adds the options that confine an agent, and gives the command their values as one `Isolation`."""
+
+    @wraps(command)
+    def with_isolation(
+        allow: tuple[Address | Path, ...], write: tuple[Path, ...], isolation: str, require_isolation: bool, **rest: Any
+    ) -> int:
+        with importing():
+            from playhead_proxy.launch.confinement import Isolation
+
+        chosen = Isolation(allowed=allow, write=write, guard_only=isolation == "guard", required=require_isolation)
+        return command(isolation=chosen, **rest)
+
+    return isolation(_write(with_isolation))
+
+
 listen = click.option(
     "--listen",
     type=AddressType(),

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,9 +10,11 @@ from playhead_proxy.cli import options
 from playhead_proxy.cli.startup import importing
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Run
-from playhead_proxy.server.address import Address
 from playhead_proxy.store import Store
 from playhead_proxy.text import count
+
+if TYPE_CHECKING:
+    from playhead_proxy.launch.confinement import Isolation
 
 _UNTIL_THE_COMMAND = {"allow_interspersed_args": False}
 
@@ -78,9 +80,12 @@ def record(
     show_default=True,
     help="How long to wait for the agent to listen, and for each piece of its reply.",
 )
-@options.isolation
+@options.confinement
 @click.option(
     "--report", metavar="FILE", type=click.Path(path_type=Path), help="Write what became of each step, as JSON."
+)
+@click.option(
+    "--keep-files", metavar="DIR", type=click.Path(path_type=Path), help="Save the files that the agent wrote, here."
 )
 @options.store
 @options.command
@@ -93,10 +98,9 @@ def replay(
     inbound: str | None,
     inbound_headers: tuple[str, ...],
     inbound_timeout: float,
-    allow: tuple[Address | Path, ...],
-    isolation: str,
-    require_isolation: bool,
+    isolation: "Isolation",
     report: Path | None,
+    keep_files: Path | None,
     store: Path,
     command: tuple[str, ...],
     **matching: Any,
@@ -111,19 +115,19 @@ def replay(
         if not command:
             raise _no_command(["replay", run], recording.run)
         with importing():
-            from playhead_proxy.launch.confinement import Isolation
             from playhead_proxy.launch.inbound import Inbound
             from playhead_proxy.launch.replay import Launch, replay
 
         if inbound_headers and inbound is None:
             raise PlayheadError("--inbound-header needs --inbound URL")
         launch = Launch(
-            isolation=Isolation(allowed=allow, guard_only=isolation == "guard", required=require_isolation),
+            isolation=isolation,
             recorded_clock=clock == "recorded",
             boundaries=boundaries,
             waived=waived,
             checks=checks,
             report_file=report,
+            keep_files=keep_files,
             request=None if inbound is None else Inbound.parse(inbound, inbound_headers, inbound_timeout),
         )
         return replay(store, recording, command, options.replay_options(recording, **matching), launch).exit_code
@@ -131,14 +135,12 @@ def replay(
 
 @click.command(cls=options.WithCommand, context_settings=_UNTIL_THE_COMMAND)
 @options.boundaries
-@options.isolation
+@options.confinement
 @options.store
 @options.command
 def doctor(
     boundaries: tuple[str, ...],
-    allow: tuple[Address | Path, ...],
-    isolation: str,
-    require_isolation: bool,
+    isolation: "Isolation",
     store: Path,
     command: tuple[str, ...],
 ) -> int:
@@ -149,13 +151,13 @@ def doctor(
     """
     if not command:
         raise _no_command(["doctor"])
-    from playhead_proxy.launch.confinement import Isolation
     from playhead_proxy.launch.doctor import examine
     from playhead_proxy.launch.replay import Launch
 
     with Store.open(store, create=True) as opened:
-        confined = Isolation(allowed=allow, guard_only=isolation == "guard", required=require_isolation)
-        findings = examine(opened, command, options.settings().rules, Launch(isolation=confined, boundaries=boundaries))
+        findings = examine(
+            opened, command, options.settings().rules, Launch(isolation=isolation, boundaries=boundaries)
+        )
     obstacles = sum(finding.blocks for finding in findings)
     if obstacles:
         verdict = f"{count(obstacles, 'obstacle')} to a faithful replay"

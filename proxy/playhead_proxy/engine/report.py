@@ -46,6 +46,8 @@ class Change(StrEnum):
     CREATED = "created"
     CHANGED = "changed"
     DELETED = "deleted"
+    RENAMED = "renamed"
+    """Only for the source of a refused rename. One that was discarded is a deletion and a creation."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,7 @@ from playhead_proxy.launch.boundaries import Boundaries
 from playhead_proxy.launch.confinement import Confinement, Isolation, confined
 from playhead_proxy.launch.environment import visible_environment
 from playhead_proxy.launch.exits import DIVERGED, FAILED
+from playhead_proxy.launch.files import check_keep_folder
 from playhead_proxy.launch.journal import Listener
 from playhead_proxy.launch.stage import Stage, staged
 from playhead_proxy.launch.voice import say, say_report, say_shortcomings
@@ -51,6 +52,8 @@ class Launch:
     """Those of the run's that are not to be applied."""
     checks: Sequence[str] = ()
     report_file: Path | None = None
+    keep_files: Path | None = None
+    """The folder in which to save what the agent wrote."""
     request: inbound.Inbound | None = None
     """Where to send the request that started the run."""
     handler: Callable[[Replays, Callable[[], None]], Replaying] = _HANDLER
@@ -106,6 +109,7 @@ def replaying(
     """Runs the agent to its end, and then gives what came of it."""
     process.check(command)
     checks.validate(launch.checks)
+    check_keep_folder(launch.keep_files)
     inbound.check(recording, launch.request, launch.isolation.addresses)
     source = recording.run
     visible = visible_environment()
@@ -132,19 +136,20 @@ def replaying(
     with (
         closing(replays.ledger.transcript),
         staged(authority) as stage,
-        confined(launch.isolation, stage.folder) as confinement,
+        confined(launch.isolation, stage) as confinement,
         asyncio.Runner() as runner,
     ):
         listeners = {**reported.listeners, **boundaries.listeners, "made": lambda fields: live.made.add(fields[0])}
+        listeners["refused"] = confinement.files.note_refusal
+        live.temp = confinement.files.variables.get("TMPDIR", live.temp)
         if launch.recorded_clock:
             reported.pins["clock_shift"] = live.shift = Side.of(recording).started - time.time()
             variables["PLAYHEAD_CLOCK_SHIFT"] = repr(live.shift)
         code = runner.run(_run(replays, stage, confinement, listeners, command, variables, launch))
         for complaint in boundaries.complaints():
             say(complaint)
-        report, view = checks.judged(
-            replays.report(), confinement.strength, replays.ledger.transcript.step, launch.checks
-        )
+        report = replace(replays.report(), files=confinement.files.finish(launch.keep_files))
+        report, view = checks.judged(report, confinement.strength, replays.ledger.transcript.step, launch.checks)
         agent_code = 0 if replays.has_ended else code
         yield Replayed(report, confinement.strength, agent_code, replays.failed, replays.ran_live, view, as_run)
 

@@ -68,7 +68,7 @@ def _trial(task: Task, folder: Path) -> Done:
         view = {**view, "exit_code": replayed.agent_code, "stdout": stdout}
         recording = _recording(replayed.as_run(), task)
         has_asked = steersman.has_chatted or (not _is_steered(task) and _ran_a_model(played[0]))
-        settled = steersman.settled or _settled(replayed, _departure(played[0]), has_asked, stderr)
+        settled = steersman.settled or steersman.paused or _settled(replayed, _departure(played[0]), has_asked, stderr)
         return Done(Observation(recording, recording.steps, view, spent, settled), spent, guessed)
 
 
@@ -95,6 +95,8 @@ def _settled(replayed: Replayed, departure: Miss | None, has_asked: bool, stderr
         )
     if departure:
         return Result.LEFT, clip(departure.summary(), 400)
+    if refused := replayed.report.refused:
+        return Result.ERROR, clip(f"the agent was refused a write to {refused[0].path}; let it with --write", 400)
     last = next((line for line in reversed(lines) if not line.startswith("playhead:")), "")
     exited = clip(f"the agent exited with code {replayed.agent_code}: {last}".removesuffix(": "), 400)
     if not has_asked:

@@ -35,6 +35,8 @@ class Steersman:
     def __init__(self, task: Task, has_left: Callable[[Replays], bool]) -> None:
         self.budget = Budget(task.calls, task.tokens)
         self.settled: tuple[Result, str] | None = None
+        self.paused: tuple[Result, str] | None = None
+        """The result if the agent never resumes the turn that the provider has paused."""
         self.fatal: PlayheadError | None = None
         self.is_starved = False
         self.has_chatted = False
@@ -88,8 +90,12 @@ class Steersman:
             self.fatal = error
         else:
             self.has_chatted |= (route := route_of(request)) is not None and route.dialect != "embeddings"
-            if asked.error:
+            if asked.is_paused:
+                self.paused = Result.ERROR, asked.error
+            elif asked.error:
                 self.settle(Result.ERROR, asked.error)
+            elif self.paused and asked.resumes:
+                self.paused = None
             return outcome
         return None
 

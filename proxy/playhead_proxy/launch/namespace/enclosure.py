@@ -46,8 +46,8 @@ class Namespace:
 
     def __init__(self, resources: ExitStack, allowed: Sequence[Address | Path], scratch: Path) -> None:
         self._resources = resources
-        self._helper = helper = resources.enter_context(closing(Helper()))
-        helper.unshare()
+        self.helper = helper = resources.enter_context(closing(Helper()))
+        helper.unshare(network=True)
         own_addresses = loopback.machine_addresses()
         loopback.bring_up(helper, own_addresses)
 
@@ -87,7 +87,7 @@ class Namespace:
 
     def start(self, command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
         """Like `process.start`, but inside, and only once."""
-        return self._helper.become(command, environment)
+        return self.helper.become(command, environment)
 
     def dialer(self, address: Address) -> Dial:
         """For a server of the agent's. Must come before `start`, after which no socket can be made inside."""
@@ -96,7 +96,7 @@ class Namespace:
         for family, host in endpoints(address):
             with suppress(OSError):  # A kernel may have IPv6 switched off.
                 sockets.append(
-                    (self._resources.enter_context(self._helper.open_socket(family, socket.SOCK_STREAM)), host)
+                    (self._resources.enter_context(self.helper.open_socket(family, socket.SOCK_STREAM)), host)
                 )
         return partial(dial_with, sockets, address.port)
 
@@ -132,7 +132,7 @@ class Namespace:
         for ip in ips:
             if (ip, address.port) not in self._doors:
                 try:
-                    door = self._resources.enter_context(loopback.bind(self._helper, ip, address.port))
+                    door = self._resources.enter_context(loopback.bind(self.helper, ip, address.port))
                 except OSError as error:
                     failure = error
                 else:
@@ -146,10 +146,10 @@ class Namespace:
             with suppress(OSError):
                 (folder / "hosts").write_bytes(names.hosts_with(unlisted))
                 (folder / "hosts").chmod(0o644)
-                self._helper.cover(names.HOSTS, folder / "hosts")
+                self.helper.bind(folder / "hosts", names.HOSTS)
         for ip in names.name_servers():
             with suppress(OSError):
-                server = loopback.bind(self._helper, ip, 53, socket.SOCK_DGRAM)
+                server = loopback.bind(self.helper, ip, 53, socket.SOCK_DGRAM)
                 self._name_servers.append(self._resources.enter_context(server))
 
     def _read_tap(self, attempts: Attempts) -> None:

@@ -1,5 +1,6 @@
 """Our end of the helper (inside.py): the process that enters the namespaces and then becomes the agent."""
 
+import ctypes
 import errno
 import marshal
 import os
@@ -15,6 +16,7 @@ from playhead_proxy.launch.process import CannotStart
 _PROGRAM = Path(__file__).with_name("inside.py")
 _NEEDED_CAPABILITIES = 1 << 10 | 1 << 12 | 1 << 13 | 1 << 21  # NET_BIND_SERVICE, NET_ADMIN, NET_RAW, SYS_ADMIN
 _MS_BIND, _MS_REC, _MS_SLAVE = 0x1000, 0x4000, 0x80000
+_FSCONFIG, _FSCONFIG_CMD_RECONFIGURE = 431, 7
 
 
 class Unavailable(Exception):
@@ -27,7 +29,9 @@ class Helper:
     def __init__(self) -> None:
         self._channel, theirs = socket.socketpair()
         self._became_agent = False
-        self._mounts_stay_inside = False
+        self._no_mounts: OSError | None = OSError(errno.EINVAL, "there is no mount namespace")
+        self.is_root = False
+        """Whether it has root's rights over the machine's file systems, and not only in a user namespace."""
         with theirs:
             # `pass_fds` would close the descriptors that we inherited, which are the agent's.
             theirs.set_inheritable(True)
@@ -38,27 +42,69 @@ class Helper:
                 self._channel.close()
                 raise
 
-    def unshare(self) -> None:
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def unshare(self, *, network: bool) -> None:
+        kinds = os.CLONE_NEWNS | (os.CLONE_NEWNET if network else 0)
         if _privileged():
-            self._ask("unshare", os.CLONE_NEWNET | os.CLONE_NEWNS)
+            self._ask("unshare", kinds)
+            self.is_root = Path("/proc/self/uid_map").read_text().split() == ["0", "0", "4294967295"]
         else:
-            self._ask("unshare", os.CLONE_NEWNET | os.CLONE_NEWNS | os.CLONE_NEWUSER)
-            _keep_identity(Path(f"/proc/{self._process.pid}"))
-        # This fails in a chroot, which then does without mounts.
-        with suppress(OSError):
-            self._ask("mount", b"none", b"/", _MS_REC | _MS_SLAVE)
-            self._mounts_stay_inside = True
+            self._ask("unshare", kinds | os.CLONE_NEWUSER)
+            _keep_identity(Path(f"/proc/{self.pid}"))
+        try:
+            self._ask("mount", b"none", b"/", b"", _MS_REC | _MS_SLAVE, b"")
+            self._no_mounts = None
+        except OSError as error:
+            self._no_mounts = OSError(error.errno, f"nothing can be mounted, as in a chroot ({error.strerror})")
 
     def open_socket(self, family: int, kind: int, protocol: int = 0) -> socket.socket:
         (descriptor,) = self._ask("socket", int(family), int(kind), int(protocol))
-        os.set_inheritable(descriptor, False)
         return socket.socket(family, kind, protocol, descriptor)
 
-    def cover(self, target: Path, source: Path) -> None:
-        """Inside, and only there, `target` becomes the file at `source`."""
-        if not self._mounts_stay_inside:
-            raise OSError(errno.EINVAL, "a mount would be seen outside")
-        self._ask("mount", bytes(source), bytes(target), _MS_BIND)
+    def require_mounts(self) -> None:
+        """Raises unless a mount would be seen only inside."""
+        if self._no_mounts:
+            raise self._no_mounts
+
+    def mount(self, source: Path | str, target: Path, kind: str = "", *, flags: int = 0, options: str = "") -> None:
+        self.require_mounts()
+        self._ask("mount", os.fsencode(source), bytes(target), kind.encode(), flags, options.encode())
+
+    def bind(self, source: Path, target: Path, *, read_only: bool = False) -> None:
+        """With all that is mounted below `source`."""
+        self.mount(source, target, flags=_MS_BIND | _MS_REC)
+        if read_only:
+            self._ask("read-only", bytes(target))
+
+    def overlay(self, lower: Path, upper: Path, work: Path, target: Path, flags: int, options: str) -> int:
+        """Returns a descriptor for `forget_lookups`."""
+        self.require_mounts()
+        return self._ask("overlay", [bytes(lower), bytes(upper), bytes(work)], bytes(target), flags, options.encode())[
+            0
+        ]
+
+    @staticmethod
+    def forget_lookups(overlay: int) -> None:
+        """Remounts an overlay, which makes it look again at each path that is not in use."""
+        ctypes.CDLL(None).syscall(_FSCONFIG, overlay, _FSCONFIG_CMD_RECONFIGURE, None, None, 0)
+
+    def enter(self, root: Path, cwd: Path) -> None:
+        self._ask("enter", bytes(root), bytes(cwd))
+
+    def drop_privileges(self) -> None:
+        """From now on no program gains rights by being run, which Landlock and seccomp require of an ordinary user."""
+        self._ask("drop-privileges")
+
+    def restrict(self, handled: int, rules: Mapping[Path, int]) -> None:
+        """Landlock refuses the `handled` kinds of access, except for those that a rule grants at or below its path."""
+        self._ask("restrict", handled, {bytes(path): rights for path, rights in rules.items()})
+
+    def filter_calls(self, seccomp: int, program: bytes) -> int:
+        """Installs a seccomp filter, by the system call of that number, and returns its listener."""
+        return self._ask("filter", seccomp, program)[0]
 
     def become(self, command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
         variables = {os.fsencode(name): os.fsencode(value) for name, value in environment.items()}
@@ -77,21 +123,24 @@ class Helper:
             self._process.kill()
             self._process.wait()
 
-    def _ask(self, *request: str | bytes | int) -> list[int]:
+    def _ask(self, *request: str | bytes | int | list[bytes] | dict[bytes, int]) -> list[int]:
         self._channel.sendall(marshal.dumps(request))
         answer, descriptors, _, _ = socket.recv_fds(self._channel, 1, 1)
         if not answer:
             raise OSError(errno.EPIPE, f"the helper ended with status {self._process.wait()}")
         if answer[0]:
             raise OSError(answer[0], os.strerror(answer[0]))
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
         return descriptors
 
 
-def explain(error: OSError) -> Unavailable:
+def explain(error: OSError, kind: str = "network") -> Unavailable:
     """The kernel says little more than EPERM, so the settings that commonly cause it are looked at."""
-    cause = f"the kernel gives no network namespace ({error.strerror})"
+    cause = f"the kernel gives no {kind} namespace ({error.strerror})"
     if error.errno == errno.ENOSPC:
-        cause += ": user.max_user_namespaces or user.max_net_namespaces is used up, or 0"
+        limit = "net" if kind == "network" else "mnt"
+        cause += f": user.max_user_namespaces or user.max_{limit}_namespaces is used up, or 0"
     elif error.errno in (errno.EPERM, errno.EACCES):
         if _setting("apparmor_restrict_unprivileged_userns") == "1" and not _privileged():
             cause += ": AppArmor forbids it while kernel.apparmor_restrict_unprivileged_userns is 1"

@@ -9,12 +9,66 @@ import marshal
 import os
 import signal
 import socket
+import struct
 import sys
 
+_LIBC = ctypes.CDLL(None, use_errno=True)
+_FSPICK, _MOUNT_SETATTR, _LANDLOCK_CREATE_RULESET, _LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT_SELF = 433, 442, 444, 445, 446
+_AT_FDCWD, _AT_RECURSIVE = -100, 0x8000
+_MOUNT_ATTR_RDONLY, _MS_MOVE, _MS_PRIVATE = 1, 0x2000, 0x40000
+_PR_SET_NO_NEW_PRIVS = 38
+_SECCOMP_SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 1 << 3, 1 << 5
 
-def _mount(source: bytes, target: bytes, flags: int) -> None:
-    if ctypes.CDLL(None, use_errno=True).mount(source, target, None, ctypes.c_ulong(flags), None):
-        raise OSError(ctypes.get_errno(), "mount")
+
+def _call(function: str, *arguments: int | bytes | None) -> int:
+    result: int = getattr(_LIBC, function)(
+        *(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
+    )
+    if result < 0:
+        raise OSError(ctypes.get_errno(), function)
+    return result
+
+
+def _overlay(folders: list[bytes], target: bytes, flags: int, options: bytes) -> int:
+    """The folders are named by descriptor, since a comma or a colon in a path would be taken for a separator."""
+    descriptors = [os.open(folder, os.O_PATH) for folder in folders]
+    try:
+        named = b"lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d," % tuple(descriptors)
+        _call("mount", b"playhead", target, b"overlay", flags, named + options)
+    finally:
+        for descriptor in descriptors:
+            os.close(descriptor)
+    return _call("syscall", _FSPICK, _AT_FDCWD, target, 0)
+
+
+def _enter(root: bytes, cwd: bytes) -> None:
+    """The new root is moved onto the old one, since a process in a plain chroot could make no namespace of its own."""
+    os.chdir(root + cwd)
+    try:
+        os.chdir(root)
+        _call("mount", b".", b"/", None, _MS_MOVE, None)
+        os.chroot(".")
+    finally:
+        os.chdir(cwd)
+
+
+def _restrict(handled: int, rules: dict[bytes, int]) -> None:
+    ruleset = _call("syscall", _LANDLOCK_CREATE_RULESET, struct.pack("Q", handled), 8, 0)
+    for path, rights in rules.items():
+        place = os.open(path, os.O_PATH)
+        _call("syscall", _LANDLOCK_ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, place), 0)
+        os.close(place)
+    _call("syscall", _LANDLOCK_RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
+
+
+def _filter_calls(seccomp: int, program: bytes) -> int:
+    instructions = ctypes.create_string_buffer(program)
+    header = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
+    try:
+        return _call("syscall", seccomp, _SECCOMP_SET_MODE_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, header)
+    except OSError:  # Before Linux 5.19, a signal can interrupt a call that is being looked at.
+        return _call("syscall", seccomp, _SECCOMP_SET_MODE_FILTER, _NEW_LISTENER, header)
 
 
 def _restore_signals() -> None:
@@ -31,8 +85,21 @@ def _obey(request: tuple[object, ...]) -> list[int]:
             os.unshare(flags)
         case ("socket", int(family), int(kind), int(protocol)):
             return [socket.socket(family, kind, protocol).detach()]
-        case ("mount", bytes(source), bytes(target), int(flags)):
-            _mount(source, target, flags)
+        case ("mount", bytes(source), bytes(target), bytes(kind), int(flags), bytes(options)):
+            _call("mount", source, target, kind, flags, options)
+        case ("read-only", bytes(target)):
+            attributes = struct.pack("4Q", _MOUNT_ATTR_RDONLY, 0, _MS_PRIVATE, 0)
+            _call("syscall", _MOUNT_SETATTR, _AT_FDCWD, target, _AT_RECURSIVE, attributes, len(attributes))
+        case ("overlay", list(folders), bytes(target), int(flags), bytes(options)):
+            return [_overlay(folders, target, flags, options)]
+        case ("enter", bytes(root), bytes(cwd)):
+            _enter(root, cwd)
+        case ("drop-privileges",):
+            _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+        case ("restrict", int(handled), dict(rules)):
+            _restrict(handled, rules)
+        case ("filter", int(seccomp), bytes(program)):
+            return [_filter_calls(seccomp, program)]
         case ("exec", list(command), dict(environment)):
             os.execvpe(command[0], command, environment)
         case _:

@@ -28,9 +28,14 @@ def hide_sockets(helper: Helper, allowed: Iterable[Path], scratch: Path) -> Iter
         # A socket may have gone since it was listed, or lie where we may not look, and then neither may the agent.
         with suppress(OSError):
             if _among(path, _TRIED_UNASKED):
-                helper.cover(Path(path), Path(os.devnull))
+                helper.bind(Path(os.devnull), Path(path))
             else:
                 yield _decoy(helper, Path(path), scratch / f"decoy-{number}"), Path(path)
+
+
+def kept_sockets() -> list[Path]:
+    """Those that no replay hides."""
+    return [path for pattern in _KEPT for path in map(Path, glob(pattern)) if path.is_socket()]
 
 
 def was_tried(decoy: socket.socket) -> bool:
@@ -70,7 +75,7 @@ def _decoy(helper: Helper, target: Path, place: Path) -> socket.socket:
             os.close(folder)
         decoy.setblocking(False)
         decoy.listen()
-        helper.cover(target, place)
+        helper.bind(place, target)
     except OSError:
         decoy.close()
         raise

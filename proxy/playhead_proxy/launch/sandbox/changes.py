@@ -1,0 +1,122 @@
+"""What the agent changed, found by comparing its view of the files with the disk, and copies of that."""
+
+import filecmp
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from playhead_proxy.engine.report import Change
+from playhead_proxy.launch.sandbox.layers import Overlay
+
+_REPLACED = {f"{space}.overlay.{mark}" for space in ("user", "trusted") for mark in ("opaque", "redirect")}
+"""The marks on an upper folder that does not continue the folder of the same name on the disk."""
+
+type Changes = Iterator[tuple[Path, Change]]
+
+
+class View:
+    """The files as the agent left them. `root` leads to its root folder."""
+
+    def __init__(self, root: Path, hidden: Path) -> None:
+        self._root, self._hidden = root, hidden
+
+    def path(self, path: Path) -> Path:
+        return self._root / path.relative_to("/")
+
+    def changes_in(self, overlay: Overlay) -> Changes:
+        """Only what the upper folder holds is compared, so the cost does not depend on the size of the disk."""
+        pending = [(overlay.upper, overlay.path)]
+        while pending:
+            upper, path = pending.pop()
+            real, copy = _stat(path), _stat(upper)
+            if real and copy and _is_folder(real) and _is_folder(copy) and not _is_replaced(upper):
+                if _has_other_mode(real, copy):
+                    yield path, Change.CHANGED
+                pending += [(upper / name, path / name) for name in _names(upper)]
+            else:
+                yield from self.changes_at(path)
+
+    def changes_at(self, top: Path) -> Changes:
+        """A folder that was created or deleted is listed by its files, or itself if it has none."""
+        pending = [(top, _stat(top), _stat(self.path(top)))]
+        while pending:
+            path, before, after = pending.pop()
+            if path == self._hidden:
+                continue
+            old = _names(path) if _is_folder(before) else set()
+            new = _names(self.path(path)) if _is_folder(after) else set()
+            for name in old | new:
+                child = path / name
+                pending.append(
+                    (child, _stat(child) if name in old else None, _stat(self.path(child)) if name in new else None)
+                )
+            if before and after:
+                if self._differs(path, before, after):
+                    yield path, Change.CHANGED
+            elif (before or after) and not (old or new):
+                yield path, Change.DELETED if before else Change.CREATED
+
+    def copy(self, path: Path, destination: Path) -> None:
+        """Copies a file or a link, or a folder without its content, over whatever is there."""
+        source = self.path(path)
+        mode, there = source.lstat().st_mode, _stat(destination)
+        if there and (stat.S_ISLNK(mode) or stat.S_IFMT(there.st_mode) != stat.S_IFMT(mode)):
+            remove(destination)
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        if stat.S_ISDIR(mode):
+            destination.mkdir(exist_ok=True)
+        elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+            shutil.copyfile(source, destination, follow_symlinks=False)
+            with suppress(OSError):  # It may be another user's.
+                shutil.copystat(source, destination, follow_symlinks=False)
+
+    def _differs(self, path: Path, before: os.stat_result, after: os.stat_result) -> bool:
+        if stat.S_IFMT(before.st_mode) != stat.S_IFMT(after.st_mode) or _has_other_mode(before, after):
+            return True
+        try:
+            if stat.S_ISLNK(after.st_mode):
+                return os.readlink(path) != os.readlink(self.path(path))
+            return stat.S_ISREG(after.st_mode) and not filecmp.cmp(path, self.path(path), shallow=False)
+        except OSError:
+            return True
+
+
+def remove(path: Path) -> None:
+    if _is_folder(_stat(path)):
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _stat(path: Path) -> os.stat_result | None:
+    try:
+        return path.lstat()
+    except OSError:
+        return None
+
+
+def _names(folder: Path) -> set[str]:
+    try:
+        return set(os.listdir(folder))
+    except OSError:
+        return set()
+
+
+def _is_folder(found: os.stat_result | None) -> bool:
+    return found is not None and stat.S_ISDIR(found.st_mode)
+
+
+def _is_replaced(upper: Path) -> bool:
+    try:
+        return not _REPLACED.isdisjoint(os.listxattr(upper))
+    except OSError:
+        return True
+
+
+def _has_other_mode(before: os.stat_result, after: os.stat_result) -> bool:
+    """The layer's copy of another user's file is ours, with our rights as the owner's."""
+    compared = 0o7777 if before.st_uid == after.st_uid else 0o077
+    return bool((before.st_mode ^ after.st_mode) & compared)
