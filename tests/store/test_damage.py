@@ -7,7 +7,8 @@ import lmdb
 import pytest
 
 from playhead_proxy.model import Run
-from playhead_proxy.store import Store, StoreError, Writer, audit, compact, keys, verify
+from playhead_proxy.store import Store, StoreError, Writer, audit, compact, headers, keys, verify
+from playhead_proxy.store.tree import Tree
 from tests.store.samples import conversation, record, step
 
 READ_EACH_VARIANT = """
@@ -143,3 +144,31 @@ def test_a_deep_tree_stays_sound_as_runs_come_and_go(path):
         verdict = verify(path)
         assert (verdict.faults, verdict.damaged, verdict.runs) == ([], [], len(ids))
         assert round_ != 1 or compact(path)
+
+
+def test_no_writer_overwrites_a_page_that_is_wrongly_listed_as_free(path, monkeypatch):
+    monkeypatch.setattr(audit, "WALKED_UP_TO", 0)
+    record(path, conversation(40))
+    file = path / "data.mdb"
+    with file.open("r+b") as opened:
+        header = audit.newest(opened.fileno(), headers.both(opened.fileno()))
+        lists, records = (Tree(opened.fileno(), header, root) for root in (header.free_lists, header.records))
+        in_use = records.locate(keys.blob(0, 12))[0] // header.page_size
+        # A list is a count and then page numbers, the highest first. The middle of one is not checked at opening.
+        at, _ = next(place for place in lists.page(lists.top).places if place[1] >= 32)
+        os.pwrite(opened.fileno(), in_use.to_bytes(8, "little"), at + 16)
+    damaged = file.read_bytes()
+
+    with Store.open(path) as store, Writer(store) as writer, pytest.raises(StoreError, match="is damaged"):
+        writer.put_run(Run("new", "new", 1.0)).result()
+    assert file.read_bytes() == damaged
+
+
+def test_a_writer_walks_no_pages_of_a_store_that_is_as_the_last_one_left_it(path, monkeypatch):
+    monkeypatch.setattr(audit, "WALKED_UP_TO", 0)
+    record(path, conversation(5))
+    walks = []
+    monkeypatch.setattr(audit, "check_pages", lambda *_: walks.append(1))
+    with Store.open(path) as store, Writer(store) as writer:
+        writer.put_run(Run("new", "new", 1.0)).result()
+    assert walks == []

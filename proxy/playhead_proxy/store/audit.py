@@ -4,6 +4,7 @@
 """
 
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -48,6 +49,14 @@ def last_to_free(file: int, header: Header) -> int:
         for key, _ in Tree(file, header, header.free_lists).before(b"\xff" * 8):
             return int.from_bytes(key)
     return 0
+
+
+def free_lists_checksum(file: int, header: Header) -> bytes:
+    """Of one commit's lists of free pages, which have no checksum of their own."""
+    checksum = zlib.crc32(repr(header).encode())
+    for key, numbers in Tree(file, header, header.free_lists).onward(b""):
+        checksum = zlib.crc32(numbers, zlib.crc32(key, checksum))
+    return b"%d %08x\n" % (header.commit, checksum)
 
 
 def check_pages(file: int, header: Header) -> None:

@@ -28,6 +28,7 @@ from playhead_proxy.store.tree import Tree
 
 FIRST_MAP_SIZE = 64 << 20
 _LARGEST_GROWTH = 1 << 30
+_CHECKSUM_FILE = "free-pages.crc"
 _READERS = 254
 _LOCK_FILE_SIZE = 16 << 10
 _ATTEMPTS_AT_A_HEADER = 100
@@ -54,6 +55,7 @@ class Environment:
         self._path = path
         self._identity = identity
         self._users = 0
+        self._trusts_free_lists = False
         self._gate = Gate()
         with ExitStack() as resources:
             self._file = resources.enter_context(locked(path / DATA_FILE, fcntl.LOCK_SH))  # see compaction.py
@@ -66,7 +68,8 @@ class Environment:
             self.is_writable = not self._lmdb.flags()["readonly"]
             self.clear_dead_readers()
             if self.read(version.check) < version.CURRENT and self.is_writable:
-                self.write(version.migrate)
+                with suppress(Damage):  # It is then read as it is, like one that is not writable.
+                    self.write(version.migrate)
             self._resources = resources.pop_all()
 
     def release(self) -> None:
@@ -77,6 +80,9 @@ class Environment:
             del _opened[self._identity]
             with suppress(OSError):  # the directory may be gone
                 held.enter_context(locked(self._path))
+            if self._trusts_free_lists:
+                with suppress(OSError, Refusal, lmdb.Error, Damage):  # Without it, the next writer walks the pages.
+                    self.inspect(self._leave_checksum)
             with self._gate.alone():
                 self._resources.close()
 
@@ -89,6 +95,9 @@ class Environment:
 
     def write[T](self, work: Callable[[Table], T]) -> T:
         """Returns once the changes are on disk. `work` is run again from the start if the map had to grow."""
+        if not self._trusts_free_lists:
+            self.inspect(self._check_free_lists)
+            self._trusts_free_lists = True
         return self._transact(lambda begun, header: work(Table(Draft(begun, self._tree_of(header)))), write=True)
 
     def bytes_in_use(self) -> int:
@@ -99,6 +108,22 @@ class Environment:
         """A reader that was killed keeps its snapshot's pages from being used again, and the file grows fast."""
         with self._gate.shared():
             self._lmdb.reader_check()
+
+    def _check_free_lists(self, file: int, header: Header) -> None:
+        """LMDB overwrites whatever page they name, so one wrong number would destroy a page that is in use.
+
+        Only a walk over every page shows that. It is spared if the lists are as the last writer left them.
+        """
+        with suppress(OSError):
+            if (self._path / _CHECKSUM_FILE).read_bytes() == audit.free_lists_checksum(file, header):
+                return
+        audit.check_pages(file, header)
+
+    def _leave_checksum(self, file: int, header: Header) -> None:
+        if self._length > audit.WALKED_UP_TO:
+            flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+            with open(os.open(self._path / _CHECKSUM_FILE, flags, 0o600), "wb") as left:
+                left.write(audit.free_lists_checksum(file, header))
 
     def _transact[T](self, work: Callable[["lmdb.Transaction[bytes]", Header], T], *, write: bool) -> T:
         if os.getpid() != self._identity[0]:
