@@ -12,7 +12,8 @@ from playhead_proxy.evals.calling import Caller
 from playhead_proxy.evals.judge import Judgement, parse
 from playhead_proxy.evals.judge.briefing import Briefing
 from playhead_proxy.evals.results import Labelled
-from playhead_proxy.model import Call, Kind, Outcome, Step, Value
+from playhead_proxy.evals.sending import ready
+from playhead_proxy.model import Call, Kind, Outcome, Step, Value, header
 from playhead_proxy.redact import Declared
 from tests.harness.origin import whole
 from tests.harness.provider import ANTHROPIC_KEY, OPENAI_KEY
@@ -163,3 +164,11 @@ def test_a_providers_own_host_needs_its_key_before_anything_is_sent(table, varia
         judge.check_ready(Declared())
     request = judge.endpoint.question("m", Briefing("", ""), Declared()).request
     assert (request.url, json.loads(request.body)[limit]) == (f"https://{url}", 9)
+
+
+@pytest.mark.parametrize(("table", "sent"), [({}, ""), ({"api_key_env": "OPENAI_API_KEY"}, "Bearer made-up-key")])
+def test_a_third_partys_endpoint_gets_a_key_only_if_one_is_named_for_it(table, sent, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
+    judge = parse({"model": "m", "endpoint": "https://judges.test/v1"} | table, Path())
+    request = ready(judge.endpoint.question("m", Briefing("", ""), Declared()))
+    assert header(request.headers, "authorization") == sent

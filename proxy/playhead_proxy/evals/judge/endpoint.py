@@ -43,7 +43,9 @@ class Endpoint:
         given = {"model": model, **fields, "temperature": self.temperature}
         body = json.dumps({name: value for name, value in given.items() if value is not None}, ensure_ascii=False)
         request = Request("POST", to.scheme, to.host, to.port, to.target, headers, body.encode())
-        return Question(request, Access(is_named=True, variable=self.key_variable), secrets)
+        # An endpoint that merely speaks a provider's dialect has no claim to that provider's key.
+        is_named = bool(self.key_variable or provider_at(to.host))
+        return Question(request, Access(is_named=is_named, variable=self.key_variable), secrets)
 
     def _openai(self, briefing: Briefing, host: str) -> dict[str, Json]:
         # OpenAI's reasoning models refuse the old name, and many compatible servers know no other.

@@ -84,7 +84,9 @@ def _unsound(asked: Asked, told: Briefing) -> str:
     if is_out_of_tokens(answer.finish_reason):
         return f"the judge's reply was cut short ({answer.finish_reason}); raise max_tokens in [judge]"
     if asked.error:
-        return f"the judge did not answer: {asked.error}"
+        is_refused = asked.step.response and asked.step.response.status in (401, 403)
+        advice = "; api_key_env in [judge] names the variable with its key" if is_refused else ""
+        return f"the judge did not answer: {asked.error}{advice}"
     if answer.tool_calls:
         return "the judge called a tool, though it was given none"
     # A server may drop what does not fit its window and say nothing. A word is hardly ever less than a token.

@@ -44,7 +44,7 @@ def hosted_tools(step: Step, run: Iterable[Step] = ()) -> list[str]:
 
     `run` is read only if the call continues a history that the provider keeps, where its calls may have left tools.
     """
-    found = []
+    found: list[str] = []
     for body in _bodies(step):
         found += _named(step, body)
         if body["previous_response_id"] or any(map(_is_reference, body["input"])):
