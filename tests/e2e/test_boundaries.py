@@ -123,8 +123,7 @@ def test_a_timeout_replays_and_another_value_sent_to_a_generator_diverges_unless
 def ordering(url, size):
     @sdk.boundary(mutates=True)
     def place_order(size):
-        with open("orders", "a") as orders:
-            orders.write(f"{size}\n")
+        print("ordering", size)
         return httpx.post(f"{url}/orders", json=size).json()
 
     try:
@@ -135,10 +134,11 @@ def ordering(url, size):
 
 @pytest.mark.slow
 def test_a_served_boundary_runs_neither_its_body_nor_its_requests_and_a_changed_one_misses(playhead, origin):
-    playhead.roundtrip(ordering, origin.url, 1000)
+    announced, answer = playhead.record(ordering, origin.url, 1000).lines
+    assert playhead.replay(ordering, origin.url, 1000).lines == [answer]
     assert tree(playhead.steps()) == [("place_order", None), ("orders", 1)]
     assert playhead.replay(ordering, origin.url, 9000, code=DIVERGED).stdout == "swallowed\n"
-    assert (playhead.cwd / "orders").read_text() == "1000\n"
+    assert playhead.replay(ordering, origin.url, 1000, options=["--live", "place_order"]).lines == [announced, answer]
 
 
 def leaky():

@@ -108,10 +108,12 @@ def test_a_saved_replay_keeps_its_boundaries_and_dummies_and_so_replays_as_safel
             print(len(reply.read()), "BROKER_API_KEY" in os.environ)
         __import__("tools").place_order()
 
-    (playhead.cwd / "tools.py").write_text("def place_order():\n    open('orders', 'a').write('x')\n")
+    (playhead.cwd / "tools.py").write_text("import sys\ndef place_order():\n    print('ordered', file=sys.stderr)\n")
     options = ["--boundary", "tools:place_order"]
     recorded = playhead.record(agent, origin.url, options=options, env={"BROKER_API_KEY": "Zk3" * 8})
     playhead.replay(agent, origin.url, options=["--check", "`false`"], code=123)
     saved = next(run["id"] for run in playhead.runs() if run["source"])
-    assert playhead.replay(agent, origin.url, run=saved).stdout == recorded.stdout
-    assert (playhead.cwd / "orders").read_text() == "x"
+    replayed = playhead.replay(agent, origin.url, run=saved)
+    assert replayed.stdout == recorded.stdout
+    assert "ordered" not in replayed.stderr
+    assert "ordered" in playhead.replay(agent, origin.url, run=saved, options=["--live", "place_order"]).stderr

@@ -160,7 +160,7 @@ def test_what_changes_nothing_of_the_users_is_no_finding_in_python(hooked, work,
         os.makedirs("work/folder", exist_ok=True)
         Path("work/gone").unlink(missing_ok=True)
         with contextlib.suppress(FileExistsError):
-            Path("work/notes").open("x")
+            Path("work/notes").open("x").close()
         os.mkdir("reports")
         Path("reports/junit.xml").write_text("x")
         with tempfile.TemporaryDirectory(dir="scratch") as folder, tempfile.NamedTemporaryFile(dir="scratch"):

@@ -159,3 +159,52 @@ def test_nothing_holds_on_to_a_replay_that_is_over(project):
     """
     # mitmproxy's global state has the latest.
     assert int(run(project, source).stdout) <= 1
+
+
+def test_a_pinned_boundary_does_not_run_while_its_module_is_imported(project):
+    tools = """
+        from helpers import mail
+
+        def wipe(path):
+            print("wiping")
+            return path
+
+        DONE = wipe("/data"), mail()
+    """
+    project.write("tools.py", tools)
+    project.write("helpers.py", "def mail():\n    print('mailing')\n    return 1\n")
+    options = ["--boundary=tools:wipe", "--boundary=tools:mail"]
+    assert project.playhead.record([sys.executable, "-c", "import tools"], options=options).lines == [
+        "wiping",
+        "mailing",
+    ]
+    source = """
+        import playhead
+        with playhead.replay("last"):
+            import tools
+        print(tools.DONE)
+        tools.wipe("/other"), tools.mail()
+    """
+    assert run(project, source).lines == ["('/data', 1)", "wiping", "mailing"]
+
+
+def test_nothing_is_sent_on_a_connection_that_was_opened_before_the_replay(project):
+    project.incident()
+    source = """
+        import contextlib, socket
+        import playhead, pytest
+
+        server = socket.create_server(("127.0.0.1", 0))
+        client, address = socket.create_connection(server.getsockname()), "%s:%d" % server.getsockname()
+        accepted = server.accept()[0]
+        with pytest.raises(AssertionError, match=f"allow='{address}'"), playhead.replay("last", partial=True):
+            with contextlib.suppress(OSError):
+                client.sendall(b"FLUSHALL ")
+        with playhead.replay("last", partial=True, allow=address):
+            client.sendall(b"allowed ")
+            accepted.sendall(b"OK")
+        client.sendall(b"afterwards")
+        client.shutdown(socket.SHUT_WR)
+        print(accepted.makefile().read())
+    """
+    assert run(project, source).lines == ["allowed afterwards"]

@@ -9,7 +9,12 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    import pytest
+
     from playhead_proxy.testing.replaying import Replay
+
+sessions: "list[pytest.Config]" = []
+"""The pytest sessions that this process is in, the innermost last."""
 
 
 class Diverged(AssertionError):

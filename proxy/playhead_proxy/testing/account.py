@@ -1,11 +1,11 @@
 """What came of a test's replays taken together: that of the whole run, and one for each step called alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from playhead_proxy.engine import checks
 from playhead_proxy.engine.replays import Replays
-from playhead_proxy.engine.report import Report, report_view
+from playhead_proxy.engine.report import FileChange, Report, report_view
 from playhead_proxy.launch.confinement import GUARD
 from playhead_proxy.model import Json, Step
 
@@ -13,6 +13,10 @@ from playhead_proxy.model import Json, Step
 class Account:
     def __init__(self, expressions: Sequence[str]) -> None:
         self.parts: list[Replays] = []
+        self.refused: dict[FileChange, None] = {}
+        self.unfenced: dict[str, None] = {}
+        """A sentence on each command that was not started."""
+        self.created: Callable[[], list[FileChange]] = list
         self._expressions = expressions
 
     def steps(self) -> list[tuple[Step | None, str]]:
@@ -24,7 +28,8 @@ class Account:
         ]
 
     def view(self, report: Report) -> dict[str, Json]:
-        return report_view(report, GUARD, [step for step, _ in self.steps()].__getitem__)
+        view = report_view(report, GUARD, [step for step, _ in self.steps()].__getitem__)
+        return view | {"diverged": True} if self.unfenced else view
 
     def report(self) -> Report:
         reports = [part.report() for part in self.parts]
@@ -35,6 +40,7 @@ class Account:
             tuple(entry for each in reports for entry in each.entries),
             tuple(step for each in (reports if is_first_expected else later) for step in each.unplayed),
             tuple(name for each in reports for name in each.ignored),
+            files=(*self.refused, *self.created()),
         )
         if self._expressions:
             return replace(report, failed_checks=tuple(checks.failures(self._expressions, self.view(report))))

@@ -9,6 +9,7 @@ from playhead_proxy.engine.cuts import selector
 from playhead_proxy.insight.views import error_view, input_view, meaning_view, output_view
 from playhead_proxy.model import Call as Arguments
 from playhead_proxy.model import Step, Value
+from playhead_proxy.wire import tagged
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +49,7 @@ class Call:
 def arguments_of(step: Step) -> dict[str, Any]:
     if not isinstance(step.input, Arguments):
         raise TypeError(f"{step.name} is a request, and has no arguments. See its .input")
-    given: Any = step.input.arguments
+    given: Any = tagged.parameters(step.input.arguments)
     return {name: decode(value) for name, value in given.items()}
 
 

@@ -21,8 +21,9 @@ from playhead_proxy.server.address import Address
 from playhead_proxy.settings import Settings, find, with_rules_of
 from playhead_proxy.wire.dialects import ASPECTS
 
-_NAMES = "live stub fault until step check on_miss tolerate exact partial pace clock allow boundaries store".split()  # noqa: SIM905
 _FROM_VARIABLES = ("store", "tolerate", "exact", "partial", "pace", "clock")
+_CUTS = ("live", "stub", "fault", "until", "step", "check", "on_miss")
+_NAMES = (*_CUTS, "allow", "write", "boundaries", *_FROM_VARIABLES)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +53,11 @@ class Choices:
         if (clock := chosen.get("clock", "real")) not in ("real", "recorded"):
             raise PlayheadError(f"clock={clock!r} is neither 'real' nor 'recorded'")
         allowed = (Path(each) if each.startswith("/") else Address.parse(each) for each in _listed(chosen.get("allow")))
-        isolation = Isolation(allowed=tuple(allowed))
+        paths = _listed(settings.defaults.get("write")) + _listed(given.get("write"))
+        if "" in paths:
+            raise PlayheadError("write='' names no path. For the whole folder, pass '.'")
+        write = tuple(folder.absolute() / os.path.expanduser(path) for path in paths)
+        isolation = Isolation(allowed=tuple(allowed), write=write)
         options = Options(
             rules=replace(settings.rules, tolerate=tolerate),
             cuts=_cuts(chosen, folder),

@@ -22,6 +22,10 @@ def findings(report: Report) -> list[str]:
     found += [
         f"unplayed: step {step.position + 1}, {clip(step.name, 200)}, was never asked for" for step in report.overdue
     ]
+    found += [
+        f"refused: the test would have {file.change} {file.path}; let it with write={file.path!r}"
+        for file in report.refused
+    ]
     return found + [f"check failed: {failure}" for failure in report.failed_checks]
 
 

@@ -1,6 +1,7 @@
 """The pytest plugin. Every suite loads this file, so the rest is imported only for a test that is marked."""
 
 import os
+import sys
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.testing import Diverged, quiet_imports
+from playhead_proxy.testing import Diverged, quiet_imports, sessions
 from playhead_proxy.testing.places import folder_for
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "playhead(path=None, *, live, stub, fault, until, step, check, ...): answer this test from a recorded run",
     )
+    sessions.append(config)
+    config.add_cleanup(lambda: sessions.remove(config))
     is_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
     chosen = (
         config.getoption("playhead_record") or os.environ.get("PLAYHEAD_RECORD") or config.getini("playhead_record")
@@ -116,13 +119,20 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, Any, Any]:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
+    with _unguarded():
+        report = yield
     if (test := item.stash.get(_TEST, None)) and report.when == "call":
         test.has_passed = report.passed and not test.has_failed
         test.has_failed = not test.has_passed
         if test.said:
             report.sections.append(("playhead", "\n".join(test.said)))
     return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_logreport() -> Generator[None, Any, Any]:
+    with _unguarded():
+        return (yield)
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
@@ -161,6 +171,12 @@ def _plainly() -> Iterator[None]:
         yield
     except (PlayheadError, Diverged) as error:
         raise pytest.fail.Exception(f"playhead: {error}", pytrace=False) from None
+
+
+def _unguarded() -> AbstractContextManager[None]:
+    """Other plugins write their reports between a test's phases, while its replay is on."""
+    files = sys.modules.get("playhead._hook.files")
+    return files.lifted() if files else nullcontext()
 
 
 def _tests_in(folder: Path) -> list[Path]:

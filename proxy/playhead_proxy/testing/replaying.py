@@ -11,6 +11,7 @@ from typing import Any
 
 from playhead import ReplayEnded, flush
 from playhead_proxy.engine.replays import Replays
+from playhead_proxy.engine.report import FileChange
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.insight.prelude import relatives
 from playhead_proxy.launch import pins, voice
@@ -25,7 +26,7 @@ from playhead_proxy.redact import Redactor
 from playhead_proxy.server.address import split_address
 from playhead_proxy.server.handlers import Replaying
 from playhead_proxy.store import Store
-from playhead_proxy.testing import divergence, onestep, realtime, sidecar
+from playhead_proxy.testing import divergence, files, onestep, realtime, sidecar
 from playhead_proxy.testing.account import Account
 from playhead_proxy.testing.calls import Call, selected
 from playhead_proxy.testing.choices import Choices
@@ -111,12 +112,20 @@ class Replay:
             variables["PLAYHEAD_CLOCK_SHIFT"] = repr(self._live.shift)
         voice.say_shortcomings(self._recording)
         with sidecar.reserved() as self._sidecar:
-            listeners = {"made": lambda fields: self._live.made.add(fields[0]), "blocked": self._blocked}
+            fence = files.ExistingFiles([*self._choices.isolation.write, self._sidecar.stage.folder])
+            self._account.created = fence.created
+            listeners = {
+                "made": lambda fields: self._live.made.add(fields[0]),
+                "blocked": self._blocked,
+                "refused": self._refused,
+                "unfenced": lambda fields: self._account.unfenced.setdefault(fields[0]),
+            }
             self._catch_up = partial(self._sidecar.stage.journal.read, listeners | self._boundaries.listeners)
             self._handler = _Switchable(self._account.parts[0], self._catch_up)
             self._handler.forwards = self._options.cuts.go_live or bool(self._options.allowed)
             try:
-                with self._sidecar.serving(self._handler, variables, linger=0, script=script_of(source.pins)):
+                script = script_of(source.pins)
+                with self._sidecar.serving(self._handler, variables, linger=0, script=script), files.guarded(fence):
                     yield
             finally:
                 self._catch_up()
@@ -132,7 +141,8 @@ class Replay:
         failed = ["Playhead itself failed. Its stderr has the cause."] * any(
             part.failed for part in self._account.parts
         )
-        return divergence.findings(replace(report, unplayed=due)) + failed
+        unfenced = [f"refused: {sentence}" for sentence in self._account.unfenced]
+        return divergence.findings(replace(report, unplayed=due)) + unfenced + failed
 
     def verdict(self, findings: list[str]) -> str:
         return divergence.message(self._name, findings, self.pins)
@@ -162,6 +172,9 @@ class Replay:
 
     def _blocked(self, fields: list[str]) -> None:
         miss_blocked(self._account.parts[-1], "permit it with allow={!r}", *split_address(fields[0]))
+
+    def _refused(self, fields: list[str]) -> None:
+        self._account.refused[FileChange(fields[0], fields[1], is_refused=True)] = None
 
     def _ask[T](self, question: Callable[[], T]) -> T:
         def informed() -> T:

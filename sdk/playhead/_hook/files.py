@@ -134,7 +134,17 @@ def switch(fence: Fence | None) -> None:
 
 
 def in_force() -> Fence | None:
-    return None if addresses.is_exempt() else _fence
+    return None if addresses.is_exempt() or getattr(_call, "is_lifted", False) else _fence
+
+
+class lifted:
+    """A block in which this thread is not guarded."""
+
+    def __enter__(self) -> None:
+        _call.is_lifted = True
+
+    def __exit__(self, *_: object) -> None:
+        _call.is_lifted = False
 
 
 def absolute(path: Any, folder: int | None = None) -> str:

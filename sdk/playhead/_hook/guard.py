@@ -99,6 +99,12 @@ def _watch(socket: Any) -> None:
         check_datagrams(method)
 
 
+def check_connected(sock: Any) -> None:
+    """For a connection that was made before the guard came on."""
+    if _applies():
+        _check(sock, _connected_to(sock))
+
+
 def _connected_to(sock: Any) -> object:
     try:
         return sock.getpeername() or None  # One end of a socket pair has no name.

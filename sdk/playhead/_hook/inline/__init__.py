@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 from playhead._hook import addresses, clock, direct, guard, journal, routes, seeds, witness
-from playhead._hook.inline import children, functions, pools, sockets
+from playhead._hook.inline import children, earlier, functions, pools, sockets
 
 
 @contextmanager
@@ -30,6 +30,7 @@ def hooked(variables: Mapping[str, str], for_children: Mapping[str, str], script
         if variables.get("PLAYHEAD_GUARD") == "1":
             guard.install()
             stack.callback(guard.switch, None)
+            stack.enter_context(earlier.guarded())
         else:
             direct.install()
             stack.callback(direct.switch, False)

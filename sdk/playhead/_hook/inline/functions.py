@@ -7,19 +7,21 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from importlib.machinery import PathFinder
 from typing import Any
 
 from playhead._boundary import boundary, definition_of
 from playhead._hook import imports, journal, redirects
+from playhead._hook.boundaries import loading, specs
 
 _watched: set[str] = set()
 _listeners: list[Callable[[Any], None]] = []
 
 
 @contextmanager
-def as_boundaries(specs: Sequence[str], script: str) -> Iterator[None]:
+def as_boundaries(texts: Sequence[str], script: str) -> Iterator[None]:
     """Raises TypeError if a body could not be kept from running."""
-    wanted = [(spec.partition(":")[0], spec) for spec in specs]
+    wanted = [(spec.partition(":")[0], spec) for spec in texts]
     wanted += [(script, spec) for module, spec in wanted if module == "__main__" and script]
     with ExitStack() as stack:
 
@@ -36,7 +38,34 @@ def as_boundaries(specs: Sequence[str], script: str) -> Iterator[None]:
                 loaded(module)
         _listeners.append(loaded)
         stack.callback(_listeners.remove, loaded)
+        if wanted:
+            stack.callback(specs.ALL.__setitem__, slice(None), specs.ALL[:])
+            specs.ALL.extend(_WhileImporting(name, spec, stack) for name, spec in wanted)
+            sys.meta_path.insert(sys.meta_path.index(PathFinder), finder := loading._Finder())
+            stack.callback(sys.meta_path.remove, finder)
         yield
+
+
+class _WhileImporting(specs.Spec):
+    """A module may call its function before its import is over. Unlike the launcher's spec, this one can be undone."""
+
+    def __init__(self, module: str, text: str, stack: ExitStack) -> None:
+        super().__init__(text)
+        self.module, self._stack = module, stack
+
+    def decorate(self, function: Any) -> Any:
+        self._stack.callback(redirects.redirect(function, _around(self._text)))
+        return function
+
+    def patch(self, namespace: dict[str, Any], is_final: bool = False) -> None:
+        if inspect.isroutine(self._look_up(namespace)[1]):
+            _apply(self._text, sys.modules[namespace["__name__"]], self._stack)
+
+
+def _around(spec: str) -> Callable[[Any], Any]:
+    name, _, kind = spec.partition(":")[2].partition("=")
+    chosen: Any = kind or "tool"
+    return lambda body: boundary(body, kind=chosen, name=name)
 
 
 def _announce(module: Any) -> None:
@@ -45,21 +74,17 @@ def _announce(module: Any) -> None:
 
 
 def _apply(spec: str, module: Any, stack: ExitStack) -> None:
-    name, _, kind = spec.partition(":")[2].partition("=")
+    name, around = spec.partition(":")[2].partition("=")[0], _around(spec)
     owner, target = None, module
     for part in name.split("."):
         owner, target = target, inspect.getattr_static(target, part, None)
     if target is None:
         journal.write("no-boundary", spec, f"{module.__name__} has no {name}")
         return
-
-    def around(body: Any) -> Any:
-        chosen: Any = kind or "tool"
-        return boundary(body, kind=chosen, name=name)
-
     if definition_of(target) is None:
         if function := _definition(target, module, name):
-            stack.callback(redirects.redirect(function, around))
+            if definition_of(function) is None:
+                stack.callback(redirects.redirect(function, around))
         elif hasattr(target, "__name__"):
             setattr(owner, part, around(target))
             stack.callback(setattr, owner, part, target)

@@ -1,0 +1,100 @@
+"""The file guard of a replay inside this process: what was there before stays as it is, outside temporary folders."""
+
+import gc
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path, PurePath
+from typing import Any
+
+from playhead._hook import databases, files
+from playhead_proxy.engine.report import FileChange
+from playhead_proxy.testing import children, sessions
+
+_TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
+_OF_TOOLS = re.compile(r"/(\.coverage([.-][^/]*)?$|\.hypothesis(/|$))|^/proc/\d+/")
+
+
+class ExistingFiles(files.Fence):
+    def __init__(self, writable: Iterable[Path]) -> None:
+        super().__init__(map(str, writable))
+        self._created: dict[str, None] = {}
+        projects, temporary = [Path.cwd(), Path.home().resolve()], [*_TEMPORARY, tempfile.gettempdir()]
+        config: Any = sessions[-1] if sessions else None
+        if factory := getattr(config, "_tmp_path_factory", None):
+            temporary.append(factory.getbasetemp())
+            # A test may have moved into its `tmp_path`, or made that its home.
+            projects = [each for each in projects if not each.is_relative_to(factory.getbasetemp())]
+        if config:
+            projects += [config.invocation_params.dir, config.rootpath]
+        if cache := getattr(config, "cache", None):
+            self.writable.append(os.path.realpath(cache._cachedir))
+        self._coverage = os.path.realpath(os.environ.get("COVERAGE_FILE") or ".coverage")
+        self._projects = [Path(each).resolve() for each in projects]
+        self._is_temporary = _folders([Path(each).resolve() for each in temporary], self._projects)
+
+    def created(self) -> list[FileChange]:
+        return [FileChange(path, files.CREATED) for path in list(self._created) if os.path.lexists(path)]
+
+    def permits(self, path: str, change: str) -> bool:
+        if super().permits(path, change) or files.is_bytecode(path):
+            return True
+        if _OF_TOOLS.search(path) or path.startswith(self._coverage):
+            return True
+        upward = [path, *map(str, PurePath(path).parents)]
+        if next((self._is_temporary[each] for each in upward if each in self._is_temporary), False):
+            return not any(project.is_relative_to(path) for project in self._projects)
+        if any(each in self._created for each in upward):
+            return True
+        # A new file in a repository's own folder changes the repository.
+        if change != files.CREATED or "/.git/" in path:
+            return False
+        self._created[path] = None
+        return True
+
+    def remedy(self, path: str) -> str:
+        return f"write={path!r}"
+
+
+def _folders(temporary: list[Path], projects: list[Path]) -> dict[str, bool]:
+    """Whether each is temporary. The nearest one above a path decides for it.
+
+    Where a project lies in a temporary folder, that whole branch is the user's, since the project's root may be higher.
+    """
+    branches = [
+        folder.joinpath(*project.relative_to(folder).parts[:1])
+        for folder in temporary
+        for project in projects
+        if project.is_relative_to(folder)
+    ]
+    own = [branch for branch in branches if branch not in temporary] + projects
+    return dict.fromkeys(map(str, temporary), True) | dict.fromkeys(map(str, own), False)
+
+
+@contextmanager
+def guarded(fence: files.Fence) -> Iterator[None]:
+    children.install()
+    with ExitStack() as stack:
+        stack.callback(files.switch, files.in_force())
+        if sqlite := sys.modules.get("_sqlite3"):
+            classes = (sqlite.Connection, *sqlite.Connection.__subclasses__())
+            for each in gc.get_referrers(*classes):
+                if type(each) in classes:
+                    stack.enter_context(_guarded_connection(each, sqlite.Error))
+        files.switch(fence)
+        yield
+
+
+@contextmanager
+def _guarded_connection(connection: Any, error: type[Exception]) -> Iterator[None]:
+    """For one that was opened earlier, as at import. It may be closed, or be for another thread alone."""
+    with suppress(error):
+        databases.guard(connection)
+    try:
+        yield
+    finally:
+        with suppress(error):
+            connection.set_authorizer(None)
