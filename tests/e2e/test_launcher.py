@@ -91,10 +91,10 @@ def test_a_divergence_outranks_the_agents_own_exit_code(playhead, origin):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["replay", "no-such-run", "--", "touch", "ran"], "no-such-run"),
-        (["record", "--no-such-option", "--", "touch", "ran"], "--no-such-option"),
-        (["record", "--label", "no-equals-sign", "--", "touch", "ran"], "no-equals-sign"),
-        (["record", "--store", "a-file", "--", "touch", "ran"], "a-file"),
+        (["replay", "no-such-run", "--", "echo", "ran"], "no-such-run"),
+        (["record", "--no-such-option", "--", "echo", "ran"], "--no-such-option"),
+        (["record", "--label", "no-equals-sign", "--", "echo", "ran"], "no-equals-sign"),
+        (["record", "--store", "a-file", "--", "echo", "ran"], "a-file"),
         (["record"], "command"),
     ],
     ids=["unknown-run", "unknown-option", "bad-label", "unusable-store", "no-command"],
@@ -107,7 +107,6 @@ def test_playheads_own_failure_exits_125_without_starting_the_agent(playhead, wo
     assert cause in result.stderr.lower()
     assert "Traceback" not in result.stderr
     assert result.stdout == ""
-    assert not (playhead.cwd / "ran").exists()
 
 
 def report_signals(numbers):

@@ -92,7 +92,7 @@ class Take:
             self._recordings = recordings = _OneRun(writer, self._redactor, self._run, self._say, self._witness)
             listeners = {
                 **self._boundaries.listeners,
-                "made": lambda fields: self._witness.made(fields[0]),
+                **self._witness.listeners,
                 "direct": lambda fields: recordings.outside.unrecorded(fields[0], "it went round the proxy"),
             }
             catch_up = partial(stage.journal.read, listeners)

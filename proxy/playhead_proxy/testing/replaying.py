@@ -115,7 +115,7 @@ class Replay:
             fence = files.ExistingFiles([*self._choices.isolation.write, self._sidecar.stage.folder])
             self._account.created = fence.created
             listeners = {
-                "made": lambda fields: self._live.made.add(fields[0]),
+                **self._live.made.listeners,
                 "blocked": self._blocked,
                 "refused": self._refused,
                 "unfenced": lambda fields: self._account.unfenced.setdefault(fields[0]),
