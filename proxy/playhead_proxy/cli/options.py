@@ -276,7 +276,7 @@ def confinement(command: Callable[..., int]) -> Callable[..., int]:
         chosen = Isolation(allowed=allow, write=write, guard_only=isolation == "guard", required=require_isolation)
         return command(isolation=chosen, **rest)
 
-    return isolation(_write(with_isolation))
+    return cast(Callable[..., int], isolation(_write(with_isolation)))
 
 
 listen = click.option(

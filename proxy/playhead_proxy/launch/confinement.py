@@ -54,7 +54,7 @@ def confined(isolation: Isolation, stage: Stage) -> Iterator[Confinement]:
         try:
             if isolation.guard_only:
                 raise Unavailable("--isolation guard was given")
-            namespace = resources.enter_context(Namespace.create(isolation.allowed, stage.folder))
+            created = resources.enter_context(Namespace.create(isolation.allowed, stage.folder))
         except Unavailable as why:
             if isolation.required:
                 raise PlayheadError(
@@ -63,7 +63,7 @@ def confined(isolation: Isolation, stage: Stage) -> Iterator[Confinement]:
             namespace, (helper, no_mounts) = None, _helper_with_network(resources)
             network = f"{GUARD}, which is weaker: it stops only Python and Node code{but}. No namespace: {why}"
         else:
-            helper, no_mounts = namespace.helper, None
+            namespace, helper, no_mounts = created, created.helper, None
             network = f"{NAMESPACE}; the agent has no network{but}"
         sockets = [each for each in isolation.allowed if isinstance(each, Path)]
         files = FileFence(helper, no_mounts, resources, isolation.write, sockets, stage.folder)

@@ -139,7 +139,7 @@ def replaying(
         confined(launch.isolation, stage) as confinement,
         asyncio.Runner() as runner,
     ):
-        listeners = {**reported.listeners, **boundaries.listeners, "made": lambda fields: live.made.add(fields[0])}
+        listeners = {**reported.listeners, **boundaries.listeners, **live.made.listeners}
         listeners["refused"] = confinement.files.note_refusal
         live.temp = confinement.files.variables.get("TMPDIR", live.temp)
         if launch.recorded_clock:
