@@ -10,11 +10,11 @@ import click
 from playhead_proxy.cli import options
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.launch import reports
-from playhead_proxy.server.address import Address
 from playhead_proxy.store import Store
 
 if TYPE_CHECKING:
     from playhead_proxy.evals.suite import Suite
+    from playhead_proxy.launch.confinement import Isolation
 
 _FILE = click.Path(path_type=Path)
 _SOME = click.IntRange(min=1)
@@ -39,7 +39,7 @@ _SOME = click.IntRange(min=1)
 @click.option("--html", metavar="FILE", type=_FILE, help="Write them as a page with plots.")
 @options.as_json
 @options.boundaries
-@options.isolation
+@options.confinement
 @options.store
 def evaluate(
     file: Path,
@@ -52,9 +52,7 @@ def evaluate(
     html: Path | None,
     as_json: bool,
     boundaries: tuple[str, ...],
-    allow: tuple[Address | Path, ...],
-    isolation: str,
-    require_isolation: bool,
+    isolation: "Isolation",
     store: Path,
     **limits: int | None,
 ) -> int:
@@ -74,7 +72,6 @@ def evaluate(
     from playhead_proxy.evals.reports import junit as as_junit
     from playhead_proxy.evals.runner import Runner
     from playhead_proxy.evals.summary import summarize
-    from playhead_proxy.launch.confinement import Isolation
     from playhead_proxy.launch.replay import Launch
     from playhead_proxy.launch.voice import say
 
@@ -84,11 +81,10 @@ def evaluate(
     rules = suite.with_keys_declared(options.settings().rules)
     if suite.judge:
         suite.judge.check_ready(rules.secrets)
-    confined = Isolation(allowed=allow, guard_only=isolation == "guard", required=require_isolation)
     with (
         sites.opened(scheduler) as site,
         Store.open(store, create=True) as opened,
-        planned(suite, opened, rules, Launch(isolation=confined, boundaries=boundaries), site) as plan,
+        planned(suite, opened, rules, Launch(isolation=isolation, boundaries=boundaries), site) as plan,
     ):
         runner = Runner(suite, plan, site, opened, rules.secrets)
         if resume:
