@@ -4,10 +4,12 @@ An addon's `flow.response` cannot stream, stall, be cut or become a WebSocket, a
 chunk and the client. `Stream` adds those. pyproject.toml caps mitmproxy's version because of this.
 """
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
+from typing import cast
 
 from mitmproxy import http
 from mitmproxy.proxy import commands, context, events, layer, layers, tunnel
@@ -21,6 +23,8 @@ from playhead_addons.served import Drop, End, Output, Served
 from playhead_addons.uploads import Uploading
 
 type Commands[T] = layer.CommandGenerator[T]
+
+_HTTP_1 = re.compile(rb"[A-Z]+ \S+ HTTP/1\.[01]\r\n")
 
 UNTOUCHED = "playhead-untouched"
 """Set in the metadata of a CONNECT whose bytes pass as they are."""
@@ -161,8 +165,29 @@ class Redirected(layer.Layer):
         yield from child.handle_event(event)
 
 
+class _Passing(layer.Layer):
+    """Waits for either side's first bytes. Plain HTTP is read, so that the SDK's stamps can be taken off."""
+
+    def _handle_event(self, event: events.Event) -> Commands[None]:
+        if isinstance(event, events.Start):
+            if not self.context.server.connected and (yield commands.OpenConnection(self.context.server)):
+                yield commands.CloseConnection(self.context.client)
+            return
+        if self.context.server.error:
+            return
+        is_clients = isinstance(event, events.DataReceived) and event.connection is self.context.client
+        child: layer.Layer
+        if is_clients and _HTTP_1.match(cast(events.DataReceived, event).data):
+            child = Streams(self.context, mitm.HTTPMode.transparent)
+        else:
+            child = layers.TCPLayer(self.context, ignore=True)
+        self._handle_event = child.handle_event  # type: ignore[method-assign]
+        yield from child.handle_event(events.Start())
+        yield from child.handle_event(event)
+
+
 def untouched(context: context.Context) -> layer.Layer:
-    """Connects at once and copies bytes both ways."""
+    """Connects at once and copies bytes both ways, unless the client speaks plain HTTP."""
     stack = _upstream_proxy.HttpUpstreamProxy.make(context, True) if context.server.via else tunnel.LayerStack()
-    stack /= layers.TCPLayer(context, ignore=True)
+    stack /= _Passing(context)
     return stack[0]

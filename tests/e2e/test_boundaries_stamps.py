@@ -107,6 +107,48 @@ def test_a_websocket_has_its_boundary_as_its_parent(playhead, origin):
     assert "x-playhead" not in (result.stdout + repr(origin.requests)).lower()
 
 
+def through_a_sidecar(url, ws_url, plain_ws_url):
+    async def by_aiohttp():
+        async with aiohttp.ClientSession(trust_env=True) as session, session.get(url):
+            pass
+
+    async def by_websockets():
+        async with websockets.asyncio.client.connect(ws_url):
+            pass
+
+    with sdk.run("of a customer"):
+        urllib.request.urlopen(url).read()
+        requests.get(url)
+        httpx.get(url)
+        asyncio.run(httpx.AsyncClient(http2=True).get(url))
+        asyncio.run(by_aiohttp())
+        asyncio.run(by_websockets())
+        for each in (ws_url, plain_ws_url):
+            with websockets.sync.client.connect(each):
+                pass
+
+
+@pytest.mark.parametrize("passes", [True, False], ids=["passed through", "recorded"])
+def test_no_stamp_reaches_a_host_behind_a_sidecar(playhead, origin, plain_origin, passes):
+    async def accept(exchange):
+        async for _ in await exchange.accept_websocket():
+            pass
+
+    for each in (origin, plain_origin):
+        each.on("/socket", accept)
+    sidecar = playhead.serve(*(["--pass-through", "127.0.0.1"] if passes else []))
+    env = playhead.client_env(sidecar) | {"PLAYHEAD_URL": sidecar.control}
+    if passes:
+        env["SSL_CERT_FILE"] = playhead.env["SSL_CERT_FILE"]
+    sockets = [f"{each.ws_url}/socket" for each in (origin, plain_origin)]
+    playhead.direct(through_a_sidecar, origin.url, *sockets, env=env | {"REQUESTS_CA_BUNDLE": env["SSL_CERT_FILE"]})
+    sidecar.stop()
+
+    assert (len(origin.requests), len(plain_origin.requests)) == (7, 1)
+    assert "x-playhead" not in repr([origin.requests, plain_origin.requests]).lower()
+    assert len(playhead.steps("of a customer")) == (0 if passes else 8)
+
+
 def goes_round_the_proxy(port):
     import socket
 

@@ -1,4 +1,4 @@
-"""Adds the current run and parent to each request that goes to Playhead's proxy.
+"""Adds the current run and parent to each request that Playhead's proxy will read.
 
 The headers are added at the last moment, after any signing, and to a copy. By then the client has its connection, so
 the test is where that really leads, however the client came to choose it. The start-up hook may import this package.

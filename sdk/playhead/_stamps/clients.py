@@ -12,16 +12,25 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _stamps(peer: Callable[[], object], present: Iterable[str] = ()) -> list[tuple[str, str]]:
+def _stamps(ends: Callable[[], tuple[object, Any]], present: Iterable[str] = ()) -> list[tuple[str, str]]:
+    """`ends` gives the connection's peer, and its TLS socket or None."""
     scope = _context.current()
     try:
         # A request that names its run itself is left to say so.
-        if scope.is_empty or not proxy.is_at(peer()) or any(name.lower() == "x-playhead-run" for name in present):
+        if scope.is_empty or not proxy.reads(*ends()) or any(name.lower() == "x-playhead-run" for name in present):
             return []
     except Exception:
         return []  # A closed socket, a mock, or a version of the library with other internals.
     stamps = [("X-Playhead-Run", scope.run.quoted_name), ("X-Playhead-Run-Id", scope.run.id)] if scope.run else []
     return [*stamps, ("X-Playhead-Parent", scope.parent)] if scope.parent else stamps
+
+
+def _of_socket(sock: Any) -> tuple[object, Any]:
+    return sock.getpeername(), sock if hasattr(sock, "getpeercert") else None
+
+
+def _of_transport(transport: Any, peer: str = "peername") -> tuple[object, Any]:
+    return transport.get_extra_info(peer), transport.get_extra_info("ssl_object")
 
 
 def stamp_http_client(client: Any) -> None:
@@ -33,7 +42,7 @@ def stamp_http_client(client: Any) -> None:
             if self.sock is None and self.auto_open:
                 _connect(self)
             names = (line.partition(b":")[0].decode("latin-1") for line in lines)
-            for name, value in _stamps(lambda: self.sock.getpeername(), names):
+            for name, value in _stamps(lambda: _of_socket(self.sock), names):
                 self.putheader(name, value)
         return real(self, *arguments, **options)
 
@@ -57,8 +66,9 @@ def stamp_httpcore(module: Any) -> None:
 
     def handle(self: Any, request: Any) -> object:
         names = (name.decode("latin-1") for name, _ in request.headers)
-        stamps = _stamps(lambda: self._network_stream.get_extra_info("server_addr"), names)
-        if stamps and request.method != b"CONNECT":
+        stamps = _stamps(lambda: _of_transport(self._network_stream, "server_addr"), names)
+        # The proxy does not read HTTP/2 without TLS.
+        if stamps and request.method != b"CONNECT" and (version == "11" or request.url.scheme == b"https"):
             request = _copy(request, [*request.headers, *((name.encode(), value.encode()) for name, value in stamps)])
         return real(self, request)
 
@@ -70,7 +80,7 @@ def stamp_aiohttp(module: Any) -> None:
 
     def write_headers(self: Any, status_line: str, headers: Any) -> object:
         if not status_line.startswith(("CONNECT ", "HTTP/")):
-            headers = _extended(headers, _stamps(lambda: self.transport.get_extra_info("peername"), headers))
+            headers = _extended(headers, _stamps(lambda: _of_transport(self.transport), headers))
         return real(self, status_line, headers)
 
     imports.wrap(module.StreamWriter, "write_headers", write_headers)
@@ -80,7 +90,9 @@ def stamp_websockets(module: Any) -> None:
     real = module.ClientConnection.handshake
 
     def handshake(self: Any, *arguments: object, **options: object) -> object:
-        if stamps := _stamps(lambda: self.remote_address):
+        if stamps := _stamps(
+            lambda: _of_socket(self.socket) if hasattr(self, "socket") else _of_transport(self.transport)
+        ):
             protocol = self.protocol
 
             def send_request(request: Any) -> None:

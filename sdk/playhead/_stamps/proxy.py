@@ -1,4 +1,4 @@
-"""Whether an address is that of Playhead's proxy."""
+"""Whether a connection leads to Playhead's proxy."""
 
 from __future__ import annotations
 
@@ -6,6 +6,11 @@ import os
 
 from playhead._hook import addresses
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_ISSUER = b"Playhead private CA"
 _VARIABLES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
 _resolved: dict[str, set[str]] = {}
 
@@ -34,8 +39,15 @@ def user() -> str:
     return ""
 
 
-def is_at(peer: object) -> bool:
-    """Takes what `getpeername` returns."""
+def reads(peer: object, tls: Any) -> bool:
+    """Whether the proxy reads what is sent on a connection, and so takes the stamps off. `peer` is from `getpeername`.
+
+    A tunnel to a host that is passed through leads to the proxy too, but its certificate is that host's own.
+    """
+    return _is_at(peer) and (tls is None or _ISSUER in (tls.getpeercert(True) or b""))
+
+
+def _is_at(peer: object) -> bool:
     host, port = address()
     if not isinstance(peer, tuple) or not port or peer[1] != port:
         return False
