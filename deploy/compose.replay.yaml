@@ -4,3 +4,7 @@ services:
   playhead:
     command: [serve, --publish-ca=/var/lib/playhead-trust, "--replay=${RUN:-last}"]
     network_mode: none
+
+  agent:
+    environment:
+      PLAYHEAD_MODE: replay

@@ -25,6 +25,7 @@ services:
         condition: service_healthy
     environment:
       PLAYHEAD_URL: http://127.0.0.1:8081
+      PLAYHEAD_MODE: record # With this, boundaries still run when the sidecar is down.
       HTTP_PROXY: &proxy http://127.0.0.1:8080
       HTTPS_PROXY: *proxy
       http_proxy: *proxy

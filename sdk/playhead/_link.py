@@ -26,18 +26,30 @@ _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 class Link:
     def __init__(self, url: str, mode: str, on_stop: Callable[[], NoReturn]) -> None:
-        self.is_replay = mode == "replay"
+        self._mode = mode if mode in _MODES else None
         self.stop = on_stop
         self.process = os.getpid()
         # How to end each generator that is under way, should the process end first.
         self.unfinished: dict[str, Callable[[], None]] = {}
         self._sidecar = Sidecar(url, os.environ.get("PLAYHEAD_TOKEN", ""), proxy.user())
         self._outbox = Outbox(self._post)
-        self._knows_mode = mode in _MODES
         self._is_ending = False
-        if not self._knows_mode:
-            with suppress(Unreachable):
-                self._learn_mode()
+        with suppress(Unreachable):
+            self._known_mode()
+
+    @property
+    def is_replay(self) -> bool:
+        return self.mode() == "replay"
+
+    def mode(self) -> str:
+        """Raises ReplayMiss while it is unknown, because to guess at recording would run a replay's bodies."""
+        try:
+            return self._known_mode()
+        except Unreachable as error:
+            raise ReplayMiss(
+                f"Playhead at {self._sidecar.url} cannot be asked whether this is a replay: {error}. "
+                "For an agent that is to carry on without its sidecar, set PLAYHEAD_MODE=record"
+            ) from None
 
     def send(self, event: dict[str, Any]) -> None:
         self._outbox.put(_to_json(event))
@@ -46,18 +58,18 @@ class Link:
 
     def settle(self) -> None:
         """In a replay, waits until the sidecar has every event, because its next verdict may depend on them."""
-        if self.is_replay:
+        if self._mode == "replay":
             self.flush(_FLUSH_SECONDS)
 
     async def settle_async(self) -> None:
-        if self.is_replay:
+        if self._mode == "replay":
             await _loops.in_thread(self.settle)
 
     def flush(self, timeout: float) -> bool:
         try:
             self._outbox.flush(timeout)
         except Unreachable as error:
-            if self.is_replay:
+            if self._mode == "replay":
                 raise self._no_replay(error) from None
             return False
         return True
@@ -86,17 +98,18 @@ class Link:
         """In a forked child: what is waiting is the parent's to send."""
         self.process, self._outbox, self.unfinished = os.getpid(), Outbox(self._post), {}
 
-    def _learn_mode(self) -> None:
-        self.is_replay = self._sidecar.request("mode", None, _MODE_SECONDS).get("mode") != "record"
-        self._knows_mode = True
+    def _known_mode(self) -> str:
+        if self._mode is None:
+            is_recording = self._sidecar.request("mode", None, _MODE_SECONDS).get("mode") == "record"
+            self._mode = "record" if is_recording else "replay"
+        return self._mode
 
     def _post(self, batch: str, timeout: float) -> None:
         try:
-            if not self._knows_mode:
-                self._learn_mode()
+            self._known_mode()
             self._sidecar.request("events", batch, timeout)
         except Unreachable as error:
-            if not self.is_replay:
+            if self._mode == "record":
                 url = self._sidecar.url
                 warn_once(url, f"cannot record to {url}: {error}. The agent carries on; its run may show a gap")
             raise

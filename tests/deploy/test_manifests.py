@@ -36,6 +36,11 @@ def test_the_agent_shares_only_the_certificate_with_a_native_sidecar(overlay):
     assert f"--publish-ca={sidecar['trust']['mountPath']}" in by_name["playhead"]["args"]
 
 
+@pytest.mark.parametrize(("overlay", "mode"), [("record", "record"), ("transparent", "record"), ("replay", "replay")])
+def test_the_agent_is_told_the_mode(overlay, mode):
+    assert {"name": "PLAYHEAD_MODE", "value": mode} in containers(overlay)["agent"]["env"]
+
+
 def test_the_replay_policy_denies_everything_to_the_replay_pod_alone():
     policy = resource("replay", "NetworkPolicy")["spec"]
     selector = policy.pop("podSelector")["matchLabels"].items()
@@ -58,4 +63,5 @@ def test_the_compose_files_are_valid_and_keep_the_store_from_the_agent(files, tm
     config = output(*command, "config", "--format=json", env={"AGENT_IMAGE": "agent", "HOME": str(tmp_path)})
     services = json.loads(config)["services"]
     assert [(each["source"], each["read_only"]) for each in services["agent"]["volumes"]] == [("trust", True)]
+    assert services["agent"]["environment"]["PLAYHEAD_MODE"] == ("replay" if len(files) > 1 else "record")
     assert (services["playhead"].get("network_mode") == "none") == ("compose.replay.yaml" in files)

@@ -119,6 +119,29 @@ def test_an_unreachable_sidecar_always_raises_in_a_replay(dead_url):
                 call()
 
 
+def test_no_body_runs_while_the_mode_is_unknown(python, dead_url):
+    source = """
+        import asyncio, playhead
+        from playhead.asgi import PlayheadMiddleware
+
+        async def app(*_):
+            print("ran")
+
+        request = {"type": "http", "method": "POST", "path": "/pay", "headers": []}
+        for call in (
+            playhead.boundary(lambda: print("ran")),
+            lambda: asyncio.run(playhead.boundary(app)()),
+            lambda: asyncio.run(PlayheadMiddleware(app)(request, None, None)),
+            playhead.replaying,
+        ):
+            try:
+                call()
+            except playhead.ReplayMiss as miss:
+                print("refused", "PLAYHEAD_MODE=record" in str(miss))
+    """
+    assert python(source, PLAYHEAD_URL=dead_url, PLAYHEAD_MODE="").stdout == "refused True\n" * 4
+
+
 def test_a_batch_that_failed_is_sent_again_under_the_same_numbers(sidecar):
     sidecar.failures = [503]
     with sidecar.recording():

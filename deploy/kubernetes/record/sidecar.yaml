@@ -5,6 +5,11 @@ metadata:
 spec:
   template:
     spec:
+      containers:
+        - name: agent
+          env:
+            # With this, boundaries still run when the sidecar is down.
+            - { name: PLAYHEAD_MODE, value: record }
       initContainers:
         - name: playhead
           args:

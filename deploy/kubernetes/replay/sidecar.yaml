@@ -6,6 +6,10 @@ spec:
   template:
     spec:
       automountServiceAccountToken: false
+      containers:
+        - name: agent
+          env:
+            - { name: PLAYHEAD_MODE, value: replay }
       initContainers:
         - name: playhead
           args: [serve, --publish-ca=/var/lib/playhead-trust, --replay=/etc/playhead-run/run.playhead]

@@ -5,7 +5,7 @@ import json
 import os
 import shlex
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -109,8 +109,9 @@ def serve(run: str | None, checks: tuple[str, ...], **given: Any) -> None:
 @options.listen
 @options.control
 @click.option("--name", help="Put the shell's traffic into a run of this name.")
+@click.option("--mode", type=click.Choice(["record", "replay"]), help="What the sidecar does.  [default: ask it]")
 @options.store
-def env(listen: Address, control: Address, name: str | None, store: Path) -> None:
+def env(listen: Address, control: Address, name: str | None, mode: str | None, store: Path) -> None:
     """Print the variables that point a shell at `playhead serve`.
 
     Use it as: eval "$(playhead env)"
@@ -122,12 +123,23 @@ def env(listen: Address, control: Address, name: str | None, store: Path) -> Non
     user = f"{quote(name or '-', safe='')}:{quote(token or 'x', safe='')}@" if name or token else ""
     variables = proxy_variables(f"{user}{listen}", write_bundle(authority, authority.key_file.parent))
     variables |= {"PLAYHEAD_URL": f"http://{control}", "PLAYHEAD_PROXY": str(listen)}
-    # The SDK must know that it is being replayed even if the sidecar then goes away.
-    with suppress(PlayheadError):
-        if (mode := _ask(control, "/healthz")[1].get("mode")) in ("record", "replay"):
-            variables["PLAYHEAD_MODE"] = str(mode)
+    variables["PLAYHEAD_MODE"] = _mode(control, mode)
     for variable, value in variables.items():
         click.echo(f"export {variable}={shlex.quote(value)}")
+
+
+def _mode(control: Address, stated: str | None) -> str:
+    """The SDK must know it even if the sidecar then goes away. Empty if unknown, so that no earlier value stays."""
+    try:
+        found = str(_ask(control, "/healthz")[1].get("mode", ""))
+    except PlayheadError as error:
+        if stated is None:
+            remedy = "Boundaries will refuse to run while it is down. Start it first, or pass --mode"
+            click.echo(f"playhead: the mode is not known, because {error}. {remedy}.", err=True)
+        return stated or ""
+    if stated and found != stated:
+        raise PlayheadError(f"--mode says {stated}, but the mode of the sidecar at {control} is {found or 'unknown'}")
+    return found
 
 
 @click.command()

@@ -115,7 +115,7 @@ class Spec:
 
 
 def _is_replay() -> bool:
-    return os.environ.get("PLAYHEAD_MODE") == "replay"
+    return os.environ.get("PLAYHEAD_MODE") != "record"
 
 
 def _say(message: str) -> None:
