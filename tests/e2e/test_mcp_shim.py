@@ -46,7 +46,8 @@ import json, os, subprocess, sys
 
 command = [sys.executable, "-m", "playhead_proxy", "mcp", "--", sys.executable, "toy.py"]
 given = json.load(open("mcp.json")) if os.path.exists("mcp.json") else {}
-env = {name: os.environ[name] for name in ("PATH", "SSL_CERT_FILE")} | given.get("env", {})
+passed = os.environ if "PASS_ALL" in os.environ else ("PATH", "SSL_CERT_FILE", "LANG", *given.get("pass", []))
+env = {name: os.environ[name] for name in passed} | given.get("env", {})
 server = subprocess.Popen(command + given.get("args", []), env=env, stdin=-1, stdout=-1, text=True)
 
 def send(**message):
@@ -114,6 +115,24 @@ def test_a_live_servers_own_request_is_a_miss_until_it_is_allowed(playhead, clie
     allow = ["--allow", origin.url.partition("://")[2]]
     allowed = playhead.cli("replay", "first", *live, *allow, "--", *client, f"fetch={origin.url}/price")
     assert '"got": "42"' in allowed.stdout
+
+
+@pytest.mark.parametrize("passes_all", [False, True], ids=["a few variables", "the whole environment"])
+def test_what_the_client_configured_counts_and_the_machines_variables_do_not(playhead, client, passes_all):
+    def configure(desk):
+        given = {"env": {"DESK": desk, "DB_PASS": "sesame"}, "pass": ["TOY_BOOK"]}
+        (playhead.cwd / "mcp.json").write_text(json.dumps(given))
+
+    playhead.env |= {"TOY_BOOK": "spot", "BUILD_NUMBER": "1"} | ({"PASS_ALL": "1"} if passes_all else {})
+    configure("alice")
+    recorded = playhead.record(client, "echo=a")
+    assert playhead.steps()[1]["input"] == {"text": "a"} and b"sesame" not in playhead.everything_stored()
+    noise = {"BUILD_NUMBER": "2", "LANG": "C", "PATH": f"{os.environ['PATH']}:/opt/bin", "RUNNER": "ci"}
+    assert playhead.replay(client, "echo=a", env=noise).stdout == recorded.stdout
+
+    configure("bob")
+    missed = playhead.replay(client, "echo=a", env={"TOY_BOOK": "futures"}, code=DIVERGED)
+    assert "$environment.DESK" in missed.stderr and "$environment.TOY_BOOK" in missed.stderr
 
 
 def test_a_servers_arguments_count_and_the_secrets_that_only_it_is_given_are_not_stored(playhead, client):

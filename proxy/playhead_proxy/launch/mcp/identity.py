@@ -1,10 +1,14 @@
 """Which server a command starts, in terms that are likely the same on another machine."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Self
+
+from playhead_proxy.launch.mcp.environment import configured
+from playhead_proxy.model import Json
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".jar")
 _RUNNERS = re.compile(r"python[\d.]*|node|npx|bunx|uvx?|pipx|docker|podman")
@@ -15,16 +19,20 @@ class Identity:
     name: str
     arguments: Sequence[str]
     """What follows the server's own word in its command, redacted. It may choose an account or a folder."""
+    environment: Mapping[str, Json]
+    """What the client configured for it."""
 
     @classmethod
-    def of(cls, command: Sequence[str], name: str | None = None) -> Self:
+    def of(cls, command: Sequence[str], name: str | None, agents: Mapping[str, str]) -> Self:
+        """`agents` is the environment that the agent was started with."""
         found, place = _named(command)
         if arguments := command[place + 1 :]:
             from playhead_proxy.redact import Redactor
 
             # Only here is it known that these are a command's words, in which a flag can name a secret.
             arguments = Redactor({}).command(arguments)
-        return cls(name or found, arguments)
+        script = command[place] if command[place].endswith(_SCRIPTS) else None
+        return cls(name or found, arguments, configured(os.environ, agents, name or found, script))
 
 
 def _named(command: Sequence[str]) -> tuple[str, int]:

@@ -31,7 +31,7 @@ def run(command: Sequence[str], name: str | None) -> NoReturn:
         _become(command)
     if surroundings.token:
         os.environ["PLAYHEAD_TOKEN"] = surroundings.token
-    code = Shim(command, Identity.of(command, name), surroundings).run()
+    code = Shim(command, Identity.of(command, name, surroundings.at_the_start()), surroundings).run()
     sys.stderr.flush()
     os._exit(code)  # A thread may be reading stdin, which Python's own shutdown would trip over.
 

@@ -51,6 +51,18 @@ class Surroundings:
             ) from None
         return "record" if answer.get("mode") == "record" else "replay"
 
+    def at_the_start(self) -> Mapping[str, str]:
+        """The environment that the agent was started with: that of the outermost process in the run."""
+        found: Mapping[str, str] = {}
+        for ancestor in psutil.Process().parents():
+            with suppress(psutil.Error, OSError):
+                variables, signpost = ancestor.environ(), signposts.read(ancestor)
+                if variables.get("PLAYHEAD_URL") == self.url:
+                    found = variables
+                elif not found and signpost.get("PLAYHEAD_URL") == self.url:  # A test, in which the run began later.
+                    return variables | signpost
+        return found
+
     def for_recorded_server(self) -> dict[str, str]:
         """It is kept off the proxy. Its requests would be steps of no call, which no replay would ask for."""
         routed = _routing() if "PLAYHEAD_PROXY" in os.environ else []
