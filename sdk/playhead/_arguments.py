@@ -11,6 +11,7 @@ from typing import Any
 from playhead._values import encode
 
 _UNKNOWN = inspect.signature(lambda *args, **kwargs: None)
+_RECEIVERS = ("self", "cls")
 
 
 class Parameters:
@@ -24,11 +25,14 @@ class Parameters:
         self.are_certain = inspect.isfunction(function) and not {"__wrapped__", "__signature__"} & vars(function).keys()
         self._keywords = next((name for name, one in self._all.items() if one.kind is one.VAR_KEYWORD), None)
         self._rest = next((name for name, one in self._all.items() if one.kind is one.VAR_POSITIONAL), None)
-        if self._keywords is None and (unknown := sorted(set(ignore) - self._all.keys())):
+        parameters = {name for name in ignore if name.partition(".")[0] not in _RECEIVERS}
+        if self._keywords is None and (unknown := sorted(parameters - self._all.keys())):
             raise ValueError(f"ignore= names {', '.join(unknown)}, but the parameters are {', '.join(self._all)}")
         first = next(iter(self._all), None)
-        self._receiver = first if is_method and first in ("self", "cls") else None
+        self.receiver = first if is_method and first in _RECEIVERS else None
         self._ignored = frozenset(ignore)
+        self.ignores_receiver = not self._ignored.isdisjoint(_RECEIVERS)
+        self.ignored_attributes = frozenset(name.partition(".")[2] for name in self._ignored - parameters)
 
     @cached_property
     def bind(self) -> Callable[..., dict[str, Any]]:
@@ -43,24 +47,24 @@ class Parameters:
 
     def bind_loosely(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
         """For a call that the signature does not fit."""
-        if self._receiver and arguments:
-            return {self._receiver: arguments[0], "*": list(arguments[1:]), **options}
+        if self.receiver and arguments:
+            return {self.receiver: arguments[0], "*": list(arguments[1:]), **options}
         return {"*": list(arguments), **options}
 
-    def encode(self, bound: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
-        """The arguments that count, and what was wrong if one of them could not be encoded."""
-        encoded, lost = {}, None
+    def encode(self, bound: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any], str | None]:
+        """The arguments that count, as they are and encoded, and what was wrong if one could not be encoded."""
+        counted, encoded, lost = {}, {}, None
         for name, value in bound.items():
-            if name == self._receiver or name in self._ignored:
+            if name == self.receiver or name in self._ignored:
                 continue
             if name == self._rest and type(value) is tuple:
                 value = list(value)
             elif name == self._keywords and type(value) is dict:
                 value = {key: item for key, item in value.items() if key not in self._ignored}
             try:
-                encoded[name] = encode(value)
+                encoded[name], counted[name] = encode(value), value
             except Exception as error:
                 # A default such as a sentinel says only that the caller passed nothing.
                 if name not in self._all or value is not self._all[name].default:
                     lost = lost or f"its argument {name} could not be recorded: {error}"
-        return encoded, lost
+        return counted, encoded, lost

@@ -59,7 +59,8 @@ def boundary(
     """Makes each call of a function a step: recorded with its arguments and outcome, and served in a replay.
 
     `name` defaults to the function's, and may refer to its arguments: `"{self.collection}.search"`. `ignore` names
-    parameters that are neither stored nor matched. A step that `mutates` may not change places with another.
+    parameters, or attributes as `"self.name"`, that are not stored, matched or changed by a replay. A step that
+    `mutates` may not change places with another.
     """
 
     def decorate(target: Any) -> Any:

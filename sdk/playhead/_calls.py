@@ -18,9 +18,9 @@ def around_function(definition: Definition) -> Callable[..., Any]:
         if step is None:
             return function(*arguments, **options)
         if served := step.begin():
-            if delay := served.delay():
-                _clock.sleep(delay)
             try:
+                if delay := served.delay():
+                    _clock.sleep(delay)
                 return served.result()
             except Unservable as reason:
                 miss = step.miss(reason)
@@ -48,9 +48,9 @@ def around_coroutine(definition: Definition) -> Callable[..., Any]:
         if step is None:
             return await function(*arguments, **options)
         if served := await step.begin_async():
-            if delay := served.delay():
-                await _loops.sleep(delay)
             try:
+                if delay := served.delay():
+                    await _loops.sleep(delay)
                 return served.result()
             except Unservable as reason:
                 miss = step.miss(reason)
@@ -58,7 +58,7 @@ def around_coroutine(definition: Definition) -> Callable[..., Any]:
             raise miss
         try:
             with step:
-                result = await function(*arguments, **options)
+                result = await step.awaited(function(*arguments, **options))
         except BaseException as error:
             step.raised(error)
             if isinstance(error, Exception):  # One that is cancelled or closed may not wait.

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from contextvars import ContextVar
 from fnmatch import fnmatchcase
+from functools import partial
 from string import Formatter
+from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
 from playhead import _link
 from playhead._arguments import Parameters
 from playhead._errors import warn_once
+from playhead._state import Holder, layouts, watch
 from playhead._step import Step
 
 KINDS = ("tool", "llm", "retrieval", "memory", "http")
 _LITERALLY = str.maketrans({"*": "[*]", "?": "[?]", "[": "[[]"})
+
+offered: ContextVar[tuple[Definition, dict[str, Holder]] | None] = ContextVar("playhead holders", default=None)
+"""An adapter's way to give a tool's context to the boundary that the tool has of its own."""
 
 
 class Definition:
@@ -61,8 +68,24 @@ class Definition:
                 return None  # The call will raise the function's own TypeError before it reaches the body.
             bound = self._parameters.bind_loosely(arguments, options)
         name = self._fill_name(bound) if self._is_template else self.name
-        encoded, lost = self._parameters.encode(bound)
-        return Step(link, self._kind, name, encoded, mutates=self._mutates, lost=lost)
+        counted, encoded, lost = self._parameters.encode(bound)
+        holders = self._instance(bound)
+        if (offer := offered.get()) and offer[0] is self:
+            holders |= offer[1]
+        return Step(link, self._kind, name, encoded, mutates=self._mutates, lost=lost, watch=watch(counted, holders))
+
+    def _instance(self, bound: dict[str, Any]) -> dict[str, Holder]:
+        parameters = self._parameters
+        if parameters.ignores_receiver:
+            return {}
+        if parameters.receiver not in bound:
+            return instance_of(self.function, parameters.ignored_attributes)
+        instance = bound[parameters.receiver]
+        if self.is_implied:  # `--boundary` may name a library's class, and the rest of that library is not the agent's.
+            layouts.adopt_class(instance if isinstance(instance, type) else type(instance))
+        else:
+            layouts.adopt_package(getattr(self.function, "__module__", None) or "__main__")
+        return {"$self": Holder(instance, parameters.ignored_attributes)}
 
     def _fill_name(self, bound: dict[str, Any]) -> str:
         try:
@@ -70,6 +93,23 @@ class Definition:
         except Exception as error:
             warn_once(self.name, f"the boundary name {self.name!r} cannot be filled in: {error!r}")
             return self.name
+
+
+def instance_of(function: object, ignored: Collection[str] = ()) -> dict[str, Holder]:
+    """The object that a bound method, a partial or a callable object carries into each call."""
+    if type(function) is FunctionType:
+        return {}
+    instance = (
+        function.__self__ if isinstance(function, MethodType | BuiltinMethodType | MethodWrapperType) else function
+    )
+    if instance is None or isinstance(instance, ModuleType):
+        return {}
+    if type(instance) is partial:
+        return instance_of(instance.func, ignored)
+    is_own = layouts.is_own(instance if isinstance(instance, type) else type(instance))
+    if not is_own and instance is function:  # A decorator's wrapper, such as that of `functools.cache`.
+        return {}
+    return {"$self": Holder(instance, ignored, is_library_object=not is_own)}
 
 
 def _name_of(function: Any) -> str:

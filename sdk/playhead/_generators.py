@@ -92,7 +92,7 @@ async def _watch_async(step: Step, start: Callable[[], AsyncGenerator[Any, Any]]
         while True:
             try:
                 with step:
-                    item = await resumed
+                    item = await step.awaited(resumed, body)
             except StopAsyncIteration:
                 _finish(step, None, thrown)
                 break

@@ -8,6 +8,9 @@ from playhead import _clock
 
 T = TypeVar("T")
 
+# The functions in which asyncio, anyio and trio wait.
+_IDLE = frozenset({"sleep", "acquire", "drain", "_wait_for_data", "receive", "receive_some", "sock_recv", "recv"})
+
 
 def running_asyncio() -> Any:
     """The asyncio module, if this thread is running one of its loops."""
@@ -39,6 +42,15 @@ async def sleep(seconds: float) -> None:
         await library.sleep(seconds)
     else:
         _clock.sleep(seconds)
+
+
+def is_idle(coroutine: Any) -> bool:
+    """Whether it waits for a clock, a lock or the network, and not for a task or a thread that works for it."""
+    while code := getattr(coroutine, "cr_code", None) or getattr(coroutine, "ag_code", None):
+        if code.co_name in _IDLE:
+            return True
+        coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "ag_await", None)
+    return False
 
 
 def is_cancellation(error: BaseException) -> bool:

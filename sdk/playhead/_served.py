@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 
 from playhead import _clock
+from playhead._state import Unrepeatable, Watch
 from playhead._values import decode, decode_error, encode
 
 CANCELLED = "cancelled"
@@ -27,7 +30,14 @@ def _reply(sent: object, thrown: BaseException | None) -> dict[str, object]:
 
 
 class Served:
-    def __init__(self, verdict: dict[str, Any]) -> None:
+    def __init__(
+        self, verdict: dict[str, Any], watch: Watch | None = None, miss: Callable[[str], Exception] = Unservable
+    ) -> None:
+        """`miss` reports a miss that shows only after the call has returned."""
+        changed = verdict.get("changed")
+        self._changed: dict[str, Any] = changed if isinstance(changed, dict) else {}
+        self._changes = self._changed.get("changes") or []
+        self._watch, self._miss = watch, miss
         self._received = _clock.now()
         self._returned = verdict.get("returned")
         self._items: list[list[Any]] = verdict.get("items") or []
@@ -47,12 +57,14 @@ class Served:
         if self.has_items:
             due = self._items[self._given][0] * self._pace
         elif self._error.get("kind") == "abandoned" and self._error.get("message") == CANCELLED:
+            self._repeat_changes()
             return self._seconds + PATIENCE_SECONDS
         else:
             due = self._seconds * self._pace
         return max(0.0, float(self._received + due - _clock.now()))
 
     def next_item(self) -> Any:
+        self._repeat_changes()
         item: Any = self._items[self._given][1]
         self._expected = _reply(None, None)
         self._given += 1
@@ -68,6 +80,8 @@ class Served:
         except Exception as error:
             raise Unservable(f"the value sent after item {self._given} cannot be compared: {error}") from None
         if isinstance(thrown, GeneratorExit) and reply != self._expected:
+            if not self.has_items and self._error.get("kind") == "abandoned":
+                self._repeat_changes()
             raise thrown
         if reply != self._expected:
             # The values stay out of the message, which nothing has redacted.
@@ -76,8 +90,10 @@ class Served:
 
     def outcome(self) -> Any:
         """Returns or raises as the call did."""
+        self._repeat_changes()
         if not self._error:
-            return _decoded(self._returned)
+            result = _decoded(self._returned)
+            return self._watch.with_aliases(result, self._changed.get("aliases")) if self._watch else result
         kind, message = self._error.get("kind"), self._error.get("message")
         detail: Any = self._error.get("detail") or {}
         if kind == "abandoned":
@@ -99,6 +115,25 @@ class Served:
         if self._items:
             raise Unservable("it was recorded as a generator, and is none now")
         return self.outcome()
+
+    def _repeat_changes(self) -> None:
+        """Does what the body had done by the next item, or by its end."""
+        if not self._changes and not self._changed.get("unrepeated"):
+            return
+        try:
+            due = [each for each in self._changes if not self.has_items or each.get("after", 0) <= self._given]
+            batches = [list(batch) for _, batch in groupby(due, lambda each: each.get("time"))]
+        except (AttributeError, TypeError):
+            raise Unservable("its recorded changes are malformed") from None
+        self._changes = self._changes[len(due) :]
+        if self._watch is None:
+            if due:
+                raise Unservable("it changed an argument or an instance that it is not given now")
+            return
+        try:
+            self._watch.repeat(batches, self._changed.pop("unrepeated", None), self._miss)
+        except Unrepeatable as reason:
+            raise Unservable(f"what it changed cannot be changed again: {reason}") from None
 
 
 def _decoded(data: Any) -> Any:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Generator, Iterator
+from types import coroutine
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -13,6 +14,7 @@ from playhead._values import encode, encode_error
 
 if TYPE_CHECKING:
     from playhead._link import Link
+    from playhead._state import Watch
 
 MOST_ITEMS = 200_000
 
@@ -21,12 +23,34 @@ def run_field(run: _context.Run | None) -> dict[str, str] | None:
     return None if run is None else {"id": run.id, "name": unquote(run.quoted_name)}
 
 
+def _is_encodable(value: object) -> bool:
+    try:
+        encode(value)
+    except Exception:
+        return False
+    return True
+
+
 class Step:
     """Code that runs inside `with step:` has it as its parent. A generator's body goes in and out many times."""
 
     def __init__(
-        self, link: Link, kind: str, name: str, arguments: dict[str, Any], *, mutates: bool, lost: str | None
+        self,
+        link: Link,
+        kind: str,
+        name: str,
+        arguments: dict[str, Any],
+        *,
+        mutates: bool,
+        lost: str | None,
+        watch: Watch | None = None,
     ) -> None:
+        if watch:
+            try:
+                arguments = arguments | watch.state()
+            except Exception as error:
+                lost = lost or f"its instance or context could not be recorded: {error!r}"
+        self._watch = watch
         outer = _context.current()
         self.link = link
         self._process = link.process
@@ -54,12 +78,42 @@ class Step:
     def __enter__(self) -> None:
         self._outside = _context.held.get()
         _context.held.set(self._inside)
+        if self._watch:
+            self._watch.resume(self._is_running_inside)
 
     def __exit__(self, *_: object) -> None:
         # The garbage collector may close a suspended body in the middle of someone else's code.
         if self._is_around(held := _context.held.get()):
             self._inside = held
             _context.held.set(self._outside)
+
+    def awaited(self, body: Awaitable[Any], generator: object = None) -> Awaitable[Any]:
+        """For the body's coroutine, or the next item of its async generator, inside `with step:`."""
+        if self._watch is None or not hasattr(body, "__await__"):
+            return body
+        return self._followed(body.__await__(), generator or body, self._watch)
+
+    @coroutine
+    def _followed(self, steps: Generator[Any, Any, Any], body: object, watch: Watch) -> Generator[Any, Any, Any]:
+        """What other tasks change while the body waits for the network or a clock is not the body's doing."""
+        sent, thrown = None, None
+        while True:
+            try:
+                waited_for = steps.send(sent) if thrown is None else steps.throw(thrown)
+            except StopIteration as stop:
+                return stop.value
+            finally:
+                thrown = None
+            if is_idle := _loops.is_idle(body):
+                watch.pause()
+            else:
+                watch.share()
+            try:
+                sent = yield waited_for
+            except BaseException as error:
+                sent, thrown = None, error
+            if is_idle:
+                watch.resume(self._is_running_inside)
 
     def begin(self, *, may_miss: bool = False) -> Served | None:
         """What to give the caller, or None if the body is to run."""
@@ -77,11 +131,18 @@ class Step:
         self.link.send({"event": "miss", "id": self._id, "message": message})
         return ReplayMiss(message)
 
+    def _missed_later(self, reason: object) -> ReplayMiss:
+        miss = self.miss(reason)
+        self.link.settle()
+        return miss
+
     def expect_items(self) -> None:
         self._items = []
         self.link.unfinished[self._id] = self.abandoned
 
     def yielded(self, item: object) -> None:
+        if self._watch:
+            self._watch.pause(has_yielded=True)
         if self._items is None or self._lost:
             return
         if len(self._items) >= MOST_ITEMS:
@@ -97,7 +158,11 @@ class Step:
             last[1] = with_reply(last[1], self._encode(sent, "a value sent to it"), thrown)
 
     def returned(self, value: object) -> None:
-        self._end(self._encode(value, "its result"), None)
+        changed = self._changed(value)
+        alias = (changed or {}).get("aliases", [{"at": None}])[0]
+        if "at" not in alias and not _is_encodable(value):  # As with `return self`.
+            alias["only"], value = True, f"<{type(value).__name__}>"
+        self._end(self._encode(value, "its result"), None, changed)
 
     def raised(self, error: BaseException) -> None:
         if isinstance(error, GeneratorExit):
@@ -110,12 +175,20 @@ class Step:
                 failure = encode_error(error)
             except Exception as problem:
                 self._lose(f"its {type(error).__name__} could not be recorded: {problem}")
-            self._end(None, failure)
+            self._end(None, failure, self._changed(None))
 
     def abandoned(self, message: str = "closed before its end") -> None:
-        self._end(None, {"kind": "abandoned", "message": message, "detail": {}})
+        self._end(None, {"kind": "abandoned", "message": message, "detail": {}}, self._changed(None))
 
-    def _end(self, returned: object, error: dict[str, Any] | None) -> None:
+    def _changed(self, result: object) -> dict[str, Any] | None:
+        if self._watch is None or not self._scope.is_open:
+            return None
+        changed = self._watch.finish(result)
+        if self._watch.lost:
+            self._lose(self._watch.lost)
+        return changed
+
+    def _end(self, returned: object, error: dict[str, Any] | None, changed: dict[str, Any] | None) -> None:
         was_open, self._scope.is_open = self._scope.is_open, False
         # A forked child may unwind through a call that is its parent's to end.
         if not was_open or self._process != self.link.process:
@@ -124,11 +197,16 @@ class Step:
         if self._items is not None:
             event["items"] = self._items
             self.link.unfinished.pop(self._id, None)
+        if changed is not None:
+            event["changed"] = changed
         if self._lost:
             error = {"kind": "lost", "message": self._lost, "detail": {}}
         if error:
             event["error"] = error
         self.link.send(event)
+
+    def _is_running_inside(self) -> bool:
+        return self._is_around(_context.held.get())
 
     def _is_around(self, scope: _context.Scope | None) -> bool:
         while scope is not None and scope is not self._scope:
@@ -140,7 +218,7 @@ class Step:
             case "run":
                 return None
             case "serve":
-                return Served(verdict)
+                return Served(verdict, self._watch, self._missed_later)
             case "stop":
                 self.link.stop()
             case "miss":

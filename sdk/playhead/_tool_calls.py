@@ -7,15 +7,18 @@ from importlib import import_module
 from typing import Any
 
 from playhead import _calls, _link
-from playhead._definition import Definition
+from playhead._definition import Definition, instance_of, offered
 from playhead._errors import ReplayMiss, warn_once
+from playhead._state import Holder, watch
 from playhead._step import Step
 from playhead._values import Unencodable, encode
 
 
 class _Call(Definition):
-    def __init__(self, name: str, arguments: Mapping[str, object], body: Callable[[], Awaitable[Any]]) -> None:
-        self.name, self.function, self._arguments = name, body, arguments
+    def __init__(
+        self, name: str, arguments: Mapping[str, object], holders: dict[str, Holder], body: Callable[[], Awaitable[Any]]
+    ) -> None:
+        self.name, self.function, self._arguments, self._holders = name, body, arguments, holders
 
     def step(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Step | None:
         if (link := _link.current()) is None:
@@ -26,12 +29,26 @@ class _Call(Definition):
                 encoded[name] = encode(encodable(value))
             except Exception as error:
                 lost = lost or f"its argument {name} could not be recorded: {error}"
-        return Step(link, "tool", self.name, encoded, mutates=False, lost=lost)
+        return Step(
+            link, "tool", self.name, encoded, mutates=False, lost=lost, watch=watch(self._arguments, self._holders)
+        )
 
 
-async def call(name: str, arguments: Mapping[str, object], body: Callable[[], Awaitable[Any]]) -> Any:
-    """Awaits the body as a `tool` step with this name and input. A replay serves the step instead."""
-    return await _calls.around_coroutine(_Call(name, arguments, body))()
+async def call(
+    name: str, arguments: Mapping[str, object], function: object, context: object, body: Callable[[], Awaitable[Any]]
+) -> Any:
+    """Awaits the body, which calls `function`, as a `tool` step. A replay serves the step instead."""
+    holders = {"$context": Holder(context), **instance_of(function)}
+    return await _calls.around_coroutine(_Call(name, arguments, holders, body))()
+
+
+async def call_boundary(definition: Definition, context: object, body: Callable[[], Awaitable[Any]]) -> Any:
+    """For a tool that is a boundary already, and has to ignore the framework's wrapper around its context."""
+    token = offered.set((definition, {"$context": Holder(context)}))
+    try:
+        return await body()
+    finally:
+        offered.reset(token)
 
 
 def unrecognised(package: str, error: Exception) -> None:

@@ -24,7 +24,8 @@ def wrap(
     """Makes each of these methods a boundary called NAME.method, and returns the object to use from now on.
 
     That is the same object, unless its type is written in C. `ignore` applies to the methods that have such a
-    parameter. `mutates` is true of all the methods, or names those that it is true of.
+    parameter, and may name `self` or `self.ATTRIBUTE`. `mutates` is true of all the methods, or names those that it
+    is true of.
     """
     if isinstance(obj, type):
         raise TypeError(f"wrap takes an instance, not the class {obj.__name__}")
@@ -48,6 +49,8 @@ def _names(names: Collection[str]) -> list[str]:
 
 
 def _takes(method: Callable[..., Any], name: str) -> bool:
+    if name.partition(".")[0] == "self":
+        return True
     try:
         parameters = inspect.signature(method).parameters
     except (TypeError, ValueError):

@@ -29,7 +29,7 @@ _skipped: set[str] = set()
 def instrument(*, skip: Collection[str] = ()) -> None:
     """Makes every function tool a boundary of the tool's name, whether it is defined before this call or after.
 
-    `skip` names tools that are to run again in a replay, such as one that only changes `ctx.context`.
+    `skip` names tools that are to run again in a replay.
     """
     _skipped.update([skip] if isinstance(skip, str) else skip)
     import_module("agents")
@@ -61,18 +61,18 @@ def _as_boundary(tool: Any) -> Any:
     function = tool.__wrapped__ if is_decorated else tool.on_invoke_tool
     # The framework's own invokers lead to another agent or an MCP server, whose requests are steps already.
     is_frameworks = not is_decorated and _tool_calls.is_from(function, "agents.")
-    if is_frameworks or definition_of(function):
+    if is_frameworks:
         return tool
     tool = copy.copy(tool)
     if is_decorated:
         invoker = tool.on_invoke_tool
-        invoker._invoke_tool_impl = _around_decorated(tool.name, invoker._invoke_tool_impl)
+        invoker._invoke_tool_impl = _around_decorated(tool.name, function, invoker._invoke_tool_impl)
     else:
         tool.on_invoke_tool = _around_handwritten(tool.name, function)
     return tool
 
 
-def _around_decorated(name: str, invoke: Invoke) -> Invoke:
+def _around_decorated(name: str, function: object, invoke: Invoke) -> Invoke:
     """For `@function_tool`. The input is what the function is given, so that a changed validator shows."""
     made_with = inspect.getclosurevars(invoke).nonlocals
     prepare, schema = made_with["_prepare_arguments"], made_with["schema"]
@@ -80,10 +80,13 @@ def _around_decorated(name: str, invoke: Invoke) -> Invoke:
     signature = inspect.Signature(parameters[1:] if schema.takes_context else parameters)
 
     async def call(ctx: Any, text: str) -> Any:
+        context = ctx.context if schema.takes_context else None
+        if definition := definition_of(function):
+            return await _tool_calls.call_boundary(definition, context, lambda: invoke(ctx, text))
         # Left where the framework looks first, so that validators run once.
         given = ctx._function_tool_arguments = ctx._function_tool_arguments or prepare(text, ctx.tool_name)
         arguments = signature.bind_partial(*given.args, **given.kwargs).arguments
-        return await _tool_calls.call(name, arguments, lambda: invoke(ctx, text))
+        return await _tool_calls.call(name, arguments, function, context, lambda: invoke(ctx, text))
 
     return call
 
@@ -93,11 +96,13 @@ def _around_handwritten(name: str, invoke: Invoke) -> Invoke:
 
     @functools.wraps(invoke)  # Its annotations decide which context it gets.
     async def call(ctx: Any, text: str) -> Any:
+        if definition := definition_of(invoke):
+            return await _tool_calls.call_boundary(definition, ctx.context, lambda: invoke(ctx, text))
         try:
             parsed = json.loads(text)
         except ValueError:
             parsed = None
         arguments = parsed if isinstance(parsed, dict) else {"input": text}
-        return await _tool_calls.call(name, arguments, lambda: invoke(ctx, text))
+        return await _tool_calls.call(name, arguments, invoke, ctx.context, lambda: invoke(ctx, text))
 
     return call

@@ -24,7 +24,7 @@ _skipped: set[str] = set()
 def instrument(*, skip: Collection[str] = ()) -> None:
     """Makes every function tool a boundary of the tool's name, whether it is defined before this call or after.
 
-    `skip` names tools that are to run again in a replay, such as one that only changes `ctx.deps` or asks an agent.
+    `skip` names tools that are to run again in a replay, such as one that only asks another agent.
     """
     _skipped.update([skip] if isinstance(skip, str) else skip)
     _patch(import_module("pydantic_ai.toolsets").FunctionToolset)
@@ -52,8 +52,16 @@ def _as_boundary(name: str, tool: Any) -> Any:
     call = tool.call_func
     function = getattr(getattr(call, "__self__", None), "function", call)
     steers = _tool_calls.is_from(function, "pydantic_ai.") and not function.__module__.startswith(_REACH_OUTSIDE)
-    if steers or definition_of(function):
+    if steers:
         return tool
+    takes_context = getattr(getattr(call, "__self__", None), "takes_ctx", True)
+
+    def call_as_step(arguments: dict[str, Any], ctx: Any) -> Any:
+        deps, body = ctx.deps if takes_context else None, functools.partial(call, arguments, ctx)
+        if definition := definition_of(function):
+            return _tool_calls.call_boundary(definition, deps, body)
+        return _tool_calls.call(name, arguments, function, deps, body)
+
     tool = copy.copy(tool)
-    tool.call_func = lambda arguments, ctx: _tool_calls.call(name, arguments, lambda: call(arguments, ctx))
+    tool.call_func = call_as_step
     return tool

@@ -69,11 +69,15 @@ class FakeSidecar:
 
     def _match(self, begin):
         for step in self._unplayed:
-            if (step["name"], step["arguments"]) == (begin["name"], begin["arguments"]) and "lost" not in begin:
+            if _input(step) == _input(begin) and "lost" not in begin:
                 self._unplayed.remove(step)
-                outcome = {key: step.get(key) for key in ("returned", "items", "error")}
+                outcome = {key: step.get(key) for key in ("returned", "items", "changed", "error")}
                 return {"verdict": "serve", "seconds": 0, "pace": 0, **outcome}
         return {"verdict": "miss", "message": f"nothing like {begin['name']}"}
+
+
+def _input(step):
+    return step["name"], {name: value for name, value in step["arguments"].items() if name != "$objects"}
 
 
 def _handler(sidecar):

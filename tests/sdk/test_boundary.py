@@ -84,14 +84,16 @@ def test_arguments_are_stored_by_name_as_they_were_at_the_call(sidecar):
     assert not any("lost" in step for step in sidecar.steps)
 
 
-def test_methods_are_named_after_their_class_or_instance_and_stored_without_it(sidecar):
+def test_methods_are_named_after_their_class_or_instance_and_stored_with_its_state(sidecar):
     with sidecar.recording():
         results = Shelf("faq").search("q"), Shelf("law").search("q"), Shelf.make(1), Shelf("").drop("a")
     assert results == (["faq", "q"], ["law", "q"], ["Shelf", 1], "a")
+    for step in sidecar.steps[:3]:
+        del step["arguments"]["$objects"]
     assert [(step["name"], step["kind"], step["arguments"], step["mutates"]) for step in sidecar.steps] == [
-        ("faq.search", "retrieval", {"query": "q"}, False),
-        ("law.search", "retrieval", {"query": "q"}, False),
-        ("Shelf.make", "tool", {"size": 1}, False),
+        ("faq.search", "retrieval", {"query": "q", "$self": {"$type": "Shelf", "collection": "faq"}}, False),
+        ("law.search", "retrieval", {"query": "q", "$self": {"$type": "Shelf", "collection": "law"}}, False),
+        ("Shelf.make", "tool", {"size": 1, "$self": {"$type": "Shelf"}}, False),
         ("Shelf.drop", "tool", {"name": "a"}, True),
     ]
     assert Shelf.search in _boundary.find("law.search")

@@ -33,10 +33,11 @@ def test_an_objects_methods_become_steps_and_other_instances_are_left_alone(side
     for mode in (sidecar.recording, sidecar.replaying):
         with mode():
             assert (store.query("a", 5), asyncio.run(store.add("bc")), cls().query("d")) == (["a"], 2, ["d"])
-    assert [(step["name"], step["kind"], step["arguments"], step["mutates"]) for step in sidecar.steps] == [
-        ("faq.query", "retrieval", {"text": "a"}, False),
-        ("faq.add", "retrieval", {"text": "bc"}, True),
+    assert [(step["name"], step["kind"], step["arguments"]["text"], step["mutates"]) for step in sidecar.steps] == [
+        ("faq.query", "retrieval", "a", False),
+        ("faq.add", "retrieval", "bc", True),
     ]
+    assert all(step["arguments"].keys() == {"text", "$self", "$objects"} for step in sidecar.steps)
     assert len(sidecar.asked) == 2
 
 

@@ -20,7 +20,7 @@ from playhead_proxy.wire.tagged import OBJECTS
 class Effect(IntEnum):
     NONE = 0
     COUNTED = 1
-    """It added one to a number, or an entry to a dict, or made a client."""
+    """It added one to a number, or an entry to a cache, or made a client."""
     GREW = 2
     """It changed a number or a collection in another way."""
     REPLACED = 3
@@ -108,7 +108,7 @@ class Instances:
                 tie = self._ties_of_live[live].setdefault(use.instance, _Tie(position))
                 self._ties_of_recorded[use.instance][live] = tie
                 tie.effect = max(tie.effect, use.effect)
-                if use.lane and use.effect > Effect.COUNTED:
+                if use.lane:
                     tie.lanes.add(use.lane)
 
     def _lanes_of(self, position: int) -> Iterator[tuple[_Use, _Lane]]:

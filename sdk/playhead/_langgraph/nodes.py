@@ -58,7 +58,7 @@ def _served(name: str, bound: Any) -> Any:
         return await bound.ainvoke(state, options["config"])
 
     def describe(state: Any, config: Any) -> dict[str, Any]:
-        context = getattr(config["configurable"].get("__pregel_runtime"), "context", None)
+        context = values.as_given(values.context_of(config))
         return {"state": state, "config": values.settings_of(config), "context": context}
 
     return _runnable(name, *(values.boundary(form, "tool", name, describe) for form in (call, call_async)))

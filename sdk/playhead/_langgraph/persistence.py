@@ -40,7 +40,7 @@ def instrument(database: Any) -> None:
         values.become(database, _saver_members)
     elif isinstance(database, import_module("langgraph.store.base").BaseStore):
         writes = _both_forms(_STORE_WRITES)
-        wrap(database, _both_forms(_STORE_READS) + writes, name="store", kind="memory", mutates=writes)
+        wrap(database, _both_forms(_STORE_READS) + writes, name="store", kind="memory", ignore="self", mutates=writes)
 
 
 def disconnected(cls: Any) -> Any:

@@ -69,7 +69,7 @@ def _what_counts(value: Any) -> Any:
     """Of an injected argument, the part that the user chose. Earlier snapshots cover a runtime's state."""
     if isinstance(value, import_module("langgraph.prebuilt").ToolRuntime):
         settings = values.settings_of(value.config)
-        return {"tool_call_id": value.tool_call_id, "context": value.context, "config": settings}
+        return {"tool_call_id": value.tool_call_id, "context": values.as_given(value.context), "config": settings}
     if isinstance(value, import_module("langgraph.store.base").BaseStore):
         return "<store>"
     if isinstance(value, dict) and {"configurable", "callbacks"} <= value.keys():

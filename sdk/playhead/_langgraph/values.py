@@ -7,16 +7,24 @@ import functools
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from playhead import _link
 from playhead._boundary import _wrap
-from playhead._definition import Definition
+from playhead._definition import Definition, instance_of
+from playhead._state import Holder, layouts, watch
+from playhead._state.description import Describer
+from playhead._state.holders import History, history_of, lock
 from playhead._step import Step
 from playhead._tool_calls import encodable
 from playhead._values import Unencodable, encode, register_codec
 
 # Not `id`, which LangChain makes up anew, nor the usage and response metadata, which the model's step has.
 _MESSAGE_FIELDS = ("name", "tool_calls", "invalid_tool_calls", "tool_call_id", "status", "artifact")
+# What LangGraph and its server put in a config. A thread counts where its checkpoints are read.
+_OF_ONE_RUN = ("thread_id", "run_id", "langgraph_", "x-")
+
+_copies: WeakKeyDictionary[History, tuple[object, object]] = WeakKeyDictionary()
 
 
 @functools.cache
@@ -36,40 +44,59 @@ def _item(cls: Any, fields: dict[str, object]) -> object:
     return cls(**fields)
 
 
-def comparable(value: Any) -> Any:
-    """A copy to compare, never to rebuild. What cannot be recorded, such as a client, counts by its class alone."""
+def comparable(value: Any, opaque: list[object] | None = None) -> Any:
+    """A copy to compare, never to rebuild. What cannot be recorded stands as its class, and is added to `opaque`."""
     if value is None or type(value) in (str, int, float, bool):
         return value
-    if isinstance(value, import_module("langchain_core.messages").BaseMessage):
-        rest = {name: field for name in _MESSAGE_FIELDS if (field := getattr(value, name, None))}
-        return comparable({"type": value.type, "content": value.content, **rest})
     if isinstance(value, Mapping):
-        return {key: comparable(item) for key, item in value.items()}
+        return {key: comparable(item, opaque) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [comparable(item) for item in value]
-    if isinstance(value, import_module("langgraph.types").Send):
-        return {"node": value.node, "arg": comparable(value.arg)}
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return _instance(value, {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)})
-    if isinstance(value, import_module("pydantic").BaseModel):
-        # A field kept out of dumps holds a client or a secret.
-        fields = type(value).model_fields
-        return _instance(value, {name: item for name, item in value if not getattr(fields.get(name), "exclude", False)})
+        return [comparable(item, opaque) for item in value]
+    if (fields := _fields_of(value)) is not None:
+        return comparable(fields, opaque)
     try:
         return encodable(value)
     except (Unencodable, import_module("pydantic_core").PydanticSerializationError):
+        if opaque is not None:
+            opaque.append(value)
         return f"<{type(value).__name__}>"
 
 
-def _instance(value: object, fields: dict[str, Any]) -> Any:
-    """`Buy(qty=5)` is not `Sell(qty=5)`."""
-    return comparable({"__class__": type(value).__name__, **fields})
+def _fields_of(value: Any) -> dict[str, Any] | None:
+    """With the class's name, because `Buy(qty=5)` is not `Sell(qty=5)`."""
+    if isinstance(value, import_module("langchain_core.messages").BaseMessage):
+        rest = {name: field for name in _MESSAGE_FIELDS if (field := getattr(value, name, None))}
+        return {"type": value.type, "content": value.content, **rest}
+    if isinstance(value, import_module("langgraph.types").Send):
+        return {"node": value.node, "arg": value.arg}
+    named = {"__class__": type(value).__name__}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return named | {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    if isinstance(value, import_module("pydantic").BaseModel):
+        # A field kept out of dumps holds a client or a secret.
+        fields = type(value).model_fields
+        return named | {name: item for name, item in value if not getattr(fields.get(name), "exclude", False)}
+    return None
 
 
-def encoded(arguments: Callable[[], dict[str, Any]]) -> tuple[dict[str, Any], str | None]:
+def as_given(value: object) -> Any:
+    """A comparable copy of a context, without what tools have done to it since: they may have run in any order."""
+    if layouts.layout_of(type(value)) is None:
+        return value
+    history = history_of(value)
+    with lock:
+        given = history.given(Holder(value), Describer())
+        if history not in _copies or _copies[history][0] != given:
+            _copies[history] = given, comparable(value)
+        return _copies[history][1]
+
+
+def encoded(
+    arguments: Callable[[], dict[str, Any]], opaque: list[object] | None = None
+) -> tuple[dict[str, Any], str | None]:
     """A step's input, and what was wrong if it has none. No failure here may reach a recording agent."""
     try:
-        return {name: encode(comparable(value)) for name, value in arguments().items()}, None
+        return {name: encode(comparable(value, opaque)) for name, value in arguments().items()}, None
     except Exception as error:
         return {}, f"its input could not be recorded: {error}"
 
@@ -80,8 +107,30 @@ class _Described(Definition):
     def step(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Step | None:
         if (link := _link.current()) is None:
             return None
-        described, lost = encoded(lambda: self.describe(*arguments, **options))
-        return Step(link, self._kind, self.name, described, mutates=False, lost=lost)
+        given: dict[str, Any] = {}
+        opaque: list[object] = []
+
+        def describe() -> dict[str, Any]:
+            given.update(self.describe(*arguments, **options))
+            return given
+
+        described, lost = encoded(describe, opaque)
+        if self._kind != "tool" or lost:
+            return Step(link, self._kind, self.name, described, mutates=False, lost=lost)
+        watched = watch(given, self._holders(opaque))
+        return Step(link, "tool", self.name, described | {"$config": {}}, mutates=False, lost=None, watch=watched)
+
+    def _holders(self, opaque: list[object]) -> dict[str, Holder]:
+        """Any tool can ask for the graph's context and config, whether or not it takes them as arguments."""
+        config = import_module("langchain_core.runnables.config").var_child_runnable_config.get() or {}
+        settings = {key: value for key, value in _settings(config).items() if not key.startswith(_OF_ONE_RUN)}
+        injected = (value for value in opaque if layouts.layout_of(type(value)))
+        settings |= {f"injected {number}": value for number, value in enumerate(injected, 1)}
+        return {
+            "$context": Holder(context_of(config)),
+            **{f"$config.{key}": Holder(value) for key, value in settings.items()},
+            **instance_of(self.function, import_module("langchain_core.tools").BaseTool.model_fields),
+        }
 
 
 def boundary(function: Callable[..., Any], kind: str, name: str, describe: Callable[..., dict[str, Any]]) -> Any:
@@ -93,6 +142,14 @@ def boundary(function: Callable[..., Any], kind: str, name: str, describe: Calla
 
 def settings_of(config: Any) -> dict[str, Any]:
     """What the user put in a RunnableConfig."""
+    return {key: as_given(value) for key, value in _settings(config).items()}
+
+
+def context_of(config: Any) -> object:
+    return getattr(config.get("configurable", {}).get("__pregel_runtime"), "context", None)
+
+
+def _settings(config: Any) -> dict[str, Any]:
     given = (config or {}).get("configurable", {})
     return {key: value for key, value in given.items() if not key.startswith(("__", "checkpoint_"))}
 

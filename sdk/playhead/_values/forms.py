@@ -4,10 +4,10 @@ from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 from playhead._values import arrays, containers, enums, exceptions, models, records, scalars, subclasses, times
-from playhead._values.classes import descends, find, loaded, name_of
+from playhead._values.classes import ABSENT, class_attribute, descends, find, loaded, name_of
 from playhead._values.codecs import codec_for, codec_named
 from playhead._values.contract import ClassForm, Get, Put, Refusal, TagForm, Tagged
-from playhead._values.instances import is_native
+from playhead._values.instances import is_native, layout_bases
 
 _EXACT = (*containers.FORMS, *scalars.FORMS, *times.FORMS, arrays.ARRAY, models.CORE_URL)
 _BY_TAG = {form.tag: form for form in (*_EXACT, arrays.SCALAR, exceptions.EXCEPTION)}
@@ -38,6 +38,12 @@ def reader(tag: str, *, has_fields: bool, by_codec: bool) -> Callable[[Tagged, G
     form = _kind_of(cls)
     assert form is not None
     return lambda data, get: form.read(cls, data, get)
+
+
+def is_plain_class(cls: type) -> bool:
+    """Whether its instances are nothing but their attributes, and can be made without running any of its code."""
+    is_inert = class_attribute(cls, "__del__") is ABSENT and not models.MODEL.fits(cls)
+    return is_inert and all(base is object or not is_native(base) for base in layout_bases(cls))
 
 
 def _choose(cls: type) -> TagForm | ClassForm:

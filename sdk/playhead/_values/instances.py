@@ -67,6 +67,14 @@ def store(instance: object, name: str, value: object) -> None:
         raise Refusal(f"it has no place for {name}")
 
 
+def erase(instance: object, name: str) -> None:
+    slot = class_attribute(type(instance), name)
+    if type(slot) is not MemberDescriptorType:
+        (_own_dict(instance) or {}).pop(name, None)
+    elif name in state_of(instance):
+        slot.__delete__(instance)
+
+
 def is_dunder(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 

@@ -31,7 +31,7 @@ def _is_version_1(cls: type) -> bool:
     return class_attribute(cls, "__pydantic_fields_set__") is ABSENT
 
 
-def _declared(cls: type) -> dict[str, Any]:
+def declared_fields(cls: type) -> dict[str, Any]:
     """Each release line keeps its fields under another name."""
     places = (class_attribute(cls, name) for name in ("__pydantic_fields__", "model_fields", "__fields__"))
     return next((fields for fields in places if type(fields) is dict), {})
@@ -58,7 +58,7 @@ def _is_private(cls: type, name: str) -> bool:
 
 def _write_model(value: object, put: Put) -> Tagged:
     cls = type(value)
-    fields, state = _declared(cls), state_of(value)
+    fields, state = declared_fields(cls), state_of(value)
     rest = {name: item for name, item in state.items() if name not in fields}
     private = {name: rest.pop(name) for name in list(rest) if _is_private(cls, name)}
     private.update(state.get("__pydantic_private__") or {})
@@ -95,7 +95,7 @@ def _check_extras(cls: type, extras: dict[str, Any]) -> None:
 
 def _read_model(cls: type, data: Tagged, get: Get) -> object:
     instance = blank(cls)
-    fields: Fields = {name: _default(field) for name, field in _declared(cls).items()}
+    fields: Fields = {name: _default(field) for name, field in declared_fields(cls).items()}
     inline = {name: get(item) for name, item in data.items() if name[:1] != "$" and name not in fields}
     extras = inline | read_mapping(data.get("$extra", {}), get)
     _check_extras(cls, extras)

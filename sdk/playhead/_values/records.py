@@ -39,7 +39,7 @@ def _is_record(cls: type) -> bool:
     return declares and native_base(cls) is object
 
 
-def _declared(cls: type) -> Fields:
+def declared_fields(cls: type) -> Fields:
     if (fields := class_attribute(cls, "__dataclass_fields__")) is not ABSENT:
         from dataclasses import MISSING
 
@@ -59,7 +59,7 @@ def _attrs_default(default: Any) -> tuple[Any, Any]:
 
 def _write_record(value: object, put: Put) -> Tagged:
     cls = type(value)
-    fields = _declared(cls)
+    fields = declared_fields(cls)
     state = state_of(value)
     refuse_undeclared(cls, state, fields)
     for name in fields.keys() - state.keys():
@@ -74,7 +74,7 @@ def _write_record(value: object, put: Put) -> Tagged:
 
 def _read_record(cls: type, data: Tagged, get: Get) -> object:
     instance = blank(cls)
-    for name, value in read_fields(_declared(cls), data, get).items():
+    for name, value in read_fields(declared_fields(cls), data, get).items():
         store(instance, name, value)
     return instance
 

@@ -1,0 +1,124 @@
+"""Objects that live on from call to call, and the part of their state that the agent gave them."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable, Collection
+from itertools import count
+from threading import RLock
+from typing import Any, NamedTuple
+
+from playhead._state.description import Describer
+from playhead._values.classes import ABSENT
+
+MOST_KEPT_ALIVE = 1024
+"""A dict, or an object with slots, cannot be referred to weakly. The history of so many of those is kept."""
+
+lock = RLock()
+"""Held while state is read or changed. There is only one, because calls may share any of their objects."""
+
+
+class Holder(NamedTuple):
+    value: object
+    ignored: Collection[str] = ()
+    """The attributes that neither count nor are watched."""
+    is_library_object: bool = False
+    """Such an object counts by its settings, and not by the data that it happens to have loaded."""
+
+    def described(self, describer: Describer) -> Any:
+        if self.is_library_object:
+            return describer.of_library_object(self.value)
+        return describer.of_holder(self.value, self.ignored)
+
+
+class History:
+    """What is known of one holder between its calls."""
+
+    def __init__(self) -> None:
+        self.serial = new_name()
+        self.running: dict[object, Callable[[], bool]] = {}
+        """For each call whose body may be changing it, a function that says whether the running code is inside that."""
+        self.unrepeated: set[str] = set()
+        """The attributes in which a body put what a replay cannot make. They no longer count."""
+        self.written: dict[str, float] = {}
+        """In a replay, the recorded time of the last change to each place."""
+        self.undo: list[Callable[[], None]] = []
+        """In a replay, these take the stand-ins out again, for a body that is to run."""
+        self.holder: object = None
+        self._given: Any = ABSENT
+        self._seen: Any = ABSENT
+
+    def given(self, holder: Holder, describer: Describer) -> Any:
+        """Takes whatever has changed since it was last seen to be the agent's doing, unless a body is running."""
+        with lock:
+            enclosing = [is_inside() for is_inside in list(self.running.values())]
+            if not all(enclosing) and self._given is not ABSENT:
+                return self._given
+            now = holder.described(describer)
+            given = self._merged(self._given, self._seen, now, describer)
+            # What an enclosing body did counts for this call alone: a replay of that body would not make this call.
+            if not enclosing:
+                self._given, self._seen = given, now
+            return given
+
+    def changed_by_a_body(self, holder: Holder, describer: Describer) -> None:
+        with lock:
+            self._seen = holder.described(describer)
+
+    def _merged(self, given: Any, seen: Any, now: Any, describer: Describer) -> Any:
+        if _is_same(seen, now):
+            return given
+        if type(seen) is not dict or type(now) is not dict or seen.get("$type") != now.get("$type") or "$value" in now:
+            return describer.with_digests(now)
+        merged = dict(given) if type(given) is dict and "$value" not in given else {}
+        for name in (seen | now).keys() - self.unrepeated:
+            part = self._merged(merged.get(name, ABSENT), seen.get(name, ABSENT), now.get(name, ABSENT), describer)
+            if part is ABSENT:
+                merged.pop(name, None)
+            else:
+                merged[name] = part
+        return merged
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    return bool(one == other) and (type(one) is type(other))
+
+
+_process = os.urandom(3).hex()
+_serials = count(1)
+_histories: dict[int, History] = {}
+_kept_alive: dict[int, History] = {}
+
+
+def history_of(value: object) -> History:
+    key = id(value)
+    if found := _histories.get(key):
+        return found
+    if found := _kept_alive.pop(key, None):
+        return _kept_alive.setdefault(key, found)
+    history, histories = History(), _histories
+    try:
+        history.holder = weakref.ref(value, lambda _: histories.pop(key, None))
+    except TypeError:
+        history.holder, histories = value, _kept_alive
+        for oldest in list(_kept_alive)[:1] if len(_kept_alive) >= MOST_KEPT_ALIVE else ():
+            _kept_alive.pop(oldest, None)
+    return histories.setdefault(key, history)
+
+
+def new_name() -> str:
+    """Unlike any other in any process of the run."""
+    return f"{_process}-{next(_serials)}"
+
+
+def _after_fork() -> None:
+    global _process
+    lock._at_fork_reinit()  # type: ignore[attr-defined]
+    _process = os.urandom(3).hex()
+    for history in (*_histories.values(), *_kept_alive.values()):
+        history.serial, history.running = new_name(), {}
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

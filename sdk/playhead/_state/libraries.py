@@ -1,0 +1,92 @@
+"""What can be told of a library's object, which is not looked into: whose it is, or what value it stands for."""
+
+from __future__ import annotations
+
+import copyreg
+import io
+import re
+from collections.abc import Mapping
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+
+from playhead._state.layouts import is_handle, is_standard
+from playhead._values.classes import ABSENT, class_attribute, descends
+from playhead._values.instances import state_of
+
+# The attributes in which clients keep which service, which data and which user they are for.
+_SETTING = re.compile(
+    r"(?:base_|api_|endpoint_)?ur[li]|host|endpoint|location|path|region(?:_name)?|db|dbname|database|schema|namespace"
+    r"|(?:collection|index|table|bucket|model)(?:_name)?|name|(?:tenant|project|account|organization|user)(?:_id)?"
+    r"|username|api_key|(?:auth_|access_)?token"
+)
+_CREDENTIAL_HEADER = re.compile(r"authorization|.*api-key", re.IGNORECASE)
+# The attributes through which those are reached.
+_LEADS_TO_SETTINGS = ("client", "config", "model", "meta", "connection_pool", "connection_kwargs", "init_options")
+_DEEPEST = 3
+# These compare by value, but hold the machine's environment or credentials, or are changed by being read.
+_NO_VALUE = re.compile(r"Environ|Cookie|Cache|Weak|Mock")
+
+
+def settings_of(value: object, depth: int = 0) -> dict[str, Any]:
+    """The standard library's objects have none: a logger's or a thread's name says nothing about an answer."""
+    if type(value) is not dict and is_standard(type(value)):
+        return {}
+    found: dict[str, Any] = {}
+    for full_name, part in (dict(value) if type(value) is dict else state_of(value)).items():
+        name = str(full_name).lstrip("_")
+        if (plain := _plain(part)) is not None:
+            if _SETTING.fullmatch(name):
+                found[name] = plain
+        elif name == "headers" and issubclass(type(part), Mapping):
+            found.update((key.lower(), part[key]) for key in part if _CREDENTIAL_HEADER.fullmatch(str(key)))
+        elif name in _LEADS_TO_SETTINGS and depth < _DEEPEST:
+            found = settings_of(part, depth + 1) | found
+    return found
+
+
+def public_text_of(value: object) -> dict[str, Any]:
+    """For the object that a method is called on, more counts than its settings."""
+    state = {} if is_standard(type(value)) else state_of(value)
+    return {name: part for name, part in state.items() if type(part) is str and str(name)[:1] != "_"}
+
+
+def _plain(value: object) -> object:
+    cls = type(value)
+    if cls is str or cls is int:
+        return value if value != "" else None
+    return (str(value) or None) if issubclass(cls, (PurePath, Enum)) or cls.__name__ == "URL" else None
+
+
+def has_value(cls: type) -> bool:
+    """Whether its instances are data, as a data frame, a pattern or an IP address is."""
+    compares = class_attribute(cls, "__eq__") is not vars(object)["__eq__"]
+    is_function = class_attribute(cls, "__call__") is not ABSENT
+    return compares and not (is_function or is_handle(cls) or _NO_VALUE.search(cls.__name__))
+
+
+def value_of(value: Any) -> object:
+    """The content of an instance whose class `has_value`."""
+    if type(value).__name__ == "URL":
+        return str(value)
+    if issubclass(type(value), Mapping):
+        return dict(value)
+    try:
+        reducer = copyreg.dispatch_table.get(type(value))
+        reduced = reducer(value) if reducer else value.__reduce_ex__(2)
+    except Exception:
+        return None
+    return reduced if type(reduced) is str else [part for part in reduced[1:3] if part is not None]
+
+
+def is_stream(cls: type) -> bool:
+    return issubclass(cls, (io.StringIO, io.BytesIO)) or any(
+        descends(cls, module, "Queue") for module in ("queue", "asyncio.queues")
+    )
+
+
+def progress_of(stream: Any) -> object:
+    """Differs once something has been written to the buffer or queue, or read from it."""
+    if hasattr(stream, "qsize"):
+        return stream.qsize()
+    return None if stream.closed else stream.tell()

@@ -1,0 +1,303 @@
+"""Makes recorded changes to today's objects.
+
+The changes come from a fixture, so nothing in them is trusted. A path leads only through objects that are looked into,
+and an edit goes to a container's or an instance's raw storage, and to no name that would hide a method.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import OrderedDict, deque
+from collections.abc import Callable, Mapping
+from types import MemberDescriptorType
+from typing import Any, NoReturn
+
+from playhead._state.changes import Change, names_on
+from playhead._state.description import Describer
+from playhead._state.holders import History
+from playhead._state.layouts import CLASS, PYDANTIC_PARTS, Layout, is_class_data, is_own, layout_of
+from playhead._state.snapshot import ATTRIBUTE, ITEM, ROOT
+from playhead._values import Undecodable, decode, forms
+from playhead._values.classes import ABSENT, class_attribute, descends, find
+from playhead._values.containers import read_mapping
+from playhead._values.contract import MAX_DEPTH, Refusal, expect
+from playhead._values.instances import blank, erase, is_data_name, store
+
+
+class Unrepeatable(Exception):
+    pass
+
+
+class _Gone(Refusal):
+    """A container lacks the item that a path names."""
+
+
+class Repeater:
+    def __init__(
+        self, roots: Mapping[str, object], histories: Mapping[str, History], miss: Callable[[str], Exception]
+    ) -> None:
+        self._roots, self._histories, self._miss = roots, histories, miss
+        self._shared: dict[int, object] = {}
+
+    def repeat(self, changes: list[Change]) -> None:
+        """All paths are followed before any edit, because they tell where things were before. Raises Unrepeatable."""
+        try:
+            for edit in [self._prepared(expect(change, dict)) for change in changes]:
+                edit()
+        except (Refusal, Undecodable) as problem:
+            raise Unrepeatable(str(problem)) from None
+        except Exception as error:
+            raise Unrepeatable(f"a recorded change is malformed ({type(error).__name__})") from None
+
+    def follow(self, path: Any) -> Any:
+        """Raises Refusal."""
+        name = expect(expect(expect(path, list)[0], dict)[ROOT], str)
+        if name not in self._roots:
+            raise Refusal(f"it has no {name.lstrip('$')} now that could be changed")
+        value = self._roots[name]
+        for position, step in enumerate(path[1:]):
+            layout = _layout(value, is_root=position == 0)
+            if ATTRIBUTE in expect(step, dict):
+                key, attributes = expect(step[ATTRIBUTE], str), layout.attributes(value) if layout.attributes else {}
+                if (value := attributes.get(key, ABSENT)) is ABSENT:
+                    raise _Gone(f"{name.lstrip('$')} has no {key} now")
+            else:
+                value = _item(value, layout, decode(step[ITEM]))
+        return value
+
+    def _prepared(self, change: Change) -> Callable[[], None]:
+        path = expect(change["path"], list)
+        history = self._histories.get(path[0][ROOT])
+        try:
+            target = self.follow(path)
+            layout = _layout(target, is_root=len(path) == 1)
+        except _Gone:
+            if history is None:
+                raise
+            return lambda: None  # It was made by a call of another run, which this process has not been through.
+        content = change["value"]
+        for _ in names_on(path):
+            [content] = expect(content, dict).values()
+        match change["do"], layout.base:
+            case "set" | "count", _:
+                values = read_mapping(content, self._get)
+                return lambda: _edit_mapping(target, layout, change, values, history)
+            case "append" | "splice", base if base is list or base is deque:
+                items = [self._get(item) for item in expect(content, list)]
+                return lambda: _edit_list(target, base, change, items, history)
+            case "members", base if base is set:
+                added, removed = (decode({"$type": "set", "$value": each}) for each in (content, change["remove"]))
+                return lambda: _edit_set(target, added, removed)
+            case "fill", base if base is not None:
+                filling = decode(content)
+                return lambda: _fill(target, base, filling)
+        raise Refusal(f"the change that was recorded does not fit a {type(target).__name__}")
+
+    def _get(self, data: Any, depth: int = 0) -> Any:
+        def get(part: Any) -> Any:
+            return self._get(part, depth + 1)
+
+        if depth > MAX_DEPTH:
+            raise Refusal(f"a recorded value is nested over {MAX_DEPTH} deep")
+        if type(data) is list:
+            return [get(item) for item in data]
+        if type(data) is not dict:
+            return data
+        match data.get("$type", ABSENT):
+            case "same-as":
+                if callable(value := self.follow(data["$value"])) and layout_of(type(value)) is None:
+                    raise Refusal("a recorded change would move a function")
+                return value
+            case "shared":
+                if (label := expect(data["$label"], int)) not in self._shared:
+                    self._shared[label] = get(data["$value"])
+                return self._shared[label]
+            case "stand-in":
+                return _stand_in(expect(data["$value"], str)[:200], data.get("$handle") is True, self._miss)
+            case "object":
+                return _object(expect(data["$class"], str), read_mapping(data["$value"], get))
+            case str(tag):
+                try:
+                    return forms.reader(tag, has_fields="$value" not in data, by_codec="$codec" in data)(data, get)
+                except Refusal as refusal:
+                    raise Undecodable(tag, str(refusal)) from None
+        return {key: get(item) for key, item in data.items()}
+
+
+def _layout(value: object, *, is_root: bool) -> Layout:
+    if value is None or type(value) is StandIn:
+        raise _Gone("the object that it changed is not there now")
+    if layout := CLASS if is_root and issubclass(type(value), type) else layout_of(type(value)):
+        return layout
+    raise Refusal(f"a recorded change leads into a {type(value).__name__}")
+
+
+def _item(container: Any, layout: Layout, key: Any) -> Any:
+    if layout.base in (dict, OrderedDict):
+        found = dict.get(container, key, ABSENT)
+    elif layout.base in (list, tuple, deque):
+        found = (
+            layout.base.__getitem__(container, key) if 0 <= expect(key, int) < layout.size(container) - 1 else ABSENT
+        )
+    else:
+        raise Refusal(f"a {type(container).__name__} has no items")
+    if found is ABSENT:
+        raise _Gone("the item that it changed is not there now")
+    return found
+
+
+def _object(name: str, attributes: dict[Any, Any]) -> object:
+    try:
+        instance = blank(find(name, lambda cls: forms.is_plain_class(cls) and is_own(cls)))
+        for attribute, value in attributes.items():
+            _set_attribute(instance, attribute, value)
+    except Refusal as refusal:
+        raise Undecodable(name, str(refusal)) from None
+    return instance
+
+
+def _set_attribute(target: Any, name: object, value: object) -> None:
+    """ABSENT removes it."""
+    name = expect(name, str)
+    if issubclass(type(target), type):
+        if not is_class_data(target, name) or class_attribute(type(target), name) is not ABSENT:
+            raise Refusal(f"{name} is no data of the class")
+        if value is not ABSENT:
+            type.__setattr__(target, name, value)
+        elif name in vars(target):
+            type.__delattr__(target, name)
+        return
+    hidden = class_attribute(type(target), name)
+    is_pydantics = name in PYDANTIC_PARTS and type(hidden) is MemberDescriptorType
+    if not (is_data_name(type(target), name) or is_pydantics or descends(type(hidden), "functools", "cached_property")):
+        raise Refusal(f"setting {name} would hide a method")
+    if value is ABSENT:
+        erase(target, name)
+    else:
+        store(target, name, value)
+
+
+def _edit_mapping(target: Any, layout: Layout, change: Change, values: dict[Any, Any], history: History | None) -> None:
+    base, is_attributes = layout.base, change["way"] == ATTRIBUTE
+    if layout.attributes is None if is_attributes else base not in (dict, OrderedDict):
+        raise Refusal(f"the change that was recorded does not fit a {type(target).__name__}")
+
+    def read(key: Any) -> Any:
+        if is_attributes and layout.attributes:
+            return layout.attributes(target).get(key, ABSENT)
+        return dict.get(target, key, ABSENT)
+
+    def write(key: Any, value: object) -> None:
+        if is_attributes:
+            _set_attribute(target, key, value)
+        elif value is not ABSENT:
+            base.__setitem__(target, key, value)
+        elif read(key) is not ABSENT:
+            base.__delitem__(target, key)
+
+    def undoer(key: Any, old: object, stand_in: object) -> Callable[[], None]:
+        return lambda: write(key, old) if read(key) is stand_in else None
+
+    removed = dict.fromkeys(expect(decode(change.get("remove", [])), list), ABSENT)
+    for key, value in (removed | values).items():
+        if history and _is_overtaken(
+            history, f"{change['path']} {key if type(key) in (str, int) else id(key)}", change
+        ):
+            continue
+        if history and type(value) is StandIn:
+            history.undo.append(undoer(key, read(key), value))
+        write(key, value)
+    for key in expect(decode(change.get("last", [])), list):
+        if (value := read(key)) is not ABSENT:
+            write(key, ABSENT)
+            write(key, value)
+
+
+def _is_overtaken(history: History, place: str, change: Change) -> bool:
+    """Calls that race may be served in another order, and a counter must still end where it did."""
+    moment = float(change.get("time", 0))
+    if moment < history.written.get(place, 0):
+        return True
+    history.written[place] = moment
+    return False
+
+
+def _edit_list(target: Any, base: Any, change: Change, added: list[Any], history: History | None) -> None:
+    items = list(base.__iter__(target))
+    at, length = expect(change["at"], int), expect(change["length"], int)
+    if change["do"] == "append":
+        is_late = history is not None and _is_overtaken(history, str(change["path"]), change)
+        items += _not_among(items[at:], added) if change.get("overlapped") and not is_late else added
+        items = items[-expect(change["keep"], int) :] if "keep" in change else items
+    elif len(items) == length:
+        items[at : at + expect(change["remove"], int)] = added
+    elif at == 0 and change["remove"] == length:
+        items = added
+    elif not (change.get("overlapped") and len(items) == length - change["remove"] + len(added)):
+        raise Refusal(f"it edited a list of {length} items, which has {len(items)} now")
+    base.clear(target)
+    base.extend(target, items)
+
+
+def _not_among(present: list[Any], added: list[Any]) -> list[Any]:
+    """What other code appended while the body ran was recorded with it, and that code has appended it again."""
+    describer = Describer()
+    known, missing = [describer.of(item) for item in present], []
+    for item in added:
+        if known and (described := describer.of(item)) in known:
+            known.remove(described)
+        else:
+            missing.append(item)
+    return missing
+
+
+def _edit_set(target: Any, added: Any, removed: Any) -> None:
+    set.difference_update(target, removed)
+    set.update(target, added)
+
+
+def _fill(target: Any, base: type, filling: Any) -> None:
+    if base is bytearray:
+        bytearray.__setitem__(target, slice(None), expect(filling, bytes))
+    elif base.__name__ == "ndarray" and (expect(filling, base).shape, filling.dtype) == (target.shape, target.dtype):
+        sys.modules["numpy"].copyto(target, filling)
+    else:
+        raise Refusal(f"what it wrote does not fit the {type(target).__name__} now")
+
+
+class StandIn:
+    """Takes the place of what a body stored and a replay cannot make. To use it is a miss; to close it does nothing."""
+
+    __slots__ = ("__is_handle", "__refuse")
+
+    def __init__(self, is_handle: bool, refuse: Callable[[], NoReturn]) -> None:
+        self.__is_handle, self.__refuse = is_handle, refuse
+
+    def __getattr__(self, name: str) -> Any:
+        if self.__is_handle and name in ("close", "aclose", "shutdown", "dispose"):
+            return lambda *_, **__: _Done()
+        return self.__refuse()
+
+    def __bool__(self) -> bool:
+        return self.__is_handle or self.__refuse()
+
+    def _used(self, *_: object, **__: object) -> Any:
+        self.__refuse()
+
+    __repr__ = __len__ = __iter__ = __getitem__ = __setitem__ = __contains__ = __call__ = __eq__ = _used
+    __enter__ = __exit__ = __aenter__ = __aexit__ = __aiter__ = __next__ = __anext__ = __await__ = _used
+    __hash__ = object.__hash__
+
+
+class _Done:
+    """Some handles are closed with `await`."""
+
+    def __await__(self) -> Any:
+        return iter(())
+
+
+def _stand_in(name: str, is_handle: bool, miss: Callable[[str], Exception]) -> StandIn:
+    def refuse() -> NoReturn:
+        raise miss(f"the agent uses the {name} that it stored, which could not be recorded")
+
+    return StandIn(is_handle, refuse)

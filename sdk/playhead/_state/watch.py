@@ -1,0 +1,289 @@
+"""One call's arguments and holders: what counts of them, and what the call does to them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from playhead import _clock, _loops
+from playhead._state.changes import EFFECTS, Change, Unrecordable, Writer, path_of
+from playhead._state.description import Describer
+from playhead._state.holders import Holder, history_of, lock, new_name
+from playhead._state.layouts import SCALARS, layout_of
+from playhead._state.repeating import Repeater
+from playhead._state.snapshot import ROOT, Place, Snapshot
+from playhead._values import Unencodable, encode
+
+MOST_FOLLOWED = 1000
+"""So many values are compared whenever the body stops. The rest are compared at its end."""
+MOST_WATCHED = 100_000
+"""Of a holder. Past these, only its large collections themselves are compared, and not the objects in them."""
+
+_lanes: WeakKeyDictionary[object, str] = WeakKeyDictionary()
+_running: set[Watch] = set()
+
+
+def watch(arguments: Mapping[str, object], holders: Mapping[str, Holder]) -> Watch | None:
+    """None if there is nothing that a call could change. A holder's name starts with `$`, as in `$config.user`."""
+    changeable = {name: value for name, value in arguments.items() if type(value) not in SCALARS}
+    return Watch(changeable, holders) if changeable or holders else None
+
+
+class Watch:
+    def __init__(self, arguments: dict[str, object], holders: Mapping[str, Holder]) -> None:
+        self._holders = holders
+        self._histories = {name: history_of(one.value) for name, one in holders.items() if _has_history(one)}
+        watched = {name: holders[name].value for name in self._histories if not holders[name].is_library_object}
+        self._roots = watched | arguments
+        self._describer = Describer()
+        self._near: Snapshot | None = None
+        self._far: Snapshot | None = None
+        self._changes: list[Change] = []
+        self._effects: dict[str, str] = {}
+        self._unrepeated: list[tuple[str, str]] = []
+        self._yielded = 0
+        self._overlapped = self._is_stale = False
+        self._is_inside: Callable[[], bool] = bool
+        self._enclosing: set[Watch] = set()
+        self.lost: str | None = None
+        """Why what the body did cannot be repeated."""
+
+    def state(self) -> dict[str, Any]:
+        """What the holders add to the step's arguments."""
+        state: dict[str, Any] = {}
+        for name, holder in self._holders.items():
+            if history := self._histories.get(name):
+                given = history.given(holder, self._describer)
+            else:
+                given = self._describer.with_digests(self._describer.of(holder.value))
+            group, _, member = name.partition(".")
+            if member:
+                state.setdefault(group, {})[member] = given
+            else:
+                state[name] = given
+        if self._histories:
+            state["$objects"] = {"lane": _lane(), **{name: each.serial for name, each in self._histories.items()}}
+        return state
+
+    def resume(self, is_inside: Callable[[], bool]) -> None:
+        """The body is about to run, or to go on. Whatever has changed since it stopped is not its doing."""
+        with lock:
+            self._is_inside = is_inside
+            self._enclosing = {other for other in _running if other._is_inside()}
+            rivals = [other for other in _running if other not in self._enclosing]
+            for value in self._roots.values() if rivals else ():
+                if rival := next((other for other in rivals if other._find(value)), None):
+                    rival._catch_up()
+            try:
+                if self._near is None:
+                    for history in self._histories.values():
+                        while history.undo:
+                            history.undo.pop()()
+                    self._copy(self._snapshot())
+                elif any(self._near.changed()):
+                    self._take_in()
+                    self._copy(self._snapshot())
+            except Exception as error:
+                self._lose(error)
+            for history in self._histories.values():
+                history.running[self] = is_inside
+            _running.add(self)
+            self._overlapped = bool(rivals)
+            for rival in rivals:
+                rival._overlapped = True
+
+    def share(self) -> None:
+        """The body is waiting for work of its own, and other code runs meanwhile."""
+        self._overlapped = True
+
+    def pause(self, *, has_yielded: bool = False) -> None:
+        """The body has stopped for now."""
+        with lock:
+            try:
+                if self._near and not self.lost and any(self._near.changed()):
+                    near = self._snapshot()
+                    self._note(is_near=True, is_far=_frontier(self._near) != _frontier(near))
+                    self._leave()
+                    self._copy(near)
+            except Exception as error:
+                self._lose(error)
+            self._stop()
+        if has_yielded:
+            self._yielded += 1
+
+    def finish(self, result: object) -> dict[str, Any]:
+        """The protocol's `changed`, once the body has ended."""
+        aliases = []
+        with lock:
+            try:
+                if self._near and not self.lost:
+                    is_running = self in _running
+                    has_changed = self._note(is_near=is_running, is_far=True)
+                    self._describer.look_again()
+                    if is_running or has_changed:
+                        self._leave()
+                    if type(result) not in SCALARS:
+                        aliases = list(self._aliases(result, has_changed))
+            except Exception as error:
+                self._lose(error)
+            self._stop()
+            self._near = self._far = None
+        effects = {name: effect for name, effect in self._effects.items() if name in self._histories}
+        found = {"changes": self._changes, "effects": effects, "unrepeated": self._unrepeated, "aliases": aliases}
+        return {name: part for name, part in found.items() if part}
+
+    def repeat(self, batches: list[list[Change]], unrepeated: Any, miss: Callable[[str], Exception]) -> None:
+        """In a replay, does what the body did. A batch is what it did at one go. Raises Unrepeatable."""
+        if not (batches or unrepeated):
+            return
+        with lock:
+            self._take_in()
+            with suppress(TypeError, ValueError):
+                self._freeze(unrepeated or ())
+            for batch in batches:
+                Repeater(self._roots, self._histories, miss).repeat(batch)
+            self._describer.look_again()
+            self._leave()
+
+    def with_aliases(self, result: Any, aliases: Any) -> Any:
+        """A recorded result, with today's objects where it was or held ones that the call could reach."""
+        follow = Repeater(self._roots, self._histories, LookupError).follow
+        for alias in aliases if type(aliases) is list else ():
+            # A path that leads nowhere, or to something else, leaves the recorded value in place.
+            with suppress(Exception):
+                value = follow(alias["path"])
+                recorded = result[alias["at"]] if "at" in alias and type(result) in (list, dict) else result
+                is_certain = len(alias["path"]) == 1 or alias.get("only")
+                if _is_alias(value) and (is_certain or encode(value) == encode(recorded)):
+                    if "at" not in alias:
+                        return value
+                    if recorded is not result:
+                        result[alias["at"]] = value
+        return result
+
+    def _snapshot(self, earlier: Snapshot | None = None) -> Snapshot:
+        ignored = {name: holder.ignored for name, holder in self._holders.items()}
+        roots = [Place(value, None, ROOT, name, ignored.get(name, ())) for name, value in self._roots.items()]
+        return Snapshot(roots, MOST_FOLLOWED, earlier=earlier)
+
+    def _copy(self, near: Snapshot) -> None:
+        """Large parts are copied again only if they have moved."""
+        if self._near is None or _frontier(self._near) != _frontier(near):
+            self._far = _rest(near, self._histories)
+        self._near, self._is_stale = near, False
+
+    def _find(self, value: object) -> Place | None:
+        near, far = self._near, self._far
+        return (near.places.get(id(value)) if near else None) or (far.places.get(id(value)) if far else None)
+
+    def _catch_up(self) -> None:
+        """Another body is about to run beside this one. What has changed so far is this one's doing."""
+        try:
+            if self._near and not self.lost and self._note(is_near=True):
+                self._leave()
+        except Exception as error:
+            self._lose(error)
+
+    def _note(self, *, is_near: bool = False, is_far: bool = False) -> bool:
+        """Writes down what has changed, and says whether anything has."""
+        if is_near and self._is_stale:
+            self._near, self._is_stale = self._snapshot(self._near), False
+        looked_at = (self._near if is_near else None), (self._far if is_far else None)
+        if not (changed := [place for each in looked_at if each for place in each.changed()]):
+            return False
+        writer = Writer(self._find)
+        when: dict[str, object] = {"time": _clock.now()}
+        if self._yielded:
+            when["after"] = self._yielded
+        if self._overlapped:
+            when["overlapped"] = True
+        self._changes += [change | when for change in writer.write(changed)]
+        # Of bodies that run side by side, only the first to look records a change, or it would be repeated twice.
+        for other in _running - self._enclosing:
+            if other._near and other._near.update(changed):
+                other._is_stale = True
+            if other._far:
+                other._far.update(changed)
+        for name, effect in writer.effects.items():
+            self._effects[name] = max(self._effects.get(name, effect), effect, key=EFFECTS.index)
+        self._unrepeated += [pair for pair in dict.fromkeys(writer.unrepeated) if pair not in self._unrepeated]
+        self._freeze(writer.unrepeated)
+        return True
+
+    def _freeze(self, unrepeated: Any) -> None:
+        for name, attribute in unrepeated:
+            if name in self._histories:
+                self._histories[name].unrepeated.add(attribute)
+
+    def _aliases(self, result: Any, has_changed: bool) -> Iterator[dict[str, Any]]:
+        if has_changed or self._is_stale:
+            self._copy(self._snapshot())
+        if _is_alias(result) and (place := self._find(result)):
+            with suppress(Unencodable):
+                yield {"path": path_of(place)}
+        elif type(result) in (list, dict) and len(result) <= MOST_FOLLOWED:
+            for at, part in enumerate(result) if type(result) is list else result.items():
+                if type(part) not in SCALARS and type(at) in (int, str) and (place := self._find(part)):
+                    with suppress(Unencodable):
+                        yield from [{"at": at, "path": path_of(place)}] if _is_alias(part) else ()
+
+    def _take_in(self) -> None:
+        for name, history in self._histories.items():
+            history.given(self._holders[name], self._describer)
+
+    def _leave(self) -> None:
+        for name, history in self._histories.items():
+            history.changed_by_a_body(self._holders[name], self._describer)
+
+    def _stop(self) -> None:
+        _running.discard(self)
+        self._is_inside, self._enclosing = bool, set()
+        for history in self._histories.values():
+            history.running.pop(self, None)
+
+    def _lose(self, error: Exception) -> None:
+        reason = str(error) if type(error) is Unrecordable else f"its changes could not be recorded: {error!r}"
+        self.lost = self.lost or reason
+        with suppress(Exception):
+            self._leave()
+
+
+def _has_history(holder: Holder) -> bool:
+    cls = type(holder.value)
+    return holder.is_library_object or layout_of(cls) is not None or issubclass(cls, type) or cls.__weakrefoffset__ != 0
+
+
+def _is_alias(value: object) -> bool:
+    """Whether it matters that a result is this very object."""
+    layout = layout_of(type(value))
+    return layout is not None and layout.base not in (tuple, frozenset)
+
+
+def _frontier(snapshot: Snapshot) -> list[object]:
+    return [
+        [(id(each.value), id(each.key) if type(each.key) not in SCALARS else each.key) for each in place.trail()]
+        for place in snapshot.beyond
+    ]
+
+
+def _rest(near: Snapshot, holders: Mapping[str, object]) -> Snapshot | None:
+    """An argument has been read whole already, to be stored, so all of it is watched."""
+    if not near.beyond:
+        return None
+    has_holders = any(place.trail()[0].key in holders for place in near.beyond)
+    roots = (Place(place.value, place.parent, place.way, place.key, place.ignored) for place in near.beyond)
+    return Snapshot(roots, MOST_WATCHED if has_holders else float("inf"), near.places, whole=True)
+
+
+def _lane() -> str | None:
+    """Names the task or the main thread. Which calls another thread makes may be a matter of timing."""
+    asyncio = _loops.running_asyncio()
+    owner = asyncio.current_task() if asyncio else None
+    if owner is None and (owner := threading.current_thread()) is not threading.main_thread():
+        return None
+    if owner not in _lanes:
+        _lanes[owner] = new_name()
+    return _lanes[owner]

@@ -1,0 +1,149 @@
+"""A method's instance, and what calls change, through the real command."""
+
+import asyncio
+import json
+import os
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.harness.playhead import DIVERGED
+
+KEY = "sk-proj-9fQ2xLm7RtV4bN8cK1dW6hY3"
+
+
+def bank(*actions):
+    import httpx
+
+    import playhead
+
+    class Account:
+        def __init__(self, owner=None):
+            self.owner, self.calls, self.items = owner, 0, []
+            self._api_key, self.__password = os.environ["BANK_API_KEY"], "Tr0ub4dor&3"
+            self._lock, self._client = threading.Lock(), None
+
+        @playhead.boundary
+        def login(self, owner):
+            self.owner, self.token = owner, owner + "Zk8Qw3Xr7Lp2Vm9Tb4Hn"
+
+        @playhead.boundary
+        def add(self, item):
+            self.items.append(item + os.environ.get("SUFFIX", ""))
+
+        @playhead.boundary
+        def balance(self):
+            self._client = self._client or httpx.Client(base_url="https://bank.invalid")
+            self.calls += 1
+            return f"{self.owner} has {len(self.items)}"
+
+    accounts = {"a": Account("a"), "b": Account("b"), "x": Account(), "y": Account()}
+    for action in actions:
+        name, method, *arguments = action.split()
+        account = accounts[name]
+        print(name, getattr(account, method)(*arguments), account.calls, account.items)
+
+
+@pytest.fixture(autouse=True)
+def key(playhead):
+    playhead.env["BANK_API_KEY"] = KEY
+
+
+def test_each_instance_gets_its_own_answers_and_no_secret_of_its_is_stored(playhead):
+    actions = ["a balance", "b balance", "a balance", "x login ann", "y login bob", "x balance", "y balance"]
+    recorded = playhead.record(bank, *actions)
+    stored = playhead.everything_stored()
+    assert [secret for secret in (KEY.encode(), b"Tr0ub4dor", b"Zk8Qw3Xr7") if secret in stored] == []
+    step = playhead.steps()[0]
+    assert (step["input"], step["state"]["self"]["owner"], step["changes"]) == ({}, "a", [{"$self": {"calls": 1}}])
+
+    del playhead.env["BANK_API_KEY"]
+    playhead.cli("export", "last", "-o", "bank.playhead")
+    swapped = [actions[number] for number in (1, 0, 2, 4, 3, 6, 5)]
+    assert sorted(playhead.replay(bank, *swapped, run="bank.playhead").lines) == sorted(recorded.lines)
+
+
+@pytest.mark.parametrize(
+    ("recorded", "changed", "complaint"),
+    [
+        (["a balance"], ["b balance"], "arguments.$self.owner"),
+        (["x login ann", "y login bob", "x balance"], ["x login ann", "y login bob", "y balance"], "one of the two"),
+        (["a add pen", "a balance"], ["a balance", "a add pen"], "step 1 had changed the object"),
+    ],
+)
+def test_an_answer_is_not_given_to_an_instance_in_another_state(playhead, recorded, changed, complaint):
+    playhead.record(bank, *recorded)
+    replayed = playhead.replay(bank, *changed, code=DIVERGED)
+    assert complaint in replayed.stderr and " has " not in replayed.stdout
+
+
+def test_a_live_call_is_changed_if_it_changes_something_else_and_a_stub_keeps_the_changes(playhead):
+    def outcomes(*options, **env):
+        replayed = playhead.replay(bank, *actions, options=["--report", "report.json", *options], env=env)
+        steps = json.loads((playhead.cwd / "report.json").read_text())["steps"]
+        return [step["outcome"] for step in steps], replayed.lines[-1]
+
+    actions = "a balance", "a add pen", "a balance"
+    playhead.record(bank, *actions)
+    assert outcomes("--live", "Account.add", "--live", "Account.balance#2")[0] == ["exact", "live", "live"]
+    assert outcomes("--live", "Account.add", SUFFIX="cil") == (["exact", "changed", "exact"], "a a has 1 2 ['pencil']")
+    (playhead.cwd / "stub.json").write_text('"nothing"')
+    assert outcomes("--stub", "Account.balance#1=stub.json")[1] == "a a has 1 2 ['pen']"
+
+
+def fan_out():
+    import playhead
+
+    class Search:
+        def __init__(self):
+            self.calls, self.cache, self.last, self.log, self.lock = 0, {}, None, [], threading.Lock()
+
+        def _note(self, word):
+            with self.lock:
+                self.calls += 1
+                self.cache[word] = self.last = word
+                self.log.append(word)
+            return word.upper()
+
+        @playhead.boundary
+        def find(self, word, seconds):
+            time.sleep(seconds)
+            return self._note(word)
+
+        @playhead.boundary
+        async def find_later(self, word, seconds):
+            return await asyncio.to_thread(Search.find.__wrapped__, self, word, seconds)
+
+    async def gathered(search):
+        return await asyncio.gather(*(search.find_later(word, 0.01) for word in "abcdefgh"))
+
+    def pooled(search, seconds):
+        with ThreadPoolExecutor(4) as pool:
+            return list(pool.map(search.find, "abcdefgh", [seconds] * 8))
+
+    for ask in (lambda one: pooled(one, 0), lambda one: pooled(one, 0.02), lambda one: asyncio.run(gathered(one))):
+        search = Search()
+        print(ask(search), search.calls, sorted(search.cache), sorted(search.log), search.find("z", 0))
+
+
+def test_calls_that_race_on_one_instance_replay(playhead):
+    playhead.roundtrip(fan_out)
+
+
+def test_a_boundary_named_on_the_command_line_counts_its_instance(playhead):
+    source = playhead.cwd / "agent.py"
+    source.write_text(
+        "import sys\n"
+        "class Account:\n"
+        "    def __init__(self, owner): self.owner = owner\n"
+        "    def balance(self, log): log.append(self.owner); print('ran')\n"
+        "Account(sys.argv[1]).balance(log := [])\n"
+        "print(log)\n"
+    )
+    agent = [sys.executable, "agent.py"]
+    assert playhead.record(agent, "a", options=["--boundary", "agent:Account.balance"]).lines == ["ran", "['a']"]
+    assert playhead.replay(agent, "a").lines == ["['a']"]
+    assert "arguments.$self.owner" in playhead.replay(agent, "b", code=DIVERGED).stderr

@@ -1,0 +1,238 @@
+"""What counts of a method's instance."""
+
+import asyncio
+import ipaddress
+import logging
+import os
+import re
+import sqlite3
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import pytest
+
+import playhead
+from playhead import boundary
+
+
+class Box:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+    @boundary
+    def read(self):
+        return "answer"
+
+
+class Slotted:
+    __slots__ = ("__owner",)
+
+    def __init__(self, owner):
+        self.__owner = owner
+
+    @boundary
+    def read(self):
+        return "answer"
+
+
+@dataclass(frozen=True)
+class Record:
+    owner: str
+    lock: object = field(default_factory=threading.Lock)
+
+    @boundary
+    def read(self):
+        return "answer"
+
+
+class Table(dict):
+    @boundary
+    def read(self):
+        return "answer"
+
+
+class Worker(threading.Thread):
+    def __init__(self, owner):
+        super().__init__()
+        self.owner = owner
+
+    @boundary
+    def read(self):
+        return "answer"
+
+
+class Bare:
+    def __init__(self, owner):
+        self.owner = owner
+
+    def read(self):
+        return "answer"
+
+
+def cyclic(owner):
+    box = Box(child=Bare(owner))
+    box.child.parent = box
+    return box
+
+
+def chained(owner):
+    link = Bare(owner)
+    for _ in range(3000):
+        link = Bare(link)
+    return Box(link=link)
+
+
+def of_class(owner):
+    class Registry:
+        region = owner
+
+        @classmethod
+        @boundary
+        def read(cls):
+            return "answer"
+
+    return Registry
+
+
+def with_handles(owner):
+    logger = logging.getLogger(os.urandom(4).hex())
+    handles = {
+        "db": sqlite3.connect(":memory:"),
+        "log": logger,
+        "pool": ThreadPoolExecutor(),
+        "lock": threading.RLock(),
+    }
+    handles["db"].close()
+    return Box(owner=owner, started=time.monotonic(), env=os.environ, **handles)
+
+
+def with_model(owner):
+    class Settings(pytest.importorskip("pydantic").BaseModel):
+        _owner: str
+
+        @boundary
+        def read(self):
+            return "answer"
+
+    model = Settings()
+    model._owner = owner
+    return model
+
+
+def with_array(owner):
+    array = pytest.importorskip("numpy").zeros((3000, 384))
+    array[1234, 56] = ord(owner)
+    return Box(array=array)
+
+
+MAKERS = {
+    "an attribute": lambda owner: Box(owner=owner),
+    "a private attribute": lambda owner: Box(_owner=owner),
+    "a nested object": lambda owner: Box(user=Bare({("key", 1): [{owner}]})),
+    "a slot": Slotted,
+    "a dataclass": Record,
+    "a dict's subclass": lambda owner: Table(owner=owner),
+    "a thread's subclass": Worker,
+    "a cycle": cyclic,
+    "a long chain": chained,
+    "a class method": of_class,
+    "handles": with_handles,
+    "a pydantic model": with_model,
+    "a secret": lambda owner: Box(key=pytest.importorskip("pydantic").SecretStr(owner)),
+    "a client": lambda owner: Box(client=pytest.importorskip("httpx").Client(base_url=f"http://{owner}.invalid")),
+    "a client's user": lambda owner: Box(client=pytest.importorskip("httpx").Client(headers={"Authorization": owner})),
+    "a pattern": lambda owner: Box(pattern=re.compile(owner)),
+    "an address": lambda owner: Box(address=ipaddress.ip_address(ord(owner))),
+    "a bound method": lambda owner: Box(ask=Bare(owner).read),
+    "a huge list": lambda owner: Box(index=[*range(100_001), owner, *range(100_000)]),
+    "a huge dict": lambda owner: Box(index={f"doc {n}": [owner if n == 12_345 else n] for n in range(30_000)}),
+    "a long text": lambda owner: Box(text="x" * 1_000_001 + owner + "x" * 1_000_000),
+    "a huge array": with_array,
+    "a huge index beside it": lambda owner: Box(store=Box(owner=owner, index=list(range(100_000)))),
+    "wrap": lambda owner: playhead.wrap(Bare(owner), ["read"]),
+    "a bound boundary": lambda owner: Bare.__new__(
+        type("Holder", (Bare,), {"read": staticmethod(boundary(Bare(owner).read))})
+    ),
+}
+
+
+@pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
+def test_an_equal_instance_matches_and_another_misses(sidecar, make):
+    with sidecar.recording():
+        make("a").read()
+    assert len(str(sidecar.events)) < 3000
+    with sidecar.replaying():
+        with pytest.raises(playhead.ReplayMiss):
+            make("b").read()
+        assert make("a").read() == "answer"
+
+
+def test_what_the_agent_changes_between_calls_counts(sidecar):
+    def visit(owner):
+        box = Box(owner="a", index=list(range(5000)))
+        box.read()
+        box.index[2345] = owner
+        box.read()
+
+    with sidecar.recording():
+        visit("a")
+    with sidecar.replaying():
+        visit("a")
+    with sidecar.replaying(), pytest.raises(playhead.ReplayMiss):
+        visit("b")
+
+
+class Service:
+    def __init__(self):
+        self.calls, self.user, self.results, self._cache, self._client = 0, None, [], {}, None
+
+    @boundary
+    def fetch(self, key):
+        self._client = self._client or threading.Lock()
+        self.calls += 1
+        return self._cache.setdefault(key, key.upper())
+
+    @boundary
+    async def fetch_later(self, seconds):
+        self.calls += 1
+        user = self.user
+        await asyncio.sleep(seconds)
+        return user
+
+    async def on_behalf_of(self, user, seconds):
+        self.user = user
+        self.results.append(await self.fetch_later(seconds))
+
+
+def test_what_earlier_calls_did_does_not_keep_a_fresh_instance_from_matching(sidecar):
+    service = Service()
+    with sidecar.recording():
+        for key in "abc":
+            service.fetch(key)
+    with sidecar.replaying():
+        assert Service().fetch("c") == "C"
+
+
+def test_concurrent_calls_count_what_the_agent_set_and_repeat_only_their_own_changes(sidecar):
+    async def serve(*users):
+        service = Service()
+        await asyncio.gather(*(service.on_behalf_of(user, 0.01) for user in users))
+        return service.calls, sorted(service.results)
+
+    with sidecar.recording():
+        assert asyncio.run(serve("a", "b", "c")) == (3, ["a", "b", "c"])
+    with sidecar.replaying():
+        assert asyncio.run(serve("c", "b", "a")) == (3, ["a", "b", "c"])
+    with sidecar.replaying(), pytest.raises(playhead.ReplayMiss):
+        asyncio.run(serve("a", "d"))
+
+
+@pytest.mark.parametrize("ignore", ["self", "self.owner"])
+def test_the_instance_or_one_attribute_can_be_ignored(sidecar, ignore):
+    with sidecar.recording():
+        playhead.wrap(Bare("private"), ["read"], ignore=[ignore]).read()
+    assert "private" not in str(sidecar.events)
+    with sidecar.replaying():
+        assert playhead.wrap(Bare("other"), ["read"], ignore=[ignore]).read() == "answer"
