@@ -32,13 +32,14 @@ def chosen(url: str | None) -> str:
 @options.store
 def push(runs: tuple[str, ...], url: str | None, store: Path) -> int:
     """Copy runs to object storage. With no RUN, every finished run that has not been shipped there."""
+    from playhead_proxy.insight.standalone import Copier
     from playhead_proxy.remote import parcel
     from playhead_proxy.remote.bucket import Bucket, BucketError
     from playhead_proxy.remote.ledger import Ledger
 
     bucket, failed = Bucket(chosen(url)), 0
     with Store.open(store) as opened:
-        ledger = Ledger(opened, bucket.url)
+        ledger, copier = Ledger(opened, bucket.url), Copier(opened)
         named = {run.id: run for run in map(opened.find, runs)}
         for run in named.values():
             if run.status is Status.RECORDING:
@@ -46,7 +47,7 @@ def push(runs: tuple[str, ...], url: str | None, store: Path) -> int:
         ids = list(named) or ledger.unshipped()
         for run_id in ids:
             try:
-                parcel.send(bucket, recording := opened.load(run_id))
+                parcel.send(bucket, copier.for_a_remote(recording := opened.load(run_id)))
             except BucketError:
                 raise
             except PlayheadError as error:
@@ -68,6 +69,7 @@ def pull(run: str, url: str | None, store: Path) -> None:
 
     RUN is an id, the start of one, a name (its newest run) or `last`.
     """
+    from playhead_proxy.insight.standalone import lacks
     from playhead_proxy.launch.environment import visible_environment
     from playhead_proxy.redact import Redactor
     from playhead_proxy.remote import pulling
@@ -79,6 +81,8 @@ def pull(run: str, url: str | None, store: Path) -> None:
     _say(f"pulled {found.name} ({steps})" if pulled.is_news else f"run {found.id} is in the store already")
     if pulled.neighbours:
         _say(f"also pulled {count(pulled.neighbours, 'neighbouring run')}")
+    for line in lacks(pulled.recording):
+        _say(line)
     _say(f"replay it with: {_replay_command(pulled.recording, store)}")
     click.echo(found.id)
 

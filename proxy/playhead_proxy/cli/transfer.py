@@ -8,6 +8,7 @@ import click
 
 from playhead_proxy.cli import options
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.model import Recording
 from playhead_proxy.redact import Redactor
 from playhead_proxy.store import Store, Writer
 from playhead_proxy.text import count, printable
@@ -30,7 +31,7 @@ def _patterns(_: click.Context, __: click.Parameter, values: tuple[str, ...]) ->
     help="[default: har for a FILE that ends in .har, else fixture]",
 )
 @click.option(
-    "--thread", metavar="N", type=click.IntRange(min=1), help="Only this conversation and the calls around it."
+    "--thread", metavar="N", type=click.IntRange(min=1), help="Only this conversation and the calls that go with it."
 )
 @click.option("--scrub", is_flag=True, help="Replace e-mail addresses, phone numbers and card numbers by stand-ins.")
 @click.option(
@@ -63,7 +64,7 @@ def export(
     from playhead_proxy.formats.fixture.rules import with_rules
     from playhead_proxy.formats.scrub import scrubbed
     from playhead_proxy.insight.models import with_model_pins
-    from playhead_proxy.insight.threads import narrowed
+    from playhead_proxy.insight.standalone import lacks
 
     form = form or ("har" if output.lower().endswith(".har") else "fixture")
     if writing.is_endpoint(output) and form != "otlp":
@@ -72,10 +73,11 @@ def export(
         raise PlayheadError("--step goes with --pytest")
     if with_test and (form != "fixture" or output == "-"):
         raise PlayheadError("--pytest writes a test beside a fixture, so it needs -o FILE and that format")
-    with options.opened_run(store, run) as recording:
-        redactor = _redactor()
-        safe.teach(redactor, recording)
-        recording = with_model_pins((recording if thread is None else narrowed(recording, thread)).as_copy())
+    with options.opened_run(store, run) as whole, Store.open(store) as opened:
+        redactor, recording = _redactor(), _copied(opened, whole, thread)
+        for each in [whole] if recording is whole else [whole, recording]:
+            safe.teach(redactor, each)
+        recording = with_model_pins(recording.as_copy())
         recording = with_rules(safe.cleaned(recording, redactor), options.settings().rule_tables)
         scrubbing = scrubbed(recording, patterns) if scrub or patterns else None
         exported, test = scrubbing.recording if scrubbing else recording, None
@@ -83,8 +85,10 @@ def export(
             from playhead_proxy.testing.scaffold import scaffold
 
             test = scaffold(exported, Path(output).expanduser(), step)
-        where = writing.deliver(exported, form, output, _say)
+        where, shortcomings = writing.deliver(exported, form, output, _say), list(lacks(recording))
     _say(f"exported run {recording.run.id} ({count(len(recording.steps), 'step')}) to {where}")
+    for line in shortcomings:
+        _say(line)
     if test:
         test.write()
         _say(f"wrote {test.file}" + (f"; {test.advice}" if test.advice else ""))
@@ -92,6 +96,16 @@ def export(
         for line in (scrubbing.summary(), *(scrubbing.advice() if form == "fixture" else ())):
             _say(line)
     return 0
+
+
+def _copied(store: Store, recording: Recording, thread: int | None) -> Recording:
+    from playhead_proxy.insight import threads
+    from playhead_proxy.insight.standalone import Copier
+
+    copy = Copier(store).copy(recording)
+    if thread is None:
+        return copy
+    return threads.narrowed(copy, thread if copy is recording else threads.renumbered(thread, recording, copy))
 
 
 @click.command("import")

@@ -34,6 +34,7 @@ def rm(references: tuple[str, ...], force: bool, store: Path) -> int:
                 raise PlayheadError(f"{_named(run)} is still recording. Stop it first.")
             if is_kept(run) and not force:
                 raise PlayheadError(f"{_named(run)} is kept. Add --force to remove it all the same.")
+        _settle(opened, list(runs))
         _change(opened, Writer.remove, runs)
     for run in runs:
         _say(f"removed {_named(run)}")
@@ -63,6 +64,7 @@ def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) 
 
     Runs that are kept, recording or waiting for a sidecar to ship them stay. With no limit, every run stays.
     """
+    from playhead_proxy.insight import settling
     from playhead_proxy.remote.ledger import owing
 
     before = file_size(store)
@@ -70,18 +72,25 @@ def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) 
         _say(f"there is no store at {store}")
         return 0
     with Store.open(store) as opened:
-        is_owed, owed = owing(opened), list[Run]()
+        is_owed, owed, is_needed, needed = owing(opened), list[Run](), settling.needed(opened), list[Run]()
 
         def spare(run: Run) -> bool:
-            if is_spared := is_owed(run):
+            if is_owed(run):
                 owed.append(run)
-            return is_spared
+            elif is_needed(run):
+                needed.append(run)
+            else:
+                return False
+            return True
 
         runs = expired(opened, max_age=max_age, max_size=max_size, spare=spare)
         if owed:
             _say(f"sparing {count(len(owed), 'run')} not yet shipped; `playhead push` ships, `playhead rm` removes")
+        if needed:
+            _say(f"sparing {count(len(needed), 'run')} that a kept or recording run needs")
         sizes = opened.sizes()
         if not dry_run:
+            _settle(opened, runs)
             _change(opened, Writer.expire, runs)
             left = opened.sizes()
             runs = [run for run in runs if run.id not in left]
@@ -146,6 +155,16 @@ def _as_text(verdict: Verdict, store: Path, salvage: Path | None) -> Iterable[st
     elif not verdict.is_sound:
         whole = count(verdict.runs - len(verdict.damaged), "whole run")
         yield f"Found {whole}. `playhead verify --salvage DIR` copies all that is left into a new store."
+
+
+def _settle(store: Store, leaving: list[Run]) -> None:
+    from playhead_proxy.insight.settling import settle
+    from playhead_proxy.remote.ledger import carry_over
+
+    if leaving:
+        with Writer(store) as writer:
+            for run in settle(store, writer, leaving):
+                carry_over(store.directory, run, store.run(run.id))
 
 
 def _change(store: Store, change: Callable[[Writer, str], Future[None]], runs: Iterable[Run]) -> None:

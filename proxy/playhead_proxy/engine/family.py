@@ -4,12 +4,15 @@ A process with `playhead.run` blocks leaves a run for each block and one for wha
 of them runs the same command again, so the others must be at hand too.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from playhead_proxy.engine.replayer import Replayer
-from playhead_proxy.engine.stamp import LATECOMERS, Block
-from playhead_proxy.insight.prelude import AMBIENT, PRELUDE, neighbours
+from playhead_proxy.engine.stamp import Block
+from playhead_proxy.insight import prelude
+from playhead_proxy.insight.related import AMBIENT, PRELUDE, end_of, neighbours
+from playhead_proxy.insight.standalone import is_request
 from playhead_proxy.match.slots import Scanner
 from playhead_proxy.model import Recording, Run, Step
 
@@ -19,64 +22,58 @@ class Family:
         self,
         main: Replayer,
         relatives: Callable[[], Sequence[Recording]],
-        open_other: Callable[[Recording, frozenset[int] | None], Replayer],
+        open_other: Callable[[Recording], Replayer],
     ) -> None:
-        """`relatives` are the other runs of the main one's process, oldest first.
-
-        `open_other` takes the positions of the steps that may answer, if not all.
-        """
+        """`relatives` are the other runs of the main one's process, oldest first."""
         self.main = main
         self._find_relatives = relatives
         self._open_other = open_other
         self._opened: dict[str, Replayer] = {}
         self._chosen: dict[str, Replayer] = {}
-        self._neighbour_ids = neighbours(main.recording.run)
-        self._is_block = PRELUDE in main.recording.run.pins
         run = main.recording.run
-        self._is_among_others = bool(self._neighbour_ids) and AMBIENT not in run.pins
-        self._ended = run.ended or float("inf")
+        self._is_block = PRELUDE in run.pins
+        self._cut_ids = neighbours(run) if AMBIENT in run.pins else []
 
     @cached_property
     def _relatives(self) -> Sequence[Recording]:
-        return [each for each in self._others if each.run.id not in self._neighbour_ids]
-
-    @cached_property
-    def _others(self) -> Sequence[Recording]:
-        return self._find_relatives()
+        return [] if self.main.recording.run.pins.get("sidecar") else self._find_relatives()
 
     def _open(self, recording: Recording) -> Replayer:
         if recording is self.main.recording:
             return self.main
         if recording.run.id not in self._opened:
-            self._opened[recording.run.id] = self._open_other(recording, self._meanwhile(recording))
+            self._opened[recording.run.id] = self._open_other(recording)
         return self._opened[recording.run.id]
 
-    def _meanwhile(self, other: Recording) -> frozenset[int] | None:
-        """What an ambient run took in before or after this one was somebody else's."""
-        if not self._is_among_others:
+    @cached_property
+    def _outside(self) -> Replayer | None:
+        """What the command did outside its blocks, apart from the steps that the main run has or must not have."""
+        outer = next((each for each in self._relatives if PRELUDE not in each.run.pins), None)
+        if outer is None or not self._is_block:
             return None
-        first, last = self.main.recording.run.started, self._ended + LATECOMERS
-        return frozenset(position for position, step in enumerate(other.steps) if first <= step.started <= last)
+        main, carried = self.main.recording, prelude.ids_in(self.main.recording)
+        if self._is_request:
+            # A service's own run is shared by all the requests that it answered, as an ambient run is.
+            steps = [step for step in outer.steps if not main.run.started <= step.started <= end_of(main.run)]
+            outer = replace(outer, run=replace(outer.run, pins={**outer.run.pins, AMBIENT: True}))
+        else:
+            steps = list(outer.steps)
+        return self._open(replace(outer, steps=[step for step in steps if step.id not in carried]))
 
-    def doubts(self) -> Iterator[tuple[str, str]]:
-        """The calls that were answered from an ambient run, where an overlapping run may have had that answer."""
-        for replayer in self._opened.values() if self._is_among_others else ():
-            for played, rival in replayer.rivals(self._ended):
-                places = f"steps {played.position + 1} and {rival.position + 1} of run {replayer.recording.run.id}"
-                yield (
-                    f"the reply to {played.name}",
-                    f"may be another run's: {places} ask the same and were told otherwise",
-                )
+    @cached_property
+    def _is_request(self) -> bool:
+        return is_request(self.main.recording)
 
-    def replayer_for(self, step: Step, block: Block | None, *, is_own: bool) -> Replayer:
-        if self._neighbour_ids and not self.main.has(step, is_own=is_own):
-            # A sidecar cuts ambient traffic into runs wherever it likes, and cannot always tell whose a call is.
-            near = (self._open(each) for each in self._others if each.run.id in self._neighbour_ids)
+    def replayer_for(self, step: Step, block: Block | None) -> Replayer:
+        if self._cut_ids and not self.main.has(step):
+            # A sidecar cuts ambient traffic into runs wherever it likes.
+            near = (self._open(each) for each in self._find_relatives() if each.run.id in self._cut_ids)
             return next((replayer for replayer in near if replayer.has(step)), self.main)
         if block is None:
-            outside = [each for each in self._relatives if PRELUDE not in each.run.pins] if self._is_block else []
-            if outside and not self.main.has(step) and self._open(outside[0]).has(step):
-                return self._open(outside[0])
+            # Once a script has come to the main block, it is past the prelude.
+            is_past = self._is_block and self.main in self._chosen.values() and not self._is_request
+            if (is_past or not self.main.has(step)) and self._outside and self._outside.has(step):
+                return self._outside
             return self.main
         if block.id not in self._chosen:
             self._chosen[block.id] = self._choose(step, block)

@@ -202,10 +202,11 @@ class Recorder(RunRecord):
         """Copies the prelude into this run, once the steps that ended before now have reached it."""
 
         def copy() -> None:
-            if steps := outside.steps():
+            steps, note = outside.copy(self.run.started)
+            if steps:
                 for step in steps:
                     self._writer.put_step(self.run.id, step).add_done_callback(self._check)
-                self._writer.put_note(self.run.id, prelude.note(steps))
+                self._writer.put_note(self.run.id, note)
 
         self._submit(copy).add_done_callback(self._check)
 

@@ -10,7 +10,8 @@ from playhead_proxy.engine.recorder import Recorder
 from playhead_proxy.engine.stamp import Block, Stamp
 from playhead_proxy.engine.witness import Witness
 from playhead_proxy.engine.workers import Sink, Workers
-from playhead_proxy.insight.prelude import PRELUDE, Prelude
+from playhead_proxy.insight.prelude import Prelude
+from playhead_proxy.insight.related import PRELUDE
 from playhead_proxy.model import Json, Request, Run, Status, new_id
 from playhead_proxy.redact import Redactor
 

@@ -35,6 +35,8 @@ class Release:
         self._grace = grace
         self.is_off_course = False
         """Whether a wait has been in vain, which shows that the agent does not overlap its calls as it did."""
+        steps = sorted(steps, key=lambda step: step.started)
+        self._places = {step.position: place for place, step in enumerate(steps)}
         self._lanes = [Lane(self, step) for step in steps]
         self._starts = [step.started for step in steps]
         self._marks = sorted(moment for step in steps for moment in (step.started, step.ended))
@@ -49,13 +51,14 @@ class Release:
         return _WAIT_OFF_COURSE if self.is_off_course else min(at + self._grace, _LONGEST_WAIT)
 
     def lane(self, position: int) -> "Lane":
-        return self._lanes[position]
+        return self._lanes[self._places[position]]
 
     def any_began_or_ended(self, after: float, before: float) -> bool:
         return bisect_right(self._marks, after) < bisect_left(self._marks, before)
 
     def overlapping(self, position: int, until: float) -> list["Lane"]:
-        lanes = self._open_at_start[position] + self._lanes[position + 1 : bisect_left(self._starts, until)]
+        place = self._places[position]
+        lanes = self._open_at_start[place] + self._lanes[place + 1 : bisect_left(self._starts, until)]
         return [lane for lane in lanes if lane.step.takes_turns]
 
 

@@ -15,6 +15,7 @@ from playhead_proxy.engine.refusal import refused
 from playhead_proxy.engine.release import Release, Span
 from playhead_proxy.engine.reply import Replies
 from playhead_proxy.engine.report import Entry, Played, Unplayed
+from playhead_proxy.engine.rivals import Rivals
 from playhead_proxy.insight import prelude
 from playhead_proxy.insight.outputs import Outputs
 from playhead_proxy.match.cursor import Cursor, Hit, Match
@@ -60,6 +61,7 @@ class Replayer:
             lacks_headers="imported" in recording.run.pins,
         )
         self._steps = self._cursor.index.steps
+        self._rivals = Rivals(recording, self._cursor, is_narrowed=options.only is not None)
         self.foresight = Foresight(self._cursor)
         self.dialogues = Dialogues(self._cursor, redactor, ledger)
         self._outputs = Outputs(self._cursor.shaper, recorded, live)
@@ -67,7 +69,7 @@ class Replayer:
         self.plan = Plan(options.cuts, self._steps, options.rules)
         # In a partial replay, most steps that have not been asked for never will be.
         self._release = Release(
-            [Span(each.position, each.started, each.ended, each.is_expected) for each in self._steps],
+            [Span(each.position, each.started, each.ended, self._rivals.is_due(each)) for each in self._steps],
             grace=0.1 if options.partial else 2.0,
         )
         self._live_at: dict[str | None, int] = {}
@@ -80,18 +82,14 @@ class Replayer:
             return replace(step, input=self._redactor.request(step.input))
         return replace(redacted_call(replace(step, outcome=None), self._redactor), outcome=step.outcome)
 
-    def has(self, step: Step, *, is_own: bool = False) -> bool:
-        """With `is_own`, the prelude does not count."""
-        match = self._cursor.find(step, is_own=is_own)
-        return match is not None and not (is_own and match.candidate.is_prelude)
-
-    def rivals(self, before: float) -> Iterator[tuple[Indexed, Indexed]]:
-        return self._cursor.rivals(before)
+    def has(self, step: Step) -> bool:
+        return self._cursor.find(step) is not None
 
     def decide(self, step: Step, *, is_own: bool = False) -> Decision:
         """`step` has been redacted. It `is_own` if it was made inside the run, and not on the way there."""
         within = self._live_at.get(step.parent)
         match = None if step.outcome else self._cursor.find(step, within, is_own=is_own)
+        match, doubt = self._rivals.settle(match, is_own=is_own)
         if self._options.rules.ignores(step):
             return self._ignore(step, match)
         counterpart = match.candidate if match else self._cursor.next_like(step, within)
@@ -100,8 +98,12 @@ class Replayer:
         if is_inbound(step):
             return self.admit(step, counterpart.position if counterpart else None)
         cut = self.plan.at(counterpart.position) if counterpart else self.plan.for_new(step, self._reached)
-        if cut and cut.is_live and not (cut.selector.is_name or is_harmless(step, self._options.rules)):
-            self._ledger.say(f"{step.name} has tools that the provider would run. To make it live, name it in --live.")
+        rules, run = self._options.rules, self.recording.steps
+        if cut and cut.is_live and not (cut.selector.is_name or is_harmless(step, rules, run, counterpart)):
+            self._ledger.say(
+                f"{step.name} has tools that the provider would run, or adds to a conversation that it keeps. "
+                "To make it live, name it in --live."
+            )
             cut = None
         if cut and cut.is_live:
             return self._go_live(step, match, counterpart)
@@ -109,7 +111,7 @@ class Replayer:
             return self._inject(step, cut, counterpart)
         if match:
             return self._serve(step, self._cursor.play(match))
-        return self._unmatched(step, counterpart)
+        return self._unmatched(step, counterpart, doubt)
 
     def admit(self, step: Step, position: int | None) -> GoLive:
         """An inbound request, which the agent always answers for real. `position` is its counterpart's."""
@@ -132,14 +134,16 @@ class Replayer:
         self._release.lane(position).done()
         self._live_at[step.id] = position
 
-    def _unmatched(self, step: Step, counterpart: Indexed | None) -> Decision:
+    def _unmatched(self, step: Step, counterpart: Indexed | None, doubt: Miss | None) -> Decision:
         to, options = step.input, self._options
         is_allowed = isinstance(to, Request) and (to.host, to.port) in options.allowed
         if isinstance(to, Request) and is_allowed and not self._cursor.index.has_address(to.authority):
             return self._go_live(step, None, None, is_news=False)
-        if options.cuts.on_miss is OnMiss.LIVE and may_go_live_on_miss(step, options.rules):
+        if options.cuts.on_miss is OnMiss.LIVE and may_go_live_on_miss(
+            step, options.rules, self.recording.steps, counterpart
+        ):
             return self._go_live(step, None, counterpart)
-        if options.cuts.on_miss is OnMiss.STALE and counterpart and step.kind is not Kind.STATE:
+        if options.cuts.on_miss is OnMiss.STALE and not doubt and counterpart and step.kind is not Kind.STATE:
             self._ledger.say(
                 f"stale: {step.name} has changed, and gets the old answer of step {counterpart.position + 1}"
             )
@@ -147,7 +151,7 @@ class Replayer:
             return self._serve(step, Hit(counterpart.position), Played.STALE)
         if cause := step.outcome and _unplayable(step):
             return self._refuse(step, Miss(step.name, f"cannot be replayed: {cause}"))
-        miss = self._cursor.diagnose(step)
+        miss = doubt or self._rivals.explained(self._cursor.diagnose(step))
         if step.kind is Kind.STATE and counterpart:
             self._cursor.consume(counterpart.position)
         return self._refuse(step, miss)
@@ -279,8 +283,9 @@ class Replayer:
 
     def unplayed(self) -> Iterator[Unplayed]:
         until = self.plan.until if self.has_ended else None
-        for step in self._cursor.unplayed():
+        for step in filter(self._rivals.is_due, self._cursor.unplayed()):
             is_excused = step.started >= self._excused_from or bool(until and step.ended >= until.started)
+            is_excused |= self._rivals.is_borrowed(step)
             yield Unplayed(step.position, step.name, is_excused or self._options.partial)
 
 

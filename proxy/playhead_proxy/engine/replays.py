@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from playhead_proxy.engine import events
 from playhead_proxy.engine.arrivals import Arrivals
@@ -25,7 +25,8 @@ from playhead_proxy.engine.stamp import LOOK_BACK, Block, Stamp
 from playhead_proxy.engine.steps import http_outcome, http_step
 from playhead_proxy.engine.turns import in_brief_turns
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.insight.prelude import PRELUDE, neighbours
+from playhead_proxy.insight.related import PRELUDE, lenders, neighbours
+from playhead_proxy.insight.standalone import is_request, with_borrowed
 from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.model import Json, Kind, Outcome, Recording, Request, Response, Step, Value
@@ -46,6 +47,12 @@ class Replays:
         relatives: Callable[[], Sequence[Recording]] = tuple,
     ) -> None:
         """Raises `PlayheadError` for a cut that could have no effect."""
+        relatives = cache(relatives)
+        # The blocks of a script need no loan: their whole command runs again, and its own run answers it.
+        if lenders(recording.run) and (recording.run.pins.get("sidecar") or is_request(recording)):
+            own, recording = len(recording.steps), with_borrowed(recording, relatives())
+            if options.only is not None:
+                options = replace(options, only=options.only.union(range(own, len(recording.steps))))
         self.recording = recording
         # In a run that is shared with other executions, most steps are somebody else's.
         self.options = options = replace(options, partial=options.partial or recording.run.pins.get("partial") is True)
@@ -70,7 +77,7 @@ class Replays:
         others = replace(options, cuts=Cuts() if PRELUDE in recording.run.pins else options.cuts)
         main = opened(recording, options)
         self.has_heavy_replies = main.foresight.has_heavy_replies
-        self._family = Family(main, relatives, lambda run, only: opened(run, replace(others, only=only)))
+        self._family = Family(main, relatives, lambda run: opened(run, replace(others, only=None)))
         self.arrivals = Arrivals(self._family.main, redactor, self._decide)
         objections = [dict(each.plan.objections()) for each in self._family.expected()] if options.cuts.cuts else []
         for cut in options.cuts.cuts:
@@ -120,7 +127,7 @@ class Replays:
     def _decide(self, step: Step, block: Block | None, is_traced: bool = False) -> Decision:
         is_own = self._is_own(block, is_traced)
         is_sent = block and self.arrivals.block and block.id == self.arrivals.block.id
-        replayer = self._family.main if is_sent else self._family.replayer_for(step, block, is_own=is_own)
+        replayer = self._family.main if is_sent else self._family.replayer_for(step, block)
         if self.arrivals.is_over and block is None and (self.has_ended or not replayer.has(step)):
             self.ledger.ignored.append(step.name)
             return Ignore()
@@ -270,8 +277,6 @@ class Replays:
 
     def report(self) -> Report:
         self.arrivals.close()
-        for name, problem in self._family.doubts():
-            self.object(name, problem, "Have the agent pass on `traceparent`, or use the middleware, and record again.")
         steered = was_steered(self.ledger.entries, self._replies())
         for replayer in self._family.opened():
             if replayer.has_ended or not self.has_ended:

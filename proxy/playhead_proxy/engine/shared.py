@@ -12,10 +12,11 @@ from dataclasses import replace
 from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.recorder import Recorder
 from playhead_proxy.engine.recordings import Recordings
-from playhead_proxy.engine.stamp import LATECOMERS, LOOK_BACK, Block, Stamp
+from playhead_proxy.engine.stamp import LOOK_BACK, Block, Stamp
 from playhead_proxy.engine.witness import Witness
 from playhead_proxy.engine.workers import Sink
-from playhead_proxy.insight.prelude import AMBIENT, NEIGHBOURS, PRELUDE, Prelude
+from playhead_proxy.insight.prelude import Prelude
+from playhead_proxy.insight.related import AMBIENT, LATECOMERS, NEIGHBOURS, PRELUDE, end_of, lenders
 from playhead_proxy.model import Json, Kind, Request, Run, Status, Step, new_id
 from playhead_proxy.redact import Redactor
 
@@ -32,7 +33,10 @@ class SharedRecordings(Recordings):
         """`template` has the ambient runs' name, and the labels and pins that all runs get."""
         self.on_finished: Callable[[Run], None] = lambda _: None
         """Told once a run is on disk, and again whenever it has gained a late step."""
+        self.on_lent_more: Callable[[Run], None] = lambda _: None
+        """Told of a finished run whose background work may have gone to the ambient run since."""
         self.finished = 0
+        self._last_ambient_step = 0.0
         self._idle = idle
         self._inbound: set[Recorder] = set()
         self._last_inbound = 0.0
@@ -68,6 +72,7 @@ class SharedRecordings(Recordings):
         return self._blocks[_AMBIENT]
 
     def _add_to_prelude(self, step: Step) -> None:
+        self._last_ambient_step = time.time()
         self._set_up.add_if_set_up(step)
         # A model call is somebody's conversation, and so is a call that was made while requests were being answered.
         if step.kind is Kind.LLM or self._inbound or step.started < self._last_inbound:
@@ -163,9 +168,14 @@ class SharedRecordings(Recordings):
                 self.on_finished(replace(recorder.run, step_count=recorder.steps))
             silence = now - recorder.last_active
             if not recorder.has_open_requests and silence > (_LONGEST_SILENCE if recorder.is_busy else LATECOMERS):
+                self._report_lent(recorder.run)
                 del self._ended[recorder]
                 self._release(recorder)
                 self.feed.forget(recorder)
+
+    def _report_lent(self, run: Run) -> None:
+        if lenders(run) and self._last_ambient_step > end_of(run):
+            self.on_lent_more(run)
 
     def close(self) -> None:
         """Blocks until every run is on disk, or has failed to get there."""
@@ -180,3 +190,5 @@ class SharedRecordings(Recordings):
             recorder.mend()
         self.workers.writer.close()
         self._report(time.time())
+        for recorder in self._ended:
+            self._report_lent(recorder.run)

@@ -7,8 +7,6 @@ from urllib.parse import unquote
 from playhead_proxy.model import Request, header
 
 ID = re.compile(r"[0-9a-f]{16}")
-LATECOMERS = 30.0
-"""Seconds for which an ended block or inbound request still takes the steps of its background work."""
 LOOK_BACK = 10.0
 """A sidecar sees no process start, and takes one to have read its clock at most this long before its first step."""
 

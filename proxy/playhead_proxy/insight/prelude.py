@@ -1,83 +1,107 @@
-"""What a long-lived process did outside any run, such as fetching a token. Each run takes a copy, to stand alone."""
+"""What a long-lived process did outside any run, such as fetching a token. Each run takes a copy, to stand alone.
 
-import re
+The copy must not make a step look like the only answer to its request. So a step replaces an earlier one only if both
+asked the same with the same headers and were told the same, and room is never made by dropping a step's last rival.
+"""
+
 import threading
-from collections import deque
-from contextlib import suppress
-from itertools import takewhile
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
 
+from playhead_proxy.insight import answers
+from playhead_proxy.insight.related import AMBIENT, PRELUDE, Related, neighbours
+from playhead_proxy.match.headers import counted_headers
 from playhead_proxy.model import Note, Recording, Request, Run, Step
-from playhead_proxy.store import Store, StoreError
+from playhead_proxy.redact import Declared, is_credential_header
+from playhead_proxy.store import Store
 
-PRELUDE = "prelude"
-NEIGHBOURS = "neighbours"
-"""The pin that names the ambient runs in which a sidecar may have put more of this run's traffic."""
-AMBIENT = "ambient"
+START_UP = "start_up"
+"""The key of the note that lists those of the prelude's steps that came before the process's first run."""
 
 _MOST_STEPS = 100
+_MOST_ANSWERS = 4
 _LARGEST = 1 << 20
-_SET_UP = re.compile(
-    rb'(?:^|&)grant_type=|"grant_type"\s*:|"method"\s*:\s*"(?:initialize|notifications/initialized|tools/list)"'
-)
+
+
+@dataclass
+class _Kept:
+    step: Step
+    request: tuple[str, str, bytes, Hashable]
+    is_start_up: bool
+
+    @cached_property
+    def answer(self) -> Hashable:
+        return answers.answer(self.step)
 
 
 class Prelude:
-    """The latest of each distinct step."""
-
     def __init__(self) -> None:
-        self._steps: deque[Step] = deque(maxlen=_MOST_STEPS)
-        self._keys: deque[tuple[str, str, bytes]] = deque(maxlen=_MOST_STEPS)
+        self._kept: list[_Kept] = []
+        self._first_run = float("inf")
         self._lock = threading.Lock()
 
     def add(self, step: Step) -> None:
-        given = step.input
-        target, body = (
-            (given.target, given.body) if isinstance(given, Request) else ("", ascii(given.arguments).encode())
-        )
-        if len(target) + len(body) <= _LARGEST:
+        if isinstance(given := step.input, Request):
+            request = step.name, given.target, given.body, _telling_headers(given)
+        else:
+            request = step.name, "", ascii(given.arguments).encode(), ()
+        if len(request[1]) + len(request[2]) > _LARGEST:
+            return
+        with self._lock:
+            new = _Kept(step, request, step.started < self._first_run)
             # Compared and not hashed: bodies of different lengths are told apart without being read.
-            key = step.name, target, body
-            with self._lock:
-                if key in self._keys:
-                    del self._steps[self._keys.index(key)]
-                    self._keys.remove(key)
-                self._keys.append(key)
-                self._steps.append(step)
+            twins = [each for each in self._kept if each.request == request]
+            for old in (each for each in twins if each.answer == new.answer):
+                new.is_start_up |= old.is_start_up
+                self._drop([old])
+            twins = [each for each in twins if each.answer != new.answer]
+            self._drop(twins[1 : len(twins) + 2 - _MOST_ANSWERS] if len(twins) >= _MOST_ANSWERS else [])
+            self._kept.append(new)
+            if len(self._kept) > _MOST_STEPS:
+                self._make_room()
+
+    def _make_room(self) -> None:
+        """Drops the oldest request to the busiest endpoint, so that many users' sign-ins do not push out the rest."""
+        counts = Counter(each.step.name for each in self._kept)
+        oldest = min(self._kept, key=lambda each: (each.is_start_up, -counts[each.step.name]))
+        self._drop([each for each in self._kept if each.request == oldest.request])
+
+    def _drop(self, gone: list[_Kept]) -> None:
+        if gone:
+            self._kept = [each for each in self._kept if not any(each is other for other in gone)]
 
     def add_if_set_up(self, step: Step) -> None:
         """A process signs in or shakes hands once, in whichever run first needs it. The later runs need it too."""
-        if isinstance(step.input, Request) and len(step.input.body) < 65536 and _SET_UP.search(step.input.body):
+        if answers.is_set_up(step):
             self.add(step)
 
-    def steps(self) -> list[Step]:
+    def copy(self, started: float) -> tuple[list[Step], Note]:
+        """For a run that began then."""
         with self._lock:
-            return list(self._steps)
+            self._first_run = min(self._first_run, started)
+            ids = [each.step.id for each in self._kept]
+            early = [each.step.id for each in self._kept if each.is_start_up]
+            return [each.step for each in self._kept], Note(PRELUDE, {"steps": ids, START_UP: early})
 
 
-def note(steps: list[Step]) -> Note:
-    return Note(PRELUDE, {"steps": [step.id for step in steps]})
+def _telling_headers(request: Request) -> Hashable:
+    counted = counted_headers(request, Declared())
+    headers = ((name.lower(), value) for name, value in request.headers)
+    return frozenset(
+        pair for pair in headers if pair[0] in counted or is_credential_header(pair[0]) or "session" in pair[0]
+    )
 
 
-def ids_in(recording: Recording) -> set[str]:
-    lists = (each.data.get("steps") for each in recording.notes if each.kind == PRELUDE)
+def ids_in(recording: Recording, key: str = "steps") -> set[str]:
+    lists = (each.data.get(key) for each in recording.notes if each.kind == PRELUDE)
     return {str(id) for ids in lists if isinstance(ids, list) for id in ids}
 
 
-def neighbours(run: Run) -> list[str]:
-    ids = run.pins.get(NEIGHBOURS)
-    return [each for each in ids if isinstance(each, str)] if isinstance(ids, list) else []
-
-
 def relatives(store: Store, run: Run) -> list[Recording]:
-    """The other runs that the same process recorded, oldest first; or, for a sidecar's run, its neighbours."""
-    if run.pins.get("sidecar"):
-        found = []
-        for run_id in neighbours(run):
-            with suppress(StoreError):  # It may never have begun, or have been removed.
-                found.append(store.load(run_id))
-        return found
-    outer, started = run.pins.get(PRELUDE, run.id), run.pins.get("process_started")
-    since = started if isinstance(started, float) else run.started
-    later = takewhile(lambda other: other.started >= since, store.runs())
-    family = [other for other in later if other.id != run.id and outer in (other.id, other.pins.get(PRELUDE))]
-    return [store.load(other.id) for other in reversed(family)]
+    """The other runs that the same command recorded, oldest first; or, for a sidecar's run, those that it needs."""
+    related = Related(store)
+    if not run.pins.get("sidecar"):
+        return [store.load(other.id) for other in related.family(run)]
+    return list(related.load(neighbours(run))) if AMBIENT in run.pins else related.for_borrowing(run)

@@ -1,12 +1,19 @@
 """Model calls that extend one another form a thread: one conversation among the many that a run may hold."""
 
 import json
+from collections import defaultdict
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.lazy import LazySteps
-from playhead_proxy.model import Kind, Recording
+from playhead_proxy.insight import borrowing, prelude, trimming, values
+from playhead_proxy.insight.borrowing import Borrowed
+from playhead_proxy.insight.ownership import Execution
+from playhead_proxy.insight.related import AMBIENT, NEIGHBOURS
+from playhead_proxy.insight.values import Values
+from playhead_proxy.model import Kind, Recording, Step
 from playhead_proxy.text import count
 from playhead_proxy.wire.dialects import decode
 from playhead_proxy.wire.meaning import Answer, ModelCall, Turn
@@ -89,32 +96,118 @@ def _repeats(following: tuple[Turn, ...], answer: Answer) -> int:
     return len(following)
 
 
+class Conversations:
+    """A run's threads as executions, each with the calls that it may have made."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._calls: dict[int, list[int]] = defaultdict(list)
+        self._outlines: list[tuple[str, str | None, float, float]] = []
+        self.numbers: dict[int, int] = {}
+        """The thread of each model call, by its position."""
+        threads, carried, inbound = Threads(), prelude.ids_in(recording), list[int]()
+        self._common: list[int] = []
+        """What every thread needs: the prelude, and the request that started the run."""
+        for position, step in enumerate(recording.steps):
+            if step.kind is Kind.INBOUND:
+                inbound.append(position)
+            elif step.id in carried and step.kind is not Kind.LLM:
+                self._common.append(position)
+            call = decode(step) if step.kind is Kind.LLM else None
+            self._outlines.append(
+                (step.id, step.parent, step.started, step.outcome.ended if step.outcome else step.started)
+            )
+            if link := threads.add(position + 1, call) if isinstance(call, ModelCall) else None:
+                self.numbers[position] = link.thread
+                self._calls[link.thread].append(position)
+        self._common += inbound if len(inbound) == 1 else []
+
+    def _span(self, number: int) -> tuple[float, float]:
+        calls = [self._outlines[position] for position in self._calls[number]]
+        return calls[0][2], max(ended for *_, ended in calls)
+
+    def _reach(self, number: int) -> tuple[float, float]:
+        """A minute each way, but not into a thread that ended before this one or began after it."""
+        first, last = self._span(number)
+        start = max([first - _AROUND, *(end for _, end in self._spans if end <= first)])
+        return start, min([last + _AROUND, *(begin for begin, _ in self._spans if begin >= last)])
+
+    @cached_property
+    def _spans(self) -> list[tuple[float, float]]:
+        return list(map(self._span, self._calls))
+
+    def execution(self, number: int) -> Execution:
+        first, last = self._span(number)
+        known = values.of_steps(self._recording.steps[position] for position in self._calls[number])
+        return Execution(known, first, last, (first - _AROUND, last + _AROUND))
+
+    def others(self, number: int) -> list[Execution]:
+        first, last = self._span(number)
+        near = (
+            other
+            for other, (begin, end) in zip(self._calls, self._spans, strict=True)
+            if other != number and begin <= last + 2 * _AROUND and end >= first - 2 * _AROUND
+        )
+        return list(map(self.execution, near))
+
+    def around(self, number: int) -> tuple[list[int], list[Step], Borrowed]:
+        """The positions of its model calls and their parents, the calls in its time, and what it takes of those."""
+        if number not in self._calls:
+            run_id = self._recording.run.id
+            raise PlayheadError(f"there is no thread {number}: run {run_id} has {count(len(self._calls), 'thread')}")
+        inside = self.with_parents([*self._calls[number], *self._common])
+        (start, end), mine, others = self._reach(number), self.execution(number), self.others(number)
+        elsewhere = set(self.with_parents(self.numbers)) | set(inside)
+        times = [(at, started) for at, (_, _, started, _) in enumerate(self._outlines) if at not in elsewhere]
+        pool = [self._recording.steps[at] for at, started in times if mine.reach[0] <= started <= mine.reach[1]]
+        # With no other conversation near, whatever follows its first call is its own.
+        mine = mine if others else replace(mine, ended=end)
+        is_apart = all(each.ended <= mine.started or mine.ended <= each.started for each in others)
+        found = borrowing.borrow(pool, [mine, *others], (), trusts_time=is_apart, takes_late=True)
+        steps = [step for step in found.steps if step.id in found.own or start <= step.started <= end]
+        return inside, pool, replace(found, steps=steps)
+
+    def with_parents(self, positions: Iterable[int]) -> list[int]:
+        chosen = {self._outlines[position][0] for position in positions}
+        for id, parent, *_ in reversed(self._outlines):
+            if id in chosen and parent:
+                chosen.add(parent)
+        return self.positions(chosen)
+
+    def positions(self, ids: Container[str]) -> list[int]:
+        return [position for position, (id, *_) in enumerate(self._outlines) if id in ids]
+
+
 def positions(recording: Recording, number: int) -> list[int]:
-    """The steps of one thread, and the calls around it that no other thread has a better claim to."""
-    threads = Threads()
-    spans: dict[int, tuple[float, float]] = {}
-    facts = []
-    for position, step in enumerate(recording.steps):
-        call = decode(step) if step.kind is Kind.LLM else None
-        link = threads.add(position + 1, call) if isinstance(call, ModelCall) else None
-        facts.append((step.id, step.parent, step.started, link.thread if link else None))
-        if link:
-            first, last = spans.get(link.thread, (step.started, step.started))
-            spans[link.thread] = first, max(last, step.outcome.ended if step.outcome else step.started)
-    if number not in spans:
-        raise PlayheadError(f"there is no thread {number}: run {recording.run.id} has {count(len(spans), 'thread')}")
-    first, last = spans.pop(number)
-    start = max([first - _AROUND, *(end for _, end in spans.values() if end <= first)])
-    end = min([last + _AROUND, *(begin for begin, _ in spans.values() if begin >= last)])
-    chosen = {
-        id for id, _, started, thread in facts if thread == number or (thread is None and start <= started <= end)
-    }
-    for id, parent, _, _ in reversed(facts):
-        if id in chosen and parent:
-            chosen.add(parent)
-    return [position for position, (id, *_) in enumerate(facts) if id in chosen]
+    """The steps of one thread, and the calls around it that are not another's and not in doubt."""
+    conversations = Conversations(recording)
+    inside, _, found = conversations.around(number)
+    certain = conversations.positions({step.id for step in found.steps if not borrowing.is_withheld(step)})
+    return conversations.with_parents([*inside, *certain])
+
+
+def renumbered(number: int, recording: Recording, copy: Recording) -> int:
+    """The thread's number in a copy that has gained or lost steps. One that only the copy has keeps its number."""
+    ids = {recording.steps[at].id for at, each in Conversations(recording).numbers.items() if each == number}
+    return next((each for at, each in Conversations(copy).numbers.items() if copy.steps[at].id in ids), number)
 
 
 def narrowed(recording: Recording, number: int) -> Recording:
-    steps = LazySteps(recording.steps.__getitem__, positions(recording, number))
-    return replace(recording, run=replace(recording.run, step_count=len(steps)), steps=steps)
+    """One thread as a run of its own, with nothing of the others'."""
+    conversations = Conversations(recording)
+    inside, pool, found = conversations.around(number)
+    own = [recording.steps[position] for position in inside]
+    shared = borrowing.without_strangers(found, own, pool)
+    taken = {step.id: step for step in shared.steps}
+    chosen = set(conversations.with_parents([*inside, *conversations.positions(taken)]))
+    steps, dropped = list[Step](), list[Step]()
+    for position, step in enumerate(recording.steps):
+        if position in chosen:
+            steps.append(taken.get(step.id, step))
+        else:
+            dropped.append(step)
+    others = Values.union(each.values for each in conversations.others(number))
+    # It no longer holds many executions, and has no use for the cuts beside it.
+    pins = {name: value for name, value in recording.run.pins.items() if name not in (AMBIENT, NEIGHBOURS, "models")}
+    notes = [*recording.notes, shared.note(len(pool)), *borrowing.lacking(found, shared)]
+    return trimming.with_only(Recording(replace(recording.run, pins=pins), steps, notes), steps, dropped, others)

@@ -2,7 +2,7 @@
 
 import json
 import operator
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, compress, product
@@ -15,6 +15,7 @@ from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.explain import Adaptation, Attempt, Explainer, Reason, Unexplained
 from playhead_proxy.match.headers import counted_headers
 from playhead_proxy.match.index import Index, Indexed, without_body
+from playhead_proxy.match.instances import Instances
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.match.paths import Path
 from playhead_proxy.match.provenance import Provenance
@@ -22,7 +23,8 @@ from playhead_proxy.match.renaming import answers
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.shape import Shape, Shaper
 from playhead_proxy.match.slots import Scanner
-from playhead_proxy.model import Call, Kind, Message, Request, Response, Step
+from playhead_proxy.model import Call, Kind, Message, Request, Step
+from playhead_proxy.wire import tagged
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +82,7 @@ class Cursor:
         self._last_ordered: Indexed | None = None
         self._header_sets: set[frozenset[str]] = set()
         self._argument_names: dict[str, set[str]] = {}
+        self._instances = Instances(self._played.__contains__)
         self.index = Index()
         self._provenance = provenance = Provenance(recorded, live, steps.__getitem__, self._played)
         self._explainer = Explainer(recorded, live, provenance)
@@ -98,6 +101,7 @@ class Cursor:
             if lacks_headers and isinstance(step.input, Request):
                 self._header_sets.add(frozenset(counted_headers(step.input, rules.secrets)))
             if isinstance(step.input, Call):
+                self._instances.add(position, step, is_expected=self.index.steps[-1].is_expected and not in_any_order)
                 self._argument_names.setdefault(step.name, set()).update(step.input.arguments)
             provenance.append(without_body(step))
             provenance.sent(shape.values, step.started)
@@ -125,19 +129,15 @@ class Cursor:
     def unplayed(self) -> list[Indexed]:
         return [step for step in self.index.steps if step.is_expected and step.position not in self._played]
 
-    def rivals(self, before: float) -> Iterator[tuple[Indexed, Indexed]]:
-        """Each played step that has an unplayed twin, begun `before` then, which was given another answer."""
-        for alike in self.index.by_key.values():
-            left = [each for each in alike if each.position not in self._played and each.started < before]
-            for played in (each for each in alike if each.position in self._played and each.is_expected):
-                twins = (each for each in left if each.values == played.values)
-                if rival := next((each for each in twins if self._answer(each) != self._answer(played)), None):
-                    yield played, rival
+    def alike(self, match: Match) -> Iterator[Match]:
+        """Every step that the matched input could be, played or not."""
+        for candidate in self._instances.fitting(match.step, self.index.by_key[match.shape.key]):
+            if attempt := self._try(match.step, match.shape, candidate):
+                yield replace(match, candidate=candidate, attempt=attempt)
 
-    def _answer(self, indexed: Indexed) -> object:
-        outcome = self._steps[indexed.position].outcome
-        result = outcome.result if outcome else None
-        return (result.status, result.body) if isinstance(result, Response) else result
+    @property
+    def played(self) -> Collection[int]:
+        return self._played
 
     def find(self, step: Step, within: int | None = None, *, is_own: bool = False) -> Match | None:
         """The first unplayed step that the input matches. `within` is the position of the boundary that it was made in.
@@ -150,7 +150,7 @@ class Cursor:
             lists = self.index.equal_to(shape), self.index.by_key.get(shape.key, [])
             unplayed = self._unplayed_in(lists, within, with_prelude=not is_own)
             prelude = (each for steps in reversed(lists) for each in reversed(steps) if each.is_prelude)
-            for candidate in chain(unplayed, prelude):
+            for candidate in chain(self._instances.fitting(step, unplayed), prelude):
                 if attempt := self._try(step, shape, candidate):
                     return Match(step, shape, candidate, attempt)
         return None
@@ -176,6 +176,8 @@ class Cursor:
             shape = self.shaper.of_step(spelling)
             for each in self.index.by_key.get(shape.key, []):
                 if each.position not in self._played:
+                    if (why := self._instances.objection(step, each.position)) and self._try(step, shape, each):
+                        return Miss(step.name, f"looks like step {each.position + 1}, but {why}", each.position)
                     near.append(each)
                 elif self._try(step, shape, each):
                     repeats.append(each.position)
@@ -207,7 +209,7 @@ class Cursor:
         """
         if isinstance(step.input, Call) and (known := self._argument_names.get(step.name)) is not None:
             given = step.input.arguments
-            if lacking := {name for name in given if name.startswith("$")} - known:
+            if lacking := (given.keys() & tagged.STATE) - known:
                 step = replace(step, input=Call({name: given[name] for name in given if name not in lacking}))
         if not self._header_sets or not isinstance(request := step.input, Request):
             yield step
@@ -244,6 +246,7 @@ class Cursor:
     def play(self, match: Match) -> Hit | Miss:
         step, shape, candidate, attempt = match.step, match.shape, match.candidate, match.attempt
         self._played[candidate.position] = None
+        self._instances.play(step, candidate.position)
         self._explainer.commit(attempt, _unchanged(candidate.values, shape.values))
         if candidate.is_expected:
             early = self._last if candidate.is_ordered else self._last_ordered

@@ -54,6 +54,15 @@ def owing(store: Store) -> Callable[[Run], bool]:
     return lambda run: bool(folders) and not any(_has(folder, run) for folder in folders)
 
 
+def carry_over(store: Path, old: Run, new: Run) -> None:
+    """A run that was shipped still counts as shipped once it has been edited in the store."""
+    for folder in (store / "shipped").glob("*/"):
+        if _has(folder, old):
+            with suppress(OSError):
+                (folder / _hash(old.id)).unlink()
+                (folder / _hash(new.id)).write_bytes(_state(new))
+
+
 def _has(folder: Path, run: Run) -> bool:
     try:
         return (folder / _hash(run.id)).read_bytes() == _state(run)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import fixture
 from playhead_proxy.formats.fixture.reader import MOST_CHARACTERS
+from playhead_proxy.insight import borrowing
 from playhead_proxy.lazy import LazySteps
 from playhead_proxy.model import Recording, Run, Step
 from playhead_proxy.remote import keys
@@ -29,13 +30,14 @@ class Damaged(PlayheadError):
 def send(bucket: Bucket, recording: Recording, pause: Callable[[], None] = lambda: None) -> None:
     """`pause` is called between small amounts of work. It may sleep, or raise to give up."""
     run, vocabulary, reached = recording.run, Vocabulary(recording.run), progress(replace(recording, steps=()))
+    lent = borrowing.ids_in(recording)
 
     def read(position: int) -> Step:
         nonlocal reached
         pause()
         step = recording.steps[position]
         vocabulary.add(step)
-        reached += _events(step)
+        reached += 0 if step.id in lent else _events(step)
         return step
 
     text = fixture.dump(replace(recording, steps=LazySteps(read, range(len(recording.steps)))))
@@ -54,7 +56,10 @@ def send(bucket: Bucket, recording: Recording, pause: Callable[[], None] = lambd
 def progress(recording: Recording) -> int:
     """How much a run holds. It only grows, so it orders a run's editions without a clock."""
     pinned = sum(1 + (len(each) if isinstance(each, list | tuple) else 0) for each in recording.run.pins.values())
-    return sum(map(_events, recording.steps)) + len(recording.notes) + len(recording.run.labels) + pinned
+    lent = borrowing.ids_in(recording)
+    own = sum(_events(step) for step in recording.steps if step.id not in lent)
+    # Which steps a copy takes from other runs can go either way, so it counts what there was to choose from.
+    return own + borrowing.seen(recording) + len(recording.notes) + len(recording.run.labels) + pinned
 
 
 def fetch_run(bucket: Bucket, edition: Edition) -> Recording:

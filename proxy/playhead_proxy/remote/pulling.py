@@ -1,17 +1,20 @@
 """Brings a run from a bucket into a store. What is pulled is untrusted: it may add to a run, but never change one."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import safe
+from playhead_proxy.insight import borrowing, prelude, related, standalone
+from playhead_proxy.insight.related import LATECOMERS, PRELUDE, end_of
 from playhead_proxy.model import Recording, Status
 from playhead_proxy.redact import Redactor
 from playhead_proxy.remote import catalog, parcel
 from playhead_proxy.remote.bucket import Bucket
 from playhead_proxy.remote.keys import Edition
 from playhead_proxy.remote.ledger import Ledger
+from playhead_proxy.remote.query import Query
 from playhead_proxy.store import Store, Writer
 
 _MOST_NEIGHBOURS = 16
@@ -29,12 +32,10 @@ def pull(bucket: Bucket, reference: str, path: Path, redactor: Redactor, say: Ca
     """Everything is fetched and checked before the store is touched. The named run goes in last, to be `last`."""
     named = _fetched(bucket, catalog.resolve(bucket, reference), redactor)
     neighbours = []
-    for run_id in _neighbour_ids(named):
-        try:
-            if edition := catalog.with_id(bucket, run_id):
-                neighbours.append(_fetched(bucket, edition, redactor))
-        except parcel.Damaged as damage:
-            say(f"left out a neighbouring run: {damage}")
+    if related.lenders(named.run) and (named.run.pins.get("sidecar") or PRELUDE in named.run.pins):
+        named = named if borrowing.last_note(named) else _completed(bucket, named, redactor, say)
+    else:
+        neighbours = list(_others(bucket, _neighbour_ids(named), redactor, say))
     with Store.open(path, create=True) as store:
         wanted = {named.run.id, *(each.run.id for each in neighbours)}
         own = {run.id: store.load(run.id) for run in store.runs() if run.id in wanted}
@@ -55,6 +56,32 @@ def _fetched(bucket: Bucket, edition: Edition, redactor: Redactor) -> Recording:
     return safe.cleaned(parcel.fetch_run(bucket, edition), redactor).as_copy()
 
 
+def _others(bucket: Bucket, ids: Iterable[str], redactor: Redactor, say: Callable[[str], None]) -> Iterator[Recording]:
+    for run_id in ids:
+        try:
+            if edition := catalog.with_id(bucket, run_id):
+                yield _fetched(bucket, edition, redactor)
+        except parcel.Damaged as damage:
+            say(f"left out a neighbouring run: {damage}")
+
+
+def _completed(bucket: Bucket, named: Recording, redactor: Redactor, say: Callable[[str], None]) -> Recording:
+    """For a run that was shipped without the steps which it has in shared runs. Those are read, and not kept."""
+    run = named.run
+    lenders = list(_others(bucket, related.lenders(run)[:_MOST_NEIGHBOURS], redactor, say))
+    during = Query(since=run.started - LATECOMERS, until=(run.ended or run.started) + LATECOMERS)
+    found = (hit.run for hit in catalog.search(bucket, during, lambda damage: say(f"left out a run: {damage}")))
+    ids = [other.id for other in related.nearest(run, found) if other.id not in (run.id, *related.lenders(run))]
+    peers = [each for each in _others(bucket, ids, redactor, say) if related.is_peer(run, each.run)]
+    copy = standalone.standing_alone(named, [*lenders, *peers], list(map(standalone.timeless, peers)))
+    has_overlapped = any(each.run.started < end_of(run) and run.started < end_of(each.run) for each in peers)
+    is_covered = any(each.run.started <= end_of(run) and run.started <= end_of(each.run) for each in lenders)
+    if run.pins.get("sidecar") and has_overlapped and not is_covered:
+        cause = "it overlapped another run, and the bucket has no ambient run with the calls that were made meanwhile"
+        return replace(copy, notes=[*copy.notes, borrowing.gap(cause)])
+    return copy
+
+
 def _neighbour_ids(recording: Recording) -> list[str]:
     pinned = recording.run.pins.get("neighbours")
     ids = (each for each in pinned if isinstance(each, str)) if isinstance(pinned, list | tuple) else ()
@@ -62,7 +89,8 @@ def _neighbour_ids(recording: Recording) -> list[str]:
 
 
 def _is_same_run(own: Recording, other: Recording) -> bool:
-    mine, theirs = ({step.id for step in each.steps} for each in (own, other))
+    shared = set().union(*(read(each) for each in (own, other) for read in (borrowing.ids_in, prelude.ids_in)))
+    mine, theirs = ({step.id for step in each.steps} - shared for each in (own, other))
     return own.run.started == other.run.started and (mine <= theirs or theirs <= mine)
 
 
@@ -73,11 +101,19 @@ def _keep(writer: Writer, own: Recording | None, pulled: Recording) -> bool:
         return True
     if own.run.status is Status.RECORDING or parcel.progress(pulled) <= parcel.progress(own):
         return False
+    if borrowing.ids_in(own):
+        # Some of what it borrowed may have turned out to be another's, and a step cannot be taken out of a run.
+        mine = {step.id: step for step in own.steps if step.outcome and step.id not in borrowing.ids_in(own)}
+        steps = list(({step.id: step for step in pulled.steps} | mine).values())
+        run = replace(pulled.run, labels={**pulled.run.labels, **own.run.labels})
+        for written in [writer.remove(run.id), writer.put_recording(Recording(run, steps, pulled.notes))]:
+            written.result()
+        return True
+    for note in (note for note in pulled.notes if note not in own.notes):
+        writer.put_note(own.run.id, note).result()
     ended = {step.id for step in own.steps if step.outcome}
     for step in pulled.steps:
         if step.id not in ended:
             writer.put_step(own.run.id, step).result()
-    for note in pulled.notes[len(own.notes) :]:
-        writer.put_note(own.run.id, note).result()
     writer.put_run(pulled.run).result()
     return True

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.insight.standalone import Copier
 from playhead_proxy.model import Status
 from playhead_proxy.remote import parcel
 from playhead_proxy.remote.bucket import Bucket, BucketError
@@ -13,6 +14,7 @@ from playhead_proxy.remote.ledger import Ledger
 from playhead_proxy.store import Store, StoreError
 
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.25, 30.0
+_WAIT_FOR_OTHERS = 1.0
 _WAIT_AFTER_BAD_RUN = 300.0
 _SECONDS_BETWEEN_PRUNINGS = 3600.0
 # The proxy shares this interpreter, so after so much CPU time the thread rests for twice as long.
@@ -29,7 +31,7 @@ class Shipper:
         self.failures = 0
         self._bucket = Bucket(url)
         self._ledger = Ledger(store, self._bucket.url)
-        self._store, self._say = store, say
+        self._store, self._say, self._copier = store, say, Copier(store)
         self._queue: dict[str, float] = {}
         """When each run may next be tried, by the monotonic clock."""
         self._current: str | None = None
@@ -148,7 +150,9 @@ class Shipper:
             return None
         if recording.run.status is Status.RECORDING:
             return _SHORTEST_WAIT
-        parcel.send(self._bucket, recording, self._rest)
+        if not self._is_draining and self._copier.is_early(recording.run):
+            return _WAIT_FOR_OTHERS
+        parcel.send(self._bucket, self._copier.for_a_remote(recording), self._rest)
         self._ledger.add(recording.run)
         self.shipped += 1
         if self._outage_wait:

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 
 from playhead_proxy.engine.shared import SharedRecordings
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.insight import settling
 from playhead_proxy.insight.views import run_summary
 from playhead_proxy.launch.environment import visible_environment
 from playhead_proxy.launch.pins import zone
@@ -20,6 +21,7 @@ from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Json, Run, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.remote import Shipper
+from playhead_proxy.remote.ledger import carry_over
 from playhead_proxy.server import handlers
 from playhead_proxy.server.address import Address, listen
 from playhead_proxy.store import Store, StoreError, expired
@@ -47,6 +49,7 @@ class RecordingService(Service):
         redactor = Redactor({**visible_environment(), "PLAYHEAD_TOKEN": config.token or ""}, rules.secrets)
         self._recordings = SharedRecordings(self._standby, redactor, template, self.log.warn, config.idle or _IDLE)
         self._recordings.on_finished = self._finished
+        self._recordings.on_lent_more = self._ship
         self.handler = handlers.Recording(self._recordings, strict=keeping.strict)
         self._shipper: Shipper | None = None
         self._start_shipping()
@@ -76,6 +79,9 @@ class RecordingService(Service):
     def _finished(self, run: Run) -> None:
         message = f"recorded {count(run.step_count, 'step')} as {run.id} ({printable(run.name)})"
         self.log.event("recorded", message, run=run.id, name=run.name, steps=run.step_count, status=run.status)
+        self._ship(run)
+
+    def _ship(self, run: Run) -> None:
         if self._shipper:
             self._shipper.ship(run.id)
 
@@ -90,11 +96,14 @@ class RecordingService(Service):
             self._culling = self._culler.submit(self._cull, self._standby.store)
 
     def _cull(self, store: Store) -> None:
-        def is_needed(run: Run) -> bool:
-            return self._shipper is not None and not self._shipper.is_shipped(run.id)
+        def spare(run: Run) -> bool:
+            return (self._shipper is not None and not self._shipper.is_shipped(run.id)) or is_needed(run)
 
         try:
-            runs = expired(store, max_age=self._keeping.max_age, max_size=self._keeping.max_size, spare=is_needed)
+            is_needed = settling.needed(store)
+            runs = expired(store, max_age=self._keeping.max_age, max_size=self._keeping.max_size, spare=spare)
+            for run in settling.settle(store, self._standby, runs):
+                carry_over(store.directory, run, store.run(run.id))
             for removal in [self._standby.expire(run.id) for run in runs]:
                 removal.result()
                 self._removed += 1

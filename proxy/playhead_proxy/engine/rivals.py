@@ -1,0 +1,192 @@
+"""Keeps a replay from being given a step that may be another execution's.
+
+A run's own steps answer in recorded order. The prelude's, the borrowed ones that are tied to nobody, and all of an
+ambient run's are shared. One of those answers only if every step that the input could be gives the same answer, or if
+something ties it to this execution.
+"""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+
+from playhead_proxy.insight import answers, borrowing, ownership, prelude, values
+from playhead_proxy.insight.prelude import START_UP
+from playhead_proxy.insight.related import AMBIENT, PRELUDE
+from playhead_proxy.insight.threads import Conversations
+from playhead_proxy.insight.values import PATH, Values
+from playhead_proxy.match.cursor import Cursor, Match
+from playhead_proxy.match.index import Indexed
+from playhead_proxy.match.miss import Miss
+from playhead_proxy.model import Kind, Recording, Request, Step
+
+_VERSION = re.compile(r"v\d\w*")
+_ADVICE = {
+    "ambient": "Choose a conversation with --thread, or give each execution a name while recording.",
+    "prelude": "Make the call inside the run that needs it, or replay the command's own run, which has all in order.",
+    "borrowed": "To keep runs apart, have the agent pass on `traceparent`, or use the middleware or `playhead.run`.",
+}
+
+
+class Rivals:
+    def __init__(self, recording: Recording, cursor: Cursor, *, is_narrowed: bool) -> None:
+        """A run `is_narrowed` if only some of its steps may answer, which were chosen as one execution's."""
+        self._recording, self._cursor = recording, cursor
+        self._is_ambient = AMBIENT in recording.run.pins and not is_narrowed
+        self._borrowed = borrowing.ids_in(recording)
+        self._untied = self._borrowed - borrowing.ids_in(recording, "own")
+        self._start_up = prelude.ids_in(recording, START_UP)
+        self._answer = cache(self._read_answer)
+        self._conversation = cache(self._read_conversation)
+        self._certain: dict[int, None] = {}
+        """The steps of an ambient run that this execution has matched and could not have taken for another's."""
+
+    def is_borrowed(self, step: Indexed) -> bool:
+        return step.outline.id in self._borrowed
+
+    def is_due(self, step: Indexed) -> bool:
+        """Whether the agent will ask for it, if it does all that it did."""
+        return step.is_expected and step.outline.id not in self._untied
+
+    def _is_shared(self, step: Indexed) -> bool:
+        return self._is_ambient or step.is_prelude or step.outline.id in self._untied
+
+    def _step(self, match: Match) -> Step:
+        return self._recording.steps[match.candidate.position]
+
+    def _read_answer(self, position: int) -> Hashable:
+        return answers.answer(self._recording.steps[position])
+
+    def _agree(self, matches: Sequence[Match]) -> bool:
+        return len(matches) < 2 or len({self._answer(each.candidate.position) for each in matches}) == 1
+
+    def settle(self, first: Match | None, *, is_own: bool) -> tuple[Match | None, Miss | None]:
+        """The step that answers an input whose first match this is, or the miss that says why none does."""
+        if first is None or not (self._borrowed or self._is_shared(first.candidate)):
+            return first, None
+        # As in the cursor, a step of the same boundary comes first.
+        parent = first.candidate.parent
+        alike = sorted(
+            self._cursor.alike(first), key=lambda each: (each.candidate.parent != parent, each.candidate.started)
+        )
+        alike = alike or [first]
+        alike = [each for each in alike if not each.attempt.adaptations] if not first.attempt.adaptations else alike
+        free = [each for each in alike if each.candidate.position not in self._cursor.played]
+        if self._is_ambient:
+            return self._in_ambient(free or [first], is_unique=len(alike) == 1)
+        carried = [each for each in alike if each.candidate.is_prelude]
+        if is_own or not first.candidate.is_prelude:
+            if own := [each for each in free if not self._is_shared(each.candidate)]:
+                return own[0], None
+            if untied := [each for each in free if not each.candidate.is_prelude]:
+                is_sure = self._agree(untied) and not any(borrowing.is_withheld(self._step(each)) for each in untied)
+                return (untied[0], None) if is_sure else (None, self._doubt(untied, "borrowed"))
+            if carried and not self._agree([carried[-1], *(each for each in alike if not each.candidate.is_prelude)]):
+                return None, None  # The run's own answer is used up, and the prelude's is not the same.
+        return self._in_prelude(carried, is_own=is_own) if carried else (first, None)
+
+    def _in_prelude(self, matches: Sequence[Match], *, is_own: bool) -> tuple[Match | None, Miss | None]:
+        by_id = {each.candidate.outline.id: each for each in matches}
+        steps = answers.rivals(list(map(self._step, matches)))
+        rivals = [by_id[step.id] for step in steps]
+        if any(map(borrowing.is_withheld, steps)):
+            return None, self._doubt(rivals, "prelude")
+        if len(rivals) == 1:
+            return rivals[0], None
+        tied, agree = ownership.chosen(steps, self._held), self._agree(rivals)
+        # A script that is outside its blocks may be on its way to any of them, so what the run holds ties nothing.
+        is_script = not (is_own or self._is_service or self._recording.run.pins.get("sidecar"))
+        if is_script and not agree and self._start_up.issuperset(by_id) and PRELUDE in self._recording.run.pins:
+            return next(
+                (each for each in rivals if each.candidate.position not in self._cursor.played), rivals[-1]
+            ), None
+        if tied and (agree or not is_script):
+            return by_id[tied.id], None
+        # What a service asks as it starts, before it has any user, it asks for nobody.
+        if agree or (self._is_service and not is_own and not self._start_up.isdisjoint(by_id)):
+            return rivals[-1], None
+        return None, self._doubt(rivals, "prelude")
+
+    @cached_property
+    def _is_service(self) -> bool:
+        return any(each.outline.kind is Kind.INBOUND for each in self._cursor.index.steps)
+
+    @cached_property
+    def _held(self) -> Values:
+        own = (each.position for each in self._cursor.index.steps if not self._is_shared(each))
+        return values.of_steps(map(self._recording.steps.__getitem__, own))
+
+    def _in_ambient(self, free: Sequence[Match], *, is_unique: bool) -> tuple[Match | None, Miss | None]:
+        if not is_unique and self._agree(free):
+            return free[0], None
+        tied = free[0] if is_unique else self._in_conversation(free) or self._by_request(free) or self._next(free)
+        if tied is None:
+            return None, self._doubt(free, "ambient")
+        self._certain[tied.candidate.position] = None
+        return tied, None
+
+    def _in_conversation(self, free: Sequence[Match]) -> Match | None:
+        """The first that belongs with the conversation which this execution has been holding."""
+        calls = [at for at in self._certain if self._cursor.index.steps[at].outline.kind is Kind.LLM]
+        numbers = {self._conversations.numbers.get(at) for at in calls}
+        own = {position for number in numbers if number for position in self._conversation(number)}
+        return next((each for each in free if each.candidate.position in own), None)
+
+    @cached_property
+    def _conversations(self) -> Conversations:
+        return Conversations(self._recording)
+
+    def _read_conversation(self, number: int) -> list[int]:
+        inside, _, found = self._conversations.around(number)
+        return [*inside, *self._conversations.positions(found.own)]
+
+    def _by_request(self, free: Sequence[Match]) -> Match | None:
+        """The first, if the request names its user or an id that this execution was given; else one with its ids."""
+        steps = list(map(self._step, free))
+        common = frozenset.intersection(*(values.sent(step).pairs for step in steps))
+        certain = [self._recording.steps[position] for position in self._certain]
+        given = Values.union(map(values.told, certain))
+        # A credential may be a service's, which it was given once and uses for everybody.
+        ids = Values(frozenset(pair for pair in common if not Values(frozenset([pair])).credentials)).ids
+        if ids & given.ids or any(_names_someone(*pair) for pair in self._varying[steps[0].id] & common):
+            return free[0]
+        tied = ownership.chosen(steps, values.of_steps(filter(_is_an_act, certain)))
+        return free[steps.index(tied)] if tied else None
+
+    @cached_property
+    def _varying(self) -> dict[str, set[tuple[str, str]]]:
+        return ownership.varying(self._recording.steps)
+
+    def _next(self, free: Sequence[Match]) -> Match | None:
+        """The first, if this execution has set something going that no other did, and nobody else has been heard."""
+        steps, first = self._cursor.index.steps, free[0].candidate
+        has_acted = any(_is_an_act(self._recording.steps[at]) for at in self._certain if at < first.position)
+        heard = (each for each in steps if each.started < first.ended and each is not first)
+        is_alone = all(each.position in self._cursor.played or each.is_ignored for each in heard)
+        return free[0] if has_acted and is_alone else None
+
+    def _doubt(self, rivals: Sequence[Match], where: str) -> Miss:
+        numbers = [str(each.candidate.position + 1) for each in rivals[:4]]
+        which = f"steps {', '.join(numbers[:-1])} and {numbers[-1]}" if len(rivals) > 1 else "other runs"
+        problem = f"has no answer of its own, and each recorded one may be another run's: {which} asked the same"
+        hint = "They were told different things, and nothing ties one of them to this execution."
+        return Miss(rivals[0].step.name, problem, hints=(hint, _ADVICE[where]))
+
+    def explained(self, miss: Miss) -> Miss:
+        """Any other miss, with a word on the steps that the run was not given."""
+        if miss.differences or not borrowing.seen(self._recording):
+            return miss
+        return replace(
+            miss, hints=(*miss.hints, "Calls that were made for others in this run's time do not answer for it.")
+        )
+
+
+def _names_someone(place: str, value: str) -> bool:
+    """Whether a value in which requests to one endpoint differ could tell their users apart."""
+    found = Values(frozenset([(place, value)]))
+    is_numbered = place.startswith(PATH) and any(map(str.isdigit, value)) and not _VERSION.fullmatch(value)
+    return bool(is_numbered or found.personal or found.ids)
+
+
+def _is_an_act(step: Step) -> bool:
+    return not (isinstance(step.input, Request) and (step.input.method in ("GET", "HEAD") or answers.is_sign_in(step)))

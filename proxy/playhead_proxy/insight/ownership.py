@@ -1,0 +1,216 @@
+"""Which execution made a step that was recorded with nothing to say so.
+
+Each execution is known by some values: those of its inbound request, its conversation or its own steps. A step belongs
+to the executions that hold its marks, and what a reply hands out belongs to whoever got that reply. The result is
+evidence and may be none: a step that is tied to nobody could be anybody's.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from playhead_proxy.insight import answers, values
+from playhead_proxy.insight.values import PATH, Values
+from playhead_proxy.model import Step
+
+_MOST_ROUNDS = 8
+_SHORTEST_WORD = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Execution:
+    values: Values
+    started: float
+    ended: float
+    reach: tuple[float, float]
+    """The times between which it may have made a step."""
+    steps: Sequence[Step] = ()
+    """Steps that are known to be its own. What they were handed is its own too."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tie:
+    owners: frozenset[int] = frozenset()
+    """The executions that may have made the step, by their place in the list. Empty if nothing is known."""
+    is_by_request: bool = False
+    """Whether the request shows it, and not only the reply."""
+    is_sure: bool = True
+    """False if it rests on a plain word in the reply, which is enough to doubt an answer but not to choose one."""
+
+
+@dataclass(slots=True)
+class _Seen:
+    step: Step
+    sent: Values
+    told: Values
+    asked: set[str] = field(default_factory=set)
+    marks: set[str] = field(default_factory=set)
+    """`asked` are those of the marks that stand in the request."""
+    names: set[str] = field(default_factory=set)
+    """The credentials and users' names by which its request differs from others to the same endpoint."""
+
+
+def ties(steps: Sequence[Step], executions: Sequence[Execution]) -> dict[str, Tie]:
+    """For each step, by its id."""
+    known = {step.id: at for at, each in enumerate(executions) for step in each.steps}
+    everything = sorted([*steps, *(step for each in executions for step in each.steps)], key=lambda step: step.started)
+    seen = [_Seen(step, values.sent(step), values.told(step)) for step in everything]
+    theirs = {phrase for each in executions for phrase in each.values.phrases}
+    ours = {phrase for each in seen for part in (each.sent, each.told) for phrase in part.phrases}
+    holders: dict[str, set[int]] = defaultdict(set)
+    for at, execution in enumerate(executions):
+        for mark in execution.values.marks_among(theirs | ours):
+            holders[mark].add(at)
+    differences = varying(everything)
+    for each in seen:
+        differing = Values(frozenset(differences[each.step.id]))
+        each.names = differing.credentials | {f"user:{name}" for name in differing.personal - differing.credentials}
+        each.asked = each.sent.marks_among(theirs) | each.sent.phrases | each.names
+        each.marks = each.asked | each.told.marks_among(theirs) | each.told.phrases
+    by_words = _by_words(seen, executions)
+    found: dict[str, Tie] = {}
+    for _ in range(_MOST_ROUNDS):
+        found = _by_marks(seen, executions, holders)
+        for each in seen:
+            if not found[each.step.id].owners:
+                inherited = found.get(each.step.parent or "", Tie())
+                found[each.step.id] = inherited if inherited.owners else by_words.get(each.step.id, Tie())
+        if not _pass_on(seen, found, known, holders):
+            break
+    return {step.id: found[step.id] for step in steps}
+
+
+def _by_marks(
+    seen: Sequence[_Seen], executions: Sequence[Execution], holders: Mapping[str, set[int]]
+) -> dict[str, Tie]:
+    """Where a step's marks disagree, the rarest decides. One that is outvoted anywhere is common property."""
+    counts = Counter(mark for each in seen for mark in each.marks)
+
+    def tie(each: _Seen, common: set[str]) -> Tie:
+        votes = {
+            mark: _at_work(holders[mark], each.step, executions) for mark in each.marks - common if mark in holders
+        }
+        votes = {mark: owners for mark, owners in votes.items() if owners and len(holders[mark]) < crowd}
+        if not votes:
+            return Tie()
+        owners = frozenset.intersection(*votes.values())
+        if not owners:
+            rarest = min(counts[mark] for mark in votes)
+            owners = frozenset().union(*(who for mark, who in votes.items() if counts[mark] == rarest))
+        return Tie(owners, any(mark in each.asked and who <= owners for mark, who in votes.items()))
+
+    # A mark that every execution holds tells none of them apart.
+    crowd = max(2, len(executions))
+    first = [(each, tie(each, set()).owners) for each in seen]
+    common = {mark for each, who in first for mark in each.marks if who and who.isdisjoint(holders.get(mark) or who)}
+    return {each.step.id: tie(each, common) for each in seen}
+
+
+def _at_work(candidates: Iterable[int], step: Step, executions: Sequence[Execution]) -> frozenset[int]:
+    """Those that were going on when the step began; failing that, those that it could be the background work of."""
+    near = [at for at in candidates if executions[at].reach[0] <= step.started <= executions[at].reach[1]]
+    return frozenset([at for at in near if executions[at].started <= step.started <= executions[at].ended] or near)
+
+
+def _by_words(seen: Sequence[_Seen], executions: Sequence[Execution]) -> dict[str, Tie]:
+    """A plain value ties a step if, at the same place, another value goes with another execution."""
+    in_steps: dict[str, dict[str, frozenset[int]]] = defaultdict(dict)
+    for each in seen:
+        for place, value in each.sent.pairs | each.told.pairs:
+            if " " not in value and value not in in_steps[place]:
+                in_steps[place][value] = frozenset(at for at, one in enumerate(executions) if one.values.has(value))
+    in_executions: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
+    for at, execution in enumerate(executions):
+        for place, value in execution.values.pairs:
+            in_executions[place][value].add(at)
+    contrasted = {
+        value
+        for there in in_executions.values()
+        for value, who in there.items()
+        if len(value) >= _SHORTEST_WORD and any(who.isdisjoint(others) for others in there.values())
+    }
+
+    def owners(step: Step, pairs: Iterable[tuple[str, str]]) -> frozenset[int]:
+        votes = []
+        for place, value in pairs:
+            if who := in_steps[place].get(value):
+                has_rival = any(others and who.isdisjoint(others) for others in in_steps[place].values())
+                # A path's words are mostly the names of routes, which a request and its calls share by chance.
+                if has_rival or (value in contrasted and not place.startswith(PATH) and len(who) < len(executions)):
+                    votes.append(_at_work(who, step, executions))
+        return frozenset.intersection(*votes) if votes else frozenset()
+
+    found = {}
+    for each in seen:
+        if who := owners(each.step, each.sent.pairs):
+            found[each.step.id] = Tie(who, is_by_request=True)
+        elif who := owners(each.step, (pair for pair in each.told.pairs if len(pair[1]) >= _SHORTEST_WORD)):
+            found[each.step.id] = Tie(who, is_sure=False)
+    return found
+
+
+def _pass_on(
+    seen: Sequence[_Seen], found: Mapping[str, Tie], known: Mapping[str, int], holders: dict[str, set[int]]
+) -> bool:
+    """Gives executions the names that their steps went by, and the ids that replies handed out to them.
+
+    Returns whether anybody gained one.
+    """
+    sources: dict[str, _Seen | None] = {}
+    users: dict[str, list[frozenset[int]]] = defaultdict(list)
+
+    def owners(each: _Seen) -> frozenset[int]:
+        tie = found[each.step.id]
+        return frozenset([known[each.step.id]]) if each.step.id in known else tie.owners if tie.is_sure else frozenset()
+
+    for each in seen:
+        for mark in each.sent.ids:
+            sources.setdefault(mark, None)
+            users[mark].append(owners(each))
+        for mark in each.told.ids:
+            sources.setdefault(mark, each)
+    before = sum(map(len, holders.values()))
+    for each in seen:
+        for name in each.names if len(owners(each)) == 1 else ():
+            holders[name] |= owners(each)
+    for mark, source in sources.items():
+        if source is None or not users[mark]:
+            continue
+        # A process signs in for everybody, during whichever execution first needs it.
+        is_for_all = mark in source.told.credentials and not found[source.step.id].is_by_request
+        got = frozenset() if is_for_all else owners(source)
+        if got or all(users[mark]):
+            holders[mark] |= got.union(*users[mark])
+    return sum(map(len, holders.values())) > before
+
+
+def chosen(rivals: Sequence[Step], held: Values) -> Step | None:
+    """The latest of the steps that have a mark which the others lack and the execution holds, if those agree."""
+    found = [values.of_steps([step]) for step in rivals]
+    marks = [each.ids | each.phrases for each in found]
+    distinctive = held.marks_among(set().union(*marks)) - set.intersection(*marks)
+    shared = [distinctive & each for each in marks]
+    # One that shares only some of what another shares is less closely tied.
+    tied = [step for step, some in zip(rivals, shared, strict=True) if some and not any(some < more for more in shared)]
+    return tied[-1] if len(set(map(answers.answer, tied))) == 1 else None
+
+
+def varying(steps: Iterable[Step]) -> dict[str, set[tuple[str, str]]]:
+    """By step id, the values of its request in which it differs from another request to the same endpoint."""
+    asked = [(step, values.sent(step)) for step in steps]
+    there: dict[tuple[str, str], set[frozenset[str]]] = defaultdict(set)
+    keyed = []
+    for step, sent in asked:
+        by_place: dict[str, set[str]] = defaultdict(set)
+        for place, value in sent.pairs:
+            by_place[place].add(value)
+        endpoint = "/".join("*" if any(map(str.isdigit, part)) else part for part in step.name.split("/"))
+        for place, found in by_place.items():
+            key = ("" if place.startswith(PATH) else endpoint, place)
+            there[key].add(frozenset(found))
+            keyed.append((step.id, key, found))
+    result: dict[str, set[tuple[str, str]]] = {step.id: set() for step, _ in asked}
+    shared = {key: frozenset.intersection(*sets) for key, sets in there.items()}
+    for step_id, key, found in keyed:
+        result[step_id] |= {(key[1], value) for value in found - shared[key]}
+    return result

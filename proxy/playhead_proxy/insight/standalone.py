@@ -1,0 +1,164 @@
+"""Makes a run stand alone: with the steps that it needs from shared runs and, for a copy, with nobody else's."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from playhead_proxy.insight import borrowing, prelude, related, trimming, values
+from playhead_proxy.insight.borrowing import Borrowed
+from playhead_proxy.insight.ownership import Execution
+from playhead_proxy.insight.prelude import START_UP
+from playhead_proxy.insight.related import AMBIENT, LATECOMERS, PRELUDE, Related, end_of
+from playhead_proxy.insight.values import Values
+from playhead_proxy.lazy import LazySteps
+from playhead_proxy.match.evidence import GIVEN, MADE
+from playhead_proxy.model import Kind, Note, Recording, Run, Status, Step
+from playhead_proxy.store import Store, kinds
+from playhead_proxy.text import count
+
+_REMEMBERED_RUNS = 512
+
+
+@dataclass(frozen=True, slots=True)
+class Loan:
+    borrowed: Borrowed
+    notes: Sequence[Note]
+    pool: Sequence[Step]
+    """All the steps that it was chosen from."""
+
+
+def is_request(recording: Recording) -> bool:
+    return Kind.INBOUND in kinds(recording.steps)
+
+
+def execution(recording: Recording) -> Execution:
+    """A run that answers a request is known by that. Its calls would also show what the process uses for everybody."""
+    run, shared = recording.run, prelude.ids_in(recording) | borrowing.ids_in(recording)
+    own = [step for step in recording.steps if step.id not in shared]
+    inbound = [step for step in own if step.kind is Kind.INBOUND]
+    named = Values.of(run.labels.items() if inbound else [("run", run.name), *run.labels.items()])
+    known = Values.union([values.of_steps(inbound or own), named])
+    calls = [step for step in own if step.kind is not Kind.INBOUND]
+    return Execution(known, run.started, end_of(run), (run.started, end_of(run) + LATECOMERS), calls)
+
+
+def _carried(recording: Recording) -> list[Step]:
+    ids = prelude.ids_in(recording)
+    return [step for step in recording.steps if step.id in ids] if ids else []
+
+
+def loan(recording: Recording, relatives: Sequence[Recording]) -> Loan | None:
+    """What the run takes from its lenders. None if there is nothing to choose from, or it has taken its share."""
+    run = recording.run
+    lenders = [each for each in relatives if each.run.id in related.lenders(run)]
+    pool = [step for lender in lenders for step in related.meanwhile(run, lender)]
+    if not pool or borrowing.last_note(recording):
+        return None
+    carried, mine = _carried(recording), execution(recording)
+    ids = prelude.ids_in(recording)
+    pool = sorted((step for step in pool if step.id not in ids), key=lambda step: step.started)
+    near = {
+        each.run.id: each for each in relatives if related.is_peer(run, each.run) and related.overlaps(run, each.run)
+    }
+    peers = [near[other.id] for other in related.nearest(run, (each.run for each in near.values()))]
+    is_sidecars = bool(run.pins.get("sidecar"))
+    borrowed = borrowing.borrow(
+        pool,
+        [mine, *map(execution, peers)],
+        carried,
+        trusts_time=not is_sidecars or is_request(recording),
+        takes_late=is_sidecars,
+    )
+    seen = sum(2 if step.outcome else 1 for step in pool) + sum(each.run.ended is not None for each in peers)
+    # What the start-up hook saw of the ids in a lender's steps explains them in the borrower too.
+    evidence = [note for lender in lenders for note in lender.notes if note.kind in (MADE, GIVEN)]
+    return Loan(borrowed, [borrowed.note(seen), *evidence], pool)
+
+
+def with_borrowed(recording: Recording, relatives: Sequence[Recording]) -> Recording:
+    """For a replay. The borrowed steps come last, so that the run's own keep their numbers."""
+    if (found := loan(recording, relatives)) is None:
+        return recording
+    borrowed, own = found.borrowed, recording.steps
+    steps = LazySteps(
+        lambda at: own[at] if at < len(own) else borrowed.steps[at - len(own)], range(len(own) + len(borrowed.steps))
+    )
+    return Recording(recording.run, steps, [*recording.notes, *found.notes])
+
+
+class Copier:
+    """Makes the copies that leave a store."""
+
+    def __init__(self, store: Store) -> None:
+        self.related = Related(store)
+        self._peer = lru_cache(_REMEMBERED_RUNS)(self._read_peer)
+
+    def _read_peer(self, run_id: str, step_count: int, ended: float | None) -> list[Execution]:
+        """The last two arguments tell the cache when the run has changed."""
+        return list(map(timeless, self.related.load([run_id])))
+
+    def is_early(self, run: Run) -> bool:
+        """Whether a run that overlapped it is still going, and may yet show that a shared step is its own."""
+        others = (each.run for each in self.related.for_borrowing(run) if related.is_peer(run, each.run))
+        is_recent = time.time() < end_of(run) + LATECOMERS
+        return is_recent and any(other.status is Status.RECORDING and other.started <= end_of(run) for other in others)
+
+    def for_a_remote(self, recording: Recording) -> Recording:
+        """A copy that also says that nothing of it is in any other run, so that whoever pulls it need not look."""
+        copy = self.copy(recording)
+        if related.lenders(copy.run) and not borrowing.last_note(copy):
+            return replace(copy, notes=[*copy.notes, Borrowed().note(0)])
+        return copy
+
+    def copy(self, recording: Recording) -> Recording:
+        run = recording.run
+        moments = [step.started for step in _carried(recording)]
+        peers = self.related.peers_at(run, moments) if moments else []
+        known = [each for other in peers for each in self._peer(other.id, other.step_count, other.ended)]
+        copy = standing_alone(recording, self.related.for_borrowing(run), known)
+        if not (run.pins.get("sidecar") or PRELUDE in run.pins or run.source) and (blocks := self.related.family(run)):
+            cause = f"its command also recorded {count(len(blocks), 'block')}, each of which is a run of its own"
+            if (gap := borrowing.gap(cause)) not in copy.notes:
+                return replace(copy, notes=[*copy.notes, gap])
+        return copy
+
+
+def timeless(recording: Recording) -> Execution:
+    """A prelude's step may have been made for any execution, whenever that ran."""
+    return replace(execution(recording), started=0, ended=float("inf"), reach=(0, float("inf")), steps=())
+
+
+def standing_alone(recording: Recording, relatives: Sequence[Recording], peers: Sequence[Execution] = ()) -> Recording:
+    """A copy with what the run needs and no more. `peers` show which steps of its prelude were made for others."""
+    found, carried = loan(recording, relatives), _carried(recording)
+    if AMBIENT in recording.run.pins or not (found or carried or borrowing.last_note(recording)):
+        return recording
+    lent, notes = borrowing.ids_in(recording), list(recording.notes)
+    own = [step for step in recording.steps if step.id not in lent | prelude.ids_in(recording)]
+    if found:
+        borrowed, pool = found.borrowed, found.pool
+        notes += found.notes
+    else:
+        pool = [step for step in recording.steps if step.id in lent]
+        borrowed = Borrowed(pool, frozenset(borrowing.ids_in(recording, "own")))
+    shared = borrowing.without_strangers(borrowed, own, pool)
+    notes += [note for note in borrowing.lacking(borrowed, shared) if note not in notes]
+    mine = [*own, *(step for step in shared.steps if step.id in shared.own)]
+    executions = [timeless(recording), *peers]
+    needed = trimming.needed_prelude(carried, prelude.ids_in(recording, START_UP), mine, executions)
+    steps = sorted([*needed, *own, *shared.steps], key=lambda step: step.started)
+    kept = {step.id for step in steps if not borrowing.is_withheld(step)}
+    dropped = [step for step in (*carried, *pool) if step.id not in kept]
+    others = Values.union(each.values for each in peers)
+    return trimming.with_only(replace(recording, notes=notes), steps, dropped, others)
+
+
+def lacks(copy: Recording) -> Iterator[str]:
+    """What to tell whoever takes the copy."""
+    run = copy.run
+    yield from (f"run {run.id} has a gap: {note.data.get('cause')}" for note in copy.notes if note.kind == "gap")
+    if AMBIENT in run.pins:
+        yield f"run {run.id} is one cut of a sidecar's ambient traffic, and an execution may go on in the next"
+    elif isinstance(run.pins.get(PRELUDE), str) and not is_request(copy):
+        yield f"run {run.id} is one block of its command. Any other block is a run of its own, and is not in the copy"
