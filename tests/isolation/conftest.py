@@ -1,12 +1,19 @@
+import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
+from tests.harness.playhead import Playhead
+from tests.isolation import machines
 from tests.isolation.database import Database
 from tests.isolation.enclosed import Enclosed
+from tests.isolation.workplace import Workplace
 
 # No capabilities and a uid other than 0, but still able to read the interpreter, wherever root has put it.
 AS_ORDINARY_USER = ["unshare", "--map-user=4711", "--map-group=4711"]
@@ -40,3 +47,26 @@ def database() -> Iterator[Database]:
     yield started
     started.stop()
     assert not started.errors
+
+
+@pytest.fixture
+def make_workplace(namespaces, playhead) -> Iterator[Callable[..., Workplace]]:
+    """Not under `tmp_path`, which another user cannot enter."""
+    with tempfile.TemporaryDirectory(prefix="workplace-") as folder, ExitStack() as started:
+        root = Path(folder).resolve()
+        root.chmod(0o755)
+
+        def make(user: str = "as-we-are", prefix: Sequence[str] = ()) -> Workplace:
+            if user == "real-user" and os.geteuid():
+                pytest.skip("only root can become another user")
+            prefixes = {"as-we-are": [], "mapped-user": AS_ORDINARY_USER, "real-user": machines.as_real_user()}
+            trust = Path(shutil.copy(playhead.env["SSL_CERT_FILE"], root))
+            own = started.enter_context(closing(Playhead(root, trust=trust, listeners=[])))
+            return Workplace(root, own, [*prefixes[user], *prefix], machines.USER if user == "real-user" else None)
+
+        yield make
+
+
+@pytest.fixture(params=["as-we-are", "real-user", "mapped-user"])
+def workplace(request, make_workplace) -> Workplace:
+    return make_workplace(request.param)
