@@ -15,6 +15,7 @@ from playhead_proxy.cli import (
     drift,
     evaluating,
     mcp,
+    purge,
     remote,
     running,
     serving,
@@ -58,6 +59,7 @@ for _command in (
     *serving.COMMANDS,
     *mcp.COMMANDS,
     *upkeep.COMMANDS,
+    *purge.COMMANDS,
 ):
     playhead.add_command(_command)
 

@@ -4,6 +4,7 @@ from playhead_proxy.store.catalog import KEEP, is_kept
 from playhead_proxy.store.compaction import compact, file_size
 from playhead_proxy.store.errors import StoreError
 from playhead_proxy.store.reader import Store, kinds
+from playhead_proxy.store.rebuilding import rebuild
 from playhead_proxy.store.retention import expired
 from playhead_proxy.store.verification import Verdict, verify
 from playhead_proxy.store.writer import Writer
@@ -19,5 +20,6 @@ __all__ = [
     "file_size",
     "is_kept",
     "kinds",
+    "rebuild",
     "verify",
 ]

@@ -10,13 +10,13 @@ LMDB's own compacting copy keeps pages as they are, with the remains of removed 
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from playhead_proxy.store import audit, codec, directory, headers
 from playhead_proxy.store.errors import Damage, explaining
 from playhead_proxy.store.free import FreePages
-from playhead_proxy.store.headers import DATA_FILE, Header
+from playhead_proxy.store.headers import DATA_FILE
 from playhead_proxy.store.locks import locked
 from playhead_proxy.store.tree import Tree
 
@@ -29,23 +29,31 @@ def file_size(path: Path) -> int | None:
 
 def compact(path: Path) -> bool:
     """False, with nothing done, if any process has the store open, this one included."""
-    with explaining(path, "compacted"), locked(path) as folder, ExitStack() as held:
+    with explaining(path, "compacted"), ExitStack() as held:
         try:
-            file = held.enter_context(locked(path / DATA_FILE, fcntl.LOCK_EX | fcntl.LOCK_NB))
+            folder, file, tree = held.enter_context(alone(path))
         except BlockingIOError:
             return False
-        audit.check(file)
-        header = audit.newest(file, headers.both(file))
-        directory.write_data_file(path, folder, _records(file, header), like=os.fstat(file))
+        directory.write_data_file(path, folder, _records(tree), like=os.fstat(file))
         return True
 
 
-def _records(file: int, header: Header) -> Iterator[tuple[bytes, bytes]]:
+@contextmanager
+def alone(path: Path) -> Iterator[tuple[int, int, Tree]]:
+    """The directory and the data file, both locked, and the records. Raises BlockingIOError if the store is open."""
+    with locked(path) as folder, locked(path / DATA_FILE, fcntl.LOCK_EX | fcntl.LOCK_NB) as file:
+        audit.check(file)
+        directory.remove_drafts(path)
+        header = audit.newest(file, headers.both(file))
+        yield folder, file, Tree(file, header, header.records, FreePages(file, header))
+
+
+def _records(tree: Tree) -> Iterator[tuple[bytes, bytes]]:
     """Stops at any damage, since the old file may hold the only copy from which to salvage."""
     count = 0
-    for key, record in Tree(file, header, header.records, FreePages(file, header)).onward(b""):
+    for key, record in tree.onward(b""):
         codec.verify(key, record)
         count += 1
         yield key, record
-    if count != header.records.entries:
+    if count != tree.header.records.entries:
         raise Damage("the number of its records is wrong")

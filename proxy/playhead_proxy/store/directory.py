@@ -1,6 +1,7 @@
 """The store's directory, and how a new data file gets into it."""
 
 import os
+import shutil
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,6 +18,8 @@ from playhead_proxy.store.locks import locked
 LMDB_0_9 = 0
 """py-lmdb bundles two engines with incompatible files, and an environment variable can change its default."""
 
+DRAFT_STORE = "rebuilding.new"
+_DRAFT_FILE = f"{DATA_FILE}.new"
 _RECORDS_PER_COMMIT = 1000
 _SPARE_MAP = 16 << 20
 
@@ -51,7 +54,7 @@ def write_data_file(
 
     The file appears whole or not at all, so one that is empty has been cut short and is never taken for new.
     """
-    draft = path / f"{DATA_FILE}.new"
+    draft = path / _DRAFT_FILE
     draft.unlink(missing_ok=True)
     room = _SPARE_MAP + (2 * like.st_size if like else 0)
     try:
@@ -63,11 +66,23 @@ def write_data_file(
                     for key, record in batch:
                         transaction.put(key, record, append=True)
             environment.sync(True)
-        if like:
-            draft.chmod(stat.S_IMODE(like.st_mode))
-            with suppress(PermissionError):  # root must not take the store from its owner; nobody else can give it
-                os.chown(draft, like.st_uid, like.st_gid)
-        draft.replace(path / DATA_FILE)
+        install(draft, path, folder, like=like)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def install(draft: Path, path: Path, folder: int, *, like: os.stat_result | None) -> None:
+    """Makes `draft`, which has been synced, the store's data file."""
+    if like:
+        draft.chmod(stat.S_IMODE(like.st_mode))
+        with suppress(PermissionError):  # root must not take the store from its owner; nobody else can give it
+            os.chown(draft, like.st_uid, like.st_gid)
+    draft.replace(path / DATA_FILE)
     os.fsync(folder)
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that a crash left behind hold runs, or values, that have since been removed. The directory is locked."""
+    (path / _DRAFT_FILE).unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        shutil.rmtree(path / DRAFT_STORE)

@@ -73,7 +73,7 @@ class Writer:
         def change(table: Table, memory: Memory) -> None:
             contents.put_step(table, catalog.need(table, run_id).serial, step, memory)
 
-        return self._submit(change, _size(step), can_wait=can_wait)
+        return self._submit(change, size_of(step), can_wait=can_wait)
 
     def stage(self, run_id: str, step: Step) -> None:
         """Blocks while it writes most of a large step, so that a `put_step` of it holds up no other change for long.
@@ -206,7 +206,7 @@ class Writer:
         job.done.set_exception(explain(self._path, "written", error))
 
 
-def _size(step: Step) -> int:
+def size_of(step: Step) -> int:
     """Roughly the memory that a queued step holds on to."""
     size = 1 + (len(step.input.body) if isinstance(step.input, Request) else 0)
     if response := step.response:

@@ -1,0 +1,154 @@
+"""The command that takes a secret out of a store."""
+
+import os
+import sys
+from dataclasses import dataclass, field
+from getpass import getpass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from playhead_proxy.cli import options
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.lazy import LazySteps
+from playhead_proxy.model import Recording, Run, Step
+from playhead_proxy.store import Store, file_size, rebuild
+from playhead_proxy.text import clip, count, printable
+
+if TYPE_CHECKING:
+    from playhead_proxy.formats.purge import Purger
+
+
+class _Discreet(click.Command):
+    """Click's complaints quote the word that it did not understand, which may be the secret."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError:
+            raise PlayheadError(
+                "purge takes one VALUE, and --env NAME, --dry-run or --store DIR. "
+                "Quote a value with spaces, and put -- before one that starts with a dash"
+            ) from None
+
+
+@dataclass(slots=True)
+class _Change:
+    """What held the value in one run."""
+
+    old: Run
+    new: Run
+    in_notes: bool
+    steps: set[int] = field(default_factory=set)
+    in_inputs: bool = False
+
+    @property
+    def places(self) -> list[str]:
+        old, new, numbers = self.old, self.new, ", ".join(map(str, sorted(self.steps)))
+        found = {
+            "its id": (new.id, new.source) != (old.id, old.source),
+            "its name": new.name != old.name,
+            "labels": new.labels is not old.labels,
+            "pins": new.pins is not old.pins,
+            "notes": self.in_notes,
+            f"{count(len(self.steps), 'step')} ({clip(numbers, 60)})": bool(self.steps),
+        }
+        return [place for place, held in found.items() if held]
+
+
+@click.command(cls=_Discreet)
+@click.argument("value", required=False)
+@click.option(
+    "--env", "variable", metavar="NAME", help="Take the value from this variable, in the environment or .env."
+)
+@click.option("--dry-run", is_flag=True, help="Say which runs hold it, and change nothing.")
+@options.store
+def purge(value: str | None, variable: str | None, dry_run: bool, store: Path) -> None:
+    """Replace a secret by a placeholder in every run, and erase it from the store's file.
+
+    Without VALUE, it is asked for unseen, or read from stdin. That keeps it out of `ps` and the shell's history.
+    """
+    from playhead_proxy.formats.purge import Purger
+    from playhead_proxy.remote.ledger import carry_over
+
+    if file_size(store) is None:
+        raise PlayheadError(f"there is no store at {store}. Name one with --store")
+    secret = _secret(value, variable)
+    purger, changes = Purger(secret), list[_Change]()
+    with Store.open(store) as opened:
+        runs = list(opened.runs())
+        if any(run.id == secret for run in runs):
+            raise PlayheadError("that is the id of a run. `playhead rm` removes a run; purge takes a secret's value")
+        for run in reversed(runs) if dry_run else ():
+            for _ in _purged(opened.load(run.id), purger, changes).steps:
+                pass
+    if not dry_run:
+        rebuild(store, lambda recording: _purged(recording, purger, changes))
+        for change in changes:
+            if change.new is not change.old:
+                carry_over(store, change.old, change.new)
+    _report([change for change in changes if change.places], len(changes), dry_run=dry_run)
+    if value not in (None, "-"):
+        _say("the value was on the command line, so your shell's history may hold it too")
+
+
+def _secret(value: str | None, variable: str | None) -> str:
+    from playhead_proxy.launch.environment import visible_environment
+
+    if variable is not None:
+        if value is not None:
+            raise PlayheadError("give either VALUE or --env NAME")
+        value = visible_environment().get(variable)
+        if value is None:
+            raise PlayheadError("the variable that --env names is not set. Give its name, without a $")
+    elif value in (None, "-"):
+        if sys.stdin is None:
+            value = ""
+        elif sys.stdin.isatty():
+            try:
+                value = getpass("Value to purge (not shown): ")
+            except (EOFError, KeyboardInterrupt):
+                raise click.Abort from None
+        else:
+            value = os.fsdecode(sys.stdin.buffer.read())
+    if not (value and value.strip()):
+        raise PlayheadError("the value to purge is empty")
+    return value.strip()
+
+
+def _purged(recording: Recording, purger: "Purger", changes: list[_Change]) -> Recording:
+    """Adds this run's entry to `changes`, which fills in as its steps are read."""
+    notes = purger.purged(recording.notes)
+    changes.append(change := _Change(recording.run, purger.purged(recording.run), notes is not recording.notes))
+
+    def step_at(position: int) -> Step:
+        new = purger.purged(old := recording.steps[position])
+        if new is not old:
+            change.steps.add(position + 1)
+            change.in_inputs |= new.input is not old.input
+        return new
+
+    return Recording(change.new, LazySteps(step_at, range(len(recording.steps))), notes)
+
+
+def _report(changes: list[_Change], total: int, *, dry_run: bool) -> None:
+    for change in changes:
+        run = f"run {change.new.id} ({clip(change.new.name, 60)})"
+        _say(f"{'would purge' if dry_run else 'purged'} {run}: {', '.join(change.places)}")
+    share = f"{len(changes):,} of {count(total, 'run')}"
+    if dry_run:
+        _say(f"the value is in {share}; nothing was changed")
+        return
+    _say(f"replaced the value by a placeholder in {share}" if changes else f"found the value in {share}")
+    _say("the store's file was written anew, without removed runs and free pages")
+    if any(change.in_inputs for change in changes):
+        _say("if the agent itself sends the value, name its variable under [secrets] env, so that replays match")
+    _say("copies that were exported, pushed or backed up are not reached. If it is a credential, revoke it")
+
+
+def _say(message: str) -> None:
+    click.echo(f"playhead: {printable(message)}", err=True)
+
+
+COMMANDS = (purge,)
