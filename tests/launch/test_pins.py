@@ -1,11 +1,12 @@
 import pytest
 
 from playhead_proxy.launch import pins
+from playhead_proxy.model import Run
 from playhead_proxy.redact import Declared
 
 
 def test_the_seed_and_the_zone_are_restored():
-    restored = pins.restored_variables({"hash_seed": 7, "timezone": "Asia/Tokyo"}, {}, Declared())
+    restored = pins.restored_variables(Run("", "", 0, pins={"hash_seed": 7, "timezone": "Asia/Tokyo"}), {}, Declared())
     assert restored == {"PYTHONHASHSEED": "7", "TZ": "Asia/Tokyo"}
 
 
@@ -19,7 +20,7 @@ def test_the_seed_and_the_zone_are_restored():
     ],
 )
 def test_pins_from_a_strangers_file_set_nothing_else(pinned):
-    assert pins.restored_variables(pinned, {}, Declared()) == {}
+    assert pins.restored_variables(Run("", "", 0, pins=pinned), {}, Declared()) == {}
 
 
 def test_the_first_package_on_the_path_is_the_one_pinned(tmp_path):

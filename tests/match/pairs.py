@@ -79,7 +79,7 @@ HARMLESS = {
     "user agent": (None, lambda w: call(headers={"User-Agent": w.pick("sdk/1", "sdk/2")})),
     "retry count": (None, lambda w: call(headers={"x-stainless-retry-count": w.pick("0", "1")})),
     "trace parent": (None, lambda w: call(headers={"traceparent": f"00-{w.unseen_uuid().hex}-01"})),
-    "another API key": (None, lambda w: call(headers={"Authorization": "Bearer " + w.letters(30)})),
+    "another API key": ("credential", lambda w: call(headers={"Authorization": "Bearer " + w.letters(30)})),
     "multipart boundary": (None, lambda w: upload("a.txt", "text", w.letters(20))),
     "compressed this time": (
         None,

@@ -17,6 +17,8 @@ from playhead_proxy.wire.bodies import decoded_request, decoded_response, on_the
 from tests.redact import streams
 from tests.redact.samples import noise, post, reply, shaped
 
+pytestmark = pytest.mark.usefixtures("bare_placeholders")
+
 SECRET = noise(32)
 DIALECTS = [
     streams.openai_text,

@@ -153,7 +153,7 @@ def test_captions_in_a_reply_are_left_alone(value):
 def test_the_echo_of_a_password_that_looks_like_a_caption_is_removed():
     redactor = Redactor({})
     sent('{"password":"Sunshine"}', redactor)
-    assert redactor.response(answer({"password": "Sunshine"})) == answer({"password": P})
+    assert neutral(redactor.response(answer({"password": "Sunshine"})).body.decode()) == json.dumps({"password": P})
 
 
 def test_a_doubtful_value_that_a_prompt_has_shown_is_left_in_the_reply():

@@ -1,4 +1,4 @@
-"""Matching compares the neutral form of redacted requests. These are the properties that it depends on."""
+"""Matching keys a request by all but its placeholders. These are the properties that it depends on."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from playhead_proxy.redact import Declared, Redactor, neutral, safe_credentials
+from playhead_proxy.redact.comparing import comparable
 from tests.redact.samples import base64, jwt, noise, post, reply, shaped
 
 PLACES = [
@@ -45,7 +46,7 @@ def agent(seed, environ, token_reply, quantity=1000):
     redacted = redactor.request(request)
     assert redactor.request(redacted) == Redactor({}).request(redacted) == redacted
     texts = [redacted.target, *(value for _, value in redacted.headers), *json.loads(redacted.body)["messages"]]
-    return [neutral(text) for text in texts], stored, redactor
+    return [neutral(comparable(text)) for text in texts], stored, redactor
 
 
 @pytest.mark.parametrize("first", range(0, 300, 100))

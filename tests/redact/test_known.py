@@ -14,6 +14,8 @@ from playhead_proxy.redact import Declared, Redactor, known, safe_credentials
 from playhead_proxy.wire import eventstream
 from tests.redact.samples import base64, noise, pem, post, reply, sent, shaped
 
+pytestmark = pytest.mark.usefixtures("bare_placeholders")
+
 SECRET = noise(32)
 AWKWARD = 'p&ss "wörd"/+\\9'
 
@@ -129,7 +131,7 @@ def test_both_values_of_a_variable_that_shadows_another_are_found():
     ("name", "prefix", "value"),
     [
         ("Authorization", "Bearer ", "canary-bearer"),
-        ("Authentication", "Bearer ", "swordfish"),
+        ("Authentication", "Bearer ", "sword-fish"),
         ("X-Api-Key", "", "canary-header-1234"),
         ("X-Api-Key-2", "", "48291377"),
         ("X-Key", "", SECRET),
@@ -152,7 +154,7 @@ def test_a_reply_that_is_cut_inside_a_known_secret_keeps_none_of_it():
 def test_a_key_that_the_origin_echoes_is_removed():
     redactor = Redactor({})
     request = redactor.request(post(SECRET, headers=(("Authorization", "Basic " + base64(f"me:{SECRET}")),)))
-    assert (request.body, request.headers[0][1]) == (P.encode(), f"Basic {P}")
+    assert (request.body, request.headers[0][1]) == (P.encode(), "Basic " + base64(f"me:{P}"))
     assert redactor.response(reply(f"bad key {SECRET}".encode())).body == f"bad key {P}".encode()
 
 
@@ -172,11 +174,12 @@ def test_wordy_values_and_preference_cookies_are_not_learnt(name, prefix, value)
     assert redactor.text(value) == value
 
 
-def test_a_password_typed_into_a_prompt_is_not_learnt_from_the_reply_that_replay_will_not_see():
+def test_a_password_that_a_prompt_has_shown_is_learnt_all_the_same():
     redactor = Redactor({})
-    prompt = sent(f"log in with {SECRET}", redactor)
+    assert sent(f"log in with {SECRET}", redactor) == f"log in with {SECRET}"
     redactor.response(reply(json.dumps({"password": SECRET}).encode()))
-    assert sent(f"log in with {SECRET}", redactor) == prompt
+    assert sent(f"log in with {SECRET}", redactor) == f"log in with {P}"
+    assert redactor.take_news() == [SECRET.encode()]
 
 
 def test_the_secrets_not_met_for_longest_are_forgotten():

@@ -2,13 +2,14 @@
 
 import json
 import re
-from base64 import b64decode, urlsafe_b64decode
 
 import pytest
 
 from playhead_proxy.redact import PLACEHOLDER as P
 from playhead_proxy.redact import Declared, Redactor, is_credential_header, neutral
-from tests.redact.samples import FORM, base64, jwt, noise, pem, post, reply, sent, shaped
+from tests.redact.samples import FORM, noise, pem, post, reply, sent, shaped
+
+pytestmark = pytest.mark.usefixtures("bare_placeholders")
 
 SECRET = noise(32)
 
@@ -112,19 +113,6 @@ def test_a_vendors_key_keeps_only_its_prefix(prefix, before):
     assert neutral(redacted) == f"x {before}{P}, y"
 
 
-def test_a_jwt_becomes_one_that_decodes_and_does_not_expire():
-    _, claims, _ = sent(jwt()).split(".")
-    assert json.loads(urlsafe_b64decode(claims + "=="))["exp"] > 4e9
-    assert sent(jwt(1)) == sent(jwt(2))
-    assert neutral(sent(jwt())) == P
-
-
-def test_a_256_bit_key_stays_one():
-    for key, decode in ((base64(SECRET), b64decode), (SECRET.encode().hex(), bytes.fromhex)):
-        stand_in = json.loads(sent(json.dumps({"secret_key": key})))["secret_key"]
-        assert (len(decode(stand_in)), neutral(stand_in)) == (32, P)
-
-
 def test_a_private_key_keeps_only_its_armour():
     first, *_, last = pem().splitlines()
     assert json.loads(sent(json.dumps({"private_key": pem()})))["private_key"] == f"{first}\n{P}\n{last}\n"
@@ -145,7 +133,7 @@ def test_a_numeric_password_stays_a_number():
         ("proxy-authorization", "Custom §"),
         ("X-Api-Key", "§"),
         ("X-Amz-Security-Token", "§"),
-        ("Cookie", "a=§; b=§; empty="),
+        ("Cookie", "sid=§; theme=dark; auth_token=§; empty="),
         ("Set-Cookie", 'sid="§"; Path=/; Expires=Wed, 21 Oct 2099 07:28:00 GMT; HttpOnly'),
         ("Location", "https://app.test/?access_token=§&state=caf\xe9"),
         ("Sec-WebSocket-Protocol", "realtime, openai-insecure-api-key.§, openai-beta.realtime-v1"),

@@ -1,7 +1,9 @@
 """Holds what a WebSocket's client says in replay against what it said in the recording."""
 
 import time
+from dataclasses import replace
 
+from playhead_proxy.engine import one_sided
 from playhead_proxy.engine.ledger import Ledger
 from playhead_proxy.engine.report import Entry, Played
 from playhead_proxy.match.cursor import Cursor, Hit
@@ -25,6 +27,9 @@ class Dialogues:
         found: Hit | Miss | None = None
         if recorded and actual:
             was, now = self._redactor.message(recorded), self._redactor.message(actual)
+            evened, secrets = one_sided.evened_text(now.data, was.data, self._redactor)
+            self._redactor.learn(secrets)
+            now = replace(now, data=evened)
             found = self._cursor.take_message(position, step, was, now, time.time())
         elif recorded and not self.is_closing:
             found = Miss(entry.name, f"was closed before it sent all the messages of step {position + 1}")

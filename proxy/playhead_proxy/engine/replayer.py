@@ -1,9 +1,11 @@
 """Decides each input against one recorded run. Requests and boundaries take the same way through it."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from playhead_proxy.engine import expiry, one_sided
 from playhead_proxy.engine.cuts import Cut, Cuts, OnMiss, Plan, is_harmless, may_go_live_on_miss
 from playhead_proxy.engine.decisions import Decision, GoLive, Ignore, Refuse, Serve, Stop
 from playhead_proxy.engine.dialogues import Dialogues
@@ -48,7 +50,10 @@ class Replayer:
         """Whether the step that `--until` names is over."""
         self.on_end: Callable[[], None] = lambda: None
         self._redactor, self._options, self._ledger = redactor, options, ledger
-        recorded = Side.of(recording)
+        recorded, self._live = Side.of(recording), live
+        pinned = recording.run.pins.get("credentials")
+        redactor.expect_dummies(pinned)
+        live.stand_ins.add_variables(pinned, redactor.credentials(), redactor.given_dummies())
         self._cursor = Cursor(
             recording.steps,
             recorded,
@@ -89,6 +94,8 @@ class Replayer:
         """`step` has been redacted. It `is_own` if it was made inside the run, and not on the way there."""
         within = self._live_at.get(step.parent)
         match = None if step.outcome else self._cursor.find(step, within, is_own=is_own)
+        if not (match or step.outcome) and (match := self._evened(step, within, is_own=is_own)):
+            step = self._redacted(step)
         match, doubt = self._rivals.settle(match, is_own=is_own)
         if self._options.rules.ignores(step):
             return self._ignore(step, match)
@@ -112,6 +119,19 @@ class Replayer:
         if match:
             return self._serve(step, self._cursor.play(match))
         return self._unmatched(step, counterpart, doubt)
+
+    def _evened(self, step: Step, within: int | None, *, is_own: bool) -> Match | None:
+        """The step that the input is, once the secrets that only one of the two has had redacted are evened out."""
+        if not (self._cursor.credentials.in_text() or one_sided.has_placeholders(step)):
+            return None
+        for each in self._cursor.resembling(step, one_sided.MOST_STEPS):
+            evened, secrets = one_sided.evened(
+                step, self._redacted(self.recording.steps[each.position]), self._redactor
+            )
+            if evened is not step and (match := self._cursor.find(evened, within, is_own=is_own)):
+                self._redactor.learn(secrets)
+                return match
+        return None
 
     def admit(self, step: Step, position: int | None) -> GoLive:
         """An inbound request, which the agent always answers for real. `position` is its counterpart's."""
@@ -170,12 +190,18 @@ class Replayer:
         load = partial(self.recording.steps.__getitem__, hit.position) if outcome is Played.EXACT else None
         self._ledger.add(entry, step, partial(self._served, hit, step.started), load)
         if not isinstance(recorded.input, Request):
-            recorded = replace(recorded, outcome=self._served(hit, recorded.started))
+            served = self._served(hit, recorded.started)
+            recorded = replace(recorded, outcome=expiry.in_outcome(served, self._elapsed(recorded)))
         return self._serving(recorded, hit, entry)
+
+    def _elapsed(self, recorded: Step) -> expiry.Elapsed:
+        to_go = self._steps[-1].started - recorded.started
+        return expiry.Elapsed(recorded.started, time.time(), max(to_go, 0), self._live.shift)
 
     def _serving(self, recorded: Step, hit: Hit, entry: Entry | None) -> Serve:
         def adapt(response: Response) -> Response:
-            return self._redactor.restored(renamed(response, self._cursor.renamings, hit.rpc_ids))
+            response = renamed(response, self._cursor.renamings, hit.rpc_ids)
+            return self._redactor.restored(expiry.in_response(response, self._elapsed(recorded)))
 
         check = partial(self.dialogues.check, entry, recorded, hit.position)
         return Serve(recorded, self._release.lane(hit.position), adapt, check, partial(self._done, hit.position), entry)

@@ -11,6 +11,7 @@ from playhead_proxy.engine.turns import in_brief_turns
 from playhead_proxy.insight.tools import Tools
 from playhead_proxy.model import Note, Run, Step
 from playhead_proxy.redact import Redactor
+from playhead_proxy.redact.identity import PRIVATE_KEY
 
 _HEAD_START = 0.004
 """Seconds that the event loop has the interpreter to itself, to forward a request."""
@@ -32,6 +33,7 @@ class Workers:
         self.writer = writer
         self.redactor = redactor
         self.warn = warn
+        PRIVATE_KEY.keep()
         self.tools = Tools()
         self.steps = 0
         self.failures = 0

@@ -9,7 +9,7 @@ from playhead_proxy.match.canonical import Node, Tree, json_or_text
 from playhead_proxy.match.difference import Difference, differences
 from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.shape import Shaper, Spot
-from playhead_proxy.match.slots import UUID
+from playhead_proxy.match.slots import UUID, Sort
 from playhead_proxy.model import FailureKind, Json, Kind, Request, Response, Step, Value
 from playhead_proxy.wire import tagged
 from playhead_proxy.wire.dialects import answer_of, decode
@@ -28,7 +28,9 @@ class Outputs:
         """What origins made up for the right run, each with what they made up in its place for the left."""
 
     def differences(self, left: Step, right: Step) -> Iterator[Difference]:
-        def objection(_: Spot, old: str, new: str) -> str | None:
+        def objection(spot: Spot, old: str, new: str) -> str | None:
+            if spot.slot.sort is Sort.CREDENTIAL:  # Each sign-in gives another token.
+                return None
             if self.counterparts.get(new) == old or self._ways(0, left, old) & self._ways(1, right, new):
                 self.counterparts[new] = old
                 return None

@@ -11,8 +11,9 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from playhead_proxy.engine import expiry
 from playhead_proxy.launch.journal import Listener
-from playhead_proxy.model import Json
+from playhead_proxy.model import Json, Run
 from playhead_proxy.redact import PLACEHOLDER, Declared, Redactor, safe_credentials
 
 _SEEDS = {"hash_seed": "PYTHONHASHSEED", "random_seed": "PLAYHEAD_RANDOM_SEED"}
@@ -87,9 +88,11 @@ def seed_variables(pins: Mapping[str, Json]) -> dict[str, str]:
     return {variable: str(seed) for variable, seed in seeds.items() if type(seed) is int and 0 <= seed < 2**32}
 
 
-def restored_variables(pins: Mapping[str, Json], present: Mapping[str, str], declared: Declared) -> dict[str, str]:
+def restored_variables(run: Run, present: Mapping[str, str], declared: Declared) -> dict[str, str]:
     """Pins may come from a stranger's file, so each is checked. A credential that is `present` is left alone."""
-    variables = {name: dummy for name, dummy in _dummies(pins, declared).items() if not present.get(name)}
+    pins, elapsed = run.pins, expiry.Elapsed(run.started, time.time(), (run.ended or run.started) - run.started)
+    dummies = _dummies(pins, declared)
+    variables = {name: expiry.in_text(dummy, elapsed) for name, dummy in dummies.items() if not present.get(name)}
     variables |= seed_variables(pins)
     zone = pins.get("timezone")
     if isinstance(zone, str) and _ZONE.fullmatch(zone) and ".." not in zone:

@@ -6,12 +6,14 @@ Inputs arrive here already redacted. Whatever cannot be parsed with certainty is
 import json
 import re
 from decimal import Decimal
+from typing import cast
 from urllib.parse import unquote_to_bytes
 
 from playhead_proxy.match.batches import Batches
-from playhead_proxy.match.headers import counted_headers
+from playhead_proxy.match.headers import counted_headers, credential_headers
 from playhead_proxy.model import Call, Message, Request, header, media_type
 from playhead_proxy.redact import PLACEHOLDER, Declared, neutral
+from playhead_proxy.redact.placeholders import is_marked
 from playhead_proxy.wire import jsonsize, multipart, tagged
 
 type Node = bool | int | Decimal | str | bytes | list[Node] | dict[str, Node] | None
@@ -52,8 +54,16 @@ def canonical(name: str, given: Request | Call, secrets: Declared, batches: Batc
     }
 
 
+def presented(request: Request, secrets: Declared) -> Tree:
+    """The credentials and cookies in its headers and query, which its canonical form leaves out."""
+    query = _fields(request.query.encode("latin-1")) if is_marked(request.query) else {}
+    return {
+        "headers": cast(Tree, credential_headers(request, secrets)),
+        "query": {name: value for name, value in query.items() if _is_secret(value)},
+    }
+
+
 def _is_secret(value: Node) -> bool:
-    """A credential in the query does not count, like one in a header: other recorders leave it out altogether."""
     return isinstance(value, str) and neutral(value) == PLACEHOLDER
 
 

@@ -9,6 +9,7 @@ from itertools import chain, compress, product
 
 from playhead_proxy.match import paths
 from playhead_proxy.match.canonical import Node
+from playhead_proxy.match.credentials import Credentials
 from playhead_proxy.match.diagnosis import Diagnosis
 from playhead_proxy.match.difference import Difference, shown
 from playhead_proxy.match.evidence import Side
@@ -22,8 +23,9 @@ from playhead_proxy.match.provenance import Provenance
 from playhead_proxy.match.renaming import answers
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.shape import Shape, Shaper
-from playhead_proxy.match.slots import Scanner
-from playhead_proxy.model import Call, Kind, Message, Request, Step
+from playhead_proxy.match.slots import Scanner, Sort
+from playhead_proxy.model import Call, Kind, Message, Request, Response, Step
+from playhead_proxy.redact import is_credential_header
 from playhead_proxy.wire import tagged
 
 
@@ -81,11 +83,13 @@ class Cursor:
         self._last: Indexed | None = None
         self._last_ordered: Indexed | None = None
         self._header_sets: set[frozenset[str]] = set()
+        self._has_users: dict[bytes, bool] = {}
         self._argument_names: dict[str, set[str]] = {}
         self._instances = Instances(self._played.__contains__)
         self.index = Index()
         self._provenance = provenance = Provenance(recorded, live, steps.__getitem__, self._played)
         self._explainer = Explainer(recorded, live, provenance)
+        self.credentials = Credentials(self._explainer, live, provenance.step, exact=exact, is_imported=lacks_headers)
         for position, step in enumerate(steps):
             shape = self.shaper.of_step(redact(step))
             is_ordered = rules.orders(step) and not in_any_order
@@ -103,6 +107,7 @@ class Cursor:
             if isinstance(step.input, Call):
                 self._instances.add(position, step, is_expected=self.index.steps[-1].is_expected and not in_any_order)
                 self._argument_names.setdefault(step.name, set()).update(step.input.arguments)
+            self.credentials.append(shape)
             provenance.append(without_body(step))
             provenance.sent(shape.values, step.started)
             for message in _client_messages(step):
@@ -111,6 +116,7 @@ class Cursor:
         self._diagnosis = Diagnosis(
             self.index,
             self._explainer,
+            self.credentials,
             rules,
             exact=exact,
             shaper=self.shaper,
@@ -150,10 +156,42 @@ class Cursor:
             lists = self.index.equal_to(shape), self.index.by_key.get(shape.key, [])
             unplayed = self._unplayed_in(lists, within, with_prelude=not is_own)
             prelude = (each for steps in reversed(lists) for each in reversed(steps) if each.is_prelude)
+            guess = None
             for candidate in chain(self._instances.fitting(step, unplayed), prelude):
                 if attempt := self._try(step, shape, candidate):
-                    return Match(step, shape, candidate, attempt)
+                    if not (attempt.guesses and self._has_several_users(shape.key)):
+                        return Match(step, shape, candidate, attempt)
+                    guess = guess or Match(step, shape, candidate, attempt)
+            if guess:
+                return self._if_harmless(guess)
         return None
+
+    def _has_several_users(self, key: bytes) -> bool:
+        """Whether the steps with this key were not all sent with the same credentials."""
+        if key not in self._has_users:
+            self._has_users[key] = len({self.credentials.sent_in(each.position) for each in self.index.by_key[key]}) > 1
+        return self._has_users[key]
+
+    def _other_choices(self, guess: Match) -> Iterator[Indexed]:
+        """The steps, played or not, that the input would be if its credential stood for another recorded one."""
+        return (each.candidate for each in self.alike(guess) if set(each.attempt.guesses) != set(guess.attempt.guesses))
+
+    def _answer(self, indexed: Indexed) -> object:
+        outcome = self.answered(indexed.position).outcome
+        result = outcome.result if outcome else None
+        if not isinstance(result, Response):
+            return result, outcome and outcome.failure
+        handed_out = [value for name, value in result.headers if name.lower() in ("set-cookie", "location")]
+        return result.status, result.body, handed_out, [message.data for message in result.messages]
+
+    def _if_harmless(self, guess: Match) -> Match | None:
+        """A guess at whose credential this is must not decide the answer. Among several, it also settles nothing."""
+        others = list(self._other_choices(guess))
+        if any(self._answer(each) != self._answer(guess.candidate) for each in others):
+            return None
+        if others:
+            guess.attempt.stand_ins = [pair for pair in guess.attempt.stand_ins if pair not in guess.attempt.guesses]
+        return guess
 
     def _unplayed_in(
         self, lists: Sequence[list[Indexed]], within: int | None, *, with_prelude: bool
@@ -175,12 +213,19 @@ class Cursor:
         for spelling in self._with_known_headers(step):
             shape = self.shaper.of_step(spelling)
             for each in self.index.by_key.get(shape.key, []):
-                if each.position not in self._played:
-                    if (why := self._instances.objection(step, each.position)) and self._try(step, shape, each):
-                        return Miss(step.name, f"looks like step {each.position + 1}, but {why}", each.position)
+                attempt = self._try(step, shape, each)
+                is_one_of_several = attempt and attempt.guesses and self._has_several_users(shape.key)
+                if each.position in self._played:
+                    repeats += [each.position] if attempt and not is_one_of_several else []
+                    continue
+                if attempt and (why := self._instances.objection(step, each.position)):
+                    return Miss(step.name, f"looks like step {each.position + 1}, but {why}", each.position)
+                if not (attempt and is_one_of_several):
                     near.append(each)
-                elif self._try(step, shape, each):
-                    repeats.append(each.position)
+                elif not repeats:
+                    others = self._other_choices(Match(step, shape, each, attempt))
+                    if other := next((one for one in others if self._answer(one) != self._answer(each)), None):
+                        return self._diagnosis.of_choice(step, each, other)
         return self._diagnosis.of_step(next(self._with_known_headers(step)), near, repeats)
 
     def take(self, step: Step) -> Hit | Miss:
@@ -190,6 +235,9 @@ class Cursor:
     def next_like(self, step: Step, within: int | None) -> Indexed | None:
         """The counterpart of an input that matches nothing: the next unplayed step of its name."""
         return next(self._unplayed_in([self.index.by_name.get(step.name, [])], within, with_prelude=False), None)
+
+    def resembling(self, step: Step, most: int) -> list[Indexed]:
+        return self.index.resembling(step, self._played.__contains__, most)
 
     def consume(self, position: int) -> None:
         self._played[position] = None
@@ -215,11 +263,14 @@ class Cursor:
             yield step
             return
         for names in sorted(self._header_sets, key=lambda names: (-len(names), sorted(names))):
-            headers = tuple(pair for pair in request.headers if pair[0].lower() in names)
+            secrets = self._rules.secrets
+            headers = tuple(h for h in request.headers if h[0].lower() in names or is_credential_header(h[0], secrets))
             yield replace(step, input=replace(request, headers=headers))
 
     def _try(self, step: Step, shape: Shape, candidate: Indexed) -> Attempt | None:
         attempt = self._explainer.attempt(candidate.started, step.started, is_model_call=step.kind is Kind.LLM)
+        if any(self.credentials.differences(attempt, self.credentials.presented(candidate.position), shape.presented)):
+            return None
         if not self._explained(attempt, shape, candidate.values, candidate.ruled):
             return None
         if shape.rpc != candidate.rpc:
@@ -232,14 +283,16 @@ class Cursor:
     def _explained(self, attempt: Attempt, shape: Shape, values: tuple[str, ...], ruled: dict[Path, Node]) -> bool:
         if ruled or shape.ruled:
             attempt.adaptations += _changed(Reason.RULE, ruled, shape.ruled)
-        if self._exact:
-            return values == shape.values and not attempt.adaptations
         if values != shape.values:
             try:
                 for spot, old, new in shape.unlike(values):
-                    self._explainer.explain(attempt, spot, old, new)
+                    if self._exact and spot.slot.sort is not Sort.CREDENTIAL:
+                        return False
+                    self.credentials.explain(attempt, spot, old, new)
             except Unexplained:
                 return False
+        if self._exact:
+            return not attempt.adaptations
         # An id cannot be renamed in one place and stay in another.
         return not attempt.renamings or attempt.renamings.keys().isdisjoint(_unchanged(values, shape.values))
 
@@ -247,7 +300,7 @@ class Cursor:
         step, shape, candidate, attempt = match.step, match.shape, match.candidate, match.attempt
         self._played[candidate.position] = None
         self._instances.play(step, candidate.position)
-        self._explainer.commit(attempt, _unchanged(candidate.values, shape.values))
+        self._commit(attempt, _unchanged(candidate.values, shape.values))
         if candidate.is_expected:
             early = self._last if candidate.is_ordered else self._last_ordered
             if early and candidate.ended < early.started:
@@ -257,6 +310,10 @@ class Cursor:
                 self._last_ordered = max(self._last_ordered or candidate, candidate, key=lambda each: each.started)
         return Hit(candidate.position, tuple(attempt.adaptations), _rpc_ids(candidate.rpc, shape.rpc))
 
+    def _commit(self, attempt: Attempt, unchanged: set[str]) -> None:
+        self._explainer.commit(attempt, unchanged)
+        self.credentials.commit(attempt, unchanged)
+
     def take_message(self, position: int, step: Step, recorded: Message, actual: Message, now: float) -> Hit | Miss:
         """For a WebSocket that matched `step`, the recorded one at `position`."""
         old, new = self.shaper.of_message(step, recorded), self.shaper.of_message(step, actual)
@@ -265,7 +322,7 @@ class Cursor:
         )
         attempt = new_attempt()
         if old.key == new.key and self._explained(attempt, new, old.values, old.ruled):
-            self._explainer.commit(attempt, _unchanged(old.values, new.values))
+            self._commit(attempt, _unchanged(old.values, new.values))
             return Hit(position, tuple(attempt.adaptations))
         return self._diagnosis.of_message(step, position, old, new, new_attempt())
 

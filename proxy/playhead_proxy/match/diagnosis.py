@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from playhead_proxy.match import advice, paths, rulebook
+from playhead_proxy.match import advice, noise, paths, rulebook
+from playhead_proxy.match.credentials import Credentials
 from playhead_proxy.match.difference import Difference, differences, shown
 from playhead_proxy.match.excerpt import Excerpt
-from playhead_proxy.match.explain import Attempt, Explainer, Unexplained
+from playhead_proxy.match.explain import NO_EVIDENCE, Attempt, Explainer, Unexplained
 from playhead_proxy.match.index import Index, Indexed
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.match.rules import Rules
@@ -19,6 +20,7 @@ from playhead_proxy.wire.dialects import ASPECTS
 _COMPARED = 30
 _DIFFERENCES = 50
 _RULES_SHOWN = 5
+_ASK_THE_DOCTOR = "If the agent does make a new id in each run, `playhead doctor` shows that, and finds the rule."
 _EXACT = "--exact accepts no explanation"
 
 
@@ -27,6 +29,7 @@ class Diagnosis:
         self,
         index: Index,
         explainer: Explainer,
+        credentials: Credentials,
         rules: Rules,
         *,
         exact: bool,
@@ -35,9 +38,10 @@ class Diagnosis:
         is_played: Callable[[int], bool],
     ) -> None:
         self._index = index
-        self._explainer = explainer
-        self._prefix = rules.table_prefix
+        self._explainer, self._credentials = explainer, credentials
+        self._prefix, self._file = rules.table_prefix, rules.file
         self._exact = exact
+        self._offers_rules = rules.offers_rules and not exact
         self._shaper = shaper
         self._load = load
         self._is_played = is_played
@@ -59,16 +63,22 @@ class Diagnosis:
         nearest = candidates[best]
         played = ", which has been played" if self._is_played(nearest.position) else ""
         miss = Miss(step.name, f"differs from step {nearest.position + 1}{played}", nearest.position, found)
-        if played or self._exact:
+        if played or not self._offers_rules:
             return miss
-        rules = [each.rule for each in found if each.path not in ("scheme", "host", "port")]
+        rules = [self._rule(each) for each in found if each.path not in ("scheme", "host", "port")]
         if isinstance(step.input, Request) and len(rules) < len(found):
-            rules.append(("alias", (("recorded", nearest.authority), ("now", step.input.authority))))
+            alias = "alias", (("recorded", nearest.authority), ("now", step.input.authority))
+            rules.append(alias if noise.may_be_an_alias(nearest.outline, step) else None)
         if aspects := self._tolerable(nearest, step):
             miss = replace(miss, tolerable=tuple(aspects))
         if None in rules or not self._cures(rulebook.parse(advice.tables(rules)), nearest, step):
-            return miss
+            return replace(miss, hints=(_ASK_THE_DOCTOR,)) if all(each.why == NO_EVIDENCE for each in found) else miss
         return self._advised(miss, rules)
+
+    def _rule(self, difference: Difference) -> advice.Rule | None:
+        if difference.rule and noise.may_be_noise(difference, is_watched=self._explainer.is_watching):
+            return advice.for_any_item(difference.rule)
+        return None
 
     def _cures(self, more: Rules, nearest: Indexed, step: Step) -> bool:
         shaper = self._shaper.with_more(more)
@@ -94,7 +104,13 @@ class Diagnosis:
     def of_message(self, step: Step, position: int, old: Shape, new: Shape, attempt: Attempt) -> Miss:
         found = self._differences(old, new, attempt)
         miss = Miss(step.name, f"sent a message that differs from the one in step {position + 1}", position, found)
-        return self._advised(miss, [each.rule for each in found])
+        return self._advised(miss, [self._rule(each) for each in found])
+
+    def of_choice(self, step: Step, one: Indexed, other: Indexed) -> Miss:
+        first, second = sorted((one.position + 1, other.position + 1))
+        problem = f"could be step {first} or step {second}, which had different credentials and got different answers"
+        hint = "It has neither of the two. Send the recorded one, or unset its variable so that its dummy is used."
+        return Miss(step.name, problem, one.position, hints=(hint,))
 
     def of_swap(self, step: Step, late: Indexed, early: Indexed) -> Miss:
         ordered = late if late.is_ordered else early
@@ -108,23 +124,24 @@ class Diagnosis:
         known = self._index.has_address(step.input.authority)
         selector = step.name if known else f"host:{step.input.host}"
         problem = "was never recorded, and the run has nothing like it" + f" for {step.input.authority}" * (not known)
-        return self._advised(Miss(step.name, problem), [("ignore", (("step", selector),))])
+        rule = "ignore", (("step", selector),)
+        return self._advised(Miss(step.name, problem), [rule if noise.may_be_ignored(step) else None])
 
     def _advised(self, miss: Miss, rules: Sequence[advice.Rule | None]) -> Miss:
         unique = dict.fromkeys(rules)
-        if self._exact or None in unique or not 0 < len(unique) <= _RULES_SHOWN:
+        if not self._offers_rules or None in unique or not 0 < len(unique) <= _RULES_SHOWN:
             return miss
-        file = "pyproject.toml" if self._prefix else "playhead.toml"
         tables = tuple(advice.toml(rule, self._prefix) for rule in unique if rule)
-        return replace(miss, remedy=f"add to {file}:", rules=tables)
+        return replace(miss, remedy=f"add to {self._file}:", rules=tables)
 
     def _differences(self, old: Shape, new: Shape, attempt: Attempt) -> tuple[Difference, ...]:
         def objection(spot: Spot, was: str, now: str) -> str | None:
+            known = len(attempt.adaptations)
             try:
-                self._explainer.explain(attempt, spot, was, now)
+                self._credentials.explain(attempt, spot, was, now)
             except Unexplained as why:
                 return str(why)
-            if self._exact:
+            if self._exact and len(attempt.adaptations) > known:
                 return _EXACT
             kept = was in attempt.renamings and was in new.values
             return "the recorded id also stands unchanged elsewhere in this input" if kept else None
@@ -132,6 +149,10 @@ class Diagnosis:
         found = list(islice(differences(old.tree, new.tree, objection), _DIFFERENCES))
         # The body's format follows from the header that names it, or shows in the body's own difference.
         found = [each for each in found if each.path != "format"] or found
+        known = len(attempt.adaptations)
+        found += self._credentials.differences(attempt, old.presented, new.presented)
+        for each in attempt.adaptations[known:] if self._exact else ():
+            found.append(Difference(each.path, Excerpt("", each.recorded), Excerpt("", each.actual), _EXACT))
         set_aside = [(old.ruled, new.ruled, _EXACT)] * self._exact
         if not found:
             set_aside.append((old.rpc, new.rpc, _EXACT if self._exact else "its recorded answer came separately"))

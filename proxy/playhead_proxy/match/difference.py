@@ -13,7 +13,7 @@ from playhead_proxy.match.canonical import Node
 from playhead_proxy.match.excerpt import Excerpt, Span, changes, excerpt
 from playhead_proxy.match.paths import Path
 from playhead_proxy.match.shape import Blanked, Spot, spelt
-from playhead_proxy.match.slots import Marked, Scanner, Slot
+from playhead_proxy.match.slots import Marked, Scanner, Slot, Sort
 from playhead_proxy.text import clip
 
 type Objection = Callable[[Spot, str, str], str | None]
@@ -123,9 +123,15 @@ def _texts(old: Marked, new: Marked, objection: Objection, path: Path) -> Iterat
 
 
 def _in_text(path: Path, old: Marked, a: Span, new: Marked, b: Span, why: str) -> Difference:
-    rule = rule_for_text(path, old, a, new, b)
+    # No rule is offered that would give one user's answer to another.
+    is_credential = _has_credential(old, a) or _has_credential(new, b)
+    rule = None if is_credential else rule_for_text(path, old, a, new, b)
     size = a[1] - a[0] + b[1] - b[0]
     return Difference(paths.written(path), excerpt(old.text, a), excerpt(new.text, b), why, rule, size)
+
+
+def _has_credential(text: Marked, span: Span) -> bool:
+    return any(slot.sort is Sort.CREDENTIAL and slot.start < span[1] and span[0] < slot.end for slot in text.slots)
 
 
 def shown(node: Blanked | Node) -> str:

@@ -8,6 +8,7 @@ from datetime import UTC, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 from playhead_proxy.match.randomness import Draws
+from playhead_proxy.match.stand_ins import StandIns
 from playhead_proxy.model import Json, Recording
 
 MADE = "made"
@@ -92,6 +93,8 @@ class Side:
     """No start-up hook ran, as behind a sidecar, so that nothing was seen being generated."""
     constants: frozenset[str] = frozenset()
     """The values of its `CONSTANT` notes."""
+    stand_ins: StandIns = field(default_factory=StandIns)
+    """For a replay, whose credentials are the same in all the runs that answer it."""
 
     @classmethod
     def of(cls, recording: Recording) -> "Side":

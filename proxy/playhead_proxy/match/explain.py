@@ -35,6 +35,7 @@ class Reason(StrEnum):
     FRESH_ID = "fresh id"
     PLACE = "place"
     RULE = "rule"
+    CREDENTIAL = "credential"
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +62,10 @@ class Attempt:
     renamings: dict[str, str] = field(default_factory=dict)
     times: dict[paths.Path, list[tuple[str, str]]] = field(default_factory=dict)
     """The clocks that are whole fields, by the object that holds them."""
+    stand_ins: list[tuple[str, str]] = field(default_factory=list)
+    """Recorded credentials, each with the one that is in its place."""
+    guesses: list[tuple[str, str]] = field(default_factory=list)
+    """Those of the pairs that nothing has tied together yet."""
 
 
 class Explainer:

@@ -1,4 +1,4 @@
-"""Which request headers count. Every header does, unless a table here says why not."""
+"""Which request headers and cookies count. Every one does, unless a table here says why not."""
 
 import re
 
@@ -27,6 +27,14 @@ _TRACING = """
     x-ms-client-request-id x-request-id
 """
 _UNCOUNTED = re.compile("|".join((_TRANSPORT + _DIGESTS + _CLIENT + _TRACING).replace("*", ".*").split()))
+# Load balancers, bot filters and analytics set these, and they say nothing of who is asking or for what.
+_INFRASTRUCTURE_COOKIES = """
+    __cf_bm __cflb __cfruid __cfwaitingroom _cfuvid cf_clearance awsalb* awselb* arraffinity* gclb gcilb bigipserver*
+    applicationgatewayaffinity* serverid ingresscookie x-ms-gateway-slice stsservicecookie ak_bmsc bm_sv bm_sz bm_mi
+    _abck incap_ses_* visid_incap_* nlbi_* datadome _ga _ga_* _gid _gat* _gcl_* __utm* _fbp _fbc _hj* _uet* _clck _clsk
+    amp_* mp_*_mixpanel ph_*_posthog ajs_anonymous_id _dd_s __hs* hubspotutk
+"""
+_UNCOUNTED_COOKIE = re.compile("|".join(_INFRASTRUCTURE_COOKIES.replace("*", ".*").split()), re.IGNORECASE)
 _BOUNDARY_OR_UTF8 = re.compile(r';\s*(?:boundary=(?:"[^"]*"|[^;]*)|charset="?utf-?8"?)', re.IGNORECASE)
 
 
@@ -41,5 +49,24 @@ def counted_headers(request: Request, secrets: Declared) -> dict[str, str]:
         if name == "content-type":
             media, semicolon, parameters = _BOUNDARY_OR_UTF8.sub("", value).partition(";")
             value = media.strip().lower() + semicolon + parameters.strip()
-        counted[name] = f"{counted[name]}, {value}" if name in counted else value
+        _add(counted, name, value)
     return counted
+
+
+def credential_headers(request: Request, secrets: Declared) -> dict[str, str | dict[str, str]]:
+    """Those that `counted_headers` leaves out because they say who is asking. `cookie` has each cookie by its name."""
+    headers: dict[str, str] = {}
+    cookies: dict[str, str] = {}
+    for spelling, value in request.headers:
+        if (name := spelling.lower()) == "cookie" and is_credential_header(name, secrets):
+            for cookie in filter(None, map(str.strip, value.split(";"))):
+                key, equals, content = cookie.partition("=")
+                if not _UNCOUNTED_COOKIE.fullmatch(key):
+                    _add(cookies, key if equals else "", content if equals else key)
+        elif name != "proxy-authorization" and is_credential_header(name, secrets):
+            _add(headers, name, value.strip())
+    return {**headers, "cookie": cookies} if cookies else {**headers}
+
+
+def _add(values: dict[str, str], name: str, value: str) -> None:
+    values[name] = f"{values[name]}, {value}" if name in values else value

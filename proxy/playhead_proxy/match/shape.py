@@ -11,13 +11,21 @@ from typing import cast
 
 from playhead_proxy.match import paths
 from playhead_proxy.match.batches import Batch, Batched
-from playhead_proxy.match.canonical import Node, Tree, canonical, canonical_message, json_or_text, new_batches
+from playhead_proxy.match.canonical import (
+    Node,
+    Tree,
+    canonical,
+    canonical_message,
+    json_or_text,
+    new_batches,
+    presented,
+)
 from playhead_proxy.match.paths import Path
 from playhead_proxy.match.positions import holds_client_id
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.slots import Marked, Scanner, Slot, Sort, marked
 from playhead_proxy.model import Kind, Message, Request, Step
-from playhead_proxy.redact import neutral
+from playhead_proxy.redact import neutral, placeholders
 from playhead_proxy.wire import dialects
 
 type Scalar = bool | int | Decimal | bytes | None
@@ -27,6 +35,7 @@ type _Pending = list[tuple[paths.Pattern, re.Pattern[str] | None]]
 
 # 2001 to 2286, in seconds, milliseconds, microseconds or nanoseconds.
 _EPOCH_NUMBER = re.compile(r"[1-9]\d{9}(?:\d{3}){0,3}(?:\.\d+)?")
+_KEPT_SORTS = (Sort.RULE, Sort.CREDENTIAL)
 _RULED = marked("", [], number="ruled")
 
 
@@ -50,6 +59,8 @@ class Shape:
     """What a rule took out whole. Unlike a slot, it may be there in one input and not in the other."""
     rpc: dict[Path, Node] = field(default_factory=dict)
     """JSON-RPC ids, which tie one reply to one request and mean nothing else."""
+    presented: dict[Path, Marked] = field(default_factory=dict)
+    """The credentials and cookies in its headers and query. They too may be in one input and not in the other."""
 
     def spots(self) -> Iterator[Spot]:
         return (Spot(path, within, slot) for path, within in self.holders for slot in within.slots)
@@ -90,6 +101,9 @@ class Shaper:
                     shape.ruled["host",] = f"{step.input.scheme}://{step.input.authority}"
                     tree["scheme"], tree["host"], tree["port"] = None, address, None
                     break
+            beside = self._finish(Shape(), presented(step.input, self._rules.secrets), step)
+            shape.presented = dict(_leaves(beside.tree, ()))
+            shape.ruled |= beside.ruled
         return self._finish(shape, tree, step)
 
     def of_message(self, step: Step, message: Message) -> Shape:
@@ -128,7 +142,8 @@ class _Walk:
 
     def blank(self, node: Node, path: Path, pending: _Pending, patterns: _Patterns) -> Blanked:
         if isinstance(node, str) and len(path) == 1 and path[0] not in paths.ROOTS:
-            return self._hold(path, marked(node, []))  # The method and the host have no slots, whatever the patterns.
+            # The method and the host have no slots, whatever the patterns.
+            return self._hold(path, marked(neutral(node), []))
         if isinstance(node, str) and path == ("path",):
             return self._hold(path, self._scan_url(node, patterns))
         if isinstance(node, str):
@@ -141,9 +156,21 @@ class _Walk:
         if isinstance(node, list):
             return self._list(node, path, pending, patterns)
         if isinstance(node, int | Decimal) and _EPOCH_NUMBER.fullmatch(text := _in_full(node)):
+            if placeholders.is_marked(text):
+                secret = self._scan(text.removesuffix(".0"))
+                return self._hold(path, marked(secret.text, secret.slots, number=type(node).__name__))
             return self._hold(path, marked(text, [Slot(0, len(text), Sort.VALUE)], number=type(node).__name__))
+        if isinstance(node, bytes) and placeholders.has_placeholder(node):
+            return self._hold(path, self._in_bytes(node))
         self.parts.append(spelt(node))
         return node
+
+    def _in_bytes(self, data: bytes) -> Marked:
+        """A digest of all but its credentials, and then those."""
+        secrets = (each.plain(data).decode() for each in placeholders.find(data))
+        described = self._scan(" ".join(secrets))
+        text = f"{described.text} in bytes with the digest {sha256(spelt(data)).hexdigest()[:32]}"
+        return marked(text, described.slots)
 
     def _list(self, node: list[Node], path: Path, pending: _Pending, patterns: _Patterns) -> list[Blanked]:
         items: list[Blanked] = []
@@ -183,7 +210,7 @@ class _Walk:
             if isinstance(value, str) and value and (sort := _whole_slot(place, node)):
                 text = self._scan(value, patterns + _descend(pending, name)[1])
                 whole = marked(text.text, [Slot(0, len(text.text), sort)])
-                members[name] = self._hold(place, text if any(s.sort is Sort.RULE for s in text.slots) else whole)
+                members[name] = self._hold(place, text if any(s.sort in _KEPT_SORTS for s in text.slots) else whole)
             else:
                 members[name] = self._member(value, place, pending, patterns)
         self.parts.append(b"}")
@@ -204,6 +231,14 @@ class _Walk:
             self._shape.holders.append((path, text))
             self.values += text.values
         return text
+
+
+def _leaves(node: Blanked, path: Path) -> Iterator[tuple[Path, Marked]]:
+    if isinstance(node, Marked):
+        yield path, node
+    elif isinstance(node, dict):
+        for name, member in node.items():
+            yield from _leaves(member, (*path, name))
 
 
 def _in_full(number: int | Decimal) -> str:

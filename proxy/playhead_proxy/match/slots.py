@@ -1,4 +1,4 @@
-"""Finds the slots in a text: whatever looks like a time, an id or a place, or falls under a rule.
+"""Finds the slots in a text: whatever looks like a time, an id or a place, is a credential, or falls under a rule.
 
 Looking like one is only a reason to compare a value apart from the key. Whether it may differ is for `explain` to say.
 """
@@ -12,7 +12,7 @@ from functools import cache, cached_property, partial
 from hashlib import blake2b
 
 from playhead_proxy.match import clocks
-from playhead_proxy.redact import neutral
+from playhead_proxy.redact.comparing import comparable, credential_spans
 
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 HEX_ID = rf"{UUID}|[0-9a-fA-F]{{8}}-[0-9a-fA-F]{{3,4}}(?:-[0-9a-fA-F]{{4}})?"
@@ -37,6 +37,8 @@ class Sort(StrEnum):
     CLIENT_ID = "client id"
     """A whole value that stands where a protocol puts ids that the client makes."""
     RULE = "rule"
+    CREDENTIAL = "credential"
+    """A credential's placeholder."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +109,7 @@ class Scanner:
             if self._cached > _CACHED_CHARACTERS:
                 self._cache.clear()
                 self._cached = 0
-            plain = neutral(text)
+            plain = comparable(text)
             found = self._cache[text, rules] = marked(plain, list(self._slots(plain, rules)))
         return found
 
@@ -115,11 +117,18 @@ class Scanner:
         position = 0
         for start, end in sorted(span for rule in rules for span in _ruled(rule, text)):
             if start >= position:
-                yield from self._built_in(text, position, start)
+                yield from self._with_credentials(text, position, start)
                 yield Slot(start, end, Sort.RULE)
                 position = end
         if position or not _BASE64.fullmatch(text):
-            yield from self._built_in(text, position, len(text))
+            yield from self._with_credentials(text, position, len(text))
+
+    def _with_credentials(self, text: str, position: int, end: int) -> Iterator[Slot]:
+        for start, stop in credential_spans(text, position, end):
+            yield from self._built_in(text, position, start)
+            yield Slot(start, stop, Sort.CREDENTIAL)
+            position = stop
+        yield from self._built_in(text, position, end)
 
     def _built_in(self, text: str, position: int, end: int) -> Iterator[Slot]:
         slots = list(self._by_look(text, position, end))

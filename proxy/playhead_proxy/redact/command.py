@@ -37,7 +37,7 @@ def find(judge: Judge, previous: bytes, argument: bytes) -> Iterator[Edit]:
 def in_label(judge: Judge, name: str, value: bytes) -> list[Edit]:
     """A label may be named like a field or like a variable."""
     holds = field_holds(name, judge.declared)
-    as_field = list(judge.field(holds, value)) if holds else []
+    as_field = list(judge.field(holds, value)) if holds and holds is not Holds.CODE else []
     return as_field or list(_variable(judge, name.encode(errors="replace"), value))
 
 
@@ -61,7 +61,7 @@ def _flag(judge: Judge, flag: bytes, value: bytes) -> Iterator[Edit]:
     holds = field_holds(name, judge.declared, parameter=True)
     if holds is not Holds.DECLARED and name not in judge.declared.keep:
         holds = _FLAGS.get(name, holds)
-    if holds:
+    if holds and holds is not Holds.CODE:
         yield from judge.field(holds, value)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from playhead_proxy.model import Json
 from playhead_proxy.redact import looks
 from playhead_proxy.redact.names import NOTHING_DECLARED, TOKEN_ISSUERS, TRADES, Declared, among
-from playhead_proxy.redact.placeholders import PLACEHOLDER, dummy, has_placeholder, is_placeholder
+from playhead_proxy.redact.placeholders import PLACEHOLDER, dummy, has_placeholder, is_placeholder, neutral
 from playhead_proxy.wire.edits import Edit, apply
 
 # Each is searched for in the upper-case name.
@@ -33,7 +33,10 @@ _CONTROLS_PROGRAMS = re.compile(
     r"^(?:LD_|DYLD_|PYTHON|NODE_|NPM_CONFIG_|PIP_|UV_|BASH|PERL|RUBY|JAVA_|_JAVA|JDK_|GIT_|SSH_|SSL_|OPENSSL_|GCONV_"
     r"|XDG_|PLAYHEAD_)|(?:PATH|_PROXY|_OPTIONS|_OPTS|ASKPASS|_CA_BUNDLE)$|^(?:ENV|HOME|SHELL|IFS|TMPDIR|EDITOR|PAGER)$"
 )
-_URL_NAME = re.compile(r"_(?:URL|URI|DSN|WEBHOOK|CONNECTION_STRING)$")
+_URL_NAME = re.compile(r"(?:^|_)(?:URL|URI|DSN|WEBHOOK|CONN(?:ECTION)?_?(?:STR(?:ING)?|INFO)?)$|^CONNECTIONSTRINGS_")
+_HOST_SETTINGS = ("server", "host", "data source")
+_PLAIN_SETTINGS = ("database", "dbname", "initial catalog", "user", "user id", "username", "uid", "port")
+_PASSWORD_SETTINGS = ("password", "pwd")
 _DATABASE_URL = re.compile(
     r"((?:postgres(?:ql)?|mysql|mariadb|mssql|mongodb|rediss?|amqps?|neo4j|bolt|clickhouse)(?:\+[a-z0-9]{1,12})?://"
     r"[\w.-]{0,64}):([^@/]+)@[^/?#]+(/[\w-]{0,64})?(?:\?.*)?",
@@ -51,6 +54,9 @@ class Environment:
     secrets: set[bytes] = field(default_factory=set)
     searchable: set[bytes] = field(default_factory=set)
     """The secrets that would not turn up in text by chance."""
+    declared: set[bytes] = field(default_factory=set)
+    given_dummies: set[str] = field(default_factory=set)
+    """The variables that hold a placeholder already."""
     dummies: dict[str, str] = field(default_factory=dict)
 
 
@@ -64,11 +70,14 @@ def read(environ: Mapping[str, str], declared: Declared, find: Callable[[bytes],
         if not value or (among(name, declared.keep) and not is_declared):
             continue
         edits = find(value)
-        is_structured = value.startswith((b"{", b"-----BEGIN")) or b"://" in value
+        is_structured = value.startswith((b"{", b"-----BEGIN")) or b"://" in value or _is_settings(text)
         if has_placeholder(value):
+            result.given_dummies.add(name)
             stand_in = apply(value, edits)
         elif is_secret(name, value, declared) and (is_declared or not (edits and is_structured)):
             result.secrets.add(value)
+            if is_declared:
+                result.declared.add(value)
             if len(value) >= looks.SHORTEST and (is_declared or not looks.is_stock(value)):
                 result.searchable.add(value)
             stand_in = dummy(value)
@@ -78,13 +87,37 @@ def read(environ: Mapping[str, str], declared: Declared, find: Callable[[bytes],
             continue
         inner = {edit.secret or value[edit.start : edit.end] for edit in edits}
         result.secrets.update(inner)
-        result.searchable.update(part for part in inner if looks.is_distinctive(part) or b"\n" in part)
+        result.searchable.update(part for part in inner if looks.is_searchable(part) and not part.isdigit())
         # Dummies are stored, and the rest of a longer value may hold secrets that no rule knows.
         shown = stand_in.decode("utf-8", "replace")
-        is_plain = is_placeholder(stand_in) or _DATABASE_URL.fullmatch(shown) or _FIXED_FORMS.fullmatch(shown)
-        if is_plain and not _CONTROLS_PROGRAMS.search(name.upper()):
-            result.dummies[name] = shown
+        is_plain = is_placeholder(stand_in) or _DATABASE_URL.fullmatch(shown) or _FIXED_FORMS.fullmatch(neutral(shown))
+        if (pinned := shown if is_plain else _harmless_settings(shown)) and not _CONTROLS_PROGRAMS.search(name.upper()):
+            result.dummies[name] = pinned
     return result
+
+
+def _is_settings(text: str) -> bool:
+    return text.strip("=").count("=") >= 2
+
+
+def _harmless_settings(text: str) -> str:
+    """A redacted `key=value` connection string with only its user, database and password, and a host that cannot exist.
+
+    Empty if it is no such string.
+    """
+    separator = ";" if ";" in text else " "
+    kept, has_password = [], False
+    for setting in text.split(separator) if _is_settings(text) else ():
+        name, _, value = (part.strip(" {}'\"") for part in setting.partition("="))
+        if name.lower() in _HOST_SETTINGS:
+            kept.append(f"{name}=playhead.invalid")
+        elif name.lower() in _PASSWORD_SETTINGS and is_placeholder(value.encode(errors="replace")):
+            kept.append(f"{name}={value}")
+            has_password = True
+        elif name.lower() in _PLAIN_SETTINGS and re.fullmatch(r"[\w.@-]{1,64}", value, re.ASCII):
+            kept.append(f"{name}={value}")
+    has_host = any(each.endswith("=playhead.invalid") for each in kept)
+    return separator.join(kept) if has_password and has_host else ""
 
 
 def is_secret(name: str, value: bytes, declared: Declared) -> bool:
@@ -116,7 +149,7 @@ def safe_credentials(pinned: Json, declared: Declared = NOTHING_DECLARED) -> dic
         if not (isinstance(name, str) and isinstance(value, str) and value.isascii() and _NAME.fullmatch(name)):
             continue
         upper = name.upper()
-        if _CONTROLS_PROGRAMS.search(upper) or len(value) > 1024:
+        if _CONTROLS_PROGRAMS.search(upper) or len(value) > 8192:
             continue
         is_credential = among(name, declared.env) or (
             (_SECRET.search(upper) or _PERHAPS.search(upper)) and not _NOT_SECRET.search(upper)
@@ -124,8 +157,10 @@ def safe_credentials(pinned: Json, declared: Declared = NOTHING_DECLARED) -> dic
         if is_credential and is_placeholder(value.encode()):
             safe[name] = value
         elif is_credential or _URL_NAME.search(upper):
-            if _FIXED_FORMS.fullmatch(value):
+            if _FIXED_FORMS.fullmatch(neutral(value)):
                 safe[name] = value
+            elif settings := _harmless_settings(value):
+                safe[name] = settings
             elif (url := _DATABASE_URL.fullmatch(value)) and is_placeholder(url[2].encode()):
                 safe[name] = f"{url[1]}:{url[2]}@playhead.invalid{url[3] or ''}"
     return safe

@@ -4,15 +4,17 @@ Nothing is parsed as a whole, so streams, cut-off bodies and JSON quoted in a pr
 is searched for the few words that secret names end in, and the syntax around each hit says where the value is.
 """
 
+import html
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from urllib.parse import unquote, unquote_to_bytes
 
 from playhead_proxy.redact import looks, quoted
+from playhead_proxy.redact.authorization import one_use
 from playhead_proxy.redact.named import Decode, Judge, is_secret_number
 from playhead_proxy.redact.names import DOUBTFUL, LONGER_ENDINGS, NAME_ENDINGS, Holds, field_holds
-from playhead_proxy.redact.placeholders import NUMBER, hide
+from playhead_proxy.redact.placeholders import has_placeholder, hide, number
 from playhead_proxy.redact.stretches import Parts, Stretches
 from playhead_proxy.wire.edits import Edit, shifted
 
@@ -39,6 +41,21 @@ _PAIR = re.compile(rb"(?<![^&])([^&=]*+)=([^&]*+)")
 _LAST_SUBSCRIPT = re.compile(r"\[([^\[\]]+)\]\Z")
 _LONGEST_REREAD = 4096
 
+# `Server=db;Password=x;`, and libpq's `host=db password=x`. Code has commas between its arguments, and is neither.
+_AFTER_SETTING = re.compile(rb"(?i)=[^\s;=][^;=\n]{0,200};\s?\Z|://[^\s;]{1,200};\Z")
+_SETTING = re.compile(
+    rb"""\s?=\s?(?:\{((?:[^}\n]|\}\}){1,512}+)\}|'([^'\n]{1,512}+)'|\\*+"([^"\\\n]{1,512}+)\\*+"(?=;)"""
+    rb"""|((?:[^;"\\\n]{1,128}+(?=;)|[^\s;"\\]{1,512}+)))(;\s?[A-Za-z][\w ]{0,30}=)?"""
+)
+_LIBPQ_NAME = rb"\b(?:host|hostaddr|port|user|dbname|sslmode)="
+_AFTER_LIBPQ = re.compile(_LIBPQ_NAME + rb"[^\s,;]{1,200} \Z")
+_LIBPQ = re.compile(rb"""=(?:'([^'\n]{1,512}+)'|([^\s"'\\]{1,512}+))( %s)?""" % _LIBPQ_NAME)
+# `<input name="csrf_token" value="...">`, with its attributes in any order.
+_NAME_ATTRIBUTE = re.compile(rb"""(?i)\s(?:name|id)=\\{0,15}["'](?:[\w.\[\]$:-]{0,64}[.\[$:])?\Z""")
+_TAG = re.compile(rb"(?i)<(?:input|meta)\s[^<>]{0,8192}+")
+_VALUE_ATTRIBUTE = re.compile(rb"""(?i)\s(?:value|content)=\\{0,15}["']((?:[^"'\\]|\\++/)++)""")
+_OF_OAUTH = re.compile(rb"""authorization_code|(?:\A|[?&;#"']|u0026)(?:state|session_state)(?:=|\\*+["'])""")
+
 
 class Fields:
     def __init__(self, judge: Judge) -> None:
@@ -64,14 +81,15 @@ class Fields:
 
     def in_form(self, data: bytes, *, key_is_secret: bool = False) -> Iterator[Edit]:
         """For what is known to be a query or a form, where only `&` ends a value."""
-        is_code_grant = b"grant_type=authorization_code" in data
         for pair in _PAIR.finditer(data):
             name = unquote(pair[1].decode("latin-1"))
             holds = field_holds(name, self.judge.declared, parameter=True)
             if not holds and (inner := _LAST_SUBSCRIPT.search(name)):
                 holds = field_holds(inner[1], self.judge.declared)
-            if (holds is Holds.KEY and key_is_secret) or (name == "code" and is_code_grant):
+            if holds is Holds.KEY and key_is_secret:
                 holds = Holds.TOKEN
+            elif holds is Holds.CODE:
+                holds = _code_holds(data, pair.start(2), is_parameter=True)
             if holds:
                 decode = _form_value if holds in (Holds.PASSWORD, Holds.DECLARED) else unquote_to_bytes
                 yield from shifted(self.judge.field(holds, pair[2], decode), pair.start(2))
@@ -87,8 +105,12 @@ class Fields:
         """The edits to the value of the name at `start:end`, and where to look for the next name."""
         in_url = data[end : end + 1] == b"=" and data.endswith(_BEFORE_PARAMETER, 0, start)
         holds = field_holds(data[start:end].decode(errors="replace"), self.judge.declared, parameter=in_url)
+        if holds is Holds.CODE:
+            holds = _code_holds(data, end, is_parameter=in_url)
         if not holds:
             return [], end
+        if attribute := _attribute_beside(data, start):
+            return list(shifted(self.judge.field(holds, attribute[1], _html_value), attribute.start(1))), end
         if member := _MEMBER.match(data, end) or _TITLED.match(data, end):
             return self._member(holds, data, member) if data.endswith((b'"', b"'", b"."), 0, start) else ([], end)
         if (second := _NEXT_STRING.match(data, end)) and _OPENS_A_PAIR.search(data, max(0, start - 96), start):
@@ -102,10 +124,14 @@ class Fields:
             return list(shifted(self.judge.field(holds, found[1]), found.start(1))), found.end()
         if in_url and (found := _IN_URL.match(data, end)):
             return list(shifted(self.judge.field(holds, found[1], _url_value), found.start(1))), found.end()
+        if setting := _setting_after(holds, data, start, end):
+            return list(shifted(self.judge.field(Holds.PASSWORD, data[slice(*setting)]), setting[0])), setting[1]
         if found := _ASSIGNED.match(data, end):
             # This may be code, as in `api_key=api_key`, so the value must speak for itself.
             if holds is not Holds.DECLARED and found[1] not in self.judge.certain:
                 secret = found[1] if looks.is_random(found[1]) else b""
+                if holds in (Holds.ONE_USE, Holds.SIGNATURE):
+                    return list(one_use(*found.span(1), secret)), found.end()
                 return list(hide(*found.span(1), secret, counts=holds in DOUBTFUL)), found.end()
             return list(shifted(self.judge.field(Holds.DECLARED, found[1]), found.start(1))), found.end()
         return [], end
@@ -116,9 +142,9 @@ class Fields:
             found, end = _string(partial(self.judge.field, holds), data, member)
             # A value that is left alone may be JSON with secrets of its own.
             return found, end if found or end - start > _LONGEST_REREAD else start
-        if number := quoted.NUMBER_TOKEN.match(data, start):
-            secret = is_secret_number(holds, number[0]) and number[0] != NUMBER
-            return [Edit(start, number.end(), NUMBER)] if secret else [], number.end()
+        if digits := quoted.NUMBER_TOKEN.match(data, start):
+            is_secret = is_secret_number(holds, digits[0]) and not has_placeholder(digits[0])
+            return [Edit(start, digits.end(), number(digits[0]))] if is_secret else [], digits.end()
         if holds is not Holds.DECLARED:
             return self._items(holds, data, start, member)
         if data.startswith(b"-", start) or member[2] != b'"':
@@ -127,8 +153,8 @@ class Fields:
         for start, end, is_string in quoted.scalars(data, member.end(), escapes):
             if is_string:
                 found += [Edit(*edit[:3]) for edit in hide(start, end, quoted.unescape(data[start:end], escapes))]
-            elif data[start:end] != NUMBER:
-                found.append(Edit(start, end, NUMBER))
+            elif not has_placeholder(data[start:end]):
+                found.append(Edit(start, end, number(data[start:end])))
         return found, end
 
     def _items(self, holds: Holds, data: bytes, start: int, member: re.Match[bytes]) -> tuple[list[Edit], int]:
@@ -142,6 +168,40 @@ class Fields:
             found += edits
             end = stop + len(item[1]) + 1
         return found, end if found else start
+
+
+def _code_holds(data: bytes, position: int, *, is_parameter: bool) -> Holds | None:
+    """What a `code` is follows from what stands around it."""
+    near = data[max(0, position - 256) : position + 2048]
+    if b"authorization_code" in near:
+        return Holds.TOKEN if is_parameter else Holds.PERHAPS
+    if _OF_OAUTH.search(near):
+        return Holds.PERHAPS if is_parameter else Holds.HANDLE
+    return Holds.HANDLE if is_parameter else None
+
+
+def _attribute_beside(data: bytes, start: int) -> re.Match[bytes] | None:
+    """The value of the HTML field whose name begins at `start`."""
+    if not _NAME_ATTRIBUTE.search(data, max(0, start - 96), start):
+        return None
+    tag = _TAG.match(data, max(0, data.rfind(b"<", max(0, start - 4096), start)))
+    return _VALUE_ATTRIBUTE.search(data, *tag.span()) if tag and tag.end() > start else None
+
+
+def _setting_after(holds: Holds, data: bytes, start: int, end: int) -> tuple[int, int] | None:
+    """Where the value is, if the name at `start:end` is that of the password in a connection string."""
+    if holds is not Holds.PASSWORD and data[start:end].lower() != b"pwd":
+        return None
+    for before, after in ((_AFTER_LIBPQ, _LIBPQ), (_AFTER_SETTING, _SETTING)):
+        if found := after.match(data, end):
+            *values, more = range(1, after.groups + 1)
+            if found[more] or before.search(data, max(0, start - 256), start):
+                return next(found.span(group) for group in values if found[group])
+    return None
+
+
+def _html_value(raw: bytes) -> bytes:
+    return html.unescape(quoted.unescape(raw).decode("latin-1")).encode("latin-1", "replace")
 
 
 def _in_the_whole(parts: Parts[list[tuple[int, int]]]) -> list[tuple[int, int]]:

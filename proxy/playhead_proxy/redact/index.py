@@ -15,6 +15,8 @@ class Needle(NamedTuple):
     secret: bytes
     stand_in: bytes
     is_base64: bool = False
+    is_word: bool = False
+    """An ordinary word, which is the secret only where the text calls it one."""
 
 
 class _Sampled:
@@ -54,6 +56,9 @@ class Index:
         self._long = _Sampled("Q", size=8, stride=16)
         self._short = _Sampled("I", size=4, stride=4)
         self.with_commas: set[Needle] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._long.needles or self._short.needles)
 
     def add(self, needle: Needle) -> None:
         self._part(needle).add(needle)

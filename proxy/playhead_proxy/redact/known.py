@@ -1,15 +1,14 @@
 """Values that are known to be secret, found wherever and however they are written."""
 
 import re
-from base64 import b64decode, b64encode
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from threading import Lock
 
-from playhead_proxy.redact import looks, spellings
+from playhead_proxy.redact import base64_runs, looks, spellings
 from playhead_proxy.redact.index import Index, Needle
-from playhead_proxy.redact.placeholders import CORES, MARK, NUMBER, TAGGED, dummy, neutral, tagged
+from playhead_proxy.redact.placeholders import MARK, TAGGED, dummy, sized, tagged
 from playhead_proxy.redact.stretches import Stretches, union
 from playhead_proxy.wire.edits import Edit, apply, disjoint
 
@@ -17,7 +16,9 @@ MOST_LEARNT = 1024
 MOST_AT_ONCE = 512
 
 _RECENT_BODIES, _RECENT_BYTES = 8, 1 << 20
-_IS_BASE64 = bytes(ord("x") if re.match(rb"[\w+/-]", bytes([byte])) else ord(" ") for byte in range(256))
+_SAYS_PASSWORD = re.compile(
+    rb"(?i)(?:pass(?:word|wd|phrase|code)|pwd)(?: (?:for|of) \S{1,40})?(?:\W{1,4}(?:is|was|to|now)){0,2}\W{1,8}\Z"
+)
 _DIGITS_BEFORE = re.compile(rb"(?<=\d)|(?<=\d\.)")
 _DIGITS_AFTER = re.compile(rb"\.?\d")
 
@@ -38,8 +39,11 @@ class Lessons:
 class Known:
     """Safe to use from several threads."""
 
-    def __init__(self, searchable: Iterable[bytes], certain: Iterable[bytes]) -> None:
-        """Both are kept for good. What is only `certain` is not searched for, but is `in` this."""
+    def __init__(self, searchable: Iterable[bytes], certain: Iterable[bytes], declared: Iterable[bytes] = ()) -> None:
+        """All are kept for good. What is only `certain` is not searched for, but is `in` this.
+
+        What the user `declared` is searched for in prose even if it is an ordinary word.
+        """
         self._lock = Lock()
         self._index = Index()
         self.version = 0
@@ -50,22 +54,18 @@ class Known:
         self._learnt: OrderedDict[bytes, bytes] = OrderedDict()
         self._unsearched: OrderedDict[bytes, None] = OrderedDict()
         self._recent: deque[bytes] = deque(maxlen=_RECENT_BODIES)
-        # A dummy inside base64 must come out as the secret that it stands for does.
-        for secret in (*self._permanent, *CORES):
-            self._add(secret, dummy(secret))
-        # A run may have been recorded when nothing said for sure that this value was a secret.
+        self._declared = frozenset(declared)
+        self._news: list[bytes] = []
         for secret in self._permanent:
+            self._add(secret, dummy(secret))
+            # A run may have been recorded when nothing said for sure that this value was a secret.
             self._index.add(Needle(tagged(secret), b"", dummy(secret)))
 
     def __contains__(self, value: object) -> bool:
         return value in self._certain or value in self._unsearched
 
     def note_public(self, body: bytes) -> None:
-        """Note a request body as it was stored. What it shows in the clear will not be learnt.
-
-        A password that the user typed into a prompt may come back in a tool call. Only the recording sees it there, so
-        learning it would redact the prompt in the recording's later requests and not in the replay's.
-        """
+        """Notes a request body as it was stored. A doubtful value that it shows in the clear will not be learnt."""
         end = body[-_RECENT_BYTES:]
         with self._lock:
             if end and end not in self._recent:
@@ -84,7 +84,7 @@ class Known:
                     self._learnt.move_to_end(secret)
                 elif secret in self._permanent or added + len(public) >= MOST_AT_ONCE:
                     continue
-                elif any(secret in body for body in self._recent):
+                elif TAGGED.fullmatch(stand_in) and any(secret in body for body in self._recent):
                     public.add(secret)
                 else:
                     added += 1
@@ -94,8 +94,22 @@ class Known:
     def _keep(self, secret: bytes, stand_in: bytes) -> None:
         self._learnt[secret] = stand_in
         self._add(secret, stand_in)
+        if not TAGGED.fullmatch(stand_in):
+            self._news = [*self._news[-MOST_LEARNT:], secret]
         if len(self._learnt) > MOST_LEARNT:
             self._remove(*self._learnt.popitem(last=False))
+
+    def alias(self, value: bytes, stand_in: bytes) -> None:
+        """Learns a value that Playhead itself gave to the agent for a recorded placeholder."""
+        with self._lock:
+            if len(value) >= looks.SHORTEST and value not in self._learnt:
+                self._keep(value, stand_in)
+
+    def take_news(self) -> list[bytes]:
+        """The credentials that have been learnt since this was last asked."""
+        with self._lock:
+            news, self._news = self._news, []
+        return news
 
     def lessons(self) -> Lessons:
         with self._lock:
@@ -130,7 +144,7 @@ class Known:
     def at_the_end(self, data: bytes) -> Iterator[Edit]:
         """The start of a secret, in data that was cut short."""
         with self._lock:
-            needles = [needle for needle in self._index.everything() if needle.secret and needle.secret not in CORES]
+            needles = [needle for needle in self._index.everything() if needle.secret and not needle.is_word]
         for needle in needles:
             start = max(0, len(data) - len(needle.text)) - 1
             while (start := data.find(needle.text[: looks.SHORTEST], start + 1)) >= 0:
@@ -138,7 +152,8 @@ class Known:
                     yield Edit(start, len(data), MARK)
                     break
 
-    def find(self, data: bytes) -> list[Edit]:
+    def find(self, data: bytes, *, with_sizes: bool = False) -> list[Edit]:
+        """`with_sizes` notes the original's size on the placeholders inside base64."""
         if len(data) < looks.SHORTEST:
             return []
         with self._lock:
@@ -146,24 +161,32 @@ class Known:
         present = stretches.read(data).union(needle for needle in spanning if needle.text in data)
         edits = [edit for needle in present if not needle.is_base64 for edit in _occurrences(data, needle)]
         if encoded := [needle for needle in present if needle.is_base64]:
-            for edit in _in_base64(data, encoded):
-                # A secret in the clear may adjoin the base64, and so come through its re-encoding.
-                leaks = any(needle.text in edit.replacement for needle in present if not needle.is_base64)
+            secrets = {needle.secret for needle in present if needle.secret and not needle.is_word}
+            forms = secrets.union(*map(spellings.in_base64, secrets))
+            for edit in _in_base64(data, encoded, with_sizes):
+                # The secret may also adjoin the base64, in the clear or at another alignment, and so come through.
+                left = base64_runs.unfolded(edit.replacement)
+                leaks = any(form in left for form in forms)
                 edits.append(edit._replace(replacement=MARK) if leaks else edit)
         return edits
 
     def _present(self, data: bytes) -> set[Needle]:
+        if not self._index:
+            return set()
+        joined = base64_runs.unfolded(data)
         with self._lock:
             candidates = self._index.candidates(data)
-        return {needle for needle in candidates if needle.text in data}
+            folded = () if joined is data else self._index.candidates(joined)
+        in_base64 = {needle for needle in folded if needle.is_base64 and needle.text in joined}
+        return in_base64.union(needle for needle in candidates if needle.text in data)
 
     def _add(self, secret: bytes, stand_in: bytes) -> None:
-        for needle in _needles(secret, stand_in):
+        for needle in self._needles(secret, stand_in):
             self._index.add(needle)
         self._changed()
 
     def _remove(self, secret: bytes, stand_in: bytes) -> None:
-        for needle in _needles(secret, stand_in):
+        for needle in self._needles(secret, stand_in):
             self._index.remove(needle)
         self._changed()
 
@@ -172,12 +195,12 @@ class Known:
         self._stretches = Stretches(self._present, union)
         self.version += 1
 
-
-def _needles(secret: bytes, stand_in: bytes) -> list[Needle]:
-    return [
-        *(Needle(text, secret, stand_in) for text in spellings.escaped(secret) if secret not in CORES),
-        *(Needle(text, secret, stand_in, is_base64=True) for text in spellings.in_base64(secret)),
-    ]
+    def _needles(self, secret: bytes, stand_in: bytes) -> list[Needle]:
+        is_word = looks.is_word(secret) and secret not in self._declared
+        return [
+            *(Needle(text, secret, stand_in, False, is_word) for text in spellings.escaped(secret)),
+            *(Needle(text, secret, stand_in, True, is_word) for text in spellings.in_base64(secret)),
+        ]
 
 
 def _occurrences(data: bytes, needle: Needle) -> Iterator[Edit]:
@@ -185,43 +208,18 @@ def _occurrences(data: bytes, needle: Needle) -> Iterator[Edit]:
     end = 0
     while (start := data.find(needle.text, end)) >= 0:
         end = start + len(needle.text)
-        in_number = replacement == NUMBER and (_DIGITS_BEFORE.match(data, start) or _DIGITS_AFTER.match(data, end))
-        if not in_number:
+        in_number = replacement.isdigit() and (_DIGITS_BEFORE.match(data, start) or _DIGITS_AFTER.match(data, end))
+        is_prose = needle.is_word and not _SAYS_PASSWORD.search(data, max(0, start - 80), start)
+        if not (in_number or is_prose):
             yield Edit(start, end, replacement, needle.secret)
 
 
-def _in_base64(data: bytes, needles: list[Needle]) -> Iterator[Edit]:
+def _in_base64(data: bytes, needles: list[Needle], with_sizes: bool) -> Iterator[Edit]:
     """Each run of base64 that holds a secret is decoded, redacted and encoded again, so it still decodes."""
-    mask = data.translate(_IS_BASE64) + b" "
-    runs: dict[tuple[int, int], Needle] = {}
-    for needle in sorted(needles):
-        end = 0
-        while (hit := data.find(needle.text, end)) >= 0:
-            start, end = mask.rfind(b" ", 0, hit) + 1, mask.find(b" ", hit)
-            runs.setdefault((start, end), needle)
-    plain = {Needle(one.secret, one.secret, one.stand_in) for one in needles if one.secret not in CORES}
-    for (start, end), needle in runs.items():
-        # The run may begin with characters that are not part of the base64, such as the `n` of `\n`.
-        for begin in range(start + data.endswith(b"\\", 0, start), start + 5):
-            decoded = _decode(data[begin:end])
-            if needle.secret in decoded:
-                break
-        else:
-            if needle.secret not in CORES:
-                yield Edit(start + data.endswith(b"\\", 0, start), end, MARK)
-            continue
-        redacted = apply(decoded, disjoint(edit for one in plain for edit in _occurrences(decoded, one)))
-        redacted = neutral(redacted.decode("latin-1")).encode("latin-1")
-        if redacted != decoded:
-            yield _encoded_like(data, begin, end, redacted)
-
-
-def _decode(run: bytes) -> bytes:
-    return b64decode((run[:-1] if len(run) % 4 == 1 else run) + b"==", b"-_")
-
-
-def _encoded_like(data: bytes, start: int, end: int, content: bytes) -> Edit:
-    run = data[start:end]
-    encoded = b64encode(content, b"-_" if b"-" in run or b"_" in run else None)
-    padding = min(data[end : end + 2].count(b"=") if data.startswith(b"=", end) else 0, -len(run) % 4)
-    return Edit(start, end + padding, encoded if padding or len(run) % 4 == 0 else encoded.rstrip(b"="))
+    plain = {each._replace(text=each.secret, is_base64=False) for each in needles}
+    for run in base64_runs.runs(data, {each.text for each in needles}, {each.secret for each in needles}):
+        if (content := run.content) is None:
+            if not all(each.is_word for each in needles):
+                yield Edit(run.start, run.end, MARK)
+        elif edits := disjoint(edit for each in plain for edit in _occurrences(content, each)):
+            yield run.holding(apply(content, [sized(edit, content) for edit in edits] if with_sizes else edits))

@@ -2,6 +2,7 @@
 
 import re
 
+from playhead_proxy.redact.identity import can_be_said
 from playhead_proxy.redact.placeholders import without_placeholders
 
 SHORTEST = 8
@@ -36,6 +37,13 @@ _ONE_WORD = re.compile(rb"[A-Za-z][a-z]{0,14}|[A-Z]{1,15}|[\w.-]{1,7}")
 _ONE_PIECE = re.compile(rb"[\w.~+|-]{%d,}+={0,2}" % SHORTEST_TAGGED)
 _KINDS = tuple(re.compile(kind) for kind in (rb"[a-z]", rb"[A-Z]", rb"\d"))
 _SAYS_SECRET = re.compile(rb"(?i)key(?![a-z])|secret|token(?![a-z])|passw|cookie")
+_LONGEST_WORD = 14
+_ABOUT_PASSWORDS = re.compile(
+    r"(?i)\b(?:pass ?(?:word|phrase|code)s?|passwort|kennwort|mot de passe|contraseña|clave|senha|palavra-passe"
+    r"|wachtwoord|lösenord|passord|adgangskode|salasana|hasło|heslo|jelszó|parola|şifre|пароль|kata sandi|mật khẩu"
+    r"|confirm[a-z]{0,5}|required|invalid|incorrect|blank|too short|too weak)\b"
+    r"|密码|密碼|パスワード|비밀번호|كلمة المرور|סיסמה|पासवर्ड"
+)
 _FIELD_NAME = re.compile(
     rb"(?i)(?:access|api|auth|bearer|client|confirm(?:ation)?|cookies?|csrf|id|key|name|new|old|page|password|primary"
     rb"|private|public|refresh|reset|secret|session|token|type|user|[._-])++"
@@ -66,11 +74,23 @@ def is_symbol(value: bytes) -> bool:
 
 
 def is_caption(value: bytes) -> bool:
-    """Words for a reader, in any language: `Passwort`, `Mot de passe`, `This field may not be blank.`"""
+    """Words for a reader that speak of a password, and are not one: `Mot de passe`, `This field may not be blank.`"""
     text = value.decode(errors="replace")
-    if " " not in text:
-        return text.isalpha() and text == text.capitalize()
-    return not text[0].islower() and all(char.isalpha() or char in " .,:!?'-" for char in text)
+    is_sentence = text.count(" ") >= 2 and text.endswith(".")
+    is_prose = all(char.isalpha() or char in " .,:!?'-" for char in text)
+    return is_prose and (is_sentence or _ABOUT_PASSWORDS.search(text) is not None)
+
+
+def is_word(value: bytes) -> bool:
+    """One ordinary word, which prose may hold by chance."""
+    text = value.decode(errors="replace")
+    is_plain = text.isalpha() and text in (text.lower(), text.capitalize(), text.upper())
+    return is_plain and len(text) <= _LONGEST_WORD and can_be_said(text) and not says_secret(value)
+
+
+def is_searchable(secret: bytes) -> bool:
+    """Whether a value that is known to be a secret is worth looking for elsewhere."""
+    return len(secret) >= SHORTEST and not (is_stock(secret) or is_template(secret))
 
 
 def says_secret(value: bytes) -> bool:

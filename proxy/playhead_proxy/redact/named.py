@@ -1,24 +1,23 @@
 """Given a value and what its name says about it: which part, if any, is the secret."""
 
 import re
-from base64 import b64decode
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 
-from playhead_proxy.redact import looks, shapes
+from playhead_proxy.redact import authorization, looks, shapes
 from playhead_proxy.redact.names import DOUBTFUL, Declared, Holds
-from playhead_proxy.redact.placeholders import MARK, TAGGED, has_placeholder, hide
+from playhead_proxy.redact.placeholders import MARK, TAGGED, hide
 from playhead_proxy.wire.edits import Edit
 
 type Decode = Callable[[bytes], bytes]
 
 _SCHEME = re.compile(
-    rb"(?i)(bearer|basic|token|bot|digest|negotiate|ntlm|oauth|dpop|key|api-?key|sharedkey|aws4-[\w-]{1,32})"
+    rb"(?i)(bearer|basic|token|bot|digest|negotiate|ntlm|oauth|dpop|key|api-?key|sharedkey|(?:aws4|hmac)-[\w-]{1,32})"
     rb"(?: |%20|\+)++"
 )
 _ANY_SCHEME = re.compile(rb"([A-Za-z][A-Za-z-]{0,23}) ++(?=\S)")
 _COOKIE = re.compile(rb'(?:\A|;) *+([^=; "\\]++)=(?:\\*+")?((?:[^;"\\]|\\++[^;"])*+)')
-_SESSION_COOKIE = re.compile(rb"(?i)sess|sid\b|token|auth|csrf|xsrf|jwt|secret|login|remember")
+_SESSION_COOKIE = re.compile(rb"(?i)sess|sid\b|token|auth(?!or(?!iz))|antiforgery|csrf|xsrf|jwt|secret|login|remember")
 _ABOUT_A_PASSWORD = re.compile(rb"(?i)\bpass(?:word|phrase)\b|\brequired\b")
 _LONGEST_PREFERENCE = 24
 
@@ -55,8 +54,10 @@ class Judge:
             return
         if scheme and holds is Holds.AUTHORIZATION:
             holds = Holds.DECLARED if b"=" in value else Holds.TOKEN
-        if value in self.certain or self._is_convincing(holds, value):
-            yield from hide(start, len(raw), value)
+        if holds in (Holds.ONE_USE, Holds.SIGNATURE) and self._is_convincing(holds, value):
+            yield from authorization.one_use(start, len(raw), value)
+        elif value in self.certain or self._is_convincing(holds, value):
+            yield from authorization.hidden(scheme[1] if scheme else b"", start, len(raw), value)
         elif _is_doubtful(holds, value):
             yield from hide(start, len(raw), value, counts=not any(shapes.find(value)))
 
@@ -82,8 +83,7 @@ class Judge:
         else:
             scheme = _SCHEME.match(raw) or (_ANY_SCHEME.match(raw) if holds is Holds.AUTHORIZATION else None)
             start = scheme.end() if scheme else 0
-            for edit in hide(start, len(raw), raw[start:]):
-                yield edit._replace(secret=_basic(edit.secret)) if scheme and scheme[1].lower() == b"basic" else edit
+            yield from authorization.hidden(scheme[1] if scheme else b"", start, len(raw), raw[start:])
 
     def _is_convincing(self, holds: Holds, value: bytes) -> bool:
         if holds is Holds.DECLARED:
@@ -95,7 +95,7 @@ class Judge:
         match holds:
             case Holds.PASSWORD:
                 return not (_is_about_a_password(value) or (self.in_reply and looks.is_caption(value)))
-            case Holds.TOKEN:
+            case Holds.TOKEN | Holds.ONE_USE:
                 return len(value.split()) == 1 and not looks.is_location(value)
             case _:
                 return holds not in DOUBTFUL and looks.is_random(value) and not looks.is_solana_address(value)
@@ -105,13 +105,10 @@ class Judge:
             yield from hide(0, len(raw), raw)
         for cookie in _COOKIE.finditer(raw):
             value = cookie[2]
-            if _SESSION_COOKIE.search(cookie[1]):
+            if (_SESSION_COOKIE.search(cookie[1]) and not looks.is_switch(value)) or value in self.certain:
                 yield from hide(*cookie.span(2), value)
             elif looks.is_credible(value) or len(value) > _LONGEST_PREFERENCE:
                 yield from hide(*cookie.span(2), value, counts=not any(shapes.find(value)))
-            elif not self.in_reply:
-                # A preference, which means something else where it appears again.
-                yield from (edit._replace(secret=b"") for edit in hide(*cookie.span(2), value))
             if holds is Holds.SET_COOKIE:
                 return
 
@@ -121,23 +118,8 @@ def _is_about_a_password(value: bytes) -> bool:
 
 
 def _is_doubtful(holds: Holds, value: bytes) -> bool:
-    if holds in (Holds.PASSWORD, Holds.TOKEN) or not looks.is_credible(value):
+    if holds in (Holds.PASSWORD, Holds.TOKEN, Holds.ONE_USE) or not looks.is_credible(value):
         return False
     if holds is Holds.KEY:
         return value.endswith(b"=") or not any(mark in value for mark in b"/:")
     return not looks.is_solana_address(value)
-
-
-def _basic(encoded: bytes) -> bytes:
-    """The secret in Basic credentials: the password, or the user if there is no real password."""
-    try:
-        user, colon, password = b64decode(encoded, validate=True).partition(b":")
-    except ValueError:
-        return encoded
-    if not colon:
-        return encoded
-    if has_placeholder(user + password):
-        return b""
-    if looks.is_distinctive(password):
-        return password
-    return user if looks.is_random(user) else encoded

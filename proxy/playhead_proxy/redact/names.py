@@ -38,6 +38,12 @@ class Holds(Enum):
     """Doubtful if it is credible: as often as not, it stands for a card, a page or a coin."""
     KEY = auto()
     """The same, unless it is a path, as the keys of records are."""
+    ONE_USE = auto()
+    """Any text with no space in it, made anew for each request."""
+    SIGNATURE = auto()
+    """The same, if it looks random."""
+    CODE = auto()
+    """A token beside the other parameters of OAuth. In any other query it is doubtful, as a coupon's code may be."""
     AUTHORIZATION = auto()
     """A scheme, then a secret."""
     COOKIES = auto()
@@ -49,6 +55,7 @@ _TOKEN_KINDS = "access|refresh|auth|authorization|bearer|session|security|api|id
 TOKEN_ISSUERS = "github|gh|gitlab|slack|hf|vault"
 TRADES = "sell|buy|swap|trade|base|quote"
 """Before `token`, these speak of a coin."""
+_ANTI_FORGERY = r".*(?:[cx]srf(?:middleware|prevention)?(?:token|key)?|(?:antiforgery|authenticity|verification)token)"
 
 # Each pattern is matched against the whole name, and the first that fits decides.
 _FIELDS = (
@@ -57,10 +64,13 @@ _FIELDS = (
     (rf".*(?:{_KEY_KINDS})key|.*(?:{_TOKEN_KINDS})token", Holds.TOKEN),
     (rf"(?:id|subject|actor|jwt|xvault|{TOKEN_ISSUERS})token", Holds.TOKEN),
     (r".*(?:client|api|app|consumer|webhook|signing|shared|token|jwt|key)secret", Holds.TOKEN),
-    (r"codeverifier|clientassertion|x(?:amz|goog)(?:signature|credential)", Holds.TOKEN),
+    (r"codeverifier|x(?:amz|goog)signature", Holds.ONE_USE),
+    (r"clientassertion|x(?:amz|goog)credential|(?:auth|authorization|device)code", Holds.TOKEN),
+    (_ANTI_FORGERY, Holds.TOKEN),
     (r"jwt|pwd|credentials?|.*secret|.*(?:access|account|app|auth|encryption|signing)key", Holds.PERHAPS),
     (rf".*(?:{_KEY_KINDS})keys|.*(?:{_TOKEN_KINDS})tokens|passwords", Holds.PERHAPS),
     (r"token", Holds.HANDLE),
+    (r"code", Holds.CODE),
     (r"(?:proxy)?authorization|authentication", Holds.AUTHORIZATION),
     (r"cookie", Holds.COOKIES),
     (r"setcookie", Holds.SET_COOKIE),
@@ -69,7 +79,8 @@ _FIELDS = (
 _PARAMETERS = (
     (r"accesskey", Holds.TOKEN),
     (r"key|appid", Holds.KEY),
-    (r"sig|signature|oauthsignature|auth", Holds.PERHAPS),
+    (r"sig|signature|oauthsignature", Holds.SIGNATURE),
+    (r"auth", Holds.PERHAPS),
 )
 _HEADERS = (
     (r".*authorization|x?authentication", Holds.AUTHORIZATION),
@@ -77,6 +88,7 @@ _HEADERS = (
     (r"setcookie2?", Holds.SET_COOKIE),
     (rf".*(?:page|next|continuation|sync|lock|resume|cursor|client|idempotency|consistency|x(?:{TRADES}))token", None),
     (rf"x?token|.*(?:{_TOKEN_KINDS}|{TOKEN_ISSUERS}|id|csrf|xsrf|user|app|admin|service|secret)token\d*", Holds.TOKEN),
+    (_ANTI_FORGERY, Holds.TOKEN),
     (r".*(?:secret|password|passphrase|auth|jwt|jwtassertion)", Holds.TOKEN),
     (rf".*(?:{_KEY_KINDS}|access|auth|app|application|customer)key\d*", Holds.TOKEN),
     (r".*apikeyid|x(?:functions|rapidapi|admin|litellm|pinecone|portkeyvirtual)key|xhoneycombteam", Holds.TOKEN),
@@ -85,7 +97,7 @@ _HEADERS = (
 )
 DOUBTFUL = (Holds.HANDLE, Holds.KEY)
 
-NAME_ENDINGS = ("key", "token", "secret", "pass", "auth", "cookie", "sig", "pwd", "jwt", "credential")
+NAME_ENDINGS = ("key", "token", "secret", "pass", "auth", "cookie", "sig", "pwd", "jwt", "credential", "srf", "code")
 """Text is searched for these, and for what `LONGER_ENDINGS` lets follow them, to find the names above."""
 LONGER_ENDINGS = {
     "key": "s",
@@ -122,7 +134,7 @@ def header_holds(name: str, declared: Declared) -> Holds | None:
 
 
 def is_credential_header(name: str, declared: Declared = NOTHING_DECLARED) -> bool:
-    """Whether it holds nothing but a credential, and so does not count in matching."""
+    """Whether it holds nothing but a credential, and so is compared as one."""
     return header_holds(name, declared) not in (None, *DOUBTFUL)
 
 

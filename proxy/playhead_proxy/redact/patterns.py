@@ -4,7 +4,8 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
-from playhead_proxy.redact.placeholders import ANY_PLACEHOLDER, NUMBER, placeholder
+from playhead_proxy.redact import placeholders
+from playhead_proxy.redact.placeholders import number, placeholder
 from playhead_proxy.wire.edits import Edit
 
 type Span = tuple[int, int]
@@ -26,7 +27,7 @@ def find(data: bytes, patterns: Sequence[re.Pattern[str]]) -> Iterator[Edit]:
         spans = [(*span, True) for pattern in patterns for span in _secrets(pattern, text, 0, len(text))]
     if not spans:
         return
-    done = [found.span() for found in ANY_PLACEHOLDER.finditer(text)]
+    done = [(found.start, found.end) for found in placeholders.find(text.encode("ascii", "replace"))]
     position = offset = 0
     for start, end, is_text in sorted(spans):
         if _around(done, start, end):
@@ -34,7 +35,7 @@ def find(data: bytes, patterns: Sequence[re.Pattern[str]]) -> Iterator[Edit]:
         offset += len(_encode(text[position:start]))
         position = start
         secret = _encode(text[start:end])
-        yield Edit(offset, offset + len(secret), placeholder(secret) if is_text else NUMBER)
+        yield Edit(offset, offset + len(secret), placeholder(secret) if is_text else number(secret))
 
 
 def _secrets(pattern: re.Pattern[str], text: str, start: int, end: int) -> list[Span]:

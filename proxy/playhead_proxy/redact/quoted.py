@@ -10,7 +10,7 @@ from collections.abc import Iterator
 NUMBER_TOKEN = re.compile(rb"-?\d++(?:\.\d++)?(?:[eE][+-]?\d++)?")
 
 _STOP = {quote: re.compile(rb"(?<!\\)(\\*+)([%s\r\n]|\Z)" % stops) for quote, stops in ((b'"', b'"'), (b"'", b"'\""))}
-_TOKEN = re.compile(rb'(?<!\\)(\\*+)"|[\[\]{}]|\\u[0-9a-fA-F]{4}|' + NUMBER_TOKEN.pattern)
+_TOKEN = re.compile(rb'(?<!\\)(\\*+)"|[\[\]{}]|\\(?:u[0-9a-fA-F]{4}|[nrt])|[A-Za-z][\w.-]*+|' + NUMBER_TOKEN.pattern)
 _COLON = re.compile(rb"\s*+:")
 
 
@@ -59,7 +59,7 @@ def scalars(data: bytes, start: int, escapes: int) -> Iterator[tuple[int, int, b
             depth -= 1
             if depth == 0:
                 break
-        elif not token[0].startswith(b"\\"):
+        elif NUMBER_TOKEN.match(token[0]):
             yield token.start(), position, False
     else:
         position = len(data)

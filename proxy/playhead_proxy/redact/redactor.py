@@ -1,16 +1,19 @@
 """Takes each part of the recorded model to the rules that fit it."""
 
+import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
 from playhead_proxy.model import Headers, Json, Message, Request, Response, header, media_type
-from playhead_proxy.redact import command, containers, values
+from playhead_proxy.redact import command, containers, looks, restoring, values
+from playhead_proxy.redact.environment import safe_credentials
+from playhead_proxy.redact.identity import PRIVATE_KEY
 from playhead_proxy.redact.known import Lessons
 from playhead_proxy.redact.names import NOTHING_DECLARED, Declared, header_holds
-from playhead_proxy.redact.placeholders import TAGGED, dummy, hide
+from playhead_proxy.redact.placeholders import dummy, hide
 from playhead_proxy.redact.scanner import Scan, Scanner, Source, secrets_in
 from playhead_proxy.wire import deltas
 from playhead_proxy.wire.edits import Edit, apply, cut_like, shifted
@@ -36,7 +39,7 @@ class Redactor:
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy in another process knows the same secrets. So its pickle holds them, and is only for a pipe."""
-        return Redactor, self._given, self.lessons(), None, None, Redactor.adopt
+        return _copy, (PRIVATE_KEY.get(), *self._given), self.lessons(), None, None, Redactor.adopt
 
     def lessons(self) -> Lessons:
         return self._scanner.known.lessons()
@@ -72,20 +75,30 @@ class Redactor:
         self._scanner.learn(scan)
 
     def restored(self, response: Response) -> Response:
-        """For a replayed agent's eyes only: a recorded reply, with the doubtful values that it has sent put back."""
-        originals = self._scanner.known.originals()
+        """A recorded reply, for a replayed agent's eyes only."""
+        return restoring.restored(response, self._scanner.known)
 
-        def find(data: bytes) -> list[Edit]:
-            return [Edit(*tag.span(), originals[tag[0]]) for tag in TAGGED.finditer(data) if tag[0] in originals]
+    def learn(self, secrets: Iterable[bytes]) -> None:
+        """For values that something other than the rules has shown to be credentials."""
+        self._scanner.known.learn({secret: dummy(secret) for secret in secrets if looks.is_searchable(secret)})
 
-        def in_header(value: str) -> str:
-            data = value.encode(errors="surrogatepass")
-            return apply(data, find(data)).decode(errors="replace") if find(data) else value
+    def expect_dummies(self, pinned: Json) -> None:
+        """A dummy that differs from what the run has pinned, as a database URL does by its host, is read as that."""
+        for name, harmless in safe_credentials(pinned, self._given[1]).items():
+            recorded = pinned[name] if isinstance(pinned, Mapping) else harmless
+            if recorded != harmless and isinstance(recorded, str) and json.dumps(recorded) == f'"{recorded}"':
+                self._scanner.known.alias(harmless.encode(), recorded.encode())
 
-        if not originals:
-            return response
-        headers = tuple((name, in_header(value)) for name, value in response.headers)
-        return replace(deltas.edited(response, find), headers=headers)
+    def knows(self, value: bytes) -> bool:
+        return value in self._scanner.known
+
+    def original(self, tag: bytes) -> bytes | None:
+        """The doubtful value that this placeholder stands for, if it has been met."""
+        return self._scanner.known.originals().get(tag)
+
+    def take_news(self) -> list[bytes]:
+        """The credentials that have been learnt from traffic since this was last asked."""
+        return self._scanner.known.take_news()
 
     def value(self, value: Json) -> Json:
         return self._scanner.settled(Source.OTHER, lambda scan: values.redacted(scan, value))
@@ -108,6 +121,15 @@ class Redactor:
         """Each secret environment variable, with the dummy value to give it in replay."""
         return dict(self._scanner.dummies)
 
+    def given_dummies(self) -> set[str]:
+        """Those of the variables that hold a dummy value already."""
+        return set(self._scanner.given_dummies)
+
+
+def _copy(key: bytes, environ: Mapping[str, str], declared: Declared) -> Redactor:
+    PRIVATE_KEY.adopt(key)
+    return Redactor(environ, declared)
+
 
 def _request(scan: Scan, request: Request) -> Request:
     def query(target: bytes) -> Iterator[Edit]:
@@ -127,7 +149,7 @@ def _response(scan: Scan, response: Response, is_cut: bool) -> Response:
     in_body = replace(scan, is_cut=is_cut)
     response = _streamed_texts(in_body, response)
     coding = header(response.headers, "transfer-encoding") if response.coding else _codings(response.headers)
-    body, passes = _body(in_body, response.headers, response.body, coding)
+    body, passes = _reply_body(in_body, response.headers, response.body, coding)
     if passes:
         response = replace(response, chunks=cut_like(response.chunks, body, passes), verbatim=None)
     return replace(
@@ -152,7 +174,16 @@ def _streamed_texts(scan: Scan, response: Response) -> Response:
 
 
 def _message(scan: Scan, message: Message) -> Message:
-    return replace(message, data=_body(scan.of(Source.REQUEST) if message.from_client else scan, (), message.data)[0])
+    if message.from_client:
+        return replace(message, data=_body(scan.of(Source.REQUEST), (), message.data)[0])
+    return replace(message, data=_reply_body(scan, (), message.data)[0])
+
+
+def _reply_body(scan: Scan, headers: Headers, body: bytes, coding: str = "") -> tuple[bytes, list[list[Edit]]]:
+    redacted, passes = _body(scan, headers, body, coding)
+    if passes and restoring.may_count_its_bytes(body, redacted):
+        return _body(replace(scan, with_sizes=True), headers, body, coding)
+    return redacted, passes
 
 
 def _headers(scan: Scan, headers: Headers) -> Headers:
@@ -177,10 +208,11 @@ def _codings(headers: Headers) -> str:
 
 def _body(scan: Scan, headers: Headers, body: bytes, coding: str = "") -> tuple[bytes, list[list[Edit]]]:
     """`coding` names the compression that the body may still be in."""
+    inner = replace(scan, with_sizes=False) if scan.with_sizes else scan
     edits = (
-        containers.in_compressed(body, coding, lambda content: _body(scan, headers, content)[0])
-        or containers.in_wide_text(body, scan.data)
-        or containers.in_frames(body, scan.data)
+        containers.in_compressed(body, coding, lambda content: _body(inner, headers, content)[0])
+        or containers.in_wide_text(body, inner.data)
+        or containers.in_frames(body, inner.data)
     )
     if edits is not None:
         return apply(body, edits), [edits] if edits else []

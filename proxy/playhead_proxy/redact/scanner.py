@@ -1,19 +1,20 @@
 """Runs the rules over bytes, in an order that makes a recording and its replay come out alike.
 
-Known values go first. After that pass, a text with real secrets reads as the same text with dummies does, so the later
-passes, which judge by name and form, treat both the same.
+Known values go first. After that pass, a text with real secrets reads as the same text with their dummies does, so the
+later passes, which judge by name and form, treat both the same.
 """
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import partial
 
-from playhead_proxy.redact import environment, looks, patterns, shapes
+from playhead_proxy.redact import authorization, environment, jwt, looks, patterns, placeholders, shapes
 from playhead_proxy.redact.fields import Fields
 from playhead_proxy.redact.known import Known
 from playhead_proxy.redact.named import Judge
 from playhead_proxy.redact.names import Declared
-from playhead_proxy.redact.placeholders import TAGGED, dummy, has_placeholder
+from playhead_proxy.redact.placeholders import MARK, TAGGED, dummy, has_placeholder, sized
 from playhead_proxy.wire.edits import Edit, apply, disjoint
 
 type Finder = Callable[[bytes], Iterable[Edit]]
@@ -42,8 +43,8 @@ def secrets_in(environ: Mapping[str, str], declared: Declared) -> environment.En
 class Scanner:
     def __init__(self, environ: Mapping[str, str], declared: Declared) -> None:
         found = secrets_in(environ, declared)
-        self.dummies = found.dummies
-        self.known = Known(found.searchable, found.secrets)
+        self.dummies, self.given_dummies = found.dummies, found.given_dummies
+        self.known = Known(found.searchable, found.secrets, found.declared)
         self.shapes = shapes.Shapes()
         self.harmless: set[tuple[bytes, bool, int]] = set()
         """Short texts, such as headers, that no rule touched: in a reply or not, with a version of what is known."""
@@ -67,9 +68,13 @@ class Scanner:
                 continue
             if TAGGED.fullmatch(replacement):
                 stand_ins.setdefault(secret, replacement)
-            elif _is_searchable(secret, source):
-                stand_ins[secret] = dummy(secret)
-            elif source is not Source.OTHER and _is_memorable(secret):
+                continue
+            if secret.startswith(authorization.BASIC):
+                stand_ins[secret] = authorization.BASIC + replacement
+                continue
+            if is_searchable := _is_searchable(secret, source):
+                stand_ins[secret] = MARK if replacement == MARK else dummy(secret)  # A signature stays bare.
+            if source is not Source.OTHER and _is_memorable(secret) and (looks.is_word(secret) or not is_searchable):
                 unsearched.append(secret)
         is_new, public = self.known.learn(stand_ins)
         replied = {edit.secret for source, edit in scan.met if source is Source.REPLY}
@@ -80,8 +85,9 @@ class Scanner:
 def _is_searchable(secret: bytes, source: Source) -> bool:
     is_sure = source is Source.REPLY or (source is Source.CREDENTIAL_HEADER and b" " not in secret)
     if is_sure:
-        return len(secret) >= looks.SHORTEST and not (looks.is_stock(secret) or looks.is_template(secret))
-    return looks.is_distinctive(secret)
+        return looks.is_searchable(secret)
+    is_mixed = b" " not in secret and not secret.isdigit() and any(byte in b"0123456789" for byte in secret)
+    return looks.is_distinctive(secret) or (looks.is_searchable(secret) and (is_mixed or looks.is_word(secret)))
 
 
 def _is_memorable(secret: bytes) -> bool:
@@ -99,6 +105,8 @@ class Scan:
     public: frozenset[bytes] = frozenset()
     """Left alone: the agent has them anyway, and could not tell that a placeholder stands for them."""
     is_cut: bool = False
+    with_sizes: bool = False
+    """Whether each placeholder is to say how long the original was."""
 
     def of(self, source: Source) -> "Scan":
         return replace(self, source=source)
@@ -118,7 +126,15 @@ class Scan:
             self._declared if self.judge.declared.patterns else None,
             extra,
         )
-        return [known.find, *filter(None, optional), self.scanner.shapes.find, self.fields.in_text]
+        in_known = partial(known.find, with_sizes=self.with_sizes)
+        return [in_known, *filter(None, optional), self.scanner.shapes.find, self._in_claims, self.fields.in_text]
+
+    def _in_claims(self, data: bytes) -> Iterable[Edit]:
+        """A JWT keeps its claims, and one of those may be a secret too."""
+        for found in placeholders.find(data) if b"." + MARK in data else ():
+            token = data[found.start : found.mark]
+            if found.is_jwt and (safe := jwt.with_claims(token, replace(self, with_sizes=False).data)) != token:
+                yield Edit(found.start, found.mark, safe)
 
     def _declared(self, data: bytes) -> Iterable[Edit]:
         return patterns.find(data, self.judge.declared.patterns)
@@ -134,6 +150,7 @@ class Scan:
                 if finder is finders[-1] and len(passes) < _MOST_PASSES:
                     finders.append(finder)
                 self.met.extend((self.source, edit) for edit in edits if edit.secret)
+                edits = [sized(edit, data) for edit in edits] if self.with_sizes else edits
                 data = apply(data, edits)
                 passes.append(edits)
         return data, passes

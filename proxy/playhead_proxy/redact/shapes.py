@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import cache
 from urllib.parse import unquote_to_bytes
 
-from playhead_proxy.redact import looks, quoted
-from playhead_proxy.redact.placeholders import ANY_PLACEHOLDER, MARK, has_placeholder, hide
+from playhead_proxy.redact import looks, placeholders, quoted
+from playhead_proxy.redact.placeholders import MARK, has_placeholder, hide
 from playhead_proxy.redact.stretches import Stretches, union
 from playhead_proxy.redact.vendors import KEYS, PATHS
 from playhead_proxy.wire.edits import Edit
@@ -88,8 +88,8 @@ def _follow(data: bytes, leads: set[bytes]) -> Iterator[Edit]:
             if looks.is_random(found[1]) and not has_placeholder(found[1]):
                 yield from hide(*found.span(1), found[1])
     for found in _PEM.finditer(data) if b"-----BEGIN " in leads else ():
-        if found[1] != MARK:
-            yield Edit(*found.span(1), MARK, quoted.unescape(found[1]))
+        if not found[1].startswith(MARK):
+            yield from hide(*found.span(1), quoted.unescape(found[1]))
     if b"@" in leads and b"://" in leads:
         yield from _userinfo(data)
 
@@ -112,8 +112,13 @@ def _keys(data: bytes, leads: set[bytes]) -> Iterator[Edit]:
     for pattern in [pattern for rules in _BY_STEM.values() for literal, pattern in rules if literal in leads]:
         for found in _compiled(pattern).finditer(data):
             group = found.re.groups
-            if not ANY_PLACEHOLDER.match(found[group].decode()):
+            if not _starts_as_placeholder(found[group]):
                 yield from hide(*found.span(group), found[group])
+
+
+def _starts_as_placeholder(key: bytes) -> bool:
+    first = next(placeholders.find(key), None)
+    return first is not None and first.start == 0
 
 
 def _userinfo(data: bytes) -> Iterator[Edit]:

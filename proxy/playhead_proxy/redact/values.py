@@ -7,7 +7,7 @@ from playhead_proxy.model import Json
 from playhead_proxy.redact.looks import SHORTEST
 from playhead_proxy.redact.named import is_secret_number
 from playhead_proxy.redact.names import Holds, field_holds
-from playhead_proxy.redact.placeholders import NUMBER
+from playhead_proxy.redact.placeholders import number
 from playhead_proxy.redact.scanner import Scan
 
 
@@ -30,14 +30,17 @@ def redacted(scan: Scan, value: Json, holds: Holds | None = None) -> Json:
     digits = str(min(value, 10**64) if value > 0 else max(value, -(10**64))).encode()
     is_known = len(digits) >= SHORTEST and digits in scan.judge.certain
     if is_known or is_secret_number(holds, digits):
-        return float(NUMBER) if isinstance(value, float) else int(NUMBER)
+        return type(value)(number(digits))
     return value
 
 
 def _member(scan: Scan, members: Mapping[str, Json], name: str) -> Holds | None:
     title = members.get("name", members.get("key")) if name == "value" else None
     titled = field_holds(title, scan.judge.declared) if isinstance(title, str) else None
-    return field_holds(name, scan.judge.declared) or titled
+    holds = field_holds(name, scan.judge.declared) or titled
+    if holds is Holds.CODE:
+        return Holds.PERHAPS if "authorization_code" in members.values() or "state" in members else None
+    return holds
 
 
 def _items(scan: Scan, items: Sequence[Json], holds: Holds | None) -> list[Json]:

@@ -9,6 +9,7 @@ KEYS: dict[str, tuple[tuple[str, ...], str]] = {
     "OpenAI Realtime": (("ek_",), r"[0-9a-f]{32}\b"),
     "Langfuse": (("sk-lf-",), r"[0-9a-f-]{36}\b"),
     "Google API key": (("AIza",), r"[\w-]{30,45}(?![\w+-])"),
+    "Google API key, bound to an account": (("AQ.",), r"[\w-]{30,}"),
     "Google OAuth": (("ya29.", "ya29.c.", "GOCSPX-"), r"[\w-]{24,}"),
     "AWS key id": (("AKIA", "ASIA"), r"[A-Z0-9]{16}(?![\w+])"),
     "Bedrock": (("ABSK", "bedrock-api-key-"), r"[QY]m[A-Za-z0-9+/]{60,}={0,2}"),

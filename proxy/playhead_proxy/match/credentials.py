@@ -1,0 +1,184 @@
+"""Compares the credentials and cookies of an input with those of a recorded step.
+
+A placeholder in a body or a path is a slot. Credential headers, secret query parameters and cookies are kept beside the
+key instead, because an agent that has no key in replay may leave the whole header out.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from playhead_proxy.match import paths
+from playhead_proxy.match.difference import Difference, differences, shown
+from playhead_proxy.match.evidence import Side
+from playhead_proxy.match.excerpt import Excerpt
+from playhead_proxy.match.explain import Adaptation, Attempt, Explainer, Reason, Unexplained
+from playhead_proxy.match.paths import Path
+from playhead_proxy.match.shape import Shape, Spot
+from playhead_proxy.match.slots import Marked, Scanner, Sort
+from playhead_proxy.match.stand_ins import ABSENT, ANY, Held
+from playhead_proxy.model import Kind, Response, Step
+from playhead_proxy.redact import PLACEHOLDER, identities, jwt
+from playhead_proxy.redact.identity import may_be_the_same
+from playhead_proxy.redact.placeholders import has_placeholder
+
+type Presented = Mapping[Path, Marked]
+
+_BARE = re.compile(rf"(?:[\w-]+ +)?{PLACEHOLDER}")
+_ONE_USE_CLAIMS = ("jti", "nonce")
+_NAMING_CLAIMS = ("sub", "htu")
+_CLOCKS = ("iat", "nbf", "exp", "auth_time", "timestamp")
+
+
+class Credentials:
+    def __init__(
+        self, explainer: Explainer, live: Side, load: Callable[[int], Step], *, exact: bool, is_imported: bool
+    ) -> None:
+        """Another recorder's file `is_imported`, and may have dropped a credential or put one word for all of them."""
+        self._explainer, self._load = explainer, load
+        self._stand_ins, self._has_dummies = live.stand_ins, not live.is_blind
+        self._exact, self._is_imported = exact, is_imported
+        self._recorded: list[tuple[Presented, tuple[str, ...]]] = []
+        self._has_bare = self._has_identities = False
+        self._scan = Scanner().scan
+        self.held = cache(self._held)
+        self.in_text = cache(lambda: any(_identities(values, ANY) for _, values in self._recorded))
+        """Whether any recorded input has a placeholder outside its credential headers and cookies."""
+        self._stand_ins.add_run(self.held)
+
+    def append(self, shape: Shape) -> None:
+        """Each recorded step in turn."""
+        self._recorded.append((shape.presented, shape.values))
+        for each in shape.presented.values():
+            self._has_bare |= _is_bare(each)
+            self._has_identities |= bool(identities(each.text))
+
+    def presented(self, position: int) -> Presented:
+        return self._recorded[position][0]
+
+    def sent_in(self, position: int) -> frozenset[str]:
+        presented, values = self._recorded[position]
+        return _identities([*values, *(each.text for each in presented.values())])
+
+    def _held(self) -> Held:
+        sent: set[str] = set()
+        received: set[str] = set()
+        for position in range(len(self._recorded)):
+            step = self._load(position)
+            (received if step.kind is Kind.INBOUND else sent).update(self.sent_in(position))
+            received |= _identities(_texts_of_reply(step))
+        return Held(frozenset(sent), frozenset(received))
+
+    def explain(self, attempt: Attempt, spot: Spot, old: str, new: str) -> None:
+        """As the explainer does, for a slot of any sort."""
+        if spot.slot.sort is not Sort.CREDENTIAL:
+            self._explainer.explain(attempt, spot, old, new)
+            return
+        was, now = (jwt.claims_of(each.encode()) for each in (old, new))
+        if was is not None and now is not None:
+            self._explain_claims(attempt, spot, was, now)
+            # Its claims say whose it is, unless they name nothing but the token itself.
+            if not any(name in was for name in _ONE_USE_CLAIMS) or any(name in was for name in _NAMING_CLAIMS):
+                return
+        self._stand_in(attempt, spot.path, _identity(old), _identity(new))
+
+    def _explain_claims(self, attempt: Attempt, spot: Spot, old: dict[str, Any], new: dict[str, Any]) -> None:
+        for name in old | new:
+            if name in (*_CLOCKS, *_ONE_USE_CLAIMS) or (name in old and name in new and old[name] == new[name]):
+                continue
+            was, now = (self._scan(json.dumps(each.get(name), sort_keys=True)) for each in (old, new))
+            if any(differences(was, now, self._objection(attempt), (*spot.path, name))):
+                raise Unexplained(f"the token's claim {name} was {shown(old.get(name))}, now {shown(new.get(name))}")
+
+    def _stand_in(self, attempt: Attempt, path: Path, old: str, new: str) -> None:
+        if old in (new, ANY):
+            return
+        on_trial = () if self._is_imported else attempt.stand_ins
+        if why := self._stand_ins.objection(old, new, on_trial, has_dummies=self._has_dummies):
+            raise Unexplained(why)
+        attempt.stand_ins.append((old, new))
+        if self._stand_ins.is_certain(old, new):
+            return
+        if not self._stand_ins.is_bound(old, new):
+            attempt.guesses.append((old, new))
+        # A dummy is no other credential, and nor is what another recorder left in the place of one.
+        if new != ANY and not self._is_imported and not (self._exact and may_be_the_same(old, new)):
+            attempt.adaptations.append(Adaptation(Reason.CREDENTIAL, paths.written(path), _spelt(old), _spelt(new)))
+
+    def _objection(self, attempt: Attempt) -> Callable[[Spot, str, str], str | None]:
+        def objection(spot: Spot, old: str, new: str) -> str | None:
+            try:
+                self.explain(attempt, spot, old, new)
+            except Unexplained as why:
+                return str(why)
+            return None
+
+        return objection
+
+    def differences(self, attempt: Attempt, old: Presented, new: Presented) -> Iterator[Difference]:
+        if self._has_bare and not self._has_identities:
+            return  # A run in format 1, where neither credentials nor cookies count.
+        for path in {**old, **new}:
+            was, now = old.get(path), new.get(path)
+            if was and now and was.text == now.text:
+                attempt.stand_ins += [(each, each) for each in identities(was.text)]
+            elif was and now and was.rest == now.rest:
+                yield from differences(was, now, self._objection(attempt), path)
+            elif (why := self._unlike(attempt, path, was, now)) is not None:
+                before, after = (Excerpt("", shown(each) if each else "(absent)") for each in (was, now))
+                yield Difference(paths.written(path), before, after, why)
+
+    def _unlike(self, attempt: Attempt, path: Path, was: Marked | None, now: Marked | None) -> str | None:
+        """For two values of which one is absent, or has another form. None if that is explained."""
+        if (was and _is_bare(was)) or (self._is_imported and not was):
+            return None
+        old, new = (_credential_in(each) if each else ABSENT for each in (was, now))
+        if not (old and new):  # An ordinary cookie.
+            return None if self._is_imported and not now else ""
+        if was and now and not (_is_bare(now) or self._is_imported):
+            return ""
+        try:
+            self._stand_in(attempt, path, old, new)
+        except Unexplained as why:
+            return str(why)
+        return None
+
+    def commit(self, attempt: Attempt, unchanged: Iterable[str]) -> None:
+        """`unchanged` are the values of the slots that were equal."""
+        if not self._is_imported:
+            for pair in (*attempt.stand_ins, *((each, each) for each in _identities(unchanged))):
+                self._stand_ins.bind(*pair)
+
+
+def _is_bare(value: Marked) -> bool:
+    return _BARE.fullmatch(value.text) is not None
+
+
+def _credential_in(value: Marked) -> str:
+    """The identity of the last credential in it; empty if it has none."""
+    pairs = reversed(list(zip(value.slots, value.values, strict=True)))
+    return next((_identity(text) for slot, text in pairs if slot.sort is Sort.CREDENTIAL), "")
+
+
+def _identity(placeholder: str) -> str:
+    return next(iter(identities(placeholder)), ANY)
+
+
+def _identities(texts: Iterable[str], bare: str = "") -> frozenset[str]:
+    """With `bare`, a placeholder that has no identity is given as that."""
+    found = (identities(text) or {bare} for text in texts if PLACEHOLDER in text)
+    return frozenset[str]().union(*found) - {""}
+
+
+def _spelt(identity: str) -> str:
+    return identity if identity == ABSENT else f"{PLACEHOLDER}Id{identity}"
+
+
+def _texts_of_reply(step: Step) -> Sequence[str]:
+    result = step.outcome.result if step.outcome else None
+    if not isinstance(result, Response):
+        return [repr(result)]
+    contents = (result.body, *(message.data for message in result.messages if not message.from_client))
+    return [*(value for _, value in result.headers), *(c.decode("latin-1") for c in contents if has_placeholder(c))]

@@ -1,0 +1,76 @@
+"""Makes a redacted reply fit for the replayed agent that is about to read it. None of this is stored."""
+
+import re
+from base64 import b32encode
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from hashlib import shake_128
+
+from playhead_proxy.model import Response
+from playhead_proxy.redact import base64_runs, placeholders
+from playhead_proxy.redact.known import Known
+from playhead_proxy.redact.placeholders import MARK, TAGGED, Found
+from playhead_proxy.wire import deltas
+from playhead_proxy.wire.edits import Edit, apply, disjoint
+
+_DELIMITED = re.compile(
+    rb"""\s*+(?:[\[{]\s*+["'\[{\]}]|<[?!A-Za-z]|(?:data|event|id|retry)?:|[\w.%\[\]-]++=\S*+\s*+\Z)"""
+)
+_A_COUNT = re.compile(rb'(?i)(?:size|len|length|bytes|offset)\\*+"\s*+[:=]\s*+"?\d|\bs:\d++:\\*+"')
+_DIGIT_OR_BINARY = re.compile(rb"[\0-\x08\x0e-\x1f\x7f-\xff0-9]")
+_SIZE = re.compile(rb"Len\d+x\Z")
+
+
+def may_count_its_bytes(body: bytes, redacted: bytes) -> bool:
+    """JSON, markup, forms and event streams mark where a value ends, and count only where a field says so."""
+    if _DELIMITED.match(body):
+        return _A_COUNT.search(body) is not None
+    return _DIGIT_OR_BINARY.search(placeholders.without_placeholders(redacted)) is not None
+
+
+def restored(response: Response, known: Known) -> Response:
+    """With the doubtful values that the agent has sent, and a stand-in of the original size wherever that was noted."""
+    originals = known.originals()
+
+    def in_text(data: bytes) -> Iterator[Edit]:
+        for found in placeholders.find(data):
+            if found.is_doubtful and (original := originals.get(MARK + found.suffix)):
+                yield Edit(found.mark, found.end, original)
+            elif found.size is not None:
+                yield Edit(found.start, found.end, _of_its_size(data, found, known))
+
+    def find(data: bytes) -> list[Edit]:
+        return disjoint([*in_text(data), *_in_base64(data, in_text)])
+
+    def in_header(value: str) -> str:
+        data = value.encode(errors="surrogatepass")
+        return apply(data, list(in_text(data))).decode(errors="replace") if TAGGED.search(data) else value
+
+    if not (originals or _has_sizes(response)):
+        return response
+    headers = tuple((name, in_header(value)) for name, value in response.headers)
+    return replace(deltas.edited(response, find), headers=headers)
+
+
+def _has_sizes(response: Response) -> bool:
+    contents = (response.body, *(message.data for message in response.messages))
+    return any((MARK in each and b"Len" in each) or any(base64_runs.marked_runs(each)) for each in contents)
+
+
+def _in_base64(data: bytes, find: Callable[[bytes], Iterator[Edit]]) -> Iterator[Edit]:
+    for run in base64_runs.marked_runs(data):
+        if run.content and (edits := list(find(run.content))):
+            yield run.holding(apply(run.content, edits))
+
+
+def _of_its_size(data: bytes, found: Found, known: Known) -> bytes:
+    """It is learnt as a secret, so that it becomes the recorded placeholder again when the agent sends it on."""
+    assert found.size is not None
+    recorded = _SIZE.sub(b"", data[found.start : found.end])
+    if found.size >= len(recorded):
+        stand_in = recorded.ljust(found.size, b"x")
+    else:
+        filler = b32encode(shake_128(recorded).digest(found.size))
+        stand_in = (data[found.start : found.mark] + filler)[: found.size]
+    known.alias(stand_in, recorded)
+    return stand_in
