@@ -84,7 +84,8 @@ class Trader:
         (self.playhead.cwd / name).write_text("".join(fixture.dump(recording)))
 
     def record_incident(self, *arguments):
-        """Returns the agent's command."""
+        """Returns the agent's command. Its orders really reach orders.txt, which shows whether its tool ran."""
+        (self.playhead.cwd / "playhead.toml").write_text('write = ["orders.txt"]')
         self.playhead.record(agent, self.origin.url, *arguments)
         self.playhead.cli("export", "last", "-o", "incident.playhead")
         self.origin.requests.clear()

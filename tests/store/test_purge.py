@@ -38,6 +38,7 @@ from playhead_proxy.model import (
     Step,
     Value,
 )
+from playhead_proxy.redact import PLACEHOLDER, neutral
 from playhead_proxy.remote.ledger import Ledger
 from playhead_proxy.store import Store, StoreError, Writer, codec, rebuild, verify
 from playhead_proxy.wire import deltas, eventstream
@@ -166,7 +167,9 @@ def test_it_goes_from_every_place_and_all_else_stays(playhead):
     result = playhead.cli("purge", "--env", "LEAKED", env={"LEAKED": SECRET})
 
     assert SECRET.encode() not in remains(playhead.store)
-    assert loaded(playhead.store, DONE.id) == everywhere(Purger(SECRET).stand_in)
+    purged = loaded(playhead.store, DONE.id)
+    assert neutral(purged.run.name) == PLACEHOLDER
+    assert purged == everywhere(purged.run.name)
     assert loaded(playhead.store, "last") == other
     assert verify(playhead.store).is_sound
     with Store.open(playhead.store) as store:
@@ -201,7 +204,8 @@ def test_it_is_found_across_pieces_and_inside_compression():
 )
 def test_a_value_of_any_look_gets_a_placeholder_of_its_own(value):
     stand_in = Purger(value).stand_in
-    assert "PlayheadRedacted" in stand_in and value not in stand_in
+    assert PLACEHOLDER in stand_in and value not in stand_in
+    assert stand_in != Purger(SECRET).stand_in
 
 
 def test_a_number_stays_a_number():
@@ -303,5 +307,5 @@ def test_a_purged_run_replays(playhead, origin):
     assert playhead.replay(agent, origin.url, env=env).stdout == "open\n"
     playhead.cli("purge", "--env", "OFFICE", env=env)
     (playhead.cwd / "playhead.toml").write_text('[secrets]\nenv = ["OFFICE"]\n')
-    assert playhead.replay(agent, origin.url, env=env).stdout == "open\n"
+    assert playhead.replay(agent, origin.url, env=env, options=["--exact"]).stdout == "open\n"
     assert not re.search(rb"fig-lantern|" + SECRET.encode(), playhead.everything_stored())

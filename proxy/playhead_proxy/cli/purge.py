@@ -2,7 +2,6 @@
 
 import os
 import sys
-from dataclasses import dataclass, field
 from getpass import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,13 +10,11 @@ import click
 
 from playhead_proxy.cli import options
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.lazy import LazySteps
-from playhead_proxy.model import Recording, Run, Step
-from playhead_proxy.store import Store, file_size, rebuild
+from playhead_proxy.store import Store, file_size
 from playhead_proxy.text import clip, count, printable
 
 if TYPE_CHECKING:
-    from playhead_proxy.formats.purge import Purger
+    from playhead_proxy.engine.purging import Change
 
 
 class _Discreet(click.Command):
@@ -33,30 +30,6 @@ class _Discreet(click.Command):
             ) from None
 
 
-@dataclass(slots=True)
-class _Change:
-    """What held the value in one run."""
-
-    old: Run
-    new: Run
-    in_notes: bool
-    steps: set[int] = field(default_factory=set)
-    in_inputs: bool = False
-
-    @property
-    def places(self) -> list[str]:
-        old, new, numbers = self.old, self.new, ", ".join(map(str, sorted(self.steps)))
-        found = {
-            "its id": (new.id, new.source) != (old.id, old.source),
-            "its name": new.name != old.name,
-            "labels": new.labels is not old.labels,
-            "pins": new.pins is not old.pins,
-            "notes": self.in_notes,
-            f"{count(len(self.steps), 'step')} ({clip(numbers, 60)})": bool(self.steps),
-        }
-        return [place for place, held in found.items() if held]
-
-
 @click.command(cls=_Discreet)
 @click.argument("value", required=False)
 @click.option(
@@ -69,25 +42,15 @@ def purge(value: str | None, variable: str | None, dry_run: bool, store: Path) -
 
     Without VALUE, it is asked for unseen, or read from stdin. That keeps it out of `ps` and the shell's history.
     """
-    from playhead_proxy.formats.purge import Purger
-    from playhead_proxy.remote.ledger import carry_over
+    from playhead_proxy.engine import purging
 
     if file_size(store) is None:
         raise PlayheadError(f"there is no store at {store}. Name one with --store")
     secret = _secret(value, variable)
-    purger, changes = Purger(secret), list[_Change]()
     with Store.open(store) as opened:
-        runs = list(opened.runs())
-        if any(run.id == secret for run in runs):
+        if any(run.id == secret for run in opened.runs()):
             raise PlayheadError("that is the id of a run. `playhead rm` removes a run; purge takes a secret's value")
-        for run in reversed(runs) if dry_run else ():
-            for _ in _purged(opened.load(run.id), purger, changes).steps:
-                pass
-    if not dry_run:
-        rebuild(store, lambda recording: _purged(recording, purger, changes))
-        for change in changes:
-            if change.new is not change.old:
-                carry_over(store, change.old, change.new)
+    changes = purging.purge(store, [secret], dry_run=dry_run)
     _report([change for change in changes if change.places], len(changes), dry_run=dry_run)
     if value not in (None, "-"):
         _say("the value was on the command line, so your shell's history may hold it too")
@@ -117,22 +80,7 @@ def _secret(value: str | None, variable: str | None) -> str:
     return value.strip()
 
 
-def _purged(recording: Recording, purger: "Purger", changes: list[_Change]) -> Recording:
-    """Adds this run's entry to `changes`, which fills in as its steps are read."""
-    notes = purger.purged(recording.notes)
-    changes.append(change := _Change(recording.run, purger.purged(recording.run), notes is not recording.notes))
-
-    def step_at(position: int) -> Step:
-        new = purger.purged(old := recording.steps[position])
-        if new is not old:
-            change.steps.add(position + 1)
-            change.in_inputs |= new.input is not old.input
-        return new
-
-    return Recording(change.new, LazySteps(step_at, range(len(recording.steps))), notes)
-
-
-def _report(changes: list[_Change], total: int, *, dry_run: bool) -> None:
+def _report(changes: "list[Change]", total: int, *, dry_run: bool) -> None:
     for change in changes:
         run = f"run {change.new.id} ({clip(change.new.name, 60)})"
         _say(f"{'would purge' if dry_run else 'purged'} {run}: {', '.join(change.places)}")
