@@ -35,16 +35,19 @@ class _Call(Definition):
 
 
 async def call(
-    name: str, arguments: Mapping[str, object], function: object, context: object, body: Callable[[], Awaitable[Any]]
+    name: str,
+    arguments: Mapping[str, object],
+    function: object,
+    holders: dict[str, Holder],
+    body: Callable[[], Awaitable[Any]],
 ) -> Any:
     """Awaits the body, which calls `function`, as a `tool` step. A replay serves the step instead."""
-    holders = {"$context": Holder(context), **instance_of(function)}
-    return await _calls.around_coroutine(_Call(name, arguments, holders, body))()
+    return await _calls.around_coroutine(_Call(name, arguments, holders | instance_of(function), body))()
 
 
-async def call_boundary(definition: Definition, context: object, body: Callable[[], Awaitable[Any]]) -> Any:
+async def call_boundary(definition: Definition, holders: dict[str, Holder], body: Callable[[], Awaitable[Any]]) -> Any:
     """For a tool that is a boundary already, and has to ignore the framework's wrapper around its context."""
-    token = offered.set((definition, {"$context": Holder(context)}))
+    token = offered.set((definition, holders))
     try:
         return await body()
     finally:

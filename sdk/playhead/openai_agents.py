@@ -16,6 +16,7 @@ from typing import Any
 
 from playhead import _link, _tool_calls
 from playhead._boundary import definition_of
+from playhead._state import Holder
 
 __all__ = ["instrument"]
 
@@ -80,13 +81,13 @@ def _around_decorated(name: str, function: object, invoke: Invoke) -> Invoke:
     signature = inspect.Signature(parameters[1:] if schema.takes_context else parameters)
 
     async def call(ctx: Any, text: str) -> Any:
-        context = ctx.context if schema.takes_context else None
+        holders = {"$context": Holder(ctx.context if schema.takes_context else None)}
         if definition := definition_of(function):
-            return await _tool_calls.call_boundary(definition, context, lambda: invoke(ctx, text))
+            return await _tool_calls.call_boundary(definition, holders, lambda: invoke(ctx, text))
         # Left where the framework looks first, so that validators run once.
         given = ctx._function_tool_arguments = ctx._function_tool_arguments or prepare(text, ctx.tool_name)
         arguments = signature.bind_partial(*given.args, **given.kwargs).arguments
-        return await _tool_calls.call(name, arguments, function, context, lambda: invoke(ctx, text))
+        return await _tool_calls.call(name, arguments, function, holders, lambda: invoke(ctx, text))
 
     return call
 
@@ -96,13 +97,14 @@ def _around_handwritten(name: str, invoke: Invoke) -> Invoke:
 
     @functools.wraps(invoke)  # Its annotations decide which context it gets.
     async def call(ctx: Any, text: str) -> Any:
+        holders = {"$context": Holder(ctx.context)}
         if definition := definition_of(invoke):
-            return await _tool_calls.call_boundary(definition, ctx.context, lambda: invoke(ctx, text))
+            return await _tool_calls.call_boundary(definition, holders, lambda: invoke(ctx, text))
         try:
             parsed = json.loads(text)
         except ValueError:
             parsed = None
         arguments = parsed if isinstance(parsed, dict) else {"input": text}
-        return await _tool_calls.call(name, arguments, invoke, ctx.context, lambda: invoke(ctx, text))
+        return await _tool_calls.call(name, arguments, invoke, holders, lambda: invoke(ctx, text))
 
     return call

@@ -13,6 +13,7 @@ from typing import Any
 
 from playhead import _link, _tool_calls
 from playhead._boundary import definition_of
+from playhead._state import Holder
 
 __all__ = ["instrument"]
 
@@ -57,10 +58,13 @@ def _as_boundary(name: str, tool: Any) -> Any:
     takes_context = getattr(getattr(call, "__self__", None), "takes_ctx", True)
 
     def call_as_step(arguments: dict[str, Any], ctx: Any) -> Any:
-        deps, body = ctx.deps if takes_context else None, functools.partial(call, arguments, ctx)
+        body, holders = functools.partial(call, arguments, ctx), {"$context": Holder(None)}
+        if takes_context:
+            # A tool adds to the usage by asking another agent. The framework counts tool calls itself, meanwhile.
+            holders = {"$context": Holder(ctx.deps), "$usage": Holder(ctx.usage, ["tool_calls"], counts=False)}
         if definition := definition_of(function):
-            return _tool_calls.call_boundary(definition, deps, body)
-        return _tool_calls.call(name, arguments, function, deps, body)
+            return _tool_calls.call_boundary(definition, holders, body)
+        return _tool_calls.call(name, arguments, function, holders, body)
 
     tool = copy.copy(tool)
     tool.call_func = call_as_step

@@ -24,6 +24,7 @@ def bank(*actions):
         def __init__(self, owner=None):
             self.owner, self.calls, self.items = owner, 0, []
             self._api_key, self.__password = os.environ["BANK_API_KEY"], "Tr0ub4dor&3"
+            self.auth, self._secret = ("bank", "Sunshine"), "Moonlight"
             self._lock, self._client = threading.Lock(), None
 
         @playhead.boundary
@@ -56,7 +57,8 @@ def test_each_instance_gets_its_own_answers_and_no_secret_of_its_is_stored(playh
     actions = ["a balance", "b balance", "a balance", "x login ann", "y login bob", "x balance", "y balance"]
     recorded = playhead.record(bank, *actions)
     stored = playhead.everything_stored()
-    assert [secret for secret in (KEY.encode(), b"Tr0ub4dor", b"Zk8Qw3Xr7") if secret in stored] == []
+    secrets = KEY, "Tr0ub4dor", "Zk8Qw3Xr7", "Sunshine", "Moonlight"
+    assert [secret for secret in secrets if secret.encode() in stored] == []
     step = playhead.steps()[0]
     assert (step["input"], step["state"]["self"]["owner"], step["changes"]) == ({}, "a", [{"$self": {"calls": 1}}])
 

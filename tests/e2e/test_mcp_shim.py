@@ -44,7 +44,8 @@ for line in sys.stdin:
 CLIENT = """
 import json, os, subprocess, sys
 
-command = [sys.executable, "-m", "playhead_proxy", "mcp", "--", sys.executable, "toy.py"]
+script = os.environ.get("SCRIPT", "toy.py")
+command = [sys.executable, "-m", "playhead_proxy", "mcp", "--", sys.executable, script]
 given = json.load(open("mcp.json")) if os.path.exists("mcp.json") else {}
 passed = os.environ if "PASS_ALL" in os.environ else ("PATH", "SSL_CERT_FILE", "LANG", *given.get("pass", []))
 env = {name: os.environ[name] for name in passed} | given.get("env", {})
@@ -133,6 +134,13 @@ def test_what_the_client_configured_counts_and_the_machines_variables_do_not(pla
     configure("bob")
     missed = playhead.replay(client, "echo=a", env={"TOY_BOOK": "futures"}, code=DIVERGED)
     assert "$environment.DESK" in missed.stderr and "$environment.TOY_BOOK" in missed.stderr
+
+
+def test_a_tool_of_one_server_does_not_answer_for_its_namesake(playhead, client):
+    (playhead.cwd / "paper").mkdir()
+    (playhead.cwd / "paper/toy.py").write_text(SERVER)
+    playhead.record(client, "echo=a", env={"SCRIPT": "paper/toy.py"})
+    assert "echo differs from step 2" in playhead.replay(client, "echo=a", code=DIVERGED).stderr
 
 
 def test_a_servers_arguments_count_and_the_secrets_that_only_it_is_given_are_not_stored(playhead, client):

@@ -7,6 +7,8 @@ from tests.harness.playhead import Playhead
 from tests.harness.process import Result
 
 MESSAGES = ["Where is order A-1?", "Please refund it."]
+WRITES_SHOW = ("--write", ".")
+"""Keeps what a replayed agent writes, so that a tool which ran leaves its file."""
 
 
 class ExampleRun:
@@ -20,7 +22,7 @@ class ExampleRun:
 
     def replay(self, *options: str, code: int = 0) -> Result:
         """With no credentials, and requiring that no stand-in is reached."""
-        options = ("--report", "report.json", *options)
+        options = (*WRITES_SHOW, "--report", "report.json", *options)
         return self.playhead.replay(self.command, *self.messages, options=options, code=code)
 
     def played(self, name: str) -> list[dict]:

@@ -119,3 +119,23 @@ def test_a_context_counts_and_is_changed_again(playhead, python, model, agent, w
 
     other = playhead.replay(command, env={"OWNER": "bob"}, code=DIVERGED)
     assert "account.owner" in other.stderr and "for ann" not in other.stdout
+
+
+def delegating():
+    from pydantic_ai import Agent, RunContext
+
+    import playhead
+
+    async def ask(ctx: RunContext) -> str:
+        return (await Agent("openai-chat:stand-in").run("Law?", usage=ctx.usage)).output
+
+    playhead.pydantic_ai.instrument()
+    usage = Agent("openai-chat:stand-in", tools=[ask]).run_sync("Ask.").usage
+    print((usage() if callable(usage) else usage).requests)
+
+
+def test_what_a_served_tool_added_to_the_usage_is_added_again(playhead, python, model):
+    model.on("Ask", [Call("ask")], "Done.")
+    model.on("Law?", "Five days.")
+    command = [python, playhead.command(delegating)[1]]
+    assert playhead.record(command, env=model.credentials).lines == playhead.replay(command).lines == ["3"]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.frameworks.example_run import WRITES_SHOW
 from tests.frameworks.postgres import postgres
 from tests.frameworks.scripted import Call
 from tests.harness.manual import Reader
@@ -39,7 +40,9 @@ class Shop:
         self.ledger.unlink()
 
     def replay(self, *options, code=0):
-        return self.playhead.replay(self.command, *LATER, options=["--report", "report.json", *options], code=code)
+        return self.playhead.replay(
+            self.command, *LATER, options=[*WRITES_SHOW, "--report", "report.json", *options], code=code
+        )
 
     def played(self, name):
         steps = json.loads((self.playhead.cwd / "report.json").read_text())["steps"]
@@ -98,7 +101,7 @@ def test_a_fixed_tool_runs_live_and_what_it_stores_is_still_served(shop):
 def test_with_states_ignored_the_model_can_answer_a_stubbed_tool(shop, model):
     (shop.playhead.cwd / "playhead.toml").write_text('[[ignore]]\nstep = "kind:state"\n')
     (shop.playhead.cwd / "refused.json").write_text('"Refused."')
-    options = ["--stub", "refund=refused.json", "--on-miss", "live"]
+    options = [*WRITES_SHOW, "--stub", "refund=refused.json", "--on-miss", "live"]
     result = shop.playhead.cli("replay", "last", *options, "--", *shop.command, *LATER, env=model.credentials)
     assert model.origin.requests[-1].json()["messages"][-1]["content"] == "Refused."
     assert result.stdout.splitlines()[0] == shop.recorded.stdout.splitlines()[0]

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.frameworks.example_run import WRITES_SHOW
 from tests.harness.playhead import DIVERGED
 
 
@@ -52,7 +53,7 @@ def test_nodes_run_again_and_are_compared_unless_they_are_served_or_stubbed(play
     recorded = playhead.record(agent, env={"WORDS": "x y"})
     assert "will not replay" not in recorded.stderr
     # Branches of one superstep may finish in any order.
-    assert playhead.replay(agent, env={"WORDS": "y x"}).stdout == recorded.stdout
+    assert playhead.replay(agent, options=WRITES_SHOW, env={"WORDS": "y x"}).stdout == recorded.stdout
     assert (playhead.cwd / "fetched").read_text() == "fetching\n"
 
     assert "node:grade" in playhead.replay(agent, env={"WORDS": "x y", "MARK": "!"}, code=DIVERGED).stderr
@@ -209,5 +210,5 @@ def test_tools_that_the_graph_does_not_show_and_a_node_served_on_second_thoughts
     assert [trace.stem for trace in traces] == ["first", "own", "piped", "second", "write"]
     for trace in traces:
         trace.unlink()
-    playhead.replay(agent)
+    playhead.replay(agent, options=WRITES_SHOW)
     assert not list(playhead.cwd.glob("*.ran"))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.frameworks.example_run import WRITES_SHOW
 from tests.frameworks.scripted import Call
 from tests.harness.manual import Reader
 from tests.harness.playhead import DIVERGED
@@ -72,13 +73,13 @@ def test_a_conversation_replays_ten_times_with_no_server(playhead, model, broker
     broker.stop()
     (playhead.cwd / "broker.py").unlink()
     for _ in range(10):
-        assert playhead.replay(agent).stdout == recorded.stdout
+        assert playhead.replay(agent, options=WRITES_SHOW).stdout == recorded.stdout
     assert (playhead.cwd / "orders.txt").read_text() == "GLOBEX 3\n"
 
 
 def test_calls_may_swap_their_ids_and_one_may_run_live_but_a_changed_argument_is_caught(playhead, model, broker, agent):
     recorded = playhead.record(agent, env=model.credentials)
-    live = ["--live", "get_quote", "--report", "report.json"]
+    live = [*WRITES_SHOW, "--live", "get_quote", "--report", "report.json"]
     assert playhead.replay(agent, options=live).stdout == recorded.stdout
     steps = json.loads((playhead.cwd / "report.json").read_text())["steps"]
     assert [step["outcome"] for step in steps if step["name"] == "get_quote"] == ["live", "live"]

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.frameworks.example_run import WRITES_SHOW
 from tests.frameworks.scripted import Call
 from tests.harness.manual import Reader
 from tests.harness.playhead import DIVERGED
@@ -35,7 +36,7 @@ def test_searches_and_notes_replay_ten_times_after_the_data_is_deleted(playhead,
     assert all(text in last_prompt for text in ("notes: ['Lives in Lisbon.']", "within 30 days", "three working days"))
     shutil.rmtree(playhead.cwd / "qdrant-data")
     for _ in range(10):
-        assert playhead.replay(agent).stdout == recorded.stdout
+        assert playhead.replay(agent, options=WRITES_SHOW).stdout == recorded.stdout
     assert not (playhead.cwd / "qdrant-data/collection").exists()
 
 
@@ -47,7 +48,9 @@ def test_a_changed_search_is_caught_and_can_run_live_without_writing_a_note(play
     assert "limit" in playhead.replay(agent, code=DIVERGED).stderr
 
     live = [option for number in (3, 4) for option in ("--live", f"library.query_points#{number}")]
-    playhead.replay(agent, options=[*live, "--until", "library.query_points#3", "--report", "report.json"])
+    playhead.replay(
+        agent, options=[*WRITES_SHOW, *live, "--until", "library.query_points#3", "--report", "report.json"]
+    )
     steps = json.loads((playhead.cwd / "report.json").read_text())["steps"]
     assert {len(step["output"]["points"]) for step in steps if step["outcome"] == "changed"} == {2}
     assert notes.read_bytes() == before

@@ -171,7 +171,7 @@ def test_an_equal_instance_matches_and_another_misses(sidecar, make):
 
 def test_what_the_agent_changes_between_calls_counts(sidecar):
     def visit(owner):
-        box = Box(owner="a", index=list(range(5000)))
+        box = Box(owner="a", index=list(range(50_000)))
         box.read()
         box.index[2345] = owner
         box.read()
@@ -236,3 +236,13 @@ def test_the_instance_or_one_attribute_can_be_ignored(sidecar, ignore):
     assert "private" not in str(sidecar.events)
     with sidecar.replaying():
         assert playhead.wrap(Bare("other"), ["read"], ignore=[ignore]).read() == "answer"
+
+
+def test_a_secret_among_the_arguments_reaches_redaction_under_a_name_that_it_knows(sidecar):
+    secret = pytest.importorskip("pydantic").SecretStr
+    balance = boundary(lambda login: 5)
+    with sidecar.recording():
+        balance({"key": secret("of a")})
+    assert sidecar.steps[0]["arguments"]["$secrets"] == [{"$type": "secret", "password": "of a"}]
+    with sidecar.replaying(), pytest.raises(playhead.ReplayMiss):
+        balance({"key": secret("of b")})

@@ -1,4 +1,6 @@
 import asyncio
+import copy
+import pickle
 import sqlite3
 from dataclasses import dataclass
 
@@ -39,6 +41,35 @@ def test_an_objects_methods_become_steps_and_other_instances_are_left_alone(side
     ]
     assert all(step["arguments"].keys() == {"text", "$self", "$objects"} for step in sidecar.steps)
     assert len(sidecar.asked) == 2
+
+
+class Account:
+    def __init__(self, owner):
+        self.owner = owner
+
+    def name(self):
+        return self.owner
+
+
+class GuardedAccount(Account):
+    def __setattr__(self, name, value):
+        super().__setattr__(name, value)
+
+
+@pytest.mark.parametrize(
+    ("cls", "duplicate"),
+    [
+        *((cls, duplicate) for cls in (Account, GuardedAccount) for duplicate in (copy.copy, copy.deepcopy)),
+        (Account, lambda account: pickle.loads(pickle.dumps(account))),
+    ],
+)
+def test_a_copy_has_boundaries_that_call_the_copy(sidecar, cls, duplicate):
+    original = playhead.wrap(cls("a"), ["name"])
+    other = duplicate(original)
+    other.owner = "b"
+    with sidecar.recording():
+        assert (original.name(), other.name()) == ("a", "b")
+    assert [step["arguments"]["$self"]["owner"] for step in sidecar.steps] == ["a", "b"]
 
 
 def test_an_object_written_in_c_gets_a_stand_in(sidecar):

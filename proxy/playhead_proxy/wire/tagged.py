@@ -6,7 +6,7 @@ from playhead_proxy.model import Json
 
 OBJECTS = "$objects"
 """Says which objects a call was made on. Its values are new in each process, so they are not compared."""
-STATE = ("$self", "$context", "$config", "$environment")
+STATE = ("$self", "$context", "$config", "$environment", "$secrets")
 """What a call depends on besides its parameters. These stand among its arguments, and are compared like them."""
 
 

@@ -12,6 +12,7 @@ import os
 import re
 import time
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import partial
 from hashlib import blake2b
 from itertools import islice
@@ -20,7 +21,8 @@ from typing import Any
 
 from playhead._state import libraries
 from playhead._state.layouts import BYTES_PER_VALUE, CLASS, SCALARS, Layout, layout_of
-from playhead._values import Unencodable, encode, models
+from playhead._state.libraries import Sort
+from playhead._values import Unencodable, encode
 from playhead._values.codecs import codec_for
 from playhead._values.contract import is_plain_key
 from playhead._values.instances import state_of
@@ -35,6 +37,8 @@ _MOST_MEMBERS = 100
 _MOST_SPLITS = 3
 _DEEPEST = 30
 _MANGLED = re.compile(r"_[A-Z][A-Za-z0-9]*(__\w+)")
+_NAMES_A_PASSWORD = re.compile(r"(?:\w*_)?(?:pw|pwd|passcode|pin|secret)")
+_NAMES_A_LOGIN = re.compile(r"(?:\w*_)?(?:auth|creds|credentials|login)")
 _NAMES_A_TIME = re.compile(r"time|start|beg[iu]n|last|since|created|updated|t0|_at$")
 _NAMES_A_DEADLINE = re.compile(r"deadline|expir|until")
 _IMPORTED = time.monotonic()
@@ -76,7 +80,7 @@ class Describer:
             return self._by_member(value, layout, splits + 1, (*enclosing, id(value)), ())
         key = id(value), layout.size(value) if layout else 0
         if key not in self._marks:
-            self._marks[key] = Large(f"{key} {digest(value, MOST_SAMPLED)}")
+            self._marks[key] = Large(f"{key} {_checksum(value, layout)} {digest(value, MOST_SAMPLED)}")
             self._large[self._marks[key]] = value
         return self._marks[key]
 
@@ -132,8 +136,19 @@ class Describer:
         for name, part in _named(layout.attributes(value)):
             # One that is None, or holds a lock or a connection, is as good as one that is not there.
             if name not in ignored and not _is_of_this_process(name, part) and (found := describe(part)) is not None:
-                whole[name] = found
+                whole[name] = _marked(name, found)
         return whole if content is None else {**whole, "items()": content}
+
+
+def _checksum(value: Any, layout: Layout | None) -> int:
+    """Differs once any item of a list or a dict has been replaced, which a sample might not show."""
+    if layout is None or layout.base not in (list, dict):
+        return 0
+    items = tuple(list.__iter__(value) if layout.base is list else dict.values(value))
+    if items and type(items[0]) in SCALARS:
+        with suppress(TypeError):
+            return hash(items)
+    return hash(tuple(map(id, items)))
 
 
 def _content(items: Any, value: object, describe: Any) -> Any:
@@ -169,6 +184,15 @@ def _named(attributes: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield found[1] if (found := _MANGLED.fullmatch(name)) else name, part
 
 
+def _marked(name: str, description: Any) -> Any:
+    """Some names say little in a request, and mean a password in an attribute. Redaction knows it by that word."""
+    if type(description) is str and _NAMES_A_PASSWORD.fullmatch(name):
+        return {"password": description}
+    if type(description) is list and len(description) == 2 and _NAMES_A_LOGIN.fullmatch(name):
+        return {"user": description[0], "password": description[1]}
+    return description
+
+
 def _is_of_this_process(name: str, value: object) -> bool:
     """A process id, or a reading of the monotonic clock, means nothing in another process."""
     if type(value) is int:
@@ -190,17 +214,16 @@ def _leaf(value: Any, describe: Any) -> Any:
         return {"$type": "method", "name": describe(value.__func__), "of": describe(value.__self__)}
     if cls is partial:
         return {"$type": "partial", "of": describe([value.func, *value.args]), "keywords": describe(value.keywords)}
-    if models.SECRET.fits(cls):
+    if (sort := libraries.sort_of(cls)) is Sort.SECRET:
         # Under this name it is always redacted, and its placeholder tells one user from another.
         secret = state_of(value).get("_secret_value")
         return {"$type": "secret", "password": secret.decode("latin-1") if type(secret) is bytes else str(secret)}
-    try:
-        return encode(value)
-    except Unencodable:
-        pass
-    if libraries.has_value(cls):
+    if sort is Sort.ENCODABLE:
+        with suppress(Unencodable):
+            return encode(value)
+    if sort is Sort.DATA:
         return {"$type": cls.__name__, "$value": describe(libraries.value_of(value))}
-    settings = libraries.settings_of(value)
+    settings = libraries.settings_of(value) if sort is Sort.CLIENT else None
     return {"$type": cls.__name__, **describe(settings)} if settings else None
 
 
@@ -241,7 +264,7 @@ def _parts(value: Any, later: Any, most: float) -> Any:
     if codec := codec_for(cls):
         return [codec.encode(value)]
     if (layout := layout_of(cls)) is None:
-        if models.SECRET.fits(cls):  # A digest cannot be redacted.
+        if libraries.sort_of(cls) is Sort.SECRET:  # A digest cannot be redacted.
             return []
         return [_spelling(_leaf(value, lambda part: part if type(part) is dict and _is_flat(part) else later(part)))]
     parts: list[Any] = []

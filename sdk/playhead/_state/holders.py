@@ -25,6 +25,8 @@ class Holder(NamedTuple):
     """The attributes that neither count nor are watched."""
     is_library_object: bool = False
     """Such an object counts by its settings, and not by the data that it happens to have loaded."""
+    counts: bool = True
+    """If not, it is only watched for changes."""
 
     def described(self, describer: Describer) -> Any:
         if self.is_library_object:

@@ -6,11 +6,13 @@ import copyreg
 import io
 import re
 from collections.abc import Mapping
-from enum import Enum
+from enum import Enum, auto
 from pathlib import PurePath
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from playhead._state.layouts import is_handle, is_standard
+from playhead._values import forms, models
 from playhead._values.classes import ABSENT, class_attribute, descends
 from playhead._values.instances import state_of
 
@@ -24,12 +26,47 @@ _CREDENTIAL_HEADER = re.compile(r"authorization|.*api-key", re.IGNORECASE)
 # The attributes through which those are reached.
 _LEADS_TO_SETTINGS = ("client", "config", "model", "meta", "connection_pool", "connection_kwargs", "init_options")
 _DEEPEST = 3
+_QUEUES = ("queue", "asyncio.queues")
 # These compare by value, but hold the machine's environment or credentials, or are changed by being read.
 _NO_VALUE = re.compile(r"Environ|Cookie|Cache|Weak|Mock")
 
 
+class Sort(Enum):
+    SECRET = auto()
+    ENCODABLE = auto()
+    DATA = auto()
+    """It compares by value, as a data frame, a pattern or an IP address does."""
+    STREAM = auto()
+    """A queue, or a file in memory."""
+    CLIENT = auto()
+    """It may have settings."""
+    OTHER = auto()
+    """The rest of the standard library. A logger's or a thread's name says nothing about an answer."""
+
+
+_sorts: WeakKeyDictionary[type, Sort] = WeakKeyDictionary()
+
+
+def sort_of(cls: type) -> Sort:
+    return _sorts.get(cls) or _sorts.setdefault(cls, _choose(cls))
+
+
+def _choose(cls: type) -> Sort:
+    if models.SECRET.fits(cls):
+        return Sort.SECRET
+    if issubclass(cls, (io.StringIO, io.BytesIO)) or any(descends(cls, each, "Queue") for each in _QUEUES):
+        return Sort.STREAM
+    is_alive = is_handle(cls) or class_attribute(cls, "__call__") is not ABSENT
+    if issubclass(cls, (PurePath, Enum)) or (forms.has_form(cls) and not is_alive):
+        return Sort.ENCODABLE
+    if class_attribute(cls, "__eq__") is not vars(object)["__eq__"] and not (
+        is_alive or _NO_VALUE.search(cls.__name__)
+    ):
+        return Sort.DATA
+    return Sort.OTHER if is_standard(cls) else Sort.CLIENT
+
+
 def settings_of(value: object, depth: int = 0) -> dict[str, Any]:
-    """The standard library's objects have none: a logger's or a thread's name says nothing about an answer."""
     if type(value) is not dict and is_standard(type(value)):
         return {}
     found: dict[str, Any] = {}
@@ -58,15 +95,8 @@ def _plain(value: object) -> object:
     return (str(value) or None) if issubclass(cls, (PurePath, Enum)) or cls.__name__ == "URL" else None
 
 
-def has_value(cls: type) -> bool:
-    """Whether its instances are data, as a data frame, a pattern or an IP address is."""
-    compares = class_attribute(cls, "__eq__") is not vars(object)["__eq__"]
-    is_function = class_attribute(cls, "__call__") is not ABSENT
-    return compares and not (is_function or is_handle(cls) or _NO_VALUE.search(cls.__name__))
-
-
 def value_of(value: Any) -> object:
-    """The content of an instance whose class `has_value`."""
+    """The content of an instance whose class is `DATA`."""
     if type(value).__name__ == "URL":
         return str(value)
     if issubclass(type(value), Mapping):
@@ -77,12 +107,6 @@ def value_of(value: Any) -> object:
     except Exception:
         return None
     return reduced if type(reduced) is str else [part for part in reduced[1:3] if part is not None]
-
-
-def is_stream(cls: type) -> bool:
-    return issubclass(cls, (io.StringIO, io.BytesIO)) or any(
-        descends(cls, module, "Queue") for module in ("queue", "asyncio.queues")
-    )
 
 
 def progress_of(stream: Any) -> object:

@@ -15,7 +15,7 @@ from playhead._state.holders import Holder, history_of, lock, new_name
 from playhead._state.layouts import SCALARS, layout_of
 from playhead._state.repeating import Repeater
 from playhead._state.snapshot import ROOT, Place, Snapshot
-from playhead._values import Unencodable, encode
+from playhead._values import Unencodable, encode, models
 
 MOST_FOLLOWED = 1000
 """So many values are compared whenever the body stops. The rest are compared at its end."""
@@ -36,7 +36,8 @@ class Watch:
     def __init__(self, arguments: dict[str, object], holders: Mapping[str, Holder]) -> None:
         self._holders = holders
         self._histories = {name: history_of(one.value) for name, one in holders.items() if _has_history(one)}
-        watched = {name: holders[name].value for name in self._histories if not holders[name].is_library_object}
+        watched = {name: one.value for name, one in holders.items() if _is_watched(one)}
+        self._arguments = arguments
         self._roots = watched | arguments
         self._describer = Describer()
         self._near: Snapshot | None = None
@@ -55,6 +56,8 @@ class Watch:
         """What the holders add to the step's arguments."""
         state: dict[str, Any] = {}
         for name, holder in self._holders.items():
+            if not holder.counts:
+                continue
             if history := self._histories.get(name):
                 given = history.given(holder, self._describer)
             else:
@@ -64,9 +67,18 @@ class Watch:
                 state.setdefault(group, {})[member] = given
             else:
                 state[name] = given
+        if models.masked_types and (secrets := self._secrets()):
+            state["$secrets"] = secrets
         if self._histories:
             state["$objects"] = {"lane": _lane(), **{name: each.serial for name, each in self._histories.items()}}
         return state
+
+    def _secrets(self) -> list[Any]:
+        """A `SecretStr` among the arguments is stored as a mask, which would not tell one user from another."""
+        roots = [Place(value, None, ROOT, name) for name, value in self._arguments.items()]
+        found = (place.value for place in Snapshot(roots, float("inf")).places.values() if place.layout is None)
+        described = (self._describer.of(value) for value in found if models.SECRET.fits(type(value)))
+        return list({repr(each): each for each in described}.values())
 
     def resume(self, is_inside: Callable[[], bool]) -> None:
         """The body is about to run, or to go on. Whatever has changed since it stopped is not its doing."""
@@ -253,7 +265,13 @@ class Watch:
 
 def _has_history(holder: Holder) -> bool:
     cls = type(holder.value)
+    if not holder.counts:
+        return False
     return holder.is_library_object or layout_of(cls) is not None or issubclass(cls, type) or cls.__weakrefoffset__ != 0
+
+
+def _is_watched(holder: Holder) -> bool:
+    return not holder.is_library_object and (_has_history(holder) or not holder.counts)
 
 
 def _is_alias(value: object) -> bool:

@@ -40,6 +40,14 @@ def reader(tag: str, *, has_fields: bool, by_codec: bool) -> Callable[[Tagged, G
     return lambda data, get: form.read(cls, data, get)
 
 
+def has_form(cls: type) -> bool:
+    try:
+        _choose(cls)
+    except Refusal:
+        return False
+    return True
+
+
 def is_plain_class(cls: type) -> bool:
     """Whether its instances are nothing but their attributes, and can be made without running any of its code."""
     is_inert = class_attribute(cls, "__del__") is ABSENT and not models.MODEL.fits(cls)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from types import MemberDescriptorType
 from typing import Any
 
-from playhead._values.classes import ABSENT, class_attribute, descends, required
+from playhead._values.classes import ABSENT, class_attribute, descends, name_of, required
 from playhead._values.containers import read_mapping, write_mapping
 from playhead._values.contract import ClassForm, Get, Put, Refusal, TagForm, Tagged, Unencodable, expect, is_plain_key
 from playhead._values.instances import (
@@ -21,6 +21,9 @@ from playhead._values.records import Fields, read_fields, write_fields
 MASK = "**********"
 _PACKAGES = ("pydantic", "pydantic.v1")
 _SECRETS = ("SecretStr", "SecretBytes", "Secret")
+
+masked_types: set[str] = set()
+"""Empty until a secret has been masked, so that most programs need not look for any."""
 
 
 def _is_model(cls: type) -> bool:
@@ -137,6 +140,11 @@ def _is_secret(cls: type, names: tuple[str, ...] = _SECRETS) -> bool:
     return any(descends(cls, f"{package}.types", name) for package in _PACKAGES for name in names)
 
 
+def _write_secret(value: object, put: Put) -> Tagged:
+    masked_types.add(name_of(type(value)))
+    return {"$value": MASK}
+
+
 def _read_secret(cls: type, data: Tagged, get: Get) -> object:
     instance = blank(cls)
     store(instance, "_secret_value", MASK.encode() if _is_secret(cls, ("SecretBytes",)) else MASK)
@@ -158,6 +166,6 @@ def _read_url(cls: type, data: Tagged, get: Get) -> object:
 
 
 MODEL = ClassForm(_is_model, _write_model, _read_model, has_fields=True)
-SECRET = ClassForm(_is_secret, lambda value, put: {"$value": MASK}, _read_secret, has_fields=False)
+SECRET = ClassForm(_is_secret, _write_secret, _read_secret, has_fields=False)
 URL = ClassForm(lambda cls: descends(cls, "pydantic.networks", "_BaseUrl"), _write_url, _read_url, has_fields=False)
 CORE_URL = TagForm("pydantic-url", "pydantic_core", "Url", _write_url, _read_core_url)

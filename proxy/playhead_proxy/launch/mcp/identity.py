@@ -17,6 +17,8 @@ _RUNNERS = re.compile(r"python[\d.]*|node|npx|bunx|uvx?|pipx|docker|podman")
 @dataclass(frozen=True, slots=True)
 class Identity:
     name: str
+    label: str
+    """The name, after the folder of a script that is named by a relative path. It tells two servers' tools apart."""
     arguments: Sequence[str]
     """What follows the server's own word in its command, redacted. It may choose an account or a folder."""
     environment: Mapping[str, Json]
@@ -32,7 +34,9 @@ class Identity:
             # Only here is it known that these are a command's words, in which a flag can name a secret.
             arguments = Redactor({}).command(arguments)
         script = command[place] if command[place].endswith(_SCRIPTS) else None
-        return cls(name or found, arguments, configured(os.environ, agents, name or found, script))
+        folder = PurePath(script or "").parent
+        label = name or (found if folder.is_absolute() else str(folder / found))
+        return cls(name or found, label, arguments, configured(os.environ, agents, name or found, script))
 
 
 def _named(command: Sequence[str]) -> tuple[str, int]:

@@ -27,7 +27,7 @@ class Question:
         params = {name: value for name, value in params_of(request).items() if name != "_meta"}
         tool, arguments = params.get("name"), params.get("arguments") or {}
         whose: dict[str, Any] = {_SERVER_ARGUMENTS: list(server.arguments)} if server.arguments else {}
-        whose["$environment"] = dict(server.environment)
+        whose |= {"$self": server.label, "$environment": dict(server.environment)}
         if request["method"] == "tools/call" and tool and isinstance(tool, str) and isinstance(arguments, dict):
             others = {name: value for name, value in params.items() if name not in ("name", "arguments")}
             return cls("tool", tool, arguments | ({_OTHER_PARAMS: others} if others else {}) | whose)
