@@ -50,11 +50,12 @@ def test_each_way_in_which_python_makes_an_id_is_seen(playhead, origin):
 
 
 NODE = """
-import { randomBytes, randomFillSync, createHash } from "node:crypto";
+import { randomBytes, randomFillSync, randomInt, createHash } from "node:crypto";
 const nanoid = "useandom-26T198340PX75pxJACKVERYMINDBUSHWOLF_GQZbfghjklqvwyzrict";
 const pool = randomFillSync(Buffer.allocUnsafe(21 * 128));
 const ids = {
   nanoid: [...pool.subarray(42, 63)].map((byte) => nanoid[byte & 63]).join(""),
+  picked: Array.from({ length: 20 }, () => "0123456789abcdefghijklmnopqrstuvwxyz"[randomInt(36)]).join(""),
   values: Buffer.from(crypto.getRandomValues(new Uint8Array(16))).toString("hex"),
   base64: randomBytes(18).toString("base64"),
   later: await new Promise((done) => randomBytes(9, (_, bytes) => done(bytes.toString("hex")))),
@@ -78,7 +79,7 @@ def test_each_way_in_which_node_makes_an_id_is_seen(playhead, origin):
     script.write_text(f"Math.random(); // The seeded numbers are others now.\n{NODE}")
 
     assert playhead.replay(["node", "agent.mjs", origin.url]).lines == recorded.lines
-    assert len(recorded.lines) == 8
+    assert len(recorded.lines) == 9
 
 
 def from_its_data(url):

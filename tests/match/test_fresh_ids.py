@@ -1,6 +1,5 @@
 """What counts as evidence of a fresh id when one run, or both, had no start-up hook."""
 
-import uuid
 from itertools import product
 
 import pytest
@@ -42,10 +41,6 @@ def test_an_id_that_holds_its_time_needs_no_hook():
 )
 def test_the_time_in_an_id_is_read(id, form, time):
     assert ids.minted(id)[form][0] == pytest.approx(time, abs=0.001)
-
-
-def test_a_uuid4_holds_no_time():
-    assert ids.minted(str(uuid.uuid4())) == {}
 
 
 def test_a_short_text_among_many_draws_is_no_evidence():

@@ -5,6 +5,7 @@ import pytest
 
 from playhead_proxy.engine.ledger import Ledger
 from playhead_proxy.engine.report import Entry, Played
+from playhead_proxy.match import advice, rulebook
 from playhead_proxy.match.miss import Miss
 from tests.match.pairs import REAL, A, B, tool_turn
 from tests.match.scene import call, chat, reasons, replay, served
@@ -122,6 +123,36 @@ def test_no_rule_is_offered_for_a_real_change(name):
 def test_no_rule_is_offered_for_a_real_change_where_there_is_no_hook(agent):
     (miss,) = replay(agent, blind=NO_HOOK)
     assert miss.rules == ()
+
+
+def test_the_rule_for_any_change_of_a_text_can_be_read_back():
+    rng = random.Random(3)
+    words = [
+        "a",
+        "7",
+        "1.5",
+        A,
+        "12:30\u202fPM",
+        "Dec 25",
+        "'",
+        '"',
+        "\\",
+        "(",
+        "\n",
+        "\0",
+        "é",
+        "\U0001f600",
+        *" -_/:.=",
+    ]
+    rules = []
+    for _ in range(400):
+        old = rng.choices(words, k=rng.randint(1, 8))
+        new = [rng.choice(words) if rng.random() < 0.3 else word for word in old]
+        (result,) = replay(lambda w, old=old, new=new: chat("".join(w.pick(old, new))))
+        rules += [each.rule for each in getattr(result, "differences", ()) if each.rule]
+    assert len(rules) > 100
+    for rule in rules:
+        assert rulebook.parse(tomllib.loads(advice.toml(rule, ""))).volatile
 
 
 def test_a_miss_after_another_offers_no_rule():

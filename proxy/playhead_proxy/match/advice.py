@@ -14,6 +14,8 @@ type Rule = tuple[str, tuple[tuple[str, str], ...]]
 
 _ANCHOR = 30
 _SHORT = 80
+_LONGEST = 500
+"""A change longer than this is no single value, and gets no pattern."""
 _FORMS = (r"\d+", r"[\d.]+", r"[0-9a-f-]{8,}", r"[\w-]+", r"[\w.:+-]+", r"\S+", r"[^\n]*?")
 _BETWEEN_VALUES = re.compile(r"""(\s+|[:/,=;|"])""")
 _BETWEEN_PARTS = re.compile(rf"({UUID}|[-_.])")
@@ -57,13 +59,19 @@ def for_any_item(rule: Rule) -> Rule:
 
 def _varying(old: str, new: str) -> str | None:
     """A pattern for both texts, with a group for each value that differs. The words that they share stay literal."""
+    if old == new or max(len(old), len(new)) > _LONGEST:
+        return None
     if clocks.looks_like_a_time(old) and clocks.looks_like_a_time(new):
-        return _group(old, new, [re.sub(r"[A-Za-z]{3,}", "[A-Za-z]+", re.sub(r"\d+", r"\\d+", _literal(old))), *_FORMS])
+        return _group(old, new, ["".join(map(_part_of_a_time, re.findall(r"\d+|[A-Za-z]+|.", old))), *_FORMS])
     was, now = _BETWEEN_VALUES.split(old), _BETWEEN_VALUES.split(new)
     if was[1::2] != now[1::2]:
         return _group(old, new, _FORMS)
     pieces = [_literal(a) if a == b else _value(a, b) for a, b in zip(was, now, strict=True)]
     return None if None in pieces else "".join(filter(None, pieces))
+
+
+def _part_of_a_time(part: str) -> str:
+    return r"\d+" if part.isdecimal() else "[A-Za-z]+" if part.isalpha() and len(part) > 1 else _literal(part)
 
 
 def _value(old: str, new: str) -> str | None:

@@ -61,8 +61,8 @@ def minted(id: str) -> dict[str, tuple[float, float]]:
                 times["uuid1"] = int(digits[13:16] + digits[8:12] + digits[:8], 16) / 1e7 - _GREGORIAN, 0.001
             case "6":
                 times["uuid6"] = int(digits[:12] + digits[13:16], 16) / 1e7 - _GREGORIAN, 0.001
-        if digits[12] not in "13456":  # Version 7, or a ULID that is written as a UUID.
-            times["uuid7"] = int(digits[:12], 16) / 1000, 0.001
+        # A ULID that is written as a UUID has its time in the same place, whatever version it claims.
+        times["uuid7"] = int(digits[:12], 16) / 1000, 0.001
     elif _ULID.fullmatch(id):
         times["ulid"] = int(id[:10].upper().translate(_CROCKFORD), 32) / 1000, 0.001
     elif _OBJECT_ID.fullmatch(id):

@@ -106,7 +106,8 @@ def _spellings(form: str, value: str) -> Iterator[tuple[str, str]]:
         yield "text without dashes", value.replace("-", "")
         yield from _digests(value.encode(errors="replace"))
         if _UUID.fullmatch(value):
-            yield from _encodings(bytes.fromhex(value.replace("-", "")))
+            data = bytes.fromhex(value.replace("-", ""))
+            yield from (*_encodings(data), *_digests(data), *_digests(data.hex().encode()))
 
 
 def _of_bytes(data: bytes) -> Iterator[tuple[str, str]]:
@@ -132,13 +133,15 @@ def _digests(data: bytes) -> Iterator[tuple[str, str]]:
 
 @cache
 def _tables() -> list[tuple[str, bytes, bytes]]:
-    """For each alphabet, the two ways from a byte to a letter: its remainder, or its low bits if they name a letter."""
+    """For each alphabet, the ways from a byte to a letter: by remainder or by low bits, with the bytes passed over."""
     tables = []
     for alphabet in _ALPHABETS:
         size, letters = len(alphabet), alphabet.encode()
         mask = (1 << (size - 1).bit_length()) - 1
-        tables.append((f"remainder {alphabet}", bytes(letters[byte % size] for byte in range(256)), b""))
+        remainders = bytes(letters[byte % size] for byte in range(256))
+        tables.append((f"remainder {alphabet}", remainders, b""))
         if mask + 1 != size:
+            tables.append((f"unbiased remainder {alphabet}", remainders, bytes(range(256 - 256 % size, 256))))
             rejected = bytes(byte for byte in range(256) if byte & mask >= size)
             tables.append((f"mask {alphabet}", bytes(letters[(byte & mask) % size] for byte in range(256)), rejected))
     return tables

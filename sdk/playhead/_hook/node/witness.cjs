@@ -69,6 +69,12 @@ module.exports = function install() {
   journal.write("drawn", "watching");
   Math.random = reportingFractions(Math.random);
   wrap(Object.getPrototypeOf(crypto.webcrypto), "getRandomValues", (call, args) => drawnBytes(call(...args)));
+  wrap(crypto, "randomInt", (call, args) => {
+    const number = call(...args);
+    const [least, limit] = args.length > 1 ? args : [0, args[0]];
+    if (number !== undefined && mayReport()) journal.write("drawn", "fraction", (number - least + 0.5) / (limit - least));
+    return number;
+  });
   wrap(crypto, "randomFillSync", (call, args) => drawnBytes(call(...args), ...args.slice(1, 3)));
   for (const owner of [crypto, Object.getPrototypeOf(crypto.webcrypto)]) {
     wrap(owner, "randomUUID", (call, args) => made(call(...args)));
