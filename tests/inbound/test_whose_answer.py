@@ -137,3 +137,19 @@ def test_the_drain_waits_for_a_boundary_that_is_between_two_calls(playhead, orig
 
     assert (process.wait().code, sidecar.process.wait().code) == (0, 0)
     assert playhead.failures() == [None] * 3
+
+
+def test_background_work_for_one_user_is_not_put_into_the_next_users_run(playhead, stock):
+    front = Fronted(playhead, stock)
+    front.ask("ada", "open-a", Cookie="user=ada")
+    with ThreadPoolExecutor() as pool:
+        bea = pool.submit(front.ask, "bea", "open-b/wait-c", Cookie="user=bea")
+        until(lambda: any(request.path == "/open/b" for request in stock.requests))
+        httpx.get(f"{stock.url}/mail", headers={"Cookie": "user=ada"}, proxy=front.sidecar.proxy)
+        stock.open("c")
+        bea.result()
+    front.agent.end()
+    front.sidecar.stop()
+
+    exports = [playhead.cli("export", name, "-o", "-").stdout for name in ("ada", "bea")]
+    assert ["/mail" in each for each in exports] == [True, False]

@@ -13,6 +13,7 @@ from playhead_proxy.engine.stamp import Block
 from playhead_proxy.insight import prelude
 from playhead_proxy.insight.related import AMBIENT, PRELUDE, end_of, neighbours
 from playhead_proxy.insight.standalone import is_request
+from playhead_proxy.lazy import LazySteps
 from playhead_proxy.match.slots import Scanner
 from playhead_proxy.model import Recording, Run, Step
 
@@ -51,14 +52,17 @@ class Family:
         outer = next((each for each in self._relatives if PRELUDE not in each.run.pins), None)
         if outer is None or not self._is_block:
             return None
-        main, carried = self.main.recording, prelude.ids_in(self.main.recording)
-        if self._is_request:
-            # A service's own run is shared by all the requests that it answered, as an ambient run is.
-            steps = [step for step in outer.steps if not main.run.started <= step.started <= end_of(main.run)]
-            outer = replace(outer, run=replace(outer.run, pins={**outer.run.pins, AMBIENT: True}))
-        else:
-            steps = list(outer.steps)
-        return self._open(replace(outer, steps=[step for step in steps if step.id not in carried]))
+        run, carried, is_shared = self.main.recording.run, prelude.ids_in(self.main.recording), self._is_request
+        left = [
+            position
+            for position, step in enumerate(outer.steps)
+            if step.id not in carried and not (is_shared and run.started <= step.started <= end_of(run))
+        ]
+        # A service's own run is shared by all the requests that it answered, as an ambient run is.
+        pins = {**outer.run.pins, AMBIENT: True} if is_shared else outer.run.pins
+        return self._open(
+            Recording(replace(outer.run, pins=pins), LazySteps(outer.steps.__getitem__, left), outer.notes)
+        )
 
     @cached_property
     def _is_request(self) -> bool:

@@ -66,7 +66,7 @@ class Replayer:
             lacks_headers="imported" in recording.run.pins,
         )
         self._steps = self._cursor.index.steps
-        self._rivals = Rivals(recording, self._cursor, is_narrowed=options.only is not None)
+        self._rivals = Rivals(recording, self._cursor, live, is_narrowed=options.only is not None)
         self.foresight = Foresight(self._cursor)
         self.dialogues = Dialogues(self._cursor, redactor, ledger)
         self._outputs = Outputs(self._cursor.shaper, recorded, live)

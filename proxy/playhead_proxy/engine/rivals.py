@@ -16,9 +16,12 @@ from playhead_proxy.insight.related import AMBIENT, PRELUDE
 from playhead_proxy.insight.threads import Conversations
 from playhead_proxy.insight.values import PATH, Values
 from playhead_proxy.match.cursor import Cursor, Match
+from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.index import Indexed
 from playhead_proxy.match.miss import Miss
+from playhead_proxy.match.stand_ins import ABSENT, ANY
 from playhead_proxy.model import Kind, Recording, Request, Step
+from playhead_proxy.redact import PLACEHOLDER
 
 _VERSION = re.compile(r"v\d\w*")
 _ADVICE = {
@@ -29,10 +32,11 @@ _ADVICE = {
 
 
 class Rivals:
-    def __init__(self, recording: Recording, cursor: Cursor, *, is_narrowed: bool) -> None:
+    def __init__(self, recording: Recording, cursor: Cursor, live: Side, *, is_narrowed: bool) -> None:
         """A run `is_narrowed` if only some of its steps may answer, which were chosen as one execution's."""
-        self._recording, self._cursor = recording, cursor
+        self._recording, self._cursor, self._live = recording, cursor, live
         self._is_ambient = AMBIENT in recording.run.pins and not is_narrowed
+        self._is_narrowed = is_narrowed
         self._borrowed = borrowing.ids_in(recording)
         self._untied = self._borrowed - borrowing.ids_in(recording, "own")
         self._start_up = prelude.ids_in(recording, START_UP)
@@ -69,11 +73,16 @@ class Rivals:
         alike = sorted(
             self._cursor.alike(first), key=lambda each: (each.candidate.parent != parent, each.candidate.started)
         )
-        alike = alike or [first]
+        alike = [each for each in alike if first.attempt.guesses or not each.attempt.guesses] or [first]
         alike = [each for each in alike if not each.attempt.adaptations] if not first.attempt.adaptations else alike
-        free = [each for each in alike if each.candidate.position not in self._cursor.played]
         if self._is_ambient:
+            free = [each for each in alike if each.candidate.position not in self._cursor.played]
             return self._in_ambient(free or [first], is_unique=len(alike) == 1)
+        alike = [each for each in alike if not self._is_a_strangers(each, is_own=is_own)]
+        if not alike:
+            problem = f"has another credential than step {first.candidate.position + 1}, which may be another user's"
+            return None, Miss(first.step.name, problem)
+        free = [each for each in alike if each.candidate.position not in self._cursor.played]
         carried = [each for each in alike if each.candidate.is_prelude]
         if is_own or not first.candidate.is_prelude:
             if own := [each for each in free if not self._is_shared(each.candidate)]:
@@ -83,7 +92,20 @@ class Rivals:
                 return (untied[0], None) if is_sure else (None, self._doubt(untied, "borrowed"))
             if carried and not self._agree([carried[-1], *(each for each in alike if not each.candidate.is_prelude)]):
                 return None, None  # The run's own answer is used up, and the prelude's is not the same.
-        return self._in_prelude(carried, is_own=is_own) if carried else (first, None)
+        return self._in_prelude(carried, is_own=is_own) if carried else (next(iter(free), None), None)
+
+    def _is_a_strangers(self, match: Match, *, is_own: bool) -> bool:
+        """Whether a shared step matches only by taking an unknown credential for one that is not known to be ours."""
+        is_starting = not is_own and match.candidate.outline.id in self._start_up
+        if is_starting or not self._is_shared(match.candidate):
+            return False
+        guesses = [(old, new) for old, new in match.attempt.guesses if not {old, new} & {ANY, ABSENT}]
+        return any(not (self._live.stand_ins.is_in_a_variable(new) or old in self._credentials) for old, new in guesses)
+
+    @cached_property
+    def _credentials(self) -> set[str]:
+        own = (each.position for each in self._cursor.index.steps if not self._is_shared(each))
+        return set().union(*map(self._cursor.credentials.sent_in, own))
 
     def _in_prelude(self, matches: Sequence[Match], *, is_own: bool) -> tuple[Match | None, Miss | None]:
         by_id = {each.candidate.outline.id: each for each in matches}
@@ -147,7 +169,7 @@ class Rivals:
         certain = [self._recording.steps[position] for position in self._certain]
         given = Values.union(map(values.told, certain))
         # A credential may be a service's, which it was given once and uses for everybody.
-        ids = Values(frozenset(pair for pair in common if not Values(frozenset([pair])).credentials)).ids
+        ids = Values(frozenset(pair for pair in common if PLACEHOLDER.lower() not in pair[1])).ids
         if ids & given.ids or any(_names_someone(*pair) for pair in self._varying[steps[0].id] & common):
             return free[0]
         tied = ownership.chosen(steps, values.of_steps(filter(_is_an_act, certain)))
@@ -174,10 +196,14 @@ class Rivals:
 
     def explained(self, miss: Miss) -> Miss:
         """Any other miss, with a word on the steps that the run was not given."""
-        if miss.differences or not borrowing.seen(self._recording):
+        if miss.differences or not (self._is_narrowed or borrowing.seen(self._recording)):
             return miss
         return replace(
-            miss, hints=(*miss.hints, "Calls that were made for others in this run's time do not answer for it.")
+            miss,
+            hints=(
+                *miss.hints,
+                "A call that was made in this run's time, but may be another's, does not answer for it.",
+            ),
         )
 
 

@@ -13,6 +13,7 @@ from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.recorder import Recorder
 from playhead_proxy.engine.recordings import Recordings
 from playhead_proxy.engine.stamp import LOOK_BACK, Block, Stamp
+from playhead_proxy.engine.visitors import Visitors, names_in
 from playhead_proxy.engine.witness import Witness
 from playhead_proxy.engine.workers import Sink
 from playhead_proxy.insight.prelude import Prelude
@@ -38,7 +39,9 @@ class SharedRecordings(Recordings):
         self.finished = 0
         self._last_ambient_step = 0.0
         self._idle = idle
-        self._inbound: set[Recorder] = set()
+        self._inbound: dict[Recorder, set[str]] = {}
+        """The requests that the ingress is answering, each with the names that its user goes by."""
+        self._visitors = Visitors()
         self._last_inbound = 0.0
         self._set_up = Prelude()
         """The part of the prelude that named runs take, which may each be a process of their own."""
@@ -100,16 +103,17 @@ class SharedRecordings(Recordings):
         return self._blocks[key]
 
     def begin(self, request: Request, stamp: Stamp) -> Capture:
-        return self._chosen(stamp).begin(request, stamp.parent)
+        return self._chosen(request, stamp).begin(request, stamp.parent)
 
-    def _chosen(self, stamp: Stamp) -> Recorder:
+    def _chosen(self, request: Request, stamp: Stamp) -> Recorder:
         if stamp.block or stamp.name:
             return self.recorder_for(stamp.block, stamp.name)
         key = f"trace {stamp.trace}"
         if key in self._blocks:
             return self._blocks[key]
         if len(self._inbound) == 1 and not stamp.trace:
-            return next(iter(self._inbound))
+            ((recorder, names),) = self._inbound.items()
+            return self.outside if self._visitors.is_for_another(request, names, time.time()) else recorder
         if stamp.trace and not self._inbound:
             self._blocks[key] = self._inner(f"trace-{stamp.trace}", self._pins({NEIGHBOURS: self._ambient_ids()}))
             return self._blocks[key]
@@ -118,13 +122,18 @@ class SharedRecordings(Recordings):
     def open_inbound(self, name: str, trace_id: str) -> Recorder:
         """For a request that came through the ingress. Its calls may be told from others' only by their content."""
         recorder = self._inner(name, self._pins({"partial": True, NEIGHBOURS: self._ambient_ids()}))
-        self._inbound.add(recorder)
+        self._inbound[recorder] = set()
         self._blocks[f"trace {trace_id}"] = recorder
         return recorder
 
+    def begin_inbound(self, recorder: Recorder, request: Request) -> Capture:
+        if recorder in self._inbound:
+            self._inbound[recorder] = names_in(request)
+        return recorder.begin(request, kind=Kind.INBOUND)
+
     def close_inbound(self, recorder: Recorder) -> None:
-        self._inbound.discard(recorder)
         self._last_inbound = time.time()
+        self._visitors.leave(self._inbound.pop(recorder, set()), self._last_inbound)
         self.end(recorder, lingers=True)
 
     def _end_block(self, block: Block, ended: float) -> None:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Hashable, Iterable, Sequence
+from hashlib import sha256
 
 from playhead_proxy.insight import values
 from playhead_proxy.match import clocks
@@ -19,6 +20,7 @@ _SET_UP = re.compile(
 )
 _REQUEST_ID = re.compile(r"(?:request|trace|correlation)[_-]?id", re.IGNORECASE)
 _LIFETIME = re.compile(r".*(?:expir|issued|ttl|not[_-]?before).*|jti|nonce|session_state", re.IGNORECASE)
+_LARGEST_READ = 1 << 20
 _TRY_AGAIN = (408, 429, 500, 502, 503, 504)
 
 
@@ -35,7 +37,8 @@ def twins(steps: Iterable[Step]) -> list[list[Step]]:
         slots = zip(shape.spots(), shape.values, strict=True)
         kept = (value for spot, value in slots if spot.slot.sort is not Sort.CLIENT_ID)
         key = shape.key, *(value for value in kept if not clocks.looks_like_a_time(value))
-        groups.setdefault((key, frozenset(values.sent(step).credentials)), []).append(step)
+        presented = frozenset((path, each.text) for path, each in shape.presented.items())
+        groups.setdefault((key, presented), []).append(step)
     return list(groups.values())
 
 
@@ -48,6 +51,8 @@ def answer(step: Step) -> Hashable:
     result, failure = (outcome.result, outcome.failure and outcome.failure.kind) if outcome else (None, None)
     if not isinstance(result, Response):
         return failure, repr(result and (result.returned, [item.value for item in result.items or ()]))
+    if sum(len(chunk.data) for chunk in result.chunks) > _LARGEST_READ:
+        return failure, result.status, sha256(result.body).digest()
     call = decode(step) if step.kind is Kind.LLM else None
     if isinstance(call, ModelCall) and call.answer.text and not (call.answer.tool_calls or "responses" in call.dialect):
         return failure, result.status, call.answer.text

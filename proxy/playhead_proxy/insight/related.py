@@ -18,7 +18,7 @@ LATECOMERS = 30.0
 """Seconds for which an ended block or inbound request still takes the steps of its background work."""
 
 _MOST_OVERLAPPING = 200
-_LISTING_MARGIN = 60.0
+_LISTING_MARGIN, _LISTING_LIFE = 60.0, 600.0
 
 
 def neighbours(run: Run) -> list[str]:
@@ -67,10 +67,12 @@ class Related:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._runs: dict[str, Run] = {}
-        self._final_before = 0.0
+        self._final_before = self._listed_whole = 0.0
 
     def _listed(self) -> Iterable[Run]:
         now = time.time()
+        if now > self._listed_whole + _LISTING_LIFE:  # It forgets the runs that have been removed.
+            self._runs, self._final_before, self._listed_whole = {}, 0.0, now
         recent = list(takewhile(lambda run: run.started >= self._final_before, self._store.runs()))
         self._runs |= {run.id: run for run in recent}
         going = (run.started for run in recent if run.status is Status.RECORDING and AMBIENT not in run.pins)
@@ -98,6 +100,9 @@ class Related:
 
         peers = (other for other in self._listed() if is_peer(run, other))
         return nearest(run, filter(was_on, peers) if run.pins.get("sidecar") else peers)
+
+    def blocks_of(self, run: Run) -> list[Run]:
+        return [other for other in self._listed() if other.pins.get(PRELUDE) == run.id]
 
     def family(self, run: Run) -> list[Run]:
         """The other runs that the same command recorded, oldest first."""

@@ -117,7 +117,7 @@ class Copier:
         peers = self.related.peers_at(run, moments) if moments else []
         known = [each for other in peers for each in self._peer(other.id, other.step_count, other.ended)]
         copy = standing_alone(recording, self.related.for_borrowing(run), known)
-        if not (run.pins.get("sidecar") or PRELUDE in run.pins or run.source) and (blocks := self.related.family(run)):
+        if not run.pins.get("sidecar") and (blocks := self.related.blocks_of(run)):
             cause = f"its command also recorded {count(len(blocks), 'block')}, each of which is a run of its own"
             if (gap := borrowing.gap(cause)) not in copy.notes:
                 return replace(copy, notes=[*copy.notes, gap])

@@ -9,6 +9,7 @@ from playhead_proxy.insight.related import PRELUDE
 from playhead_proxy.insight.values import PATH, Values
 from playhead_proxy.match.evidence import GIVEN, MADE, plain_id
 from playhead_proxy.model import Json, Kind, Note, Recording, Step
+from playhead_proxy.redact import PLACEHOLDER
 
 _LEFT_OUT = "(left out)"
 _SURROUNDINGS = (
@@ -54,8 +55,8 @@ def needed_prelude(
 
 def _is_personal(step: Step, differing: Values, given: set[str], is_service: bool) -> bool:
     """A service's other runs are known by their requests. Blocks are known by calls that any of them might make."""
-    unexplained = [pair for pair in differing.pairs if not Values(frozenset([pair])).credentials & given]
-    return bool(unexplained) or (is_service and not values.sent(step).credentials & given)
+    plain = [value for _, value in differing.pairs if PLACEHOLDER.lower() not in value]
+    return bool(plain or differing.credentials - given) or (is_service and not values.sent(step).credentials & given)
 
 
 def _without_rivals(steps: Sequence[Step], start_up: Collection[str], held: Values) -> Iterator[Step]:

@@ -13,7 +13,8 @@ from urllib.parse import parse_qsl, unquote
 
 from playhead_proxy.match import clocks
 from playhead_proxy.model import Headers, Request, Response, Step, Value, media_type
-from playhead_proxy.redact import PLACEHOLDER
+from playhead_proxy.redact import PLACEHOLDER, identities
+from playhead_proxy.redact.placeholders import is_marked
 from playhead_proxy.wire import deltas
 
 PATH = "/"
@@ -23,7 +24,7 @@ _LONGEST = 1 << 20
 _SHORTEST_ID, _SHORTEST_PHRASE = 5, 12
 _WORD = re.compile(r"[^\W_]+")
 _COMPOUND = re.compile(r"[^\W_]+(?:[-_.@][^\W_]+)*")
-_IDENTITY = re.compile(rf"{PLACEHOLDER.lower()}[a-z]+")
+_IDENTITY = f"{PLACEHOLDER.lower()}:"
 _DIGIT = re.compile(r"[\d@]")
 _DATE_OR_DECIMAL = re.compile(r"\d{4}-\d\d-\d\d.*|[\d.]*\.\d+z?")
 _IMPERSONAL_HEADER = re.compile(
@@ -38,13 +39,17 @@ _HANDED_OUT = ("set-cookie", "location", "mcp-session-id")
 
 @dataclass(frozen=True)
 class Values:
-    """Pairs of a place and the value that stands there, in lower case."""
+    """Pairs of a place and the value that stands there, in lower case. A credential's identity is a value too."""
 
     pairs: frozenset[tuple[str, str]] = frozenset()
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[str, str]]) -> "Values":
-        return cls(frozenset((place, value.strip().lower()) for place, value in pairs if value))
+        found = set()
+        for place, value in pairs:
+            found.add((place, value.strip().lower()))
+            found.update((place, _IDENTITY + identity) for identity in (identities(value) if is_marked(value) else ()))
+        return cls(frozenset(pair for pair in found if pair[1]))
 
     @classmethod
     def union(cls, parts: Iterable["Values"]) -> "Values":
@@ -62,7 +67,7 @@ class Values:
 
     @cached_property
     def credentials(self) -> set[str]:
-        return set(_IDENTITY.findall("\n".join(self._texts)))
+        return {text for text in self._texts if text.startswith(_IDENTITY)}
 
     @cached_property
     def personal(self) -> set[str]:
@@ -89,7 +94,7 @@ class Values:
         return self.ids | {phrase for phrase in likely if f" {phrase} " in self._prose}
 
     def has(self, value: str) -> bool:
-        return value in self._texts or value in self.words or value in self.credentials
+        return value in self._texts or value in self.words
 
 
 def is_id(word: str) -> bool:

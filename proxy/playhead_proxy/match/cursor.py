@@ -14,7 +14,7 @@ from playhead_proxy.match.diagnosis import Diagnosis
 from playhead_proxy.match.difference import Difference, shown
 from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.explain import Adaptation, Attempt, Explainer, Reason, Unexplained
-from playhead_proxy.match.headers import counted_headers
+from playhead_proxy.match.imported import KeptHeaders
 from playhead_proxy.match.index import Index, Indexed, without_body
 from playhead_proxy.match.instances import Instances
 from playhead_proxy.match.miss import Miss
@@ -65,8 +65,7 @@ class Cursor:
         """`redact` applies today's secrets to a recorded input, as they are applied to each new one.
 
         `only` holds the positions of the steps that may answer, and `prelude` the ids of those that may answer again
-        and again. `lacks_headers` is for another recorder's file, which may have dropped some:
-        a header counts only against a step that has it.
+        and again. `lacks_headers` is for another recorder's file, which may have dropped some.
         """
         self._steps = steps
         self._exact = exact
@@ -82,7 +81,7 @@ class Cursor:
         self._passed: dict[int, int] = {}
         self._last: Indexed | None = None
         self._last_ordered: Indexed | None = None
-        self._header_sets: set[frozenset[str]] = set()
+        self._kept_headers = KeptHeaders()
         self._has_users: dict[bytes, bool] = {}
         self._argument_names: dict[str, set[str]] = {}
         self._instances = Instances(self._played.__contains__)
@@ -103,7 +102,7 @@ class Cursor:
                 is_prelude=step.id in prelude,
             )
             if lacks_headers and isinstance(step.input, Request):
-                self._header_sets.add(frozenset(counted_headers(step.input, rules.secrets)))
+                self._kept_headers.learn(step.input)
             if isinstance(step.input, Call):
                 self._instances.add(position, step, is_expected=self.index.steps[-1].is_expected and not in_any_order)
                 self._argument_names.setdefault(step.name, set()).update(step.input.arguments)
@@ -251,7 +250,7 @@ class Cursor:
         return None
 
     def _with_known_headers(self, step: Step) -> Iterator[Step]:
-        """The step itself; or, against a file that lacks headers, with each set that the file kept, largest first.
+        """The step itself; or, against a file that lacks headers, as that file may have kept it.
 
         A run in format 1 lacks the arguments that start with `$`, such as a method's instance, so those are left out.
         """
@@ -259,13 +258,13 @@ class Cursor:
             given = step.input.arguments
             if lacking := (given.keys() & tagged.STATE) - known:
                 step = replace(step, input=Call({name: given[name] for name in given if name not in lacking}))
-        if not self._header_sets or not isinstance(request := step.input, Request):
-            yield step
-            return
-        for names in sorted(self._header_sets, key=lambda names: (-len(names), sorted(names))):
-            secrets = self._rules.secrets
-            headers = tuple(h for h in request.headers if h[0].lower() in names or is_credential_header(h[0], secrets))
-            yield replace(step, input=replace(request, headers=headers))
+        for spelling in self._kept_headers.spellings(step):
+            if spelling is not step and isinstance(sent := step.input, Request) and isinstance(spelling.input, Request):
+                # Credentials are compared by rules of their own, also with a file that left them out.
+                kept, secrets = spelling.input.headers, self._rules.secrets
+                headers = tuple(h for h in sent.headers if h in kept or is_credential_header(h[0], secrets))
+                spelling = replace(step, input=replace(sent, headers=headers))
+            yield spelling
 
     def _try(self, step: Step, shape: Shape, candidate: Indexed) -> Attempt | None:
         attempt = self._explainer.attempt(candidate.started, step.started, is_model_call=step.kind is Kind.LLM)

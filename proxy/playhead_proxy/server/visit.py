@@ -16,7 +16,7 @@ from playhead_proxy.engine.inbound import addressed
 from playhead_proxy.engine.recorder import Recorder
 from playhead_proxy.engine.shared import SharedRecordings
 from playhead_proxy.engine.stamp import trace_of
-from playhead_proxy.model import Headers, Kind, Request, header
+from playhead_proxy.model import Headers, Request, header
 from playhead_proxy.wire.bodies import BODY_LIMIT, UNREAD
 
 
@@ -96,7 +96,7 @@ class Visit:
             self._has_begun = True
             body = UNREAD if len(self._body) > BODY_LIMIT else bytes(self._body)
             with self._harmlessly():
-                self._capture = self._recorder.begin(replace(self._request, body=body), kind=Kind.INBOUND)
+                self._capture = self._recordings.begin_inbound(self._recorder, replace(self._request, body=body))
             self._body.clear()
 
     def head(self, status: int, reason: str, headers: Headers) -> None:
