@@ -7,14 +7,15 @@ from playhead_proxy.engine import one_sided
 from playhead_proxy.engine.ledger import Ledger
 from playhead_proxy.engine.report import Entry, Played
 from playhead_proxy.match.cursor import Cursor, Hit
+from playhead_proxy.match.evidence import Made
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.model import Message, Step
 from playhead_proxy.redact import Redactor
 
 
 class Dialogues:
-    def __init__(self, cursor: Cursor, redactor: Redactor, ledger: Ledger) -> None:
-        self._cursor, self._redactor, self._ledger = cursor, redactor, ledger
+    def __init__(self, cursor: Cursor, redactor: Redactor, made: Made, ledger: Ledger) -> None:
+        self._cursor, self._redactor, self._made, self._ledger = cursor, redactor, made, ledger
         self.is_closing = False
         """From then on, it is Playhead that closes connections, not their clients."""
 
@@ -27,7 +28,7 @@ class Dialogues:
         found: Hit | Miss | None = None
         if recorded and actual:
             was, now = self._redactor.message(recorded), self._redactor.message(actual)
-            evened, secrets = one_sided.evened_text(now.data, was.data, self._redactor)
+            evened, secrets = one_sided.evened_text(now.data, was.data, self._redactor, self._made)
             self._redactor.learn(secrets)
             now = replace(now, data=evened)
             found = self._cursor.take_message(position, step, was, now, time.time())

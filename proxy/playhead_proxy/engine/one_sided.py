@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import islice
 from urllib.parse import unquote_to_bytes
 
+from playhead_proxy.match.evidence import Made
 from playhead_proxy.model import Call, Request, Step
 from playhead_proxy.redact import Redactor, identities, is_credential_header, looks, placeholders, quoted
 from playhead_proxy.redact.identity import may_be_the_same
@@ -31,17 +32,18 @@ def has_placeholders(step: Step) -> bool:
     return any(map(placeholders.has_placeholder, texts))
 
 
-def evened(step: Step, recorded: Step, redactor: Redactor) -> tuple[Step, list[bytes]]:
+def evened(step: Step, recorded: Step, redactor: Redactor, made: Made) -> tuple[Step, list[bytes]]:
     """The step with each such value spelt as the recorded step has it, and the secrets that this brought to light."""
     texts, theirs = _texts(step), _texts(recorded)
     secrets: list[bytes] = []
     for name in texts.keys() & theirs.keys():
-        texts[name], more = evened_text(texts[name], theirs[name], redactor)
+        texts[name], more = evened_text(texts[name], theirs[name], redactor, made)
         secrets += more
     return _with_texts(step, texts), secrets
 
 
-def evened_text(new: bytes, old: bytes, redactor: Redactor) -> tuple[bytes, list[bytes]]:
+def evened_text(new: bytes, old: bytes, redactor: Redactor, made: Made) -> tuple[bytes, list[bytes]]:
+    """`made` is what the agent has been seen to generate. A token of its own making differs from run to run."""
     secrets: list[bytes] = []
     if new == old:
         return new, secrets
@@ -52,7 +54,9 @@ def evened_text(new: bytes, old: bytes, redactor: Redactor) -> tuple[bytes, list
         if secret:
             secrets.append(secret)
             new = new.replace(left + clear + right, left + old[found.start : found.end] + right)
-        elif len(left) > _CONTEXTS[1][0] and _may_be(value, found.identity) and looks.is_searchable(value):
+        elif looks.is_searchable(value) and (
+            value.decode("latin-1") in made.draws or (len(left) > _CONTEXTS[1][0] and _may_be(value, found.identity))
+        ):
             secrets.append(value)
             new = new.replace(left + clear + right, left + placeholders.dummy(value) + right)
     for left, found, right, clear in _in_the_clear(before := new, old):

@@ -148,6 +148,7 @@ class Recorder(RunRecord):
 
     def _write_beginning(self, prepare: Callable[[], Step], *, is_heavy: bool = False) -> Step:
         step = prepare()
+        self._workers.late_secrets.note(self.run.id, step.input)
         self._note_values(self._witness.in_input(step.input))
         if is_heavy:
             self._writer.stage(self.run.id, step)
@@ -186,6 +187,8 @@ class Recorder(RunRecord):
 
     def _write_ending(self, step: Step) -> Future[None]:
         written = self._writer.put_step(self.run.id, step)
+        if step.outcome:
+            self._workers.late_secrets.note(self.run.id, step.outcome)
         self.kept(step)
         call = _meaning(step)
         self._workers.tools.add(step, call)
@@ -204,7 +207,7 @@ class Recorder(RunRecord):
         def copy() -> None:
             steps, note = outside.copy(self.run.started)
             if steps:
-                for step in steps:
+                for step in map(self._workers.late_secrets.cleaned, steps):
                     self._writer.put_step(self.run.id, step).add_done_callback(self._check)
                 self._writer.put_note(self.run.id, note)
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import wait
 from dataclasses import replace
 
 from playhead_proxy.engine.capture import Capture
@@ -91,6 +92,7 @@ class Recordings:
         for recorder in kept:
             recorder.mend()
             recorder.written.result()
+        wait(list(map(self.workers.redact_again, self.workers.late_secrets.suspects())))
         if self._blocks and not (self.outside.steps or self.outside.has_notes or keep_if_empty):
             self.workers.writer.remove(kept.pop(0).run.id).result()
         return [replace(recorder.run, step_count=recorder.steps) for recorder in kept]

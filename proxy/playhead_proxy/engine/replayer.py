@@ -68,7 +68,7 @@ class Replayer:
         self._steps = self._cursor.index.steps
         self._rivals = Rivals(recording, self._cursor, live, is_narrowed=options.only is not None)
         self.foresight = Foresight(self._cursor)
-        self.dialogues = Dialogues(self._cursor, redactor, ledger)
+        self.dialogues = Dialogues(self._cursor, redactor, live.made, ledger)
         self._outputs = Outputs(self._cursor.shaper, recorded, live)
         self.replies = Replies(self._outputs, recording.steps, recorded, live, self._as_served)
         self.plan = Plan(options.cuts, self._steps, options.rules)
@@ -125,12 +125,13 @@ class Replayer:
         if not (self._cursor.credentials.in_text() or one_sided.has_placeholders(step)):
             return None
         for each in self._cursor.resembling(step, one_sided.MOST_STEPS):
-            evened, secrets = one_sided.evened(
-                step, self._redacted(self.recording.steps[each.position]), self._redactor
-            )
-            if evened is not step and (match := self._cursor.find(evened, within, is_own=is_own)):
-                self._redactor.learn(secrets)
-                return match
+            # The cursor read it with what was known at the start, which is less than now and more than nothing.
+            stored = self.recording.steps[each.position]
+            for recorded in (stored, self._redacted(stored)):
+                evened, secrets = one_sided.evened(step, recorded, self._redactor, self._live.made)
+                if evened is not step and (match := self._cursor.find(evened, within, is_own=is_own)):
+                    self._redactor.learn(secrets)
+                    return match
         return None
 
     def admit(self, step: Step, position: int | None) -> GoLive:

@@ -17,6 +17,7 @@ class RunRecord:
         self._workers = workers
         self._writer, self._redactor, self._warn = workers.writer, workers.redactor, workers.warn
         self.run = replace(run, name=self._redactor.text(run.name), labels=self._redactor.labels(run.labels))
+        workers.late_secrets.note(self.run.id, self.run)
         self._lock = threading.Lock()
         self._gaps: dict[str, Future[None]] = {}
         self._unrecorded: set[str] = set()

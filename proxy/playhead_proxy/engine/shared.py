@@ -166,11 +166,22 @@ class SharedRecordings(Recordings):
                 self.end(recorder, ended=recorder.last_active)
         for recorder in self.recorders:
             recorder.mend()
+        self._redact_again()
         self._report(now)
 
+    def _redact_again(self) -> None:
+        """A run that may hold a late secret is rewritten once all of it is on disk, and before it is reported."""
+        recorders = {each.run.id: each for each in self.recorders}
+        for run_id in self.workers.late_secrets.suspects():
+            if (recorder := recorders.get(run_id)) is None:
+                self.workers.redact_again(run_id)
+            elif recorder in self._ended and self._ended[recorder][0].done() and not recorder.is_busy:
+                self._ended[recorder] = self.workers.redact_again(run_id), self._ended[recorder][1]
+
     def _report(self, now: float) -> None:
+        suspects = self.workers.late_secrets.suspects()
         for recorder, (finishing, reported) in list(self._ended.items()):
-            if not (finishing.done() and recorder.is_written):
+            if not (finishing.done() and recorder.is_written) or (recorder.run.id in suspects and not recorder.is_busy):
                 continue
             if reported != recorder.kept_steps:
                 self._ended[recorder] = finishing, recorder.kept_steps
@@ -197,6 +208,8 @@ class SharedRecordings(Recordings):
         self.workers.close()
         for recorder in self.recorders:
             recorder.mend()
+        for run_id in self.workers.late_secrets.suspects():
+            self.workers.redact_again(run_id)
         self.workers.writer.close()
         self._report(time.time())
         for recorder in self._ended:

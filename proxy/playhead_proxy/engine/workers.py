@@ -6,10 +6,11 @@ from threading import Event
 from typing import Any, Protocol
 
 from playhead_proxy.engine.capture import Capture
+from playhead_proxy.engine.late_secrets import LateSecrets
 from playhead_proxy.engine.overhearing import Listener, overhear
 from playhead_proxy.engine.turns import in_brief_turns
 from playhead_proxy.insight.tools import Tools
-from playhead_proxy.model import Note, Run, Step
+from playhead_proxy.model import Note, Recording, Run, Step
 from playhead_proxy.redact import Redactor
 from playhead_proxy.redact.identity import PRIVATE_KEY
 
@@ -24,6 +25,7 @@ class Sink(Protocol):
     def put_step(self, run_id: str, step: Step, *, can_wait: bool = False) -> Future[None]: ...
     def stage(self, run_id: str, step: Step) -> None: ...
     def put_note(self, run_id: str, note: Note) -> Future[None]: ...
+    def rewrite(self, run_id: str, edit: Callable[[Recording], Recording]) -> Future[None]: ...
     def remove(self, run_id: str) -> Future[None]: ...
     def close(self) -> None: ...
 
@@ -35,6 +37,7 @@ class Workers:
         self.warn = warn
         PRIVATE_KEY.keep()
         self.tools = Tools()
+        self.late_secrets = LateSecrets(redactor)
         self.steps = 0
         self.failures = 0
         self.is_failing = False
@@ -81,6 +84,20 @@ class Workers:
 
     def hurry(self) -> None:
         self._has_more.set()
+
+    def redact_again(self, run_id: str) -> Future[None]:
+        """For a run that may hold a value which has since turned out to be a credential. It follows earlier writes."""
+        from playhead_proxy.formats import safe
+
+        def check(written: Future[None]) -> None:
+            if error := written.exception():
+                self.failures += 1
+                self.warn(f"run {run_id} may hold a credential that was recognised late. See `playhead purge`: {error}")
+
+        self.late_secrets.clear(run_id)
+        written = self.writer.rewrite(run_id, lambda recording: safe.cleaned(recording, self.redactor))
+        written.add_done_callback(check)
+        return written
 
     def note_write(self, written: Future[None]) -> None:
         self.is_failing = written.exception() is not None

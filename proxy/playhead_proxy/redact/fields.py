@@ -18,7 +18,7 @@ from playhead_proxy.redact.placeholders import has_placeholder, hide, number
 from playhead_proxy.redact.stretches import Parts, Stretches
 from playhead_proxy.wire.edits import Edit, shifted
 
-_ENDS_A_NAME = rb"""(?=\\{0,15}["']|[>:=]| =)"""
+_ENDS_A_NAME = rb"""(?=\]?\\{0,15}["']|[>:=]| =)"""
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
 _ESCAPE_TAIL = re.compile(rb"u[0-9a-f]{4}|[nrt]")
 _SPACE = rb"(?:\s|\\{1,8}[nrt]){0,64}+"
@@ -191,6 +191,8 @@ def _attribute_beside(data: bytes, start: int) -> re.Match[bytes] | None:
 def _setting_after(holds: Holds, data: bytes, start: int, end: int) -> tuple[int, int] | None:
     """Where the value is, if the name at `start:end` is that of the password in a connection string."""
     if holds is not Holds.PASSWORD and data[start:end].lower() != b"pwd":
+        return None
+    if data.endswith((b"(", b",", b", "), 0, start):
         return None
     for before, after in ((_AFTER_LIBPQ, _LIBPQ), (_AFTER_SETTING, _SETTING)):
         if found := after.match(data, end):

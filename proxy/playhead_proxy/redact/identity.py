@@ -4,8 +4,8 @@ The first letter says how the rest was made.
 
 - `R`: a digest of a value that a machine made up. Nobody can guess such a value, so any machine may compute this.
 - `M`: a value that a person may have made up, where a plain digest would let someone test guesses. It is numbered with
-  a private key that stays in the user's home folder and is in no store or fixture. Two letters name the key.
-- `N`: the same for a value of digits. It has only six, so that its placeholder can be a number.
+  a private key that stays in the user's home folder and is in no store or fixture. Four letters name the key.
+- `N`: the same for a value of digits. It is nine digits, so that its placeholder can be a number.
 """
 
 import os
@@ -24,6 +24,7 @@ _LETTERS = bytes.maketrans(b"0123456789abcdef", b"ghijklmnopqrstuv")
 _DIGITS = bytes.maketrans(b"ghijklmnop", b"0123456789")
 _PIECE = re.compile(rb"[A-Z]?[a-z]{3,}+|[A-Z]{4,}+(?![a-z])|\d{2}|[A-Za-z\d]")
 _UNSAYABLE = re.compile(r"[b-df-hj-np-tv-xz]{5}|q(?!u)|[jqxz].*[jqx]|\A[b-df-hj-np-tv-xz]+\Z")
+_KEY_LETTERS = {"M": slice(1, 5), "N": slice(5, 8)}
 _STRONG = 14
 _KEY_SIZE = 32
 
@@ -87,11 +88,13 @@ def identity_of(secret: bytes, *, may_be_guessed: bool = False) -> bytes:
     if not may_be_guessed and _is_strong(secret):
         return b"R" + letters(blake2b(secret, person=b"playhead id").hexdigest()[:13])
     key = PRIVATE_KEY.get()
-    return b"M" + letters(blake2b(key).hexdigest()[:2] + blake2b(secret, key=key).hexdigest()[:11])
+    return b"M" + letters(blake2b(key).hexdigest()[:4] + blake2b(secret, key=key).hexdigest()[:9])
 
 
 def identity_of_number(digits: bytes) -> bytes:
-    return from_digits(b"%06d" % (int(blake2b(digits, key=PRIVATE_KEY.get()).hexdigest(), 16) % 10**6))
+    key = PRIVATE_KEY.get()
+    of_key, of_value = (int(digest.hexdigest(), 16) for digest in (blake2b(key), blake2b(digits, key=key)))
+    return from_digits(b"%03d%06d" % (of_key % 10**3, of_value % 10**6))
 
 
 def from_digits(digits: bytes) -> bytes:
@@ -99,7 +102,7 @@ def from_digits(digits: bytes) -> bytes:
 
 
 def as_digits(identity: bytes) -> bytes:
-    return identity[-6:].translate(_DIGITS)
+    return identity[-9:].translate(_DIGITS)
 
 
 def letters(hexadecimal: str) -> bytes:
@@ -108,7 +111,8 @@ def letters(hexadecimal: str) -> bytes:
 
 def may_be_the_same(one: str, other: str) -> bool:
     """Whether two unequal identities may still be those of one credential, numbered with two machines' keys."""
-    return one[0] == other[0] and (one[0] == "N" or (one[0] == "M" and one[1:3] != other[1:3]))
+    key = _KEY_LETTERS.get(one[0])
+    return key is not None and one[0] == other[0] and one[key] != other[key]
 
 
 def can_be_said(word: str) -> bool:

@@ -25,8 +25,8 @@ from playhead_proxy.wire.edits import Edit, apply
 PLACEHOLDER = "PlayheadRedacted"
 MARK = PLACEHOLDER.encode()
 
-_NUMBER_MARK = b"7529432373"
-NUMBER = _NUMBER_MARK + b"322833"
+_NUMBER_MARK = b"7529432"
+NUMBER = _NUMBER_MARK + b"373322833"
 """For a secret that must stay a number: the mark on a telephone keypad. A double holds it exactly."""
 # Ciphers check the length of a 256-bit key.
 _HEX_MARK = MARK.hex().encode()
@@ -43,7 +43,7 @@ LARGEST_SIZE = 9999
 _IN_LETTERS = re.compile(
     MARK + rb"(%s|Hash[g-v]{8})?(?:(?:A{27}|A{11})(?:=|%%(?:25)?3[Dd]|\\+u003[Dd])?)?(?:Len(\d{1,4})x)?" % _ID
 )
-_IN_DIGITS = re.compile(_NUMBER_MARK + rb"(\d{6})")
+_IN_DIGITS = re.compile(_NUMBER_MARK + rb"(\d{9})")
 _IN_HEX = re.compile(_HEX_MARK + rb"([0-9a-f]{32})")
 
 # Format 1 has this token, whose claims say nothing, in the place of every JWT.
@@ -161,7 +161,7 @@ def is_placeholder(value: bytes) -> bool:
 
 
 def has_placeholder(value: bytes) -> bool:
-    return MARK in value or _NUMBER_MARK in value or _HEX_MARK in value
+    return MARK in value or _HEX_MARK in value or (_NUMBER_MARK in value and bool(_IN_DIGITS.search(value)))
 
 
 def is_marked(text: str) -> bool:

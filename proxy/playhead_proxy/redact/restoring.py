@@ -14,7 +14,7 @@ from playhead_proxy.wire import deltas
 from playhead_proxy.wire.edits import Edit, apply, disjoint
 
 _DELIMITED = re.compile(
-    rb"""\s*+(?:[\[{]\s*+["'\[{\]}]|<[?!A-Za-z]|(?:data|event|id|retry)?:|[\w.%\[\]-]++=\S*+\s*+\Z)"""
+    rb"""\s*+(?:[\[{]\s*+["'\[{\]}]|<[?!A-Za-z]|(?:data|event|id|retry)?:|[\w.%\[\]-]++=[^=\s]\S*+\s*+\Z)"""
 )
 _A_COUNT = re.compile(rb'(?i)(?:size|len|length|bytes|offset)\\*+"\s*+[:=]\s*+"?\d|\bs:\d++:\\*+"')
 _DIGIT_OR_BINARY = re.compile(rb"[\0-\x08\x0e-\x1f\x7f-\xff0-9]")

@@ -4,17 +4,21 @@ A step is a small entry, which is replaced when the step ends, and the blobs tha
 list of entries is a snapshot of the run that needs no transaction held open.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from playhead_proxy.model import Kind, Note, Request, Step
+from playhead_proxy.lazy import LazySteps
+from playhead_proxy.model import Kind, Note, Recording, Request, Run, Step
 from playhead_proxy.store import keys, records, staging
 from playhead_proxy.store.bodies import BodyReader, BodyWriter
 from playhead_proxy.store.catalog import Tally
 from playhead_proxy.store.memory import Begun, Memory
+from playhead_proxy.store.recent import Recent
 from playhead_proxy.store.table import Table
 
 _BEGUN_WEIGHT = 16 << 10
+_REWRITE_CACHE_BYTES = 32 << 20
 
 
 class Entry(NamedTuple):
@@ -60,6 +64,31 @@ def put_step(table: Table, serial: int, step: Step, memory: Memory) -> None:
     table.put(key, Entry(started, arrival, step.id, kind, step.name, step.parent, step.mutates, begun.blob, outcome))
     tally.size += table.written - before
     tally.write(table, serial)
+
+
+def rewrite(table: Table, serial: int, run: Run, edit: Callable[[Recording], Recording], memory: Memory) -> Run | None:
+    """Replaces all that the run holds by its edited copy, and returns the edited run. None if nothing would change.
+
+    The new blobs get new numbers and share nothing with the old ones, which are deleted.
+    """
+    found, bodies = entries(table, serial), BodyReader(table, serial, Recent(_REWRITE_CACHE_BYTES))
+    steps = LazySteps(lambda position: get_step(found[position], bodies, with_body=True), range(len(found)))
+    old = Recording(run, steps, notes(table, serial))
+    new = edit(old)
+    is_same = new.run == old.run and tuple(new.notes) == old.notes
+    if is_same and all(before == after for before, after in zip(old.steps, new.steps, strict=True)):
+        return None
+    tally = Tally.read(table, serial)
+    replace(tally, notes=0, size=0).write(table, serial)
+    memory.forget(serial)
+    for step in new.steps:
+        put_step(table, serial, step, memory)
+    for note in new.notes:
+        put_note(table, serial, note)
+    for number in range(tally.blobs):
+        table.delete(keys.blob(serial, number))
+    memory.forget(serial)
+    return new.run
 
 
 def entries(table: Table, serial: int) -> list[Entry]:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from playhead_proxy.lazy import LazySteps
 from playhead_proxy.model import Kind, Recording, Run, Status, Step
 from playhead_proxy.store import catalog, contents, directory, locks
 from playhead_proxy.store.bodies import BodyReader
+from playhead_proxy.store.compaction import compact
 from playhead_proxy.store.environment import Environment
 from playhead_proxy.store.errors import Refusal, StoreError, explaining
 from playhead_proxy.store.recent import Recent
@@ -25,6 +27,8 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.directory = path.absolute()
+        self.has_remains = False
+        """Whether a secret is left in free pages. Closing then compacts the file, if nobody else has it open."""
         self._environment: Environment | None = None
         self._is_closed = False
         self._lock = threading.Lock()
@@ -47,6 +51,9 @@ class Store:
             environment, self._environment, self._is_closed = self._environment, None, True
         if environment:
             environment.release()
+            if self.has_remains:
+                with suppress(StoreError):
+                    compact(self.directory)
 
     def __enter__(self) -> Self:
         return self

@@ -41,7 +41,7 @@ class Writer:
     """
 
     def __init__(self, store: Store) -> None:
-        self._path = store.path
+        self._store, self._path = store, store.path
         with explaining(self._path, "written"), ExitStack() as resources:
             self._environment = store.acquire_for_writing()
             resources.callback(self._environment.release)
@@ -105,6 +105,21 @@ class Writer:
             for note in recording.notes:
                 contents.put_note(table, serial, note)
             memory.forget(serial)
+
+        return self._submit(change)
+
+    def rewrite(self, run_id: str, edit: Callable[[Recording], Recording]) -> Future[None]:
+        """Replaces a run's contents by an edited copy with the same steps and notes, if the run is still there.
+
+        What was replaced stays in the file's free pages until the store is closed.
+        """
+
+        def change(table: Table, memory: Memory) -> None:
+            if (old := catalog.get(table, run_id)) and (
+                run := contents.rewrite(table, old.serial, old.run, edit, memory)
+            ):
+                catalog.put(table, run, old.writer)
+                self._store.has_remains = True
 
         return self._submit(change)
 

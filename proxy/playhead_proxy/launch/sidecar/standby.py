@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
 
-from playhead_proxy.model import Note, Run, Step
+from playhead_proxy.model import Note, Recording, Run, Step
 from playhead_proxy.store import Store, StoreError, Writer
 
 _BETWEEN_TRIES = 5.0
@@ -55,6 +55,9 @@ class Standby:
 
     def put_note(self, run_id: str, note: Note) -> Future[None]:
         return self._write(lambda writer: writer.put_note(run_id, note))
+
+    def rewrite(self, run_id: str, edit: Callable[[Recording], Recording]) -> Future[None]:
+        return self._write(lambda writer: writer.rewrite(run_id, edit))
 
     def remove(self, run_id: str) -> Future[None]:
         return self._write(lambda writer: writer.remove(run_id))

@@ -1,0 +1,158 @@
+"""Neither redaction nor the passing of time changes what a replayed agent reads, or makes it miss."""
+
+import json
+import time
+from base64 import b64decode, b64encode
+from email.utils import formatdate, parsedate_to_datetime
+
+import pytest
+
+from playhead_proxy.match.miss import Miss
+from tests.engine.offline import get, record, replay, says
+from tests.engine.test_credentials import claims_in, jwt, move_to_another_machine, numbering, sending  # noqa: F401
+from tests.redact.samples import noise, shaped
+
+DAY = 86400
+KEY = noise(32)
+
+
+def test_an_ordinary_word_is_redacted_where_it_is_a_password_and_left_in_prose():
+    def agent(ask, environ):
+        ask(get("/login", {"password": environ["DB_PASSWORD"]}))
+        ask(get("/chat", {"prompt": "ask the marketing team", "note": f"the password is {environ['DB_PASSWORD']}"}))
+
+    recording = record(agent, lambda _: says("the marketing team"), {"DB_PASSWORD": "marketing"})
+    assert repr(recording).count("marketing") == repr(recording).count("the marketing team") == 3
+    for now in ({}, {"DB_PASSWORD": "marketing"}):
+        assert replay(recording, agent, now).told == ["the marketing team"] * 2
+
+
+@pytest.mark.parametrize("password", ["marketing", "hunter2"])
+@pytest.mark.parametrize("is_elsewhere", [False, True])
+def test_a_dummy_matches_the_word_that_was_left_in_a_prompt(password, is_elsewhere, move_to_another_machine):  # noqa: F811
+    def agent(ask, environ):
+        ask(get("/chat", {"prompt": f"log in with {environ['DB_PASSWORD']} and sell 10"}))
+
+    recording = record(agent, numbering(), {"DB_PASSWORD": password})
+    if is_elsewhere:
+        move_to_another_machine()
+    assert replay(recording, agent).told == [1]
+
+
+@pytest.mark.parametrize("secret", [KEY, "tuba-Kettle-8841", 'p&ss"wörd/9'])
+@pytest.mark.parametrize("is_elsewhere", [False, True])
+def test_a_value_that_only_the_recording_knew_as_a_secret_still_matches(secret, is_elsewhere, move_to_another_machine):  # noqa: F811
+    def quoting(value, amount=10):
+        return sending(get("/chat", {"prompt": f"the file says {value}, so sell {amount}"}))
+
+    recording = record(quoting(secret), numbering(), {"SHOP_PASSWORD": secret})
+    if is_elsewhere:
+        move_to_another_machine()
+    again = replay(recording, quoting(secret))
+    assert again.told == [1]
+    assert secret.encode() not in again.ledger.transcript.step(0).input.body
+    assert replay(recording, quoting(secret, 9000)).told == ["miss"]
+    if not is_elsewhere or secret == KEY:
+        assert replay(recording, quoting(secret[::-1])).told == ["miss"]
+
+
+def test_a_value_that_only_the_replay_has_learnt_still_matches():
+    prompt = get("/chat", {"prompt": f"look up {KEY} please"})
+    recording = record(sending(get(x_api_key=noise(32, "old")), prompt), numbering())
+    assert replay(recording, sending(get(x_api_key=KEY), prompt)).told == [1, 2]
+
+
+def test_a_database_urls_dummy_is_read_as_the_recorded_url():
+    def agent(ask, environ):
+        ask(get("/chat", {"prompt": f"cannot reach {environ['DATABASE_URL']}"}))
+
+    recording = record(
+        agent, numbering(), {"DATABASE_URL": f"postgresql://app:{KEY}@db.test:5432/shop?sslmode=require"}
+    )
+    assert replay(recording, agent, exact=True).told == [1]
+
+
+def netstrings(*values):
+    return b"".join(b"%d:%s," % (len(value), value) for value in values)
+
+
+def from_netstrings(data):
+    while data:
+        size, _, rest = data.partition(b":")
+        yield rest[: int(size)]
+        data = rest[int(size) :].removeprefix(b",")
+
+
+def protobuf(*values):
+    return b"".join(bytes([8 * field + 2, len(value)]) + value for field, value in enumerate(values, 1))
+
+
+def from_protobuf(data):
+    while data:
+        yield data[2 : 2 + data[1]]
+        data = data[2 + data[1] :]
+
+
+def sized_json(*values):
+    return json.dumps({"size": len(values[0]), "data": b"".join(values).decode()}).encode()
+
+
+def from_sized_json(data):
+    body = json.loads(data)
+    return body["data"][: body["size"]].encode(), body["data"][body["size"] :].encode()
+
+
+@pytest.mark.parametrize("secret", [noise(9) + "7", noise(20), noise(32), noise(77), shaped()["sk-proj-"]])
+@pytest.mark.parametrize(
+    ("write", "read"),
+    [
+        (netstrings, from_netstrings),
+        (protobuf, from_protobuf),
+        (sized_json, from_sized_json),
+        (lambda *values: b64encode(protobuf(*values)), lambda data: from_protobuf(b64decode(data))),
+    ],
+)
+def test_a_reply_that_counts_its_bytes_still_parses_and_its_token_can_be_used(secret, write, read):
+    seen = []
+
+    def agent(ask, _):
+        token, rest = read(ask(get("/token")).body)
+        seen.append((len(token), rest))
+        ask(get(authorization=f"Bearer {token.decode()}"))
+
+    reply = says(write(secret.encode(), b"north"))
+    recording = record(agent, lambda asked: reply if "token" in asked.path else says(1), {"SHOP_API_KEY": secret})
+    again = replay(recording, agent, exact=True)
+    assert seen == [(len(secret), b"north")] * 2
+    assert not isinstance(again.replies[1], Miss)
+    assert secret.encode() not in b"".join(read(again.replies[0].body))
+
+
+@pytest.mark.parametrize(("lifetime", "ago", "left"), [(4, DAY, 4), (3600, 2 * DAY, 3600), (30 * DAY, DAY, 29 * DAY)])
+def test_a_cookie_and_a_token_that_were_valid_then_are_valid_now(lifetime, ago, left):
+    end = int(time.time() - ago + lifetime)
+    reply = says(
+        {"access_token": jwt(sub="a", exp=end)}, set_cookie=f"c=EUR; Expires={formatdate(end, usegmt=True)}; a"
+    )
+    served = replay(record(sending(get()), lambda _: reply, ago=ago), sending(get()))
+    cookie = parsedate_to_datetime(served.replies[0].headers[0][1].partition("Expires=")[2].removesuffix("; a"))
+    for expiry in (cookie.timestamp(), claims_in(served.told[0]["access_token"])["exp"]):
+        assert time.time() < expiry == pytest.approx(time.time() + left, abs=60)
+
+
+@pytest.mark.parametrize("date", ["Thu, 01 Jan 1970 00:00:00 GMT", "Wed, 21-Oct-2099 07:28:00 GMT", "soon"])
+def test_a_cookie_that_was_deleted_or_is_far_from_its_end_stays_as_it_was(date):
+    reply = says(1, set_cookie=f"c=EUR; expires={date}")
+    assert replay(record(sending(get()), lambda _: reply, ago=DAY), sending(get())).replies[0].headers == reply.headers
+
+
+def test_a_variables_token_is_given_with_its_claims_and_unexpired():
+    seen = []
+
+    def agent(ask, environ):
+        seen.append(claims_in(environ["SHOP_API_TOKEN"]))
+        ask(get(authorization="Bearer " + environ["SHOP_API_TOKEN"]))
+
+    environ = {"SHOP_API_TOKEN": jwt(sub="a", exp=int(time.time() - DAY + 3600))}
+    assert replay(record(agent, numbering(), environ, ago=DAY), agent, exact=True).told == [1]
+    assert seen[1]["sub"] == "a" and seen[1]["exp"] > time.time()
