@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import queue
 import sys
 import threading
 import time
@@ -102,6 +103,7 @@ def fan_out():
     class Search:
         def __init__(self):
             self.calls, self.cache, self.last, self.log, self.lock = 0, {}, None, [], threading.Lock()
+            self.jobs = queue.Queue()
 
         def _note(self, word):
             with self.lock:
@@ -126,7 +128,19 @@ def fan_out():
         with ThreadPoolExecutor(4) as pool:
             return list(pool.map(search.find, "abcdefgh", [seconds] * 8))
 
-    for ask in (lambda one: pooled(one, 0), lambda one: pooled(one, 0.02), lambda one: asyncio.run(gathered(one))):
+    def queued(search):
+        def work():
+            for word in iter(search.jobs.get, None):
+                search.find(word, 0.01)
+
+        workers = [threading.Thread(target=work) for _ in range(3)]
+        for job in [*"abcdefgh", None, None, None]:
+            search.jobs.put(job)
+        [worker.start() for worker in workers]
+        [worker.join() for worker in workers]
+
+    pools = [lambda one: pooled(one, 0), lambda one: pooled(one, 0.02)]
+    for ask in (*pools, queued, lambda one: asyncio.run(gathered(one))):
         search = Search()
         print(ask(search), search.calls, sorted(search.cache), sorted(search.log), search.find("z", 0))
 
@@ -149,3 +163,25 @@ def test_a_boundary_named_on_the_command_line_counts_its_instance(playhead):
     assert playhead.record(agent, "a", options=["--boundary", "agent:Account.balance"]).lines == ["ran", "['a']"]
     assert playhead.replay(agent, "a").lines == ["['a']"]
     assert "arguments.$self.owner" in playhead.replay(agent, "b", code=DIVERGED).stderr
+
+
+def test_a_test_of_one_step_sees_only_the_parameters(playhead):
+    (playhead.cwd / "shop.py").write_text(
+        "import playhead\n"
+        "class Cart:\n"
+        "    def __init__(self): self.calls = 0\n"
+        "    @playhead.boundary\n"
+        "    def price(self, item): self.calls += 1; return len(item)\n"
+        "def main(): cart = Cart(); print(cart.price('pen'), cart.price('paper'))\n"
+    )
+    playhead.record([sys.executable, "-c", "import shop; shop.main()"])
+    playhead.cli("export", "last", "-o", "shop.playhead")
+    test = (
+        "import playhead, shop\n"
+        "with playhead.replay('shop.playhead') as replay: shop.main()\n"
+        "print([(call.input, call.arguments) for call in replay.calls('Cart.price')][0])\n"
+        "with playhead.replay('shop.playhead', step='Cart.price#2') as replay: print(replay.call(shop.Cart().price))\n"
+        "print(replay.calls('Cart.price')[0].outcome)\n"
+    )
+    lines = playhead.direct([sys.executable, "-c", test]).lines
+    assert lines == ["3 5", "({'item': 'pen'}, {'item': 'pen'})", "5", "live"]

@@ -121,6 +121,15 @@ def with_model(owner):
     return model
 
 
+def extending_a_client(owner):
+    class Client(pytest.importorskip("httpx").Client):
+        @boundary
+        def read(self):
+            return "answer"
+
+    return Client(base_url=f"http://{owner}.invalid")
+
+
 def with_array(owner):
     array = pytest.importorskip("numpy").zeros((3000, 384))
     array[1234, 56] = ord(owner)
@@ -143,6 +152,7 @@ MAKERS = {
     "a secret": lambda owner: Box(key=pytest.importorskip("pydantic").SecretStr(owner)),
     "a client": lambda owner: Box(client=pytest.importorskip("httpx").Client(base_url=f"http://{owner}.invalid")),
     "a client's user": lambda owner: Box(client=pytest.importorskip("httpx").Client(headers={"Authorization": owner})),
+    "a client's subclass": extending_a_client,
     "a pattern": lambda owner: Box(pattern=re.compile(owner)),
     "an address": lambda owner: Box(address=ipaddress.ip_address(ord(owner))),
     "a bound method": lambda owner: Box(ask=Bare(owner).read),

@@ -11,6 +11,7 @@ from operator import is_
 from typing import Any
 
 from playhead._state.layouts import PYDANTIC_PARTS, SCALARS, is_handle, is_own, layout_of
+from playhead._state.libraries import Sort, sort_of
 from playhead._state.snapshot import ATTRIBUTE, ITEM, ROOT, Place
 from playhead._values import Unencodable, encode, forms
 from playhead._values.classes import ABSENT, name_of
@@ -45,12 +46,13 @@ def spelt(place: Place) -> str:
 class Writer:
     """Writes the changes that one look at a snapshot has found."""
 
-    def __init__(self, find: Callable[[object], Place | None]) -> None:
+    def __init__(self, find: Callable[[object], Place | None], *, is_alone: bool) -> None:
+        """A body that `is_alone` has no other code running beside it."""
         self.effects: dict[str, str] = {}
         """By the name of a holder, the most that was done to it."""
         self.unrepeated: list[tuple[str, str]] = []
         """Each holder's name, with an attribute in which the body put what a replay cannot make."""
-        self._find = find
+        self._find, self._is_alone = find, is_alone
         self._left = 0
         self._met: dict[int, object] = {}
         self._labels: dict[int, int] = {}
@@ -65,7 +67,9 @@ class Writer:
 
     def _of(self, place: Place) -> Iterator[Change]:
         if place.layout is None:
-            if not _is_private(place, None):
+            # Workers take jobs from a queue while each other's calls are running.
+            is_others = not self._is_alone and sort_of(type(place.value)) is Sort.STREAM
+            if not (is_others or _is_private(place, None)):
                 raise Unrecordable(f"it changed {spelt(place)}, a {type(place.value).__name__}")
             return
         items, attributes = place.now

@@ -137,6 +137,9 @@ class Describer:
             # One that is None, or holds a lock or a connection, is as good as one that is not there.
             if name not in ignored and not _is_of_this_process(name, part) and (found := describe(part)) is not None:
                 whole[name] = _marked(name, found)
+        if layout.inherited:
+            inherited = {name: part for name, part in state_of(value).items() if name in layout.inherited}
+            whole = describe(libraries.settings_of(inherited)) | whole
         return whole if content is None else {**whole, "items()": content}
 
 

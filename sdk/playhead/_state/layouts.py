@@ -49,6 +49,8 @@ class Layout(NamedTuple):
     items: Callable[[Any], Any] | None = None
     """Copies that container's content, as a list, a dict, a set or bytes."""
     attributes: Callable[[Any], dict[str, Any]] | None = None
+    inherited: frozenset[str] = frozenset()
+    """The attributes that belong to an installed library's base class, and are not among those."""
 
     def size(self, value: Any) -> int:
         if self.base is None:
@@ -118,7 +120,10 @@ def _choose(cls: type) -> Layout | None:
         return Layout(cls, lambda array: array.tobytes())
     base = next((base for base in _CONTAINERS if issubclass(cls, base)), None)
     if is_own(cls):
-        return Layout(base, base and _CONTAINERS[base], _attribute_reader(_kept_by_libraries(cls)))
+        hidden = _kept_by_libraries(cls)
+        extends_a_library = not all(is_own(each) or is_standard(each) for each in ancestry(cls))
+        inherited = hidden if extends_a_library else frozenset()
+        return Layout(base, base and _CONTAINERS[base], _attribute_reader(hidden), inherited)
     if base:
         return Layout(base, _CONTAINERS[base])
     if issubclass(cls, _PLAIN):

@@ -206,7 +206,7 @@ class Watch:
         looked_at = (self._near if is_near else None), (self._far if is_far else None)
         if not (changed := [place for each in looked_at if each for place in each.changed()]):
             return False
-        writer = Writer(self._find)
+        writer = Writer(self._find, is_alone=not self._overlapped and _lane() is not None)
         when: dict[str, object] = {"time": _clock.now()}
         if self._yielded:
             when["after"] = self._yielded
