@@ -14,6 +14,14 @@ from tests.harness.playhead import Playhead  # noqa: E402
 from tests.harness.provider import Provider  # noqa: E402
 
 
+@pytest.fixture(scope="session", autouse=True)
+def scratch_state(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """Keeps the private key of a recording that is made inside this process out of the developer's home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def authority() -> trustme.CA:
     """Signs the origins' certificates. Playhead is started trusting it and nothing else."""

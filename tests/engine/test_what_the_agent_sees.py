@@ -1,6 +1,10 @@
 """Neither redaction nor the passing of time changes what a replayed agent reads, or makes it miss."""
 
+import gzip
 import json
+import tarfile
+from io import BytesIO
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 import time
 from base64 import b64decode, b64encode
 from email.utils import formatdate, parsedate_to_datetime
@@ -8,6 +12,8 @@ from email.utils import formatdate, parsedate_to_datetime
 import pytest
 
 from playhead_proxy.match.miss import Miss
+from playhead_proxy.model import Outcome, Value
+from playhead_proxy.redact import Redactor
 from tests.engine.offline import get, record, replay, says
 from tests.engine.test_credentials import claims_in, jwt, move_to_another_machine, numbering, sending  # noqa: F401
 from tests.redact.samples import noise, shaped
@@ -156,3 +162,51 @@ def test_a_variables_token_is_given_with_its_claims_and_unexpired():
     environ = {"SHOP_API_TOKEN": jwt(sub="a", exp=int(time.time() - DAY + 3600))}
     assert replay(record(agent, numbering(), environ, ago=DAY), agent, exact=True).told == [1]
     assert seen[1]["sub"] == "a" and seen[1]["exp"] > time.time()
+
+
+def zipped(content):
+    with ZipFile(buffer := BytesIO(), "w") as archive:
+        archive.writestr(ZipInfo(".env"), content, ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+def tarred(content):
+    with tarfile.open(fileobj=(buffer := BytesIO()), mode="w") as archive:
+        (entry := tarfile.TarInfo(".env")).size = len(content)
+        archive.addfile(entry, BytesIO(content))
+    return gzip.compress(buffer.getvalue(), mtime=0)
+
+
+def unzipped(data):
+    return ZipFile(BytesIO(data)).read(".env")
+
+
+def untarred(data):
+    with tarfile.open(fileobj=BytesIO(data)) as archive:
+        return archive.extractfile(".env").read()
+
+
+@pytest.mark.parametrize(("pack", "unpack"), [(zipped, unzipped), (tarred, untarred)])
+def test_a_known_secret_is_taken_out_of_an_archive_which_still_opens(pack, unpack):
+    secret = noise(48)
+    recording = record(sending(get()), lambda _: says(pack(f"KEY={secret}\nEND".encode())), {"SHOP_API_KEY": secret})
+    served = unpack(replay(recording, sending(get())).replies[0].body)
+    assert secret.encode() not in served and served.endswith(b"\nEND") and len(served) == 56
+    harmless = says(pack(b"nothing here"))
+    assert record(sending(get()), lambda _: harmless, {"SHOP_API_KEY": secret}).steps[0].response == harmless
+
+
+def test_an_uploaded_archive_loses_its_secret_and_matches_with_the_dummy():
+    def agent(ask, environ):
+        ask(get(body=b"--b\r\n\r\n" + zipped(f"KEY={environ['SHOP_API_KEY']}") + b"\r\n--b--"))
+
+    recording = record(agent, numbering(), {"SHOP_API_KEY": noise(48)})
+    assert unzipped(recording.steps[0].input.body[7:-7]).startswith(b"KEY=PlayheadRedacted")
+    assert replay(recording, agent).told == [1]
+
+
+def test_a_call_inside_the_agent_gets_back_the_doubtful_value_that_it_was_given():
+    order = {"token": "order-2026-000417"}
+    stored = Outcome(0, Value(Redactor({}).value(order)))
+    (replaying := Redactor({})).value(order)
+    assert stored.result.returned != order == replaying.restored_outcome(stored).result.returned

@@ -10,6 +10,9 @@ from playhead_proxy.formats import fixture
 from playhead_proxy.formats.scrub import scrubbed
 from playhead_proxy.formats.scrub.finding import luhn
 from playhead_proxy.model import Chunk, Message, Note, Outcome, Response
+from playhead_proxy.redact import Redactor
+from tests.engine.test_credentials import claims_in, jwt
+from tests.redact.samples import base64
 from playhead_proxy.wire import eventstream
 from playhead_proxy.wire.dialects import decode
 from tests.formats.fixture_samples import (
@@ -176,3 +179,10 @@ def test_any_bytes_can_be_scrubbed():
     for seed in range(60):
         original = Chance(seed).recording()
         assert len(fixture.load(fixture.dump(scrubbed(original, patterns).recording)).steps) == len(original.steps)
+
+
+def test_an_address_in_a_tokens_claims_or_in_basic_credentials_is_scrubbed():
+    token = Redactor({}).text(jwt(email=EMAIL))
+    assert claims_in(body_of(f"{EMAIL} has {token}".encode()).decode().split()[-1]) == {"email": NEW_EMAIL}
+    basic = f"Basic {base64(f'{EMAIL}:PlayheadRedacted')}".encode()
+    assert body_of(basic).decode() == f"Basic {base64(f'{NEW_EMAIL}:PlayheadRedacted')}"

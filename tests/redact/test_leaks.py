@@ -160,3 +160,21 @@ def test_the_private_key_is_written_only_for_a_recording_that_uses_it(tmp_path, 
     assert list(tmp_path.iterdir()) == []
     assert recording.get() == identity.PrivateKey().get()
     assert [file.stat().st_mode & 0o777 for file in (tmp_path / "playhead").iterdir()] == [0o600]
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_the_logprobs_of_a_reply_do_not_spell_out_its_secret(is_streamed):
+    def choice(pieces):
+        tokens = [{"token": piece, "logprob": -0.5, "bytes": list(piece.encode())} for piece in pieces]
+        return {"index": 0, "delta": {"content": "".join(pieces)}, "logprobs": {"content": tokens}}
+
+    def answer(text):
+        pieces = textwrap.wrap(text, 6)
+        events = [choice([piece]) for piece in pieces] if is_streamed else [choice(pieces)]
+        return reply(*(b"data: %s\n\n" % json.dumps(event).encode() for event in events))
+
+    redactor = Redactor({"API_KEY": SECRET})
+    events = [json.loads(line[6:]) for line in redactor.response(answer(SECRET)).body.splitlines() if line]
+    tokens = [token for event in events for token in event["logprobs"]["content"]]
+    assert tokens == [{"token": "", "logprob": -0.5, "bytes": []}] * 6
+    assert redactor.response(answer("harmless")) == answer("harmless")

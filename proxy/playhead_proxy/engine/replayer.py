@@ -191,7 +191,7 @@ class Replayer:
         load = partial(self.recording.steps.__getitem__, hit.position) if outcome is Played.EXACT else None
         self._ledger.add(entry, step, partial(self._served, hit, step.started), load)
         if not isinstance(recorded.input, Request):
-            served = self._served(hit, recorded.started)
+            served = self._redactor.restored_outcome(self._served(hit, recorded.started))
             recorded = replace(recorded, outcome=expiry.in_outcome(served, self._elapsed(recorded)))
         return self._serving(recorded, hit, entry)
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
-from playhead_proxy.model import Headers, Json, Message, Request, Response, header, media_type
+from playhead_proxy.model import Headers, Json, Message, Outcome, Request, Response, Value, header, media_type
 from playhead_proxy.redact import command, containers, looks, restoring, values
 from playhead_proxy.redact.environment import safe_credentials
 from playhead_proxy.redact.identity import PRIVATE_KEY
@@ -24,6 +24,11 @@ _SUBPROTOCOL = re.compile(rb"(?i)(?:api-?key\.|bearer\.authorization\.k8s\.io\.|
 _GOOGLE = re.compile(r"\.googleapis\.com/|/models/[^/:]++:[a-z]")
 _FORM = re.compile(rb"[\w.%\[\]-]++=")
 _NOTHING_BUT_A_FORM = re.compile(_FORM.pattern + rb'[^\s"<]*+\s*+')
+_LOGPROBS = re.compile(rb'"(?:logprobs?|logProbability)"\s*+:\s*+[\[{\d-]')
+_SPELLING = re.compile(
+    rb'"token"\s*+:\s*+"((?:[^"\\]|\\.)++)"'
+    rb'|"(?:bytes|tokens)"\s*+:\s*+\[((?:[^"\[\]]|"(?:[^"\\]|\\.){0,256}+")++)\]'
+)
 _MOST_ROUNDS = 8
 
 
@@ -77,6 +82,14 @@ class Redactor:
     def restored(self, response: Response) -> Response:
         """A recorded reply, for a replayed agent's eyes only."""
         return restoring.restored(response, self._scanner.known)
+
+    def restored_outcome(self, outcome: Outcome) -> Outcome:
+        """The same for the outcome of a call inside the agent."""
+        if not isinstance(value := outcome.result, Value):
+            return outcome
+        restore = partial(restoring.restored_value, known=self._scanner.known)
+        items = value.items and tuple(replace(item, value=restore(item.value)) for item in value.items)
+        return replace(outcome, result=Value(restore(value.returned), items, restore(value.changed)))
 
     def learn(self, secrets: Iterable[bytes]) -> None:
         """For values that something other than the rules has shown to be credentials."""
@@ -147,11 +160,13 @@ def _request(scan: Scan, request: Request) -> Request:
 
 def _response(scan: Scan, response: Response, is_cut: bool) -> Response:
     in_body = replace(scan, is_cut=is_cut)
-    response = _streamed_texts(in_body, response)
+    whole, response = response, _streamed_texts(in_body, response)
     coding = header(response.headers, "transfer-encoding") if response.coding else _codings(response.headers)
     body, passes = _reply_body(in_body, response.headers, response.body, coding)
     if passes:
         response = replace(response, chunks=cut_like(response.chunks, body, passes), verbatim=None)
+    if response is not whole and _LOGPROBS.search(body):
+        response = deltas.edited(response, _without_tokens)
     return replace(
         response,
         headers=_headers(scan, response.headers),
@@ -160,6 +175,11 @@ def _response(scan: Scan, response: Response, is_cut: bool) -> Response:
         messages=tuple(_message(scan, message) for message in response.messages),
         close=response.close and replace(response.close, reason=scan.text(response.close.reason)),
     )
+
+
+def _without_tokens(data: bytes) -> Iterator[Edit]:
+    """A model's logprobs spell out its text again, token by token. They are blanked if that text held a secret."""
+    return (Edit(*found.span(found.lastindex or 0), b"") for found in _SPELLING.finditer(data))
 
 
 def _streamed_texts(scan: Scan, response: Response) -> Response:

@@ -1,13 +1,14 @@
 """Makes a redacted reply fit for the replayed agent that is about to read it. None of this is stored."""
 
+import json
 import re
 from base64 import b32encode
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from hashlib import shake_128
 
-from playhead_proxy.model import Response
-from playhead_proxy.redact import base64_runs, placeholders
+from playhead_proxy.model import Json, Response
+from playhead_proxy.redact import archives, base64_runs, placeholders
 from playhead_proxy.redact.known import Known
 from playhead_proxy.redact.placeholders import MARK, TAGGED, Found
 from playhead_proxy.wire import deltas
@@ -40,21 +41,34 @@ def restored(response: Response, known: Known) -> Response:
                 yield Edit(found.start, found.end, _of_its_size(data, found, known))
 
     def find(data: bytes) -> list[Edit]:
-        return disjoint([*in_text(data), *_in_base64(data, in_text)])
+        packed = list(archives.edits(data, lambda content: apply(content, list(in_text(content)))))
+        return packed or disjoint([*in_text(data), *_in_base64(data, in_text)])
 
     def in_header(value: str) -> str:
         data = value.encode(errors="surrogatepass")
         return apply(data, list(in_text(data))).decode(errors="replace") if TAGGED.search(data) else value
 
-    if not (originals or _has_sizes(response)):
+    if not (originals or _may_have_sizes(response)):
         return response
     headers = tuple((name, in_header(value)) for name, value in response.headers)
     return replace(deltas.edited(response, find), headers=headers)
 
 
-def _has_sizes(response: Response) -> bool:
+def restored_value(value: Json, known: Known) -> Json:
+    """The same for what a call inside the agent gave, where no size is noted."""
+    if not (originals := known.originals()):
+        return value
+
+    def original(tag: re.Match[bytes]) -> bytes:
+        return json.dumps(originals.get(tag[0], tag[0]).decode(errors="replace"))[1:-1].encode()
+
+    text, found = TAGGED.subn(original, json.dumps(value).encode())
+    return json.loads(text) if found else value
+
+
+def _may_have_sizes(response: Response) -> bool:
     contents = (response.body, *(message.data for message in response.messages))
-    return any((MARK in each and b"Len" in each) or any(base64_runs.marked_runs(each)) for each in contents)
+    return any((MARK in each and b"Len" in each) or any(base64_runs.marked_runs(each)) or archives.may_be_in(each) for each in contents)
 
 
 def _in_base64(data: bytes, find: Callable[[bytes], Iterator[Edit]]) -> Iterator[Edit]:

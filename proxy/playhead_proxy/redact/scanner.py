@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
 
-from playhead_proxy.redact import authorization, environment, jwt, looks, patterns, placeholders, shapes
+from playhead_proxy.redact import archives, authorization, environment, jwt, looks, patterns, placeholders, shapes
 from playhead_proxy.redact.fields import Fields
 from playhead_proxy.redact.known import Known
 from playhead_proxy.redact.named import Judge
@@ -127,7 +127,17 @@ class Scan:
             extra,
         )
         in_known = partial(known.find, with_sizes=self.with_sizes)
-        return [in_known, *filter(None, optional), self.scanner.shapes.find, self._in_claims, self.fields.in_text]
+        by_rule = self.scanner.shapes.find, self._in_claims, self.fields.in_text
+        return [self._in_archives, in_known, *filter(None, optional), *by_rule]
+
+    def _in_archives(self, data: bytes) -> Iterable[Edit]:
+        """Only known values are sought there. A package's sample keys are no secret, and its hash may be checked."""
+
+        def redacted(content: bytes) -> bytes:
+            edits = disjoint(self.scanner.known.find(content))
+            return apply(content, [sized(edit, content) for edit in edits] if self.source is Source.REPLY else edits)
+
+        return archives.edits(data, redacted)
 
     def _in_claims(self, data: bytes) -> Iterable[Edit]:
         """A JWT keeps its claims, and one of those may be a secret too."""

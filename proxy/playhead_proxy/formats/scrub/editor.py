@@ -8,8 +8,9 @@ from hashlib import sha256
 from playhead_proxy.formats.scrub.finding import Match
 from playhead_proxy.formats.scrub.view import Change, View
 from playhead_proxy.model import Headers, Json, Message, Request, Response
+from playhead_proxy.redact import base64_runs, jwt, placeholders
 from playhead_proxy.wire import deltas
-from playhead_proxy.wire.edits import Edit, apply
+from playhead_proxy.wire.edits import Edit, apply, disjoint
 
 _FRAMING = re.compile(r"(?i)content-(?:length|range|encoding)|transfer-encoding|date")
 _CHECKSUM = re.compile(r"(?i)content-md5|(?:content-|repr-)?digest|x-goog-hash|x-amz-(?:checksum-.*|crc32)")
@@ -93,7 +94,22 @@ class Scrubber:
 
     def _edits(self, data: bytes) -> list[Edit]:
         view = View(data)
-        return list(view.edits(self._change(view)))
+        return disjoint([*view.edits(self._change(view)), *self._in_credentials(data)])
+
+    def _in_credentials(self, data: bytes) -> Iterator[Edit]:
+        """A JWT's claims and the user of Basic credentials are stored, in base64."""
+
+        def scrubbed(content: bytes) -> bytes:
+            view = View(content)
+            return apply(content, list(view.edits(self._change(view))))
+
+        for found in placeholders.find(data):
+            token = data[found.start : found.mark]
+            if found.is_jwt and (new := jwt.with_claims(token, scrubbed)) != token:
+                yield Edit(found.start, found.mark, new)
+        for run in base64_runs.marked_runs(data):
+            if run.content and (new := scrubbed(run.content)) != run.content:
+                yield run.holding(new)
 
     def _unchanged(self, data: bytes) -> Iterator[Edit]:
         view = View(data)

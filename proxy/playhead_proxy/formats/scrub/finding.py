@@ -10,7 +10,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from playhead_proxy.formats.scrub.view import View
-from playhead_proxy.redact import PLACEHOLDER
+from playhead_proxy.redact import PLACEHOLDER, neutral
 
 
 class Sort(Enum):
@@ -84,7 +84,7 @@ def emails(view: View) -> Iterator[Match]:
         if view.spelling(at).startswith("%"):
             # Where the @ had to be escaped, a plain + is a space.
             start = max((place + 1 for place in range(start, at) if view.spelling(place) == "+"), default=start)
-        is_login = _URL_USER.search(text, max(0, start - 200), start) or text[start:at] in ("git", PLACEHOLDER)
+        is_login = _URL_USER.search(text, max(0, start - 200), start) or neutral(text[start:at]) in ("git", PLACEHOLDER)
         is_chance = end - start < _SHORT_ADDRESS and _BINARY.search(text, max(0, start - 16), end + 16)
         if start < at and not is_login and not is_chance:
             yield Match(start, end, Sort.EMAIL, text[start:end].lower())
@@ -99,7 +99,7 @@ def numbers(text: str) -> Iterator[Match]:
 
 def _judged(found: re.Match[str], before: str) -> Iterator[Match]:
     form, digits = found.lastgroup, re.sub(r"\D", "", found[0])
-    if form in ("grouped", "bare") and len(digits) >= 13 and luhn(digits):
+    if form in ("grouped", "bare") and len(digits) >= 13 and luhn(digits) and neutral(digits) != PLACEHOLDER:
         looks_it = form == "grouped" or _ISSUED.fullmatch(digits) is not None
         is_certain = _SAYS_CARD.search(before) or (looks_it and not _SAYS_OTHER.search(before))
         yield Match(*found.span(), Sort.CARD, digits, bool(is_certain))
