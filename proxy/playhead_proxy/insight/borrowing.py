@@ -47,7 +47,8 @@ def borrow(
     that began after its end, are tied to nobody, and have no other execution going on.
     """
     mine, *others = executions
-    ties = ownership.ties(pool, executions)
+    pooled = {step.id for step in pool}
+    ties = ownership.ties([*carried, *pool], executions)
 
     def is_alone(step: Step) -> bool:
         return not any(each.started <= step.started <= each.ended for each in others)
@@ -62,13 +63,13 @@ def borrow(
     own = {step.id for step in pool if ties[step.id].owners == _ME and ties[step.id].is_sure}
     taken = [step for step in pool if step.id in own]
     for twins in answers.twins([*carried, *pool]):
-        group = [step for step in twins if step.id in ties]
+        group = [step for step in twins if step.id in pooled]
         in_time = [step for step in group if step.started <= mine.ended]
         group = in_time if in_time or not takes_late else group
         untied = [step for step in group if step.id not in own and may_be_mine(step)]
         if untied:
             taken += untied if len(set(map(answers.answer, group))) == 1 else [withheld(untied[0])]
-        elif in_time and twins[0].id not in ties and own.isdisjoint(step.id for step in group):
+        elif in_time and twins[0].id not in pooled and own.isdisjoint(step.id for step in group):
             # They are all others'. If they were told something else, the prelude's answer is in doubt as well.
             taken += [withheld(group[0])] if len(set(map(answers.answer, [twins[0], *group]))) > 1 else []
     return Borrowed(sorted(taken, key=lambda step: step.started), frozenset(own))

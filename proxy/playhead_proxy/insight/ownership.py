@@ -179,6 +179,9 @@ def _pass_on(
         # A process signs in for everybody, during whichever execution first needs it.
         is_for_all = mark in source.told.credentials and not found[source.step.id].is_by_request
         got = frozenset() if is_for_all else owners(source)
+        if mark in source.told.credentials:
+            # A user's token outlasts the request that signed in, and serves each later one that shows the same secret.
+            got = got.union(*(holders.get(name, ()) for name in source.names & source.sent.credentials))
         if got or all(users[mark]):
             holders[mark] |= got.union(*users[mark])
     return sum(map(len, holders.values())) > before
