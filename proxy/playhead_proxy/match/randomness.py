@@ -100,7 +100,7 @@ def _spellings(form: str, value: str) -> Iterator[tuple[str, str]]:
     if form == "bytes":
         yield from _of_bytes(bytes.fromhex(value))
     elif form == "fraction":
-        yield from _of_fraction(float(value))
+        yield from _of_fraction(*value.split(" "))
     else:
         yield "text", value
         yield "text without dashes", value.replace("-", "")
@@ -147,6 +147,9 @@ def _tables() -> list[tuple[str, bytes, bytes]]:
     return tables
 
 
-def _of_fraction(fraction: float) -> Iterator[tuple[str, str]]:
+def _of_fraction(number: str, *digits: str) -> Iterator[tuple[str, str]]:
+    """`digits` are those after its point, as JavaScript writes them in a few bases."""
+    fraction = float(number)
+    yield from ((f"digits {at}", each) for at, each in enumerate(digits))
     for alphabet in _ALPHABETS:
         yield f"fraction {alphabet}", alphabet[int(fraction * len(alphabet))]

@@ -68,7 +68,10 @@ def restored_value(value: Json, known: Known) -> Json:
 
 def _may_have_sizes(response: Response) -> bool:
     contents = (response.body, *(message.data for message in response.messages))
-    return any((MARK in each and b"Len" in each) or any(base64_runs.marked_runs(each)) or archives.may_be_in(each) for each in contents)
+    return any(
+        (MARK in each and b"Len" in each) or any(base64_runs.marked_runs(each)) or archives.may_be_in(each)
+        for each in contents
+    )
 
 
 def _in_base64(data: bytes, find: Callable[[bytes], Iterator[Edit]]) -> Iterator[Edit]:

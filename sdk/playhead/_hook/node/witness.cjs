@@ -17,9 +17,10 @@ const DRAWS_PER_SECOND = 5000;
 const { setTimeout } = require("node:timers");
 let draws = 0;
 
-function mayReport() {
+// A pool of bytes counts as many draws.
+function mayReport(count = 1) {
   if (draws === 0) setTimeout(() => (draws = 0), 1000).unref();
-  return draws < DRAWS_PER_SECOND && ++draws;
+  return draws < DRAWS_PER_SECOND && (draws += count) > 0;
 }
 
 function drawnBytes(filled, offset = 0, length = undefined) {
@@ -27,7 +28,9 @@ function drawnBytes(filled, offset = 0, length = undefined) {
   const whole = isView ? Buffer.from(filled.buffer, filled.byteOffset, filled.byteLength) : Buffer.from(filled);
   const unit = filled.BYTES_PER_ELEMENT ?? 1;
   const bytes = whole.subarray(offset * unit, length === undefined ? undefined : (offset + length) * unit);
-  if (bytes.length <= LARGEST_POOL && mayReport()) journal.write("drawn", "bytes", bytes.toString("hex"));
+  if (bytes.length <= LARGEST_POOL && mayReport(1 + Math.floor(bytes.length / LONGEST_ID))) {
+    journal.write("drawn", "bytes", bytes.toString("hex"));
+  }
   return filled;
 }
 
@@ -36,8 +39,8 @@ function reportingFractions(draw) {
   const random = () => {
     const fraction = draw();
     if (mayReport()) {
-      journal.write("drawn", "fraction", fraction);
-      for (const base of [10, 16, 36]) journal.write("drawn", "chosen", fraction.toString(base).slice(2), `base ${base}`);
+      const digits = [10, 16, 36].map((base) => fraction.toString(base).slice(2));
+      journal.write("drawn", "fraction", [fraction, ...digits].join(" "));
     }
     return fraction;
   };
@@ -72,7 +75,8 @@ module.exports = function install() {
   wrap(crypto, "randomInt", (call, args) => {
     const number = call(...args);
     const [least, limit] = args.length > 1 ? args : [0, args[0]];
-    if (number !== undefined && mayReport()) journal.write("drawn", "fraction", (number - least + 0.5) / (limit - least));
+    const fraction = (number - least + 0.5) / (limit - least);
+    if (number !== undefined && mayReport()) journal.write("drawn", "fraction", fraction);
     return number;
   });
   wrap(crypto, "randomFillSync", (call, args) => drawnBytes(call(...args), ...args.slice(1, 3)));
