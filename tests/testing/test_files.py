@@ -10,10 +10,10 @@ import pytest
 from tests.harness.disk import snapshot
 
 HEADER = """
-import asyncio, contextlib, multiprocessing, os, pty, shutil, sqlite3, subprocess, sys, tempfile
+import asyncio, contextlib, multiprocessing, os, shutil, sqlite3, subprocess, sys, tempfile
 from pathlib import Path
 
-import pytest
+import pytest, uvloop
 
 marked = pytest.mark.playhead("incident.playhead", partial=True)
 HOME, SHOP = Path.home(), sqlite3.connect("shop.db")
@@ -63,6 +63,7 @@ DAMAGE = {
     "os.spawnlp(os.P_WAIT, 'rm', 'rm', 'notes')": "deleted cwd/notes",
     "spawned('notes')": "changed cwd/notes",
     "asyncio.run(in_a_loop('rm', 'notes'))": "deleted cwd/notes",
+    "uvloop.run(in_a_loop('rm', 'notes'))": "deleted cwd/notes",
     "in_a_process('fork', os.remove, 'notes')": "deleted cwd/notes",
     "in_a_process('spawn', os.remove, 'notes')": "deleted cwd/notes",
 }
@@ -133,7 +134,8 @@ def test_new_and_temporary_files_and_pytests_own_are_free(project):
         Path("draft").write_text("one")
         shell("echo two >> draft && mkdir out && mv draft out/report")
         assert in_a_process("fork", Path("out/more").touch) == spawned("out/echoed") == 0
-        os.remove("out/more")
+        uvloop.run(in_a_loop("rm", "out/more"))
+        assert not Path("out/more").exists()
         assert Path("out/report").read_text() == "onetwo\\n"
 
         assert "notes" in shell("git status --short") and "notes" in shell("git diff")

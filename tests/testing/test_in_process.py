@@ -192,6 +192,7 @@ def test_nothing_is_sent_on_a_connection_that_was_opened_before_the_replay(proje
     project.incident()
     source = """
         import contextlib, socket
+        from unittest import mock
         import playhead, pytest
 
         server = socket.create_server(("127.0.0.1", 0))
@@ -200,7 +201,7 @@ def test_nothing_is_sent_on_a_connection_that_was_opened_before_the_replay(proje
         with pytest.raises(AssertionError, match=f"allow='{address}'"), playhead.replay("last", partial=True):
             with contextlib.suppress(OSError):
                 client.sendall(b"FLUSHALL ")
-        with playhead.replay("last", partial=True, allow=address):
+        with playhead.replay("last", partial=True, allow=address), mock.patch("os.fstat", side_effect=OSError):
             client.sendall(b"allowed ")
             accepted.sendall(b"OK")
         client.sendall(b"afterwards")

@@ -34,6 +34,7 @@ def install() -> None:
         imports.wrap(os, name, _opening_files_first(_filtered(getattr(os, name))))
     os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
     sys.addaudithook(_audit)
+    imports.after("uvloop", _make_uvloop_fork)
 
 
 def _needs_filter() -> bool:
@@ -90,6 +91,28 @@ def _opening_files_first(spawn: Callable[..., int]) -> Callable[..., int]:
             return spawn(*arguments, **options)
 
     return start
+
+
+def _make_uvloop_fork(uvloop: Any) -> None:
+    """It starts commands in native code, and runs Python's fork handlers only if it has a `preexec_fn`."""
+
+    def forking(real: Any) -> Callable[..., Any]:
+        async def start(*arguments: Any, **options: Any) -> Any:
+            if _needs_filter():
+                given = options.get("preexec_fn")
+
+                def prepare() -> None:
+                    _audit("os.exec", (None, arguments[2:]))
+                    if given:
+                        given()
+
+                options["preexec_fn"] = prepare
+            return await real(*arguments, **options)
+
+        return start
+
+    for name in ("subprocess_exec", "subprocess_shell"):
+        imports.wrap(uvloop.Loop, name, forking(getattr(uvloop.Loop, name)))
 
 
 def _before_fork() -> None:

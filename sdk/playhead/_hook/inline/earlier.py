@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-import os
+import posix  # Not `os`, which a test may replace with a fake file system.
 import socket
 import ssl
 import stat
@@ -23,9 +23,9 @@ _inodes: set[int] = set()
 @contextmanager
 def guarded() -> Iterator[None]:
     _patch()
-    for name in os.listdir("/dev/fd"):
+    for name in posix.listdir("/dev/fd"):
         with suppress(OSError):  # One of them was the listing's own.
-            if stat.S_ISSOCK((status := os.fstat(int(name))).st_mode):
+            if stat.S_ISSOCK((status := posix.fstat(int(name))).st_mode):
                 _inodes.add(status.st_ino)
     try:
         yield
@@ -44,7 +44,7 @@ def _check_before(owner: type, method: str) -> None:
     real = getattr(owner, method)
 
     def checked(self: Any, *arguments: object, **options: object) -> object:
-        if _inodes and self.fileno() >= 0 and (inode := os.fstat(self.fileno()).st_ino) in _inodes:
+        if _inodes and self.fileno() >= 0 and (inode := posix.fstat(self.fileno()).st_ino) in _inodes:
             sender = sys._getframe(1).f_globals.get("__name__", "")
             if not sender.startswith(_EXEMPT_SENDERS):
                 if not _was_accepted(self):
