@@ -7,7 +7,7 @@ import platform
 import sys
 from pathlib import Path
 
-DEFAULT = ("conversation", "sdk", "streams", "scaling", "stalls")
+DEFAULT = ("conversation", "sdk", "streams", "scaling", "stalls", "sandbox")
 LONG = ("soak",)
 
 

@@ -94,6 +94,7 @@ def test_the_cap_holds_across_agents_and_a_trial_that_it_cut_short_is_not_counte
     report = trader.evaluate(suite, "--max-calls", "5", code=1)
     assert (counts(report["cases"][0]), len(trader.calls)) == ((2, 1, 1, 0, 0), 5)
     assert report["stopped"] == "the cap of 5 calls was reached"
+    assert "5" in (trader.playhead.cwd / "orders.txt").read_text().split(), "a live tool's order shows"
 
 
 @pytest.mark.slow

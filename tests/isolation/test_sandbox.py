@@ -10,10 +10,14 @@ import sqlite3
 import subprocess
 import tempfile
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from playhead_proxy.formats import fixture
+from playhead_proxy.model import Note
+from playhead_proxy.store import Store
 from tests.harness.playhead import DIVERGED, FAILED
 from tests.harness.process import eventually
 from tests.isolation import machines
@@ -156,13 +160,90 @@ def test_a_writable_folder_from_the_settings_is_written_while_the_agent_runs(nam
     assert not (playhead.cwd / "discarded").exists()
 
 
+def test_a_write_that_fails_outside_fails_alike_inside(workplace):
+    def agent(home):
+        pairs = [("old.txt", "nowhere/"), (".", "../x"), ("src", "src/deep/in"), ("src", "old.txt"), ("src", home)]
+        calls = [
+            *((os.rename, *pair) for pair in pairs),
+            (os.link, "old.txt", f"{home}/.gitconfig"),
+            (os.rmdir, "docs"),
+        ]
+        for function, *paths in [*calls, (os.unlink, "docs"), (os.mkdir, "docs"), (os.link, "src", f"{home}/src")]:
+            try:
+                function(*paths)
+            except OSError as error:
+                print(function.__name__, paths, errno.errorcode[error.errno])
+
+    command = workplace.command(agent, str(workplace.home))
+
+    replayed = workplace.replay(command, "--write", "docs")
+
+    assert len(replayed.lines) == 10
+    assert replayed.lines == workplace.direct(command).lines
+
+
+def test_another_programs_socket_cannot_be_reached_through_the_layer(make_workplace):
+    def agent(path):
+        input()
+        attempt(path)
+
+    workplace = make_workplace()
+    path = str(workplace.home / "late.sock")
+    replay = workplace.playhead.start("replay", "last", "--", *workplace.command(agent, path))
+    replay.expect("isolation")
+
+    with socket.create_server(path, family=socket.AF_UNIX):
+        assert replay.finish("\n").lines == ["ConnectionRefusedError"]
+
+
+def test_what_the_user_does_to_the_disk_meanwhile_is_neither_undone_nor_taken_for_the_agents(make_workplace):
+    workplace = make_workplace()
+    report = ["--report", str(workplace.out / "report.json")]
+    agent = ["sh", "-c", "touch src/made ../out/started; read line"]
+    replay = workplace.playhead.start("replay", "last", *report, "--write=../out", "--write=notes.txt", "--", *agent)
+    eventually((workplace.out / "started").exists)
+
+    (workplace.cwd / "old.txt").replace(workplace.cwd / "notes.txt")
+    (workplace.cwd / "src/a.py").write_text("edited")
+
+    assert replay.finish("\n").code == 0
+    assert (workplace.cwd / "notes.txt").read_text() == "old.txt"
+    assert workplace.files() == {"cwd/src/made": "created"}
+
+
+def test_a_fixture_cannot_make_a_path_writable(make_workplace):
+    workplace = make_workplace()
+    with Store.open(workplace.playhead.store) as store:
+        recording = store.load(workplace.playhead.runs()[0]["id"])
+        asking = replace(recording, notes=[Note("rules", {"write": [str(workplace.cwd)]})])
+        (workplace.out / "theirs.playhead").write_text("".join(fixture.dump(asking)))
+
+    refused = workplace.playhead.replay(["rm", "week.txt"], run="../out/theirs.playhead")
+
+    assert "discarded: the agent deleted week.txt" in refused.stderr
+    assert (workplace.cwd / "week.txt").exists()
+
+
+def test_a_live_boundary_is_sandboxed_too(namespaces, playhead):
+    def agent():
+        import playhead
+
+        playhead.boundary(name="save")(lambda: Path("saved").write_text("text"))()
+
+    playhead.record(agent)
+    (playhead.cwd / "saved").unlink()
+
+    assert "discarded: the agent created saved" in playhead.replay(agent, options=["--live", "save"]).stderr
+    assert not (playhead.cwd / "saved").exists()
+
+
 def test_the_layer_can_be_kept_and_checked_and_bytecode_is_no_change(make_workplace):
     workplace = make_workplace()
     script = (
         "mkdir -p __pycache__ ~/.cache; touch __pycache__/a.pyc ~/.cache/x old.txt; mv src lib; echo new > notes.txt"
     )
     kept, command = workplace.out / "kept", workplace.command(script)
-    nothing_deleted = "length(files[?change == 'deleted']) == `0`"
+    nothing_deleted = '!contains(files[].change, `"deleted"`)'
 
     replayed = workplace.replay(command, "--keep-files", kept, "--check", nothing_deleted, code=DIVERGED)
 
@@ -175,7 +256,7 @@ def test_the_layer_can_be_kept_and_checked_and_bytecode_is_no_change(make_workpl
     assert {"path": f"{workplace.cwd}/src/a.py", "change": "deleted"} in json.loads(
         (kept / "playhead-files.json").read_text()
     )
-    assert "check failed" in replayed.stderr
+    assert f"check failed: {nothing_deleted} is false" in replayed.stderr
     assert "cache" not in replayed.stderr
     assert "is not empty" in workplace.replay(command, "--keep-files", kept, code=FAILED).stderr
 
@@ -208,6 +289,7 @@ def test_mounts_inside_the_working_folder_are_contained_too(workplace):
     mounts = f"mount --bind {volume} 'a volume'; mount --bind {single} old.txt; mount --bind -o ro build build"
     script = """
         cat a*/data old.txt; rm a*/data week.txt; echo new | tee old.txt notes.txt > made
+        rmdir src || mv -T docs src || echo not empty
         rm -r docs; node -e 'fs.renameSync("src", "lib")'; touch build/x/new || echo read-only; ls . lib
     """
     before, command = workplace.disk(), workplace.command(script)

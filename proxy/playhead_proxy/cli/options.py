@@ -160,8 +160,8 @@ class WritableType(click.ParamType[Path]):
     envvar_list_splitter = "\n"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
-        if not str(value):
-            self.fail("it is empty", param, ctx)
+        if not str(value) or "\n" in str(value):
+            self.fail(f"{value!r} is empty or has a line break", param, ctx)
         return Path(os.path.expanduser(value)).absolute()
 
 
@@ -237,20 +237,20 @@ matching = _together(
     _switch("partial", "Do not count steps that were never asked for as a divergence."),
     _pace,
 )
-_write = click.option(
-    "--write",
-    type=WritableType(),
-    multiple=True,
-    envvar="PLAYHEAD_WRITE",
-    help="Let the agent really write this file or folder, such as a coverage file. It need not exist.",
-)
-isolation = _together(
+_isolation = _together(
     click.option(
         "--allow",
         type=AllowedType(),
         multiple=True,
         envvar="PLAYHEAD_ALLOW",
         help="Let the agent reach this address or Unix socket, such as a database or a debugger.",
+    ),
+    click.option(
+        "--write",
+        type=WritableType(),
+        multiple=True,
+        envvar="PLAYHEAD_WRITE",
+        help="Let the agent really write this file or folder, such as a coverage file. It need not exist.",
     ),
     click.option(
         "--isolation",
@@ -276,7 +276,7 @@ def confinement(command: Callable[..., int]) -> Callable[..., int]:
         chosen = Isolation(allowed=allow, write=write, guard_only=isolation == "guard", required=require_isolation)
         return command(isolation=chosen, **rest)
 
-    return cast(Callable[..., int], isolation(_write(with_isolation)))
+    return cast(Callable[..., int], _isolation(with_isolation))
 
 
 listen = click.option(

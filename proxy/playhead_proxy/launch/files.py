@@ -64,6 +64,10 @@ class FileFence:
     def is_sandbox(self) -> bool:
         return self._sandbox is not None
 
+    @property
+    def is_guard_only(self) -> bool:
+        return not (self._sandbox or self._landlock)
+
     def describe(self) -> str:
         but = f", but for {', '.join(map(str, self._writable))}" if self._writable else ""
         if self._sandbox:
@@ -112,8 +116,5 @@ def check_keep_folder(folder: Path | None) -> None:
 
 
 def _listed(changes: Mapping[Path, str], *, is_refused: bool) -> list[FileChange]:
-    return [
-        FileChange(str(path), change, is_refused)
-        for path, change in sorted(changes.items())
-        if "__pycache__" not in path.parts
-    ]
+    listed = sorted((str(path), change) for path, change in changes.items())
+    return [FileChange(path, change, is_refused) for path, change in listed if "/__pycache__/" not in f"{path}/"]

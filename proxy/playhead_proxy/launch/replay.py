@@ -69,6 +69,8 @@ class Replayed:
     view: Callable[[], Json]
     as_run: Callable[[], Recording]
     """This and `view` work only inside `replaying`."""
+    has_file_guard_only: bool = False
+    """Neither a sandbox nor Landlock stopped the writes of programs that load no hook."""
 
     @property
     def exit_code(self) -> int:
@@ -151,7 +153,16 @@ def replaying(
         report = replace(replays.report(), files=confinement.files.finish(launch.keep_files))
         report, view = checks.judged(report, confinement.strength, replays.ledger.transcript.step, launch.checks)
         agent_code = 0 if replays.has_ended else code
-        yield Replayed(report, confinement.strength, agent_code, replays.failed, replays.ran_live, view, as_run)
+        yield Replayed(
+            report,
+            confinement.strength,
+            agent_code,
+            replays.failed,
+            replays.ran_live,
+            view,
+            as_run,
+            confinement.files.is_guard_only,
+        )
 
 
 async def _run(

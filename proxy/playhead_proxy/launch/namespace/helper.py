@@ -16,6 +16,7 @@ from playhead_proxy.launch.process import CannotStart
 _PROGRAM = Path(__file__).with_name("inside.py")
 _NEEDED_CAPABILITIES = 1 << 10 | 1 << 12 | 1 << 13 | 1 << 21  # NET_BIND_SERVICE, NET_ADMIN, NET_RAW, SYS_ADMIN
 _MS_BIND, _MS_REC, _MS_SLAVE = 0x1000, 0x4000, 0x80000
+_ALL_IDS = range(0xFFFFFFFF)
 _FSCONFIG, _FSCONFIG_CMD_RECONFIGURE = 431, 7
 
 
@@ -30,6 +31,7 @@ class Helper:
         self._channel, theirs = socket.socketpair()
         self._became_agent = False
         self._no_mounts: OSError | None = OSError(errno.EINVAL, "there is no mount namespace")
+        self._ids: list[list[range]] = [[], []]
         self.is_root = False
         """Whether it has root's rights over the machine's file systems, and not only in a user namespace."""
         with theirs:
@@ -50,15 +52,21 @@ class Helper:
         kinds = os.CLONE_NEWNS | (os.CLONE_NEWNET if network else 0)
         if _privileged():
             self._ask("unshare", kinds)
-            self.is_root = Path("/proc/self/uid_map").read_text().split() == ["0", "0", "4294967295"]
+            self.is_root = _mapped(self.pid, "uid_map") == [_ALL_IDS]
         else:
             self._ask("unshare", kinds | os.CLONE_NEWUSER)
             _keep_identity(Path(f"/proc/{self.pid}"))
+        self._ids = [_mapped(self.pid, "uid_map"), _mapped(self.pid, "gid_map")]
         try:
             self._ask("mount", b"none", b"/", b"", _MS_REC | _MS_SLAVE, b"")
             self._no_mounts = None
         except OSError as error:
             self._no_mounts = OSError(error.errno, f"nothing can be mounted, as in a chroot ({error.strerror})")
+
+    def knows_owner(self, file: os.stat_result) -> bool:
+        """Whether the file's user and group exist inside. For an ordinary user, only their own do."""
+        users, groups = self._ids
+        return any(file.st_uid in each for each in users) and any(file.st_gid in each for each in groups)
 
     def open_socket(self, family: int, kind: int, protocol: int = 0) -> socket.socket:
         (descriptor,) = self._ask("socket", int(family), int(kind), int(protocol))
@@ -69,22 +77,26 @@ class Helper:
         if self._no_mounts:
             raise self._no_mounts
 
-    def mount(self, source: Path | str, target: Path, kind: str = "", *, flags: int = 0, options: str = "") -> None:
+    def mount(
+        self, source: Path | str, target: Path | str, kind: str = "", *, flags: int = 0, options: str = ""
+    ) -> None:
         self.require_mounts()
-        self._ask("mount", os.fsencode(source), bytes(target), kind.encode(), flags, options.encode())
+        self._ask("mount", os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())
 
-    def bind(self, source: Path, target: Path, *, read_only: bool = False) -> None:
+    def bind(self, source: Path, target: Path | str) -> None:
         """With all that is mounted below `source`."""
         self.mount(source, target, flags=_MS_BIND | _MS_REC)
-        if read_only:
-            self._ask("read-only", bytes(target))
 
-    def overlay(self, lower: Path, upper: Path, work: Path, target: Path, flags: int, options: str) -> int:
+    def make_read_only(self, target: str) -> None:
+        """With all that is mounted below it."""
+        self._ask("read-only", os.fsencode(target))
+
+    def overlay(self, lower: Path, upper: Path, work: Path, target: str, flags: int, options: str) -> int:
         """Returns a descriptor for `forget_lookups`."""
         self.require_mounts()
-        return self._ask("overlay", [bytes(lower), bytes(upper), bytes(work)], bytes(target), flags, options.encode())[
-            0
-        ]
+        return self._ask(
+            "overlay", [bytes(lower), bytes(upper), bytes(work)], os.fsencode(target), flags, options.encode()
+        )[0]
 
     @staticmethod
     def forget_lookups(overlay: int) -> None:
@@ -165,6 +177,11 @@ def _keep_identity(process: Path) -> None:
             if name == "gid_map":
                 (process / "setgroups").write_text("deny")
             (process / name).write_text(f"{own} {own} 1\n")
+
+
+def _mapped(pid: int, name: str) -> list[range]:
+    lines = (map(int, line.split()) for line in Path(f"/proc/{pid}/{name}").read_text().splitlines())
+    return [range(first, first + count) for first, _, count in lines]
 
 
 def _setting(name: str) -> str:

@@ -14,44 +14,51 @@ from playhead_proxy.launch.sandbox.layers import Overlay
 _REPLACED = {f"{space}.overlay.{mark}" for space in ("user", "trusted") for mark in ("opaque", "redirect")}
 """The marks on an upper folder that does not continue the folder of the same name on the disk."""
 
-type Changes = Iterator[tuple[Path, Change]]
+type Changes = Iterator[tuple[str, Change]]
 
 
 class View:
-    """The files as the agent left them. `root` leads to its root folder."""
+    """The files as the agent left them. `root` leads to its root folder.
+
+    Paths are strings here, since an agent may write a hundred thousand files and `Path` is slow.
+    """
 
     def __init__(self, root: Path, hidden: Path) -> None:
-        self._root, self._hidden = root, hidden
+        self._root, self._hidden = str(root), str(hidden)
+
+    def locate(self, path: Path | str) -> str:
+        """Our path to a file of the agent's."""
+        return f"{self._root}{path}"
 
     def path(self, path: Path) -> Path:
-        return self._root / path.relative_to("/")
+        return Path(self.locate(path))
 
     def changes_in(self, overlay: Overlay) -> Changes:
         """Only what the upper folder holds is compared, so the cost does not depend on the size of the disk."""
-        pending = [(overlay.upper, overlay.path)]
+        pending = [(str(overlay.upper), str(overlay.path))]
         while pending:
             upper, path = pending.pop()
             real, copy = _stat(path), _stat(upper)
             if real and copy and _is_folder(real) and _is_folder(copy) and not _is_replaced(upper):
                 if _has_other_mode(real, copy):
                     yield path, Change.CHANGED
-                pending += [(upper / name, path / name) for name in _names(upper)]
+                pending += [(f"{upper}/{name}", os.path.join(path, name)) for name in _names(upper)]
             else:
                 yield from self.changes_at(path)
 
-    def changes_at(self, top: Path) -> Changes:
+    def changes_at(self, top: Path | str) -> Changes:
         """A folder that was created or deleted is listed by its files, or itself if it has none."""
-        pending = [(top, _stat(top), _stat(self.path(top)))]
+        pending = [(str(top), _stat(top), _stat(self.locate(top)))]
         while pending:
             path, before, after = pending.pop()
             if path == self._hidden:
                 continue
             old = _names(path) if _is_folder(before) else set()
-            new = _names(self.path(path)) if _is_folder(after) else set()
+            new = _names(self.locate(path)) if _is_folder(after) else set()
             for name in old | new:
-                child = path / name
+                child = os.path.join(path, name)
                 pending.append(
-                    (child, _stat(child) if name in old else None, _stat(self.path(child)) if name in new else None)
+                    (child, _stat(child) if name in old else None, _stat(self.locate(child)) if name in new else None)
                 )
             if before and after:
                 if self._differs(path, before, after):
@@ -73,13 +80,13 @@ class View:
             with suppress(OSError):  # It may be another user's.
                 shutil.copystat(source, destination, follow_symlinks=False)
 
-    def _differs(self, path: Path, before: os.stat_result, after: os.stat_result) -> bool:
+    def _differs(self, path: str, before: os.stat_result, after: os.stat_result) -> bool:
         if stat.S_IFMT(before.st_mode) != stat.S_IFMT(after.st_mode) or _has_other_mode(before, after):
             return True
         try:
             if stat.S_ISLNK(after.st_mode):
-                return os.readlink(path) != os.readlink(self.path(path))
-            return stat.S_ISREG(after.st_mode) and not filecmp.cmp(path, self.path(path), shallow=False)
+                return os.readlink(path) != os.readlink(self.locate(path))
+            return stat.S_ISREG(after.st_mode) and not filecmp.cmp(path, self.locate(path), shallow=False)
         except OSError:
             return True
 
@@ -91,14 +98,14 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _stat(path: Path) -> os.stat_result | None:
+def _stat(path: Path | str) -> os.stat_result | None:
     try:
-        return path.lstat()
+        return os.lstat(path)
     except OSError:
         return None
 
 
-def _names(folder: Path) -> set[str]:
+def _names(folder: str) -> set[str]:
     try:
         return set(os.listdir(folder))
     except OSError:
@@ -109,7 +116,7 @@ def _is_folder(found: os.stat_result | None) -> bool:
     return found is not None and stat.S_ISDIR(found.st_mode)
 
 
-def _is_replaced(upper: Path) -> bool:
+def _is_replaced(upper: str) -> bool:
     try:
         return not _REPLACED.isdisjoint(os.listxattr(upper))
     except OSError:

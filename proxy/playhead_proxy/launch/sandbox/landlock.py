@@ -12,7 +12,8 @@ from pathlib import Path
 from playhead_proxy.engine.report import Change
 from playhead_proxy.launch.namespace.helper import Helper
 from playhead_proxy.launch.sandbox import syscalls
-from playhead_proxy.launch.sandbox.refusals import effects, is_within
+from playhead_proxy.launch.sandbox.layers import is_within
+from playhead_proxy.launch.sandbox.refusals import effects
 
 _CREATE_RULESET, _VERSION = 444, 1
 _WRITE_FILE, _REMOVE_AND_MAKE, _REFER, _TRUNCATE = 1 << 1, 0x1FF << 4, 1 << 13, 1 << 14
@@ -33,7 +34,7 @@ class Landlock:
         resources.callback(self._remove_shared)
         helper.drop_privileges()
         try:
-            resources.enter_context(syscalls.intercepted(helper, self._judge))
+            resources.enter_context(syscalls.intercepted(helper, self._judge, if_unreadable=errno.EACCES))
         except OSError:
             places = [self._reserved(path, resources) for path in writable]
         else:
@@ -47,14 +48,19 @@ class Landlock:
 
     def _judge(self, write: syscalls.Write) -> int | None:
         """Names what Landlock would refuse in silence, and refuses what it does not cover, such as a change of mode."""
+        if write.action is syscalls.Action.LINK and not self._may_change(write.paths[0]):
+            return errno.EXDEV  # The file could be changed through its new name. Programs then copy it.
         refused = {}
         for path, change in effects(write).items():
-            if path.parent == _SHARED_MEMORY and change is Change.CREATED and not is_within(path, self._writable):
+            if path.parent == _SHARED_MEMORY and change is Change.CREATED and not is_within(path, *self._writable):
                 self._shared.add(path)  # Locks and queues between processes are made there.
-            elif not (is_within(path, self._writable) or path in self._shared or self._is_needed(write, path)):
+            elif not (self._may_change(path) or self._is_needed(write, path)):
                 refused[path] = change
         self.refused = refused | self.refused
         return errno.EACCES if refused else None
+
+    def _may_change(self, path: Path) -> bool:
+        return is_within(path, *self._writable) or path in self._shared
 
     def _is_needed(self, write: syscalls.Write, path: Path) -> bool:
         """Whether it makes a folder on the way to a writable path."""

@@ -11,9 +11,10 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
 from playhead_proxy.launch.namespace.helper import Helper
@@ -38,7 +39,7 @@ class Overlay:
     handle: int
     """For `Helper.forget_lookups`."""
 
-    def copy_up(self, path: Path, *, as_root: bool = False) -> bool:
+    def copy_up(self, path: Path, helper: Helper) -> bool:
         """Puts `path` and the folders above it in the upper folder. Returns whether any was missing there."""
         real, copy, was_missing = self.path, self.upper, False
         for name in path.relative_to(self.path).parts:
@@ -50,65 +51,77 @@ class Overlay:
             mode = parent.stat().st_mode
             parent.chmod(mode | stat.S_IRWXU)
             try:
-                _imitate(real, copy, as_root=as_root)
+                _imitate(real, copy, helper)
             finally:
                 parent.chmod(mode)
             was_missing = True
         return was_missing
 
 
-class Layers:
-    """`storage` is an empty folder. `prepared` are paths below which an ordinary user is likely to write."""
+@dataclass(frozen=True, slots=True)
+class _Space:
+    """A folder in which layers are kept, by the helper's path to it and by ours."""
 
-    def __init__(self, helper: Helper, resources: ExitStack, storage: Path, prepared: Iterable[Path]) -> None:
+    inside: Path
+    here: Path
+
+
+class Layers:
+    """`storage` is an empty folder on a disk.
+
+    The overlays that hold a `busy` folder keep their files there, so that a large write does not fill the memory. The
+    others are in memory, where they are quicker to make and to remove. `prepared` folders are copied up beforehand.
+    """
+
+    def __init__(
+        self, helper: Helper, resources: ExitStack, storage: Path, busy: Sequence[Path], prepared: Sequence[Path]
+    ) -> None:
         self.overlays: list[Overlay] = []
         self.copied_files: list[Path] = []
         self.read_only: list[Path] = []
         """What is writable outside, and could not be layered."""
         self.mounts = mount_types(helper.pid)
-        self.new_root = storage / "root"
         self._helper, self._resources, self._storage = helper, resources, storage
-        self._prepared = list(prepared)
-        self._made = 0
-        self._storage_here = storage
-        if not self._can_hold_layers():
-            # Overlayfs takes no upper folder on another overlay, as in a container, or on a network file system.
-            helper.mount("tmpfs", storage, "tmpfs", options="mode=700,size=90%,nr_inodes=0")
-            self._storage_here = opened(self._seen_by_helper(storage), resources)
-        (self._storage_here / "root").mkdir()
+        self._busy, self._prepared = busy, prepared
+        self._locked = [] if helper.is_root else list(mount_types(os.getpid()))
+        self._names = map(str, count())
+        memory = storage / "memory"
+        memory.mkdir()
+        helper.mount("tmpfs", memory, "tmpfs", options="mode=700,size=90%,nr_inodes=0")
+        self._memory = _Space(memory, opened(self._seen_by_helper(memory), resources))
+        self._disk = _Space(storage, storage) if _takes_attributes(storage) else None
+        self.new_root = memory / "root"
+        (self._memory.here / "root").mkdir()
         self._place(ROOT, is_shown=False)
 
     def overlay_of(self, path: Path) -> Overlay | None:
-        found = [overlay for overlay in self.overlays if path.is_relative_to(overlay.path)]
-        return found[-1] if found and found[-1].path.is_relative_to(self.mount_of(path)) else None
+        found = next((overlay for overlay in reversed(self.overlays) if is_within(path, overlay.path)), None)
+        return found if found and is_within(found.path, self.mount_of(path)) else None
 
     def mount_of(self, path: Path) -> Path:
         """The machine's mount that holds it."""
-        return next((each for each in (path, *path.parents) if each in self.mounts), ROOT)
+        return next((mount for mount in reversed(self.mounts) if is_within(path, mount)), ROOT)
 
     def expose(self, path: Path) -> None:
         """The agent gets the real file or folder."""
         self._helper.bind(path, self._target(path))
+        if is_within(self._storage, path):
+            self._helper.mount("tmpfs", self._target(self._storage), "tmpfs")
 
-    def _can_hold_layers(self) -> bool:
-        lower, upper, work = folders = [self._storage / name for name in ("lower", "upper", "work")]
-        for folder in folders:
-            folder.mkdir()
+    def _show(self, path: Path) -> None:
+        """The agent gets a read-only view of it."""
         try:
-            os.setxattr(lower, "user.playhead", b"")
-            os.close(self._helper.overlay(lower, upper, work, lower, 0, self._options))
+            self._helper.bind(path, self._target(path))
         except OSError:
-            return False
-        return True
-
-    @property
-    def _options(self) -> str:
-        return _AS_ROOT if self._helper.is_root else _AS_USER
+            if path == ROOT:
+                raise
+            return  # It has gone, or may not be mounted twice.
+        self._helper.make_read_only(self._target(path))
 
     def _place(self, path: Path, *, is_shown: bool) -> None:
         """Mounts `path` and all below it. `is_shown` says that the new root has a read-only view of it already."""
         try:
-            mode = self._seen_by_helper(path).lstat().st_mode
+            mode = os.lstat(self._seen_by_helper(path)).st_mode
             flags = os.statvfs(self._seen_by_helper(path)).f_flag
         except OSError:
             return  # It is gone, or lies where the agent may not look either.
@@ -127,32 +140,31 @@ class Layers:
                     return
             if (stat.S_ISDIR(mode) and os.access(path, os.X_OK)) or (stat.S_ISREG(mode) and os.access(path, os.W_OK)):
                 self.read_only.append(path)
-        if not is_shown:
-            self._helper.bind(path, self._target(path), read_only=True)
+        if not is_shown and stat.S_ISSOCK(mode):
+            with suppress(OSError):
+                self.expose(path)
+        elif not is_shown:
+            self._show(path)
         for mount in below:
             self._place(mount, is_shown=True)
 
     def _layer_folder(self, path: Path, flags: int, below: list[Path], *, is_shown: bool) -> None:
         if not os.access(path, os.X_OK):
             raise PermissionError(path)
-        try:
+        if not any(is_within(mount, path) and mount != path for mount in self._locked):
             self._overlay(path, path, flags)
-        except OSError:
-            if not below:
-                raise
-        else:
             for mount in below:
                 self._place(mount, is_shown=False)
             return
         entries = [entry for entry in path.iterdir() if entry != self._storage]
         if os.access(path, os.W_OK):
-            lower = self._new_name()
-            (self._storage_here / lower).mkdir()
-            entries = [entry for entry in entries if not self._stand_in(entry, self._storage_here / lower / entry.name)]
-            self._overlay(path, self._storage / lower, flags)
+            lower = next(self._names)
+            (self._memory.here / lower).mkdir()
+            entries = [entry for entry in entries if not self._stand_in(entry, self._memory.here / lower / entry.name)]
+            self._overlay(path, self._memory.inside / lower, flags)
             is_shown = False
         elif not is_shown:
-            self._helper.bind(path, self._target(path), read_only=True)
+            self._show(path)
             is_shown = True
         for entry in entries:
             if not entry.is_symlink():
@@ -164,7 +176,7 @@ class Layers:
             found = path.lstat()
             is_small = stat.S_ISREG(found.st_mode) and found.st_size <= _LARGEST_COPY
             if path not in self.mounts and (is_small or stat.S_ISLNK(found.st_mode)):
-                _imitate(path, copy, as_root=self._helper.is_root)
+                _imitate(path, copy, self._helper)
                 return True
         if os.path.isdir(path):
             copy.mkdir()
@@ -173,49 +185,63 @@ class Layers:
         return False
 
     def _layer_file(self, path: Path) -> None:
-        source, name = self._seen_by_helper(path), self._new_name()
+        source, name = Path(self._seen_by_helper(path)), next(self._names)
         if source.stat().st_size > _LARGEST_COPY:
             raise OSError(f"{path} is too large to copy")
-        _imitate(source, self._storage_here / name, as_root=self._helper.is_root)
-        self._helper.bind(self._storage / name, self._target(path))
+        _imitate(source, self._memory.here / name, self._helper)
+        self._helper.bind(self._memory.inside / name, self._target(path))
         if os.path.samefile(source, path):  # Otherwise it is the namespace's own /etc/hosts.
             self.copied_files.append(path)
 
     def _overlay(self, path: Path, lower: Path, flags: int) -> None:
-        upper, work, as_root = self._new_name(), self._new_name(), self._helper.is_root
-        _imitate(path, self._storage_here / upper, as_root=as_root)
-        (self._storage_here / work).mkdir()
-        unmounted = Overlay(path, self._storage_here / upper, -1)
-        for each in [self._storage.parent, *self._prepared] if lower == path else []:
-            if each.is_relative_to(path) and self.mount_of(each) == self.mount_of(path):
-                with suppress(OSError):
-                    unmounted.copy_up(each, as_root=as_root)
-                    if each == self._storage.parent:
-                        # A whiteout hides the layer from the agent, for whom it would be a folder inside itself.
-                        os.mknod(unmounted.upper / self._storage.relative_to(path), stat.S_IFCHR, 0)
-        folders = lower, self._storage / upper, self._storage / work
-        handle = self._helper.overlay(*folders, self._target(path), flags, self._options)
+        if self._disk and self._held(path, self._busy):
+            # Overlayfs takes no upper folder on another overlay, as in a container, or on a network file system.
+            with suppress(OSError):
+                self._overlay_in(self._disk, path, lower, flags)
+                return
+        self._overlay_in(self._memory, path, lower, flags)
+
+    def _overlay_in(self, space: _Space, path: Path, lower: Path, flags: int) -> None:
+        upper, work = next(self._names), next(self._names)
+        _imitate(path, space.here / upper, self._helper)
+        (space.here / work).mkdir()
+        overlay = Overlay(path, space.here / upper, -1)
+        for folder in self._held(path, [self._storage.parent, *self._prepared]) if lower == path else []:
+            with suppress(OSError):
+                overlay.copy_up(folder, self._helper)
+                if folder == self._storage.parent:
+                    # A whiteout hides the layer from the agent, for whom it would be a folder inside itself.
+                    os.mknod(overlay.upper / self._storage.relative_to(path), stat.S_IFCHR, 0)
+        options = _AS_ROOT if self._helper.is_root else _AS_USER
+        handle = self._helper.overlay(
+            lower, space.inside / upper, space.inside / work, self._target(path), flags, options
+        )
         self._resources.callback(os.close, handle)
-        self.overlays.append(Overlay(path, unmounted.upper, handle))
+        self.overlays.append(replace(overlay, handle=handle))
+
+    def _held(self, path: Path, folders: Sequence[Path]) -> list[Path]:
+        """Those at or below `path` with no mount in between."""
+        return [folder for folder in folders if is_within(folder, path) and is_within(path, self.mount_of(folder))]
 
     def _mounts_below(self, path: Path) -> list[Path]:
         """The nearest ones only."""
-        prefix = os.path.join(path, "")
         found: list[Path] = []
         for mount in self.mounts:
-            if mount != path and str(mount).startswith(prefix) and not (found and mount.is_relative_to(found[-1])):
+            if is_within(mount, path) and mount != path and not is_within(mount, *found[-1:]):
                 found.append(mount)
         return found
 
-    def _new_name(self) -> str:
-        self._made += 1
-        return str(self._made)
+    def _target(self, path: Path) -> str:
+        return f"{self.new_root}{path}"
 
-    def _target(self, path: Path) -> Path:
-        return self.new_root / path.relative_to(ROOT)
+    def _seen_by_helper(self, path: Path) -> str:
+        return f"/proc/{self._helper.pid}/root{path}"
 
-    def _seen_by_helper(self, path: Path) -> Path:
-        return Path(f"/proc/{self._helper.pid}/root{path}") if path != ROOT else path
+
+def is_within(path: Path, *folders: Path) -> bool:
+    """Like `Path.is_relative_to`, which is too slow for how often this is asked."""
+    text = f"{path}/"
+    return any(text.startswith(str(folder).rstrip("/") + "/") for folder in folders)
 
 
 def mount_types(pid: int) -> dict[Path, str]:
@@ -225,17 +251,26 @@ def mount_types(pid: int) -> dict[Path, str]:
         fields = line.split(b" ")
         path = re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), fields[4])
         types[Path(os.fsdecode(path))] = os.fsdecode(fields[fields.index(b"-") + 1])
-    return dict(sorted(types.items()))
+    return dict(sorted(types.items(), key=lambda item: str(item[0]).split("/")))
 
 
-def opened(folder: Path, resources: ExitStack) -> Path:
+def opened(folder: str, resources: ExitStack) -> Path:
     """A path to the folder that stays good after the process through which it was reached has ended."""
     descriptor = os.open(folder, os.O_PATH)
     resources.callback(os.close, descriptor)
     return Path(f"/proc/self/fd/{descriptor}")
 
 
-def _imitate(real: Path, copy: Path, *, as_root: bool) -> None:
+def _takes_attributes(folder: Path) -> bool:
+    """Without extended attributes an overlay mounts, but cannot make a folder where one was deleted."""
+    try:
+        os.setxattr(folder, "user.playhead", b"")
+    except OSError:
+        return False
+    return True
+
+
+def _imitate(real: Path, copy: Path, helper: Helper) -> None:
     """Copies a file or a link, or a folder without its content. The agent has the same rights to both."""
     found = real.lstat()
     if stat.S_ISDIR(found.st_mode):
@@ -245,7 +280,7 @@ def _imitate(real: Path, copy: Path, *, as_root: bool) -> None:
     if stat.S_ISLNK(found.st_mode):
         return
     mode = stat.S_IMODE(found.st_mode)
-    if as_root:
+    if helper.knows_owner(found):
         os.chown(copy, found.st_uid, found.st_gid)
     elif found.st_uid != os.geteuid():
         rights = sum(right for right in (os.R_OK, os.W_OK, os.X_OK) if os.access(real, right))

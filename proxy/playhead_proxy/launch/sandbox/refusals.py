@@ -35,7 +35,3 @@ def effects(write: Write, locate: Callable[[Path], Path] = Path) -> dict[Path, C
         case Action.RENAME if may_make and os.path.lexists(locate(write.paths[0])):
             return {write.paths[0]: Change.RENAMED, path: Change.CHANGED if exists else Change.CREATED}
     return {}
-
-
-def is_within(path: Path, places: tuple[Path, ...]) -> bool:
-    return any(path.is_relative_to(place) for place in places)

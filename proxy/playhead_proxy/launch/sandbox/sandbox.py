@@ -15,13 +15,13 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.launch.namespace.helper import Helper
 from playhead_proxy.launch.sandbox import syscalls
 from playhead_proxy.launch.sandbox.changes import View, remove
-from playhead_proxy.launch.sandbox.layers import ROOT, Layers, mount_types, opened
-from playhead_proxy.launch.sandbox.refusals import effects, is_within
+from playhead_proxy.launch.sandbox.layers import ROOT, Layers, is_within, mount_types, opened
+from playhead_proxy.launch.sandbox.refusals import effects
 from playhead_proxy.launch.sandbox.syscalls import Action, Write
 
 _RENAME_NOREPLACE = 1
-_MOST_FOLDERS_SEARCHED = 300
-_INSTALLED = tuple(map(Path, ("/usr", "/etc", "/boot", "/proc", "/sys", "/dev", "/snap", "/nix")))
+_MOST_FOLDERS_SEARCHED = 200
+_INSTALLED = ("/usr", "/etc", "/boot", "/proc", "/sys", "/dev", "/snap", "/nix")
 
 
 class Sandbox:
@@ -36,12 +36,14 @@ class Sandbox:
         self.refused: dict[Path, Change] = {}
         self._helper, self._writable = helper, writable
         self._folders = tuple(path for path in writable if path.is_dir())
+        self._links: dict[Path, tuple[Path, os.stat_result]] = {}
         cwd = Path.cwd()
-        scratch = tempfile.TemporaryDirectory(prefix="playhead-layer-", dir=_roomy_folder(), ignore_cleanup_errors=True)
-        storage = Path(resources.enter_context(scratch)).resolve()
-        likely = [] if helper.is_root else [cwd, *_shared_folders([cwd, Path.home().resolve(), storage.parent])]
-        files = [path for path in writable if path.is_file() and not is_within(path, self._folders)]
-        self._layers = layers = Layers(helper, resources, storage, [*likely, *(path.parent for path in files)])
+        storage = Path(tempfile.mkdtemp(prefix="playhead-layer-", dir=_roomy_folder())).resolve()
+        resources.callback(_throw_away, storage)
+        busy = [cwd, Path.home().resolve(), Path(tempfile.gettempdir()).resolve()]
+        shared = [] if helper.is_root else _shared_folders(busy, helper)
+        files = [path for path in writable if path.is_file() and not is_within(path, *self._folders)]
+        self._layers = layers = Layers(helper, resources, storage, busy, [*shared, *(path.parent for path in files)])
         if not layers.overlays or layers.mount_of(cwd) in layers.read_only:
             raise OSError(errno.EINVAL, f"no overlay can be mounted on {cwd}")
         for path in [*exposed, *writable]:
@@ -51,8 +53,11 @@ class Sandbox:
                 layers.expose(path)
         # The mounts last only as long as their namespace, and are read after the agent has ended.
         resources.callback(os.close, os.open(f"/proc/{helper.pid}/ns/mnt", os.O_RDONLY))
-        self._view = View(opened(Path(f"/proc/{helper.pid}/root{layers.new_root}"), resources), storage)
+        self._view = View(opened(f"/proc/{helper.pid}/root{layers.new_root}", resources), storage)
         helper.enter(layers.new_root, cwd)
+        self._mounted = {*self._folders, *layers.read_only, *(overlay.path for overlay in layers.overlays)}
+        self._ready: set[str] = set()
+        """The folders in which a write is known to work."""
         self._interception = resources.enter_context(ExitStack())
         if not helper.is_root or layers.read_only or self._folders:
             with suppress(OSError):
@@ -62,14 +67,21 @@ class Sandbox:
         """Brings the writable paths on the disk up to date, and returns the changes that are to be discarded."""
         self._interception.close()
         layered = map(self._view.changes_in, self._layers.overlays)
-        changes = dict(sorted(chain(*layered, *map(self._view.changes_at, self._layers.copied_files))))
+        found = chain(*layered, *map(self._view.changes_at, self._layers.copied_files))
+        changes = {Path(path): change for path, change in sorted(found)}
+        for file, (link, linked) in self._links.items():
+            with suppress(OSError):
+                if os.path.samestat(link.lstat(), linked):
+                    changes.pop(file, None)  # If the disk differs, someone else has replaced the file there.
         for path, change in changes.items():
             try:
-                if is_within(path, self._writable):
-                    remove(path) if change is Change.DELETED else self._view.copy(path, path)
+                if is_within(path, *self._writable) and change is Change.DELETED:
+                    remove(path)
+                elif is_within(path, *self._writable):
+                    self._view.copy(path, path)
             except OSError as error:
                 raise PlayheadError(f"cannot write {path}: {error.strerror}") from None
-        return {path: change for path, change in changes.items() if not is_within(path, self._writable)}
+        return {path: change for path, change in changes.items() if not is_within(path, *self._writable)}
 
     def save(self, path: Path, folder: Path) -> None:
         self._view.copy(path, folder / path.relative_to(ROOT))
@@ -79,31 +91,55 @@ class Sandbox:
 
         From another file system there is no link, and `finish` copies the file.
         """
-        if file in self._layers.mounts or not (overlay := self._layers.overlay_of(file)):
+        overlay = self._layers.overlay_of(file)
+        if not overlay or file in self._layers.mounts or file in self._layers.read_only:
             self._layers.expose(file)
             return
         with suppress(OSError):
-            os.link(file, overlay.upper / file.relative_to(overlay.path))
+            link = overlay.upper / file.relative_to(overlay.path)
+            os.link(file, link)
+            self._links[file] = link, link.stat()
 
     def _assist(self, write: Write) -> int | None:
         """Makes a call succeed that only the sandbox would make fail, or else names it."""
+        if write.action not in (Action.RENAME, Action.LINK) and self._needs_no_help(write.paths[0]):
+            return None
         changed = effects(write, self._locate)
-        if not self._helper.is_root:
-            for path in {*changed, *write.paths} if changed or write.action is Action.ENTER else ():
+        if changed or write.action is Action.ENTER:
+            for path in write.paths:
                 self._copy_up(path, is_removed=write.action is Action.DELETE)
         if refused := {path: change for path, change in changed.items() if self._is_read_only(path, change)}:
             self.refused = refused | self.refused
             return errno.EROFS
+        if changed and not os.statvfs(self._view.path(write.paths[-1].parent)).f_flag & os.ST_RDONLY:
+            self._ready.add(os.path.dirname(write.paths[-1]))
         try:
             if changed and write.action in (Action.RENAME, Action.LINK):
                 return self._rename_or_link(write)
-            if changed and write.action is Action.DELETE and self._is_our_mount(write.paths[0]):
+            if (
+                changed
+                and write.action is Action.DELETE
+                and write.paths[0] in self._mounted - self._layers.mounts.keys()
+            ):
                 # A mount point can be removed only from outside its namespace, where we are.
-                (os.rmdir if write.flags & syscalls.AT_REMOVEDIR else os.unlink)(self._view.path(write.paths[0]))
+                if write.flags & syscalls.AT_REMOVEDIR:
+                    self._require_empty(write.paths[0])
+                    os.rmdir(self._view.locate(write.paths[0]))
+                else:
+                    os.unlink(self._view.locate(write.paths[0]))
                 return 0
         except OSError as error:
             return error.errno or errno.EIO
         return None
+
+    def _needs_no_help(self, path: Path) -> bool:
+        """A quick answer for most calls, since the agent is waiting."""
+        if os.path.dirname(path) not in self._ready or path in self._mounted:
+            return False
+        try:
+            return self._helper.knows_owner(os.lstat(self._view.locate(path)))
+        except FileNotFoundError:
+            return True
 
     def _locate(self, path: Path) -> Path:
         """Where the agent's rights to it can be asked about. A read-only view would deny them all."""
@@ -116,14 +152,14 @@ class Sandbox:
     def _copy_up(self, path: Path, *, is_removed: bool) -> None:
         """Copies what overlayfs cannot: the folders on the way, and the file, if they are another user's or group's."""
         overlay = self._layers.overlay_of(path)
-        if not overlay or is_within(path, self._folders):
+        if not overlay or is_within(path, *self._folders):
             return
         for each in path.parents if is_removed else (path, *path.parents):
-            if each == overlay.path or not each.is_relative_to(overlay.path):
+            if is_within(overlay.path, each):
                 return
             with suppress(FileNotFoundError):
-                if not _is_ours(self._view.path(each).lstat()):
-                    if overlay.copy_up(each):
+                if not self._helper.knows_owner(self._view.path(each).lstat()):
+                    if overlay.copy_up(each, self._helper):
                         self._helper.forget_lookups(overlay.handle)
                     return
 
@@ -134,12 +170,13 @@ class Sandbox:
         if os.statvfs(here).f_flag & os.ST_RDONLY:
             return True
         # Overlayfs goes on using a folder as it first found it, for as long as anything below it is open.
-        is_foreign = not _is_ours(self._view.path(path.parent).stat())
-        return is_foreign and not self._helper.is_root and not is_within(path, self._folders)
+        is_foreign = not self._helper.knows_owner(self._view.path(path.parent).stat())
+        return is_foreign and not is_within(path, *self._folders)
 
-    def _is_our_mount(self, path: Path) -> bool:
-        is_mounted = path in self._folders or any(overlay.path == path for overlay in self._layers.overlays)
-        return is_mounted and path not in self._layers.mounts
+    def _require_empty(self, path: Path) -> None:
+        """When we remove a mount point, the kernel looks only at the folder that the mount covers."""
+        if os.path.isdir(here := self._view.locate(path)) and os.listdir(here):
+            raise OSError(errno.ENOTEMPTY, here)
 
     def _rename_or_link(self, write: Write) -> int | None:
         """Both fail with EXDEV between two overlays, and a rename does for a folder that is on the disk."""
@@ -149,6 +186,8 @@ class Sandbox:
         if not is_same_mount or write.flags & ~_RENAME_NOREPLACE or not os.access(source.parent, os.W_OK):
             return None
         if (write.flags or write.action is Action.LINK) and os.path.lexists(destination):
+            return errno.EEXIST
+        if is_within(new, old):
             return None
         if write.action is Action.RENAME:
             self._move(old, new)
@@ -163,6 +202,8 @@ class Sandbox:
 
     def _move(self, old: Path, new: Path) -> None:
         source, destination = self._view.path(old), self._view.path(new)
+        if new in self._mounted and source.is_dir():
+            self._require_empty(new)
         try:
             os.rename(source, destination)
             return
@@ -177,8 +218,7 @@ class Sandbox:
             shutil.copy2(source, destination, follow_symlinks=False)
             source.unlink()
             return
-        if not self._helper.is_root:
-            self._copy_up(old, is_removed=False)
+        self._copy_up(old, is_removed=False)
         destination.mkdir()
         source.chmod(found.st_mode | stat.S_IRWXU)
         for name in os.listdir(source):
@@ -186,6 +226,15 @@ class Sandbox:
         source.rmdir()
         destination.chmod(found.st_mode)
         os.utime(destination, ns=(found.st_atime_ns, found.st_mtime_ns))
+
+
+def _throw_away(storage: Path) -> None:
+    """Only folders are made writable first, since a file may be a hard link to one of the user's."""
+    for folder, subfolders, _ in storage.walk():
+        for name in subfolders:
+            with suppress(OSError):
+                os.chmod(f"{folder}/{name}", stat.S_IRWXU)
+    shutil.rmtree(storage, ignore_errors=True)
 
 
 def _roomy_folder() -> Path:
@@ -199,33 +248,27 @@ def _roomy_folder() -> Path:
     return candidates[0]
 
 
-def _shared_folders(starts: list[Path]) -> list[Path]:
+def _shared_folders(starts: list[Path], helper: Helper) -> list[Path]:
     """The nearest folders that are another user's, and that we may write in or that hold one of ours.
 
     Any other is copied up at its first write, which is too late if the agent has opened it by then, as `rm -r` does.
     """
-    seen: set[Path] = set()
-    queue = [*dict.fromkeys(folder for start in starts for folder in (start, *start.parents))]
+    found = dict.fromkeys(map(str, starts))
+    queue = [*dict.fromkeys(str(folder) for start in starts for folder in (start, *start.parents))]
+    seen = {*queue, *_INSTALLED}
 
     def subfolders() -> Iterator[os.DirEntry[str]]:
         for folder in queue:
-            with suppress(OSError):
-                if folder not in seen and not _is_ours(folder.stat()):
-                    seen.add(folder)
-                    with os.scandir(folder) as entries:
-                        yield from islice((each for each in entries if each.is_dir(follow_symlinks=False)), 50)
+            with suppress(OSError), os.scandir(folder) as entries:
+                if not helper.knows_owner(os.stat(folder)):
+                    yield from (each for each in islice(entries, 200) if each.is_dir(follow_symlinks=False))
 
-    found = dict.fromkeys(starts)
     for entry in islice(subfolders(), _MOST_FOLDERS_SEARCHED):
         with suppress(OSError):
-            if _is_ours(entry.stat()):
-                found[Path(entry.path).parent] = None
-            elif (path := Path(entry.path)) not in _INSTALLED:
-                queue.append(path)
-                if os.access(path, os.W_OK):
-                    found[path] = None
-    return list(found)
-
-
-def _is_ours(found: os.stat_result) -> bool:
-    return (found.st_uid, found.st_gid) == (os.geteuid(), os.getegid())
+            if helper.knows_owner(entry.stat()):
+                found[os.path.dirname(entry.path)] = None
+            elif entry.path not in seen:
+                queue.append(entry.path)
+                if os.access(entry.path, os.W_OK):
+                    found[entry.path] = None
+    return list(map(Path, found))

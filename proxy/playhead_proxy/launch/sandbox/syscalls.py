@@ -10,6 +10,7 @@ import fcntl
 import logging
 import os
 import select
+import stat
 import struct
 import sys
 import threading
@@ -42,6 +43,10 @@ class Write:
     paths: tuple[Path, ...]
     """Absolute and resolved, as the agent sees them. A rename or a link has its source first."""
     flags: int
+
+
+class _ChangesNoFile(Exception):
+    """The call is about a pipe or a descriptor that is open already, or the kernel will reject it."""
 
 
 type Handler = Callable[[Write], int | None]
@@ -115,8 +120,11 @@ _PATH_MAX, _MOST_LINKS = 4096, 40
 
 
 @contextmanager
-def intercepted(helper: Helper, handler: Handler) -> Iterator[None]:
-    """Covers the helper and all that it becomes or starts. Raises OSError where the kernel cannot."""
+def intercepted(helper: Helper, handler: Handler, *, if_unreadable: int | None = None) -> Iterator[None]:
+    """Covers the helper and all that it becomes or starts. Raises OSError where the kernel cannot.
+
+    `if_unreadable` is the result of a call that could not be looked at, as in a process that keeps its memory private.
+    """
     machine = os.uname().machine
     if machine not in _MACHINES or sys.maxsize < 1 << 32:
         raise OSError(errno.ENOSYS, f"the system calls of {machine} are not known")
@@ -126,7 +134,7 @@ def intercepted(helper: Helper, handler: Handler) -> Iterator[None]:
     architecture, seccomp = _MACHINES[machine]
     listener = helper.filter_calls(seccomp, _filter(architecture, names))
     stop = os.eventfd(0)
-    thread = threading.Thread(target=_serve, args=(listener, stop, names, handler), daemon=True)
+    thread = threading.Thread(target=_serve, args=(listener, stop, names, handler, if_unreadable), daemon=True)
     thread.start()
     try:
         yield
@@ -151,7 +159,7 @@ def _filter(architecture: int, names: dict[int, str]) -> bytes:
     return b"".join(struct.pack("HBBI", *each) for each in [*program, (_RETURN, 0, 0, _ALLOW)])
 
 
-def _serve(listener: int, stop: int, names: dict[int, str], handler: Handler) -> None:
+def _serve(listener: int, stop: int, names: dict[int, str], handler: Handler, if_unreadable: int | None) -> None:
     waiting = select.poll()
     for descriptor in (listener, stop):
         waiting.register(descriptor, select.POLLIN)
@@ -161,11 +169,13 @@ def _serve(listener: int, stop: int, names: dict[int, str], handler: Handler) ->
             notification = bytearray(_NOTIFICATION.size)
             fcntl.ioctl(listener, _RECEIVE, notification)
             ticket, pid, _, number, _, _, *values = _NOTIFICATION.unpack(notification)
-            result = None
             try:
                 result = handler(_decode(pid, names[number], values))
+            except (_ChangesNoFile, FileNotFoundError, NotADirectoryError):
+                result = None
             except Exception:
-                _log.debug("%s is left to the kernel", names[number], exc_info=True)
+                _log.debug("cannot look at a call of %s", names[number], exc_info=True)
+                result = if_unreadable
             fcntl.ioctl(listener, _SEND, _RESPONSE.pack(ticket, 0, -(result or 0), _CONTINUE if result is None else 0))
 
 
@@ -184,9 +194,18 @@ def _decode(pid: int, name: str, values: list[int]) -> Write:
         elif letter == "p":
             text = _text_at(pid, value)
             if not text and call.action is not Action.ALTER:
-                raise FileNotFoundError(text)
-            paths.append(_resolve(pid, start, text, follows=follows))
+                raise _ChangesNoFile
+            paths.append(_resolve(pid, start, text, follows=follows, opens=call.action is Action.OPEN))
+            # Resolving drops these endings, which make the kernel reject the call.
+            if call.action in (Action.RENAME, Action.DELETE) and text.rstrip("/").rpartition("/")[2] in (".", ".."):
+                raise _ChangesNoFile
+            if call.action is Action.RENAME and text.endswith("/") and not _is_folder(pid, paths[0]):
+                raise _ChangesNoFile
     return Write(call.action, tuple(paths or [_resolve(pid, start, "", follows=False)]), flags)
+
+
+def _is_folder(pid: int, path: Path) -> bool:
+    return stat.S_ISDIR(os.lstat(f"/proc/{pid}/root{path}").st_mode)
 
 
 def _text_at(pid: int, address: int) -> str:
@@ -196,12 +215,11 @@ def _text_at(pid: int, address: int) -> str:
         return os.fsdecode(os.pread(memory.fileno(), _PATH_MAX, address).partition(b"\0")[0])
 
 
-def _resolve(pid: int, start: str, text: str, *, follows: bool) -> Path:
-    """Like `realpath`, but in the process's root, where an absolute link means something else than in ours.
-
-    Raises OSError for a path whose folder does not exist, and for one that leads to a pipe or through /proc.
-    """
+def _resolve(pid: int, start: str, text: str, *, follows: bool, opens: bool = False) -> Path:
+    """Like `realpath`, but in the process's root, where an absolute link means something else than in ours."""
     done = "" if text.startswith("/") else os.readlink(f"/proc/{pid}/{start}").rstrip("/")
+    if done and not done.startswith("/"):
+        raise _ChangesNoFile
     pending, links = [name for name in reversed(text.split("/")) if name], 0
     while pending:
         name = pending.pop()
@@ -210,6 +228,8 @@ def _resolve(pid: int, start: str, text: str, *, follows: bool) -> Path:
             continue
         if done == "/proc" and name in ("self", "thread-self"):
             name = str(pid)
+        if opens and done == f"/proc/{pid}/fd" and not pending:
+            raise _ChangesNoFile
         target = None
         try:
             target = os.readlink(f"/proc/{pid}/root{done}/{name}") if pending or follows else None
@@ -220,9 +240,9 @@ def _resolve(pid: int, start: str, text: str, *, follows: bool) -> Path:
             done = f"{done}/{name}"
             continue
         if (links := links + 1) > _MOST_LINKS:
-            raise OSError(errno.ELOOP, text)
+            raise _ChangesNoFile
         done = "" if target.startswith("/") else done
         pending += [each for each in reversed(target.split("/")) if each]
-    if done.startswith("/proc/") or done[:1] not in ("", "/"):
-        raise OSError(errno.EINVAL, f"{done} is not a file")
+    if done.startswith("/proc/"):
+        raise _ChangesNoFile
     return Path(done or "/")
