@@ -3,11 +3,11 @@
 import gzip
 import json
 import tarfile
-from io import BytesIO
-from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 import time
 from base64 import b64decode, b64encode
 from email.utils import formatdate, parsedate_to_datetime
+from io import BytesIO
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import pytest
 

@@ -11,10 +11,9 @@ from playhead_proxy.formats.scrub import scrubbed
 from playhead_proxy.formats.scrub.finding import luhn
 from playhead_proxy.model import Chunk, Message, Note, Outcome, Response
 from playhead_proxy.redact import Redactor
-from tests.engine.test_credentials import claims_in, jwt
-from tests.redact.samples import base64
 from playhead_proxy.wire import eventstream
 from playhead_proxy.wire.dialects import decode
+from tests.engine.test_credentials import claims_in, jwt
 from tests.formats.fixture_samples import (
     SSE,
     Chance,
@@ -26,6 +25,7 @@ from tests.formats.fixture_samples import (
     settled,
     streaming,
 )
+from tests.redact.samples import base64
 
 EMAIL, PHONE, CARD = "buyer+one@shop.test", "+1 (415) 555-2671", "4539 1488 0343 6467"
 NEW_EMAIL, NEW_PHONE, NEW_CARD = "person1@scrubbed.example.com", "+1 (202) 555-0101", "4000 0000 0000 0010"
