@@ -149,6 +149,7 @@ class Recorder(RunRecord):
     def _write_beginning(self, prepare: Callable[[], Step], *, is_heavy: bool = False) -> Step:
         step = prepare()
         self._workers.late_secrets.note(self.run.id, step.input)
+        self._witness.hidden(self._redactor.take_new_doubts())
         self._note_values(self._witness.in_input(step.input))
         if is_heavy:
             self._writer.stage(self.run.id, step)

@@ -125,6 +125,7 @@ class Replays:
         return self._has_begun
 
     def _decide(self, step: Step, block: Block | None, is_traced: bool = False) -> Decision:
+        self._live.made.add_hidden(self._redactor.take_new_doubts())
         is_own = self._is_own(block, is_traced)
         is_sent = block and self.arrivals.block and block.id == self.arrivals.block.id
         replayer = self._family.main if is_sent else self._family.replayer_for(step, block)

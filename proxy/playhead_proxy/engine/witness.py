@@ -6,7 +6,7 @@ Only values that stand in a redacted input are noted, so a generated password or
 import json
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from urllib.parse import unquote_to_bytes
 
@@ -49,6 +49,10 @@ class Witness:
 
     def made(self, value: str) -> None:
         self._made.add(value)
+
+    def hidden(self, values: Mapping[str, str]) -> None:
+        """For the doubtful values that redaction has just replaced, by their placeholders."""
+        self._made.add_hidden(values)
 
     @property
     def listeners(self) -> dict[str, Callable[[list[str]], None]]:

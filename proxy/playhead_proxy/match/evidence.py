@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
@@ -50,6 +50,12 @@ class Made:
             self.names.append(value)
         for part in {plain[:_SHORTEST_PART], plain[-_SHORTEST_PART:]}:
             self._by_part.setdefault(part, []).append(plain)
+
+    def add_hidden(self, values: Mapping[str, str]) -> None:
+        """Takes the placeholder of a doubtful value for an id, if the process generated that value."""
+        for placeholder, value in values.items():
+            if value in self or value in self.draws:
+                self.add(placeholder)
 
     def _wholes(self, value: str) -> list[str]:
         plain = plain_id(value)

@@ -22,7 +22,7 @@ _CLIENT = """
 """
 # Ids that follow a request through logs and traces.
 _TRACING = """
-    b3 baggage langsmith-trace mcp-session-id newrelic request-id sentry-trace traceparent tracestate uber-trace-id
+    b3 baggage langsmith-trace newrelic request-id sentry-trace traceparent tracestate uber-trace-id
     x-amzn-trace-id x-b3-* x-client-request-id x-cloud-trace-context x-correlation-id x-datadog-*
     x-ms-client-request-id x-request-id
 """

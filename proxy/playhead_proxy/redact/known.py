@@ -55,7 +55,8 @@ class Known:
         self._unsearched: OrderedDict[bytes, None] = OrderedDict()
         self._recent: deque[bytes] = deque(maxlen=_RECENT_BODIES)
         self._declared = frozenset(declared)
-        self._news: list[bytes] = []
+        self._news: deque[bytes] = deque(maxlen=MOST_LEARNT)
+        self._new_doubts: deque[bytes] = deque(maxlen=MOST_LEARNT)
         for secret in self._permanent:
             self._add(secret, dummy(secret))
             # A run may have been recorded when nothing said for sure that this value was a secret.
@@ -94,8 +95,7 @@ class Known:
     def _keep(self, secret: bytes, stand_in: bytes) -> None:
         self._learnt[secret] = stand_in
         self._add(secret, stand_in)
-        if not TAGGED.fullmatch(stand_in):
-            self._news = [*self._news[-MOST_LEARNT:], secret]
+        (self._new_doubts if TAGGED.fullmatch(stand_in) else self._news).append(secret)
         if len(self._learnt) > MOST_LEARNT:
             self._remove(*self._learnt.popitem(last=False))
 
@@ -108,8 +108,12 @@ class Known:
     def take_news(self) -> list[bytes]:
         """The credentials that have been learnt since this was last asked."""
         with self._lock:
-            news, self._news = self._news, []
-        return news
+            return [self._news.popleft() for _ in range(len(self._news))]
+
+    def take_new_doubts(self) -> list[bytes]:
+        """The same for doubtful values."""
+        with self._lock:
+            return [self._new_doubts.popleft() for _ in range(len(self._new_doubts))]
 
     def lessons(self) -> Lessons:
         with self._lock:

@@ -92,6 +92,7 @@ _HEADERS = (
     (r".*(?:secret|password|passphrase|auth|jwt|jwtassertion)", Holds.TOKEN),
     (rf".*(?:{_KEY_KINDS}|access|auth|app|application|customer)key\d*", Holds.TOKEN),
     (r".*apikeyid|x(?:functions|rapidapi|admin|litellm|pinecone|portkeyvirtual)key|xhoneycombteam", Holds.TOKEN),
+    (r"mcpsessionid", Holds.TOKEN),
     (r".*token", Holds.HANDLE),
     (r"x?key", Holds.KEY),
 )

@@ -13,7 +13,7 @@ from playhead_proxy.redact.environment import safe_credentials
 from playhead_proxy.redact.identity import PRIVATE_KEY
 from playhead_proxy.redact.known import Lessons
 from playhead_proxy.redact.names import NOTHING_DECLARED, Declared, header_holds
-from playhead_proxy.redact.placeholders import dummy, hide
+from playhead_proxy.redact.placeholders import dummy, hide, tagged
 from playhead_proxy.redact.scanner import Scan, Scanner, Source, secrets_in
 from playhead_proxy.wire import deltas
 from playhead_proxy.wire.edits import Edit, apply, cut_like, shifted
@@ -112,6 +112,10 @@ class Redactor:
     def take_news(self) -> list[bytes]:
         """The credentials that have been learnt from traffic since this was last asked."""
         return self._scanner.known.take_news()
+
+    def take_new_doubts(self) -> dict[str, str]:
+        """The doubtful values that have been met since this was last asked, each under its placeholder."""
+        return {tagged(value).decode(): value.decode("latin-1") for value in self._scanner.known.take_new_doubts()}
 
     def value(self, value: Json) -> Json:
         return self._scanner.settled(Source.OTHER, lambda scan: values.redacted(scan, value))
