@@ -31,7 +31,8 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 def step(at, request, reply, *, lasts=0.1, status=200, kind=None):
-    response = Response(status, (), (Chunk(0, json.dumps(reply).encode()),))
+    headers = (("content-type", "application/json"),)
+    response = Redactor({}).response(Response(status, headers, (Chunk(0, json.dumps(reply).encode()),)))
     return replace(http_step(request, NOON + at, Redactor({}), kind=kind), outcome=Outcome(NOON + at + lasts, response))
 
 
@@ -130,7 +131,7 @@ def test_an_id_that_the_run_went_on_to_use_chooses_among_the_preludes_answers():
 
 def test_a_sign_in_that_was_renewed_and_a_call_that_was_retried_are_no_rivals():
     def token(number):
-        return {"access_token": f"PlayheadRedactedIdRkkkkkkkkkkkkk{'mn'[number]}", "expires_in": 3600 - number}
+        return {"access_token": TOKENS[number], "expires_in": 3600 - number}
 
     outside = [step(2, SIGN_IN, token(0)), step(3, STOCK, "busy", status=503), step(4, STOCK, 7)]
     stored(block("b", 9, [step(9, ME, 1)], [*outside, step(6, SIGN_IN, token(1))], first_run=1))
@@ -138,6 +139,42 @@ def test_a_sign_in_that_was_renewed_and_a_call_that_was_retried_are_no_rivals():
     for replay in everywhere("b"):
         signed_in, stock = told(replay, SIGN_IN, STOCK)
         assert (signed_in["expires_in"], stock) == (3599, 7)
+
+
+def bearing(request, token):
+    return replace(request, headers=(*request.headers, ("authorization", f"Bearer {token}")))
+
+
+TOKENS = ["Zk3q9XbT" * 4, "Tq7Lm2Xv" * 4]
+
+
+@pytest.mark.parametrize(
+    "renewal", ["grant_type=client_credentials", f"grant_type=refresh_token&refresh_token={'Rf5h' * 8}"]
+)
+def test_a_process_that_signs_in_once_replays_the_steps_of_each_token_that_it_had(renewal):
+    again = call("https://api.test/token", renewal, headers=FORM).request
+    outside = [
+        step(1, SIGN_IN, {"access_token": TOKENS[0], "refresh_token": "Rf5h" * 8}),
+        step(2, bearing(STOCK, TOKENS[0]), 7),
+    ]
+    outside.append(step(3, again, {"access_token": TOKENS[1], "refresh_token": "Gn4w" * 8}))
+    stored(block("b", 9, [step(9, bearing(ME, TOKENS[1]), "me")], outside, first_run=2.5))
+
+    for replay in everywhere("b"):
+        token = told(replay, SIGN_IN)[0]["access_token"]
+        assert [*told(replay, bearing(STOCK, token)), *told(replay, bearing(ME, token), inside="b")] == [7, "me"]
+
+
+def test_executions_that_each_signed_in_alike_replay_from_an_ambient_run_and_do_not_share_answers():
+    steps = []
+    for at, token in enumerate(TOKENS):
+        steps += [step(10 * at, SIGN_IN, {"access_token": token}), step(10 * at + 1, bearing(ME, token), at)]
+        steps.append(step(10 * at + 2, bearing(call(body={"order": at}).request, token), at))
+    stored(ambient(*steps))
+
+    with Replay(STORE, "ambient") as replay:
+        token = told(replay, SIGN_IN)[0]["access_token"]
+        assert told(replay, bearing(ME, token), bearing(call(body={"order": 1}).request, token)) == [None, 1]
 
 
 def test_an_unknown_token_is_not_taken_for_that_of_the_only_user_in_the_prelude():

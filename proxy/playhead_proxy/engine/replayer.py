@@ -17,9 +17,10 @@ from playhead_proxy.engine.refusal import refused
 from playhead_proxy.engine.release import Release, Span
 from playhead_proxy.engine.reply import Replies
 from playhead_proxy.engine.report import Entry, Played, Unplayed
-from playhead_proxy.engine.rivals import Rivals
+from playhead_proxy.engine.rivals import Rivals, shared_steps
 from playhead_proxy.insight import prelude
 from playhead_proxy.insight.outputs import Outputs
+from playhead_proxy.insight.renewals import Renewals, renewals, with_first_tokens
 from playhead_proxy.match.cursor import Cursor, Hit, Match
 from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.index import Indexed
@@ -44,8 +45,18 @@ class Options:
 
 
 class Replayer:
-    def __init__(self, recording: Recording, live: Side, redactor: Redactor, options: Options, ledger: Ledger) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        live: Side,
+        redactor: Redactor,
+        options: Options,
+        ledger: Ledger,
+        renewed: Renewals | None = None,
+    ) -> None:
+        """`renewed` are the tokens that another run of this replay has shown to be one credential."""
         self.recording = recording
+        self.renewed = {**(renewed or {}), **renewals(shared_steps(recording))}
         self.has_ended = False
         """Whether the step that `--until` names is over."""
         self.on_end: Callable[[], None] = lambda: None
@@ -61,6 +72,7 @@ class Replayer:
             options.rules,
             exact=options.exact,
             redact=self._redacted,
+            normalise=partial(with_first_tokens, self.renewed),
             only=options.only,
             prelude=prelude.ids_in(recording),
             lacks_headers="imported" in recording.run.pins,

@@ -26,6 +26,7 @@ from playhead_proxy.engine.steps import http_outcome, http_step
 from playhead_proxy.engine.turns import in_brief_turns
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.insight.related import PRELUDE, lenders, neighbours
+from playhead_proxy.insight.renewals import Renewals
 from playhead_proxy.insight.standalone import is_request, with_borrowed
 from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.miss import Miss
@@ -68,16 +69,18 @@ class Replays:
         self._has_begun = False
         self._has_warned_of_dummies = False
 
-        def opened(run: Recording, chosen: Options) -> Replayer:
-            replayer = Replayer(run, live, redactor, chosen if run.steps else replace(chosen, cuts=Cuts()), self.ledger)
+        def opened(run: Recording, chosen: Options, renewed: Renewals) -> Replayer:
+            replayer = Replayer(
+                run, live, redactor, chosen if run.steps else replace(chosen, cuts=Cuts()), self.ledger, renewed
+            )
             replayer.on_end = lambda: self.on_until(False)
             return replayer
 
         # The cuts are about the run that was named. If that is the outer one, they are about its blocks too.
         others = replace(options, cuts=Cuts() if PRELUDE in recording.run.pins else options.cuts)
-        main = opened(recording, options)
+        main = opened(recording, options, {})
         self.has_heavy_replies = main.foresight.has_heavy_replies
-        self._family = Family(main, relatives, lambda run: opened(run, replace(others, only=None)))
+        self._family = Family(main, relatives, lambda run: opened(run, replace(others, only=None), main.renewed))
         self.arrivals = Arrivals(self._family.main, redactor, self._decide)
         objections = [dict(each.plan.objections()) for each in self._family.expected()] if options.cuts.cuts else []
         for cut in options.cuts.cuts:

@@ -6,7 +6,7 @@ something ties it to this execution.
 """
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -29,6 +29,12 @@ _ADVICE = {
     "prelude": "Make the call inside the run that needs it, or replay the command's own run, which has all in order.",
     "borrowed": "To keep runs apart, have the agent pass on `traceparent`, or use the middleware or `playhead.run`.",
 }
+
+
+def shared_steps(recording: Recording) -> Iterator[Step]:
+    """All that the run did not record as its own."""
+    ids, is_ambient = prelude.ids_in(recording) | borrowing.ids_in(recording), AMBIENT in recording.run.pins
+    return (step for step in (recording.steps if ids or is_ambient else ()) if is_ambient or step.id in ids)
 
 
 class Rivals:

@@ -7,11 +7,12 @@ from hashlib import sha256
 
 from playhead_proxy.insight import values
 from playhead_proxy.match import clocks
+from playhead_proxy.match.headers import counted_headers
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.shape import Shaper
 from playhead_proxy.match.slots import Scanner, Sort
 from playhead_proxy.model import FailureKind, Kind, Request, Response, Step
-from playhead_proxy.redact import PLACEHOLDER
+from playhead_proxy.redact import PLACEHOLDER, Declared, is_credential_header
 from playhead_proxy.wire.dialects import decode
 from playhead_proxy.wire.meaning import ModelCall
 
@@ -27,6 +28,15 @@ _TRY_AGAIN = (408, 429, 500, 502, 503, 504)
 def is_set_up(step: Step) -> bool:
     """Whether it is a sign-in or an MCP handshake."""
     return isinstance(step.input, Request) and len(step.input.body) < 65536 and bool(_SET_UP.search(step.input.body))
+
+
+def telling_headers(request: Request) -> Hashable:
+    """The headers that could make two requests different users' or change their answers."""
+    counted = counted_headers(request, Declared())
+    headers = ((name.lower(), value) for name, value in request.headers)
+    return frozenset(
+        pair for pair in headers if pair[0] in counted or is_credential_header(pair[0]) or "session" in pair[0]
+    )
 
 
 def twins(steps: Iterable[Step]) -> list[list[Step]]:

@@ -10,11 +10,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
-from playhead_proxy.insight import answers
+from playhead_proxy.insight import answers, values
 from playhead_proxy.insight.related import AMBIENT, PRELUDE, Related, neighbours
-from playhead_proxy.match.headers import counted_headers
 from playhead_proxy.model import Note, Recording, Request, Run, Step
-from playhead_proxy.redact import Declared, is_credential_header
 from playhead_proxy.store import Store
 
 START_UP = "start_up"
@@ -35,6 +33,14 @@ class _Kept:
     def answer(self) -> Hashable:
         return answers.answer(self.step)
 
+    @cached_property
+    def shown(self) -> set[str]:
+        return values.sent(self.step).credentials
+
+    @cached_property
+    def handed_out(self) -> set[str]:
+        return values.told(self.step).credentials
+
 
 class Prelude:
     def __init__(self) -> None:
@@ -44,7 +50,7 @@ class Prelude:
 
     def add(self, step: Step) -> None:
         if isinstance(given := step.input, Request):
-            request = step.name, given.target, given.body, _telling_headers(given)
+            request = step.name, given.target, given.body, answers.telling_headers(given)
         else:
             request = step.name, "", ascii(given.arguments).encode(), ()
         if len(request[1]) + len(request[2]) > _LARGEST:
@@ -53,20 +59,27 @@ class Prelude:
             new = _Kept(step, request, step.started < self._first_run)
             # Compared and not hashed: bodies of different lengths are told apart without being read.
             twins = [each for each in self._kept if each.request == request]
-            for old in (each for each in twins if each.answer == new.answer):
+            for old in [each for each in twins if each.answer == new.answer and not self._is_in_use(each, new)]:
                 new.is_start_up |= old.is_start_up
                 self._drop([old])
-            twins = [each for each in twins if each.answer != new.answer]
-            self._drop(twins[1 : len(twins) + 2 - _MOST_ANSWERS] if len(twins) >= _MOST_ANSWERS else [])
+            rivals = [each for each in twins if each.answer != new.answer]
+            self._drop(rivals[1:2] if len(rivals) >= _MOST_ANSWERS else [])
             self._kept.append(new)
             if len(self._kept) > _MOST_STEPS:
                 self._make_room()
+
+    def _is_in_use(self, old: _Kept, new: _Kept) -> bool:
+        """Whether it handed out a token that the new one did not, and that another kept step carries."""
+        tokens = old.handed_out - new.handed_out
+        return bool(tokens) and any(not tokens.isdisjoint(each.shown) for each in self._kept)
 
     def _make_room(self) -> None:
         """Drops the oldest request to the busiest endpoint, so that many users' sign-ins do not push out the rest."""
         counts = Counter(each.step.name for each in self._kept)
         oldest = min(self._kept, key=lambda each: (each.is_start_up, -counts[each.step.name]))
-        self._drop([each for each in self._kept if each.request == oldest.request])
+        twins = [each for each in self._kept if each.request == oldest.request]
+        is_repeated = any(each is not oldest and each.answer == oldest.answer for each in twins)
+        self._drop([oldest] if is_repeated else twins)
 
     def _drop(self, gone: list[_Kept]) -> None:
         if gone:
@@ -84,14 +97,6 @@ class Prelude:
             ids = [each.step.id for each in self._kept]
             early = [each.step.id for each in self._kept if each.is_start_up]
             return [each.step for each in self._kept], Note(PRELUDE, {"steps": ids, START_UP: early})
-
-
-def _telling_headers(request: Request) -> Hashable:
-    counted = counted_headers(request, Declared())
-    headers = ((name.lower(), value) for name, value in request.headers)
-    return frozenset(
-        pair for pair in headers if pair[0] in counted or is_credential_header(pair[0]) or "session" in pair[0]
-    )
 
 
 def ids_in(recording: Recording, key: str = "steps") -> set[str]:

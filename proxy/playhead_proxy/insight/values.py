@@ -6,6 +6,7 @@ such as `7` or `alice`, is evidence only together with the place where it stands
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -92,6 +93,12 @@ class Values:
         """Its ids, and those of the phrases that stand anywhere in it."""
         likely = (phrase for phrase in phrases if self.words.issuperset(phrase.split(" ", 8)[:8]))
         return self.ids | {phrase for phrase in likely if f" {phrase} " in self._prose}
+
+    def identities_by_place(self) -> dict[str, str]:
+        """For the places that hold one credential."""
+        found = [(place, value.removeprefix(_IDENTITY)) for place, value in self.pairs if value in self.credentials]
+        counts = Counter(place for place, _ in found)
+        return {place: identity for place, identity in found if counts[place] == 1}
 
     def has(self, value: str) -> bool:
         return value in self._texts or value in self.words

@@ -61,13 +61,16 @@ class Cursor:
         prelude: Container[str] = (),
         lacks_headers: bool = False,
         redact: Callable[[Step], Step] = lambda step: step,
+        normalise: Callable[[Step], Step] = lambda step: step,
     ) -> None:
         """`redact` applies today's secrets to a recorded input, as they are applied to each new one.
+
+        `normalise` is applied to both, and gives one spelling to values that mean the same.
 
         `only` holds the positions of the steps that may answer, and `prelude` the ids of those that may answer again
         and again. `lacks_headers` is for another recorder's file, which may have dropped some.
         """
-        self._steps = steps
+        self._steps, self._normalise = steps, normalise
         self._exact = exact
         self._rules = rules
         temp_folders = ["/tmp", recorded.temp, live.temp]
@@ -90,7 +93,7 @@ class Cursor:
         self._explainer = Explainer(recorded, live, provenance)
         self.credentials = Credentials(self._explainer, live, provenance.step, exact=exact, is_imported=lacks_headers)
         for position, step in enumerate(steps):
-            shape = self.shaper.of_step(redact(step))
+            shape = self.shaper.of_step(normalise(redact(step)))
             is_ordered = rules.orders(step) and not in_any_order
             is_wanted = only is None or position in only
             self.index.add(
@@ -119,7 +122,7 @@ class Cursor:
             rules,
             exact=exact,
             shaper=self.shaper,
-            load=lambda position: redact(steps[position]),
+            load=lambda position: normalise(redact(steps[position])),
             is_played=self._played.__contains__,
         )
 
@@ -254,6 +257,7 @@ class Cursor:
 
         A run in format 1 lacks the arguments that start with `$`, such as a method's instance, so those are left out.
         """
+        step = self._normalise(step)
         if isinstance(step.input, Call) and (known := self._argument_names.get(step.name)) is not None:
             given = step.input.arguments
             if lacking := (given.keys() & tagged.STATE) - known:
