@@ -11,6 +11,10 @@ import httpx
 import openai
 import pytest
 
+from playhead_proxy.engine.report import FileChange, Report
+from playhead_proxy.launch import doctor
+from playhead_proxy.launch.replay import Replayed
+from playhead_proxy.model import Recording, Run
 from tests.harness.origin import whole
 from tests.harness.playhead import DIVERGED
 
@@ -113,6 +117,18 @@ def test_what_differs_only_from_the_recording_is_shown_as_a_real_change_with_no_
         r"Job (\d+) sells",
         r"^sell-900-(\d+)$",
     ]
+
+
+def test_a_refused_write_is_an_obstacle_and_the_weakest_file_fence_a_warning():
+    recording = Recording(Run("id", "run", 0, exit_code=0), [])
+    report = Report((), (), files=(FileChange("/srv/notes.txt", "changed", is_refused=True),))
+    replayed = Replayed(report, "namespace", 0, False, False, dict, lambda: recording, has_file_guard_only=True)
+
+    refused, weak = doctor._in_replay(recording, replayed)
+
+    assert (refused.blocks, weak.blocks) == (True, False)
+    assert "/srv/notes.txt" in refused.lines[0]
+    assert "can change files in replay" in weak.lines[0]
 
 
 def sell(symbol, shares):

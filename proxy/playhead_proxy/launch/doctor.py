@@ -182,6 +182,10 @@ def _in_replay(recording: Recording, replayed: Replayed) -> Iterator[Finding]:
         )
     if replayed.failed:
         yield _finding("Playhead itself failed during the replay.", "see its message above, and report it.")
+    if replayed.has_file_guard_only:
+        problem = "With no sandbox or Landlock, native code and other programs can change files in replay."
+        remedy = "replay on Linux. Until then, check that what is called noise does not come from such a file."
+        yield _finding(problem, remedy, blocks=False)
     if replayed.isolation == GUARD:
         problem = "Without a network namespace, native code and other programs can reach the network in replay."
         yield _finding(
