@@ -13,6 +13,7 @@ import pytest
 from playhead_proxy.formats import fixture
 from playhead_proxy.store import Store, Writer
 from tests.formats.fixture_samples import everything, settled
+from tests.redact.samples import noise
 from tests.store.samples import DONE, step
 
 FILES = Path(__file__).with_name("format-1")
@@ -42,3 +43,10 @@ def test_the_store_verifies_and_its_run_replays_as_its_fixture_does(playhead, st
         playhead.replay(AGENT, run=run) for run in ("shares_for_dollars", str(FILES / "incident.playhead"))
     )
     assert stored.stdout == filed.stdout and "'quantity': 1000" in stored.stdout
+
+
+@pytest.mark.parametrize("env", [{}, {"SHOP_API_KEY": noise(32), "DB_PASSWORD": "marketing"}], ids=["dummies", "real"])
+def test_a_run_whose_credentials_have_no_identity_replays_exactly(playhead, env):
+    agent = [sys.executable, str(FILES.with_name("signed_in.py"))]
+    replayed = playhead.replay(agent, run=str(FILES / "agents/signed_in.playhead"), options=["--exact"], env=env)
+    assert replayed.lines == ['"me"', '"ask"', "1"]
