@@ -33,6 +33,7 @@ class Exchange:
 
     def __init__(self, link: Link, run: _context.Run, scope: Scope, receive: Receive, send: Send) -> None:
         self._link, self._scope, self._receive, self._send = link, scope, receive, send
+        self._is_replay = link.is_replay  # If that cannot be learnt, the request fails before the application runs.
         self._id = _context.new_id()
         self._outside = _context.current()
         self.inside = _context.Scope(run, self._id, self._outside)
@@ -61,7 +62,7 @@ class Exchange:
             else:
                 self._fail("abandoned", "the request was cancelled")
             # One that is cancelled or closed may not wait for a verdict.
-            if isinstance(error, Exception) or not self._link.is_replay:
+            if isinstance(error, Exception) or not self._is_replay:
                 await self._begin()
             raise
         else:
@@ -145,7 +146,7 @@ class Exchange:
         self._body = bytearray()
         if self._is_too_large:
             event["lost"] = f"its body was larger than {MOST_BYTES >> 20} MiB"
-        if not self._link.is_replay:
+        if not self._is_replay:
             self._link.send(event)
         elif (await self._link.ask_async(event)).get("verdict") == "stop":
             self._link.stop()

@@ -39,12 +39,9 @@ class Link:
 
     @property
     def is_replay(self) -> bool:
-        return self.mode() == "replay"
-
-    def mode(self) -> str:
-        """Raises ReplayMiss while it is unknown, because to guess at recording would run a replay's bodies."""
+        """Raises ReplayMiss while the mode is unknown, because to guess at recording would run a replay's bodies."""
         try:
-            return self._known_mode()
+            return self._known_mode() == "replay"
         except Unreachable as error:
             raise ReplayMiss(
                 f"Playhead at {self._sidecar.url} cannot be asked whether this is a replay: {error}. "

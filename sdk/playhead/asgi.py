@@ -55,10 +55,9 @@ class PlayheadMiddleware:
             await self.app(scope, receive, send)
             return
 
-        link.mode()  # If that cannot be learnt, the request fails here and the application does not run.
         run = _context.Run(_context.new_id(), quote(self._name_of(scope), safe="", errors="replace"))
-        link.send({"event": "run", "run": run_field(run), "time": _clock.now(), "labels": self._labels_of(scope)})
         exchange = Exchange(link, run, scope, receive, send)
+        link.send({"event": "run", "run": run_field(run), "time": _clock.now(), "labels": self._labels_of(scope)})
 
         def close() -> None:
             exchange.inside.is_open = False
