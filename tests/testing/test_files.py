@@ -217,3 +217,17 @@ def test_a_command_that_cannot_be_fenced_is_not_started(project):
     for name in ("notes", "agent.py"):
         assert f"refused: rm {name} was not started, because its writes cannot be fenced" in printed
         assert (project.root / name).exists()
+
+
+def test_inside_a_launched_replay_a_command_runs_in_that_replays_sandbox(project):
+    source = """
+    @marked
+    def test_it():
+        shell("rm notes")
+    """
+    write_tests(project, source)
+
+    replayed = project.playhead.replay([sys.executable, "-m", "pytest"], options=["--partial"])
+
+    assert "1 passed" in replayed.stdout
+    assert (project.root / "notes").exists()

@@ -22,6 +22,8 @@ from playhead_proxy.testing import seccomp
 
 # The standard library runs these to describe the machine, as the providers' SDKs ask it to.
 _HARMLESS = ("uname", "file", "ldconfig", "lsb_release")
+# As under `playhead replay -- pytest`, whose own fence holds every child. A process can have only one listener.
+_IS_IN_A_REPLAY = os.environ.get("PLAYHEAD_MODE") == "replay" and os.path.exists(journal.PATH)
 
 _this_thread = _thread._local()
 
@@ -38,7 +40,7 @@ def install() -> None:
 
 
 def _needs_filter() -> bool:
-    fence = files.in_force()
+    fence = None if _IS_IN_A_REPLAY else files.in_force()
     return fence is not None and "/" not in fence.writable and not hasattr(_this_thread, "is_filtered")
 
 

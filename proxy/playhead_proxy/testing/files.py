@@ -79,10 +79,13 @@ def guarded(fence: files.Fence) -> Iterator[None]:
     children.install()
     with ExitStack() as stack:
         stack.callback(files.switch, files.in_force())
-        if sqlite := sys.modules.get("_sqlite3"):
+        # The search goes through every object of the process, so it is made only where it could find something.
+        if databases.may_be_open and (sqlite := sys.modules.get("_sqlite3")):
+            databases.may_be_open = False
             classes = (sqlite.Connection, *sqlite.Connection.__subclasses__())
             for each in gc.get_referrers(*classes):
                 if type(each) in classes:
+                    databases.may_be_open = True
                     stack.enter_context(_guarded_connection(each, sqlite.Error))
         files.switch(fence)
         yield

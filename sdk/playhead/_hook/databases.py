@@ -22,6 +22,8 @@ _CREATE_INDEX, _CREATE_TRIGGER, _DELETE, _INSERT, _PRAGMA, _UPDATE, _ATTACH, _AN
 _STORED_PRAGMAS = ("user_version", "application_id", "schema_version", "auto_vacuum", "incremental_vacuum")
 
 _state = _thread._local()
+may_be_open = True
+"""Set by each new connection, and cleared by whoever finds that none is left."""
 
 
 def install() -> None:
@@ -81,7 +83,11 @@ def _check_opening(fence: files.Fence, database: Any, *, only_if_new: bool = Fal
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "sqlite3.connect" and (fence := files.in_force()):
+    global may_be_open
+    if event != "sqlite3.connect":
+        return
+    may_be_open = True
+    if fence := files.in_force():
         # A connection that is made some other way gets no authorizer, so it counts as a write.
         _check_opening(fence, arguments[0], only_if_new=getattr(_state, "is_connecting", False))
 
