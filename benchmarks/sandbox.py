@@ -14,12 +14,12 @@ from playhead_proxy.launch.files import FileFence
 from playhead_proxy.launch.namespace import Namespace
 
 _ROUNDS = 20
-_WRITER = "for n in range(1000): open(str(n), 'w').close()"
+_WRITER = "for n in range(100): open(str(n), 'w').close()"
 
 
 def main() -> None:
     rows = []
-    for name, command in (("`true`", ["true"]), ("creates 1,000 files", [sys.executable, "-IS", "-c", _WRITER])):
+    for name, command in (("`true`", ["true"]), ("creates 100 files", [sys.executable, "-IS", "-c", _WRITER])):
         pairs = [(_seconds(command, sandboxed=False), _seconds(command, sandboxed=True)) for _ in range(_ROUNDS)]
         without, added = [plain for plain, _ in pairs], [sandboxed - plain for plain, sandboxed in pairs]
         rows.append([name, *(f"{statistics.median(each) * 1000:.0f} ms" for each in (without, added))])

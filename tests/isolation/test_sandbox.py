@@ -380,3 +380,29 @@ def test_a_write_to_a_mount_that_takes_no_overlay_is_refused_and_named(make_work
 
     assert replayed.lines == ["docs/d.md"]
     assert workplace.files() == {"cwd/week.txt": "deleted", "cwd/docs/d.md": "refused: deleted"}
+
+
+def test_the_doctors_replays_leave_only_what_its_live_run_wrote(namespaces, playhead):
+    playhead.cli("doctor", "--", "sh", "-c", "echo ran >> log", code=1)
+
+    assert (playhead.cwd / "log").read_text() == "ran\n"
+
+
+def test_a_rename_between_top_level_folders_works_exactly_where_it_does_outside(workplace):
+    def agent(far):
+        for source, target in (("src", f"{far}/src"), (f"{far}/theirs", "notes.txt")):
+            try:
+                os.rename(source, target)
+            except OSError as error:
+                print(errno.errorcode[error.errno])
+        print(sorted(map(str, Path(far).rglob("*"))), Path("notes.txt").read_text(), os.path.exists("src"))
+
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as far:
+        workplace.put(Path(far, "theirs"), "from afar")
+        workplace.give(Path(far))
+        command = workplace.command(agent, far)
+
+        replayed = workplace.replay(command)
+
+        assert os.listdir(far) == ["theirs"]
+        assert replayed.lines == workplace.direct(command).lines
