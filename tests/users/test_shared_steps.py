@@ -100,23 +100,23 @@ def stored(*recordings):
 
 
 def test_a_prelude_with_two_answers_to_one_request_gives_neither():
-    outside = [step(2, ME, {"name": "ada"}), step(3, ME, {"name": "bea"})]
+    outside = [step(2, ME, {"name": "ada"}), step(3, ME, {"name": "yul"})]
     stored(block("ada", 5, [step(5, STOCK, 1)], outside, first_run=1))
 
     for replay in everywhere("ada"):
         assert told(replay, ME, inside="ada") == [None]
         assert "may be another run's" in replay.said[0]
-    assert "bea" not in exported("ada")
+    assert "yul" not in exported("ada")
 
 
 def test_the_prelude_keeps_the_steps_that_differ_only_in_a_header_and_an_export_takes_its_own():
-    asks = {name: call("https://api.test/me", headers={"x-user": name}).request for name in ("ada", "bea", "cyd")}
+    asks = {name: call("https://api.test/me", headers={"x-user": name}).request for name in ("ada", "yul", "cyd")}
     outside = [step(2 + number, ask, f"all about {name}") for number, (name, ask) in enumerate(asks.items())]
     stored(block("job", 9, [step(9, call(body={"for": "ada"}).request, 1)], outside, first_run=1))
 
     for replay in everywhere("job"):
         assert told(replay, asks["ada"], inside="job") == ["all about ada"]
-    assert ["bea" in exported("job"), "cyd" in exported("job")] == [False, False]
+    assert ["yul" in exported("job"), "cyd" in exported("job")] == [False, False]
 
 
 def test_an_id_that_the_run_went_on_to_use_chooses_among_the_preludes_answers():
@@ -181,10 +181,10 @@ def test_an_unknown_token_is_not_taken_for_that_of_the_only_user_in_the_prelude(
     def me(token):
         return call("https://api.test/me", headers={"authorization": f"Bearer {token * 4}"}).request
 
-    stored(block("bea", 9, [step(9, STOCK, 1)], [step(2, me("Zk3q9XbT"), "ada")]))
+    stored(block("yul", 9, [step(9, STOCK, 1)], [step(2, me("Zk3q9XbT"), "ada")]))
 
-    for replay in everywhere("bea"):
-        assert told(replay, me("Tq7Lm2Xv"), me("Zk3q9XbT"), inside="bea") == [None, "ada"]
+    for replay in everywhere("yul"):
+        assert told(replay, me("Tq7Lm2Xv"), me("Zk3q9XbT"), inside="yul") == [None, "ada"]
 
 
 def test_a_script_gets_what_it_asked_before_any_block_in_order():
@@ -195,11 +195,11 @@ def test_a_script_gets_what_it_asked_before_any_block_in_order():
 
 
 def test_a_script_that_is_past_the_block_gets_its_later_answers_and_not_the_prelude_again():
-    first, second = step(1, ME, "ada"), step(4, ME, "bea")
+    first, second = step(1, ME, "ada"), step(4, ME, "yul")
     stored(run("outer", 0, 9, [first, second], {}), block("ada", 2, [step(2, STOCK, 1)], [first]))
 
     with Replay(STORE, "ada") as replay:
-        assert [*told(replay, ME), *told(replay, STOCK, inside="ada"), *told(replay, ME)] == ["ada", 1, "bea"]
+        assert [*told(replay, ME), *told(replay, STOCK, inside="ada"), *told(replay, ME)] == ["ada", 1, "yul"]
 
 
 def test_a_service_starts_with_the_latest_of_what_it_keeps_asking_for_nobody():
@@ -240,7 +240,7 @@ def test_overlapping_requests_that_asked_the_same_miss_wherever_they_go_and_neve
 @pytest.mark.parametrize("name", ["zoe", "customer 88231", "Ada Lovelace of London"])
 def test_a_cold_cache_does_not_get_the_only_answer_if_that_went_to_another_request(name):
     calls = ambient(step(11, ME, {"name": name}))
-    stored(calls, visit("a", 10, 13, {}, {"hello": name}), visit("b", 10, 13, {}, {"hello": "bea"}))
+    stored(calls, visit("a", 10, 13, {}, {"hello": name}), visit("b", 10, 13, {}, {"hello": "yul"}))
 
     with Replay(STORE, "a") as replay:
         replay.send_inbound()
@@ -338,7 +338,7 @@ def test_a_scripts_blocks_are_kept_together_and_a_copy_of_one_part_says_that_it_
 
 
 def test_an_ambient_run_gives_no_execution_an_answer_that_may_be_anothers():
-    stored(ambient(step(1, STOCK, 5), step(2, ME, "ada"), step(3, STOCK, 5), step(4, ME, "bea")))
+    stored(ambient(step(1, STOCK, 5), step(2, ME, "ada"), step(3, STOCK, 5), step(4, ME, "yul")))
 
     with Replay(STORE, "ambient") as replay:
         assert told(replay, STOCK, ME) == [5, None]
@@ -350,16 +350,16 @@ def test_an_execution_in_an_ambient_run_polls_for_the_job_that_it_was_given():
         return call("https://api.test/jobs", {"for": name}).request
 
     poll = call("https://api.test/status?job=job-41207").request
-    steps = [step(1, start("ada"), "job-41206"), step(2, start("bea"), "job-41207")]
+    steps = [step(1, start("ada"), "job-41206"), step(2, start("yul"), "job-41207")]
     stored(ambient(*steps, step(3, poll, "queued"), step(4, poll, "done")))
 
     with Replay(STORE, "ambient") as replay:
-        assert told(replay, start("bea"), poll, poll) == ["job-41207", "queued", "done"]
+        assert told(replay, start("yul"), poll, poll) == ["job-41207", "queued", "done"]
 
 
 def test_conversations_that_followed_one_another_in_an_ambient_run_each_get_their_own_answers():
     steps = []
-    for at, name in ((1, "ada"), (11, "bea")):
+    for at, name in ((1, "ada"), (11, "yul")):
         opening = f"I am {name}."
         steps += [step(at, chat(opening).request, said("Hm.")), step(at + 1, STOCK, at), step(at + 2, STOCK, at + 1)]
         steps.append(step(at + 3, chat(opening, {"role": "assistant", "content": "Hm."}, "So?").request, said("Well.")))
@@ -381,3 +381,28 @@ def test_a_threads_export_has_nothing_of_the_others_in_its_notes_pins_or_labels(
 
     assert [word for word in ("88230", "88232", ids[0], ids[2]) if word in text] == []
     assert all(word in text for word in ("88231", ids[1], "staging", "agent.py"))
+
+
+def test_a_threads_export_has_the_sign_in_that_gave_it_its_token_however_long_ago():
+    def sign_in(name):
+        return call("https://api.test/token", f"grant_type=password&username={name}", headers=FORM).request
+
+    steps = [step(at, sign_in(name), {"access_token": TOKENS[at]}) for at, name in enumerate(("zoe", "yul"))]
+    for at, token in zip((200, 400), TOKENS, strict=True):
+        steps += [step(at, chat(f"Question {at}").request, said("Hm.")), step(at + 1, bearing(ME, token), at)]
+    stored(ambient(*steps))
+
+    text = exported("ambient", "--thread", 2)
+
+    assert ("username=yul" in text, "zoe" in text) == (True, False)
+
+
+def test_a_blocks_export_does_not_name_the_other_blocks_users_in_its_command():
+    names, pins = ("zoe", "yul"), {"prelude": "outer", "process_started": NOON}
+    pins["command"] = ["python", "tickets.py", "--ticket", *names]
+    blocks = [run(f"ticket-{name}", at, at + 1, [step(at, STOCK, 1)], pins) for at, name in enumerate(names)]
+    stored(run("outer", 0, 9, [], {}), *blocks)
+
+    text = exported("ticket-zoe")
+
+    assert ("yul" in text, '"--ticket","zoe"' in text.replace(", ", ",")) == (False, True)

@@ -47,7 +47,7 @@ class _Seen:
     marks: set[str] = field(default_factory=set)
     """`asked` are those of the marks that stand in the request."""
     names: set[str] = field(default_factory=set)
-    """The credentials and users' names by which its request differs from others to the same endpoint."""
+    """The user that its request names, and the credentials and cookies in which it differs from others like it."""
 
 
 def ties(steps: Sequence[Step], executions: Sequence[Execution]) -> dict[str, Tie]:
@@ -64,7 +64,11 @@ def ties(steps: Sequence[Step], executions: Sequence[Execution]) -> dict[str, Ti
     differences = varying(everything)
     for each in seen:
         differing = Values(frozenset(differences[each.step.id]))
-        each.names = differing.credentials | {f"user:{name}" for name in differing.personal - differing.credentials}
+        names = (differing.personal | each.sent.users) - each.sent.credentials
+        each.names = differing.credentials | {f"user:{name}" for name in names}
+        for name in names & each.sent.users:
+            if len(name) >= _SHORTEST_WORD:
+                holders[f"user:{name}"].update(at for at, one in enumerate(executions) if one.values.has(name))
         each.asked = each.sent.marks_among(theirs) | each.sent.phrases | each.names
         each.marks = each.asked | each.told.marks_among(theirs) | each.told.phrases
     by_words = _by_words(seen, executions)
@@ -200,20 +204,21 @@ def chosen(rivals: Sequence[Step], held: Values) -> Step | None:
 
 def varying(steps: Iterable[Step]) -> dict[str, set[tuple[str, str]]]:
     """By step id, the values of its request in which it differs from another request to the same endpoint."""
-    asked = [(step, values.sent(step)) for step in steps]
-    there: dict[tuple[str, str], set[frozenset[str]]] = defaultdict(set)
-    keyed = []
-    for step, sent in asked:
+    there: dict[tuple[str, str], list[tuple[str, set[str]]]] = defaultdict(list)
+    requests = Counter[str]()
+    result: dict[str, set[tuple[str, str]]] = {}
+    for step in steps:
         by_place: dict[str, set[str]] = defaultdict(set)
-        for place, value in sent.pairs:
+        for place, value in values.sent(step).pairs:
             by_place[place].add(value)
         endpoint = "/".join("*" if any(map(str.isdigit, part)) else part for part in step.name.split("/"))
+        requests[endpoint] += 1
+        result[step.id] = set()
         for place, found in by_place.items():
-            key = ("" if place.startswith(PATH) else endpoint, place)
-            there[key].add(frozenset(found))
-            keyed.append((step.id, key, found))
-    result: dict[str, set[tuple[str, str]]] = {step.id: set() for step, _ in asked}
-    shared = {key: frozenset.intersection(*sets) for key, sets in there.items()}
-    for step_id, key, found in keyed:
-        result[step_id] |= {(key[1], value) for value in found - shared[key]}
+            there["" if place.startswith(PATH) else endpoint, place].append((step.id, found))
+    for (endpoint, place), held in there.items():
+        is_everywhere = len(held) >= requests[endpoint]
+        shared = set.intersection(*(found for _, found in held)) if is_everywhere else set()
+        for step_id, found in held:
+            result[step_id].update((place, value) for value in found - shared)
     return result

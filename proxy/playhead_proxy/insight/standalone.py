@@ -10,7 +10,7 @@ from playhead_proxy.insight.borrowing import Borrowed
 from playhead_proxy.insight.ownership import Execution
 from playhead_proxy.insight.prelude import START_UP
 from playhead_proxy.insight.related import AMBIENT, LATECOMERS, PRELUDE, Related, end_of
-from playhead_proxy.insight.values import Values
+from playhead_proxy.insight.values import RUN_NAME, Values
 from playhead_proxy.lazy import LazySteps
 from playhead_proxy.match.evidence import GIVEN, MADE
 from playhead_proxy.model import Kind, Note, Recording, Run, Status, Step
@@ -32,12 +32,17 @@ def is_request(recording: Recording) -> bool:
     return Kind.INBOUND in kinds(recording.steps)
 
 
+def _is_a_scripts(recording: Recording) -> bool:
+    """Whether it is a block of a command that answers no requests."""
+    return isinstance(recording.run.pins.get(PRELUDE), str) and not is_request(recording)
+
+
 def execution(recording: Recording) -> Execution:
     """A run that answers a request is known by that. Its calls would also show what the process uses for everybody."""
     run, shared = recording.run, prelude.ids_in(recording) | borrowing.ids_in(recording)
     own = [step for step in recording.steps if step.id not in shared]
     inbound = [step for step in own if step.kind is Kind.INBOUND]
-    named = Values.of(run.labels.items() if inbound else [("run", run.name), *run.labels.items()])
+    named = Values.of(run.labels.items() if inbound else [(RUN_NAME, run.name), *run.labels.items()])
     known = Values.union([values.of_steps(inbound or own), named])
     calls = [step for step in own if step.kind is not Kind.INBOUND]
     return Execution(known, run.started, end_of(run), (run.started, end_of(run) + LATECOMERS), calls)
@@ -114,7 +119,7 @@ class Copier:
     def copy(self, recording: Recording) -> Recording:
         run = recording.run
         moments = [step.started for step in _carried(recording)]
-        peers = self.related.peers_at(run, moments) if moments else []
+        peers = self.related.peers_at(run, moments) if moments or _is_a_scripts(recording) else []
         known = [each for other in peers for each in self._peer(other.id, other.step_count, other.ended)]
         copy = standing_alone(recording, self.related.for_borrowing(run), known)
         if not run.pins.get("sidecar") and (blocks := self.related.blocks_of(run)):
@@ -132,7 +137,7 @@ def timeless(recording: Recording) -> Execution:
 def standing_alone(recording: Recording, relatives: Sequence[Recording], peers: Sequence[Execution] = ()) -> Recording:
     """A copy with what the run needs and no more. `peers` show which steps of its prelude were made for others."""
     found, carried = loan(recording, relatives), _carried(recording)
-    if AMBIENT in recording.run.pins or not (found or carried or borrowing.last_note(recording)):
+    if AMBIENT in recording.run.pins or not (found or carried or peers or borrowing.last_note(recording)):
         return recording
     lent, notes = borrowing.ids_in(recording), list(recording.notes)
     own = [step for step in recording.steps if step.id not in lent | prelude.ids_in(recording)]
@@ -160,5 +165,5 @@ def lacks(copy: Recording) -> Iterator[str]:
     yield from (f"run {run.id} has a gap: {note.data.get('cause')}" for note in copy.notes if note.kind == "gap")
     if AMBIENT in run.pins:
         yield f"run {run.id} is one cut of a sidecar's ambient traffic, and an execution may go on in the next"
-    elif isinstance(run.pins.get(PRELUDE), str) and not is_request(copy):
+    elif _is_a_scripts(copy):
         yield f"run {run.id} is one block of its command. Any other block is a run of its own, and is not in the copy"

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -165,7 +165,22 @@ class Conversations:
         is_apart = all(each.ended <= mine.started or mine.ended <= each.started for each in others)
         found = borrowing.borrow(pool, [mine, *others], (), trusts_time=is_apart, takes_late=True)
         steps = [step for step in found.steps if step.id in found.own or start <= step.started <= end]
-        return inside, pool, replace(found, steps=steps)
+        sign_ins = self._sources([*map(self._recording.steps.__getitem__, inside), *steps], found.own)
+        return sorted({*inside, *sign_ins}), pool, replace(found, steps=steps)
+
+    def _sources(self, steps: Sequence[Step], own: Container[str]) -> list[int]:
+        """The earlier steps that handed out the tokens which the thread's own steps carry, however long before."""
+        ids = {step.id for step in steps}
+        tied = [step for step in steps if step.id in own or step.kind is Kind.LLM]
+        wanted = Values.union(map(values.sent, tied)).credentials - Values.union(map(values.told, steps)).credentials
+        found, last = [], max(step.started for step in tied)
+        for position, (id, _, started, _) in reversed(list(enumerate(self._outlines))) if wanted else ():
+            if started < last and id not in ids and position not in self.numbers:
+                step = self._recording.steps[position]
+                if given := wanted & values.told(step).credentials - values.sent(step).credentials:
+                    found.append(position)
+                    wanted = wanted - given | values.sent(step).credentials
+        return found
 
     def with_parents(self, positions: Iterable[int]) -> list[int]:
         chosen = {self._outlines[position][0] for position in positions}

@@ -1,19 +1,31 @@
 """Takes out of a run what belongs to other users, before a copy of it leaves the store."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from playhead_proxy.insight import answers, borrowing, ownership, values
 from playhead_proxy.insight.ownership import Execution
 from playhead_proxy.insight.related import PRELUDE
-from playhead_proxy.insight.values import PATH, Values
+from playhead_proxy.insight.values import PATH, RUN_NAME, Values
 from playhead_proxy.match.evidence import GIVEN, MADE, plain_id
 from playhead_proxy.model import Json, Kind, Note, Recording, Step
 from playhead_proxy.redact import PLACEHOLDER
 
 _LEFT_OUT = "(left out)"
 _SURROUNDINGS = (
-    *("boundaries", "clock_shift", "commit", "cwd", "hash_seed", "home", "models", "neighbours", "node", "packages"),
+    *(
+        "boundaries",
+        "clock_shift",
+        "commit",
+        "credentials",
+        "cwd",
+        "hash_seed",
+        "home",
+        "models",
+        "neighbours",
+        "node",
+        "packages",
+    ),
     *("prelude", "process_started", "python", "random_seed", "temp", "timezone", "utc_offset"),
 )
 """Pins that describe the process and no user."""
@@ -70,7 +82,7 @@ def _without_rivals(steps: Sequence[Step], start_up: Collection[str], held: Valu
 
 
 def with_only(recording: Recording, steps: Sequence[Step], dropped: Sequence[Step], others: Values) -> Recording:
-    """With these steps, and with nothing in its notes, pins, labels and name that only the dropped steps explain.
+    """With these steps, and with nothing in its notes, pins, labels and name that only others explain.
 
     `others` are the values by which the other executions are known.
     """
@@ -80,7 +92,9 @@ def with_only(recording: Recording, steps: Sequence[Step], dropped: Sequence[Ste
     # A path's words are mostly the names of routes, unless some other execution goes by them.
     words = {value for place, value in differing if not place.startswith(PATH) or others.has(value)}
     prose = Values(frozenset(pair for pair in differing if " " in pair[1])).words
-    foreign = {word for word in gone.ids | words | prose if len(word) > 2 and not kept.has(word)}
+    run_names = Values(frozenset(pair for pair in others.pairs if pair[0] == RUN_NAME)).words
+    theirs = (others.ids | others.personal | run_names) - Values.of([(RUN_NAME, recording.run.name)]).words
+    foreign = {word for word in gone.ids | words | prose | theirs if len(word) > 2 and not kept.has(word)}
 
     def is_foreign(value: Json) -> bool:
         found = Values.of(values.leaves(value))
@@ -91,13 +105,11 @@ def with_only(recording: Recording, steps: Sequence[Step], dropped: Sequence[Ste
     if isinstance(command := run.pins.get("command"), list):
         # The program and its script are nobody's, whatever words they share with a prompt.
         pins["command"] = [*command[:2], *(_LEFT_OUT if is_foreign(word) else word for word in command[2:])]
-    if isinstance(dummies := run.pins.get("credentials"), Mapping):
-        pins["credentials"] = {name: dummy for name, dummy in dummies.items() if not is_foreign(dummy)}
     first, *rest = run.name.split(" ")
     run = replace(
         run,
         name=" ".join([first, *(_LEFT_OUT if is_foreign(word) and "." not in word else word for word in rest)]),
-        labels={key: value for key, value in run.labels.items() if not is_foreign(value)},
+        labels={key: value for key, value in run.labels.items() if not (is_foreign(value) and dropped)},
         pins=pins,
         step_count=len(steps),
     )

@@ -21,6 +21,9 @@ from playhead_proxy.wire import deltas
 PATH = "/"
 """The place of a path's segment starts with this, and goes on with the rest of the URL."""
 
+RUN_NAME = "the run's name"
+"""The place of that value."""
+
 _LONGEST = 1 << 20
 _SHORTEST_ID, _SHORTEST_PHRASE = 5, 12
 _WORD = re.compile(r"[^\W_]+")
@@ -32,9 +35,13 @@ _IMPERSONAL_HEADER = re.compile(
     r"accept.*|.*-(?:version|beta|date|encoding|client)|cache-control|connection|content-.*|date|host|origin|referer"
     r"|sec-.*|user-agent|x-forwarded-.*|x-stainless-.*|amz-sdk-.*"
 )
-_IMPERSONAL_FIELDS = frozenset({"model", "jsonrpc", "protocolVersion", "system_fingerprint", "$type"})
+_IMPERSONAL_FIELDS = frozenset(
+    {"model", "jsonrpc", "protocolVersion", "system_fingerprint", "$type", "usage", "seed", "budget_tokens"}
+    | {"max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens"}
+)
 _PEOPLE = "user|customer|account|tenant|member|owner"
 _PERSON = re.compile(rf"cookie |(?:header )?[\w-]*(?:{_PEOPLE})|/.*/(?:{_PEOPLE})s?/\*", re.IGNORECASE)
+_USER = re.compile(r"(?:header x-)?(?:user|customer)[_-]?(?:id|name)?|/.*/(?:user|customer)s?/\*.*", re.IGNORECASE)
 _HANDED_OUT = ("set-cookie", "location", "mcp-session-id")
 
 
@@ -75,6 +82,11 @@ class Values:
         """The credentials, the cookies, and the values that stand where a user is named."""
         named = (value for place, value in self.pairs if _PERSON.match(place) and PLACEHOLDER.lower() not in value)
         return self.credentials.union(named)
+
+    @cached_property
+    def users(self) -> set[str]:
+        """The personal values that name a user even if no other request names another."""
+        return {value for place, value in self.pairs if _USER.fullmatch(place) and value != "me"} & self.personal
 
     @cached_property
     def ids(self) -> set[str]:
