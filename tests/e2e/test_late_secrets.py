@@ -51,6 +51,16 @@ def test_a_token_that_the_agent_makes_up_in_each_run_is_not_stored_and_replays(p
     assert json.loads(origin.requests[0].body)["device"].encode() not in everything(playhead)
 
 
+def test_a_generated_token_with_a_prefix_leaves_no_part_in_the_notes_and_replays(playhead, origin):
+    def agent(url):
+        token = f"tok_{secrets.token_hex(16)}"
+        print(httpx.post(f"{url}/register", json={"device": token}).status_code)
+        print(httpx.get(f"{url}/me", headers={"Authorization": f"Bearer {token}"}).status_code)
+
+    playhead.roundtrip(agent, origin.url)
+    assert json.loads(origin.requests[0].body)["device"][4:].encode() not in everything(playhead)
+
+
 def test_a_sidecar_takes_it_out_of_a_run_that_has_ended(playhead, origin):
     sidecar = playhead.serve()
     first, *_, last = register_then_use(origin.url, TOKEN)

@@ -179,6 +179,17 @@ def test_it_goes_from_every_place_and_all_else_stays(playhead):
     assert SECRET not in result.stdout + result.stderr
 
 
+def test_an_id_that_was_noted_as_a_part_of_it_goes_too_unless_a_step_holds_that_alone(playhead):
+    tenant, random_part = "0a1b2c3d4e5f", "5d41402abc4b2a76b9719d911017c592"
+    secret = f"acme.{tenant}.{random_part}"
+    steps = [step(1, secret.encode()), step(2, tenant.encode())]
+    put(playhead.store, Recording(DONE, steps, [Note("given", {"values": [tenant, random_part]})]))
+    playhead.cli("purge", secret)
+
+    assert random_part.encode() not in remains(playhead.store)
+    assert [note.data for note in loaded(playhead.store, DONE.id).notes] == [{"values": [tenant]}]
+
+
 def test_it_is_found_across_pieces_and_inside_compression():
     purger, text = Purger(SECRET), f"it is {SECRET}!"
     data, expected = text.encode(), text.replace(SECRET, purger.stand_in).encode()

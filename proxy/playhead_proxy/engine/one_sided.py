@@ -24,6 +24,7 @@ _CONTEXTS = ((24, 8), (4, 1))
 _MOST_PLACES = 512
 _MOST_CANDIDATES = 64
 _LONGEST = 8192
+_RANDOM_END = 16
 
 
 def has_placeholders(step: Step) -> bool:
@@ -55,7 +56,7 @@ def evened_text(new: bytes, old: bytes, redactor: Redactor, made: Made) -> tuple
             secrets.append(secret)
             new = new.replace(left + clear + right, left + old[found.start : found.end] + right)
         elif looks.is_searchable(value) and (
-            value.decode("latin-1") in made.draws or (len(left) > _CONTEXTS[1][0] and _may_be(value, found.identity))
+            _is_generated(value, made) or (len(left) > _CONTEXTS[1][0] and _may_be(value, found.identity))
         ):
             secrets.append(value)
             new = new.replace(left + clear + right, left + placeholders.dummy(value) + right)
@@ -64,6 +65,12 @@ def evened_text(new: bytes, old: bytes, redactor: Redactor, made: Made) -> tuple
         if _verified(clear, found.identity) or (was_left_alone and _may_be(clear, found.identity)):
             new = new.replace(left + before[found.start : found.end] + right, left + clear + right)
     return new, secrets
+
+
+def _is_generated(value: bytes, made: Made) -> bool:
+    """A token often has a constant prefix."""
+    text = value.decode("latin-1")
+    return text in made.draws or text[-_RANDOM_END:] in made.draws
 
 
 def _in_the_clear(redacted: bytes, other: bytes) -> Iterator[tuple[bytes, placeholders.Found, bytes, bytes]]:

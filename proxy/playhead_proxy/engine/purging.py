@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from playhead_proxy.formats.purge import Purger
+from playhead_proxy.formats.rewriting import without_parts
 from playhead_proxy.lazy import LazySteps
 from playhead_proxy.model import Recording, Run, Step
 from playhead_proxy.redact.identity import PRIVATE_KEY
@@ -19,7 +20,7 @@ class Change:
 
     old: Run
     new: Run
-    in_notes: bool
+    in_notes: bool = False
     steps: set[int] = field(default_factory=set)
     in_inputs: bool = False
 
@@ -66,8 +67,7 @@ def _purged(recording: Recording, purgers: Sequence[Purger], changes: list[Chang
             part = purger.purged(part)
         return part
 
-    notes = purged(recording.notes)
-    changes.append(change := Change(recording.run, purged(recording.run), notes is not recording.notes))
+    changes.append(change := Change(recording.run, purged(recording.run)))
 
     def step_at(position: int) -> Step:
         new = purged(old := recording.steps[position])
@@ -76,4 +76,7 @@ def _purged(recording: Recording, purgers: Sequence[Purger], changes: list[Chang
             change.in_inputs |= new.input is not old.input
         return new
 
-    return Recording(change.new, LazySteps(step_at, range(len(recording.steps))), notes)
+    new = Recording(change.new, LazySteps(step_at, range(len(recording.steps))), purged(recording.notes))
+    new = without_parts(new, (purger.value for purger in purgers))
+    change.in_notes = new.notes is not recording.notes
+    return new

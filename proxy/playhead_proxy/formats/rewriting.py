@@ -1,6 +1,6 @@
 """Takes every text and value of a recording through an editor, such as the redactor."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Protocol
 
@@ -33,6 +33,33 @@ def rewritten(recording: Recording, editor: Editor, pin: Callable[[str, Json], J
         for note in recording.notes
     )
     return Recording(run, LazySteps(lambda position: edited(steps[position], editor), range(len(steps))), notes)
+
+
+def without_parts(recording: Recording, secrets: Iterable[str]) -> Recording:
+    """For a recording from which these secrets have been edited out. Its notes list the ids that its steps held.
+
+    An id may be all that is random in a secret, as in `tok_ID`. So it goes too, unless a step still holds it by itself.
+    """
+    whole = "\n".join(secrets)
+    parts = {value for note in recording.notes for value in _listed(note) if value in whole}
+    steps = iter(recording.steps)
+    while parts and (step := next(steps, None)):
+        text = repr(step)
+        parts = {part for part in parts if part not in text}
+    if not parts:
+        return recording
+    notes = (
+        Note(note.kind, {**note.data, "values": [value for value in values if value not in parts]})
+        if (values := _listed(note))
+        else note
+        for note in recording.notes
+    )
+    return replace(recording, notes=tuple(notes))
+
+
+def _listed(note: Note) -> list[str]:
+    values = note.data.get("values")
+    return list(map(str, values)) if isinstance(values, list) else []
 
 
 def edited(step: Step, editor: Editor) -> Step:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from playhead_proxy.formats import reading
-from playhead_proxy.formats.rewriting import edited, rewritten
+from playhead_proxy.formats.rewriting import edited, rewritten, without_parts
 from playhead_proxy.lazy import LazySteps
 from playhead_proxy.model import Json, Kind, Recording, Request, Step
 from playhead_proxy.redact import PLACEHOLDER, Redactor, neutral
@@ -30,7 +30,7 @@ def teach(redactor: Redactor, recording: Recording) -> None:
 
 def cleaned(recording: Recording, redactor: Redactor) -> Recording:
     """Each step is redacted when it is asked for. A recording that holds no secret stays as it is."""
-    safe = rewritten(recording, redactor, partial(_pin, redactor))
+    safe = without_parts(rewritten(recording, redactor, partial(_pin, redactor)), redactor.secrets())
     steps = safe.steps
     return replace(safe, steps=LazySteps(lambda position: _classified(steps[position]), range(len(steps))))
 

@@ -140,6 +140,10 @@ class Known:
             self.version += bool(new)
         return bool(new)
 
+    def searched(self) -> list[bytes]:
+        with self._lock:
+            return [*self._permanent, *self._learnt]
+
     def originals(self) -> dict[bytes, bytes]:
         """The value behind each tagged placeholder."""
         with self._lock:

@@ -105,6 +105,10 @@ class Redactor:
     def knows(self, value: bytes) -> bool:
         return value in self._scanner.known
 
+    def secrets(self) -> list[str]:
+        """Those that are searched for."""
+        return [secret.decode("latin-1") for secret in self._scanner.known.searched()]
+
     def original(self, tag: bytes) -> bytes | None:
         """The doubtful value that this placeholder stands for, if it has been met."""
         return self._scanner.known.originals().get(tag)

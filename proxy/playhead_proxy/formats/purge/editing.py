@@ -33,6 +33,7 @@ class Purger:
         self.stand_in = Redactor({"PURGED": value}, Declared(env=("PURGED",))).text(value)
         if value in self.stand_in or PLACEHOLDER in value:
             raise PlayheadError("that is a placeholder or a part of one, and no secret")
+        self.value = value
         self._find = Finder(value, self.stand_in)
 
     def purged[T](self, part: T) -> T:
