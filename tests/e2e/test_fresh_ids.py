@@ -22,7 +22,12 @@ def every_way(url):
     import time
 
     own, letters = random.Random(), string.ascii_letters + string.digits
+    random.Random(42)  # The next generator gets its address.
+    system, timed = random.SystemRandom(), random.Random(time.time())
     ids = {
+        "after a seeded generator": "".join(system.choices(letters, k=16)),
+        "seeded by the clock": "".join(timed.choices(letters, k=16)),
+        "uuid4 with underscores": str(uuid.uuid4()).replace("-", "_"),
         "uuid1": uuid.uuid1(),
         "uuid4 cut short": str(uuid.uuid4())[:23],
         "uuid4 after a word": f"req{uuid.uuid4().hex[:20]}",
@@ -41,12 +46,15 @@ def every_way(url):
     }
     for way, id in ids.items():
         print(way, httpx.post(f"{url}/pay", json={"way": way, "request_id": str(id)}).status_code)
+    for _ in range(11_000):
+        random.choice("ab")
+    print("after a simulation", httpx.post(f"{url}/pay", json={"request_id": os.urandom(16).hex()}).status_code)
 
 
 def test_each_way_in_which_python_makes_an_id_is_seen(playhead, origin):
     recorded = playhead.roundtrip(every_way, origin.url)
 
-    assert len(recorded.lines) == 15
+    assert len(recorded.lines) == 19
 
 
 NODE = """
@@ -64,6 +72,8 @@ const ids = {
   dated: Date.now().toString(36) + Math.random().toString(36).slice(2),
   template: "xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx".replace(/x/g, () => ((Math.random() * 16) | 0).toString(16)),
 };
+for (let draw = 0; draw < 6000; draw++) Math.random();
+ids.late = Buffer.from(crypto.getRandomValues(new Uint8Array(16))).toString("hex");
 for (const [way, id] of Object.entries(ids)) {
   const reply = await fetch(`${process.argv[2]}/pay?way=${way}`, { headers: { "Idempotency-Key": id } });
   console.log(way, reply.status);
@@ -79,7 +89,7 @@ def test_each_way_in_which_node_makes_an_id_is_seen(playhead, origin):
     script.write_text(f"Math.random(); // The seeded numbers are others now.\n{NODE}")
 
     assert playhead.replay(["node", "agent.mjs", origin.url]).lines == recorded.lines
-    assert len(recorded.lines) == 9
+    assert len(recorded.lines) == 10
 
 
 def from_its_data(url):

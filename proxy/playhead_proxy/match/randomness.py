@@ -36,7 +36,7 @@ _ALPHABETS = (
     "0123456789abcdefghjkmnpqrstvwxyz",  # Crockford's base 32
 )
 _HEX = re.compile(r"[0-9a-f]+")
-_UUID = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_UUID = re.compile(r"[0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12}")
 _LONGEST_ID = 64
 """A draw of more bytes than this is a pool, from which many ids are cut."""
 _KEPT = 1 << 17

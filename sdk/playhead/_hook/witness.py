@@ -29,9 +29,12 @@ _FEWEST_BYTES, _MOST_BYTES = 4, 256
 _DRAWS_PER_SECOND = 5000
 """A simulation draws millions of numbers, and must not wait for each to be written down."""
 
-_second = _draws = 0
-_fixed: set[int] = set()
-"""The `id` of each generator that the agent has seeded itself. What it gives is as constant as its seed."""
+_FIXED = "_playhead_is_fixed"
+"""Marks a generator that the agent has given a constant seed. What it gives is as constant."""
+
+_second = 0
+_draws: dict[str, int] = {}
+"""In this second, by source, so that a busy one does not silence the others."""
 
 
 @imports.once
@@ -72,22 +75,22 @@ def _made(value: object, *_: object) -> None:
         journal.write("made", str(value))
 
 
-def _drawn(*fields: str) -> None:
+def _drawn(source: str, *fields: str) -> None:
     global _second, _draws
     if (now := int(time.monotonic())) != _second:
-        _second, _draws = now, 0
-    if _draws < _DRAWS_PER_SECOND and not addresses.is_exempt():
-        _draws += 1
+        _second, _draws = now, {}
+    if (count := _draws.get(source, 0)) < _DRAWS_PER_SECOND and not addresses.is_exempt():
+        _draws[source] = count + 1
         journal.write("drawn", *fields)
 
 
 def _drawn_text(value: object, *_: object) -> None:
-    _drawn("text", str(value))
+    _drawn("library", "text", str(value))
 
 
 def _drawn_bytes(value: bytes, *_: object) -> None:
     if _FEWEST_BYTES <= len(value) <= _MOST_BYTES:
-        _drawn("bytes", value.hex())
+        _drawn("system", "bytes", value.hex())
 
 
 def _watch_shortuuid(module: Any) -> None:
@@ -107,8 +110,8 @@ def _watch_random(random: Any) -> None:
 
     def getrandbits(self: object, bits: int, /) -> int:
         number: int = draw(self, bits)
-        if 8 * _FEWEST_BYTES <= bits <= 8 * _MOST_BYTES and id(self) not in _fixed:
-            _drawn_bytes(number.to_bytes((bits + 7) // 8, "big"))
+        if 8 * _FEWEST_BYTES <= bits <= 8 * _MOST_BYTES and not _is_fixed(self):
+            _drawn("bits", "bytes", number.to_bytes((bits + 7) // 8, "big").hex())
         return number
 
     imports.wrap(random.Random, "getrandbits", getrandbits)
@@ -116,18 +119,24 @@ def _watch_random(random: Any) -> None:
 
 
 def _seeded(_: object, generator: object, seed: object = None, *__: object) -> None:
-    if seed is None or isinstance(seed, seeds.Seed):
-        _fixed.discard(id(generator))
-    else:
-        _fixed.add(id(generator))
+    vars(generator)[_FIXED] = not (seed is None or isinstance(seed, seeds.Seed) or _is_the_clock(seed))
+
+
+def _is_the_clock(seed: object) -> bool:
+    now, units = time.time(), (1, 1e3, 1e6, 1e9)
+    return isinstance(seed, (int, float)) and any((now - 2) * unit < seed < (now + 1) * unit for unit in units)
+
+
+def _is_fixed(generator: object) -> bool:
+    return getattr(generator, _FIXED, False)
 
 
 def _chosen_one(item: object, generator: object, *_: object) -> None:
-    if type(item) is str and len(item) == 1 and id(generator) not in _fixed:
-        _drawn("chosen", item, f"{os.getpid()} {_thread.get_ident()}")
+    if type(item) is str and len(item) == 1 and not _is_fixed(generator):
+        _drawn("letters", "chosen", item, f"{os.getpid()} {_thread.get_ident()}")
 
 
 def _chosen(items: list[object], generator: object, *_: object) -> None:
     are_letters = len(items) <= _MOST_BYTES and all(type(item) is str and len(item) == 1 for item in items)
-    if are_letters and id(generator) not in _fixed:
-        _drawn("chosen", "".join(map(str, items)), f"{os.getpid()} {_thread.get_ident()}")
+    if are_letters and not _is_fixed(generator):
+        _drawn("letters", "chosen", "".join(map(str, items)), f"{os.getpid()} {_thread.get_ident()}")

@@ -15,12 +15,13 @@ const DRAWS_PER_SECOND = 5000;
 
 // Taken now, because a test library may replace the timers later.
 const { setTimeout } = require("node:timers");
-let draws = 0;
+// In this second, by source, so that a busy one does not silence the others.
+const draws = { bytes: 0, integers: 0, fractions: 0 };
 
 // A pool of bytes counts as many draws.
-function mayReport(count = 1) {
-  if (draws === 0) setTimeout(() => (draws = 0), 1000).unref();
-  return draws < DRAWS_PER_SECOND && (draws += count) > 0;
+function mayReport(source, count = 1) {
+  if (draws[source] === 0) setTimeout(() => (draws[source] = 0), 1000).unref();
+  return draws[source] < DRAWS_PER_SECOND && (draws[source] += count) > 0;
 }
 
 function drawnBytes(filled, offset = 0, length = undefined) {
@@ -28,7 +29,7 @@ function drawnBytes(filled, offset = 0, length = undefined) {
   const whole = isView ? Buffer.from(filled.buffer, filled.byteOffset, filled.byteLength) : Buffer.from(filled);
   const unit = filled.BYTES_PER_ELEMENT ?? 1;
   const bytes = whole.subarray(offset * unit, length === undefined ? undefined : (offset + length) * unit);
-  if (bytes.length <= LARGEST_POOL && mayReport(1 + Math.floor(bytes.length / LONGEST_ID))) {
+  if (bytes.length <= LARGEST_POOL && mayReport("bytes", 1 + Math.floor(bytes.length / LONGEST_ID))) {
     journal.write("drawn", "bytes", bytes.toString("hex"));
   }
   return filled;
@@ -38,7 +39,7 @@ function drawnBytes(filled, offset = 0, length = undefined) {
 function reportingFractions(draw) {
   const random = () => {
     const fraction = draw();
-    if (mayReport()) {
+    if (mayReport("fractions")) {
       const digits = [10, 16, 36].map((base) => fraction.toString(base).slice(2));
       journal.write("drawn", "fraction", [fraction, ...digits].join(" "));
     }
@@ -76,7 +77,7 @@ module.exports = function install() {
     const number = call(...args);
     const [least, limit] = args.length > 1 ? args : [0, args[0]];
     const fraction = (number - least + 0.5) / (limit - least);
-    if (number !== undefined && mayReport()) journal.write("drawn", "fraction", fraction);
+    if (number !== undefined && mayReport("integers")) journal.write("drawn", "fraction", fraction);
     return number;
   });
   wrap(crypto, "randomFillSync", (call, args) => drawnBytes(call(...args), ...args.slice(1, 3)));
