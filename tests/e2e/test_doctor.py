@@ -119,6 +119,22 @@ def test_what_differs_only_from_the_recording_is_shown_as_a_real_change_with_no_
     ]
 
 
+def test_a_counter_in_a_writable_file_is_no_noise(playhead, origin):
+    def agent(url):
+        from pathlib import Path
+
+        amount = int(Path("amount").read_text())
+        Path("amount").write_text(str(amount + 100))
+        httpx.post(f"{url}/v1/chat/completions", json={"model": "m", "messages": [], "amount": amount})
+
+    origin.on(MODEL, whole("{}"))
+    (playhead.cwd / "amount").write_text("100")
+
+    result = playhead.cli("doctor", "--write", "amount", "--", *playhead.command(agent, origin.url), code=1)
+
+    assert "this is a real change" in result.stdout and not offered(result)
+
+
 def test_a_refused_write_is_an_obstacle_and_the_weakest_file_fence_a_warning():
     recording = Recording(Run("id", "run", 0, exit_code=0), [])
     report = Report((), (), files=(FileChange("/srv/notes.txt", "changed", is_refused=True),))

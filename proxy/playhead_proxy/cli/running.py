@@ -146,7 +146,7 @@ def doctor(
 ) -> int:
     """Find what keeps an agent from replaying faithfully.
 
-    Runs the agent LIVE, with its real models and tools, and then replays that up to three times.
+    Runs the agent LIVE, with its real models and tools, and then replays that up to four times.
     Exits with 1 if it finds an obstacle.
     """
     if not command:

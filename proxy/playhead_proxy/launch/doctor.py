@@ -55,7 +55,7 @@ def examine(store: Store, command: Sequence[str], rules: Rules, launch: Launch) 
     misses = [entry.miss for entry in replayed.report.entries if entry.miss and not _is_blocked(entry.miss)]
     if misses or replayed.report.count(Played.STALE):
         say("the replay differs from the recording; a second one will tell noise from a real change")
-        noises = noise.between(first, replays.run(rules, OnMiss.STALE)[1], rules)
+        noises = noise.between(*replays.twins(first, rules), rules)
         more = rulebook.parse(advice.tables(rule for each in noises for rule in each.rules))
         say("the last replay shows what is left without that noise")
         replayed, _ = replays.run(replace(rules, volatile=rules.volatile + more.volatile), OnMiss.FAIL)
@@ -83,6 +83,15 @@ class _Replays:
         authority = Authority.existing(self.store.path)
         with replaying(self.recording, self.command, options, self.launch, family, authority) as replayed:
             return replayed, replayed.as_run()
+
+    def twins(self, first: Recording, rules: Rules) -> tuple[Recording, Recording]:
+        """Two replays that start from the same files. What one leaves in a writable path is no noise in the next."""
+        if self.launch.isolation.write:
+            sealed = replace(self, launch=replace(self.launch, isolation=replace(self.launch.isolation, write=())))
+            replayed, run = sealed.run(rules, OnMiss.STALE)
+            if not replayed.report.refused:  # With no sandbox, the agent needs those paths to get anywhere.
+                return run, sealed.run(rules, OnMiss.STALE)[1]
+        return first, self.run(rules, OnMiss.STALE)[1]
 
 
 def _finding(problem: str, remedy: str, *, blocks: bool = True) -> Finding:
