@@ -15,6 +15,11 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.blame.inquiry import Inquiry
 from playhead_proxy.evals.budget import Budget
 from playhead_proxy.evals.calling import Caller
+from playhead_proxy.evals.checks import Expression
+from playhead_proxy.evals.grading import grade
+from playhead_proxy.evals.observation import Observation
+from playhead_proxy.evals.resending import reply_view
+from playhead_proxy.evals.results import Result
 from playhead_proxy.evals.sending import Question
 from playhead_proxy.evals.variant import Variant
 from playhead_proxy.model import Recording, Run
@@ -130,6 +135,31 @@ def test_a_suite_counts_them_as_errors_unless_it_accepts_the_reason(trader):
     (case,) = trader.evaluate(suite, "--concurrency", "1")["cases"]
     assert counts(case) == (3, 2, 0, 0, 1)
     assert "unheard_of" in case["results"][1]["reasons"][0]
+
+
+@pytest.mark.parametrize(
+    ("reason", "check", "result"),
+    [
+        ("max_tokens", "finish_reason == 'end_turn'", Result.FAILED),
+        ("refusal", "finish_reason != 'refusal'", Result.FAILED),
+        ("pause_turn", "finish_reason != 'refusal'", Result.ERROR),
+        ("max_tokens", "text == 'No'", Result.ERROR),
+    ],
+)
+def test_a_check_on_the_ending_still_catches_what_it_is_there_for(reason, check, result):
+    made = answered("anthropic", reason)
+    caller = Caller(Budget(), lambda _: made)
+    asked = caller.ask(Question(made.input))
+    seen = Observation(None, [made], reply_view(made), asked.spent, (Result.ERROR, asked.error))
+    assert grade(seen, [Expression(check)], None, caller, Declared()).result is result
+
+
+def test_a_call_that_carries_the_summary_resumes_after_a_compaction():
+    url, reply, *_ = DIALECTS["anthropic"]
+    summary = {"role": "assistant", "content": [{"type": "compaction", "content": "So far."}]}
+    for messages, resumes in (([summary, *ASKED["messages"]], True), (ASKED["messages"], False)):
+        made = step(url, {**ASKED, "messages": messages}, reply("end_turn"))
+        assert Caller(Budget(), lambda _, made=made: made).ask(Question(made.input)).resumes is resumes
 
 
 def asking(url):

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,6 +20,7 @@ from playhead_proxy.wire.meaning import Answer, ModelCall
 
 _RATE_LIMITED = (429, 529)
 _PASSING_TROUBLE = (408, 500, 502, 503, 504)
+_SUMMARY = re.compile(rb'"type"\s*:\s*"compaction"')
 _PATIENT_RETRIES = 8
 _LONGEST_WAIT = 60.0
 _BYTES_PER_TOKEN = 4
@@ -40,7 +42,9 @@ class Asked:
 
     @property
     def resumes(self) -> bool:
-        """Whether the call asked the model to go on with a turn of its own."""
+        """Whether the call asked the model to go on with a turn of its own, or from its summary of the conversation."""
+        if isinstance(request := self.step.input, Request) and _SUMMARY.search(request.body):
+            return True
         call = decode(self.step)
         return isinstance(call, ModelCall) and [turn.role for turn in call.prompt.messages[-1:]] == ["assistant"]
 
