@@ -181,6 +181,15 @@ def test_a_credential_may_be_left_out_only_if_replay_could_not_supply_it():
     assert replay(both, sending(get(), get())).told == [2, "miss"]
 
 
+def test_a_challenge_may_be_answered_with_a_credential_that_the_run_does_not_know(move_to_another_machine):
+    digest = sending(get(), get(authorization='Digest username="jo", nonce="1", response="6629fae4"'))
+    recording = record(digest, numbering())
+    move_to_another_machine()
+    assert replay(recording, digest, exact=True).told == [1, 2]
+    recording = record(sending(get(), PLACES["bearer"](A)), numbering())
+    assert replay(recording, sending(get(), PLACES["bearer"](B))).told == [1, 2]
+
+
 def test_the_user_in_basic_credentials_counts():
     alice, bob = (get(authorization="Basic " + base64(f"{user}:{A}")) for user in ("alice", "bob"))
     recording = record(sending(alice), numbering())
@@ -195,6 +204,16 @@ def test_a_known_secret_counts_inside_base64_and_in_a_binary_body(wrap):
     environ = {"A_API_KEY": A, "B_API_KEY": B}
     recording = record(from_variables(lambda token: get(body=wrap(token)), *environ), numbering(), environ)
     assert replay(recording, from_variables(lambda token: get(body=wrap(token)), *reversed(environ))).told == [2, 1]
+
+
+@pytest.mark.parametrize("name", ["X-Amz-Credential", "X-Goog-Credential"])
+def test_a_presigned_url_is_its_keys_on_another_day_and_machine(name, move_to_another_machine):
+    def asks(keys, day):
+        return sending(*(get(f"/file?{name}={key}%2F{day}%2Feu%2Fs3%2Faws4_request") for key in keys))
+
+    recording = record(asks([A, B], 20260105), numbering())
+    move_to_another_machine()
+    assert replay(recording, asks([B, A], 20260106), exact=True).told == [2, 1]
 
 
 def test_a_signature_that_is_new_each_time_does_not_stop_polling():
@@ -222,8 +241,31 @@ def test_cookies_count_but_for_those_of_load_balancers_and_analytics(now, told):
     assert replay(recording, sending(get(cookie=now))).told == [told]
 
 
-def jwt(**claims):
-    parts = [json.dumps({"alg": "RS256"}).encode(), json.dumps(claims).encode(), os.urandom(32)]
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda value: get(f"/balance?sig={A}", cookie=f"user={value}"),
+        lambda value: get(authorization="Bearer PlayheadRedacted", cookie=f"user={value}"),
+        lambda value: get(cookie=f"assessment={value}"),
+        lambda value: get(cookie=f"amp_user={value}"),
+    ],
+)
+def test_a_cookie_counts_beside_a_bare_placeholder_and_under_a_name_like_an_exempt_one(place):
+    assert replay(record(sending(place("a")), numbering()), sending(place("b"), place("a"))).told == ["miss", 1]
+
+
+def test_a_cookie_that_is_added_beside_a_signature_misses():
+    recording = record(sending(get(f"/balance?sig={A}")), numbering())
+    assert replay(recording, sending(get(f"/balance?sig={A}", cookie="user=b"))).told == ["miss"]
+
+
+def test_a_coupon_beside_a_state_is_no_credential_for_which_another_may_stand():
+    old, new = (get(f"/price?code={code}&state=CA") for code in (A, B))
+    assert replay(record(sending(old), numbering()), sending(new, old)).told == ["miss", 1]
+
+
+def jwt(kid=None, **claims):
+    parts = [json.dumps({"alg": "RS256", "kid": kid}).encode(), json.dumps(claims).encode(), os.urandom(32)]
     return ".".join(urlsafe_b64encode(part).decode().rstrip("=") for part in parts)
 
 
@@ -249,6 +291,29 @@ def test_tokens_that_name_nothing_but_themselves_are_told_apart():
     for order in permutations(range(2)):
         assert replay(recording, sending(*(requests[at] for at in order))).told == [at + 1 for at in order]
     assert replay(recording, sending(requests[2])).told == ["miss"]
+
+
+@pytest.mark.parametrize("name", ["bearer", "cookie", "query", "body"])
+@pytest.mark.parametrize("claims", [{"role": "reader"}, {"sub": "admin"}])
+def test_two_tokens_with_the_same_claims_are_two_users(name, claims):
+    a, b = (PLACES[name](jwt(**claims)) for _ in "ab")
+    recording = record(sending(a, b), numbering())
+    assert (replay(recording, sending(b, a)).told, replay(recording, sending(a, a)).told) == ([2, 1], [1, "miss"])
+
+
+def test_two_variables_whose_tokens_differ_only_in_their_clocks_are_two_users():
+    environ = {"A_API_TOKEN": jwt(iat=1_700_000_000), "B_API_TOKEN": jwt(iat=1_700_000_900)}
+    recording = record(from_variables(PLACES["bearer"], *environ), numbering(), environ)
+    assert replay(recording, from_variables(PLACES["bearer"], *reversed(environ))).told == [2, 1]
+
+
+def test_tokens_that_the_agent_signs_anew_are_told_apart_by_their_keys():
+    def asks(keys, now):
+        return sending(*(PLACES["bearer"](jwt(key, aud="admin", iat=now)) for key in keys))
+
+    recording = record(asks("aab", 1_700_000_000), numbering())
+    assert replay(recording, asks("baa", int(time.time()))).told == [3, 1, 2]
+    assert replay(recording, asks("aaa", int(time.time()))).told == [1, 2, "miss"]
 
 
 def test_a_token_keeps_its_claims_but_for_a_secret_among_them():

@@ -11,9 +11,10 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import pytest
 
+from playhead_proxy.launch import pins
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.model import Outcome, Value
-from playhead_proxy.redact import Redactor
+from playhead_proxy.redact import Declared, Redactor
 from tests.engine.offline import get, record, replay, says
 from tests.engine.test_credentials import claims_in, jwt, move_to_another_machine, numbering, sending  # noqa: F401
 from tests.redact.samples import noise, shaped
@@ -134,6 +135,31 @@ def test_a_reply_that_counts_its_bytes_still_parses_and_its_token_can_be_used(se
     assert secret.encode() not in b"".join(read(again.replies[0].body))
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        protobuf,
+        lambda value: b'{"data": "%s"}' % b64encode(protobuf(value, b"north")),
+        lambda value: b'<key length="%d">%s</key>' % (len(value), value),
+        lambda value: b"<r><size>%d</size><v>%s</v></r>" % (len(value), value),
+        lambda value: b"len=%d&v=%s" % (len(value), value),
+    ],
+)
+def test_a_reply_keeps_its_size_where_the_count_is_in_markup_a_form_or_bytes_that_pass_for_text(write):
+    body = write((secret := noise(40)).encode())
+    recording = record(sending(get()), lambda _: says(body), {"SHOP_API_KEY": secret})
+    served = replay(recording, sending(get())).replies[0].body
+    assert served != body and len(served) == len(body)
+
+
+def test_a_token_that_is_kept_from_expiring_keeps_its_lifetime():
+    start = int(time.time() - DAY)
+    reply = says({"access_token": jwt(sub="a", iat=start, nbf=start, exp=start + 3600)})
+    served = replay(record(sending(get()), lambda _: reply, ago=DAY), sending(get()))
+    claims = claims_in(served.told[0]["access_token"])
+    assert claims["exp"] - 3600 == claims["iat"] == claims["nbf"] <= time.time() < claims["exp"]
+
+
 @pytest.mark.parametrize(("lifetime", "ago", "left"), [(4, DAY, 4), (3600, 2 * DAY, 3600), (30 * DAY, DAY, 29 * DAY)])
 def test_a_cookie_and_a_token_that_were_valid_then_are_valid_now(lifetime, ago, left):
     end = int(time.time() - ago + lifetime)
@@ -162,6 +188,12 @@ def test_a_variables_token_is_given_with_its_claims_and_unexpired():
     environ = {"SHOP_API_TOKEN": jwt(sub="a", exp=int(time.time() - DAY + 3600))}
     assert replay(record(agent, numbering(), environ, ago=DAY), agent, exact=True).told == [1]
     assert seen[1]["sub"] == "a" and seen[1]["exp"] > time.time()
+
+
+def test_a_variables_token_keeps_its_times_under_the_recorded_clock():
+    times = {"iat": int(time.time() - DAY), "exp": int(time.time() - DAY + 3600)}
+    run = record(sending(), numbering(), {"SHOP_API_TOKEN": jwt(**times)}, ago=DAY).run
+    assert claims_in(pins.restored_variables(run, {}, Declared(), recorded_clock=True)["SHOP_API_TOKEN"]) == times
 
 
 def zipped(content):

@@ -41,6 +41,8 @@ def test_a_wordy_password_in_a_reply_is_redacted(password):
         "https://app.test/done?code=§",
         '{"grant_type": "authorization_code", "code": "§"}',
         '{"authorization_code": "§", "device_code": "§"}',
+        '{"client_id": "app", "client_secret": null, "code": "§"}',
+        '{"code": "§", "redirect_uri": "https://app.test/cb"}',
     ],
 )
 @pytest.mark.parametrize("wrap", [str, json.dumps])
@@ -49,6 +51,28 @@ def test_anti_forgery_values_and_authorization_codes_are_not_stored(template, wr
     for stored in (replied(text), neutral(sent(text))):
         before, _, after = wrap(template).partition("§" if wrap is str else "\\u00a7")
         assert SECRET not in stored and stored.startswith(before + P) and stored.endswith(after[-2:])
+
+
+@pytest.mark.parametrize(
+    "members", [{"pwd": "Sunshine"}, {"passcode": "Sunshine"}, {"grant_type": "authorization_code", "code": "Sunshine"}]
+)
+def test_a_name_that_leaves_no_doubt_is_enough_in_a_body_and_in_a_calls_value(members):
+    assert "Sunshine" not in replied(json.dumps(members)) + repr(Redactor({}).value(members))
+
+
+def test_a_calls_error_code_stays_beside_its_state():
+    failed = {"state": "FAILED", "code": "RESOURCE_EXHAUSTED"}
+    assert Redactor({}).value(failed) == failed
+
+
+@pytest.mark.parametrize("after", [" and more", ".", ", thanks"])
+@pytest.mark.parametrize("offset", [40, 41, 42, 60])
+def test_prose_may_follow_the_last_line_of_folded_base64(offset, after):
+    def text(secret):
+        return "\n".join(textwrap.wrap(base64("#" * offset + secret), 76)) + after
+
+    redactor = Redactor({"SHOP_API_KEY": SECRET})
+    assert redactor.text(text(SECRET)) == text(redactor.credentials()["SHOP_API_KEY"])
 
 
 def test_an_authorization_code_is_the_same_in_the_redirect_and_in_the_token_request():
@@ -70,6 +94,10 @@ def test_an_authorization_code_is_the_same_in_the_redirect_and_in_the_token_requ
         '<input name="email" value="jo@example.test"><input name="password" type="password" placeholder="Yours">',
         "connect(host=host, user=user, password=password); retry=1",
         "PWD=/srv/app OLDPWD=/srv",
+        '{"pwd": "/srv/app", "env": "HOME=/root;PWD=/srv/app;SHELL=/bin/sh"}',
+        "tries=1; password = ask_for_it(); done=0",
+        '{"state": "FAILED", "error": {"code": "RESOURCE_EXHAUSTED"}}',
+        '["a=b;Password=","next"]',
     ],
 )
 def test_other_codes_and_settings_stay(text):
@@ -92,6 +120,12 @@ def test_googles_keys_with_the_prefix_aq_are_known_by_their_form():
         "jdbc:sqlserver://db.test:1433;password=§",
         "host=db.test user=app password=§ dbname=shop",
         "password='§' host=db.test",
+        'Server=db.test;Password="§"',
+        "Server=db.test;User Id=;Password=§",
+        "Server=db.test;Thumbprint=YQ==;;Password=§",
+        "Server=db.test;\n  Password=§;\n",
+        "Data Source=shop.mdb;Jet OLEDB:Database Password=§;",
+        "cache.test:6380,ssl=True,password=§,abortConnect=False",
     ],
 )
 def test_a_connection_string_loses_only_its_password(form, password):

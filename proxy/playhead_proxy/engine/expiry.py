@@ -17,7 +17,8 @@ from playhead_proxy.wire import deltas
 from playhead_proxy.wire.edits import Edit, apply
 
 _EXPIRES = re.compile(r"(?i)(;\s*expires\s*=\s*)([^;]{1,64})")
-_EXP = re.compile(rb'("exp"\s*:\s*)(\d{9,13})')
+_EXP = re.compile(rb'"exp"\s*:\s*(\d{9,13})')
+_CLOCK = re.compile(rb'("(?:exp|iat|nbf)"\s*:\s*)(\d{9,13})')
 _COOKIE_MARGIN = 60.0
 _TOKEN_MARGIN = 900.0
 """Clients renew a token some minutes before it expires."""
@@ -80,12 +81,16 @@ def _cookie_date(date: str, elapsed: Elapsed) -> str:
 
 
 def _tokens(data: bytes, elapsed: Elapsed) -> Iterator[Edit]:
-    def renewed(claim: re.Match[bytes]) -> bytes:
-        unit = 1000 if len(claim[2]) == 13 else 1
-        expiry = elapsed.expiry(int(claim[2]) / unit, elapsed.now + elapsed.clock_shift, _TOKEN_MARGIN, _SLACK)
-        return claim[1] + b"%d" % round(expiry * unit)
+    def renewed(claims: bytes) -> bytes:
+        """Its start moves with its end, since a client may renew it after a share of its lifetime."""
+        if not (end := _EXP.search(claims)):
+            return claims
+        unit = 1000 if len(end[1]) == 13 else 1
+        expiry = elapsed.expiry(int(end[1]) / unit, elapsed.now + elapsed.clock_shift, _TOKEN_MARGIN, _SLACK)
+        delay = round(expiry * unit) - int(end[1])
+        return _CLOCK.sub(lambda clock: clock[1] + b"%d" % (int(clock[2]) + delay), claims)
 
     for found in placeholders.find(data):
         token = data[found.start : found.mark]
-        if found.is_jwt and (new := jwt.with_claims(token, lambda claims: _EXP.sub(renewed, claims))) != token:
+        if found.is_jwt and (new := jwt.with_claims(token, renewed)) != token:
             yield Edit(found.start, found.mark, new)

@@ -88,9 +88,12 @@ def seed_variables(pins: Mapping[str, Json]) -> dict[str, str]:
     return {variable: str(seed) for variable, seed in seeds.items() if type(seed) is int and 0 <= seed < 2**32}
 
 
-def restored_variables(run: Run, present: Mapping[str, str], declared: Declared) -> dict[str, str]:
+def restored_variables(
+    run: Run, present: Mapping[str, str], declared: Declared, *, recorded_clock: bool = False
+) -> dict[str, str]:
     """Pins may come from a stranger's file, so each is checked. A credential that is `present` is left alone."""
-    pins, elapsed = run.pins, expiry.Elapsed(run.started, time.time(), (run.ended or run.started) - run.started)
+    now = run.started if recorded_clock else time.time()
+    pins, elapsed = run.pins, expiry.Elapsed(run.started, now, (run.ended or run.started) - run.started)
     dummies = _dummies(pins, declared)
     variables = {name: expiry.in_text(dummy, elapsed) for name, dummy in dummies.items() if not present.get(name)}
     variables |= seed_variables(pins)

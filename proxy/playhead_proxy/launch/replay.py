@@ -119,7 +119,7 @@ def replaying(
     redactor.command(command)  # It learns the credentials there, as it did while recording.
     boundaries = Boundaries.for_replay(source.pins, command, launch.boundaries, launch.waived)
     variables = {"PLAYHEAD_MODE": "replay", **boundaries.variables}
-    variables |= pins.restored_variables(source, visible, options.rules.secrets)
+    variables |= pins.restored_variables(source, visible, options.rules.secrets, recorded_clock=launch.recorded_clock)
     live = here(recording, [*command, *visible.values()])
     reported = pins.Reported()
 

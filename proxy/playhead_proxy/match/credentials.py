@@ -22,6 +22,7 @@ from playhead_proxy.match.stand_ins import ABSENT, ANY, Held
 from playhead_proxy.model import Kind, Response, Step
 from playhead_proxy.redact import PLACEHOLDER, identities, jwt
 from playhead_proxy.redact.identity import may_be_the_same
+from playhead_proxy.redact.names import is_signature
 from playhead_proxy.redact.placeholders import has_placeholder
 
 type Presented = Mapping[Path, Marked]
@@ -51,9 +52,10 @@ class Credentials:
     def append(self, shape: Shape) -> None:
         """Each recorded step in turn."""
         self._recorded.append((shape.presented, shape.values))
-        for each in shape.presented.values():
-            self._has_bare |= _is_bare(each)
-            self._has_identities |= bool(identities(each.text))
+        for path, each in shape.presented.items():
+            # Format 1 has a bare placeholder for every credential, and no cookie in the clear.
+            self._has_bare |= _is_bare(each) and not is_signature(str(path[-1]))
+            self._has_identities |= bool(identities(each.text) or (each.text and PLACEHOLDER not in each.text))
 
     def presented(self, position: int) -> Presented:
         return self._recorded[position][0]
@@ -79,10 +81,17 @@ class Credentials:
         was, now = (jwt.claims_of(each.encode()) for each in (old, new))
         if was is not None and now is not None:
             self._explain_claims(attempt, spot, was, now)
-            # Its claims say whose it is, unless they name nothing but the token itself.
-            if not any(name in was for name in _ONE_USE_CLAIMS) or any(name in was for name in _NAMING_CLAIMS):
+            if jwt.key_id(old.encode()) == jwt.key_id(new.encode()) and self._say_whose(was, now, _identity(new)):
                 return
         self._stand_in(attempt, spot.path, _identity(old), _identity(new))
+
+    def _say_whose(self, old: dict[str, Any], new: dict[str, Any], identity: str) -> bool:
+        """Whether claims that agree are enough to take the token with this identity for a renewal of the old one."""
+        if old == new and self._stand_ins.is_recorded(identity):
+            return False  # The run has both, so two keys have signed the same claims.
+        if any(name in old for name in _NAMING_CLAIMS):
+            return True
+        return not (any(name in old for name in _ONE_USE_CLAIMS) or self._stand_ins.was_given(identity))
 
     def _explain_claims(self, attempt: Attempt, spot: Spot, old: dict[str, Any], new: dict[str, Any]) -> None:
         for name in old | new:

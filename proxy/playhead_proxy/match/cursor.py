@@ -24,6 +24,7 @@ from playhead_proxy.match.renaming import answers
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.shape import Shape, Shaper
 from playhead_proxy.match.slots import Scanner, Sort
+from playhead_proxy.match.stand_ins import ABSENT
 from playhead_proxy.model import Call, Kind, Message, Request, Response, Step
 from playhead_proxy.redact import is_credential_header
 from playhead_proxy.wire import tagged
@@ -175,8 +176,15 @@ class Cursor:
         return self._has_users[key]
 
     def _other_choices(self, guess: Match) -> Iterator[Indexed]:
-        """The steps, played or not, that the input would be if its credential stood for another recorded one."""
-        return (each.candidate for each in self.alike(guess) if set(each.attempt.guesses) != set(guess.attempt.guesses))
+        """The steps, played or not, that the input would be if its credential stood for another recorded one.
+
+        A step that went without one, and has been played, was the challenge that the input answers.
+        """
+        for each in self.alike(guess):
+            guesses = set(each.attempt.guesses)
+            was_challenge = each.candidate.position in self._played and {old for old, _ in guesses} == {ABSENT}
+            if guesses != set(guess.attempt.guesses) and not was_challenge:
+                yield each.candidate
 
     def _answer(self, indexed: Indexed) -> object:
         outcome = self.answered(indexed.position).outcome

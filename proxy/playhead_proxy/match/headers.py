@@ -32,7 +32,7 @@ _INFRASTRUCTURE_COOKIES = """
     __cf_bm __cflb __cfruid __cfwaitingroom _cfuvid cf_clearance awsalb* awselb* arraffinity* gclb gcilb bigipserver*
     applicationgatewayaffinity* serverid ingresscookie x-ms-gateway-slice stsservicecookie ak_bmsc bm_sv bm_sz bm_mi
     _abck incap_ses_* visid_incap_* nlbi_* datadome _ga _ga_* _gid _gat* _gcl_* __utm* _fbp _fbc _hj* _uet* _clck _clsk
-    amp_* mp_*_mixpanel ph_*_posthog ajs_anonymous_id _dd_s __hs* hubspotutk
+    amp_(?:mktg_)?[0-9a-f]{6}* mp_*_mixpanel ph_*_posthog ajs_anonymous_id _dd_s __hs* hubspotutk
 """
 _UNCOUNTED_COOKIE = re.compile("|".join(_INFRASTRUCTURE_COOKIES.replace("*", ".*").split()), re.IGNORECASE)
 _BOUNDARY_OR_UTF8 = re.compile(r';\s*(?:boundary=(?:"[^"]*"|[^;]*)|charset="?utf-?8"?)', re.IGNORECASE)

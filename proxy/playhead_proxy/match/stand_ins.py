@@ -65,7 +65,7 @@ class StandIns:
             return "the agent was given this credential in replay too, and did not send it" if is_given else ""
         if new == ANY:
             return ""
-        if self._is_recorded(new):
+        if self.is_recorded(new):
             return "the run knows the new credential, and did not send it here"
         if old == ABSENT or self._share_a_variable(old, new):
             return ""
@@ -85,9 +85,12 @@ class StandIns:
     def _share_a_variable(self, old: str, new: str) -> bool:
         return not self._recorded_variables.get(old, set()).isdisjoint(self._live_variables.get(new, ()))
 
-    def _is_recorded(self, identity: str) -> bool:
-        is_sent = any(identity in held().sent for held in self._runs)
-        return is_sent or self._is_received(identity) or bool(self._recorded_variables.get(identity))
+    def is_recorded(self, identity: str) -> bool:
+        return any(identity in held().sent for held in self._runs) or self.was_given(identity)
+
+    def was_given(self, identity: str) -> bool:
+        """Whether the recorded agent had it from a reply, the inbound request or a variable."""
+        return self._is_received(identity) or bool(self._recorded_variables.get(identity))
 
     def _is_received(self, identity: str) -> bool:
         return any(identity in held().received for held in self._runs)

@@ -18,7 +18,7 @@ _SIGNED = (
     rb'\boauth_token="([^"]++)',
     rb'\boauth_consumer_key="([^"]++)',
     rb'\b(?:username|keyId|id)="([^"]++)(?=.*\b(?:response|signature|mac)=)',
-    rb"\A([\w-]++)/\d{8}/[\w-]++/[\w-]++/\w++_request\Z",
+    rb"\A([^/\s]++)/\d{8}/[\w-]++/[\w-]++/\w+_request\Z",
 )
 _SIGNER_FIRST = re.compile(rb"(?i)sharedkey(?:lite)?|aws|oss|hmac[\w-]*")
 _NO_PASSWORD = (b"", b"x", b"X", b"x-oauth-basic", b"api_token")

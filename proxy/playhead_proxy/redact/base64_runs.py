@@ -11,9 +11,8 @@ from playhead_proxy.wire.edits import Edit
 
 _BREAK = re.compile(rb"(?:\r?\n|\\{1,8}+r\\{1,8}+n|\\{1,8}+n)[ \t]{0,32}+")
 # Words of prose are not taken for its first or last line.
-_FOLDED = re.compile(
-    rb"(?<![\w+/-])(?:[\w+/-]{12,}+%s(?=[\w+/=-]++(?![ ,.:])))++[\w+/-]*+" % _BREAK.pattern,
-)
+_LINE = rb"[\w+/=-]++(?![ ,.:])|(?![A-Za-z][a-z]*+[ ,.])(?:[\w+/=-]{4})++[ ,.]"
+_FOLDED = re.compile(rb"(?<![\w+/-])(?:[\w+/-]{12,}+%s(?=%s))++[\w+/-]*+" % (_BREAK.pattern, _LINE))
 _IS_BASE64 = bytes(ord("x") if re.match(rb"[\w+/-]", bytes([byte])) else ord(" ") for byte in range(256))
 
 _MARKS_IN_BASE64 = sorted({form for mark in MARKS for form in spellings.in_base64(mark[:16])})

@@ -13,7 +13,7 @@ from urllib.parse import unquote, unquote_to_bytes
 from playhead_proxy.redact import looks, quoted
 from playhead_proxy.redact.authorization import one_use
 from playhead_proxy.redact.named import Decode, Judge, is_secret_number
-from playhead_proxy.redact.names import DOUBTFUL, LONGER_ENDINGS, NAME_ENDINGS, Holds, field_holds
+from playhead_proxy.redact.names import BESIDE_A_CODE, DOUBTFUL, LONGER_ENDINGS, NAME_ENDINGS, Holds, field_holds
 from playhead_proxy.redact.placeholders import has_placeholder, hide, number
 from playhead_proxy.redact.stretches import Parts, Stretches
 from playhead_proxy.wire.edits import Edit, shifted
@@ -41,20 +41,26 @@ _PAIR = re.compile(rb"(?<![^&])([^&=]*+)=([^&]*+)")
 _LAST_SUBSCRIPT = re.compile(r"\[([^\[\]]+)\]\Z")
 _LONGEST_REREAD = 4096
 
-# `Server=db;Password=x;`, and libpq's `host=db password=x`. Code has commas between its arguments, and is neither.
-_AFTER_SETTING = re.compile(rb"(?i)=[^\s;=][^;=\n]{0,200};\s?\Z|://[^\s;]{1,200};\Z")
+# `Server=db;Password=x;`, libpq's `host=db password=x` and Redis's `db:6379,password=x`.
+_AFTER_SETTING = re.compile(
+    rb"=(?!\s)[^;=\n]{0,200}+;++(?:\s|\\++[rn]){0,8}+(?:[A-Z][\w :]{0,24} )?\Z|://[^\s;]{1,200};\Z"
+)
 _SETTING = re.compile(
-    rb"""\s?=\s?(?:\{((?:[^}\n]|\}\}){1,512}+)\}|'([^'\n]{1,512}+)'|\\*+"([^"\\\n]{1,512}+)\\*+"(?=;)"""
+    rb"""\s?=\s?(?:\{((?:[^}\n]|\}\}){1,512}+)\}|'([^'\n]{1,512}+)'|\\*+"(?![,:}\]\s])([^"\\\n]{1,512}+)\\*+\""""
     rb"""|((?:[^;"\\\n]{1,128}+(?=;)|[^\s;"\\]{1,512}+)))(;\s?[A-Za-z][\w ]{0,30}=)?"""
 )
 _LIBPQ_NAME = rb"\b(?:host|hostaddr|port|user|dbname|sslmode)="
 _AFTER_LIBPQ = re.compile(_LIBPQ_NAME + rb"[^\s,;]{1,200} \Z")
 _LIBPQ = re.compile(rb"""=(?:'([^'\n]{1,512}+)'|([^\s"'\\]{1,512}+))( %s)?""" % _LIBPQ_NAME)
+_AFTER_REDIS = re.compile(rb"\w:\d{2,5},(?:\w++=[^\s,]*+,)*+\Z")
+_REDIS = re.compile(rb"""=([^\s,"'\\]{1,512}+)""")
+_A_CALL = re.compile(rb"[A-Za-z_][\w.]*+(?:\(.*\)|\[.*\])")
 # `<input name="csrf_token" value="...">`, with its attributes in any order.
 _NAME_ATTRIBUTE = re.compile(rb"""(?i)\s(?:name|id)=\\{0,15}["'](?:[\w.\[\]$:-]{0,64}[.\[$:])?\Z""")
 _TAG = re.compile(rb"(?i)<(?:input|meta)\s[^<>]{0,8192}+")
 _VALUE_ATTRIBUTE = re.compile(rb"""(?i)\s(?:value|content)=\\{0,15}["']((?:[^"'\\]|\\++/)++)""")
-_OF_OAUTH = re.compile(rb"""authorization_code|(?:\A|[?&;#"']|u0026)(?:state|session_state)(?:=|\\*+["'])""")
+_GRANT = re.compile(rb"grant_type\W{1,24}authorization_code")
+_OF_OAUTH = re.compile(rb"""authorization_code|["'](?:%s)\\*+["']""" % "|".join(BESIDE_A_CODE).encode())
 
 
 class Fields:
@@ -173,11 +179,9 @@ class Fields:
 def _code_holds(data: bytes, position: int, *, is_parameter: bool) -> Holds | None:
     """What a `code` is follows from what stands around it."""
     near = data[max(0, position - 256) : position + 2048]
-    if b"authorization_code" in near:
-        return Holds.TOKEN if is_parameter else Holds.PERHAPS
-    if _OF_OAUTH.search(near):
-        return Holds.PERHAPS if is_parameter else Holds.HANDLE
-    return Holds.HANDLE if is_parameter else None
+    if _GRANT.search(near):
+        return Holds.TOKEN
+    return Holds.CODE if is_parameter or _OF_OAUTH.search(near) else None
 
 
 def _attribute_beside(data: bytes, start: int) -> re.Match[bytes] | None:
@@ -192,13 +196,16 @@ def _setting_after(holds: Holds, data: bytes, start: int, end: int) -> tuple[int
     """Where the value is, if the name at `start:end` is that of the password in a connection string."""
     if holds is not Holds.PASSWORD and data[start:end].lower() != b"pwd":
         return None
-    if data.endswith((b"(", b",", b", "), 0, start):
-        return None
+    if data.endswith((b"(", b",", b", "), 0, start):  # As between the arguments in code.
+        found = _REDIS.match(data, end)
+        return found.span(1) if found and _AFTER_REDIS.search(data, max(0, start - 256), start) else None
     for before, after in ((_AFTER_LIBPQ, _LIBPQ), (_AFTER_SETTING, _SETTING)):
         if found := after.match(data, end):
             *values, more = range(1, after.groups + 1)
             if found[more] or before.search(data, max(0, start - 256), start):
-                return next(found.span(group) for group in values if found[group])
+                group = next(group for group in values if found[group])
+                is_folder = data[start:end] == b"PWD" and found[group].startswith(b"/")
+                return None if is_folder or _A_CALL.fullmatch(found[group]) else found.span(group)
     return None
 
 

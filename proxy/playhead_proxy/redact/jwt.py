@@ -13,11 +13,20 @@ def claims_of(token: bytes) -> dict[str, Any] | None:
     parts = token.split(b".", 3)
     if len(parts) != 3 or not token.startswith(b"eyJ") or b"".join(parts).strip(_BASE64):
         return None
+    return _object_in(parts[1])
+
+
+def key_id(token: bytes) -> object:
+    """What the header says of the key that signed it."""
+    return (_object_in(token.partition(b".")[0]) or {}).get("kid")
+
+
+def _object_in(part: bytes) -> dict[str, Any] | None:
     try:
-        claims = json.loads(urlsafe_b64decode(parts[1] + b"=="))
+        members = json.loads(urlsafe_b64decode(part + b"=="))
     except (ValueError, RecursionError):
         return None
-    return claims if isinstance(claims, dict) else None
+    return members if isinstance(members, dict) else None
 
 
 def start_before(data: bytes, floor: int, signature: int) -> int | None:

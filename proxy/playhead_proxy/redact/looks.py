@@ -20,6 +20,7 @@ _TEMPLATE = re.compile(
     rb"|(?i:str|string|null|none|true|false|\W{0,2}(?:redacted|filtered|scrubbed)\W{0,2})"
 )
 _WORDS = re.compile(rb"(?:(?:[A-Z]?[a-z]{2,12}+(?![a-z])|[A-Z]{1,12}+(?![A-Za-z]))[ ._-]?)++\d{0,4}")
+_CONSTANT = re.compile(rb"[A-Za-z]++(?:[_.-](?:[A-Za-z]++|\d{1,5}+))++")
 _TOKEN = re.compile(rb"[\w.~+/|:-]{16,}+={0,2}")
 _TURN = re.compile(rb"[A-Za-z](?=\d)|\d(?=[A-Za-z])")
 _CASE_TURN = re.compile(rb"[a-z](?=[A-Z])")
@@ -36,7 +37,7 @@ _SWITCH = re.compile(rb"(?i)true|false|yes|no|on|off|none|null|enabled|disabled"
 _ONE_WORD = re.compile(rb"[A-Za-z][a-z]{0,14}|[A-Z]{1,15}|[\w.-]{1,7}")
 _ONE_PIECE = re.compile(rb"[\w.~+|-]{%d,}+={0,2}" % SHORTEST_TAGGED)
 _KINDS = tuple(re.compile(kind) for kind in (rb"[a-z]", rb"[A-Z]", rb"\d"))
-_SAYS_SECRET = re.compile(rb"(?i)key(?![a-z])|secret|token(?![a-z])|passw|cookie")
+_SAYS_SECRET = re.compile(rb"(?i)key(?![a-z])|secret(?!ar)|token(?![a-z])|passw|cookie")
 _LONGEST_WORD = 14
 _ABOUT_PASSWORDS = re.compile(
     r"(?i)\b(?:pass ?(?:word|phrase|code)s?|passwort|kennwort|mot de passe|contraseña|clave|senha|palavra-passe"
@@ -71,6 +72,11 @@ def is_switch(value: bytes) -> bool:
 def is_symbol(value: bytes) -> bool:
     """It names a thing, as `ETH`, `ethereum` and a public address do."""
     return bool(_ONE_WORD.fullmatch(value) or _ACCOUNT_ADDRESS.fullmatch(value)) and not says_secret(value)
+
+
+def is_constant(value: bytes) -> bool:
+    """Words and small numbers that are joined into a name, such as `RESOURCE_NOT_FOUND`."""
+    return _CONSTANT.fullmatch(value) is not None and not is_random(value)
 
 
 def is_caption(value: bytes) -> bool:

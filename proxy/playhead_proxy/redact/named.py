@@ -17,7 +17,9 @@ _SCHEME = re.compile(
 )
 _ANY_SCHEME = re.compile(rb"([A-Za-z][A-Za-z-]{0,23}) ++(?=\S)")
 _COOKIE = re.compile(rb'(?:\A|;) *+([^=; "\\]++)=(?:\\*+")?((?:[^;"\\]|\\++[^;"])*+)')
-_SESSION_COOKIE = re.compile(rb"(?i)sess|sid\b|token|auth(?!or(?!iz))|antiforgery|csrf|xsrf|jwt|secret|login|remember")
+_SESSION_COOKIE = re.compile(
+    rb"(?i)(?<!as)(?<!pos)sess|sid\b|token|auth(?!or(?!iz))|antiforgery|csrf|xsrf|jwt|secret|login|remember"
+)
 _ABOUT_A_PASSWORD = re.compile(rb"(?i)\bpass(?:word|phrase)\b|\brequired\b")
 _LONGEST_PREFERENCE = 24
 
@@ -122,4 +124,4 @@ def _is_doubtful(holds: Holds, value: bytes) -> bool:
         return False
     if holds is Holds.KEY:
         return value.endswith(b"=") or not any(mark in value for mark in b"/:")
-    return not looks.is_solana_address(value)
+    return not (looks.is_solana_address(value) or (holds is Holds.CODE and looks.is_constant(value)))

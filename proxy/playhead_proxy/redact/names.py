@@ -43,7 +43,7 @@ class Holds(Enum):
     SIGNATURE = auto()
     """The same, if it looks random."""
     CODE = auto()
-    """A token beside the other parameters of OAuth. In any other query it is doubtful, as a coupon's code may be."""
+    """Doubtful if it is credible, unless it is words, as an error's code is. In OAuth's grant it is a token."""
     AUTHORIZATION = auto()
     """A scheme, then a secret."""
     COOKIES = auto()
@@ -60,14 +60,14 @@ _ANTI_FORGERY = r".*(?:[cx]srf(?:middleware|prevention)?(?:token|key)?|(?:antifo
 # Each pattern is matched against the whole name, and the first that fits decides.
 _FIELDS = (
     (r"(?:has|is|needs|requires?|forgot|show|hide|use)(?:password|apikey|secret)", None),
-    (r".*(?:password|passwd|passphrase)|(?:db|user|smtp)pass", Holds.PASSWORD),
+    (r".*(?:password|passwd|passphrase)|(?:db|user|smtp)pass|passcode", Holds.PASSWORD),
     (rf".*(?:{_KEY_KINDS})key|.*(?:{_TOKEN_KINDS})token", Holds.TOKEN),
     (rf"(?:id|subject|actor|jwt|xvault|{TOKEN_ISSUERS})token", Holds.TOKEN),
     (r".*(?:client|api|app|consumer|webhook|signing|shared|token|jwt|key)secret", Holds.TOKEN),
     (r"codeverifier|x(?:amz|goog)signature", Holds.ONE_USE),
-    (r"clientassertion|x(?:amz|goog)credential|(?:auth|authorization|device)code", Holds.TOKEN),
+    (r"clientassertion|x(?:amz|goog)credential|(?:auth|authorization|device)code|pwd", Holds.TOKEN),
     (_ANTI_FORGERY, Holds.TOKEN),
-    (r"jwt|pwd|credentials?|.*secret|.*(?:access|account|app|auth|encryption|signing)key", Holds.PERHAPS),
+    (r"jwt|credentials?|.*secret|.*(?:access|account|app|auth|encryption|signing)key", Holds.PERHAPS),
     (rf".*(?:{_KEY_KINDS})keys|.*(?:{_TOKEN_KINDS})tokens|passwords", Holds.PERHAPS),
     (r"token", Holds.HANDLE),
     (r"code", Holds.CODE),
@@ -96,7 +96,9 @@ _HEADERS = (
     (r".*token", Holds.HANDLE),
     (r"x?key", Holds.KEY),
 )
-DOUBTFUL = (Holds.HANDLE, Holds.KEY)
+DOUBTFUL = (Holds.HANDLE, Holds.KEY, Holds.CODE)
+BESIDE_A_CODE = ("state", "session_state", "client_secret", "redirect_uri", "code_verifier")
+"""Outside a query, only these make a `code` doubtful."""
 
 NAME_ENDINGS = ("key", "token", "secret", "pass", "auth", "cookie", "sig", "pwd", "jwt", "credential", "srf", "code")
 """Text is searched for these, and for what `LONGER_ENDINGS` lets follow them, to find the names above."""
@@ -132,6 +134,10 @@ def header_holds(name: str, declared: Declared) -> Holds | None:
     if among(name, declared.headers):
         return usual if usual and usual not in DOUBTFUL else Holds.DECLARED
     return None if among(name, declared.keep) else usual
+
+
+def is_signature(parameter: str) -> bool:
+    return _look_up(parameter[-64:], "parameter") in (Holds.ONE_USE, Holds.SIGNATURE)
 
 
 def is_credential_header(name: str, declared: Declared = NOTHING_DECLARED) -> bool:

@@ -17,15 +17,19 @@ from playhead_proxy.wire.edits import Edit, apply, disjoint
 _DELIMITED = re.compile(
     rb"""\s*+(?:[\[{]\s*+["'\[{\]}]|<[?!A-Za-z]|(?:data|event|id|retry)?:|[\w.%\[\]-]++=[^=\s]\S*+\s*+\Z)"""
 )
-_A_COUNT = re.compile(rb'(?i)(?:size|len|length|bytes|offset)\\*+"\s*+[:=]\s*+"?\d|\bs:\d++:\\*+"')
+_A_COUNT = re.compile(rb'(?i)(?:size|len|length|bytes|offset)(?:\\*+"\s*+:|[=>])\s*+\\*+"?\d|\bs:\d++:\\*+"')
+_BINARY = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _DIGIT_OR_BINARY = re.compile(rb"[\0-\x08\x0e-\x1f\x7f-\xff0-9]")
 _SIZE = re.compile(rb"Len\d+x\Z")
 
 
 def may_count_its_bytes(body: bytes, redacted: bytes) -> bool:
     """JSON, markup, forms and event streams mark where a value ends, and count only where a field says so."""
+    if len(body) > 1 and body[1] == len(body) - 2:  # One field of protobuf, whose tag and length may pass for text.
+        return True
     if _DELIMITED.match(body):
-        return _A_COUNT.search(body) is not None
+        packed = (run.content or b"" for run in base64_runs.marked_runs(redacted))
+        return _A_COUNT.search(body) is not None or any(map(_BINARY.search, packed))
     return _DIGIT_OR_BINARY.search(placeholders.without_placeholders(redacted)) is not None
 
 

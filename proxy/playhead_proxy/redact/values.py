@@ -6,7 +6,7 @@ from functools import partial
 from playhead_proxy.model import Json
 from playhead_proxy.redact.looks import SHORTEST
 from playhead_proxy.redact.named import is_secret_number
-from playhead_proxy.redact.names import Holds, field_holds
+from playhead_proxy.redact.names import BESIDE_A_CODE, Holds, field_holds
 from playhead_proxy.redact.placeholders import number
 from playhead_proxy.redact.scanner import Scan
 
@@ -39,7 +39,9 @@ def _member(scan: Scan, members: Mapping[str, Json], name: str) -> Holds | None:
     titled = field_holds(title, scan.judge.declared) if isinstance(title, str) else None
     holds = field_holds(name, scan.judge.declared) or titled
     if holds is Holds.CODE:
-        return Holds.PERHAPS if "authorization_code" in members.values() or "state" in members else None
+        if members.get("grant_type") == "authorization_code":
+            return Holds.TOKEN
+        return holds if any(each in members for each in BESIDE_A_CODE) else None
     return holds
 
 

@@ -106,7 +106,9 @@ class Replay:
         allowed = "\n".join(map(str, self._choices.isolation.allowed))
         variables = {"PLAYHEAD_MODE": "replay", "PLAYHEAD_GUARD": "1", "PLAYHEAD_ALLOW": allowed}
         variables |= self._boundaries.variables
-        variables |= pins.restored_variables(source, self._visible, self._options.rules.secrets)
+        variables |= pins.restored_variables(
+            source, self._visible, self._options.rules.secrets, recorded_clock=self._choices.recorded_clock
+        )
         if self._choices.recorded_clock:
             self._live.shift = Side.of(self._recording).started - realtime.now()
             variables["PLAYHEAD_CLOCK_SHIFT"] = repr(self._live.shift)
