@@ -216,6 +216,12 @@ def test_a_presigned_url_is_its_keys_on_another_day_and_machine(name, move_to_an
     assert replay(recording, asks([B, A], 20260106), exact=True).told == [2, 1]
 
 
+@pytest.mark.parametrize("signature", ["/" + noise(12) + "/" + noise(13) + "=", "Kqzrtplmwnbvcxsdfghjuioyeaq="])
+def test_a_signature_that_happens_not_to_look_random_is_one_all_the_same(signature):
+    old, new = (sending(get(f"/file?Signature={quote(each, '')}")) for each in (A, signature))
+    assert replay(record(old, numbering()), new, exact=True).told == [1]
+
+
 def test_a_signature_that_is_new_each_time_does_not_stop_polling():
     def agent(ask, _):
         for _ in range(3):

@@ -21,6 +21,7 @@ _SESSION_COOKIE = re.compile(
     rb"(?i)(?<!as)(?<!pos)sess|sid\b|token|auth(?!or(?!iz))|antiforgery|csrf|xsrf|jwt|secret|login|remember"
 )
 _ABOUT_A_PASSWORD = re.compile(rb"(?i)\bpass(?:word|phrase)\b|\brequired\b")
+_A_DIGEST = re.compile(rb"[\w+/-]{20,}+={1,2}|[\w-]{43}")
 _LONGEST_PREFERENCE = 24
 
 
@@ -99,6 +100,8 @@ class Judge:
                 return not (_is_about_a_password(value) or (self.in_reply and looks.is_caption(value)))
             case Holds.TOKEN | Holds.ONE_USE:
                 return len(value.split()) == 1 and not looks.is_location(value)
+            case Holds.SIGNATURE if _A_DIGEST.fullmatch(value):  # By chance, one in many does not look random.
+                return True
             case _:
                 return holds not in DOUBTFUL and looks.is_random(value) and not looks.is_solana_address(value)
 
