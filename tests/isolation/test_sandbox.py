@@ -406,3 +406,35 @@ def test_a_rename_between_top_level_folders_works_exactly_where_it_does_outside(
 
         assert os.listdir(far) == ["theirs"]
         assert replayed.lines == workplace.direct(command).lines
+
+
+def test_what_others_put_in_a_new_writable_folder_meanwhile_stays(make_workplace):
+    workplace = make_workplace()
+    agent = ["sh", "-c", "mkdir reports; touch reports/first ../out/started; read line"]
+    replay = workplace.playhead.start("replay", "last", "--write=../out", "--write=reports", "--", *agent)
+    eventually((workplace.out / "started").exists)
+
+    workplace.replay(workplace.command("mkdir reports; touch reports/second"), "--write=reports")
+    workplace.put(workplace.cwd / "reports/mine", "a week of work")
+
+    assert replay.finish("\n").code == 0
+    assert sorted(os.listdir(workplace.cwd / "reports")) == ["first", "mine", "second"]
+
+
+@only_root
+def test_a_link_that_the_agent_leaves_at_a_writable_path_deletes_nothing(make_workplace):
+    workplace = make_workplace()
+    workplace.put(workplace.cwd / "docs/y.o", "a week of work")
+    before = workplace.disk()
+    command = workplace.command("mv build old; mkdir build; ln -s ../docs build/x")
+
+    replayed = workplace.replay(command, "--write=build/x", code=FAILED)
+
+    assert f"cannot write {workplace.cwd}/build/x" in replayed.stderr
+    assert workplace.disk() == before
+
+
+def test_a_writable_folder_that_the_agent_removes_is_gone(workplace):
+    workplace.replay(workplace.command("rm -r build"), "--write=build")
+
+    assert not (workplace.cwd / "build").exists()

@@ -29,8 +29,8 @@ def in_a_process(method, function, *arguments):
     return process.exitcode
 
 
-async def in_a_loop(*command):
-    await (await asyncio.create_subprocess_exec(*command)).wait()
+async def in_a_loop(*command, cwd=None):
+    await (await asyncio.create_subprocess_exec(*command, cwd=cwd)).wait()
 
 
 def spawned(path):
@@ -45,6 +45,7 @@ DAMAGE = {
     "Path('notes').write_text('')": "changed cwd/notes",
     "open('notes', 'a')": "changed cwd/notes",
     "os.replace(tempfile.mkstemp()[1], 'notes')": "changed cwd/notes",
+    "os.remove('.coveragerc')": "deleted cwd/.coveragerc",
     "shutil.rmtree('folder')": "deleted cwd/folder/inner",
     "(HOME / '.profile').write_text('')": "changed home/.profile",
     "os.truncate(HOME.parent / 'checkout/main.py', 0)": "changed checkout/main.py",
@@ -73,7 +74,7 @@ DAMAGE = {
 def project(project, playhead, tmp_path):
     project.playhead.record([sys.executable, "-c", "import os, httpx; httpx.post(os.environ['BROKER'] + '/orders')"])
     project.playhead.cli("export", "last", "-o", "incident.playhead")
-    for name in ("notes", "folder/inner", "../home/.profile", "../checkout/main.py"):
+    for name in ("notes", ".coveragerc", "folder/inner", "../home/.profile", "../checkout/main.py"):
         project.write(name, "a week of work")
     with closing(sqlite3.connect(project.root / "shop.db")) as shop:
         shop.executescript("create table orders (id); insert into orders values (1)")
@@ -134,7 +135,7 @@ def test_new_and_temporary_files_and_pytests_own_are_free(project):
         Path("draft").write_text("one")
         shell("echo two >> draft && mkdir out && mv draft out/report")
         assert in_a_process("fork", Path("out/more").touch) == spawned("out/echoed") == 0
-        uvloop.run(in_a_loop("rm", "out/more"))
+        uvloop.run(in_a_loop("rm", "more", cwd="out"))
         assert not Path("out/more").exists()
         assert Path("out/report").read_text() == "onetwo\\n"
 
@@ -191,9 +192,9 @@ def test_write_lifts_the_guard_for_its_paths_and_nothing_outlasts_the_replay(pro
 
 def test_a_command_that_cannot_be_fenced_is_not_started(project):
     source = """
-    from playhead_proxy.testing import seccomp
+    from playhead_proxy.launch.sandbox import syscalls
 
-    seccomp._MACHINE = None
+    syscalls._MACHINES.clear()
 
     @marked
     def test_refused():
@@ -231,3 +232,24 @@ def test_inside_a_launched_replay_a_command_runs_in_that_replays_sandbox(project
 
     assert "1 passed" in replayed.stdout
     assert (project.root / "notes").exists()
+
+
+def test_a_later_replay_may_change_what_an_earlier_one_left_until_the_user_has(project):
+    source = """
+    @marked
+    @pytest.mark.parametrize("again", range(2))
+    def test_it(again):
+        with open("agent.log", "a") as log:
+            log.write("ran ")
+        shell("rm -rf out; mkdir -p out/deep; echo made > out/deep/report")
+    """
+    write_tests(project, source)
+    command = [sys.executable, "-m", "pytest", "--tb=short"]
+
+    for _ in range(2):
+        project.playhead.direct(command)
+    project.write("out/deep/report", "a week of work")
+    printed = project.playhead.direct(command, code=1).stdout
+
+    assert f"would have deleted {project.root}/out/deep/report" in printed
+    assert (project.root / "out/deep/report").read_text() == "a week of work"

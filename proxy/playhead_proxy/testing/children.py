@@ -18,6 +18,7 @@ from contextlib import ExitStack, suppress
 from typing import Any, NoReturn
 
 from playhead._hook import files, imports, journal
+from playhead_proxy.launch.sandbox import syscalls
 from playhead_proxy.testing import seccomp
 
 # The standard library runs these to describe the machine, as the providers' SDKs ask it to.
@@ -53,7 +54,7 @@ def _filtered(start: Callable[..., Any]) -> Callable[..., Any]:
 
         def run() -> None:
             try:
-                listeners.put(seccomp.filter_this_thread())
+                listeners.put(syscalls.filter_this_thread())
             except OSError as error:
                 listeners.put(error)
                 return
@@ -140,7 +141,7 @@ def _in_child() -> None:
     if ends := _this_thread.ends:
         # Without a filter the child keeps Python's guard, and `_audit` keeps it from becoming another program.
         with ends[0], ends[1], suppress(OSError):
-            listener = seccomp.filter_this_thread()
+            listener = syscalls.filter_this_thread()
             socket.send_fds(ends[1], [b"."], [listener])
             os.close(listener)
             files.switch(None)

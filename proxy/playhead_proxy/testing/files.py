@@ -1,14 +1,17 @@
 """The file guard of a replay inside this process: what was there before stays as it is, outside temporary folders."""
 
 import gc
+import hashlib
 import os
 import re
+import stat
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, ClassVar
 
 from playhead._hook import databases, files
 from playhead_proxy.engine.report import FileChange
@@ -16,6 +19,47 @@ from playhead_proxy.testing import children, sessions
 
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
 _OF_TOOLS = re.compile(r"/(\.coverage([.-][^/]*)?$|\.hypothesis(/|$))|^/proc/\d+/")
+
+
+class _Leftovers:
+    """What earlier replays created. It is not the user's for as long as it stays as they left it.
+
+    pytest's cache keeps this between sessions, with an entry for each file or folder, so that workers do not collide.
+    """
+
+    _of_this_process: ClassVar[dict[str, dict[str, list[int]]]] = {}
+
+    def __init__(self, kept: Any) -> None:
+        self._kept = kept
+        self._below = cache(self._read)
+
+    def has(self, upward: list[str]) -> bool:
+        """Takes a path and the folders above it."""
+        state = _state(upward[0])
+        return bool(state) and any(self._below(each).get(upward[0]) == state for each in upward)
+
+    def add(self, top: str) -> None:
+        inside = [] if os.path.islink(top) else os.walk(top)
+        paths = [top, *(f"{folder}/{name}" for folder, folders, names in inside for name in folders + names)]
+        if states := {path: state for path in paths if (state := _state(path))}:
+            self._of_this_process[top] = states
+            if self._kept:
+                self._kept.set(_key(top), states)
+
+    def _read(self, top: str) -> dict[str, list[int]]:
+        return (self._kept and self._kept.get(_key(top), None)) or self._of_this_process.get(top, {})
+
+
+def _key(path: str) -> str:
+    return f"playhead/created/{hashlib.sha256(os.fsencode(path)).hexdigest()}"
+
+
+def _state(path: str) -> list[int]:
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return []
+    return [found.st_ino] if stat.S_ISDIR(found.st_mode) else [found.st_ino, found.st_size, found.st_mtime_ns]
 
 
 class ExistingFiles(files.Fence):
@@ -30,8 +74,9 @@ class ExistingFiles(files.Fence):
             projects = [each for each in projects if not each.is_relative_to(factory.getbasetemp())]
         if config:
             projects += [config.invocation_params.dir, config.rootpath]
-        if cache := getattr(config, "cache", None):
-            self.writable.append(os.path.realpath(cache._cachedir))
+        if kept := getattr(config, "cache", None):
+            self.writable.append(os.path.realpath(kept._cachedir))
+        self._leftovers = _Leftovers(kept)
         self._coverage = os.path.realpath(os.environ.get("COVERAGE_FILE") or ".coverage")
         self._projects = [Path(each).resolve() for each in projects]
         self._is_temporary = _folders([Path(each).resolve() for each in temporary], self._projects)
@@ -39,18 +84,29 @@ class ExistingFiles(files.Fence):
     def created(self) -> list[FileChange]:
         return [FileChange(path, files.CREATED) for path in list(self._created) if os.path.lexists(path)]
 
+    def remember(self) -> None:
+        for path in list(self._created):
+            self._leftovers.add(path)
+
     def permits(self, path: str, change: str) -> bool:
         if super().permits(path, change) or files.is_bytecode(path):
             return True
-        if _OF_TOOLS.search(path) or path.startswith(self._coverage):
+        if (
+            _OF_TOOLS.search(path)
+            or path == self._coverage
+            or path.startswith((f"{self._coverage}.", f"{self._coverage}-"))
+        ):
             return True
         upward = [path, *map(str, PurePath(path).parents)]
         if next((self._is_temporary[each] for each in upward if each in self._is_temporary), False):
             return not any(project.is_relative_to(path) for project in self._projects)
         if any(each in self._created for each in upward):
             return True
+        if self._leftovers.has(upward):
+            if os.path.isdir(path) and not os.path.islink(path):
+                return change == files.DELETED  # The user may have put something in it. Only an empty one can go.
         # A new file in a repository's own folder changes the repository.
-        if change != files.CREATED or "/.git/" in path:
+        elif change != files.CREATED or "/.git/" in path:
             return False
         self._created[path] = None
         return True
@@ -75,9 +131,10 @@ def _folders(temporary: list[Path], projects: list[Path]) -> dict[str, bool]:
 
 
 @contextmanager
-def guarded(fence: files.Fence) -> Iterator[None]:
+def guarded(fence: ExistingFiles) -> Iterator[None]:
     children.install()
     with ExitStack() as stack:
+        stack.callback(fence.remember)
         stack.callback(files.switch, files.in_force())
         # The search goes through every object of the process, so it is made only where it could find something.
         if databases.may_be_open and (sqlite := sys.modules.get("_sqlite3")):

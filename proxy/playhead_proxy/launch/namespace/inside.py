@@ -62,7 +62,11 @@ def _restrict(handled: int, rules: dict[bytes, int]) -> None:
     os.close(ruleset)
 
 
-def _filter_calls(seccomp: int, program: bytes) -> int:
+def drop_privileges() -> None:
+    _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+
+
+def filter_calls(seccomp: int, program: bytes) -> int:
     instructions = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
     try:
@@ -95,11 +99,11 @@ def _obey(request: tuple[object, ...]) -> list[int]:
         case ("enter", bytes(root), bytes(cwd)):
             _enter(root, cwd)
         case ("drop-privileges",):
-            _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+            drop_privileges()
         case ("restrict", int(handled), dict(rules)):
             _restrict(handled, rules)
         case ("filter", int(seccomp), bytes(program)):
-            return [_filter_calls(seccomp, program)]
+            return [filter_calls(seccomp, program)]
         case ("exec", list(command), dict(environment)):
             os.execvpe(command[0], command, environment)
         case _:

@@ -92,8 +92,9 @@ class View:
 
 
 def remove(path: Path) -> None:
+    """A folder must be empty."""
     if _is_folder(_stat(path)):
-        shutil.rmtree(path)
+        path.rmdir()
     else:
         path.unlink(missing_ok=True)
 

@@ -36,6 +36,7 @@ class Sandbox:
         self.refused: dict[Path, Change] = {}
         self._helper, self._writable = helper, writable
         self._folders = tuple(path for path in writable if path.is_dir())
+        self._existing = {path for path in writable if path.exists()}
         self._links: dict[Path, tuple[Path, os.stat_result]] = {}
         cwd = Path.cwd()
         storage = Path(tempfile.mkdtemp(prefix="playhead-layer-", dir=_roomy_folder())).resolve()
@@ -73,12 +74,14 @@ class Sandbox:
             with suppress(OSError):
                 if os.path.samestat(link.lstat(), linked):
                     changes.pop(file, None)  # If the disk differs, someone else has replaced the file there.
-        for path, change in changes.items():
+        # Deletions come first, since a link that is copied to the disk could lead one elsewhere.
+        for path, change in sorted(changes.items(), key=lambda item: item[1] is not Change.DELETED):
             try:
-                if is_within(path, *self._writable) and change is Change.DELETED:
-                    remove(path)
-                elif is_within(path, *self._writable):
+                if change is not Change.DELETED and is_within(path, *self._writable):
                     self._view.copy(path, path)
+                elif path in self._existing:
+                    # What the agent deletes inside a writable folder has gone already. The rest is someone else's.
+                    remove(path)
             except OSError as error:
                 raise PlayheadError(f"cannot write {path}: {error.strerror}") from None
         return {path: change for path, change in changes.items() if not is_within(path, *self._writable)}

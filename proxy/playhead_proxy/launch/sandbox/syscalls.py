@@ -1,7 +1,7 @@
 """Pauses each system call of the agent's that would write, in any language, until Playhead has looked at it.
 
-This is seccomp's user notification. Reads are not paused. It cannot stop hostile code, which could change a path after
-it was looked at: the overlays and Landlock are the fence.
+This is seccomp's user notification. Reads are not paused. It stops accidents and not hostile code, which could change a
+path after it was looked at. In a launched replay, the overlays or Landlock are the fence behind it.
 """
 
 import ctypes
@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
+from playhead_proxy.launch.namespace import inside
 from playhead_proxy.launch.namespace.helper import Helper
 
 _log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ class Write:
     paths: tuple[Path, ...]
     """Absolute and resolved, as the agent sees them. A rename or a link has its source first."""
     flags: int
+    thread: int
 
 
 class _ChangesNoFile(Exception):
@@ -111,6 +113,8 @@ _UNWATCHABLE = (425, 437, 463, 466)
 """io_uring_setup, openat2, setxattrat and removexattrat. They fail as on an older kernel, so programs do without."""
 _MACHINES = {"x86_64": (0xC000003E, 317), "aarch64": (0xC00000B7, 277)}
 """Each one's number in a filter, and its number for the seccomp call."""
+_MACHINE = os.uname().machine if sys.platform == "linux" and sys.maxsize > 1 << 32 else ""
+_PAUSED = {number: name for name, call in _CALLS.items() if (number := getattr(call, _MACHINE, None)) is not None}
 
 _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
 _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
@@ -125,16 +129,12 @@ def intercepted(helper: Helper, handler: Handler, *, if_unreadable: int | None =
 
     `if_unreadable` is the result of a call that could not be looked at, as in a process that keeps its memory private.
     """
-    machine = os.uname().machine
-    if machine not in _MACHINES or sys.maxsize < 1 << 32:
-        raise OSError(errno.ENOSYS, f"the system calls of {machine} are not known")
+    seccomp, program = _filter(_PAUSED, foreign=_ALLOW)
     with open(f"/proc/{helper.pid}/mem", "rb"):
         pass  # Without this right, no path could be read.
-    names = {number: name for name, call in _CALLS.items() if (number := getattr(call, machine)) is not None}
-    architecture, seccomp = _MACHINES[machine]
-    listener = helper.filter_calls(seccomp, _filter(architecture, names))
+    listener = helper.filter_calls(seccomp, program)
     stop = os.eventfd(0)
-    thread = threading.Thread(target=_serve, args=(listener, stop, names, handler, if_unreadable), daemon=True)
+    thread = threading.Thread(target=serve, args=(listener, handler, lambda: if_unreadable, stop), daemon=True)
     thread.start()
     try:
         yield
@@ -145,9 +145,28 @@ def intercepted(helper: Helper, handler: Handler, *, if_unreadable: int | None =
         os.close(listener)
 
 
-def _filter(architecture: int, names: dict[int, str]) -> bytes:
-    """Classic BPF. An instruction is an operation, how many to skip if true and if false, and a value."""
-    program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), (_RETURN, 0, 0, _ALLOW), (_LOAD, 0, 0, 0)]
+def filter_this_thread() -> int:
+    """Covers it and whatever it starts, for good. Returns the listener to `serve`, or raises OSError."""
+    # A child may change its folder while its parent holds the interpreter's lock, when nobody could answer it.
+    names = {number: name for number, name in _PAUSED.items() if _CALLS[name].action is not Action.ENTER}
+    seccomp, program = _filter(names, foreign=_FAIL | errno.ENOSYS)
+    try:
+        os.stat("/proc/self/mem")
+        inside.drop_privileges()
+        return inside.filter_calls(seccomp, program)
+    except OSError as error:
+        raise OSError(error.errno, f"the kernel gives no seccomp listener ({os.strerror(error.errno or 0)})") from None
+
+
+def _filter(names: dict[int, str], *, foreign: int) -> tuple[int, bytes]:
+    """The number of the seccomp call, and a filter for it. `foreign` is for programs of another architecture.
+
+    This is classic BPF. An instruction is an operation, how many to skip if true and if false, and a value.
+    """
+    if _MACHINE not in _MACHINES:
+        raise OSError(errno.ENOSYS, "that needs Linux on x86-64 or ARM64")
+    architecture, seccomp = _MACHINES[_MACHINE]
+    program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), (_RETURN, 0, 0, foreign), (_LOAD, 0, 0, 0)]
     for number in _UNWATCHABLE:
         program += [(_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _FAIL | errno.ENOSYS)]
     for number, name in names.items():
@@ -156,12 +175,13 @@ def _filter(architecture: int, names: dict[int, str]) -> bytes:
             flags = (_LOAD, 0, 0, 16 + 8 * call.arguments.index("f"))
             body = [flags, (_IF_ANY_BIT, 0, 1, _WRITING), *body, (_RETURN, 0, 0, _ALLOW)]
         program += [(_IF_EQUAL, 0, len(body), number), *body]
-    return b"".join(struct.pack("HBBI", *each) for each in [*program, (_RETURN, 0, 0, _ALLOW)])
+    return seccomp, b"".join(struct.pack("HBBI", *each) for each in [*program, (_RETURN, 0, 0, _ALLOW)])
 
 
-def _serve(listener: int, stop: int, names: dict[int, str], handler: Handler, if_unreadable: int | None) -> None:
+def serve(listener: int, handler: Handler, if_unreadable: Callable[[], int | None], *stops: int) -> None:
+    """Answers until the last process under the filter has ended, or one of the `stops` can be read."""
     waiting = select.poll()
-    for descriptor in (listener, stop):
+    for descriptor in (listener, *stops):
         waiting.register(descriptor, select.POLLIN)
     while waiting.poll() == [(listener, select.POLLIN)]:
         # The caller may be killed at any point.
@@ -170,12 +190,12 @@ def _serve(listener: int, stop: int, names: dict[int, str], handler: Handler, if
             fcntl.ioctl(listener, _RECEIVE, notification)
             ticket, pid, _, number, _, _, *values = _NOTIFICATION.unpack(notification)
             try:
-                result = handler(_decode(pid, names[number], values))
+                result = handler(_decode(pid, _PAUSED[number], values))
             except (_ChangesNoFile, FileNotFoundError, NotADirectoryError):
                 result = None
             except Exception:
-                _log.debug("cannot look at a call of %s", names[number], exc_info=True)
-                result = if_unreadable
+                _log.debug("cannot look at a call of %s", _PAUSED[number], exc_info=True)
+                result = if_unreadable()
             fcntl.ioctl(listener, _SEND, _RESPONSE.pack(ticket, 0, -(result or 0), _CONTINUE if result is None else 0))
 
 
@@ -201,7 +221,7 @@ def _decode(pid: int, name: str, values: list[int]) -> Write:
                 raise _ChangesNoFile
             if call.action is Action.RENAME and text.endswith("/") and not _is_folder(pid, paths[0]):
                 raise _ChangesNoFile
-    return Write(call.action, tuple(paths or [_resolve(pid, start, "", follows=False)]), flags)
+    return Write(call.action, tuple(paths or [_resolve(pid, start, "", follows=False)]), flags, pid)
 
 
 def _is_folder(pid: int, path: Path) -> bool:
