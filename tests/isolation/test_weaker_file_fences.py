@@ -127,3 +127,25 @@ def test_require_isolation_refuses_a_network_namespace_without_a_sandbox(make_wo
     assert "needs a file sandbox" in refused.stderr
     assert "isolation: namespace" in weaker.stderr
     assert "no sandbox" in weaker.stderr.lower()
+
+
+@needs_landlock
+def test_under_landlock_reading_a_database_and_the_lock_of_uv_are_no_writes(make_workplace):
+    def agent():
+        print(*sqlite3.connect("read.db").execute("select * from t"))
+        with contextlib.suppress(sqlite3.Error):
+            sqlite3.connect("python.db").executescript("delete from t")
+        subprocess.run(["uv", "-c", "true > .venv/.lock; true > .venv/.tmpAb; true > .venv/package"], executable="sh")
+
+    workplace = make_workplace(prefix=machines.WITHOUT_NAMESPACES)
+    workplace.put(workplace.cwd / ".venv/pyvenv.cfg", "")
+    for name in ("read.db", "python.db"):
+        with contextlib.closing(sqlite3.connect(workplace.cwd / name)) as database:
+            database.executescript("create table t (x); insert into t values (1)")
+    command = workplace.command(agent)
+    before = workplace.disk()
+
+    assert workplace.replay(command, code=DIVERGED).lines == ["(1,)"]
+
+    assert workplace.disk() == before
+    assert workplace.files() == {"cwd/python.db": "refused: changed", "cwd/.venv/package": "refused: created"}

@@ -128,6 +128,7 @@ def test_new_and_temporary_files_and_pytests_own_are_free(project):
             file.write_text("x")
             shell(f"rm {file}")
         cache.set("key", 2)
+        shell("true > ~/.cache/uv/.lock")
         __import__("logging").warning("logged")
         os.system("echo printed > /dev/stdout; echo > /dev/null")
         assert (capfd.readouterr().out, caplog.messages) == ("printed\\n", ["logged"])
@@ -147,11 +148,11 @@ def test_new_and_temporary_files_and_pytests_own_are_free(project):
         assert playhead.report["files"] == [{"path": os.path.abspath("out"), "change": "created"}]
     """
     write_tests(project, source)
-    for name in ("junit.xml", "pytest.log"):
+    for name in ("junit.xml", "pytest.log", "../home/.cache/uv/.lock"):
         project.write(name, "of the last run")
     command = [sys.executable, "-m", "pytest", "--junitxml=junit.xml", "--log-file=pytest.log"]
 
-    project.playhead.direct(command, env={"PYTHONDONTWRITEBYTECODE": ""})
+    project.playhead.direct(command, env={"PYTHONDONTWRITEBYTECODE": "", "XDG_CACHE_HOME": "", "UV_CACHE_DIR": ""})
 
     assert 'failures="0"' in (project.root / "junit.xml").read_text()
     assert "logged" in (project.root / "pytest.log").read_text()

@@ -67,6 +67,9 @@ class ExistingFiles(files.Fence):
         super().__init__(map(str, writable))
         self._created: dict[str, None] = {}
         projects, temporary = [Path.cwd(), Path.home().resolve()], [*_TEMPORARY, tempfile.gettempdir()]
+        # `uv run` does not start without writing to its cache.
+        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        temporary.append(os.environ.get("UV_CACHE_DIR") or str(caches / "uv"))
         config: Any = sessions[-1] if sessions else None
         if factory := getattr(config, "_tmp_path_factory", None):
             temporary.append(factory.getbasetemp())

@@ -6,10 +6,10 @@ Landlock, that can tell a new file from an old one, name what was refused, and l
 
 import errno
 import os
-from pathlib import Path
 
 from playhead._hook import files
 from playhead_proxy.launch.sandbox import syscalls
+from playhead_proxy.launch.sandbox.refusals import is_optional, opens_sqlite
 from playhead_proxy.launch.sandbox.syscalls import Action, Write
 
 
@@ -32,9 +32,9 @@ def _judge(write: Write) -> int | None:
 
 def _put_to(fence: files.Fence, write: Write) -> None:
     source, path = str(write.paths[0]), str(write.paths[-1])
+    if (is_optional(write) or opens_sqlite(write)) and not fence.permits(source, files.CHANGED):
+        raise PermissionError
     match write.action:
-        case Action.OPEN if _is_optional(write, path) and not fence.permits(path, files.CHANGED):
-            raise PermissionError
         case Action.OPEN:
             fence.open(path, write.flags)
         case Action.MAKE:
@@ -45,22 +45,5 @@ def _put_to(fence: files.Fence, write: Write) -> None:
             fence.change(path, follow=False)
         case Action.RENAME:
             fence.rename(source, path)
-        case Action.LINK if _is_git(write, "clone"):
-            raise PermissionError  # It copies instead.
         case Action.LINK:
             fence.link(source, path)
-
-
-def _is_optional(write: Write, path: str) -> bool:
-    """Whether it is opened by a program that only means to read, and that carries on without."""
-    if path.endswith("/index.lock"):
-        return _is_git(write, "status", "diff", "describe")
-    if not write.flags & os.O_RDWR or write.flags & os.O_TRUNC or not os.path.isfile(path):
-        return False
-    with open(path, "rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
-
-
-def _is_git(write: Write, *commands: str) -> bool:
-    program, *words = os.fsdecode(Path(f"/proc/{write.thread}/cmdline").read_bytes()).split("\0")
-    return os.path.basename(program) == "git" and any(word in commands for word in words)

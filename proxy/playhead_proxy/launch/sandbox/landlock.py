@@ -13,7 +13,7 @@ from playhead_proxy.engine.report import Change
 from playhead_proxy.launch.namespace.helper import Helper
 from playhead_proxy.launch.sandbox import syscalls
 from playhead_proxy.launch.sandbox.layers import is_within
-from playhead_proxy.launch.sandbox.refusals import effects
+from playhead_proxy.launch.sandbox.refusals import effects, is_optional, is_run_by, opens_sqlite
 
 _CREATE_RULESET, _VERSION = 444, 1
 _WRITE_FILE, _REMOVE_AND_MAKE, _REFER, _TRUNCATE = 1 << 1, 0x1FF << 4, 1 << 13, 1 << 14
@@ -56,8 +56,12 @@ class Landlock:
                 self._shared.add(path)  # Locks and queues between processes are made there.
             elif not (self._may_change(path) or self._is_needed(write, path)):
                 refused[path] = change
-        self.refused = refused | self.refused
-        return errno.EACCES if refused else None
+        if not refused:
+            return None
+        # In Python, the hook names the statement that would change a database.
+        if not (is_optional(write) or (is_run_by(write, "python") and opens_sqlite(write))):
+            self.refused = refused | self.refused
+        return errno.EACCES
 
     def _may_change(self, path: Path) -> bool:
         return is_within(path, *self._writable) or path in self._shared
