@@ -130,3 +130,15 @@ def test_behind_the_ingress_pulled_while_the_ambient_run_is_open_and_kept_past_t
     eventually(lambda: [run["name"] for run in playhead.runs()] == ["order-88232"])
     sidecar.stop()
     assert replayed(playhead, command, "order-88232", playhead.store) == reply
+
+
+def test_a_run_is_shipped_again_with_the_background_work_that_came_after_it(playhead, plain_origin):
+    front, bucket = free_port(), playhead.cwd / "bucket"
+    sidecar = playhead.serve("--ingress", f"127.0.0.1:{front}={plain_origin.url}", "--push", bucket.as_uri())
+    httpx.post(f"http://127.0.0.1:{front}/ask", json={"order": 88231}, headers={"X-Playhead-Run": "a"}, trust_env=False)
+    eventually(lambda: "playhead_push_shipped_total 1" in httpx.get(f"{sidecar.control}/metrics", trust_env=False).text)
+    httpx.post(f"{plain_origin.url}/mail", json={"order": 88231}, proxy=sidecar.proxy)
+    sidecar.stop()
+
+    playhead.cli("pull", "a", "--remote", bucket.as_uri(), "--store", "laptop")
+    assert "/mail" in playhead.cli("export", "a", "-o", "-", "--store", "laptop").stdout

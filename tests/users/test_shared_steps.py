@@ -1,6 +1,7 @@
 """When a step that is not a run's own may answer for it, and what of such steps leaves the store with the run."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -406,3 +407,74 @@ def test_a_blocks_export_does_not_name_the_other_blocks_users_in_its_command():
     text = exported("ticket-zoe")
 
     assert ("yul" in text, '"--ticket","zoe"' in text.replace(", ", ",")) == (False, True)
+
+
+PROMPT, ADD = chat("Name a colour.").request, call("https://api.test/additions", {"n": 1}).request
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [(STOCK, "queued"), (STOCK, "queued"), (STOCK, "running"), (STOCK, "done"), (ME, 1)],
+        [(PROMPT, said("Red.")), (PROMPT, said("Blue."))],
+        [(ME, 1), (STOCK, 5), (ADD, "ok"), (STOCK, 6)],
+    ],
+    ids=["a poll", "one prompt twice", "before and after a change"],
+)
+def test_a_sidecars_only_client_gets_its_repeats_in_order_and_must_ask_for_them_all(calls):
+    stored(ambient(*(step(at, request, reply) for at, (request, reply) in enumerate(calls))))
+    requests, replies = zip(*calls, strict=True)
+
+    for replay in everywhere("ambient"):
+        assert (*told(replay, *requests), replay.replays.report().diverged) == (*replies, False)
+    with Replay(STORE, "ambient") as replay:
+        assert None not in told(replay, *requests[: len(calls) // 2])
+        assert replay.replays.report().diverged
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [step(1, ME, 1, lasts=2), step(2, ME, 2)],
+        [step(1, ME, {"name": "ada"}), step(2, ME, {"name": "yul"})],
+        [step(1, ME, {"user_id": 1}), step(2, ME, {"user_id": 2})],
+        [step(0, STOCK, 5), step(1, ME, 1), step(2, ME, 2)],
+        [step(1, ME, 1), step(2, chat("One").request, said("")), step(3, ME, 2), step(4, PROMPT, said(""))],
+    ],
+    ids=["at once", "other names", "other users", "after somebody else", "a second execution"],
+)
+def test_repeats_in_an_ambient_run_miss_on_any_sign_of_a_second_client(steps):
+    stored(ambient(*steps))
+
+    with Replay(STORE, "ambient") as replay:
+        assert told(replay, ME) == [None]
+
+
+def test_on_a_busy_service_an_export_has_no_call_of_the_requests_that_are_far_from_it():
+    numbers = range(70000, 70230)
+    visits = [visit(f"v{n}", 10.95 + at / 10, 11.3 + at / 10, {"order": n}) for at, n in enumerate(numbers)]
+    stored(ambient(*orders(*numbers)), *visits, visit("long", 10, 40, {"order": 5}))
+
+    for name, own in (("v70002", ["70002"]), ("v70225", ["70225"]), ("long", [])):
+        assert re.findall(r"secret of (\d+)", cli("export", name, "-o", "-").stdout) == own
+
+
+def test_an_execution_that_asks_once_more_than_it_did_is_not_given_the_answer_that_is_left():
+    ada, yul = chat("I am ada.").request, chat("I am yul.").request
+    stored(ambient(step(1, ada, said("Hm.")), step(2, ME, "ada"), step(91, yul, said("Hm.")), step(92, ME, "yul")))
+
+    with Replay(STORE, "ambient") as replay:
+        assert told(replay, ada, ME, ME)[1:] == ["ada", None]
+
+
+def test_a_threads_export_has_the_calls_that_all_made_and_not_those_that_each_made_for_its_own_user():
+    steps = [step(0, call("https://api.test/v2/settings").request, "for everybody")]
+    steps += [step(1 + at, chat(f"Question {word}").request, said("Hm."), lasts=9) for at, word in enumerate("abcd")]
+    steps += [step(5, call(f"https://api.test/files/{name}").request, "private") for name in ("tax", "cv", "x", "y")]
+    steps += [step(6, call(f"https://api.test/v2/{name}").request, name) for name in ("rates", "news", "help") * 4]
+    stored(ambient(*steps))
+
+    export = cli("export", "ambient", "--thread", 1, "-o", "-")
+
+    assert [word in export.stdout for word in ("private", "for everybody", "rates")] == [False, True, True]
+    assert "lacks the replies to 4 requests" in export.stderr

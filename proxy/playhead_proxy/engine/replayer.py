@@ -325,7 +325,12 @@ class Replayer:
         for step in filter(self._rivals.is_due, self._cursor.unplayed()):
             is_excused = step.started >= self._excused_from or bool(until and step.ended >= until.started)
             is_excused |= self._rivals.is_borrowed(step)
-            yield Unplayed(step.position, step.name, is_excused or self._options.partial)
+            is_excused |= self._options.partial and not self.owes(step.position)
+            yield Unplayed(step.position, step.name, is_excused)
+
+    def owes(self, position: int) -> bool:
+        """Whether the step must be asked for even in a partial replay, or an answer may have been another's."""
+        return position in self._rivals.owed
 
 
 def _unplayable(step: Step) -> str | None:

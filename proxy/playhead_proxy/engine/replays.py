@@ -285,10 +285,12 @@ class Replays:
         for replayer in self._family.opened():
             if replayer.has_ended or not self.has_ended:
                 replayer.replies.judge(self.ledger, was_steered=steered or replayer.has_ended)
+        expected = self._family.expected()
         unplayed = [
             replace(step, is_excused=True) if self.has_ended and not replayer.has_ended else step
-            for replayer in self._family.expected()
+            for replayer in dict.fromkeys([*expected, *self._family.opened()])
             for step in replayer.unplayed()
+            if replayer in expected or replayer.owes(step.position)
         ]
         return Report(tuple(self.ledger.entries), tuple(unplayed), tuple(self.ledger.ignored))
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from itertools import pairwise
 
 from playhead_proxy.insight import answers, borrowing, ownership, prelude, values
 from playhead_proxy.insight.prelude import START_UP
@@ -24,6 +25,7 @@ from playhead_proxy.model import Kind, Recording, Request, Step
 from playhead_proxy.redact import PLACEHOLDER
 
 _VERSION = re.compile(r"v\d\w*")
+_OF_A_PERSON = re.compile(r"(?:first|last|full|display)?[_-]?name|e-?mail|login|sub", re.IGNORECASE)
 _ADVICE = {
     "ambient": "Choose a conversation with --thread, or give each execution a name while recording.",
     "prelude": "Make the call inside the run that needs it, or replay the command's own run, which has all in order.",
@@ -50,6 +52,10 @@ class Rivals:
         self._conversation = cache(self._read_conversation)
         self._certain: dict[int, None] = {}
         """The steps of an ambient run that this execution has matched and could not have taken for another's."""
+        self._in_order: dict[int, bool] = {}
+        """The repeats that have been found to answer in recorded order, each with whether that makes it certain."""
+        self.owed: set[int] = set()
+        """Repeats that answer because the run seems to have had one client. That client asked for all of them."""
 
     def is_borrowed(self, step: Indexed) -> bool:
         return step.outline.id in self._borrowed
@@ -74,6 +80,9 @@ class Rivals:
         """The step that answers an input whose first match this is, or the miss that says why none does."""
         if first is None or not (self._borrowed or self._is_shared(first.candidate)):
             return first, None
+        if _is_exact(first) and (position := first.candidate.position) in self._in_order:
+            self._certain |= {position: None} if self._in_order[position] else {}
+            return first, None
         # As in the cursor, a step of the same boundary comes first.
         parent = first.candidate.parent
         alike = sorted(
@@ -82,8 +91,7 @@ class Rivals:
         alike = [each for each in alike if first.attempt.guesses or not each.attempt.guesses] or [first]
         alike = [each for each in alike if not each.attempt.adaptations] if not first.attempt.adaptations else alike
         if self._is_ambient:
-            free = [each for each in alike if each.candidate.position not in self._cursor.played]
-            return self._in_ambient(free or [first], is_unique=len(alike) == 1)
+            return self._in_ambient(first, alike)
         alike = [each for each in alike if not self._is_a_strangers(each, is_own=is_own)]
         if not alike:
             problem = f"has another credential than step {first.candidate.position + 1}, which may be another user's"
@@ -144,14 +152,26 @@ class Rivals:
         own = (each.position for each in self._cursor.index.steps if not self._is_shared(each))
         return values.of_steps(map(self._recording.steps.__getitem__, own))
 
-    def _in_ambient(self, free: Sequence[Match], *, is_unique: bool) -> tuple[Match | None, Miss | None]:
-        if not is_unique and self._agree(free):
-            return free[0], None
-        tied = free[0] if is_unique else self._in_conversation(free) or self._by_request(free) or self._next(free)
+    def _in_ambient(self, first: Match, alike: Sequence[Match]) -> tuple[Match | None, Miss | None]:
+        """The played steps count as rivals too, or an execution that asks once more would get another's answer."""
+        free = [each for each in alike if each.candidate.position not in self._cursor.played] or [first]
+        if len(alike) > 1 and self._agree(alike):
+            return self._take_in_order(free, is_certain=False), None
+        tied = free[0] if len(alike) == 1 or free[0].candidate.position in self.owed else None
+        tied = tied or self._in_conversation(free) or self._by_request(free, alike) or self._next(free)
+        if tied is None and len(free) > 1 and self._is_one_clients(free):
+            self.owed.update(each.candidate.position for each in free)
+            tied = self._take_in_order(free, is_certain=True)
         if tied is None:
-            return None, self._doubt(free, "ambient")
+            return None, self._doubt(alike, "ambient")
         self._certain[tied.candidate.position] = None
         return tied, None
+
+    def _take_in_order(self, free: Sequence[Match], *, is_certain: bool) -> Match:
+        """The first. The decision is kept, so that a long poll does not compare every repeat with all the others."""
+        if all(map(_is_exact, free)):
+            self._in_order |= {each.candidate.position: is_certain for each in free}
+        return free[0]
 
     def _in_conversation(self, free: Sequence[Match]) -> Match | None:
         """The first that belongs with the conversation which this execution has been holding."""
@@ -168,7 +188,7 @@ class Rivals:
         inside, _, found = self._conversations.around(number)
         return [*inside, *self._conversations.positions(found.own)]
 
-    def _by_request(self, free: Sequence[Match]) -> Match | None:
+    def _by_request(self, free: Sequence[Match], alike: Sequence[Match]) -> Match | None:
         """The first, if the request names its user or an id that this execution was given; else one with its ids."""
         steps = list(map(self._step, free))
         common = frozenset.intersection(*(values.sent(step).pairs for step in steps))
@@ -177,8 +197,9 @@ class Rivals:
         # A credential may be a service's, which it was given once and uses for everybody.
         ids = Values(frozenset(pair for pair in common if PLACEHOLDER.lower() not in pair[1])).ids
         if ids & given.ids or any(_names_someone(*pair) for pair in self._varying[steps[0].id] & common):
-            return free[0]
-        tied = ownership.chosen(steps, values.of_steps(filter(_is_an_act, certain)))
+            return self._take_in_order(free, is_certain=True)
+        played = [self._step(each) for each in alike if each.candidate.position in self._cursor.played]
+        tied = ownership.chosen(steps, values.of_steps(filter(_is_an_act, certain)), played)
         return free[steps.index(tied)] if tied else None
 
     @cached_property
@@ -192,6 +213,24 @@ class Rivals:
         heard = (each for each in steps if each.started < first.ended and each is not first)
         is_alone = all(each.position in self._cursor.played or each.is_ignored for each in heard)
         return free[0] if has_acted and is_alone else None
+
+    def _is_one_clients(self, free: Sequence[Match]) -> bool:
+        """Whether this execution has done all that came before the repeats, and nothing shows a second one."""
+        steps, repeats = self._cursor.index.steps, [each.candidate for each in free]
+        earlier = (each for each in steps if each.ended < repeats[0].started and not each.is_ignored)
+        if not self._recording.run.pins.get("sidecar") or any(x.position not in self._cursor.played for x in earlier):
+            return False
+        # Of what was called between two executions' repeats, the other execution would have called some too.
+        first, second = repeats[0].position, repeats[1].position
+        between = set(map(_service, steps[first + 1 : second])) - {_service(repeats[0])}
+        if not between.isdisjoint(map(_service, [*steps[:first], *steps[second:]])):
+            return False
+        if repeats[0].outline.kind is Kind.LLM:
+            return True
+        told = [values.told(self._step(each)).pairs for each in free]
+        differing = Values(frozenset.union(*told) - frozenset.intersection(*told))
+        is_personal = differing.personal or any(_OF_A_PERSON.fullmatch(place) for place, _ in differing.pairs)
+        return not is_personal and all(one.ended <= other.started for one, other in pairwise(repeats))
 
     def _doubt(self, rivals: Sequence[Match], where: str) -> Miss:
         numbers = [str(each.candidate.position + 1) for each in rivals[:4]]
@@ -218,6 +257,15 @@ def _names_someone(place: str, value: str) -> bool:
     found = Values(frozenset([(place, value)]))
     is_numbered = place.startswith(PATH) and any(map(str.isdigit, value)) and not _VERSION.fullmatch(value)
     return bool(is_numbered or found.personal or found.ids)
+
+
+def _is_exact(match: Match) -> bool:
+    return not (match.attempt.guesses or match.attempt.adaptations)
+
+
+def _service(step: Indexed) -> tuple[str, ...]:
+    """Its method, host and first segment. The rest of a path may name the user."""
+    return tuple(step.outline.name.split("/")[:2])
 
 
 def _is_an_act(step: Step) -> bool:

@@ -5,6 +5,7 @@ the same and were told different things, one stays without its reply. That step 
 run goes, so leaving the others out never lets some other step answer in their place.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -20,6 +21,7 @@ BORROWED = "borrowed"
 """The kind of the note that lists a run's borrowed `steps`, and those of them that are its `own`."""
 
 _WITHHELD = Failure(FailureKind.LOST, "its reply is left out, because it may be another run's")
+_MANY = 3
 _ME = frozenset([0])
 
 
@@ -88,13 +90,21 @@ def is_withheld(step: Step) -> bool:
     return step.outcome is not None and step.outcome.failure == _WITHHELD
 
 
-def without_strangers(borrowed: Borrowed, own: Sequence[Step], pool: Sequence[Step]) -> Borrowed:
-    """Without the untied steps that name one of several users, who is not known to be this one."""
+def without_strangers(borrowed: Borrowed, own: Sequence[Step], pool: Sequence[Step], crowd: int = 1) -> Borrowed:
+    """Without the untied steps that name one of several users, who is not known to be this one.
+
+    In a `crowd` of conversations, any value names a user if it is one of many at its place, and not all asked for it.
+    """
     varying = ownership.varying([*own, *pool])
     held = values.of_steps([*own, *(step for step in borrowed.steps if step.id in borrowed.own)])
+    asked = Counter(pair for step in pool for pair in varying[step.id])
+    rare = {pair for pair, times in asked.items() if times < crowd} if crowd >= _MANY else set()
+    choices = Counter(place for place, _ in rare)
 
     def is_stranger(step: Step) -> bool:
-        return step.id not in borrowed.own and not all(map(held.has, Values(frozenset(varying[step.id])).personal))
+        names = {value for place, value in varying[step.id] & rare if choices[place] >= _MANY}
+        names |= Values(frozenset(varying[step.id])).personal
+        return step.id not in borrowed.own and not all(map(held.has, names))
 
     return replace(borrowed, steps=[step for step in borrowed.steps if not is_stranger(step)])
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from playhead_proxy.insight import answers, values
-from playhead_proxy.insight.values import PATH, Values
+from playhead_proxy.insight.values import PATH, Phrases, Values
 from playhead_proxy.model import Step
 
 _MOST_ROUNDS = 8
@@ -55,22 +55,23 @@ def ties(steps: Sequence[Step], executions: Sequence[Execution]) -> dict[str, Ti
     known = {step.id: at for at, each in enumerate(executions) for step in each.steps}
     everything = sorted([*steps, *(step for each in executions for step in each.steps)], key=lambda step: step.started)
     seen = [_Seen(step, values.sent(step), values.told(step)) for step in everything]
-    theirs = {phrase for each in executions for phrase in each.values.phrases}
-    ours = {phrase for each in seen for part in (each.sent, each.told) for phrase in part.phrases}
+    theirs = Phrases(each.values for each in executions)
+    phrases = Phrases([*(each.values for each in executions), *(p for each in seen for p in (each.sent, each.told))])
     holders: dict[str, set[int]] = defaultdict(set)
     for at, execution in enumerate(executions):
-        for mark in execution.values.marks_among(theirs | ours):
+        for mark in execution.values.marks_among(phrases):
             holders[mark].add(at)
-    differences = varying(everything)
+    differences, users = varying(everything), set[str]()
     for each in seen:
         differing = Values(frozenset(differences[each.step.id]))
         names = (differing.personal | each.sent.users) - each.sent.credentials
         each.names = differing.credentials | {f"user:{name}" for name in names}
-        for name in names & each.sent.users:
-            if len(name) >= _SHORTEST_WORD:
-                holders[f"user:{name}"].update(at for at, one in enumerate(executions) if one.values.has(name))
+        users.update(name for name in names & each.sent.users if len(name) >= _SHORTEST_WORD)
         each.asked = each.sent.marks_among(theirs) | each.sent.phrases | each.names
         each.marks = each.asked | each.told.marks_among(theirs) | each.told.phrases
+    for at, execution in enumerate(executions):
+        for name in execution.values.among(users):
+            holders[f"user:{name}"].add(at)
     by_words = _by_words(seen, executions)
     found: dict[str, Tie] = {}
     for _ in range(_MOST_ROUNDS):
@@ -91,10 +92,8 @@ def _by_marks(
     counts = Counter(mark for each in seen for mark in each.marks)
 
     def tie(each: _Seen, common: set[str]) -> Tie:
-        votes = {
-            mark: _at_work(holders[mark], each.step, executions) for mark in each.marks - common if mark in holders
-        }
-        votes = {mark: owners for mark, owners in votes.items() if owners and len(holders[mark]) < crowd}
+        telling = (mark for mark in each.marks - common if 0 < len(holders.get(mark, ())) < crowd)
+        votes = {mark: owners for mark in telling if (owners := _at_work(holders[mark], each.step, executions))}
         if not votes:
             return Tie()
         owners = frozenset.intersection(*votes.values())
@@ -118,11 +117,16 @@ def _at_work(candidates: Iterable[int], step: Step, executions: Sequence[Executi
 
 def _by_words(seen: Sequence[_Seen], executions: Sequence[Execution]) -> dict[str, Tie]:
     """A plain value ties a step if, at the same place, another value goes with another execution."""
-    in_steps: dict[str, dict[str, frozenset[int]]] = defaultdict(dict)
-    for each in seen:
-        for place, value in each.sent.pairs | each.told.pairs:
-            if " " not in value and value not in in_steps[place]:
-                in_steps[place][value] = frozenset(at for at, one in enumerate(executions) if one.values.has(value))
+    holders: dict[str, set[int]] = defaultdict(set)
+    wanted = {pair for each in seen for pair in each.sent.pairs | each.told.pairs if " " not in pair[1]}
+    words = {value for _, value in wanted}
+    for at, execution in enumerate(executions):
+        for value in execution.values.among(words):
+            holders[value].add(at)
+    in_steps: dict[str, dict[str, set[int]]] = defaultdict(dict)
+    for place, value in wanted:
+        if value in holders:
+            in_steps[place][value] = holders[value]
     in_executions: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
     for at, execution in enumerate(executions):
         for place, value in execution.values.pairs:
@@ -138,7 +142,7 @@ def _by_words(seen: Sequence[_Seen], executions: Sequence[Execution]) -> dict[st
         votes = []
         for place, value in pairs:
             if who := in_steps[place].get(value):
-                has_rival = any(others and who.isdisjoint(others) for others in in_steps[place].values())
+                has_rival = any(who.isdisjoint(others) for others in in_steps[place].values())
                 # A path's words are mostly the names of routes, which a request and its calls share by chance.
                 if has_rival or (value in contrasted and not place.startswith(PATH) and len(who) < len(executions)):
                     votes.append(_at_work(who, step, executions))
@@ -191,12 +195,15 @@ def _pass_on(
     return sum(map(len, holders.values())) > before
 
 
-def chosen(rivals: Sequence[Step], held: Values) -> Step | None:
-    """The latest of the steps that have a mark which the others lack and the execution holds, if those agree."""
-    found = [values.of_steps([step]) for step in rivals]
+def chosen(rivals: Sequence[Step], held: Values, played: Sequence[Step] = ()) -> Step | None:
+    """The latest of the steps that have a mark which the others lack and the execution holds, if those agree.
+
+    The `played` ones are among the others, and cannot be chosen.
+    """
+    found = [values.of_steps([step]) for step in (*rivals, *played)]
     marks = [each.ids | each.phrases for each in found]
-    distinctive = held.marks_among(set().union(*marks)) - set.intersection(*marks)
-    shared = [distinctive & each for each in marks]
+    distinctive = held.marks_among(Phrases(found)) - set.intersection(*marks)
+    shared = [distinctive & each for each in marks[: len(rivals)]]
     # One that shares only some of what another shares is less closely tied.
     tied = [step for step, some in zip(rivals, shared, strict=True) if some and not any(some < more for more in shared)]
     return tied[-1] if len(set(map(answers.answer, tied))) == 1 else None

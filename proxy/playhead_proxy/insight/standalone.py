@@ -1,7 +1,7 @@
 """Makes a run stand alone: with the steps that it needs from shared runs and, for a copy, with nobody else's."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -53,24 +53,24 @@ def _carried(recording: Recording) -> list[Step]:
     return [step for step in recording.steps if step.id in ids] if ids else []
 
 
-def loan(recording: Recording, relatives: Sequence[Recording]) -> Loan | None:
+def loan(
+    recording: Recording, relatives: Sequence[Recording], read: Callable[[Recording], Execution] = execution
+) -> Loan | None:
     """What the run takes from its lenders. None if there is nothing to choose from, or it has taken its share."""
     run = recording.run
     lenders = [each for each in relatives if each.run.id in related.lenders(run)]
-    pool = [step for lender in lenders for step in related.meanwhile(run, lender)]
-    if not pool or borrowing.last_note(recording):
+    if borrowing.last_note(recording) or not any(related.meanwhile(run, lender) for lender in lenders):
         return None
-    carried, mine = _carried(recording), execution(recording)
-    ids = prelude.ids_in(recording)
-    pool = sorted((step for step in pool if step.id not in ids), key=lambda step: step.started)
-    near = {
-        each.run.id: each for each in relatives if related.is_peer(run, each.run) and related.overlaps(run, each.run)
-    }
-    peers = [near[other.id] for other in related.nearest(run, (each.run for each in near.values()))]
+    peers = [each for each in relatives if related.is_peer(run, each.run) and related.overlaps(run, each.run)]
+    until = related.horizon(run, (each.run for each in peers))
+    peers = [each for each in peers if each.run.started <= until]
+    carried, mine, ids = _carried(recording), execution(recording), prelude.ids_in(recording)
+    pool = [step for lender in lenders for step in related.meanwhile(run, lender, until) if step.id not in ids]
+    pool.sort(key=lambda step: step.started)
     is_sidecars = bool(run.pins.get("sidecar"))
     borrowed = borrowing.borrow(
         pool,
-        [mine, *map(execution, peers)],
+        [mine, *map(read, peers)],
         carried,
         trusts_time=not is_sidecars or is_request(recording),
         takes_late=is_sidecars,
@@ -98,6 +98,13 @@ class Copier:
     def __init__(self, store: Store) -> None:
         self.related = Related(store)
         self._peer = lru_cache(_REMEMBERED_RUNS)(self._read_peer)
+        self._executions: dict[Hashable, Execution] = {}
+        """Of the last run's peers, which are mostly the next one's too."""
+
+    def _execution(self, recording: Recording) -> Execution:
+        if (key := related.edition(recording.run)) not in self._executions:
+            self._executions[key] = execution(recording)
+        return self._executions[key]
 
     def _read_peer(self, run_id: str, step_count: int, ended: float | None) -> list[Execution]:
         """The last two arguments tell the cache when the run has changed."""
@@ -105,9 +112,9 @@ class Copier:
 
     def is_early(self, run: Run) -> bool:
         """Whether a run that overlapped it is still going, and may yet show that a shared step is its own."""
-        others = (each.run for each in self.related.for_borrowing(run) if related.is_peer(run, each.run))
-        is_recent = time.time() < end_of(run) + LATECOMERS
-        return is_recent and any(other.status is Status.RECORDING and other.started <= end_of(run) for other in others)
+        if time.time() >= end_of(run) + LATECOMERS or not self.related.has_to_borrow(run):
+            return False
+        return any(each.status is Status.RECORDING and each.started <= end_of(run) for each in self.related.peers(run))
 
     def for_a_remote(self, recording: Recording) -> Recording:
         """A copy that also says that nothing of it is in any other run, so that whoever pulls it need not look."""
@@ -121,8 +128,11 @@ class Copier:
         moments = [step.started for step in _carried(recording)]
         peers = self.related.peers_at(run, moments) if moments or _is_a_scripts(recording) else []
         known = [each for other in peers for each in self._peer(other.id, other.step_count, other.ended)]
-        copy = standing_alone(recording, self.related.for_borrowing(run), known)
-        if not run.pins.get("sidecar") and (blocks := self.related.blocks_of(run)):
+        relatives = self.related.for_borrowing(run)
+        wanted = {related.edition(each.run) for each in relatives}
+        self._executions = {key: each for key, each in self._executions.items() if key in wanted}
+        copy = standing_alone(recording, relatives, known, self._execution)
+        if not (run.pins.get("sidecar") or PRELUDE in run.pins) and (blocks := self.related.blocks_of(run)):
             cause = f"its command also recorded {count(len(blocks), 'block')}, each of which is a run of its own"
             if (gap := borrowing.gap(cause)) not in copy.notes:
                 return replace(copy, notes=[*copy.notes, gap])
@@ -134,9 +144,14 @@ def timeless(recording: Recording) -> Execution:
     return replace(execution(recording), started=0, ended=float("inf"), reach=(0, float("inf")), steps=())
 
 
-def standing_alone(recording: Recording, relatives: Sequence[Recording], peers: Sequence[Execution] = ()) -> Recording:
+def standing_alone(
+    recording: Recording,
+    relatives: Sequence[Recording],
+    peers: Sequence[Execution],
+    read: Callable[[Recording], Execution] = execution,
+) -> Recording:
     """A copy with what the run needs and no more. `peers` show which steps of its prelude were made for others."""
-    found, carried = loan(recording, relatives), _carried(recording)
+    found, carried = loan(recording, relatives, read), _carried(recording)
     if AMBIENT in recording.run.pins or not (found or carried or peers or borrowing.last_note(recording)):
         return recording
     lent, notes = borrowing.ids_in(recording), list(recording.notes)

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
 
 from playhead_proxy.errors import PlayheadError
@@ -101,6 +101,7 @@ class Conversations:
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
+        self.execution = cache(self._read_execution)
         self._calls: dict[int, list[int]] = defaultdict(list)
         self._outlines: list[tuple[str, str | None, float, float]] = []
         self.numbers: dict[int, int] = {}
@@ -136,7 +137,7 @@ class Conversations:
     def _spans(self) -> list[tuple[float, float]]:
         return list(map(self._span, self._calls))
 
-    def execution(self, number: int) -> Execution:
+    def _read_execution(self, number: int) -> Execution:
         first, last = self._span(number)
         known = values.of_steps(self._recording.steps[position] for position in self._calls[number])
         return Execution(known, first, last, (first - _AROUND, last + _AROUND))
@@ -212,7 +213,9 @@ def narrowed(recording: Recording, number: int) -> Recording:
     conversations = Conversations(recording)
     inside, pool, found = conversations.around(number)
     own = [recording.steps[position] for position in inside]
-    shared = borrowing.without_strangers(found, own, pool)
+    mine, near = conversations.execution(number), conversations.others(number)
+    crowd = 1 + sum(each.started < mine.ended and mine.started < each.ended for each in near)
+    shared = borrowing.without_strangers(found, own, pool, crowd)
     taken = {step.id: step for step in shared.steps}
     chosen = set(conversations.with_parents([*inside, *conversations.positions(taken)]))
     steps, dropped = list[Step](), list[Step]()
@@ -221,7 +224,7 @@ def narrowed(recording: Recording, number: int) -> Recording:
             steps.append(taken.get(step.id, step))
         else:
             dropped.append(step)
-    others = Values.union(each.values for each in conversations.others(number))
+    others = Values.union(each.values for each in near)
     # It no longer holds many executions, and has no use for the cuts beside it.
     pins = {name: value for name, value in recording.run.pins.items() if name not in (AMBIENT, NEIGHBOURS, "models")}
     notes = [*recording.notes, shared.note(len(pool)), *borrowing.lacking(found, shared)]

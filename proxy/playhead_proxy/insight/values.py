@@ -101,9 +101,9 @@ class Values:
     def _prose(self) -> str:
         return " " + " \n ".join(map(_plain, self._texts)) + " "
 
-    def marks_among(self, phrases: Iterable[str]) -> set[str]:
+    def marks_among(self, phrases: "Phrases") -> set[str]:
         """Its ids, and those of the phrases that stand anywhere in it."""
-        likely = (phrase for phrase in phrases if self.words.issuperset(phrase.split(" ", 8)[:8]))
+        likely = (phrase for word in self.words for phrase in phrases.by_rarest_word.get(word, ()))
         return self.ids | {phrase for phrase in likely if f" {phrase} " in self._prose}
 
     def identities_by_place(self) -> dict[str, str]:
@@ -112,8 +112,23 @@ class Values:
         counts = Counter(place for place, _ in found)
         return {place: identity for place, identity in found if counts[place] == 1}
 
+    def among(self, wanted: set[str]) -> set[str]:
+        """Those that it has."""
+        return wanted & self._texts | wanted & self.words
+
     def has(self, value: str) -> bool:
         return value in self._texts or value in self.words
+
+
+class Phrases:
+    """An index, so that a search for many phrases takes no longer than one for a few."""
+
+    def __init__(self, parts: Iterable[Values]) -> None:
+        words = {phrase: set(phrase.split()) for each in parts for phrase in each.phrases}
+        counts = Counter(word for some in words.values() for word in some)
+        self.by_rarest_word: dict[str, list[str]] = {}
+        for phrase, some in words.items():
+            self.by_rarest_word.setdefault(min(some, key=counts.__getitem__), []).append(phrase)
 
 
 def is_id(word: str) -> bool:

@@ -71,7 +71,7 @@ def _completed(bucket: Bucket, named: Recording, redactor: Redactor, say: Callab
     lenders = list(_others(bucket, related.lenders(run)[:_MOST_NEIGHBOURS], redactor, say))
     during = Query(since=run.started - LATECOMERS, until=(run.ended or run.started) + LATECOMERS)
     found = (hit.run for hit in catalog.search(bucket, during, lambda damage: say(f"left out a run: {damage}")))
-    ids = [other.id for other in related.nearest(run, found) if other.id not in (run.id, *related.lenders(run))]
+    ids = [other.id for other in found if other.id not in (run.id, *related.lenders(run))]
     peers = [each for each in _others(bucket, ids, redactor, say) if related.is_peer(run, each.run)]
     copy = standalone.standing_alone(named, [*lenders, *peers], list(map(standalone.timeless, peers)))
     has_overlapped = any(each.run.started < end_of(run) and run.started < end_of(each.run) for each in peers)
