@@ -1,5 +1,6 @@
 """Redacted text as matching reads it, where a credential has one spelling whatever its shape."""
 
+from bisect import bisect
 from collections.abc import Iterator
 
 from playhead_proxy.redact import base64_runs, placeholders
@@ -14,8 +15,10 @@ def comparable(text: str) -> str:
         return text
     data = text.encode(errors="surrogatepass")
     edits = [Edit(each.start, each.end, each.plain(data)) for each in placeholders.find(data)]
+    borders = [border for edit in edits for border in (edit.start, edit.end)]
     for run in base64_runs.marked_runs(data):
-        if run.content and not any(edit.start <= run.start < edit.end for edit in edits):
+        is_in_a_placeholder = bisect(borders, run.start) % 2
+        if run.content and not is_in_a_placeholder:
             content = placeholders.plain(run.content).decode("latin-1")
             edits.append(Edit(run.start, run.end, f"base64({content})".encode()))
     return apply(data, disjoint(edits)).decode(errors="surrogatepass") if edits else text
