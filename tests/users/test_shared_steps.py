@@ -438,10 +438,10 @@ def test_a_sidecars_only_client_gets_its_repeats_in_order_and_must_ask_for_them_
         [step(1, ME, 1, lasts=2), step(2, ME, 2)],
         [step(1, ME, {"name": "ada"}), step(2, ME, {"name": "yul"})],
         [step(1, ME, {"user_id": 1}), step(2, ME, {"user_id": 2})],
-        [step(0, STOCK, 5), step(1, ME, 1), step(2, ME, 2)],
+        [step(0, STOCK, 5, lasts=9), step(1, ME, 1), step(2, ME, 2)],
         [step(1, ME, 1), step(2, chat("One").request, said("")), step(3, ME, 2), step(4, PROMPT, said(""))],
     ],
-    ids=["at once", "other names", "other users", "after somebody else", "a second execution"],
+    ids=["at once", "other names", "other users", "beside somebody else", "a second execution"],
 )
 def test_repeats_in_an_ambient_run_miss_on_any_sign_of_a_second_client(steps):
     stored(ambient(*steps))

@@ -208,17 +208,21 @@ class Rivals:
 
     def _next(self, free: Sequence[Match]) -> Match | None:
         """The first, if this execution has set something going that no other did, and nobody else has been heard."""
-        steps, first = self._cursor.index.steps, free[0].candidate
+        first = free[0].candidate
         has_acted = any(_is_an_act(self._recording.steps[at]) for at in self._certain if at < first.position)
-        heard = (each for each in steps if each.started < first.ended and each is not first)
-        is_alone = all(each.position in self._cursor.played or each.is_ignored for each in heard)
-        return free[0] if has_acted and is_alone else None
+        return free[0] if has_acted and self._is_alone(first, [first]) else None
+
+    def _is_alone(self, first: Indexed, apart_from: Sequence[Indexed]) -> bool:
+        """Whether this execution has made every other call that began before the step ended."""
+        heard = {
+            each.position for each in self._cursor.index.steps if each.started < first.ended and not each.is_ignored
+        }
+        return heard.difference(self._cursor.played) <= {each.position for each in apart_from}
 
     def _is_one_clients(self, free: Sequence[Match]) -> bool:
         """Whether this execution has done all that came before the repeats, and nothing shows a second one."""
         steps, repeats = self._cursor.index.steps, [each.candidate for each in free]
-        earlier = (each for each in steps if each.ended < repeats[0].started and not each.is_ignored)
-        if not self._recording.run.pins.get("sidecar") or any(x.position not in self._cursor.played for x in earlier):
+        if not (self._recording.run.pins.get("sidecar") and self._is_alone(repeats[0], repeats)):
             return False
         # Of what was called between two executions' repeats, the other execution would have called some too.
         first, second = repeats[0].position, repeats[1].position
