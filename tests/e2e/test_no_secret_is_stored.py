@@ -10,6 +10,7 @@ import httpx
 import pytest
 from websockets.sync.client import connect
 
+from playhead_proxy.redact import Redactor
 from playhead_proxy.wire import codings
 from tests.harness.agents import answers, post, send
 from tests.harness.origin import pause, stall, stream, whole
@@ -248,7 +249,7 @@ def test_the_providers_sdks_read_a_stream_from_which_a_split_key_was_removed(pla
     replayed = playhead.replay(agent, origin.url)
 
     assert recorded.lines == [f"use {key} now"] * 2
-    assert replayed.lines == ["use sk-proj-PlayheadRedacted now"] * 2
+    assert replayed.lines == [f"use {Redactor({}).text(key)} now"] * 2
     assert leaks(playhead, pieces[3:-2], recorded, replayed) == []
 
 

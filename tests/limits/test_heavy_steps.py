@@ -11,7 +11,7 @@ from playhead_proxy.engine import capture, recorder
 from playhead_proxy.engine.witness import Witness
 from playhead_proxy.engine.workers import Workers
 from playhead_proxy.model import Call, Kind, Request, Step
-from playhead_proxy.redact import Redactor
+from playhead_proxy.redact import Redactor, neutral
 from playhead_proxy.store import Store, Writer
 from playhead_proxy.wire import bodies
 from tests.harness.process import eventually
@@ -85,7 +85,7 @@ def test_a_token_in_a_heavy_reply_is_known_before_the_next_request_is_stored(rig
     asyncio.run(use_token())
     workers.settle()
     workers.writer.close()
-    assert [step.input.target for step in store.load(RUN.id).steps] == ["/large", "/next/PlayheadRedacted"]
+    assert [neutral(step.input.target) for step in store.load(RUN.id).steps] == ["/large", "/next/PlayheadRedacted"]
 
 
 def test_a_heavy_requests_credential_is_known_to_a_step_that_overtakes_it(rig, monkeypatch):
@@ -98,7 +98,7 @@ def test_a_heavy_requests_credential_is_known_to_a_step_that_overtakes_it(rig, m
         await answered(run, replace(LARGE, target=f"/next/{TOKEN}")).end(())
 
     asyncio.run(overtake())
-    assert [step.input.target for step in store.load(RUN.id).steps] == ["/next/PlayheadRedacted"]
+    assert [neutral(step.input.target) for step in store.load(RUN.id).steps] == ["/next/PlayheadRedacted"]
 
 
 def test_a_step_that_waits_for_a_heavy_reply_is_on_disk_meanwhile_without_its_content(rig, monkeypatch):
@@ -126,7 +126,7 @@ def test_a_waiting_boundary_is_on_disk_without_its_name_which_may_quote_the_repl
     monkeypatch.setattr(capture, "_PATIENCE_IF_HEAVY", 0)
 
     def names():
-        return [step.name for step in store.load(RUN.id).steps if step.kind is Kind.TOOL]
+        return [neutral(step.name) for step in store.load(RUN.id).steps if step.kind is Kind.TOOL]
 
     asyncio.run(answered(run, LARGE, f'{{"access_token": "{TOKEN}"}}'.encode()).end(()))
     run.begin_call(Step("call", Kind.TOOL, f"fetch {TOKEN}", time.time(), Call({})))

@@ -159,14 +159,14 @@ class Cursor:
             lists = self.index.equal_to(shape), self.index.by_key.get(shape.key, [])
             unplayed = self._unplayed_in(lists, within, with_prelude=not is_own)
             prelude = (each for steps in reversed(lists) for each in reversed(steps) if each.is_prelude)
-            guess = None
+            guesses = []
             for candidate in chain(self._instances.fitting(step, unplayed), prelude):
                 if attempt := self._try(step, shape, candidate):
                     if not (attempt.guesses and self._has_several_users(shape.key)):
                         return Match(step, shape, candidate, attempt)
-                    guess = guess or Match(step, shape, candidate, attempt)
-            if guess:
-                return self._if_harmless(guess)
+                    guesses.append(Match(step, shape, candidate, attempt))
+            if guesses:
+                return self._if_harmless(min(guesses, key=_absences))
         return None
 
     def _has_several_users(self, key: bytes) -> bool:
@@ -178,12 +178,10 @@ class Cursor:
     def _other_choices(self, guess: Match) -> Iterator[Indexed]:
         """The steps, played or not, that the input would be if its credential stood for another recorded one.
 
-        A step that went without one, and has been played, was the challenge that the input answers.
+        Those whose credentials stand in other places, such as the challenge that the input answers, are further off.
         """
         for each in self.alike(guess):
-            guesses = set(each.attempt.guesses)
-            was_challenge = each.candidate.position in self._played and {old for old, _ in guesses} == {ABSENT}
-            if guesses != set(guess.attempt.guesses) and not was_challenge:
+            if set(each.attempt.guesses) != set(guess.attempt.guesses) and _absences(each) <= _absences(guess):
                 yield each.candidate
 
     def _answer(self, indexed: Indexed) -> object:
@@ -336,6 +334,11 @@ class Cursor:
             self._commit(attempt, _unchanged(old.values, new.values))
             return Hit(position, tuple(attempt.adaptations))
         return self._diagnosis.of_message(step, position, old, new, new_attempt())
+
+
+def _absences(match: Match) -> int:
+    """How many credentials one of the two has where the other has none."""
+    return sum(ABSENT in pair for pair in match.attempt.guesses)
 
 
 def _client_messages(step: Step) -> list[Message]:
