@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Generator, Iterator
+from contextlib import nullcontext
 from types import coroutine
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -118,7 +119,8 @@ class Step:
     def begin(self, *, may_miss: bool = False) -> Served | None:
         """What to give the caller, or None if the body is to run."""
         if self.link.is_replay:
-            verdict = self.link.ask(self._begin)
+            with self._watch.waiting() if self._watch else nullcontext():
+                verdict = self.link.ask(self._begin)
             return Served({}) if may_miss and verdict.get("verdict") == "miss" else self._obey(verdict)
         self.link.send(self._begin)
         return None

@@ -17,6 +17,7 @@ import websockets.asyncio.client
 import websockets.sync.client
 
 import playhead as sdk
+from tests.harness.origin import whole
 
 
 def every_client(url):
@@ -163,3 +164,34 @@ def test_a_request_that_goes_round_the_proxy_has_no_stamp(playhead, plain_origin
     assert playhead.record(goes_round_the_proxy, int(plain_origin.url.rpartition(":")[2])).stdout == "200\n"
     assert len(plain_origin.requests) == 1
     assert "x-playhead" not in repr(plain_origin.requests).lower()
+
+
+def is_redirected(url, target):
+    async def by_aiohttp():
+        async with aiohttp.ClientSession(trust_env=True) as session, session.get(url):
+            pass
+
+    with sdk.run("of a customer"):
+        urllib.request.urlopen(url).read()
+        requests.get(url)
+        httpx.get(url, follow_redirects=True)
+        asyncio.run(by_aiohttp())
+        requests.get(target)
+
+
+@pytest.mark.parametrize("way", ["NO_PROXY", "passed through"])
+def test_no_stamp_follows_a_redirect_to_a_host_that_is_not_recorded(playhead, make_origin, way):
+    first, second = make_origin(tls=False), make_origin(tls=False)
+    target = second.url.replace("127.0.0.1", "localhost")
+    first.on("/away", whole("", status=302, headers={"Location": target}))
+    sidecar = playhead.serve(*(["--pass-through", "localhost"] if way == "passed through" else []))
+    env = playhead.client_env(sidecar) | {"PLAYHEAD_URL": sidecar.control}
+    env["http_proxy"] = sidecar.proxy
+    if way == "NO_PROXY":
+        env |= {"NO_PROXY": "localhost", "no_proxy": "localhost"}
+    playhead.direct(is_redirected, f"{first.url}/away", target, env=env)
+    sidecar.stop()
+
+    assert (len(first.requests), len(second.requests)) == (4, 5)
+    assert "x-playhead" not in repr([first.requests, second.requests]).lower()
+    assert sum(step["name"].endswith("/away") for step in playhead.steps("of a customer")) == 4

@@ -185,3 +185,39 @@ def test_a_test_of_one_step_sees_only_the_parameters(playhead):
     )
     lines = playhead.direct([sys.executable, "-c", test]).lines
     assert lines == ["3 5", "({'item': 'pen'}, {'item': 'pen'})", "5", "live"]
+
+
+SECRET_NAMES = ["key", "stripe_key", "_jira_token", "auth", "pat", "bearer", "SECRET", "_pass", "pw", "twilio_auth"]
+
+
+def holds_secrets(owner, *names):
+    import playhead
+
+    def secret(place):
+        return f"Zk8Qw3Xr7{len(place)}Lp2Vm9{place[-2:]}Tb4Hn{owner}"
+
+    class Client:
+        def __init__(self):
+            vars(self).update({name: secret(name) for name in names})
+            self.headers, self.config = {"X-Shop-Token": secret("shop")}, {"key": secret("config")}
+            self.tokens, self.cookies = {"ann": secret("ann")}, {"sessionid": secret("cookie")}
+            self.pwd, self.cache_key, self.rows = "/srv/shop", "a1B2c3D4e5F6g7H8", []
+
+        @playhead.boundary
+        def login(self):
+            self.session_key, self.db_pw, self.login_auth = secret("session"), "Moonlight", ("ann", "Sunshine")
+            self.rows.append({"key": "9z8Y7x6W5v4U3t2S"})
+
+    client = Client()
+    client.login()
+    print(client.rows)
+
+
+def test_a_secret_under_any_usual_name_is_not_stored_and_still_tells_users_apart(playhead):
+    recorded = playhead.record(holds_secrets, "a", *SECRET_NAMES)
+    stored = playhead.everything_stored()
+    assert [secret for secret in (b"Zk8Qw3Xr7", b"Moonlight", b"Sunshine") if secret in stored] == []
+    state = playhead.steps()[0]["state"]["self"]
+    assert (state["pwd"], state["cache_key"]) == ("/srv/shop", "a1B2c3D4e5F6g7H8")
+    assert playhead.replay(holds_secrets, "a", *SECRET_NAMES).stdout == recorded.stdout
+    playhead.replay(holds_secrets, "b", *SECRET_NAMES, code=DIVERGED)

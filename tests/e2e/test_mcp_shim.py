@@ -49,7 +49,8 @@ command = [sys.executable, "-m", "playhead_proxy", "mcp", "--", sys.executable, 
 given = json.load(open("mcp.json")) if os.path.exists("mcp.json") else {}
 passed = os.environ if "PASS_ALL" in os.environ else ("PATH", "SSL_CERT_FILE", "LANG", *given.get("pass", []))
 env = {name: os.environ[name] for name in passed} | given.get("env", {})
-server = subprocess.Popen(command + given.get("args", []), env=env, stdin=-1, stdout=-1, text=True)
+command += given.get("args", [])
+server = subprocess.Popen(command, env=env, cwd=given.get("cwd"), stdin=-1, stdout=-1, text=True)
 
 def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
@@ -134,6 +135,19 @@ def test_what_the_client_configured_counts_and_the_machines_variables_do_not(pla
     configure("bob")
     missed = playhead.replay(client, "echo=a", env={"TOY_BOOK": "futures"}, code=DIVERGED)
     assert "$environment.DESK" in missed.stderr and "$environment.TOY_BOOK" in missed.stderr
+
+
+def test_a_working_folder_that_the_client_chose_counts(playhead, client):
+    def configure(folder):
+        (playhead.cwd / folder).mkdir()
+        (playhead.cwd / folder / "toy.py").write_text(SERVER)
+        (playhead.cwd / "mcp.json").write_text(json.dumps({"cwd": folder}))
+
+    configure("alice")
+    recorded = playhead.record(client, "echo=a")
+    assert playhead.replay(client, "echo=a").stdout == recorded.stdout
+    configure("bob")
+    assert "working folder" in playhead.replay(client, "echo=a", code=DIVERGED).stderr
 
 
 def test_a_tool_of_one_server_does_not_answer_for_its_namesake(playhead, client):

@@ -4,12 +4,14 @@ import asyncio
 import ipaddress
 import logging
 import os
+import random
 import re
 import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -108,6 +110,27 @@ def with_handles(owner):
     return Box(owner=owner, started=time.monotonic(), env=os.environ, **handles)
 
 
+def with_clocks(owner):
+    box = Box(owner=owner, began_ns=time.monotonic_ns(), state={"pid": os.getpid()}, thread=threading.get_ident())
+    box.expires, box.until = int(time.time()) + 60 + 1 / 3, datetime.now().replace(microsecond=7) + timedelta(hours=1)
+    box.elapsed, box.latencies = 1 / random.choice([3, 7, 11]), [random.random()]
+    if (second := int(time.monotonic()) - 1) > 360:  # Earlier, a reading is known only by its name.
+        box.calls = [round(second + random.randrange(1, 10**9, 2) / 1e9, 9)]
+    return box
+
+
+def with_client(library, **settings):
+    def make(owner):
+        given = {name: setting(owner) for name, setting in settings.items()}
+        if library == "httpx":
+            return Box(client=pytest.importorskip("httpx").Client(**given))
+        session = pytest.importorskip("requests").Session()
+        vars(session).update(given)
+        return Box(session=session)
+
+    return make
+
+
 def with_model(owner):
     class Settings(pytest.importorskip("pydantic").BaseModel):
         _owner: str
@@ -152,6 +175,14 @@ MAKERS = {
     "a secret": lambda owner: Box(key=pytest.importorskip("pydantic").SecretStr(owner)),
     "a client": lambda owner: Box(client=pytest.importorskip("httpx").Client(base_url=f"http://{owner}.invalid")),
     "a client's user": lambda owner: Box(client=pytest.importorskip("httpx").Client(headers={"Authorization": owner})),
+    "a client's login": with_client("httpx", auth=lambda owner: (owner, "pw")),
+    "a client's tenant": with_client("httpx", headers=lambda owner: {"X-Tenant-Id": owner}),
+    "a client's query": with_client("httpx", params=lambda owner: {"user": owner}),
+    "a session's login": with_client("requests", auth=lambda owner: (owner, "pw")),
+    "a session's query": with_client("requests", params=lambda owner: {"account_id": owner}),
+    "clocks and deadlines": with_clocks,
+    "a number that is no clock": lambda owner: Box(share=ord(owner) / 7),
+    "a fixed deadline": lambda owner: Box(expires=datetime(2030, 1, 1, 0, 0, 0, ord(owner))),
     "a client's subclass": extending_a_client,
     "a pattern": lambda owner: Box(pattern=re.compile(owner)),
     "an address": lambda owner: Box(address=ipaddress.ip_address(ord(owner))),
@@ -177,6 +208,16 @@ def test_an_equal_instance_matches_and_another_misses(sidecar, make):
         with pytest.raises(playhead.ReplayMiss):
             make("b").read()
         assert make("a").read() == "answer"
+
+
+def test_of_a_copy_of_the_environment_only_what_the_agent_set_is_stored_and_counts(sidecar, monkeypatch):
+    monkeypatch.setenv("OF_THE_MACHINE", "one")
+    with sidecar.recording():
+        Box(env={**os.environ, "OWNER": "a"}).read()
+    assert sidecar.steps[0]["arguments"]["$self"]["env"] == {"OWNER": "a"}
+    monkeypatch.setenv("OF_THE_MACHINE", "another")
+    with sidecar.replaying():
+        assert Box(env={**os.environ, "OWNER": "a"}).read() == "answer"
 
 
 def test_what_the_agent_changes_between_calls_counts(sidecar):
@@ -239,6 +280,38 @@ def test_concurrent_calls_count_what_the_agent_set_and_repeat_only_their_own_cha
         asyncio.run(serve("a", "d"))
 
 
+def test_workers_may_collect_their_results_on_the_instance_while_a_call_is_under_way(sidecar):
+    began, may_end = threading.Event(), threading.Event()
+
+    def hold():
+        began.set()
+        assert may_end.wait(30)
+
+    class Crawler(Box):
+        @boundary(name="slow")
+        def slow(self):
+            hold()
+
+    def crawl():
+        began.clear(), may_end.clear()
+        crawler = Crawler(found={})
+        with ThreadPoolExecutor(2) as pool:
+            pool.submit(crawler.slow)
+            assert began.wait(30)
+            try:
+                for page in "ab":
+                    pool.submit(lambda page: crawler.found.update({page: crawler.read()}), page).result()
+            finally:
+                may_end.set()
+        return crawler.found
+
+    with sidecar.recording():
+        recorded = crawl()
+    sidecar.verdicts["slow"] = lambda asked: hold() or sidecar._match(asked)
+    with sidecar.replaying():
+        assert crawl() == recorded == {"a": "answer", "b": "answer"}
+
+
 @pytest.mark.parametrize("ignore", ["self", "self.owner"])
 def test_the_instance_or_one_attribute_can_be_ignored(sidecar, ignore):
     with sidecar.recording():
@@ -246,6 +319,18 @@ def test_the_instance_or_one_attribute_can_be_ignored(sidecar, ignore):
     assert "private" not in str(sidecar.events)
     with sidecar.replaying():
         assert playhead.wrap(Bare("other"), ["read"], ignore=[ignore]).read() == "answer"
+
+
+@pytest.mark.parametrize("deeper", [[], [{"attribute": "owner"}]], ids=["itself", "inside it"])
+def test_a_fixture_cannot_change_an_attribute_that_is_ignored(sidecar, deeper):
+    value = {"$self": {"owner": {"owner": "b"} if deeper else "b"}}
+    change = {"path": [{"argument": "$self"}, *deeper], "do": "set", "way": "attribute", "value": value}
+    sidecar.verdicts["Bare.read"] = {"verdict": "serve", "returned": "answer", "changed": {"changes": [change]}}
+    inner = Bare("a")
+    outer = playhead.wrap(Bare(inner), ["read"], ignore=["self.owner"])
+    with sidecar.replaying(), pytest.raises(playhead.ReplayMiss, match="ignored"):
+        outer.read()
+    assert (outer.owner, inner.owner) == (inner, "a")
 
 
 def test_a_secret_among_the_arguments_reaches_redaction_under_a_name_that_it_knows(sidecar):

@@ -8,9 +8,7 @@ from __future__ import annotations
 
 import json
 import marshal
-import os
 import re
-import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
@@ -22,6 +20,7 @@ from typing import Any
 from playhead._state import libraries
 from playhead._state.layouts import BYTES_PER_VALUE, CLASS, SCALARS, Layout, layout_of
 from playhead._state.libraries import Sort
+from playhead._state.process import is_of_this_process, without_inherited
 from playhead._values import Unencodable, encode
 from playhead._values.codecs import codec_for
 from playhead._values.contract import is_plain_key
@@ -37,11 +36,6 @@ _MOST_MEMBERS = 100
 _MOST_SPLITS = 3
 _DEEPEST = 30
 _MANGLED = re.compile(r"_[A-Z][A-Za-z0-9]*(__\w+)")
-_NAMES_A_PASSWORD = re.compile(r"(?:\w*_)?(?:pw|pwd|passcode|pin|secret)")
-_NAMES_A_LOGIN = re.compile(r"(?:\w*_)?(?:auth|creds|credentials|login)")
-_NAMES_A_TIME = re.compile(r"time|start|beg[iu]n|last|since|created|updated|t0|_at$")
-_NAMES_A_DEADLINE = re.compile(r"deadline|expir|until")
-_IMPORTED = time.monotonic()
 
 
 class _TooLarge(Exception):
@@ -109,7 +103,7 @@ class Describer:
         cls = type(value)
         self._spend(1 + len(value) // BYTES_PER_VALUE if cls is str or cls is bytes else 1)
         if cls in SCALARS:
-            return encode(value)
+            return None if cls is float and is_of_this_process("", value) else encode(value)
         if id(value) in enclosing:
             return {"$type": "cycle", "$value": len(enclosing) - enclosing.index(id(value))}
         if len(enclosing) > _DEEPEST:
@@ -135,8 +129,8 @@ class Describer:
         whole = {"$type": (value if layout is CLASS else type(value)).__name__}
         for name, part in _named(layout.attributes(value)):
             # One that is None, or holds a lock or a connection, is as good as one that is not there.
-            if name not in ignored and not _is_of_this_process(name, part) and (found := describe(part)) is not None:
-                whole[name] = _marked(name, found)
+            if name not in ignored and not is_of_this_process(name, part) and (found := describe(part)) is not None:
+                whole[name] = found
         if layout.inherited:
             inherited = {name: part for name, part in state_of(value).items() if name in layout.inherited}
             whole = describe(libraries.settings_of(inherited)) | whole
@@ -160,7 +154,11 @@ def _content(items: Any, value: object, describe: Any) -> Any:
     if type(items) is set:
         return {"$type": "set", "$value": sorted(map(describe, items), key=_spelling)}
     if type(items) is dict:
-        return {key if is_plain_key(key) else _key(key): describe(item) for key, item in items.items()}
+        return {
+            key if is_plain_key(key) else _key(key): describe(item)
+            for key, item in without_inherited(items).items()
+            if not (type(key) is str and is_of_this_process(key, item))
+        }
     try:
         return encode(value)
     except Unencodable:  # An array of objects, whose bytes are addresses.
@@ -185,25 +183,6 @@ def _named(attributes: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield name if is_plain_key(name) else _key(name), part
         elif name[:2] != "__":
             yield found[1] if (found := _MANGLED.fullmatch(name)) else name, part
-
-
-def _marked(name: str, description: Any) -> Any:
-    """Some names say little in a request, and mean a password in an attribute. Redaction knows it by that word."""
-    if type(description) is str and _NAMES_A_PASSWORD.fullmatch(name):
-        return {"password": description}
-    if type(description) is list and len(description) == 2 and _NAMES_A_LOGIN.fullmatch(name):
-        return {"user": description[0], "password": description[1]}
-    return description
-
-
-def _is_of_this_process(name: str, value: object) -> bool:
-    """A process id, or a reading of the monotonic clock, means nothing in another process."""
-    if type(value) is int:
-        return name.endswith("pid") and value == os.getpid()
-    if type(value) is not float or round(value, 4) == value:
-        return False
-    ahead = 86_400 if _NAMES_A_DEADLINE.search(name) else 0
-    return _IMPORTED - 10 <= value <= time.monotonic() + ahead and bool(ahead or _NAMES_A_TIME.search(name))
 
 
 def _leaf(value: Any, describe: Any) -> Any:
@@ -273,7 +252,7 @@ def _parts(value: Any, later: Any, most: float) -> Any:
     parts: list[Any] = []
     if layout.attributes:
         named = sorted(_named(layout.attributes(value)), key=lambda pair: pair[0])
-        parts += [each for pair in named if not _is_of_this_process(*pair) for each in pair]
+        parts += [each for pair in named if not is_of_this_process(*pair) for each in pair]
     if layout.items is None:
         return [cls.__name__, *parts]
     stride = _stride(layout.size(value), most)

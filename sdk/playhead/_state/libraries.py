@@ -22,9 +22,13 @@ _SETTING = re.compile(
     r"|(?:collection|index|table|bucket|model)(?:_name)?|name|(?:tenant|project|account|organization|user)(?:_id)?"
     r"|username|api_key|(?:auth_|access_)?token"
 )
-_CREDENTIAL_HEADER = re.compile(r"authorization|.*api-key", re.IGNORECASE)
+_SAYS_WHOSE = re.compile(
+    r"authorization|.*(?:api-?key|-token)|(?:.*-)?(?:tenant|project|account|org(?:anization)?|user|customer|workspace)(?:-id)?",
+    re.IGNORECASE,
+)
+"""Of the headers that a client sends with each request."""
 # The attributes through which those are reached.
-_LEADS_TO_SETTINGS = ("client", "config", "model", "meta", "connection_pool", "connection_kwargs", "init_options")
+_LEADS_TO_SETTINGS = re.compile(r"client|config|model|meta|connection_(?:pool|kwargs)|init_options|auth|params")
 _DEEPEST = 3
 _QUEUES = ("queue", "asyncio.queues")
 # These compare by value, but hold the machine's environment or credentials, or are changed by being read.
@@ -75,10 +79,15 @@ def settings_of(value: object, depth: int = 0) -> dict[str, Any]:
         if (plain := _plain(part)) is not None:
             if _SETTING.fullmatch(name):
                 found[name] = plain
-        elif name == "headers" and issubclass(type(part), Mapping):
-            found.update((key.lower(), part[key]) for key in part if _CREDENTIAL_HEADER.fullmatch(str(key)))
-        elif name in _LEADS_TO_SETTINGS and depth < _DEEPEST:
-            found = settings_of(part, depth + 1) | found
+            elif name == "auth_header":
+                found["authorization"] = plain
+        elif name in ("headers", "custom_headers") and issubclass(type(part), Mapping):
+            found.update((key.lower(), part[key]) for key in part if _SAYS_WHOSE.fullmatch(str(key)))
+        elif name == "auth" and type(part) is tuple and part:
+            found["username"] = _plain(part[0])
+        elif _LEADS_TO_SETTINGS.fullmatch(name) and depth < _DEEPEST:
+            is_query = type(part).__name__ == "QueryParams"
+            found = settings_of(dict(part) if is_query else part, depth + 1) | found
     return found
 
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import sys
 from collections import OrderedDict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import MemberDescriptorType
 from typing import Any, NoReturn
 
 from playhead._state.changes import Change, names_on
 from playhead._state.description import Describer
-from playhead._state.holders import History
+from playhead._state.holders import History, Holder
 from playhead._state.layouts import CLASS, PYDANTIC_PARTS, Layout, is_class_data, is_own, layout_of
 from playhead._state.snapshot import ATTRIBUTE, ITEM, ROOT
 from playhead._values import Undecodable, decode, forms
@@ -34,9 +34,13 @@ class _Gone(Refusal):
 
 class Repeater:
     def __init__(
-        self, roots: Mapping[str, object], histories: Mapping[str, History], miss: Callable[[str], Exception]
+        self,
+        roots: Mapping[str, object],
+        holders: Mapping[str, Holder],
+        histories: Mapping[str, History],
+        miss: Callable[[str], Exception],
     ) -> None:
-        self._roots, self._histories, self._miss = roots, histories, miss
+        self._roots, self._holders, self._histories, self._miss = roots, holders, histories, miss
         self._shared: dict[int, object] = {}
 
     def repeat(self, changes: list[Change]) -> None:
@@ -59,11 +63,16 @@ class Repeater:
             layout = _layout(value, is_root=position == 0)
             if ATTRIBUTE in expect(step, dict):
                 key, attributes = expect(step[ATTRIBUTE], str), layout.attributes(value) if layout.attributes else {}
+                self._refuse_ignored(name, [key] if position == 0 else [])
                 if (value := attributes.get(key, ABSENT)) is ABSENT:
                     raise _Gone(f"{name.lstrip('$')} has no {key} now")
             else:
                 value = _item(value, layout, decode(step[ITEM]))
         return value
+
+    def _refuse_ignored(self, root: str, names: Iterable[object]) -> None:
+        if root in self._holders and any(name in self._holders[root].ignored for name in names):
+            raise Refusal("a recorded change reaches an attribute that is ignored")
 
     def _prepared(self, change: Change) -> Callable[[], None]:
         path = expect(change["path"], list)
@@ -81,6 +90,8 @@ class Repeater:
         match change["do"], layout.base:
             case "set" | "count", _:
                 values = read_mapping(content, self._get)
+                if len(path) == 1 and change["way"] == ATTRIBUTE:
+                    self._refuse_ignored(path[0][ROOT], [*values, *expect(decode(change.get("remove", [])), list)])
                 return lambda: _edit_mapping(target, layout, change, values, history)
             case "append" | "splice", base if base is list or base is deque:
                 items = [self._get(item) for item in expect(content, list)]

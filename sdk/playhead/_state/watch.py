@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -79,6 +79,24 @@ class Watch:
         found = (place.value for place in Snapshot(roots, float("inf")).places.values() if place.layout is None)
         described = (self._describer.of(value) for value in found if models.SECRET.fits(type(value)))
         return list({repr(each): each for each in described}.values())
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """In a replay, the wait for an answer stands for the body: what other workers do meanwhile does not count.
+
+        A call in a lane, where nothing is a matter of timing, still counts the state as it is.
+        """
+        with lock:
+            for history in self._histories.values():
+                history.running[self] = lambda: _lane() is not None
+        try:
+            yield
+        finally:
+            with lock:
+                self._describer.look_again()
+                with suppress(Exception):  # The call's own state has been refused for that already.
+                    self._leave()
+                self._stop()
 
     def resume(self, is_inside: Callable[[], bool]) -> None:
         """The body is about to run, or to go on. Whatever has changed since it stopped is not its doing."""
@@ -156,13 +174,13 @@ class Watch:
             with suppress(TypeError, ValueError):
                 self._freeze(unrepeated or ())
             for batch in batches:
-                Repeater(self._roots, self._histories, miss).repeat(batch)
+                Repeater(self._roots, self._holders, self._histories, miss).repeat(batch)
             self._describer.look_again()
             self._leave()
 
     def with_aliases(self, result: Any, aliases: Any) -> Any:
         """A recorded result, with today's objects where it was or held ones that the call could reach."""
-        follow = Repeater(self._roots, self._histories, LookupError).follow
+        follow = Repeater(self._roots, self._holders, self._histories, LookupError).follow
         for alias in aliases if type(aliases) is list else ():
             # A path that leads nowhere, or to something else, leaves the recorded value in place.
             with suppress(Exception):

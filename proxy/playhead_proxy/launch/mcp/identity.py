@@ -4,13 +4,16 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Self
+
+import psutil
 
 from playhead_proxy.launch.mcp.environment import configured
 from playhead_proxy.model import Json
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".jar")
+_TEMPORARY = re.compile(r"tmp\w{8}")
 _RUNNERS = re.compile(r"python[\d.]*|node|npx|bunx|uvx?|pipx|docker|podman")
 
 
@@ -36,7 +39,21 @@ class Identity:
         script = command[place] if command[place].endswith(_SCRIPTS) else None
         folder = PurePath(script or "").parent
         label = name or (found if folder.is_absolute() else str(folder / found))
-        return cls(name or found, label, arguments, configured(os.environ, agents, name or found, script))
+        environment = configured(os.environ, agents, name or found, script)
+        if chosen := _chosen_folder():
+            environment["working folder"] = chosen
+        return cls(name or found, label, arguments, environment)
+
+
+def _chosen_folder() -> str:
+    """The working folder, if the client chose one, without the part of its path that is the machine's."""
+    try:
+        here, clients = Path.cwd(), Path(psutil.Process(os.getppid()).cwd())
+    except (psutil.Error, OSError):
+        return ""
+    if clients.is_relative_to(here) or here == Path.home() or _TEMPORARY.fullmatch(here.name):
+        return ""
+    return str(here.relative_to(clients)) if here.is_relative_to(clients) else here.name
 
 
 def _named(command: Sequence[str]) -> tuple[str, int]:
