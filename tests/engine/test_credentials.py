@@ -328,3 +328,14 @@ def test_a_token_keeps_its_claims_but_for_a_secret_among_them():
     served = replay(recording, sending(get())).told[0]["access_token"]
     assert token.rpartition(".")[2] not in repr(recording)
     assert claims_in(served)["tid"] == "north" and identities(claims_in(served)["api_key"])
+
+
+def test_two_constant_signatures_keep_their_own_answers():
+    a, b = (get(f"/balance?sig={token}") for token in (A, B))
+    assert replay(record(sending(a, b), numbering()), sending(b, b, a), exact=True).told == [2, "miss", 1]
+
+
+@pytest.mark.parametrize("cookie", ["login={}", "auth_user={}", "remember_email={}@shop.test"])
+def test_a_cookie_that_names_its_user_is_an_ordinary_value(cookie):
+    alice, bob = (get(cookie=cookie.format(user)) for user in ("alice", "bob"))
+    assert replay(record(sending(alice), numbering()), sending(bob, alice)).told == ["miss", 1]

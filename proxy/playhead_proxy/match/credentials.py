@@ -23,11 +23,12 @@ from playhead_proxy.model import Kind, Response, Step
 from playhead_proxy.redact import PLACEHOLDER, identities, jwt
 from playhead_proxy.redact.identity import may_be_the_same
 from playhead_proxy.redact.names import is_signature
-from playhead_proxy.redact.placeholders import has_placeholder
+from playhead_proxy.redact.placeholders import SIGNATURE, has_placeholder
 
 type Presented = Mapping[Path, Marked]
 
 _BARE = re.compile(rf"(?:[\w-]+ +)?{PLACEHOLDER}")
+_SIGNATURE = re.compile(rf"{SIGNATURE.decode()}\w+")
 _ONE_USE_CLAIMS = ("jti", "nonce")
 _NAMING_CLAIMS = ("sub", "htu")
 _CLOCKS = ("iat", "nbf", "exp", "auth_time", "timestamp")
@@ -45,6 +46,7 @@ class Credentials:
         self._has_bare = self._has_identities = False
         self._scan = Scanner().scan
         self.held = cache(self._held)
+        self._signatures = cache(self._find_signatures)
         self.in_text = cache(lambda: any(_identities(values, ANY) for _, values in self._recorded))
         """Whether any recorded input has a placeholder outside its credential headers and cookies."""
         self._stand_ins.add_run(self.held)
@@ -64,6 +66,12 @@ class Credentials:
         presented, values = self._recorded[position]
         return _identities([*values, *(each.text for each in presented.values())])
 
+    def _find_signatures(self) -> set[str]:
+        texts = (
+            text for presented, values in self._recorded for text in (*values, *(e.text for e in presented.values()))
+        )
+        return set(filter(_SIGNATURE.fullmatch, texts))
+
     def _held(self) -> Held:
         sent: set[str] = set()
         received: set[str] = set()
@@ -78,6 +86,8 @@ class Credentials:
         if spot.slot.sort is not Sort.CREDENTIAL:
             self._explainer.explain(attempt, spot, old, new)
             return
+        if _SIGNATURE.fullmatch(old) and new in self._signatures():
+            raise Unexplained("the run has this signature on another request")
         was, now = (jwt.claims_of(each.encode()) for each in (old, new))
         if was is not None and now is not None:
             self._explain_claims(attempt, spot, was, now)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from urllib.parse import unquote_to_bytes
 
 from playhead_proxy.redact import looks
-from playhead_proxy.redact.placeholders import MARK, has_placeholder, hide, is_placeholder, placeholder
+from playhead_proxy.redact.placeholders import has_placeholder, hide, is_placeholder, placeholder, signature
 from playhead_proxy.wire.edits import Edit
 
 BASIC = b"Basic "
@@ -63,6 +63,6 @@ def _basic(start: int, end: int, encoded: bytes, user: bytes, password: bytes) -
 
 
 def one_use(start: int, end: int, value: bytes) -> Iterator[Edit]:
-    """For a signature, which differs with each request and so has no identity worth comparing."""
+    """For a signature, which may differ with each request, and so is no user's identity."""
     if value and not is_placeholder(value):
-        yield Edit(start, end, MARK, value)
+        yield Edit(start, end, signature(value), value)

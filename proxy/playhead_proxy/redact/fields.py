@@ -18,7 +18,7 @@ from playhead_proxy.redact.placeholders import has_placeholder, hide, number
 from playhead_proxy.redact.stretches import Parts, Stretches
 from playhead_proxy.wire.edits import Edit, shifted
 
-_ENDS_A_NAME = rb"""(?=\]?\\{0,15}["']|[>:=]| =)"""
+_ENDS_A_NAME = rb"""(?=\]?\\{0,15}["']|[>:=]| =| (?:value|content|type)=)"""
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
 _ESCAPE_TAIL = re.compile(rb"u[0-9a-f]{4}|[nrt]")
 _SPACE = rb"(?:\s|\\{1,8}[nrt]){0,64}+"
@@ -56,9 +56,11 @@ _AFTER_REDIS = re.compile(rb"\w:\d{2,5},(?:\w++=[^\s,]*+,)*+\Z")
 _REDIS = re.compile(rb"""=([^\s,"'\\]{1,512}+)""")
 _A_CALL = re.compile(rb"[A-Za-z_][\w.]*+(?:\(.*\)|\[.*\])")
 # `<input name="csrf_token" value="...">`, with its attributes in any order.
-_NAME_ATTRIBUTE = re.compile(rb"""(?i)\s(?:name|id)=\\{0,15}["'](?:[\w.\[\]$:-]{0,64}[.\[$:])?\Z""")
+_NAME_ATTRIBUTE = re.compile(rb"""(?i)\s(?:name|id) ?= ?(?:\\{0,15}["'])?(?:[\w.\[\]$:-]{0,64}[.\[$:])?\Z""")
 _TAG = re.compile(rb"(?i)<(?:input|meta)\s[^<>]{0,8192}+")
-_VALUE_ATTRIBUTE = re.compile(rb"""(?i)\s(?:value|content)=\\{0,15}["']((?:[^"'\\]|\\++/)++)""")
+_VALUE_ATTRIBUTE = re.compile(
+    rb"""(?i)\s(?:value|content) ?= ?(?:\\{0,15}["'])?((?:(?<=["'])(?:[^"'\\]|\\++/)++|[^\s"'\\]++))"""
+)
 _GRANT = re.compile(rb"grant_type\W{1,24}authorization_code")
 _OF_OAUTH = re.compile(rb"""authorization_code|["'](?:%s)\\*+["']""" % "|".join(BESIDE_A_CODE).encode())
 

@@ -85,7 +85,7 @@ def identity_of(secret: bytes, *, may_be_guessed: bool = False) -> bytes:
         return identity_of_number(secret)
     if b"\n" in secret:  # A private key is the same however its lines are broken.
         secret = b"".join(secret.split())
-    if not may_be_guessed and _is_strong(secret):
+    if not may_be_guessed and is_strong(secret):
         return b"R" + letters(blake2b(secret, person=b"playhead id").hexdigest()[:13])
     key = PRIVATE_KEY.get()
     return b"M" + letters(blake2b(key).hexdigest()[:4] + blake2b(secret, key=key).hexdigest()[:9])
@@ -119,7 +119,7 @@ def can_be_said(word: str) -> bool:
     return _UNSAYABLE.search(word.lower()) is None
 
 
-def _is_strong(secret: bytes) -> bool:
+def is_strong(secret: bytes) -> bool:
     """A word counts for two characters and a digit for half of one, since that is about what guessing them takes."""
     pieces = _PIECE.findall(secret[:512])
     size = sum(1 if len(piece) < 3 else 2 if can_be_said(piece.decode()) else len(piece) for piece in pieces)

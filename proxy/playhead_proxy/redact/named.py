@@ -20,6 +20,7 @@ _COOKIE = re.compile(rb'(?:\A|;) *+([^=; "\\]++)=(?:\\*+")?((?:[^;"\\]|\\++[^;"]
 _SESSION_COOKIE = re.compile(
     rb"(?i)(?<!as)(?<!pos)sess|sid\b|token|auth(?!or(?!iz))|antiforgery|csrf|xsrf|jwt|secret|login|remember"
 )
+_NAMES_A_USER = re.compile(rb"(?i)login|user|name|email")
 _ABOUT_A_PASSWORD = re.compile(rb"(?i)\bpass(?:word|phrase)\b|\brequired\b")
 _A_DIGEST = re.compile(rb"[\w+/-]{20,}+={1,2}|[\w-]{43}")
 _LONGEST_PREFERENCE = 24
@@ -110,12 +111,19 @@ class Judge:
             yield from hide(0, len(raw), raw)
         for cookie in _COOKIE.finditer(raw):
             value = cookie[2]
-            if (_SESSION_COOKIE.search(cookie[1]) and not looks.is_switch(value)) or value in self.certain:
+            if _is_a_session(cookie[1], value) or value in self.certain:
                 yield from hide(*cookie.span(2), value)
             elif looks.is_credible(value) or len(value) > _LONGEST_PREFERENCE:
                 yield from hide(*cookie.span(2), value, counts=not any(shapes.find(value)))
             if holds is Holds.SET_COOKIE:
                 return
+
+
+def _is_a_session(name: bytes, value: bytes) -> bool:
+    """`login=alice` and `auth_user=bob` say who the user is, and prove nothing."""
+    if _NAMES_A_USER.search(name) and (looks.is_symbol(value) or b"@" in value):
+        return False
+    return _SESSION_COOKIE.search(name) is not None and not looks.is_switch(value)
 
 
 def _is_about_a_password(value: bytes) -> bool:

@@ -55,7 +55,10 @@ _TOKEN_KINDS = "access|refresh|auth|authorization|bearer|session|security|api|id
 TOKEN_ISSUERS = "github|gh|gitlab|slack|hf|vault"
 TRADES = "sell|buy|swap|trade|base|quote"
 """Before `token`, these speak of a coin."""
-_ANTI_FORGERY = r".*(?:[cx]srf(?:middleware|prevention)?(?:token|key)?|(?:antiforgery|authenticity|verification)token)"
+_ANTI_FORGERY = (
+    r".*(?:[cx]srf(?:middleware|prevention)?(?:token|key)?|(?:authenticity|verification)token|antiforgery(?:token)?)"
+)
+_ANTI_FORGERY += r"|(?:jenkins)?crumb|x?wpnonce"
 
 # Each pattern is matched against the whole name, and the first that fits decides.
 _FIELDS = (
@@ -100,7 +103,10 @@ DOUBTFUL = (Holds.HANDLE, Holds.KEY, Holds.CODE)
 BESIDE_A_CODE = ("state", "session_state", "client_secret", "redirect_uri", "code_verifier")
 """Outside a query, only these make a `code` doubtful."""
 
-NAME_ENDINGS = ("key", "token", "secret", "pass", "auth", "cookie", "sig", "pwd", "jwt", "credential", "srf", "code")
+NAME_ENDINGS = (
+    *("key", "token", "secret", "pass", "auth", "cookie", "sig", "pwd", "jwt", "credential", "code"),
+    *("srf", "forgery", "crumb", "wpnonce"),
+)
 """Text is searched for these, and for what `LONGER_ENDINGS` lets follow them, to find the names above."""
 LONGER_ENDINGS = {
     "key": "s",

@@ -4,9 +4,9 @@
     head      mark              suffix            size
 
 The head is a vendor's prefix, or a JWT's header and claims. The suffix is `Id` and the credential's identity, or `Hash`
-and a digest for a *doubtful* value, which may be no secret at all. A *bare* placeholder has no suffix, and stands for
-any credential: a signature that is made anew for each request, or whatever a run in format 1 had. The size is that of
-the original, and is noted only in a reply that may count its own bytes.
+and a digest for a *doubtful* value, which may be no secret at all, or `Sig` and a digest for a signature, which may be
+made anew for each request. A *bare* placeholder has no suffix and stands for any credential, as in a run in format 1.
+The size is that of the original, and is noted only in a reply that may count its own bytes.
 
 The mark and the suffix are letters, so they are the same in JSON, XML and URLs, and they are valid base64.
 """
@@ -38,10 +38,12 @@ MARKS = (MARK, _NUMBER_MARK, _HEX_MARK)
 _TEXT_MARKS = tuple(mark.decode() for mark in MARKS)
 
 _ID = b"Id" + identity.PATTERN
+SIGNATURE = MARK + b"Sig"
 TAGGED = re.compile(MARK + rb"Hash[g-v]{8}")
 LARGEST_SIZE = 9999
 _IN_LETTERS = re.compile(
-    MARK + rb"(%s|Hash[g-v]{8})?(?:(?:A{27}|A{11})(?:=|%%(?:25)?3[Dd]|\\+u003[Dd])?)?(?:Len(\d{1,4})x)?" % _ID
+    MARK
+    + rb"(%s|Hash[g-v]{8}|Sig[g-v]{9})?(?:(?:A{27}|A{11})(?:=|%%(?:25)?3[Dd]|\\+u003[Dd])?)?(?:Len(\d{1,4})x)?" % _ID
 )
 _IN_DIGITS = re.compile(_NUMBER_MARK + rb"(\d{9})")
 _IN_HEX = re.compile(_HEX_MARK + rb"([0-9a-f]{32})")
@@ -70,7 +72,7 @@ class Found(NamedTuple):
 
     @property
     def identity(self) -> str:
-        """Empty if it is bare or doubtful."""
+        """Empty unless it is a credential's."""
         return self.suffix[2:].decode() if self.suffix.startswith(b"Id") else ""
 
     def plain(self, data: bytes) -> bytes:
@@ -130,6 +132,12 @@ def tagged(value: bytes) -> bytes:
     digest = blake2b(_neutral(value), digest_size=4, person=b"playhead")
     inner = (MARK + each.suffix for each in find(value) if each.identity)
     return b"".join([MARK, b"Hash", identity.letters(digest.hexdigest()), *inner])
+
+
+def signature(value: bytes) -> bytes:
+    """Its digest tells the signatures of one run apart. One that could be guessed gets a bare placeholder."""
+    found = identity.identity_of(value) if identity.is_strong(value) else b""
+    return SIGNATURE + found[-9:] if found else MARK
 
 
 def dummy(secret: bytes) -> bytes:
