@@ -142,7 +142,7 @@ class Related:
         return nsmallest(_MOST_FOR_A_PRELUDE, peers, key=lambda other: abs(other.started - run.started))
 
     def blocks_of(self, run: Run) -> list[Run]:
-        return [other for other in self._listed((run.started, end_of(run))) if other.pins.get(PRELUDE) == run.id]
+        return [other for other in self._listed((run.started, float("inf"))) if other.pins.get(PRELUDE) == run.id]
 
     def family(self, run: Run) -> list[Run]:
         """The other runs that the same command recorded, oldest first."""
