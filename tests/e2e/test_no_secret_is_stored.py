@@ -265,3 +265,13 @@ def test_names_that_only_sound_secret_are_kept_and_still_count(playhead, origin)
     assert answers(replayed, "miss") == [True, False]
     assert replayed.lines[1:] == recorded.lines
     assert origin.requests[0].body in playhead.everything_stored()
+
+
+def test_nothing_points_out_a_password_that_is_an_ordinary_word(playhead, origin):
+    origin.on("/", whole("the marketing team"))
+    request = post(origin.url, json={"prompt": "ask the marketing team"})
+    recorded = playhead.roundtrip(send, request, env={"DB_PASSWORD": "marketing"})
+    exported = playhead.cli("export", "last", "-o", "-").stdout
+
+    assert answers(recorded, "body") == ["the marketing team"]
+    assert exported.count("marketing") == exported.count("the marketing team") == 2

@@ -15,6 +15,7 @@ from playhead_proxy.match.ids import ID
 from playhead_proxy.match.positions import names_client_id
 from playhead_proxy.match.slots import HEX_ID, Scanner
 from playhead_proxy.model import Call, Request
+from playhead_proxy.redact import looks
 from playhead_proxy.redact.stretches import Stretches, union
 
 _HEX_AS_X = bytes(b"x"[0] if chr(byte) in "0123456789abcdefABCDEF" else b" "[0] for byte in range(256))
@@ -29,9 +30,9 @@ class Witness:
     def __init__(self, given: Iterable[str], made: Made | None = None) -> None:
         """`given` are the words of the command line and the values of the environment."""
         scan = Scanner().scan
-        self._all_given = frozenset(
-            value for text in given for value in (*scan(text).values, *ID.findall(text[:200])[:1])
-        )
+        values = (value for text in given for value in (*scan(text).values, *ID.findall(text[:200])[:1]))
+        # A word is no id. It may be a password that was left in prose, which a note would point out.
+        self._all_given = frozenset(value for value in values if not looks.is_word(value.encode(errors="replace")))
         self._given = set(self._all_given)
         self._made = Made() if made is None else made
         self._noted: set[bytes] = set()

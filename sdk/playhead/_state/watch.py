@@ -28,7 +28,10 @@ _running: set[Watch] = set()
 
 def watch(arguments: Mapping[str, object], holders: Mapping[str, Holder]) -> Watch | None:
     """None if there is nothing that a call could change. A holder's name starts with `$`, as in `$config.user`."""
-    changeable = {name: value for name, value in arguments.items() if type(value) not in SCALARS}
+    # A class with a metaclass of its own is no scalar, and may not be hashable.
+    changeable = {
+        name: value for name, value in arguments.items() if type(type(value)) is not type or type(value) not in SCALARS
+    }
     return Watch(changeable, holders) if changeable or holders else None
 
 
