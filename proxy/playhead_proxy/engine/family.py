@@ -76,7 +76,7 @@ class Family:
         if block is None:
             # Once a script has come to the main block, it is past the prelude.
             is_past = self._is_block and self.main in self._chosen.values() and not self._is_request
-            if (is_past or not self.main.has(step)) and self._outside and self._outside.has(step):
+            if self._is_block and (is_past or not self.main.has(step)) and self._outside and self._outside.has(step):
                 return self._outside
             return self.main
         if block.id not in self._chosen:

@@ -40,8 +40,10 @@ class Run:
 
 
 def unfolded(data: bytes) -> bytes:
-    """For searching only: all of its lines are joined."""
-    return _BREAK.sub(b"", data) if b"\n" in data or b"\\n" in data else data
+    """For searching and decoding only: a text of several lines loses all its breaks and spaces."""
+    if b"\n" not in data and b"\\n" not in data:
+        return data
+    return data.replace(b"\\r", b"").replace(b"\\n", b"").translate(None, b"\r\n \t\\")
 
 
 def runs(data: bytes, forms: Collection[bytes], wanted: Collection[bytes]) -> Iterator[Run]:

@@ -140,6 +140,10 @@ def signature(value: bytes) -> bytes:
     return SIGNATURE + found[-9:] if found else MARK
 
 
+def is_signature(placeholder: bytes) -> bool:
+    return placeholder == MARK or placeholder.startswith(SIGNATURE)
+
+
 def dummy(secret: bytes) -> bytes:
     return number(secret) if secret.isdigit() else placeholder(secret)
 

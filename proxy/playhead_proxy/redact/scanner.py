@@ -14,7 +14,7 @@ from playhead_proxy.redact.fields import Fields
 from playhead_proxy.redact.known import Known
 from playhead_proxy.redact.named import Judge
 from playhead_proxy.redact.names import Declared
-from playhead_proxy.redact.placeholders import MARK, TAGGED, dummy, has_placeholder, signature, sized
+from playhead_proxy.redact.placeholders import MARK, TAGGED, dummy, has_placeholder, is_signature, sized
 from playhead_proxy.wire.edits import Edit, apply, disjoint
 
 type Finder = Callable[[bytes], Iterable[Edit]]
@@ -73,7 +73,7 @@ class Scanner:
                 stand_ins[secret] = authorization.BASIC + replacement
                 continue
             if is_searchable := _is_searchable(secret, source):
-                stand_ins[secret] = replacement if replacement == signature(secret) else dummy(secret)
+                stand_ins[secret] = replacement if is_signature(replacement) else dummy(secret)
             if source is not Source.OTHER and _is_memorable(secret) and (looks.is_word(secret) or not is_searchable):
                 unsearched.append(secret)
         is_new, public = self.known.learn(stand_ins)
