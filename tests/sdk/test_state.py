@@ -341,3 +341,32 @@ def test_a_secret_among_the_arguments_reaches_redaction_under_a_name_that_it_kno
     assert sidecar.steps[0]["arguments"]["$secrets"] == [{"$type": "secret", "password": "of a"}]
     with sidecar.replaying(), pytest.raises(playhead.ReplayMiss):
         balance({"key": secret("of b")})
+
+
+class Shop:
+    def __init__(self):
+        self.carts, self.prices = {}, {"pen": 1, "ink": 2}
+
+    def serve(self, user, item):
+        with playhead.run(f"for {user}"):
+            self.carts[user] = [item]
+            return self.total(user, item)
+
+    @boundary
+    def total(self, user, item):
+        return self.prices[item]
+
+
+@pytest.mark.parametrize("users", [["ada", "bea", "cy"], [7, 8, 9]])
+def test_a_run_holds_only_its_own_entry_of_a_dict_by_user_and_replays_alone(sidecar, users):
+    shop, items = Shop(), ["pen", "ink", "pen"]
+    with sidecar.recording():
+        totals = [shop.serve(*order) for order in zip(users, items, strict=True)]
+    states = [step["arguments"]["$self"] for step in sidecar.steps]
+    assert [list(state["carts"].values()) for state in states] == [[[item]] for item in items]
+    assert all(state["prices"] == shop.prices for state in states)
+    with sidecar.replaying():
+        (repriced := Shop()).prices["pen"] = 5
+        with pytest.raises(playhead.ReplayMiss):
+            repriced.serve(users[1], "ink")
+        assert [Shop().serve(users[at], items[at]) for at in (2, 1, 0)] == totals[::-1]

@@ -4,6 +4,7 @@ A *holder* is an object that lives on from call to call: a method's instance, or
 
 - What counts in matching is the state that the agent gave a holder (`description`). What boundaries did to it since is
   left out (`holders`), because that depends on timing and on other runs. The sidecar checks it as history instead.
+  So are the entries that it keeps for other runs' users (`users`).
 - While a body runs, shallow copies of its arguments and holders (`snapshot`) show what it changed. Each change is
   written as a path to an object that was there before, and an edit to that object (`changes`).
 - A replay follows those paths in today's objects, and makes the edits through their raw storage (`repeating`), so that

@@ -10,6 +10,7 @@ from threading import RLock
 from typing import Any, NamedTuple
 
 from playhead._state.description import Describer
+from playhead._state.users import Users
 from playhead._values.classes import ABSENT
 
 MOST_KEPT_ALIVE = 1024
@@ -47,6 +48,7 @@ class History:
         """In a replay, the recorded time of the last change to each place."""
         self.undo: list[Callable[[], None]] = []
         """In a replay, these take the stand-ins out again, for a body that is to run."""
+        self.users = Users()
         self.holder: object = None
         self._given: Any = ABSENT
         self._seen: Any = ABSENT

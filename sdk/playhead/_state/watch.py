@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from playhead import _clock, _loops
+from playhead import _clock, _context, _loops
 from playhead._state.changes import EFFECTS, Change, Unrecordable, Writer, path_of
 from playhead._state.description import Describer
 from playhead._state.holders import Holder, history_of, lock, new_name
@@ -32,12 +32,15 @@ def watch(arguments: Mapping[str, object], holders: Mapping[str, Holder]) -> Wat
     changeable = {
         name: value for name, value in arguments.items() if type(type(value)) is not type or type(value) not in SCALARS
     }
-    return Watch(changeable, holders) if changeable or holders else None
+    return Watch(changeable, holders, arguments) if changeable or holders else None
 
 
 class Watch:
-    def __init__(self, arguments: dict[str, object], holders: Mapping[str, Holder]) -> None:
-        self._holders = holders
+    def __init__(
+        self, arguments: dict[str, object], holders: Mapping[str, Holder], every: Mapping[str, object]
+    ) -> None:
+        """`arguments` are those of `every` argument that a body could change."""
+        self._holders, self._all_arguments = holders, every
         self._histories = {name: history_of(one.value) for name, one in holders.items() if _has_history(one)}
         watched = {name: one.value for name, one in holders.items() if _is_watched(one)}
         self._arguments = arguments
@@ -63,6 +66,9 @@ class Watch:
                 continue
             if history := self._histories.get(name):
                 given = history.given(holder, self._describer)
+                if run := _context.current().run:
+                    with lock:
+                        given = history.users.own_part(given, run.id, self._all_arguments.values())
             else:
                 given = self._describer.with_digests(self._describer.of(holder.value))
             group, _, member = name.partition(".")
