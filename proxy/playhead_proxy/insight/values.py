@@ -41,7 +41,7 @@ _IMPERSONAL_FIELDS = frozenset(
 )
 _PEOPLE = "user|customer|account|tenant|member|owner"
 _PERSON = re.compile(rf"cookie |(?:header )?[\w-]*(?:{_PEOPLE})|/.*/(?:{_PEOPLE})s?/\*", re.IGNORECASE)
-_USER = re.compile(r"(?:header x-)?(?:user|customer)[_-]?(?:id|name)?|/.*/(?:user|customer)s?/\*.*", re.IGNORECASE)
+_USER = re.compile(r"(?is)(?:header x-)?(?:user|customer)[_-]?(?:id|name)?|/.*/(?:user|customer)s?/\*.*")
 _HANDED_OUT = ("set-cookie", "location", "mcp-session-id")
 
 

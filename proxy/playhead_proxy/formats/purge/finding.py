@@ -15,13 +15,13 @@ _SHORT_ESCAPES = {"\n": b"n", "\r": b"r", "\t": b"t", "\b": b"b", "\f": b"f"}
 _ENTITIES = {"&": b"&amp;", "<": b"&lt;", ">": b"&gt;", '"': b"&quot;", "'": b"&apos;"}
 _WIDE_ENCODINGS = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 
-_PLUS, _SLASH = rb"[+-]|%2[Bb]|\\++u002[Bb]", rb"[/_]|%2[Ff]|\\++/"
+_PLUS, _SLASH = rb"[+-]|%2[Bb]|\\{1,16}+u002[Bb]", rb"[/_]|%2[Ff]|\\{1,16}+/"
 _DIGIT = rb"[A-Za-z0-9]|%s|%s" % (_PLUS, _SLASH)
-_PAD = rb"=|%3[Dd]|\\++u003[Dd]"
+_PAD = rb"=|%3[Dd]|\\{1,16}+u003[Dd]"
 _BASE64_CHARACTER = re.compile(rb"%s|%s" % (_DIGIT, _PAD))
 _BASE64_SIGNS = ((b"+", re.compile(_PLUS)), (b"/", re.compile(_SLASH)), (b"=", re.compile(_PAD)))
 # Other escapes are matched too, so that the `n` of `\n` starts no line.
-_BASE64_LINE = re.compile(rb"((?:%s)++(?:%s){0,2})|\\++.|%%[0-9A-Fa-f]{2}" % (_DIGIT, _PAD))
+_BASE64_LINE = re.compile(rb"((?:%s)++(?:%s){0,2})|\\++.?|%%[0-9A-Fa-f]{2}" % (_DIGIT, _PAD))
 _FOLD = re.compile(rb"(?:[\r\n]|\\++[rn]|%0[AaDd])++[ \t]*+")
 _USUAL_WIDTHS = (60, 64, 76)
 _LONGEST_LINE = 1000

@@ -28,7 +28,8 @@ _FIELDS = {
     "enable_search": "web search",  # Alibaba
 }
 _PATHS = (
-    (re.compile(r"/agents/completions|/(?:agents|applications)/.*/protocols/"), "a stored agent"),  # Mistral, Foundry
+    # Mistral, Foundry
+    (re.compile(r"/agents/completions|/(?:agents|applications)/.{0,500}/protocols/"), "a stored agent"),
     (re.compile(r"/prompts/[^/]+/completions|:prompt/"), "a stored prompt"),  # Portkey, Bedrock
 )
 _MODELS = (
