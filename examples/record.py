@@ -11,6 +11,7 @@ from examples.incidents import INCIDENTS, Incident
 from examples.standins.network import serving
 from playhead_proxy.formats.fixture.reader import load
 from playhead_proxy.formats.fixture.writer import dump
+from playhead_proxy.model import Pins
 
 # These describe the machine that recorded. The agents send no path, so matching has no use for them.
 LOCAL_PINS = {"command", "cwd", "home", "temp", "commit", "dirty", "packages", "credentials"}
@@ -23,8 +24,8 @@ def record(incident: Incident, arguments: Sequence[str], environment: Mapping[st
         agent = [sys.executable, str(incident.faulty), *arguments]
         subprocess.run([*playhead, "record", "--name", incident.name, "--", *agent], env=environment, check=True)
         recording = load(subprocess.check_output([*playhead, "export", "last", "-o", "-"], encoding="utf-8"))
-    pins = {name: value for name, value in recording.run.pins.items() if name not in LOCAL_PINS}
-    return dump(replace(recording, run=replace(recording.run, pins=pins)))
+    pins = {name: value for name, value in recording.run.pins.to_stored().items() if name not in LOCAL_PINS}
+    return dump(replace(recording, run=replace(recording.run, pins=Pins.from_stored(pins))))
 
 
 def main() -> None:

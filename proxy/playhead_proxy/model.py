@@ -6,8 +6,9 @@ Header names, header values and request targets are the wire's bytes read as Lat
 
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
+from typing import Any
 
 type Json = bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None
 type Headers = tuple[tuple[str, str], ...]
@@ -223,6 +224,160 @@ class Note:
 
 
 @dataclass(frozen=True, slots=True)
+class ModelPin:
+    """A model that a run asked for, and the one that answered. What the call did not say is empty."""
+
+    provider: str
+    asked: str
+    served: str
+    fingerprint: str
+
+
+@dataclass(frozen=True, slots=True)
+class Pins:
+    """What a run depended on, and how it was recorded. A pin that has its default is absent, and is not stored.
+
+    Each pin is stored under its field's name. Code that must cover every pin, as redaction must, uses `to_stored`.
+    The types can be trusted, but the values may come from a stranger's file.
+    """
+
+    command: tuple[str, ...] | None = None
+    """The agent's command, redacted. Playhead never runs it."""
+    cwd: str | None = None
+    """The folder in which the command ran."""
+    home: str | None = None
+    """The user's home folder."""
+    temp: str | None = None
+    """The folder for temporary files."""
+    platform: str | None = None
+    """The operating system and the kind of processor."""
+    playhead: str | None = None
+    """The version of Playhead that recorded."""
+    hash_seed: int | None = None
+    """The agent's PYTHONHASHSEED."""
+    random_seed: int | None = None
+    """The seed of Python's `random` and Node's `Math.random`."""
+    timezone: str | None = None
+    """The time zone, as a value for TZ."""
+    utc_offset: int | None = None
+    """Seconds east of UTC, for a machine that does not know the time zone."""
+    credentials: Mapping[str, str] | None = None
+    """Each secret environment variable, with the dummy value to give it in replay."""
+    commit: str | None = None
+    """The git commit that was checked out."""
+    dirty: bool | None = None
+    """Whether tracked files differed from that commit."""
+    python: str | None = None
+    """The version of the agent's Python."""
+    packages: tuple[str, ...] | None = None
+    """Its packages as `name==version`. In a mapping, one called `secret` would be redacted."""
+    node: str | None = None
+    """The version of the agent's Node."""
+    boundaries: tuple[str, ...] | None = None
+    """The values of `--boundary`."""
+    unseeded: bool = False
+    """Whether the test's own process chose its hash seed at random."""
+    teardown_started: float | None = None
+    """When the test's teardown began."""
+    clock_shift: float | None = None
+    """Seconds that were added to the agent's clock in the replay that this run saves."""
+    sidecar: bool = False
+    """Whether a sidecar recorded the run, and so saw nothing of the agent's process."""
+    prelude: str | None = None
+    """For a block, the id of its command's outer run. It is empty for a sidecar's block, and then stored as null."""
+    process_started: float | None = None
+    """For a run that is one part of a process's life, when that process is taken to have started."""
+    ambient: bool = False
+    """Whether the run holds the traffic that belonged to no one execution."""
+    partial: bool = False
+    """Whether the run replays as it would with `--partial`."""
+    neighbours: tuple[str, ...] | None = None
+    """The ids of the ambient runs in which a sidecar may have put more of this run's traffic."""
+    imported: str | None = None
+    """The format of the foreign file that the run was read from."""
+    models: tuple[ModelPin, ...] | None = None
+    """The models that the run called."""
+    eval: str | None = None
+    """For a trial, the key of its series."""
+    extra: Mapping[str, Json] = field(default_factory=dict)
+    """The agent's own pins, unknown ones, and the original of any pin that its field could not hold as it was."""
+    order: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """The names in the order in which they were stored, which is the order in which they are shown."""
+
+    @property
+    def is_block(self) -> bool:
+        return self.prelude is not None
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Json]) -> "Pins":
+        """Takes any values. A field gets what is usable in its pin, and `to_stored` gives back the whole."""
+        known, extra = {}, dict(stored)
+        for name in stored.keys() & _ABSENT.keys():
+            known[name] = value = _read_pin(name, stored[name])
+            if value is not _ABSENT[name] and _stored_pin(name, value) == stored[name]:
+                del extra[name]
+        return cls(**known, extra=extra, order=tuple(stored))
+
+    def to_stored(self) -> dict[str, Json]:
+        pins = {
+            name: _stored_pin(name, value)
+            for name, absent in _ABSENT.items()
+            if (value := getattr(self, name)) is not absent
+        }
+        for name, original in self.extra.items():
+            # An original is out of date once its field has been replaced.
+            if name not in _ABSENT or _read_pin(name, original) == getattr(self, name):
+                pins[name] = original
+        return {name: pins[name] for name in self.order if name in pins} | pins
+
+    def __or__(self, newer: "Pins") -> "Pins":
+        """The pins of both. The newer ones win, and those that are new come last."""
+        return Pins.from_stored(self.to_stored() | newer.to_stored())
+
+
+_ABSENT = {each.name: each.default for each in fields(Pins) if each.name not in ("extra", "order")}
+_MODEL_KEYS = [each.name for each in fields(ModelPin)]
+
+
+def _read_pin(name: str, stored: Json) -> Any:
+    """The value for the field of this name. A collection keeps its entries that have the right type."""
+    items = stored if isinstance(stored, list | tuple) else ()
+    match name:
+        case "hash_seed" | "random_seed" | "utc_offset":
+            return stored if type(stored) is int else None
+        case "teardown_started" | "clock_shift" | "process_started":
+            return stored if isinstance(stored, float) else None
+        case "unseeded" | "sidecar" | "ambient" | "partial":
+            return stored is True
+        case "dirty":
+            return stored if isinstance(stored, bool) else None
+        case "prelude":
+            return _text(stored)
+        case "command":  # With a word left out, it would be another command.
+            return tuple(items) if all(isinstance(word, str) for word in items) else ()
+        case "packages" | "boundaries" | "neighbours":
+            return tuple([each for each in items if isinstance(each, str)])
+        case "credentials":
+            pairs = stored.items() if isinstance(stored, Mapping) else ()
+            return {variable: dummy for variable, dummy in pairs if isinstance(dummy, str)}
+        case "models":
+            entries = (each for each in items if isinstance(each, Mapping))
+            return tuple(ModelPin(*(_text(each.get(key)) for key in _MODEL_KEYS)) for each in entries)
+    return stored if isinstance(stored, str) else None
+
+
+def _stored_pin(name: str, value: Any) -> Json:
+    stored: Json = list(value) if isinstance(value, tuple) else value
+    if name == "models":
+        return [{key: getattr(each, key) or None for key in _MODEL_KEYS} for each in value]
+    return None if name == "prelude" and not value else stored
+
+
+def _text(stored: Json) -> str:
+    return stored if isinstance(stored, str) else ""
+
+
+@dataclass(frozen=True, slots=True)
 class Run:
     id: str
     name: str
@@ -230,7 +385,7 @@ class Run:
     status: Status = Status.RECORDING
     ended: float | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
-    pins: Mapping[str, Json] = field(default_factory=dict)
+    pins: Pins = field(default_factory=Pins)
     exit_code: int | None = None
     source: str | None = None
     """For a saved replay, the id of the run that was replayed."""

@@ -14,7 +14,7 @@ from playhead_proxy.engine.steps import http_outcome, http_step
 from playhead_proxy.launch import pins
 from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.miss import Miss
-from playhead_proxy.model import Chunk, Outcome, Recording, Request, Response, Run
+from playhead_proxy.model import Chunk, Outcome, Pins, Recording, Request, Response, Run
 from playhead_proxy.redact import Declared, Redactor
 
 
@@ -39,7 +39,7 @@ def record(agent, origin, environ=None, *, ago=0.0):
         return reply
 
     agent(ask, environ or {})
-    return Recording(Run("id", "run", started, pins={"credentials": redactor.credentials()}), steps)
+    return Recording(Run("id", "run", started, pins=Pins(credentials=redactor.credentials())), steps)
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Replayed:
 
 def replay(recording, agent, environ=None, *, exact=False, made=()):
     environ = environ or {}
-    redactor, ledger, replies = Redactor(environ), Ledger(lambda _: None, {}, dict), []
+    redactor, ledger, replies = Redactor(environ), Ledger(lambda _: None, Pins(), Pins), []
     live = Side(time.time())
     for value in made:
         live.made.add(value)

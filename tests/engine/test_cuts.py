@@ -20,7 +20,7 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.match import rulebook
 from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.selector import Selector
-from playhead_proxy.model import Call, Chunk, Item, Kind, Outcome, Recording, Response, Run, Step, Value, new_id
+from playhead_proxy.model import Call, Chunk, Item, Kind, Outcome, Pins, Recording, Response, Run, Step, Value, new_id
 from playhead_proxy.redact import Redactor
 from tests.insight.runs import said
 from tests.match.scene import call, chat
@@ -288,7 +288,7 @@ def test_a_whole_name_wins_over_a_methods_and_an_ambiguous_one_is_refused():
 
 def test_a_block_that_is_not_in_the_run_neither_takes_it_nor_runs_live():
     recording = Recording(
-        Run("r", "ticket-beta", 100.0, pins={"prelude": "gone"}),
+        Run("r", "ticket-beta", 100.0, pins=Pins(prelude="gone")),
         [boundary("refund", 101, 102, {"to": "beta"}, Value(1))],
     )
     replays = Replays(

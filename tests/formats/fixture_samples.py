@@ -15,6 +15,7 @@ from playhead_proxy.model import (
     Message,
     Note,
     Outcome,
+    Pins,
     Recording,
     Request,
     Response,
@@ -144,7 +145,9 @@ def everything():
         replace(exchange(target="/never"), outcome=None),
         notes=[Note("gap", {"cause": "a crash"}), Note("rules", {"volatile": [{"path": "body.user"}]})],
         labels={"team": "trading"},
-        pins={"cwd": "/srv/agent", "packages": [f"package-{n}==1.0" for n in range(12)], "hash_seed": 7},
+        pins=Pins.from_stored(
+            {"cwd": "/srv/agent", "packages": [f"package-{n}==1.0" for n in range(12)], "hash_seed": 7}
+        ),
         exit_code=3,
         source="fedcba9876543210",
     )
@@ -194,5 +197,5 @@ class Chance(random.Random):
     def recording(self):
         earlier = [b""]
         steps = [self.step(earlier) for _ in range(self.randrange(12))]
-        about = {"name": self.text(), "labels": {self.text(): self.text()}, "pins": self.table()}
+        about = {"name": self.text(), "labels": {self.text(): self.text()}, "pins": Pins.from_stored(self.table())}
         return recording(*steps, notes=[Note(self.text(), self.table())], **about)

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from playhead_proxy.formats import fixture, safe
-from playhead_proxy.model import Failure, FailureKind, Item, Kind, Note, Outcome, Value
+from playhead_proxy.model import Failure, FailureKind, Item, Kind, Note, Outcome, Pins, Value
 from playhead_proxy.redact import PLACEHOLDER, Redactor
 from tests.formats.fixture_samples import SSE, asking, call, everything, exchange, recording, settled, streaming
 
@@ -12,7 +12,7 @@ def test_a_run_with_no_secret_stays_as_it_is():
     original = everything()
     pins = {"credentials": {"OPENAI_API_KEY": "sk-proj-" + PLACEHOLDER}, "command": ["python", "agent.py"]}
     rules = Note("rules", {"secrets": {"env": ["MY_PASSWORD"], "fields": ["pin"]}})
-    original = replace(original, run=replace(original.run, pins=pins), notes=(rules,))
+    original = replace(original, run=replace(original.run, pins=Pins.from_stored(pins)), notes=(rules,))
     assert settled(safe.cleaned(original, Redactor({}))) == original
 
 
@@ -26,7 +26,9 @@ def test_a_secret_is_removed_from_every_part_of_a_run():
         notes=[Note("gap", {"cause": CANARY})],
         name=CANARY,
         labels={CANARY: CANARY},
-        pins={"command": ["run", CANARY], "own": {"a": CANARY}, "credentials": {"OTHER_KEY": "a real one"}},
+        pins=Pins.from_stored(
+            {"command": ["run", CANARY], "own": {"a": CANARY}, "credentials": {"OTHER_KEY": "a real one"}}
+        ),
     )
     text = fixture.dump(safe.cleaned(original, Redactor({"SERVICE_API_KEY": CANARY})))
     assert CANARY[:7] not in text and CANARY[7:] not in text and "a real one" not in text

@@ -9,7 +9,7 @@ import pytest
 from playhead_proxy.formats import fixture
 from playhead_proxy.formats.scrub import scrubbed
 from playhead_proxy.formats.scrub.finding import luhn
-from playhead_proxy.model import Chunk, Message, Note, Outcome, Response
+from playhead_proxy.model import Chunk, Message, Note, Outcome, Pins, Response
 from playhead_proxy.redact import Redactor
 from playhead_proxy.wire import eventstream
 from playhead_proxy.wire.dialects import decode
@@ -144,7 +144,7 @@ def test_headers_values_names_labels_pins_and_notes_are_scrubbed():
         call(f"mail {EMAIL}", {"to": EMAIL, "mobile": 4155552671, "total": 6465559034}, {EMAIL: [CARD]}),
         name=EMAIL,
         labels={"customer": PHONE},
-        pins={"command": ["agent", EMAIL], "random_seed": 4155552671},
+        pins=Pins.from_stored({"command": ["agent", EMAIL], "random_seed": 4155552671}),
         notes=[Note("given", {"values": [EMAIL]})],
     )
     assert result.steps[1].input.arguments == {"to": NEW_EMAIL, "mobile": 2025550101, "total": 6465559034}

@@ -8,7 +8,7 @@ import brotli
 import pytest
 import yaml
 
-from playhead_proxy.model import FailureKind, Kind, Request, Status, header
+from playhead_proxy.model import FailureKind, Kind, Pins, Request, Status, header
 from playhead_proxy.wire.zstd import zstd
 from tests.formats.samples_of_others import REPLY, URL, cassette, interaction, only, read, seen_by_a_client
 
@@ -21,7 +21,7 @@ def test_a_cassette_becomes_a_complete_run_whose_steps_follow_one_another(tmp_pa
     dated = [interaction(headers={"Date": [f"Sat, 01 Mar 2025 12:00:{second} GMT"]}) for second in (10, 10, "05", 30)]
     recording = read(tmp_path, cassette(*dated), "refund.yaml")
     assert (recording.run.name, recording.run.status) == ("refund", Status.COMPLETE)
-    assert (recording.run.pins, recording.run.started) == ({"imported": "vcrpy"}, 1740830410)
+    assert (recording.run.pins, recording.run.started) == (Pins(imported="vcrpy"), 1740830410)
     assert {(step.kind, step.name) for step in recording.steps} == {(Kind.HTTP, "POST api.example.test/v1/chat")}
     assert all(one.started < one.outcome.ended < other.started for one, other in pairwise(recording.steps))
 
@@ -161,6 +161,6 @@ DIALECTS = [
 def test_each_dialect_gives_the_same_exchange(tmp_path, dialect, text):
     recording = read(tmp_path, text)
     (step,) = recording.steps
-    assert recording.run.pins["imported"] == dialect
+    assert recording.run.pins.imported == dialect
     assert (step.input.method, step.input.url, json.loads(step.input.body)) == ("POST", URL, {"q": 1})
     assert (step.outcome.result.status, json.loads(seen_by_a_client(step))) == (200, json.loads(REPLY))

@@ -13,6 +13,7 @@ import pytest
 
 from playhead_proxy.formats.fixture.reader import load
 from playhead_proxy.formats.fixture.writer import dump
+from playhead_proxy.model import Pins
 from tests.frameworks.example_run import ExampleRun
 from tests.frameworks.hosted import host
 from tests.frameworks.scripted import Call, ScriptedModel
@@ -108,9 +109,11 @@ def test_npm_test_replays_the_committed_fixture_with_no_store_and_fails_on_a_cha
     if os.environ.get("RECORD_AGAIN"):
         desk.record()
         recording = load(playhead.cli("export", "last", "-o", "-").stdout)
-        pins = {name: value for name, value in recording.run.pins.items() if name not in LOCAL_PINS}
+        pins = {name: value for name, value in recording.run.pins.to_stored().items() if name not in LOCAL_PINS}
         for folder in (ROOT / EXAMPLE, playhead.cwd):
-            (folder / "refund.playhead").write_text(dump(replace(recording, run=replace(recording.run, pins=pins))))
+            (folder / "refund.playhead").write_text(
+                dump(replace(recording, run=replace(recording.run, pins=Pins.from_stored(pins))))
+            )
     env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{playhead.env['PATH']}", "PLAYHEAD_STORE": "empty"}
     with playhead.offline():
         assert "Paid, reference" in playhead.direct(["npm", "test"], env=env).stdout

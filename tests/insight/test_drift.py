@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from playhead_proxy.cli.drift import drift
 from playhead_proxy.insight.drift import histories
 from playhead_proxy.insight.models import with_model_pins
-from playhead_proxy.model import Run, Status
+from playhead_proxy.model import Pins, Run, Status
 from playhead_proxy.store import Store, Writer
 from tests.insight.runs import run_of, said
 from tests.match.scene import chat
@@ -19,7 +19,7 @@ DAY = 86_400
 def run(number, *answers, asked="gpt-4o", provider="openai"):
     """Each answer is a served model and a fingerprint."""
     pin = [{"provider": provider, "asked": asked, "served": model, "fingerprint": mark} for model, mark in answers]
-    return Run(str(number), "agent", number * DAY, Status.COMPLETE, pins={"models": pin})
+    return Run(str(number), "agent", number * DAY, Status.COMPLETE, pins=Pins.from_stored({"models": pin}))
 
 
 def changes(runs):
@@ -97,7 +97,7 @@ def test_a_name_floats_only_on_evidence(provider, asked, served, floats):
 
 @pytest.mark.parametrize("pin", [None, "text", [1, None, {}], {"asked": "m"}])
 def test_a_pin_of_another_shape_is_passed_over(pin):
-    assert histories([Run("1", "agent", 0, pins={"models": pin})]) == ()
+    assert histories([Run("1", "agent", 0, pins=Pins.from_stored({"models": pin}))]) == ()
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def command(tmp_path):
         (step,) = recording.steps
         reply = replace(step.outcome.result, headers=(("date", date),) if date else ())
         steps = [replace(step, outcome=replace(step.outcome, result=reply))]
-        pins = {**recording.run.pins, **({"imported": imported} if imported else {})}
+        pins = replace(recording.run.pins, imported=imported)
         moment = 1_767_268_800 + (day - 1) * DAY  # Noon on that day of January 2026.
         own = Run(f"{day:016x}", "agent", moment, Status.COMPLETE, moment, pins=pins, **fields)
         with Store.open(tmp_path, create=True) as store, Writer(store) as writer:

@@ -14,7 +14,7 @@ from playhead_proxy.engine.witness import Witness
 from playhead_proxy.match import rulebook
 from playhead_proxy.match.cursor import Cursor, Hit
 from playhead_proxy.match.evidence import Made, Side
-from playhead_proxy.model import Chunk, Note, Outcome, Recording, Request, Response, Run
+from playhead_proxy.model import Chunk, Note, Outcome, Pins, Recording, Request, Response, Run
 from playhead_proxy.redact import Redactor
 
 ZONE = ZoneInfo("America/New_York")
@@ -134,7 +134,7 @@ def record(agent, seed=0, at=RECORDED, *, blind=False):
             )
         steps.append(replace(step, outcome=Outcome(step.started + 0.002, reply)))
     pins = {"cwd": world.cwd, "home": world.home, "temp": "/tmp", "timezone": ZONE.key, "sidecar": blind}
-    return Recording(Run("id", "run", at.timestamp() - 1, pins=pins), steps, notes)
+    return Recording(Run("id", "run", at.timestamp() - 1, pins=Pins.from_stored(pins)), steps, notes)
 
 
 def replay(agent, *, rules=None, exact=False, seed=0, recorded_at=RECORDED, at=REPLAYED, blind=()):

@@ -7,6 +7,7 @@ from playhead_proxy.engine.ledger import Ledger
 from playhead_proxy.engine.report import Entry, Played
 from playhead_proxy.match import advice, rulebook
 from playhead_proxy.match.miss import Miss
+from playhead_proxy.model import Pins
 from tests.match.pairs import REAL, A, B, tool_turn
 from tests.match.scene import call, chat, reasons, replay, served
 
@@ -156,7 +157,7 @@ def test_the_rule_for_any_change_of_a_text_can_be_read_back():
 
 
 def test_a_miss_after_another_offers_no_rule():
-    ledger = Ledger(lambda _: None, {}, dict)
+    ledger = Ledger(lambda _: None, Pins(), Pins)
     (miss,) = replay(VOLATILE["field"])
     first, second = (ledger.missed(Entry(miss.name, Played.MISS), miss) for _ in range(2))
     assert first.rules

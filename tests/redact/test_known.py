@@ -8,7 +8,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from playhead_proxy.model import Close, Message
+from playhead_proxy.model import Close, Message, Pins
 from playhead_proxy.redact import PLACEHOLDER as P
 from playhead_proxy.redact import Declared, Redactor, known, safe_credentials
 from playhead_proxy.wire import eventstream
@@ -119,7 +119,7 @@ def test_a_database_url_is_pinned_without_its_password_and_replayed_without_its_
     ],
 )
 def test_a_fixture_cannot_set_anything_but_dummy_credentials(pinned):
-    assert safe_credentials(pinned) == {}
+    assert safe_credentials(Pins.from_stored({"credentials": pinned}).credentials) == {}
 
 
 def test_both_values_of_a_variable_that_shadows_another_are_found():

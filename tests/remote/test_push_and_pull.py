@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.model import Note
+from playhead_proxy.model import Note, Pins
 from playhead_proxy.remote import keys, parcel
 from playhead_proxy.wire.zstd import zstd
 from tests.harness.provider import OPENAI_KEY
@@ -61,7 +61,7 @@ def test_a_run_is_pulled_by_id_prefix_name_or_last(pull, bucket):
 
 
 def test_a_pulled_run_is_the_one_that_was_pushed_and_pulling_again_changes_nothing(cli, pull, bucket, laptop, tmp_path):
-    run = conversation("one", "Hi.", "Bye.", labels={"a": "b"}, pins={"commit": "f00"}, exit_code=3)
+    run = conversation("one", "Hi.", "Bye.", labels={"a": "b"}, pins=Pins(commit="f00"), exit_code=3)
     keep(tmp_path / "pod", replace(run, notes=[Note("gap", {"cause": "a full disk"})]))
     cli("push", "--store", tmp_path / "pod", "--remote", bucket.url)
     pull("one")
@@ -90,11 +90,14 @@ def test_a_pull_never_rewrites_what_the_store_has(pull, bucket, laptop):
 
 
 def test_neighbours_come_along_where_they_exist_and_the_named_run_is_last(cli, pull, bucket, laptop):
-    parcel.send(bucket, conversation("before", started=NOON - 60, pins={"neighbours": ["further"]}))
+    parcel.send(bucket, conversation("before", started=NOON - 60, pins=Pins.from_stored({"neighbours": ["further"]})))
     parcel.send(bucket, conversation("further", started=NOON - 120))
     parcel.send(bucket, conversation("after", started=NOON + 60))
     parcel.send(
-        bucket, conversation("named", pins={"neighbours": ["before", "after", "gone", "named", 7, "../..", ""]})
+        bucket,
+        conversation(
+            "named", pins=Pins.from_stored({"neighbours": ["before", "after", "gone", "named", 7, "../..", ""]})
+        ),
     )
     assert "also pulled 2 neighbouring runs" in pull("named").stderr
     assert contents(laptop).keys() == {"before", "named", "after"}
@@ -111,7 +114,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
 def test_a_damaged_run_is_refused_and_no_store_is_made(pull, bucket, folder, laptop, damage):
-    parcel.send(bucket, conversation("one", pins={"neighbours": ["two"]}))
+    parcel.send(bucket, conversation("one", pins=Pins.from_stored({"neighbours": ["two"]})))
     parcel.send(bucket, conversation("two"))
     (file,) = folder.glob("v1/runs/one/*")
     file.write_bytes(damage(file.read_bytes()))

@@ -6,7 +6,7 @@ import random
 import lmdb
 import pytest
 
-from playhead_proxy.model import Run
+from playhead_proxy.model import Pins, Run
 from playhead_proxy.store import Store, StoreError, Writer, audit, compact, headers, keys, verify
 from playhead_proxy.store.tree import Tree
 from tests.store.samples import conversation, record, step
@@ -107,7 +107,9 @@ def test_a_sound_store_is_never_called_damaged_however_its_records_grow_and_shri
         for _ in range(30):
             for _ in range(chance.choice([1, 20])):
                 pins = {"padding": chance.randbytes(chance.choice([1, 900, 5000, 30_000])).hex()}
-                written = writer.put_run(Run(str(chance.randrange(10)), "n", chance.random(), pins=pins))
+                written = writer.put_run(
+                    Run(str(chance.randrange(10)), "n", chance.random(), pins=Pins.from_stored(pins))
+                )
             written.result()
             audit.check(file.fileno())
 

@@ -30,6 +30,7 @@ from playhead_proxy.model import (
     Message,
     Note,
     Outcome,
+    Pins,
     Recording,
     Request,
     Response,
@@ -136,7 +137,13 @@ def everywhere(text):
         replied(3, headers=(("a", text),), trailers=(("b", text),), reason=text, **socket),
         replied(4, chunks=(Chunk(0, frame),)),
     ]
-    run = replace(DONE, name=text, labels={text: text, "keep": "true"}, pins={"command": ["agent", text]}, step_count=4)
+    run = replace(
+        DONE,
+        name=text,
+        labels={text: text, "keep": "true"},
+        pins=Pins.from_stored({"command": ["agent", text]}),
+        step_count=4,
+    )
     return Recording(run, steps, (Note("rules", {"pattern": text}), Note(text, {})))
 
 

@@ -16,6 +16,7 @@ from playhead_proxy.model import (
     Message,
     Note,
     Outcome,
+    Pins,
     Recording,
     Request,
     Response,
@@ -55,7 +56,7 @@ EVERY_SHAPE = [
 
 
 def test_every_field_of_every_kind_of_step_comes_back(store, writer):
-    run = Run("r", "n", 1.5, Status.COMPLETE, 2.5, {"team": "a"}, {"python": [3, 12]}, -9, "origin")
+    run = Run("r", "n", 1.5, Status.COMPLETE, 2.5, {"team": "a"}, Pins.from_stored({"python": [3, 12]}), -9, "origin")
     notes = (Note("gap", {"lost": 2}), Note("gap", {"lost": 2}))
     writer.put_recording(Recording(run, EVERY_SHAPE, notes)).result()
 
@@ -69,9 +70,9 @@ def test_every_field_of_every_kind_of_step_comes_back(store, writer):
 def test_lone_surrogates_huge_integers_and_nan_survive(store, writer):
     odd = {"\ud800": "\ud83d\ude00 is not \U0001f600", "numbers": [10**400, -(10**40), 2**64, -0.0, math.inf, math.nan]}
     call = Step("\udc80", Kind.TOOL, "\udc80", 1.0, Call(odd), Outcome(2.0, Value(odd)))
-    writer.put_recording(Recording(replace(DONE, name="\udcff", pins=odd), [call])).result()
+    writer.put_recording(Recording(replace(DONE, name="\udcff", pins=Pins.from_stored(odd)), [call])).result()
 
-    assert repr(store.find("\udcff").pins) == repr(odd)
+    assert repr(store.find("\udcff").pins.to_stored()) == repr(odd)
     assert repr(store.load(RUN.id).steps[0]) == repr(call)
 
 

@@ -10,7 +10,7 @@ import pytest
 from playhead_proxy.engine.stamp import Block
 from playhead_proxy.engine.steps import http_step
 from playhead_proxy.insight.prelude import Prelude
-from playhead_proxy.model import Chunk, Kind, Note, Outcome, Recording, Response, Run, Status
+from playhead_proxy.model import Chunk, Kind, Note, Outcome, Pins, Recording, Response, Run, Status
 from playhead_proxy.redact import Redactor
 from playhead_proxy.remote import parcel
 from playhead_proxy.remote.bucket import Bucket
@@ -48,7 +48,7 @@ def run(name, start, end, steps, pins, outside=(), first_run=None):
     for each in outside:
         prelude.add(each)
     carried, note = prelude.copy(NOON + start)
-    heading = Run(name, name, NOON + start, Status.COMPLETE, NOON + end, pins=pins)
+    heading = Run(name, name, NOON + start, Status.COMPLETE, NOON + end, pins=Pins.from_stored(pins))
     return Recording(heading, [*carried, *steps], [note] if carried else [])
 
 

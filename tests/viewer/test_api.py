@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import httpx
 
-from playhead_proxy.model import Kind, Note, Recording, Status
+from playhead_proxy.model import Kind, Note, Pins, Recording, Status
 from playhead_proxy.store import Store, Writer
 from tests.harness.origin import then, whole
 from tests.harness.process import eventually
@@ -144,8 +144,8 @@ def test_binary_data_is_shown_in_hex_and_a_websocket_as_its_messages(playhead, v
 
 def test_a_diff_leads_with_the_first_difference_and_folds_what_agrees(playhead, viewer):
     same = [samples.http(-2, "/a"), samples.http(-1, "/b")]
-    samples.put(playhead.store, samples.run("good", pins={"python": "3.12"}), [*same, *samples.trade(5)])
-    samples.put(playhead.store, samples.run("bad", pins={"python": "3.13"}), [*same, *samples.trade(1000)])
+    samples.put(playhead.store, samples.run("good", pins=Pins(python="3.12")), [*same, *samples.trade(5)])
+    samples.put(playhead.store, samples.run("bad", pins=Pins(python="3.13")), [*same, *samples.trade(1000)])
     diff = viewer.ask("diff", left="good", right="bad")
     change = diff["first"]["changes"][0]
     assert (diff["first"]["left"], change["left"]["changed"], change["right"]["changed"]) == (3, "5", "1000")

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from playhead_proxy.cli import viewing
+from playhead_proxy.model import Pins
 from playhead_proxy.server.address import Address
 from playhead_proxy.server.viewer.command import replay_command, shell_words
 from tests.harness.process import eventually
@@ -98,4 +99,7 @@ def test_a_shell_without_dollar_quotes_still_sees_one_word_for_each():
     ],
 )
 def test_the_replay_command_takes_from_a_recording_only_what_is_a_command(run_id, command, store, expected):
-    assert replay_command(samples.run(run_id, pins={"command": command}), Path(store)) == f"playhead replay {expected}"
+    assert (
+        replay_command(samples.run(run_id, pins=Pins.from_stored({"command": command})), Path(store))
+        == f"playhead replay {expected}"
+    )

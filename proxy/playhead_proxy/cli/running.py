@@ -183,8 +183,7 @@ def demo(store: Path) -> int:
 
 def _no_command(words: list[str], run: Run | None = None) -> PlayheadError:
     # A recording is data: Playhead never runs a command that it finds in one.
-    recorded = run.pins.get("command") if run else None
-    command = map(str, recorded) if isinstance(recorded, list) else ["python", "agent.py"]
+    command = (run and run.pins.command) or ("python", "agent.py")
     return PlayheadError(f"name the agent's command, as in: {shlex.join(['playhead', *words, '--', *command])}")
 
 

@@ -66,7 +66,7 @@ class Executions:
     def _spans_traces(self) -> bool:
         """If the recorded execution had several traces, a new trace is no sign of a new execution."""
         traces = {trace_of(step.input) for step in self.recording.steps if isinstance(step.input, Request)}
-        return len(traces) > 1 and not self.recording.run.pins.get("sidecar")
+        return len(traces) > 1 and not self.recording.run.pins.sidecar
 
     def _for(self, stamp: Stamp) -> Replays:
         traced = f"trace-{stamp.trace}" if stamp.trace and not self._spans_traces else _UNNAMED

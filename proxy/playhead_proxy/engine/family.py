@@ -11,7 +11,7 @@ from functools import cached_property
 from playhead_proxy.engine.replayer import Replayer
 from playhead_proxy.engine.stamp import Block
 from playhead_proxy.insight import prelude
-from playhead_proxy.insight.related import AMBIENT, PRELUDE, end_of, neighbours
+from playhead_proxy.insight.related import end_of, neighbours
 from playhead_proxy.insight.standalone import is_request
 from playhead_proxy.lazy import LazySteps
 from playhead_proxy.match.slots import Scanner
@@ -32,12 +32,12 @@ class Family:
         self._opened: dict[str, Replayer] = {}
         self._chosen: dict[str, Replayer] = {}
         run = main.recording.run
-        self._is_block = PRELUDE in run.pins
-        self._cut_ids = neighbours(run) if AMBIENT in run.pins else []
+        self._is_block = run.pins.is_block
+        self._cut_ids = neighbours(run) if run.pins.ambient else []
 
     @cached_property
     def _relatives(self) -> Sequence[Recording]:
-        return [] if self.main.recording.run.pins.get("sidecar") else self._find_relatives()
+        return [] if self.main.recording.run.pins.sidecar else self._find_relatives()
 
     def _open(self, recording: Recording) -> Replayer:
         if recording is self.main.recording:
@@ -49,7 +49,7 @@ class Family:
     @cached_property
     def _outside(self) -> Replayer | None:
         """What the command did outside its blocks, apart from the steps that the main run has or must not have."""
-        outer = next((each for each in self._relatives if PRELUDE not in each.run.pins), None)
+        outer = next((each for each in self._relatives if not each.run.pins.is_block), None)
         if outer is None or not self._is_block:
             return None
         run, carried, is_shared = self.main.recording.run, prelude.ids_in(self.main.recording), self._is_request
@@ -59,7 +59,7 @@ class Family:
             if step.id not in carried and not (is_shared and run.started <= step.started <= end_of(run))
         ]
         # A service's own run is shared by all the requests that it answered, as an ambient run is.
-        pins = {**outer.run.pins, AMBIENT: True} if is_shared else outer.run.pins
+        pins = replace(outer.run.pins, ambient=True) if is_shared else outer.run.pins
         return self._open(
             Recording(replace(outer.run, pins=pins), LazySteps(outer.steps.__getitem__, left), outer.notes)
         )
@@ -85,7 +85,7 @@ class Family:
 
     def _choose(self, first: Step, block: Block) -> Replayer:
         """By its name, of which ids and times may be new; else by its first input. A stranger gets an empty run."""
-        blocks = [self.main.recording] * self._is_block + [each for each in self._relatives if PRELUDE in each.run.pins]
+        blocks = [self.main.recording] * self._is_block + [each for each in self._relatives if each.run.pins.is_block]
         if not blocks:
             return self.main
         taken = {replayer.recording.run.id for replayer in self._chosen.values()}

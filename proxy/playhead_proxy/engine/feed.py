@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from playhead_proxy.engine import events
 from playhead_proxy.engine.recorder import Recorder
 from playhead_proxy.engine.stamp import Block
-from playhead_proxy.model import Status
+from playhead_proxy.model import Pins, Status
 from playhead_proxy.redact import Redactor
 from playhead_proxy.text import count
 
@@ -72,7 +72,8 @@ class Feed:
                 runs.discard(recorder)
                 self._end(block, ended)
             case events.Pinned(_, pins):
-                recorder.pin({f"agent_{name}" if name in _OWN_PINS else name: value for name, value in pins.items()})
+                renamed = {f"agent_{name}" if name in _OWN_PINS else name: value for name, value in pins.items()}
+                recorder.pin(Pins.from_stored(renamed))
         return []
 
     def _gap(self, runs: set[Recorder], cause: str) -> None:

@@ -1,19 +1,17 @@
 """The account of one replay: what became of each input, in the order in which they came."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
 from playhead_proxy.engine.report import Entry, Played
 from playhead_proxy.engine.transcript import Transcript
 from playhead_proxy.insight.pins import likely_causes
 from playhead_proxy.match.miss import Miss
-from playhead_proxy.model import Json, Outcome, Step
+from playhead_proxy.model import Outcome, Pins, Step
 
 
 class Ledger:
-    def __init__(
-        self, say: Callable[[str], None], pins: Mapping[str, Json], pins_now: Callable[[], Mapping[str, Json]]
-    ) -> None:
+    def __init__(self, say: Callable[[str], None], pins: Pins, pins_now: Callable[[], Pins]) -> None:
         self.say = say
         self.entries: list[Entry] = []
         self.ignored: list[str] = []

@@ -24,6 +24,7 @@ from playhead_proxy.model import (
     Kind,
     Message,
     Outcome,
+    Pins,
     Request,
     Response,
     Run,
@@ -194,7 +195,7 @@ class Recorder(RunRecord):
         call = _meaning(step)
         self._workers.tools.add(step, call)
         if self._models.add(step, call):
-            self.pin({"models": self._models.pin})
+            self.pin(Pins(models=self._models.pin))
         failure = step.outcome.failure if step.outcome else None
         if failure and failure.kind is FailureKind.LOST:
             self.gap(f"{step.name} cannot be replayed: {failure.message}")

@@ -1,7 +1,7 @@
 """All that one command records: a run for each `playhead.run` block, and one for whatever happens outside them."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import wait
 from dataclasses import replace
 
@@ -12,8 +12,7 @@ from playhead_proxy.engine.stamp import Block, Stamp
 from playhead_proxy.engine.witness import Witness
 from playhead_proxy.engine.workers import Sink, Workers
 from playhead_proxy.insight.prelude import Prelude
-from playhead_proxy.insight.related import PRELUDE
-from playhead_proxy.model import Json, Request, Run, Status, new_id
+from playhead_proxy.model import Pins, Request, Run, Status, new_id
 from playhead_proxy.redact import Redactor
 
 
@@ -53,13 +52,11 @@ class Recordings:
             return self.outside
         if block.id not in self._blocks:
             outer = self.outside.run
-            pins = {name: value for name, value in outer.pins.items() if name != "models"}
-            self._blocks[block.id] = self._inner(
-                block.name, pins | {PRELUDE: outer.id, "process_started": outer.started}
-            )
+            pins = replace(outer.pins, models=None) | Pins(prelude=outer.id, process_started=outer.started)
+            self._blocks[block.id] = self._inner(block.name, pins)
         return self._blocks[block.id]
 
-    def _inner(self, name: str, pins: Mapping[str, Json]) -> Recorder:
+    def _inner(self, name: str, pins: Pins) -> Recorder:
         """A run of a long-lived process, which shares that process's prelude."""
         recorder = Recorder(
             self.workers, Run(new_id(), name, time.time(), labels=self._run.labels, pins=pins), self._witness.anew()

@@ -62,7 +62,7 @@ class Replayer:
         self.on_end: Callable[[], None] = lambda: None
         self._redactor, self._options, self._ledger = redactor, options, ledger
         recorded, self._live = Side.of(recording), live
-        pinned = recording.run.pins.get("credentials")
+        pinned = recording.run.pins.credentials or {}
         redactor.expect_dummies(pinned)
         live.stand_ins.add_variables(pinned, redactor.credentials(), redactor.given_dummies())
         self._cursor = Cursor(
@@ -75,7 +75,7 @@ class Replayer:
             normalise=partial(with_first_tokens, self.renewed),
             only=options.only,
             prelude=prelude.ids_in(recording),
-            lacks_headers="imported" in recording.run.pins,
+            lacks_headers=recording.run.pins.imported is not None,
         )
         self._steps = self._cursor.index.steps
         self._rivals = Rivals(recording, self._cursor, live, is_narrowed=options.only is not None)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import cache, partial
@@ -25,12 +25,12 @@ from playhead_proxy.engine.stamp import LOOK_BACK, Block, Stamp
 from playhead_proxy.engine.steps import http_outcome, http_step
 from playhead_proxy.engine.turns import in_brief_turns
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.insight.related import PRELUDE, lenders, neighbours
+from playhead_proxy.insight.related import lenders, neighbours
 from playhead_proxy.insight.renewals import Renewals
 from playhead_proxy.insight.standalone import is_request, with_borrowed
 from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.miss import Miss
-from playhead_proxy.model import Json, Kind, Outcome, Recording, Request, Response, Step, Value
+from playhead_proxy.model import Json, Kind, Outcome, Pins, Recording, Request, Response, Step, Value
 from playhead_proxy.redact import PLACEHOLDER, Redactor
 from playhead_proxy.wire.bodies import is_heavy
 
@@ -44,19 +44,19 @@ class Replays:
         options: Options,
         say: Callable[[str], None],
         *,
-        pins_now: Callable[[], Mapping[str, Json]] = dict,
+        pins_now: Callable[[], Pins] = Pins,
         relatives: Callable[[], Sequence[Recording]] = tuple,
     ) -> None:
         """Raises `PlayheadError` for a cut that could have no effect."""
         relatives = cache(relatives)
         # The blocks of a script need no loan: their whole command runs again, and its own run answers it.
-        if lenders(recording.run) and (recording.run.pins.get("sidecar") or is_request(recording)):
+        if lenders(recording.run) and (recording.run.pins.sidecar or is_request(recording)):
             own, recording = len(recording.steps), with_borrowed(recording, relatives())
             if options.only is not None:
                 options = replace(options, only=options.only.union(range(own, len(recording.steps))))
         self.recording = recording
         # In a run that is shared with other executions, most steps are somebody else's.
-        self.options = options = replace(options, partial=options.partial or recording.run.pins.get("partial") is True)
+        self.options = options = replace(options, partial=options.partial or recording.run.pins.partial)
         self.ledger = Ledger(say, recording.run.pins, pins_now)
         self.failed = False
         self.on_until: Callable[[bool], None] = lambda _: None
@@ -77,7 +77,7 @@ class Replays:
             return replayer
 
         # The cuts are about the run that was named. If that is the outer one, they are about its blocks too.
-        others = replace(options, cuts=Cuts() if PRELUDE in recording.run.pins else options.cuts)
+        others = replace(options, cuts=Cuts() if recording.run.pins.is_block else options.cuts)
         main = opened(recording, options, {})
         self.has_heavy_replies = main.foresight.has_heavy_replies
         self._family = Family(main, relatives, lambda run: opened(run, replace(others, only=None), main.renewed))
@@ -121,7 +121,7 @@ class Replays:
     def _is_own(self, block: Block | None, is_traced: bool) -> bool:
         """Whether a call is made inside the run. One that is made on the way there is the prelude's to answer."""
         run = self.recording.run
-        if not run.pins.get("sidecar") or PRELUDE in run.pins:
+        if not run.pins.sidecar or run.pins.is_block:
             return block is not None or self.arrivals.has_sent
         # Without a stamp to tell, all that follows the first traced call is inside. A named run has no outside.
         self._has_begun |= self.arrivals.has_sent or is_traced or not neighbours(run)

@@ -13,7 +13,6 @@ from itertools import pairwise
 
 from playhead_proxy.insight import answers, borrowing, ownership, prelude, values
 from playhead_proxy.insight.prelude import START_UP
-from playhead_proxy.insight.related import AMBIENT, PRELUDE
 from playhead_proxy.insight.threads import Conversations
 from playhead_proxy.insight.values import PATH, Values
 from playhead_proxy.match.cursor import Cursor, Match
@@ -35,7 +34,7 @@ _ADVICE = {
 
 def shared_steps(recording: Recording) -> Iterator[Step]:
     """All that the run did not record as its own."""
-    ids, is_ambient = prelude.ids_in(recording) | borrowing.ids_in(recording), AMBIENT in recording.run.pins
+    ids, is_ambient = prelude.ids_in(recording) | borrowing.ids_in(recording), recording.run.pins.ambient
     return (step for step in (recording.steps if ids or is_ambient else ()) if is_ambient or step.id in ids)
 
 
@@ -43,7 +42,7 @@ class Rivals:
     def __init__(self, recording: Recording, cursor: Cursor, live: Side, *, is_narrowed: bool) -> None:
         """A run `is_narrowed` if only some of its steps may answer, which were chosen as one execution's."""
         self._recording, self._cursor, self._live = recording, cursor, live
-        self._is_ambient = AMBIENT in recording.run.pins and not is_narrowed
+        self._is_ambient = recording.run.pins.ambient and not is_narrowed
         self._is_narrowed = is_narrowed
         self._borrowed = borrowing.ids_in(recording)
         self._untied = self._borrowed - borrowing.ids_in(recording, "own")
@@ -131,8 +130,8 @@ class Rivals:
             return rivals[0], None
         tied, agree = ownership.chosen(steps, self._held), self._agree(rivals)
         # A script that is outside its blocks may be on its way to any of them, so what the run holds ties nothing.
-        is_script = not (is_own or self._is_service or self._recording.run.pins.get("sidecar"))
-        if is_script and not agree and self._start_up.issuperset(by_id) and PRELUDE in self._recording.run.pins:
+        is_script = not (is_own or self._is_service or self._recording.run.pins.sidecar)
+        if is_script and not agree and self._start_up.issuperset(by_id) and self._recording.run.pins.is_block:
             return next(
                 (each for each in rivals if each.candidate.position not in self._cursor.played), rivals[-1]
             ), None
@@ -222,7 +221,7 @@ class Rivals:
     def _is_one_clients(self, free: Sequence[Match]) -> bool:
         """Whether this execution has done all that came before the repeats, and nothing shows a second one."""
         steps, repeats = self._cursor.index.steps, [each.candidate for each in free]
-        if not (self._recording.run.pins.get("sidecar") and self._is_alone(repeats[0], repeats)):
+        if not (self._recording.run.pins.sidecar and self._is_alone(repeats[0], repeats)):
             return False
         # Of what was called between two executions' repeats, the other execution would have called some too.
         first, second = repeats[0].position, repeats[1].position

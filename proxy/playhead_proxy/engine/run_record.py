@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from playhead_proxy.engine.workers import Workers
-from playhead_proxy.model import Json, Note, Run
+from playhead_proxy.model import Json, Note, Pins, Run
 
 GAP = "gap"
 UNRECORDED = "unrecorded"
@@ -64,9 +64,9 @@ class RunRecord:
     def note(self, kind: str, data: Mapping[str, Json]) -> None:
         self._writer.put_note(self.run.id, Note(kind, self._redacted(data))).add_done_callback(self._check)
 
-    def pin(self, pins: Mapping[str, Json]) -> None:
-        redacted = self._redacted(pins)
-        self._update(lambda run: replace(run, pins={**run.pins, **redacted}))
+    def pin(self, pins: Pins) -> None:
+        redacted = Pins.from_stored(self._redacted(pins.to_stored()))
+        self._update(lambda run: replace(run, pins=run.pins | redacted))
 
     def label(self, labels: Mapping[str, str], started: float) -> None:
         redacted = self._redactor.labels(labels)

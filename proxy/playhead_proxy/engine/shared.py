@@ -5,7 +5,7 @@ A request belongs to the run named by the SDK's stamp, an `X-Playhead-Run` heade
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
 
@@ -17,8 +17,8 @@ from playhead_proxy.engine.visitors import Visitors, names_in
 from playhead_proxy.engine.witness import Witness
 from playhead_proxy.engine.workers import Sink
 from playhead_proxy.insight.prelude import Prelude
-from playhead_proxy.insight.related import AMBIENT, LATECOMERS, NEIGHBOURS, PRELUDE, end_of, lenders
-from playhead_proxy.model import Json, Kind, Request, Run, Status, Step, new_id
+from playhead_proxy.insight.related import LATECOMERS, end_of, lenders
+from playhead_proxy.model import Kind, Pins, Request, Run, Status, Step, new_id
 from playhead_proxy.redact import Redactor
 
 _AMBIENT = ""
@@ -67,7 +67,7 @@ class SharedRecordings(Recordings):
     def outside(self) -> Recorder:
         if _AMBIENT not in self._blocks:
             id, self._next_ambient = self._next_ambient, new_id()
-            pins = self._pins({AMBIENT: True, "partial": True, NEIGHBOURS: [*self._last_ambient, self._next_ambient]})
+            pins = self._pins(Pins(ambient=True, partial=True, neighbours=(*self._last_ambient, self._next_ambient)))
             self._last_ambient = [id]
             recorder = Recorder(self.workers, replace(self._run, id=id, started=time.time(), pins=pins), self._witness)
             recorder.kept = self._add_to_prelude
@@ -83,20 +83,20 @@ class SharedRecordings(Recordings):
         else:
             self._prelude.add(step)
 
-    def _pins(self, more: Mapping[str, Json]) -> dict[str, Json]:
-        return {**self._run.pins, "sidecar": True, "process_started": time.time() - LOOK_BACK, **more}
+    def _pins(self, more: Pins) -> Pins:
+        return self._run.pins | Pins(sidecar=True, process_started=time.time() - LOOK_BACK) | more
 
-    def _ambient_ids(self) -> list[str]:
-        return [*self._last_ambient * (_AMBIENT in self._blocks), self._next_ambient]
+    def _ambient_ids(self) -> tuple[str, ...]:
+        return (*self._last_ambient * (_AMBIENT in self._blocks), self._next_ambient)
 
     def recorder_for(self, block: Block | None, name: str = "") -> Recorder:
         if block and block.id not in self._blocks:
-            self._blocks[block.id] = self._inner(block.name, self._pins({PRELUDE: None}))
+            self._blocks[block.id] = self._inner(block.name, self._pins(Pins(prelude="")))
         return self._blocks[block.id] if block else self.named(name) if name else self.outside
 
     def named(self, name: str) -> Recorder:
         if (key := f"name {name}") not in self._blocks:
-            run = Run(new_id(), name, time.time(), labels=self._run.labels, pins=self._pins({}))
+            run = Run(new_id(), name, time.time(), labels=self._run.labels, pins=self._pins(Pins()))
             self._blocks[key] = recorder = Recorder(self.workers, run, self._witness)
             recorder.carry(self._set_up)
             recorder.kept = self._set_up.add_if_set_up
@@ -115,13 +115,13 @@ class SharedRecordings(Recordings):
             ((recorder, names),) = self._inbound.items()
             return self.outside if self._visitors.is_for_another(request, names, time.time()) else recorder
         if stamp.trace and not self._inbound:
-            self._blocks[key] = self._inner(f"trace-{stamp.trace}", self._pins({NEIGHBOURS: self._ambient_ids()}))
+            self._blocks[key] = self._inner(f"trace-{stamp.trace}", self._pins(Pins(neighbours=self._ambient_ids())))
             return self._blocks[key]
         return self.outside
 
     def open_inbound(self, name: str, trace_id: str) -> Recorder:
         """For a request that came through the ingress. Its calls may be told from others' only by their content."""
-        recorder = self._inner(name, self._pins({"partial": True, NEIGHBOURS: self._ambient_ids()}))
+        recorder = self._inner(name, self._pins(Pins(partial=True, neighbours=self._ambient_ids())))
         self._inbound[recorder] = set()
         self._blocks[f"trace {trace_id}"] = recorder
         return recorder
@@ -158,7 +158,7 @@ class SharedRecordings(Recordings):
         """Ends idle runs, writes again what the store failed to take, and reports what is finished."""
         for key, recorder in list(self._blocks.items()):
             silence = 0 if recorder.has_open_requests or recorder in self._inbound else now - recorder.last_active
-            if PRELUDE in recorder.run.pins:
+            if recorder.run.pins.is_block:
                 if silence > _LONGEST_SILENCE:
                     recorder.stop_steps()
                     self.end(recorder, Status.INTERRUPTED, recorder.last_active)
@@ -203,7 +203,7 @@ class SharedRecordings(Recordings):
         self.stop_steps()
         self.workers.settle()
         for recorder in self.open:
-            was_cut_short = PRELUDE in recorder.run.pins or recorder in self._inbound or recorder in at_work
+            was_cut_short = recorder.run.pins.is_block or recorder in self._inbound or recorder in at_work
             self.end(recorder, Status.INTERRUPTED if was_cut_short else Status.COMPLETE)
         self.workers.close()
         for recorder in self.recorders:

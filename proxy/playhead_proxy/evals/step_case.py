@@ -14,12 +14,22 @@ from playhead_proxy.evals.suite import Case
 from playhead_proxy.evals.variant import Variant
 from playhead_proxy.lazy import LazySteps
 from playhead_proxy.match.evidence import Side
-from playhead_proxy.model import Failure, FailureKind, Headers, Outcome, Recording, Request, Run, Status, Step, new_id
+from playhead_proxy.model import (
+    Failure,
+    FailureKind,
+    Headers,
+    Outcome,
+    Pins,
+    Recording,
+    Request,
+    Run,
+    Status,
+    Step,
+    new_id,
+)
 from playhead_proxy.redact import Declared
 
 _UNFINISHED = Failure(FailureKind.LOST, "the trial's model call is inside it, so it must be made --live")
-# These tie a run to others, which know nothing of a trial.
-_TIES = ("prelude", "neighbours", "ambient", "models", "eval")
 
 
 class StepCase:
@@ -55,8 +65,9 @@ class StepCase:
             step = source.steps[at]
             return replace(step, outcome=Outcome(resent.started, None, _UNFINISHED)) if at in self._ancestors else step
 
-        pins = {name: value for name, value in source.run.pins.items() if name not in _TIES}
-        pins["process_started"] = float(Side.of(source).started)
+        # These tie a run to others, which know nothing of a trial.
+        pins = replace(source.run.pins, prelude=None, neighbours=None, ambient=False, models=None, eval=None)
+        pins |= Pins(process_started=float(Side.of(source).started))
         run = Run(
             new_id(), "", resent.started, Status.COMPLETE, time.time(), source.run.labels, pins, source=source.run.id
         )

@@ -7,12 +7,10 @@ from typing import Any
 from playhead_proxy.evals.observation import Observation
 from playhead_proxy.evals.results import Result, Spent, Trial
 from playhead_proxy.insight.models import with_model_pins
-from playhead_proxy.model import Note, Recording
+from playhead_proxy.model import Note, Pins, Recording
 from playhead_proxy.store import KEEP, Store
 
 _NOTE = "trial"
-_PIN = "eval"
-"""The key of the trial's series."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,13 +24,13 @@ class Earlier:
 def as_run(seen: Observation, trial: Trial, key: str, labels: Mapping[str, str]) -> Recording:
     """`labels` has `eval`, `case` and `variant`."""
     run = seen.recording.run
-    models = with_model_pins(Recording(replace(run, pins={}), seen.steps)).run.pins.get("models", [])
+    models = with_model_pins(Recording(replace(run, pins=Pins()), seen.steps)).run.pins.models or ()
     inherited = {name: value for name, value in run.labels.items() if name != KEEP}
     run = replace(
         run,
         name=labels["case"],
         labels={**inherited, **labels, "trial": str(trial.number), "result": trial.result.value},
-        pins={**run.pins, "models": models, _PIN: key},
+        pins=run.pins | Pins(models=models, eval=key),
     )
     notes = [note for note in seen.recording.notes if note.kind != _NOTE]
     return Recording(run, seen.recording.steps, [*notes, Note(_NOTE, asdict(trial) | {"result": trial.result.value})])
@@ -40,14 +38,14 @@ def as_run(seen: Observation, trial: Trial, key: str, labels: Mapping[str, str])
 
 def latest(store: Store, keys: Collection[str]) -> Earlier | None:
     """The trials of each case, from the newest evaluation of it. Those that ended in an error are to be made again."""
-    runs = [run for run in store.runs() if isinstance(key := run.pins.get(_PIN), str) and key in keys]
+    runs = [run for run in store.runs() if run.pins.eval in keys]
     newest = {run.labels.get("case"): run.labels.get("eval") for run in reversed(runs)}
     runs = [run for run in runs if "eval" in run.labels and run.labels["eval"] == newest[run.labels.get("case")]]
     trials = {}
     for run in runs:
         for note in store.load(run.id).notes:
             if note.kind == _NOTE and (trial := _trial(note.data)).run == run.id and trial.result is not Result.ERROR:
-                trials[str(run.pins[_PIN]), trial.number] = trial
+                trials[run.pins.eval or "", trial.number] = trial
     return Earlier(runs[0].labels["eval"], runs[-1].started, trials) if runs else None
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from playhead_proxy.lazy import LazySteps
-from playhead_proxy.model import Call, Item, Json, Note, Outcome, Recording, Request, Response, Step, Value
+from playhead_proxy.model import Call, Item, Json, Note, Outcome, Pins, Recording, Request, Response, Step, Value
 
 RULES = "rules"
 """The kind of the note that carries a run's matching rules."""
@@ -22,12 +22,9 @@ class Editor(Protocol):
 def rewritten(recording: Recording, editor: Editor, pin: Callable[[str, Json], Json]) -> Recording:
     """Steps are edited as they are asked for. The rules stay as they are: an edited pattern may not be one."""
     run, steps = recording.run, recording.steps
-    run = replace(
-        run,
-        name=editor.text(run.name),
-        labels=editor.labels(run.labels),
-        pins={editor.text(name): pin(name, value) for name, value in run.pins.items()},
-    )
+    name, labels = editor.text(run.name), editor.labels(run.labels)
+    pins = {editor.text(key): pin(key, value) for key, value in run.pins.to_stored().items()}
+    run = replace(run, name=name, labels=labels, pins=Pins.from_stored(pins))
     notes = tuple(
         note if note.kind == RULES else Note(editor.text(note.kind), _table(note.data, editor))
         for note in recording.notes

@@ -5,7 +5,7 @@ configurations at once, so a new fingerprint alone is no change: the old ones mu
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -72,7 +72,7 @@ def drift(store: Store, runs: Iterable[Run], *, fingerprints: bool = True) -> Dr
         if run.source and "eval" not in run.labels:
             # It repeats old answers under a new date. A trial does too, but pins only the models that it called.
             replays += 1
-        elif "models" in run.pins and not _is_dated(store, run):
+        elif run.pins.models is not None and not _is_dated(store, run):
             undated += 1
         else:
             kept.append(run)
@@ -82,18 +82,16 @@ def drift(store: Store, runs: Iterable[Run], *, fingerprints: bool = True) -> Dr
 def histories(runs: Iterable[Run], *, fingerprints: bool = True) -> tuple[History, ...]:
     answers: dict[tuple[str, str], list[tuple[str, str, Run]]] = {}
     for run in sorted(runs, key=lambda run: (run.started, run.id)):
-        pinned = run.pins.get("models")
-        for entry in pinned if isinstance(pinned, list | tuple) else ():
-            if isinstance(entry, Mapping) and entry.get("asked"):
-                served, fingerprint = str(entry.get("served") or ""), str(entry.get("fingerprint") or "")
-                name = str(entry.get("provider") or ""), str(entry["asked"])
-                answers.setdefault(name, []).append((served, fingerprint if fingerprints else "", run))
+        for model in run.pins.models or ():
+            if model.asked:
+                answer = model.served, model.fingerprint if fingerprints else "", run
+                answers.setdefault((model.provider, model.asked), []).append(answer)
     return tuple(_history(*name, answers[name]) for name in sorted(answers))
 
 
 def _is_dated(store: Store, run: Run) -> bool:
     """A cassette whose replies have no Date header is given the time of its import."""
-    if str(run.pins.get("imported", "har")).startswith("har"):
+    if run.pins.imported is None or run.pins.imported.startswith("har"):
         return True
     return any(step.response and header(step.response.headers, "date") for step in store.outline(run.id))
 

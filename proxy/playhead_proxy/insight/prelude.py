@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from playhead_proxy.insight import answers, values
-from playhead_proxy.insight.related import AMBIENT, PRELUDE, Related, neighbours
+from playhead_proxy.insight.related import PRELUDE, Related, neighbours
 from playhead_proxy.model import Note, Recording, Request, Run, Step
 from playhead_proxy.store import Store
 
@@ -107,6 +107,6 @@ def ids_in(recording: Recording, key: str = "steps") -> set[str]:
 def relatives(store: Store, run: Run) -> list[Recording]:
     """The other runs that the same command recorded, oldest first; or, for a sidecar's run, those that it needs."""
     related = Related(store)
-    if not run.pins.get("sidecar"):
+    if not run.pins.sidecar:
         return [store.load(other.id) for other in related.family(run)]
-    return list(related.load(neighbours(run))) if AMBIENT in run.pins else related.for_borrowing(run)
+    return list(related.load(neighbours(run))) if run.pins.ambient else related.for_borrowing(run)

@@ -12,10 +12,7 @@ from playhead_proxy.model import Recording, Run, Status, Step
 from playhead_proxy.store import Store, StoreError
 
 PRELUDE = "prelude"
-"""The pin that names a block's outer run, and the kind of the note that lists the steps which it carries."""
-NEIGHBOURS = "neighbours"
-"""The pin that names the ambient runs in which a sidecar may have put more of this run's traffic."""
-AMBIENT = "ambient"
+"""The kind of the note that lists the steps which a block carries from its outer run."""
 LATECOMERS = 30.0
 """Seconds for which an ended block or inbound request still takes the steps of its background work."""
 
@@ -26,14 +23,12 @@ _START = attrgetter("started")
 
 
 def neighbours(run: Run) -> list[str]:
-    ids = run.pins.get(NEIGHBOURS)
-    return [each for each in ids if isinstance(each, str)] if isinstance(ids, list) else []
+    return list(run.pins.neighbours or ())
 
 
 def lenders(run: Run) -> list[str]:
     """The ids of the shared runs in which some of this run's steps may be: ambient ones, or its command's own."""
-    outer = run.pins.get(PRELUDE)
-    return [] if AMBIENT in run.pins else [outer] if isinstance(outer, str) else neighbours(run)
+    return [] if run.pins.ambient else [run.pins.prelude] if run.pins.prelude else neighbours(run)
 
 
 def end_of(run: Run) -> float:
@@ -48,11 +43,11 @@ def meanwhile(run: Run, lender: Recording, until: float = float("inf")) -> Seque
 
 def is_peer(run: Run, other: Run) -> bool:
     """Whether the two are different executions that one sidecar or one command recorded."""
-    if other.id == run.id or AMBIENT in other.pins or other.source:
+    if other.id == run.id or other.pins.ambient or other.source:
         return False
-    if run.pins.get("sidecar"):
-        return bool(other.pins.get("sidecar"))
-    return isinstance(outer := run.pins.get(PRELUDE), str) and other.pins.get(PRELUDE) == outer
+    if run.pins.sidecar:
+        return other.pins.sidecar
+    return bool(run.pins.prelude) and other.pins.prelude == run.pins.prelude
 
 
 def overlaps(run: Run, other: Run) -> bool:
@@ -89,8 +84,8 @@ class Related:
             self._longest, self._final_before, self._listed_whole = 0.0, 0.0, now
         recent = list(takewhile(lambda run: run.started >= self._final_before, self._store.runs()))
         self._runs[bisect_left(self._runs, self._final_before, key=_START) :] = reversed(recent)
-        going = [run.started for run in recent if run.status is Status.RECORDING and AMBIENT not in run.pins]
-        lasted = (run.ended - run.started for run in recent if run.ended and AMBIENT not in run.pins)
+        going = [run.started for run in recent if run.status is Status.RECORDING and not run.pins.ambient]
+        lasted = (run.ended - run.started for run in recent if run.ended and not run.pins.ambient)
         self._longest = max([self._longest, *lasted, *(now - started for started in going)])
         self._final_before = min(going, default=now) - _LISTING_MARGIN
         found, last = list[Run](), 0
@@ -134,7 +129,7 @@ class Related:
         def was_on(other: Run) -> bool:
             return bisect_left(moments, other.started) < bisect_right(moments, end_of(other) + LATECOMERS)
 
-        if run.pins.get("sidecar"):
+        if run.pins.sidecar:
             others = list(filter(was_on, self._listed(*((moment, moment) for moment in moments))))
         else:
             others = self._listed((0, float("inf")))
@@ -142,11 +137,10 @@ class Related:
         return nsmallest(_MOST_FOR_A_PRELUDE, peers, key=lambda other: abs(other.started - run.started))
 
     def blocks_of(self, run: Run) -> list[Run]:
-        return [other for other in self._listed((run.started, float("inf"))) if other.pins.get(PRELUDE) == run.id]
+        return [other for other in self._listed((run.started, float("inf"))) if other.pins.prelude == run.id]
 
     def family(self, run: Run) -> list[Run]:
         """The other runs that the same command recorded, oldest first."""
-        outer, started = run.pins.get(PRELUDE, run.id), run.pins.get("process_started")
-        since = started if isinstance(started, float) else run.started
+        outer, since = run.pins.prelude or run.id, run.pins.process_started or run.started
         later = takewhile(lambda other: other.started >= since, self._store.runs())
-        return [other for other in later if other.id != run.id and outer in (other.id, other.pins.get(PRELUDE))][::-1]
+        return [other for other in later if other.id != run.id and outer in (other.id, other.pins.prelude)][::-1]

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import Protocol
 
 from playhead_proxy.insight import related, standalone
-from playhead_proxy.insight.related import LATECOMERS, PRELUDE, Related, end_of
+from playhead_proxy.insight.related import LATECOMERS, Related, end_of
 from playhead_proxy.model import Note, Run, Status, Step
 from playhead_proxy.store import Store, is_kept
 
@@ -24,11 +24,11 @@ def needed(store: Store) -> Callable[[Run], bool]:
     runs = list(store.runs())
     going = [run for run in runs if run.status is Status.RECORDING and related.lenders(run)]
     lending = {lender for run in going for lender in related.lenders(run)}
-    kept = (run for run in runs if is_kept(run) and not run.pins.get("sidecar"))
-    commands = {run.pins.get(PRELUDE, run.id) for run in kept if not standalone.is_request(store.load(run.id))}
+    kept = (run for run in runs if is_kept(run) and not run.pins.sidecar)
+    commands = {run.pins.prelude or run.id for run in kept if not standalone.is_request(store.load(run.id))}
 
     def is_needed(run: Run) -> bool:
-        if not run.pins.get("sidecar") and not run.source and run.pins.get(PRELUDE, run.id) in commands:
+        if not run.pins.sidecar and not run.source and (run.pins.prelude or run.id) in commands:
             return True
         is_recent = end_of(run) + LATECOMERS > time.time()
         return run.id in lending or (is_recent and any(_is_witness(run, other) for other in going))

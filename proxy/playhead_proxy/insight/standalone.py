@@ -9,7 +9,7 @@ from playhead_proxy.insight import borrowing, prelude, related, trimming, values
 from playhead_proxy.insight.borrowing import Borrowed
 from playhead_proxy.insight.ownership import Execution
 from playhead_proxy.insight.prelude import START_UP
-from playhead_proxy.insight.related import AMBIENT, LATECOMERS, PRELUDE, Related, end_of
+from playhead_proxy.insight.related import LATECOMERS, Related, end_of
 from playhead_proxy.insight.values import RUN_NAME, Values
 from playhead_proxy.lazy import LazySteps
 from playhead_proxy.match.evidence import GIVEN, MADE
@@ -34,7 +34,7 @@ def is_request(recording: Recording) -> bool:
 
 def _is_a_scripts(recording: Recording) -> bool:
     """Whether it is a block of a command that answers no requests."""
-    return isinstance(recording.run.pins.get(PRELUDE), str) and not is_request(recording)
+    return bool(recording.run.pins.prelude) and not is_request(recording)
 
 
 def execution(recording: Recording) -> Execution:
@@ -67,7 +67,7 @@ def loan(
     carried, mine, ids = _carried(recording), execution(recording), prelude.ids_in(recording)
     pool = [step for lender in lenders for step in related.meanwhile(run, lender, until) if step.id not in ids]
     pool.sort(key=lambda step: step.started)
-    is_sidecars = bool(run.pins.get("sidecar"))
+    is_sidecars = run.pins.sidecar
     borrowed = borrowing.borrow(
         pool,
         [mine, *map(read, peers)],
@@ -132,7 +132,7 @@ class Copier:
         wanted = {related.edition(each.run) for each in relatives}
         self._executions = {key: each for key, each in self._executions.items() if key in wanted}
         copy = standing_alone(recording, relatives, known, self._execution)
-        if not (run.pins.get("sidecar") or PRELUDE in run.pins) and (blocks := self.related.blocks_of(run)):
+        if not (run.pins.sidecar or run.pins.is_block) and (blocks := self.related.blocks_of(run)):
             cause = f"its command also recorded {count(len(blocks), 'block')}, each of which is a run of its own"
             if (gap := borrowing.gap(cause)) not in copy.notes:
                 return replace(copy, notes=[*copy.notes, gap])
@@ -152,7 +152,7 @@ def standing_alone(
 ) -> Recording:
     """A copy with what the run needs and no more. `peers` show which steps of its prelude were made for others."""
     found, carried = loan(recording, relatives, read), _carried(recording)
-    if AMBIENT in recording.run.pins or not (found or carried or peers or borrowing.last_note(recording)):
+    if recording.run.pins.ambient or not (found or carried or peers or borrowing.last_note(recording)):
         return recording
     lent, notes = borrowing.ids_in(recording), list(recording.notes)
     own = [step for step in recording.steps if step.id not in lent | prelude.ids_in(recording)]
@@ -178,7 +178,7 @@ def lacks(copy: Recording) -> Iterator[str]:
     """What to tell whoever takes the copy."""
     run = copy.run
     yield from (f"run {run.id} has a gap: {note.data.get('cause')}" for note in copy.notes if note.kind == "gap")
-    if AMBIENT in run.pins:
+    if run.pins.ambient:
         yield f"run {run.id} is one cut of a sidecar's ambient traffic, and an execution may go on in the next"
     elif _is_a_scripts(copy):
         yield f"run {run.id} is one block of its command. Any other block is a run of its own, and is not in the copy"

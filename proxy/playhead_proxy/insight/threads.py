@@ -11,7 +11,6 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.insight import borrowing, prelude, trimming, values
 from playhead_proxy.insight.borrowing import Borrowed
 from playhead_proxy.insight.ownership import Execution
-from playhead_proxy.insight.related import AMBIENT, NEIGHBOURS
 from playhead_proxy.insight.values import Values
 from playhead_proxy.model import Kind, Recording, Step
 from playhead_proxy.text import count
@@ -226,6 +225,6 @@ def narrowed(recording: Recording, number: int) -> Recording:
             dropped.append(step)
     others = Values.union(each.values for each in near)
     # It no longer holds many executions, and has no use for the cuts beside it.
-    pins = {name: value for name, value in recording.run.pins.items() if name not in (AMBIENT, NEIGHBOURS, "models")}
+    pins = replace(recording.run.pins, ambient=False, neighbours=None, models=None)
     notes = [*recording.notes, shared.note(len(pool)), *borrowing.lacking(found, shared)]
     return trimming.with_only(Recording(replace(recording.run, pins=pins), steps, notes), steps, dropped, others)

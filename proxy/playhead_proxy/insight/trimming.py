@@ -8,7 +8,7 @@ from playhead_proxy.insight.ownership import Execution
 from playhead_proxy.insight.related import PRELUDE
 from playhead_proxy.insight.values import PATH, RUN_NAME, Values
 from playhead_proxy.match.evidence import GIVEN, MADE, plain_id
-from playhead_proxy.model import Json, Kind, Note, Recording, Step
+from playhead_proxy.model import Json, Kind, Note, Pins, Recording, Step
 from playhead_proxy.redact import PLACEHOLDER
 
 _LEFT_OUT = "(left out)"
@@ -101,8 +101,10 @@ def with_only(recording: Recording, steps: Sequence[Step], dropped: Sequence[Ste
         return not foreign.isdisjoint(found.words | found.credentials)
 
     run, ids = recording.run, {step.id for step in steps}
-    pins = {name: value for name, value in run.pins.items() if name in _SURROUNDINGS or not is_foreign(value)}
-    if isinstance(command := run.pins.get("command"), list):
+    pins = {
+        name: value for name, value in run.pins.to_stored().items() if name in _SURROUNDINGS or not is_foreign(value)
+    }
+    if command := run.pins.command:
         # The program and its script are nobody's, whatever words they share with a prompt.
         pins["command"] = [*command[:2], *(_LEFT_OUT if is_foreign(word) else word for word in command[2:])]
     first, *rest = run.name.split(" ")
@@ -110,7 +112,7 @@ def with_only(recording: Recording, steps: Sequence[Step], dropped: Sequence[Ste
         run,
         name=" ".join([first, *(_LEFT_OUT if is_foreign(word) and "." not in word else word for word in rest)]),
         labels={key: value for key, value in run.labels.items() if not (is_foreign(value) and dropped)},
-        pins=pins,
+        pins=Pins.from_stored(pins),
         step_count=len(steps),
     )
     sent = plain_id("\n".join(value for step in steps for _, value in values.sent(step).pairs))

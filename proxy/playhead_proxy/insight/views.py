@@ -28,7 +28,7 @@ def run_summary(run: Run) -> dict[str, Json]:
 
 def run_view(recording: Recording, steps: list[Json]) -> dict[str, Json]:
     notes: list[Json] = [{"kind": note.kind, **note.data} for note in recording.notes]
-    return run_summary(recording.run) | {"pins": recording.run.pins, "notes": notes, "steps": steps}
+    return run_summary(recording.run) | {"pins": recording.run.pins.to_stored(), "notes": notes, "steps": steps}
 
 
 def step_views(recording: Recording, only: Container[int] | None = None) -> Iterator[Json]:

@@ -1,14 +1,14 @@
 """`--boundary`: functions that the start-up hook makes boundaries, with no edit to the agent."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.launch.commands import script_of
 from playhead_proxy.launch.journal import Listener
-from playhead_proxy.model import Json
+from playhead_proxy.model import Pins
 
 KINDS = ("tool", "retrieval", "memory", "llm", "http")
 
@@ -32,19 +32,12 @@ class Boundaries:
         self.listeners: dict[str, Listener] = {"boundary": self._applied, "no-boundary": self._refused}
 
     @staticmethod
-    def pinned(pins: Mapping[str, Json]) -> list[str]:
+    def pinned(pins: Pins) -> list[str]:
         """A pin can only stop a function from running, so it may come from a stranger's file."""
-        specs = pins.get("boundaries")
-        return (
-            [each for each in specs if isinstance(each, str) and _SPEC.fullmatch(each)]
-            if isinstance(specs, list)
-            else []
-        )
+        return [spec for spec in pins.boundaries or () if _SPEC.fullmatch(spec)]
 
     @classmethod
-    def for_replay(
-        cls, pins: Mapping[str, Json], command: Sequence[str], added: Sequence[str], waived: Sequence[str]
-    ) -> Self:
+    def for_replay(cls, pins: Pins, command: Sequence[str], added: Sequence[str], waived: Sequence[str]) -> Self:
         """A boundary in the recorded script is also one in a copy of that script under another name."""
         was, script = script_of(pins), next((Path(word) for word in reversed(command) if word.endswith(".py")), None)
         try:

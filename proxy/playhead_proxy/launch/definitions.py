@@ -4,14 +4,14 @@ import ast
 import keyword
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from playhead_proxy.launch.boundaries import Boundaries
 from playhead_proxy.launch.commands import script_of
-from playhead_proxy.model import Json
+from playhead_proxy.model import Pins
 
 _SKIPPED = ("node_modules", "site-packages", "build", "dist", "__pycache__")
 _MOST_FOLDERS = 2000
@@ -30,7 +30,7 @@ class Definition:
     file: Path
 
 
-def find(name: str, pins: Mapping[str, Json], project: Path) -> Definition | None:
+def find(name: str, pins: Pins, project: Path) -> Definition | None:
     """A pinned `--boundary` says which it is. Otherwise a decorated function wins, and then one in the run's script."""
     script = script_of(pins)
     specs = (spec.partition("=")[0].partition(":") for spec in Boundaries.pinned(pins))

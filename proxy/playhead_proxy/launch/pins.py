@@ -8,15 +8,15 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
 from playhead_proxy.engine import expiry
 from playhead_proxy.launch.journal import Listener
-from playhead_proxy.model import Json, Run
+from playhead_proxy.model import Pins, Run
 from playhead_proxy.redact import PLACEHOLDER, Declared, Redactor, safe_credentials
 
-_SEEDS = {"hash_seed": "PYTHONHASHSEED", "random_seed": "PLAYHEAD_RANDOM_SEED"}
 _USUAL_VARIABLES = {
     "anthropic": "ANTHROPIC_API_KEY",
     "azure": "AZURE_OPENAI_API_KEY",
@@ -30,62 +30,67 @@ _USUAL_VARIABLES = {
 _ZONE = re.compile(r"[A-Za-z<][\w+\-/:,.<>]{0,63}", re.ASCII)
 
 
-def gather(command: Sequence[str], redactor: Redactor) -> dict[str, Json]:
+def gather(command: Sequence[str], redactor: Redactor) -> Pins:
     hash_seed = os.environ.get("PYTHONHASHSEED", "")
-    pins: dict[str, Json] = {
-        "command": redactor.command(command),
-        "cwd": os.getcwd(),
-        "home": str(Path.home()),
-        "temp": tempfile.gettempdir(),
-        "platform": f"{platform.system()} {platform.machine()}",
-        "playhead": version("playhead"),
+    commit = _git("rev-parse", "HEAD")
+    return replace(
+        zone(),
+        command=tuple(redactor.command(command)),
+        cwd=os.getcwd(),
+        home=str(Path.home()),
+        temp=tempfile.gettempdir(),
+        platform=f"{platform.system()} {platform.machine()}",
+        playhead=version("playhead"),
         # Drawn anew for each recording, so that pinning hides no order of iteration that production would see.
-        "hash_seed": int(hash_seed) if hash_seed.isdecimal() else secrets.randbelow(2**32 - 1) + 1,
-        "random_seed": secrets.randbelow(2**32),
-        **zone(),
-        "credentials": redactor.credentials(),
-    }
-    if commit := _git("rev-parse", "HEAD"):
-        pins |= {"commit": commit, "dirty": bool(_git("status", "--porcelain", "--untracked-files=no"))}
-    return pins
+        hash_seed=int(hash_seed) if hash_seed.isdecimal() else secrets.randbelow(2**32 - 1) + 1,
+        random_seed=secrets.randbelow(2**32),
+        credentials=redactor.credentials(),
+        commit=commit or None,
+        dirty=bool(_git("status", "--porcelain", "--untracked-files=no")) if commit else None,
+    )
 
 
 class Reported:
     """The pins that the agent's first Python and Node processes report through the journal."""
 
-    def __init__(self, changed: Callable[[Mapping[str, Json]], None] = lambda _: None) -> None:
-        self.pins: dict[str, Json] = {}
+    def __init__(self, changed: Callable[[Pins], None] = lambda _: None) -> None:
+        self.pins = Pins()
         self._changed = changed
-        self.listeners: dict[str, Listener] = {
-            "python": lambda fields: self._first("python", lambda: of_python(fields[0], fields[1:])),
-            "node": lambda fields: self._first("node", lambda: {"node": fields[0]}),
-        }
+        self.listeners: dict[str, Listener] = {"python": self._python, "node": self._node}
 
-    def _first(self, runtime: str, pins: Callable[[], dict[str, Json]]) -> None:
-        if runtime not in self.pins:
-            self.pins |= pins()
-            self._changed(self.pins)
+    def _python(self, fields: list[str]) -> None:
+        if self.pins.python is None:
+            self._add(of_python(fields[0], fields[1:]))
+
+    def _node(self, fields: list[str]) -> None:
+        if self.pins.node is None:
+            self._add(Pins(node=fields[0]))
+
+    def _add(self, pins: Pins) -> None:
+        self.pins |= pins
+        self._changed(self.pins)
 
 
-def of_python(version: str, path: Sequence[str]) -> dict[str, Json]:
+def of_python(version: str, path: Sequence[str]) -> Pins:
     """From the names of the `.dist-info` folders on an interpreter's path, which is quicker than asking it."""
     packages: dict[str, str] = {}
     for folder in filter(os.path.isdir, path):
         for found in Path(folder).glob("*-*.dist-info"):
             name, _, release = found.stem.partition("-")
             packages.setdefault(name.lower().replace("_", "-"), release)
-    # As a list, so that a package called `secret` is not taken for a field of that name.
-    return {"python": version, "packages": [f"{name}=={release}" for name, release in sorted(packages.items())]}
+    return Pins(python=version, packages=tuple(f"{name}=={release}" for name, release in sorted(packages.items())))
 
 
-def restored(pins: Mapping[str, Json]) -> dict[str, Json]:
+def restored(pins: Pins) -> Pins:
     """The pins that a replay takes over from its recording."""
-    return {name: pins[name] for name in (*_SEEDS, "timezone", "utc_offset") if name in pins}
+    return Pins(
+        hash_seed=pins.hash_seed, random_seed=pins.random_seed, timezone=pins.timezone, utc_offset=pins.utc_offset
+    )
 
 
-def seed_variables(pins: Mapping[str, Json]) -> dict[str, str]:
-    seeds = {variable: pins.get(name) for name, variable in _SEEDS.items()}
-    return {variable: str(seed) for variable, seed in seeds.items() if type(seed) is int and 0 <= seed < 2**32}
+def seed_variables(pins: Pins) -> dict[str, str]:
+    seeds = {"PYTHONHASHSEED": pins.hash_seed, "PLAYHEAD_RANDOM_SEED": pins.random_seed}
+    return {variable: str(seed) for variable, seed in seeds.items() if seed is not None and 0 <= seed < 2**32}
 
 
 def restored_variables(
@@ -97,36 +102,31 @@ def restored_variables(
     dummies = _dummies(pins, declared)
     variables = {name: expiry.in_text(dummy, elapsed) for name, dummy in dummies.items() if not present.get(name)}
     variables |= seed_variables(pins)
-    zone = pins.get("timezone")
-    if isinstance(zone, str) and _ZONE.fullmatch(zone) and ".." not in zone:
+    zone = pins.timezone
+    if zone and _ZONE.fullmatch(zone) and ".." not in zone:
         variables["TZ"] = zone
     return variables
 
 
-def replayable(
-    now: Mapping[str, Json], source: Mapping[str, Json], boundaries: Sequence[str], declared: Declared
-) -> dict[str, Json]:
+def replayable(now: Pins, source: Pins, boundaries: Sequence[str], declared: Declared) -> Pins:
     """The pins of a saved replay. Without these, a replay of it would lack its dummies and run its tools for real."""
     credentials = _dummies(source, declared) | _dummies(now, declared)
-    return {**now, "credentials": credentials} | ({"boundaries": list(boundaries)} if boundaries else {})
+    return now | Pins(credentials=credentials, boundaries=tuple(boundaries) or None)
 
 
-def _dummies(pins: Mapping[str, Json], declared: Declared) -> dict[str, str]:
-    return safe_credentials(pins["credentials"], declared) if "credentials" in pins else _usual_credentials(pins)
+def _dummies(pins: Pins, declared: Declared) -> dict[str, str]:
+    return _usual_credentials(pins) if pins.credentials is None else safe_credentials(pins.credentials, declared)
 
 
-def _usual_credentials(pins: Mapping[str, Json]) -> dict[str, str]:
+def _usual_credentials(pins: Pins) -> dict[str, str]:
     """A sidecar never saw the agent's environment, but it saw whom the agent called."""
-    models = pins.get("models")
-    entries = [each for each in models if isinstance(each, Mapping)] if isinstance(models, list) else []
-    names = (
-        name for each in entries for name in _USUAL_VARIABLES.get(str(each.get("provider")), "OPENAI_API_KEY").split()
-    )
+    providers = (model.provider for model in pins.models or ())
+    names = (name for each in providers for name in _USUAL_VARIABLES.get(each, "OPENAI_API_KEY").split())
     return dict.fromkeys(names, PLACEHOLDER)
 
 
-def zone() -> dict[str, Json]:
-    return {"timezone": _local_zone(), "utc_offset": time.localtime().tm_gmtoff}
+def zone() -> Pins:
+    return Pins(timezone=_local_zone(), utc_offset=time.localtime().tm_gmtoff)
 
 
 def _local_zone() -> str:

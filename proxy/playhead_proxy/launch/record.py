@@ -17,7 +17,7 @@ from playhead_proxy.launch.journal import Listener
 from playhead_proxy.launch.stage import Stage, staged
 from playhead_proxy.launch.voice import say, say_recorded
 from playhead_proxy.match.rules import Rules
-from playhead_proxy.model import Run, new_id
+from playhead_proxy.model import Pins, Run, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.server.address import ANY_PORT, Address, listen, split_address
 from playhead_proxy.server.authority import Authority
@@ -56,7 +56,7 @@ def record(
     visible = visible_environment()
     redactor = Redactor(visible, rules.secrets)
     witness = Witness([*command, *visible.values()])
-    pinned = pins.gather(command, redactor) | ({"boundaries": wrapped.specs} if boundaries else {})
+    pinned = pins.gather(command, redactor) | Pins(boundaries=tuple(wrapped.specs) or None)
     run = Run(new_id(), name or _default_name(redactor.command(command)), time.time(), labels=labels, pins=pinned)
     with staged(Authority.open(store.path)) as stage, Writer(store) as writer, asyncio.Runner() as runner:
         recordings = Recordings(writer, redactor, run, say, witness)

@@ -27,7 +27,7 @@ from playhead_proxy.launch.stage import Stage, staged
 from playhead_proxy.launch.voice import say, say_report, say_shortcomings
 from playhead_proxy.match.evidence import MADE, Side
 from playhead_proxy.match.explain import Reason
-from playhead_proxy.model import Json, Note, Recording, Run, Status, new_id
+from playhead_proxy.model import Json, Note, Pins, Recording, Run, Status, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.server.address import Address, split_address
 from playhead_proxy.server.authority import Authority
@@ -123,7 +123,7 @@ def replaying(
     live = here(recording, [*command, *visible.values()])
     reported = pins.Reported()
 
-    def pins_now() -> dict[str, Json]:
+    def pins_now() -> Pins:
         return pins.gather(command, redactor) | reported.pins | pins.restored(source.pins)
 
     def as_run() -> Recording:
@@ -145,7 +145,8 @@ def replaying(
         listeners["refused"] = confinement.files.note_refusal
         live.temp = confinement.files.variables.get("TMPDIR", live.temp)
         if launch.recorded_clock:
-            reported.pins["clock_shift"] = live.shift = Side.of(recording).started - time.time()
+            live.shift = Side.of(recording).started - time.time()
+            reported.pins |= Pins(clock_shift=live.shift)
             variables["PLAYHEAD_CLOCK_SHIFT"] = repr(live.shift)
         code = runner.run(_run(replays, stage, confinement, listeners, command, variables, launch))
         for complaint in boundaries.complaints():

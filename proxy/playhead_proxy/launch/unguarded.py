@@ -1,11 +1,11 @@
 """What to tell the user about a tool whose code will run again in replay, with the line that prevents it."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from playhead_proxy.launch import definitions
-from playhead_proxy.model import Json
+from playhead_proxy.model import Pins
 from playhead_proxy.text import clip, printable
 
 _MOST = 10
@@ -17,7 +17,7 @@ _FRAMEWORKS = (
 )
 
 
-def warnings(tools: Sequence[str], pins: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
+def warnings(tools: Sequence[str], pins: Pins) -> Iterator[tuple[str, str]]:
     """Each tool's problem, and its remedy."""
     for tool in tools[:_MOST]:
         problem = f"the model asked for {clip(tool, 100)}, and no step of that name was recorded, "
@@ -25,14 +25,14 @@ def warnings(tools: Sequence[str], pins: Mapping[str, Json]) -> Iterator[tuple[s
         yield printable(problem), printable(_remedy(tool, pins))
 
 
-def _remedy(tool: str, pins: Mapping[str, Json]) -> str:
-    if "python" not in pins:
+def _remedy(tool: str, pins: Pins) -> str:
+    if pins.python is None:
         return "its HTTP calls will be served; keep it from doing anything else while PLAYHEAD_MODE is replay"
     found = definitions.find(tool, pins, Path.cwd()) if tool.isidentifier() else None
     if found is None:
         return f"to prevent that, put @playhead.boundary(name={clip(tool, 100)!r}) on its function"
     source = found.file.read_text(errors="replace")
     for package, sign, line in _FRAMEWORKS:
-        if f"'{package}==" in str(pins.get("packages")) and re.search(sign, source):
+        if any(each.startswith(f"{package}==") for each in pins.packages or ()) and re.search(sign, source):
             return f"to prevent that, add: {line}"
     return f"to prevent that, record with --boundary {found.module}:{found.function}"

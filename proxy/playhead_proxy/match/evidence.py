@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from playhead_proxy.match.randomness import Draws
 from playhead_proxy.match.stand_ins import StandIns
-from playhead_proxy.model import Json, Recording
+from playhead_proxy.model import Pins, Recording
 
 MADE = "made"
 """The kind of a note whose `values` the start-up hook saw the agent generate."""
@@ -109,23 +109,18 @@ class Side:
             return [str(value) for values in lists if isinstance(values, list) for value in values]
 
         pins = recording.run.pins
-        cwd, home, temp = (
-            value if isinstance(value := pins.get(name), str) else "" for name in ("cwd", "home", "temp")
-        )
-        zone = zone_of(pins.get("timezone"), pins.get("utc_offset"))
-        shift = pins.get("clock_shift")
-        shift = shift if isinstance(shift, float) and abs(shift) < recording.run.started else 0.0
-        started = pins.get("process_started")
-        started = (
-            started if isinstance(started, float) and 0 < started < recording.run.started else recording.run.started
-        )
-        is_blind = bool(pins.get("sidecar") or pins.get("imported"))
+        cwd, home, temp, zone = pins.cwd or "", pins.home or "", pins.temp or "", zone_of(pins)
+        shift, started = pins.clock_shift or 0.0, pins.process_started or 0.0
+        shift = shift if abs(shift) < recording.run.started else 0.0
+        started = started if 0 < started < recording.run.started else recording.run.started
+        is_blind = pins.sidecar or bool(pins.imported)
         made, given = Made(noted(MADE)), "\n".join(noted(GIVEN))
         return cls(started, zone, shift, cwd, home, temp, made, given, is_blind, frozenset(noted(CONSTANT)))
 
 
-def zone_of(name: Json, offset: Json) -> tzinfo:
+def zone_of(pins: Pins) -> tzinfo:
     try:
-        return ZoneInfo(str(name))
+        return ZoneInfo(pins.timezone or "")
     except (KeyError, ValueError, OSError):
-        return timezone(timedelta(seconds=offset)) if isinstance(offset, int) and abs(offset) < 86400 else UTC
+        offset = pins.utc_offset
+        return timezone(timedelta(seconds=offset)) if offset is not None and abs(offset) < 86400 else UTC

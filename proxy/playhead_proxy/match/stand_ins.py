@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-from playhead_proxy.model import Json
 from playhead_proxy.redact import identities
 from playhead_proxy.redact.identity import may_be_the_same
 
@@ -40,11 +39,11 @@ class StandIns:
         """`held` is called only if a credential differs, and must remember its answer."""
         self._runs.append(held)
 
-    def add_variables(self, recorded: Json, live: Mapping[str, str], dummies: Collection[str]) -> None:
+    def add_variables(self, recorded: Mapping[str, str], live: Mapping[str, str], dummies: Collection[str]) -> None:
         """Each has the secret variables with their placeholders. `dummies` names those that hold no real value now."""
         for variables, names in ((recorded, self._recorded_variables), (live, self._live_variables)):
-            for name, value in variables.items() if isinstance(variables, Mapping) else ():
-                for identity in identities(str(value)):
+            for name, value in variables.items():
+                for identity in identities(value):
                     names[identity].add(name)
         self._live_dummies.update(identity for name in dummies for identity in identities(live.get(name, "")))
 

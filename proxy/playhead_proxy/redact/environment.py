@@ -6,7 +6,6 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from playhead_proxy.model import Json
 from playhead_proxy.redact import looks
 from playhead_proxy.redact.names import NOTHING_DECLARED, TOKEN_ISSUERS, TRADES, Declared, among
 from playhead_proxy.redact.placeholders import PLACEHOLDER, dummy, has_placeholder, is_placeholder, neutral
@@ -138,15 +137,15 @@ def is_secret(name: str, value: bytes, declared: Declared) -> bool:
     return is_telling and _PERHAPS.search(name) is not None
 
 
-def safe_credentials(pinned: Json, declared: Declared = NOTHING_DECLARED) -> dict[str, str]:
+def safe_credentials(pinned: Mapping[str, str], declared: Declared = NOTHING_DECLARED) -> dict[str, str]:
     """The pinned dummies that are harmless to put in a program's environment, whoever wrote the file they came from.
 
     The name must be a credential's, or one that the user declared, and the value a placeholder. A database URL keeps
     its scheme, user and database, but points at a host that cannot exist: a server can make its client run code.
     """
     safe = {}
-    for name, value in pinned.items() if isinstance(pinned, Mapping) else ():
-        if not (isinstance(name, str) and isinstance(value, str) and value.isascii() and _NAME.fullmatch(name)):
+    for name, value in pinned.items():
+        if not (value.isascii() and _NAME.fullmatch(name)):
             continue
         upper = name.upper()
         if _CONTROLS_PROGRAMS.search(upper) or len(value) > 8192:

@@ -95,11 +95,11 @@ class Redactor:
         """For values that something other than the rules has shown to be credentials."""
         self._scanner.known.learn({secret: dummy(secret) for secret in secrets if looks.is_searchable(secret)})
 
-    def expect_dummies(self, pinned: Json) -> None:
+    def expect_dummies(self, pinned: Mapping[str, str]) -> None:
         """A dummy that differs from what the run has pinned, as a database URL does by its host, is read as that."""
         for name, harmless in safe_credentials(pinned, self._given[1]).items():
-            recorded = pinned[name] if isinstance(pinned, Mapping) else harmless
-            if recorded != harmless and isinstance(recorded, str) and json.dumps(recorded) == f'"{recorded}"':
+            recorded = pinned[name]
+            if recorded != harmless and json.dumps(recorded) == f'"{recorded}"':
                 self._scanner.known.alias(harmless.encode(), recorded.encode())
 
     def knows(self, value: bytes) -> bool:

@@ -11,7 +11,7 @@ from playhead_proxy.formats import fixture
 from playhead_proxy.formats.fixture.reader import MOST_CHARACTERS
 from playhead_proxy.insight import borrowing
 from playhead_proxy.lazy import LazySteps
-from playhead_proxy.model import Recording, Run, Step
+from playhead_proxy.model import Pins, Recording, Run, Step
 from playhead_proxy.remote import keys
 from playhead_proxy.remote.bucket import Bucket
 from playhead_proxy.remote.keys import Edition, Entry
@@ -55,7 +55,8 @@ def send(bucket: Bucket, recording: Recording, pause: Callable[[], None] = lambd
 
 def progress(recording: Recording) -> int:
     """How much a run holds. It only grows, so it orders a run's editions without a clock."""
-    pinned = sum(1 + (len(each) if isinstance(each, list | tuple) else 0) for each in recording.run.pins.values())
+    pins = recording.run.pins.to_stored().values()
+    pinned = sum(1 + (len(each) if isinstance(each, list | tuple) else 0) for each in pins)
     lent = borrowing.ids_in(recording)
     own = sum(_events(step) for step in recording.steps if step.id not in lent)
     # Which steps a copy takes from other runs can go either way, so it counts what there was to choose from.
@@ -105,7 +106,7 @@ def _events(step: Step) -> int:
 
 def _summary(run: Run, steps: int) -> bytes:
     """A line of JSON, then a fixture with no steps: the same reader checks both kinds of object."""
-    heading = fixture.dump(Recording(replace(run, pins={}), ())).encode()
+    heading = fixture.dump(Recording(replace(run, pins=Pins()), ())).encode()
     return json.dumps({"steps": steps, "crc": zlib.crc32(heading, steps)}).encode() + b"\n" + heading
 
 

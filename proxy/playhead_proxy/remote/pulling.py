@@ -7,7 +7,7 @@ from pathlib import Path
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import safe
 from playhead_proxy.insight import borrowing, prelude, related, standalone
-from playhead_proxy.insight.related import LATECOMERS, PRELUDE, end_of
+from playhead_proxy.insight.related import LATECOMERS, end_of
 from playhead_proxy.model import Recording, Status
 from playhead_proxy.redact import Redactor
 from playhead_proxy.remote import catalog, parcel
@@ -32,7 +32,7 @@ def pull(bucket: Bucket, reference: str, path: Path, redactor: Redactor, say: Ca
     """Everything is fetched and checked before the store is touched. The named run goes in last, to be `last`."""
     named = _fetched(bucket, catalog.resolve(bucket, reference), redactor)
     neighbours = []
-    if related.lenders(named.run) and (named.run.pins.get("sidecar") or PRELUDE in named.run.pins):
+    if related.lenders(named.run) and (named.run.pins.sidecar or named.run.pins.is_block):
         named = named if borrowing.last_note(named) else _completed(bucket, named, redactor, say)
     else:
         neighbours = list(_others(bucket, _neighbour_ids(named), redactor, say))
@@ -76,15 +76,14 @@ def _completed(bucket: Bucket, named: Recording, redactor: Redactor, say: Callab
     copy = standalone.standing_alone(named, [*lenders, *peers], list(map(standalone.timeless, peers)))
     has_overlapped = any(each.run.started < end_of(run) and run.started < end_of(each.run) for each in peers)
     is_covered = any(each.run.started <= end_of(run) and run.started <= end_of(each.run) for each in lenders)
-    if run.pins.get("sidecar") and has_overlapped and not is_covered:
+    if run.pins.sidecar and has_overlapped and not is_covered:
         cause = "it overlapped another run, and the bucket has no ambient run with the calls that were made meanwhile"
         return replace(copy, notes=[*copy.notes, borrowing.gap(cause)])
     return copy
 
 
 def _neighbour_ids(recording: Recording) -> list[str]:
-    pinned = recording.run.pins.get("neighbours")
-    ids = (each for each in pinned if isinstance(each, str)) if isinstance(pinned, list | tuple) else ()
+    ids = related.neighbours(recording.run)
     return [each for each in dict.fromkeys(ids) if each != recording.run.id][:_MOST_NEIGHBOURS]
 
 

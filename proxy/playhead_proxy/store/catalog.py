@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from playhead_proxy.model import Run, Status
+from playhead_proxy.model import Pins, Run, Status
 from playhead_proxy.store import keys
 from playhead_proxy.store.codec import utf8
 from playhead_proxy.store.errors import Damage, Refusal
@@ -67,7 +67,7 @@ def run_of(record: Mapping[str, Any], step_count: int) -> Run:
         status=Status(record["status"]),
         ended=record["ended"],
         labels=record["labels"],
-        pins=record["pins"],
+        pins=Pins.from_stored(record["pins"]),
         exit_code=record["exit_code"],
         source=record["source"],
         step_count=step_count,
@@ -102,7 +102,7 @@ def put(table: Table, run: Run, writer: str) -> int:
         "status": Status(run.status),
         "ended": run.ended,
         "labels": run.labels,
-        "pins": run.pins,
+        "pins": run.pins.to_stored(),
         "exit_code": run.exit_code,
         "source": run.source,
         "serial": serial,

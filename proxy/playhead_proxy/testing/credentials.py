@@ -29,7 +29,7 @@ def _dummies(test_file: Path) -> dict[str, str]:
     for file in set(_fixtures(test_file)):
         with suppress(PlayheadError):  # The test that uses it will say so.
             declared = find(test_file.parent).rules.secrets
-            dummies |= safe_credentials(reading.read(file).run.pins.get("credentials"), declared)
+            dummies |= safe_credentials(reading.read(file).run.pins.credentials or {}, declared)
     return dummies
 
 

@@ -2,14 +2,10 @@
 
 import os
 import sys
-from collections.abc import Mapping
 
 from playhead_proxy.engine.report import Report
-from playhead_proxy.model import Json
+from playhead_proxy.model import Pins
 from playhead_proxy.text import clip, count, printable
-
-UNSEEDED = "unseeded"
-"""The pin of a run whose own process chose its hash seed at random."""
 
 _MOST_SHOWN = 10
 # Read before a replay sets the variable for child processes.
@@ -29,14 +25,14 @@ def findings(report: Report) -> list[str]:
     return found + [f"check failed: {failure}" for failure in report.failed_checks]
 
 
-def message(name: str, found: list[str], pins: Mapping[str, Json]) -> str:
+def message(name: str, found: list[str], pins: Pins) -> str:
     lines = [f"the replay of {name} diverged", *found[:_MOST_SHOWN]]
     if (more := len(found) - _MOST_SHOWN) > 0:
         lines.append(f"and {count(more, 'more finding')}")
     if any(each.startswith("miss: ") for each in found):
-        seed, effect = pins.get("hash_seed"), "If the order of a set is what differs,"
-        if pins.get(UNSEEDED):
+        seed, effect = pins.hash_seed, "If the order of a set is what differs,"
+        if pins.unseeded:
             lines.append(f"{effect} set PYTHONHASHSEED and record again: the run was made without it.")
-        elif type(seed) is int and seed != HASH_SEED:
+        elif seed is not None and seed != HASH_SEED:
             lines.append(f"{effect} start Python with PYTHONHASHSEED={seed}: a running process cannot take it over.")
     return printable("\n".join(lines), keep="\n")

@@ -11,7 +11,7 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import reading
 from playhead_proxy.testing import Diverged, places
 from playhead_proxy.testing.choices import Choices
-from playhead_proxy.testing.recording import RECORDED_BY, TEARDOWN, Take
+from playhead_proxy.testing.recording import RECORDED_BY, Take
 from playhead_proxy.testing.replaying import Replay
 from playhead_proxy.text import count, printable
 
@@ -55,8 +55,8 @@ class MarkedTest:
             return error
         if isinstance(error, pytest.skip.Exception | pytest.exit.Exception | KeyboardInterrupt):
             return error
-        later = replay.pins.get(TEARDOWN)
-        findings = replay.findings(excused_from=later if isinstance(later, float) else float("inf"))
+        later = replay.pins.teardown_started
+        findings = replay.findings(excused_from=float("inf") if later is None else later)
         if error and replay.is_ended_by(error):
             error = None if self._choices.checks else AssertionError(_CUT_SHORT)
         if error and findings:

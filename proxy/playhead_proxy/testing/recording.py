@@ -29,7 +29,6 @@ from playhead_proxy.testing.calls import Call, selected
 from playhead_proxy.testing.choices import Choices
 
 RECORDED_BY = "recorded-by", "pytest"
-TEARDOWN = "teardown_started"
 
 _LINGER = 0.05
 
@@ -56,8 +55,7 @@ class Take:
         self._witness = Witness([*sys.argv, *visible.values()])
         self._boundaries = Boundaries(choices.boundaries)
         pinned = pins.gather(["pytest", name], self._redactor) | pins.of_python(sys.version.split()[0], sys.path)
-        pinned |= {"boundaries": self._boundaries.specs} if choices.boundaries else {}
-        pinned |= {divergence.UNSEEDED: True} if divergence.HASH_SEED is None else {}
+        pinned |= model.Pins(boundaries=tuple(self._boundaries.specs) or None, unseeded=divergence.HASH_SEED is None)
         labels = dict([RECORDED_BY])
         self._run = model.Run(model.new_id(), name.rpartition("::")[2], realtime.now(), labels=labels, pins=pinned)
         self._whole: model.Recording | None = None
@@ -80,7 +78,7 @@ class Take:
         yield
 
     def note_teardown(self) -> None:
-        self._sidecar.ask(partial(self._recordings.outside.pin, {TEARDOWN: realtime.now()}))
+        self._sidecar.ask(partial(self._recordings.outside.pin, model.Pins(teardown_started=realtime.now())))
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -21,7 +21,7 @@ from playhead_proxy.launch.environment import visible_environment
 from playhead_proxy.launch.replay import here, kept, miss_blocked, save
 from playhead_proxy.launch.sources import opened_run
 from playhead_proxy.match.evidence import Side
-from playhead_proxy.model import Json, Recording, Run, new_id
+from playhead_proxy.model import Pins, Recording, Run, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.server.address import split_address
 from playhead_proxy.server.handlers import Replaying
@@ -150,7 +150,7 @@ class Replay:
         return divergence.message(self._name, findings, self.pins)
 
     @property
-    def pins(self) -> Mapping[str, Json]:
+    def pins(self) -> Pins:
         return self._recording.run.pins
 
     def _started(self, position: int) -> float:
@@ -197,5 +197,5 @@ class Replay:
             save(self._choices.store, kept(run, replays, self._live))
 
 
-def _now() -> dict[str, Json]:
+def _now() -> Pins:
     return pins.of_python(sys.version.split()[0], sys.path)

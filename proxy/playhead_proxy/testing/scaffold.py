@@ -8,7 +8,6 @@ from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.launch import definitions
-from playhead_proxy.launch.commands import command_of
 from playhead_proxy.model import FailureKind, Kind, Recording
 from playhead_proxy.testing import onestep
 
@@ -104,7 +103,7 @@ def _of_step(recording: Recording, position: int, fixture: Path, file: Path, nam
 
 
 def _of_command(recording: Recording, fixture: Path, file: Path, name: str) -> Scaffold:
-    command = command_of(recording.run.pins)
+    command = list(recording.run.pins.command or ())
     if not command:
         raise PlayheadError("this run has neither a boundary nor a command, so there is no test to write for it")
     is_this_python = command[0] in (sys.executable, "python", "python3")

@@ -20,7 +20,7 @@ from playhead_proxy.insight.models import with_model_pins
 from playhead_proxy.match.cursor import Cursor
 from playhead_proxy.match.evidence import Side
 from playhead_proxy.match.rules import Rules
-from playhead_proxy.model import Note, Request, Response
+from playhead_proxy.model import Note, Pins, Request, Response
 from playhead_proxy.redact import Redactor
 from playhead_proxy.settings import with_rules_of
 from playhead_proxy.wire.bodies import on_the_wire
@@ -45,7 +45,7 @@ _FIXTURES = [
         fixture_samples.recording(
             fixture_samples.exchange({"id": 1, "note": "took 5 ms at 2025-10-09 10:53, acct-12"}),
             notes=[Note("rules", _RULES), Note("made", {"values": ["abcdefgh"]})],
-            pins=_PINS | {"cwd": "/srv", "models": {"small": ["small-1"]}},
+            pins=Pins.from_stored(_PINS | {"cwd": "/srv", "models": {"small": ["small-1"]}}),
         )
     ),
     (_ROOT / "examples/shares_for_dollars/incident.playhead").read_bytes(),

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from playwright.sync_api import Page
 
-from playhead_proxy.model import Recording, Step
+from playhead_proxy.model import Pins, Recording, Step
 from tests.store.samples import Prose
 from tests.viewer import samples
 from tests.viewer.browser.chromium import launched
@@ -55,9 +55,11 @@ def long_run(last_word: str) -> list[Step]:
 
 def fill(store: Path) -> None:
     pins = {"command": ["python", "agent.py"], "packages": [f"package-{number}==1.0" for number in range(100)]}
-    short = (samples.run(f"{n:016x}", f"ticket-{n}", after=n - RUNS, pins=pins) for n in range(RUNS - 2))
+    short = (
+        samples.run(f"{n:016x}", f"ticket-{n}", after=n - RUNS, pins=Pins.from_stored(pins)) for n in range(RUNS - 2)
+    )
     samples.put_all(store, (Recording(run, samples.trade()) for run in short))
-    samples.put(store, left := samples.run("left", "long", pins=pins), long_run("before"))
+    samples.put(store, left := samples.run("left", "long", pins=Pins.from_stored(pins)), long_run("before"))
     samples.put(store, replace(left, id="right"), long_run("after"))
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from playhead_proxy.model import Note, Recording, Status
+from playhead_proxy.model import Note, Pins, Recording, Status
 from playhead_proxy.store import Store, Writer
 from tests.viewer import samples
 from tests.viewer.samples import MARKUP
@@ -12,9 +12,9 @@ from tests.viewer.samples import MARKUP
 
 @pytest.fixture
 def trades(playhead):
-    pins = {"command": ["python", "my agent.py", "two\nlines"]}
-    samples.put(playhead.store, samples.run("good", "first", pins=pins | {"python": "3.12"}), samples.trade(5))
-    replay = samples.run("bad", "second", after=1, source="good", pins=pins | {"python": "3.13"})
+    pins = Pins(command=("python", "my agent.py", "two\nlines"))
+    samples.put(playhead.store, samples.run("good", "first", pins=pins | Pins(python="3.12")), samples.trade(5))
+    replay = samples.run("bad", "second", after=1, source="good", pins=pins | Pins(python="3.13"))
     samples.put(playhead.store, replay, samples.trade(1000))
 
 
@@ -115,10 +115,10 @@ def test_the_clipboard_gets_the_replay_command_with_no_control_character(trades,
 
 
 def test_recorded_markup_stays_text_on_every_page(playhead, viewer, page):
-    marked = samples.run("a", MARKUP, labels={MARKUP: MARKUP}, pins={"python": MARKUP})
+    marked = samples.run("a", MARKUP, labels={MARKUP: MARKUP}, pins=Pins(python=MARKUP))
     steps = samples.trade(question=f"{MARKUP} \u202e")
     samples.put(playhead.store, marked, steps, [Note("gap", {"cause": MARKUP})])
-    samples.put(playhead.store, samples.run("b", pins={"python": "3"}), samples.trade())
+    samples.put(playhead.store, samples.run("b", pins=Pins(python="3")), samples.trade())
     places = {"": ".run-list", "runs/a": ".said", "runs/a/timeline/1/raw": ".code", "runs/a/pins": ".pairs"}
     for place, part in (places | {"diff/a/b": ".change", "runs/a/conversation": ".passage"}).items():
         page.goto(f"{viewer.link}#/{place}")

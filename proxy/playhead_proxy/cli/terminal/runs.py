@@ -33,8 +33,8 @@ def print_heading(recording: Recording) -> None:
     facts += [] if run.exit_code is None else [f"exit code {run.exit_code}"]
     line(Ink(run.name, "strong"), Ink(f"  {run.id}  ", "faint"), _labels(run))
     line(f"{when(run)}, ", Ink(run.status, _STATUS_STYLES[run.status]), f", {', '.join(facts)}")
-    if isinstance(command := run.pins.get("command"), list):
-        line(Ink(clip("$ " + shlex.join(map(str, command)), 300), "faint"))
+    if run.pins.command:
+        line(Ink(clip("$ " + shlex.join(run.pins.command), 300), "faint"))
     for note in recording.notes:
         if note.kind in ("gap", "unrecorded"):
             line(Ink(f"{note.kind}: {': '.join(map(str, note.data.values()))}", "warning"))

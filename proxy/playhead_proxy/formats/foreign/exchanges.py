@@ -12,6 +12,7 @@ from playhead_proxy.model import (
     FailureKind,
     Kind,
     Outcome,
+    Pins,
     Recording,
     Request,
     Response,
@@ -49,7 +50,9 @@ def recording(source: Source, name: str) -> Recording:
     steps = sorted(map(_step, _timed(_bounded(source.exchanges))), key=lambda step: step.started)
     started = steps[0].started if steps else time.time()
     ended = max((step.outcome.ended for step in steps if step.outcome), default=started)
-    run = Run(new_id(), name, started, Status.COMPLETE, ended, pins={"imported": source.dialect}, step_count=len(steps))
+    run = Run(
+        new_id(), name, started, Status.COMPLETE, ended, pins=Pins(imported=source.dialect), step_count=len(steps)
+    )
     return Recording(run, steps)
 
 

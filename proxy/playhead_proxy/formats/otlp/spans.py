@@ -79,7 +79,7 @@ def spans(recording: Recording) -> Iterator[Span]:
             attributes=_sendable({**attributes.of_step(step, call), "playhead.step": index}),
             error=_text(_error(step, call)),
         )
-    pins = {name: value for name, value in run.pins.items() if name not in _LOCAL_PINS}
+    pins = {name: value for name, value in run.pins.to_stored().items() if name not in _LOCAL_PINS}
     about = {SPAN_KIND: "AGENT", "playhead.run": run.id, "metadata": as_json({**pins, **run.labels}), **conversation}
     error = f"the agent exited with code {run.exit_code}" if run.exit_code else ""
     error = error or ("" if run.status is Status.COMPLETE else "the recording was interrupted")

@@ -9,7 +9,7 @@ from typing import Any
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats.purge.finding import Finder
-from playhead_proxy.model import Chunk, Headers, Item, Message, Request, Response, Value, header
+from playhead_proxy.model import Chunk, Headers, Item, Message, Pins, Request, Response, Value, header
 from playhead_proxy.redact import PLACEHOLDER, Declared, Redactor
 from playhead_proxy.wire import codings, deltas, eventstream
 from playhead_proxy.wire.bodies import BODY_LIMIT
@@ -52,6 +52,9 @@ class Purger:
                 return self._data(part)
             case int() | float():
                 return self._number(part)
+            case Pins():  # As they are stored, so that their names and numbers are searched too.
+                purged = self._edited(stored := part.to_stored())
+                return part if purged is stored else Pins.from_stored(purged)
             case Mapping():
                 pairs = tuple(part.items())
                 edited = self._edited(pairs)

@@ -45,7 +45,7 @@ class ReplayingService(Service):
         visible = visible_environment()
 
         def start(chosen: Options) -> Replays:
-            live = Side(time.time(), zone_of(*zone().values()), is_blind=True)
+            live = Side(time.time(), zone_of(zone()), is_blind=True)
             redactor = Redactor(visible, chosen.rules.secrets)
             return Replays(recording, live, redactor, chosen, self.log.warn, relatives=relatives)
 

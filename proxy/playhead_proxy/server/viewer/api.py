@@ -71,7 +71,7 @@ class Api:
         run = recording.run
         details: dict[str, Json] = {
             "steps": len(recording.steps),
-            "pins": [(name, _pin_lines(name, value)) for name, value in run.pins.items()],
+            "pins": [(name, _pin_lines(name, value)) for name, value in run.pins.to_stored().items()],
             "notes": [{"kind": note.kind, "data": note.data} for note in recording.notes],
             "replay": replay_command(run, self._shelf.store.path),
         }

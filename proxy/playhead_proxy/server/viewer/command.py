@@ -11,14 +11,11 @@ _DEFAULT_STORE = Path(".playhead")
 
 def replay_command(run: Run, store: Path) -> str:
     """`RUN` and `COMMAND` stand for what cannot be taken from the recording."""
-    recorded = run.pins.get("command")
-    words = list(recorded) if isinstance(recorded, list | tuple) else []
-    agent = [word for word in words if isinstance(word, str) and "\0" not in word]
+    words = run.pins.command or ()
+    agent = words if words and not any("\0" in word for word in words) else ("COMMAND",)
     reference = "RUN" if run.id.startswith("-") else run.id
     where = [] if store == _DEFAULT_STORE else ["--store", str(store)]
-    return shell_words(
-        ["playhead", "replay", reference, *where, "--", *(agent if words == agent != [] else ["COMMAND"])]
-    )
+    return shell_words(["playhead", "replay", reference, *where, "--", *agent])
 
 
 def shell_words(words: Iterable[str]) -> str:
