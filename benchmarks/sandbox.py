@@ -10,8 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.table import print_table
-from playhead_proxy.launch.files import FileFence
-from playhead_proxy.launch.namespace import Namespace
+from playhead_proxy.isolation.fences import FileFence
+from playhead_proxy.isolation.network import Namespace
 
 _ROUNDS = 20
 _WRITER = "for n in range(100): open(str(n), 'w').close()"

@@ -16,7 +16,7 @@ import playhead
 from benchmarks.provider import CHAT, Script
 from benchmarks.rig import Rig, Sidecar, rigged
 from benchmarks.table import met, print_table
-from playhead import _link
+from playhead._client import link
 from playhead_proxy.redact.known import MOST_LEARNT
 from playhead_proxy.store import verify
 
@@ -38,7 +38,7 @@ class _Sample:
 def main() -> None:
     seconds = float(os.environ.get("SOAK_SECONDS", 600))
     with rigged() as rig:
-        with rig.serving("--idle", "2s", "--max-age", "30s") as sidecar, _link.attach(sidecar.control, "record"):
+        with rig.serving("--idle", "2s", "--max-age", "30s") as sidecar, link.attach(sidecar.control, "record"):
             samples, steps = _soak(_Agent(rig, sidecar), sidecar, seconds)
             assert playhead.flush()
             metrics = httpx.get(f"{sidecar.control}/metrics", trust_env=False).text.splitlines()

@@ -1,7 +1,7 @@
 """The addon: asks the handler about each request, and sees to it that nothing else reaches an origin.
 
 mitmproxy logs an addon's exception and then forwards the request. So a request is refused before the handler is even
-asked, and only a `Forward` lifts that. As a last guard, `Passage` opens no connection that no verdict allowed.
+asked, and only a `Forward` lifts that. As a last guard, `Egress` opens no connection that no verdict allowed.
 """
 
 import json
@@ -10,35 +10,31 @@ from weakref import WeakKeyDictionary
 from mitmproxy import connection, http, tls
 from mitmproxy.proxy import context
 
-from playhead_addons.admission import NO_TOKEN, admit
-from playhead_addons.entrances import Entrance, Explicit, Reverse, Transparent
-from playhead_addons.fields import to_request, to_response
-from playhead_addons.internals import TURNED_AWAY, UNTOUCHED
-from playhead_addons.mends import HEAD_TOO_LARGE
-from playhead_addons.passage import Passage
-from playhead_addons.protocol import Forward, Handler, PassThrough, Refuse, Serve
-from playhead_addons.relay import EXCHANGE, Relay
-from playhead_addons.served import Served
-from playhead_addons.uploads import TOO_LARGE
+from playhead_addons._mitm.patches import HEAD_TOO_LARGE
+from playhead_addons._mitm.streams import TOO_LARGE, TURNED_AWAY, UNTOUCHED
+from playhead_addons.egress import Egress
+from playhead_addons.exchange import EXCHANGE, ForwardedExchange, ServedExchange, to_request, to_response
+from playhead_addons.listeners import NO_TOKEN, Explicit, ListenerMode, Reverse, Transparent, admit
+from playhead_addons.protocol import Forward, Handler, PassThrough, Play, Respond
 
 _CRASH_MESSAGE = "Playhead failed while handling this request, and did not forward it. Its stderr has the cause."
-_CRASHED = Refuse(
+_CRASHED = Respond(
     500,
     "Playhead failed",
     (("content-type", "application/json"), ("x-should-retry", "false"), ("x-playhead-outcome", "error")),
     json.dumps({"error": {"message": _CRASH_MESSAGE}, "message": _CRASH_MESSAGE}).encode(),
 )
-_NOT_A_PROXY = Refuse(405, "This port of Playhead takes no CONNECT", (), b"")
+_NOT_A_PROXY = Respond(405, "This port of Playhead takes no CONNECT", (), b"")
 _DISTRUST_ALERTS = ("unknown ca", "bad certificate", "certificate unknown")
 
 
-class Playhead:
-    def __init__(self, handler: Handler, passage: Passage, token: str | None, pass_through: PassThrough | None) -> None:
+class PlayheadAddon:
+    def __init__(self, handler: Handler, passage: Egress, token: str | None, pass_through: PassThrough | None) -> None:
         self._handler = handler
         self._passage = passage
         self._token = token
         self._pass_through = pass_through or (lambda host, port: False)
-        self.entrances: WeakKeyDictionary[connection.Client, Entrance] = WeakKeyDictionary()
+        self.entrances: WeakKeyDictionary[connection.Client, ListenerMode] = WeakKeyDictionary()
         self._tunnels: WeakKeyDictionary[connection.Client, str] = WeakKeyDictionary()
         """The Proxy-Authorization of each CONNECT, which the requests inside it do not repeat."""
 
@@ -57,14 +53,14 @@ class Playhead:
             passes = self._pass_through(host.lower(), flow.request.port)
             request = to_request(flow.request, host, credentials, is_too_large=TOO_LARGE in flow.metadata)
             match Forward() if passes else await self._handler.exchange(request):
-                case Refuse() as refusal:
+                case Respond() as refusal:
                     _refuse(flow, refusal)
-                case Serve() as verdict:
-                    flow.metadata[EXCHANGE] = Served(flow.request, verdict, self._handler)
+                case Play() as verdict:
+                    flow.metadata[EXCHANGE] = ServedExchange(flow.request, verdict, self._handler)
                 case Forward(observer):
                     self._passage.forward(flow, host)
                     if observer:
-                        flow.metadata[EXCHANGE] = Relay(observer, self._handler)
+                        flow.metadata[EXCHANGE] = ForwardedExchange(observer, self._handler)
                     flow.response = None
         except Exception as error:
             self._handler.crashed(error)
@@ -143,25 +139,25 @@ class Playhead:
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         assert flow.response
-        if isinstance(relay := flow.metadata.get(EXCHANGE), Relay):
+        if isinstance(relay := flow.metadata.get(EXCHANGE), ForwardedExchange):
             relay.head(flow.response)
         else:
             flow.response.stream = True
 
     def error(self, flow: http.HTTPFlow) -> None:
         match flow.metadata.get(EXCHANGE):
-            case Relay() as relay:
+            case ForwardedExchange() as relay:
                 relay.failed(flow.error.msg if flow.error else "")
-            case Served() as served:
+            case ServedExchange() as served:
                 served.client_left()
 
     def websocket_end(self, flow: http.HTTPFlow) -> None:
         socket = flow.websocket
-        if socket and isinstance(relay := flow.metadata.get(EXCHANGE), Relay):
+        if socket and isinstance(relay := flow.metadata.get(EXCHANGE), ForwardedExchange):
             relay.closed(bool(socket.closed_by_client), int(socket.close_code or 1006), socket.close_reason or "")
 
 
-def _refuse(flow: http.HTTPFlow, refusal: Refuse) -> None:
+def _refuse(flow: http.HTTPFlow, refusal: Respond) -> None:
     headers = (*refusal.headers, ("content-length", str(len(refusal.body))))
     body = b"" if flow.request.method == "HEAD" else refusal.body
     flow.response = to_response(refusal.status, refusal.reason, headers, body=body)

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import playhead_addons.lean  # noqa: F401
+import playhead_addons._mitm.lazy_addons  # noqa: F401
 
 # isort: split
 from mitmproxy import certs, master, options
 from mitmproxy.addons import core, proxyserver, tlsconfig
 
-from playhead_addons import mends
-from playhead_addons.addon import Playhead
-from playhead_addons.connection import Connection
-from playhead_addons.entrances import Entrance, Explicit, Reverse, Transparent
-from playhead_addons.layering import Layers
-from playhead_addons.passage import Passage
+from playhead_addons._mitm import patches
+from playhead_addons._mitm.connection import ClientConnection
+from playhead_addons._mitm.layers import Layers
+from playhead_addons.addon import PlayheadAddon
+from playhead_addons.egress import Egress
+from playhead_addons.listeners import Explicit, ListenerMode, Reverse, Transparent
 from playhead_addons.protocol import Handler, PassThrough, Route
 
 # mitmproxy hangs up after ten silent minutes. Whether a silence is too long is for the client to decide.
@@ -59,9 +59,9 @@ class Proxy:
         log.addHandler(self._crashes)
         log.propagate = False
 
-        mends.install()
-        self._passage = passage = Passage(route)
-        self._addon = addon = Playhead(handler, passage, token, pass_through)
+        patches.install()
+        self._passage = passage = Egress(route)
+        self._addon = addon = PlayheadAddon(handler, passage, token, pass_through)
         self._master = master.Master(options.Options())
         self._master.addons.add(  # type: ignore[no-untyped-call]
             core.Core(),
@@ -100,12 +100,14 @@ class Proxy:
         else:
             writer.close()
 
-    async def _connected(self, entrance: Entrance, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _connected(
+        self, entrance: ListenerMode, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
         task = asyncio.current_task()
         assert task
         self._connections[task] = writer
         try:
-            connection = Connection(self._master, reader, writer, entrance, chained=self._chained)
+            connection = ClientConnection(self._master, reader, writer, entrance, chained=self._chained)
             self._addon.entrances[connection.client] = entrance
             if isinstance(entrance, Transparent):
                 self._passage.redirected.add(connection.client)

@@ -12,7 +12,7 @@ type Culprit = Literal["unreachable", "origin", "client"]
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class RawRequest:
     """A whole request, its body as it was sent. Headers that start with `X-Playhead-` never reach an origin."""
 
     method: str
@@ -80,25 +80,25 @@ class Forward:
 
 
 @dataclass(frozen=True, slots=True)
-class Serve:
+class Play:
     """`play` writes the answer. It is cancelled if an HTTP client leaves. If it returns early, we hang up."""
 
     play: Callable[[Client], Coroutine[Any, Any, None]]
 
 
 @dataclass(frozen=True, slots=True)
-class Refuse:
+class Respond:
     status: int
     reason: str
     headers: Headers
     body: bytes
 
 
-type Verdict = Forward | Serve | Refuse
+type Verdict = Forward | Play | Respond
 
 
 class Handler(Protocol):
-    async def exchange(self, request: Request) -> Verdict:
+    async def exchange(self, request: RawRequest) -> Verdict:
         """Decide what becomes of a request. If this raises, the request is refused."""
 
     def tunnel(self, host: str, port: int) -> bool:

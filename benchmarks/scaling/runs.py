@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.scaling import traffic
 from benchmarks.scaling.case import CONSTANT, Case, Scene
-from playhead_proxy.remote.ledger import Ledger
+from playhead_proxy.remote.shipped import ShippedRuns
 from playhead_proxy.store import Store
 
 _REQUESTS = traffic.mixed(2)
@@ -38,7 +38,7 @@ def _verify(scene: Scene) -> None:
 def _gc(scene: Scene) -> None:
     store = shutil.copytree(scene.store, scene.scratch / "store")
     with Store.open(store) as opened:
-        ledger = Ledger(opened, "s3://bucket")
+        ledger = ShippedRuns(opened, "s3://bucket")
         ledger.promise_all()
         for run in list(opened.runs())[::2]:
             ledger.add(run)

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Sequence
 from itertools import batched
 from pathlib import Path
 
-from playhead_proxy.engine.playback import Playback
-from playhead_proxy.engine.replayer import Options
-from playhead_proxy.engine.replays import Replays
-from playhead_proxy.engine.shared import SharedRecordings
-from playhead_proxy.engine.stamp import Stamp
-from playhead_proxy.match.evidence import Side
+from playhead_proxy.engine.record.sidecar_router import SidecarRouter
+from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
+from playhead_proxy.engine.replay.playback import Playback
+from playhead_proxy.engine.replay.replayer import ResolvedOptions
+from playhead_proxy.engine.steps import Stamp
+from playhead_proxy.match.evidence import RunContext
 from playhead_proxy.model import Chunk, Headers, Kind, Outcome, Recording, Request, Response, Run, Status, Step, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.store import Store, Writer
@@ -76,7 +76,7 @@ def record(store: Path, requests: Iterable[tuple[str, Request]]) -> None:
             await asyncio.gather(*(exchange(number, *named) for number, named in batch))
 
     with Store.open(store, create=True) as opened:
-        recordings = SharedRecordings(Writer(opened), Redactor({}), Run(new_id(), "ambient", time.time()), print, 60)
+        recordings = SidecarRouter(Writer(opened), Redactor({}), Run(new_id(), "ambient", time.time()), print, 60)
         asyncio.run(send())
         recordings.close()
 
@@ -97,8 +97,8 @@ def replay(store: Path, name: str, requests: Sequence[Request]) -> Counter[str]:
 
     with Store.open(store) as opened:
         recorded = opened.load(opened.find(name).id)
-        live = Side(time.time(), Side.of(recorded).zone)
-        replays = Replays(recorded, live, Redactor({}), Options(), lambda _: None)
+        live = RunContext(time.time(), RunContext.of(recorded).zone)
+        replays = ReplayCoordinator(recorded, live, Redactor({}), ResolvedOptions(), lambda _: None)
         asyncio.run(send())
         return Counter(entry.outcome.value for entry in replays.report().entries) + Counter(whole=client.whole)
 

@@ -2,13 +2,15 @@
 
 Times named `started` and `ended` are seconds since the epoch. Times named `at` are seconds since the step started.
 Header names, header values and request targets are the wire's bytes read as Latin-1, so nothing is lost.
+
+Steps that are made when they are asked for, so that a long run is never in memory all at once.
 """
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, overload
 
 type Json = bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None
 type Headers = tuple[tuple[str, str], ...]
@@ -406,3 +408,24 @@ class Recording:
         if self.run.status is not Status.RECORDING:
             return self
         return replace(self, run=replace(self.run, status=Status.INTERRUPTED))
+
+
+class LazySteps(Sequence[Step]):
+    def __init__(self, make: Callable[[int], Step], positions: Sequence[int]) -> None:
+        self._make = make
+        self._positions = positions
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    @overload
+    def __getitem__(self, index: int) -> Step: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Step]: ...
+    def __getitem__(self, index: int | slice) -> Step | Sequence[Step]:
+        if isinstance(index, slice):
+            return LazySteps(self._make, self._positions[index])
+        return self._make(self._positions[index])
+
+    def __iter__(self) -> Iterator[Step]:
+        return map(self._make, self._positions)

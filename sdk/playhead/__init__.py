@@ -8,13 +8,13 @@ if TYPE_CHECKING:
     from playhead import langgraph as langgraph
     from playhead import openai_agents as openai_agents
     from playhead import pydantic_ai as pydantic_ai
-    from playhead._boundary import boundary
+    from playhead._boundary.decorator import boundary
+    from playhead._boundary.runs import pin, run, snapshot
+    from playhead._boundary.wrap import wrap
+    from playhead._client.link import flush, replaying
     from playhead._errors import ReplayEnded, ReplayMiss
-    from playhead._link import flush, replaying
     from playhead._product import replay
-    from playhead._runs import pin, run, snapshot
     from playhead._values import register_codec
-    from playhead._wrap import wrap
 
 __all__ = [
     "ReplayEnded",
@@ -33,15 +33,15 @@ __all__ = [
 _HOMES = {
     "ReplayEnded": "_errors",
     "ReplayMiss": "_errors",
-    "boundary": "_boundary",
-    "flush": "_link",
-    "pin": "_runs",
+    "boundary": "_boundary.decorator",
+    "flush": "_client.link",
+    "pin": "_boundary.runs",
     "register_codec": "_values",
     "replay": "_product",
-    "replaying": "_link",
-    "run": "_runs",
-    "snapshot": "_runs",
-    "wrap": "_wrap",
+    "replaying": "_client.link",
+    "run": "_boundary.runs",
+    "snapshot": "_boundary.runs",
+    "wrap": "_boundary.wrap",
 }
 _ADAPTERS = ("langgraph", "openai_agents", "pydantic_ai")
 

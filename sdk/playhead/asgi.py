@@ -8,10 +8,12 @@ from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
-from playhead import _clock, _context, _link, _spawned
+from playhead import _context, _runtime
+from playhead._boundary.step import run_field
+from playhead._client import link as _link
 from playhead._errors import warn_once
-from playhead._inbound import App, Exchange, Receive, Scope, Send, header
-from playhead._step import run_field
+from playhead._integrations import inbound
+from playhead._integrations.inbound import App, InboundRequest, Receive, Scope, Send, header
 
 __all__ = ["SKIPPED", "PlayheadMiddleware"]
 
@@ -56,21 +58,21 @@ class PlayheadMiddleware:
             return
 
         run = _context.Run(_context.new_id(), quote(self._name_of(scope), safe="", errors="replace"))
-        exchange = Exchange(link, run, scope, receive, send)
-        link.send({"event": "run", "run": run_field(run), "time": _clock.now(), "labels": self._labels_of(scope)})
+        exchange = InboundRequest(link, run, scope, receive, send)
+        link.send({"event": "run", "run": run_field(run), "time": _runtime.now(), "labels": self._labels_of(scope)})
 
         def close() -> None:
             exchange.inside.is_open = False
-            link.send({"event": "run-end", "run": run_field(run), "time": _clock.now()})
+            link.send({"event": "run-end", "run": run_field(run), "time": _runtime.now()})
 
-        _spawned.watch()
+        inbound.watch_tasks()
         held, recording = _context.held.set(exchange.inside), _recording.set(scope["headers"])
         try:
             await exchange.through(self.app)
         finally:
             _context.held.reset(held)
             _recording.reset(recording)
-            _spawned.when_done(exchange.inside, self._linger, close)
+            inbound.when_done(exchange.inside, self._linger, close)
         await link.settle_async()
 
     def _name_of(self, scope: Scope) -> str:

@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterator
 from importlib import import_module
 from typing import Any, Generic, TypeVar, cast
 
-from playhead import _link
-from playhead._langgraph import nodes, persistence, values
-from playhead._langgraph.tools import instrument_tool, instrument_tool_nodes
+from playhead._client import link
+from playhead._integrations.langgraph import nodes, persistence, steps
+from playhead._integrations.langgraph.steps import instrument_tool, instrument_tool_nodes
 
 __all__ = ["connect", "instrument", "offline"]
 
@@ -33,7 +33,7 @@ def instrument(graph: T, *, tools: Collection[object] = (), serve: Collection[st
     names = {name for each in graphs for name in each.nodes} - {nodes.START}
     if unknown := sorted(served - names):
         raise ValueError(f"serve= names {', '.join(unknown)}, but the nodes are {', '.join(sorted(names))}")
-    values.register_codecs()
+    steps.register_codecs()
     instrument_tool_nodes()
     nodes.watch_input(graph)
     for each in graphs:
@@ -55,7 +55,7 @@ def connect(cls: type[T], /, *arguments: object, **options: object) -> _Connecti
 
 def offline(cls: type[T]) -> T:
     """A checkpointer or store of this class that has no database, and so works only in a replay."""
-    values.register_codecs()
+    steps.register_codecs()
     return cast(T, persistence.disconnected(cls))
 
 
@@ -64,7 +64,7 @@ class _Connection(Generic[T]):
 
     def __init__(self, cls: type[T], arguments: tuple[object, ...], options: dict[str, object]) -> None:
         self._cls = cls
-        self._real: Any = None if _link.replaying() else cast(Any, cls).from_conn_string(*arguments, **options)
+        self._real: Any = None if link.replaying() else cast(Any, cls).from_conn_string(*arguments, **options)
 
     def __enter__(self) -> T:
         return offline(self._cls) if self._real is None else self._opened(self._real.__enter__())
@@ -79,7 +79,7 @@ class _Connection(Generic[T]):
         return self._real and await self._real.__aexit__(*failure)
 
     def _opened(self, database: T) -> T:
-        values.register_codecs()
+        steps.register_codecs()
         persistence.instrument(database)
         return database
 

@@ -14,8 +14,9 @@ from collections.abc import Awaitable, Callable, Collection
 from importlib import import_module
 from typing import Any
 
-from playhead import _link, _tool_calls
-from playhead._boundary import definition_of
+from playhead._boundary.decorator import definition_of
+from playhead._client import link
+from playhead._integrations import tool_calls
 from playhead._state import Holder
 
 __all__ = ["instrument"]
@@ -38,7 +39,7 @@ def instrument(*, skip: Collection[str] = ()) -> None:
         for name in _HOLDERS:
             _patch(import_module(name))
     except (ImportError, AttributeError) as error:
-        _tool_calls.unrecognised("openai-agents", error)
+        tool_calls.unrecognised("openai-agents", error)
 
 
 @functools.cache
@@ -47,11 +48,11 @@ def _patch(module: Any) -> None:
 
     @functools.wraps(invoke)
     async def invoke_as_step(*, function_tool: Any, **rest: Any) -> Any:
-        if _link.current() is not None and function_tool.name not in _skipped:
+        if link.current() is not None and function_tool.name not in _skipped:
             try:
                 function_tool = _as_boundary(function_tool)
             except (AttributeError, KeyError) as error:
-                _tool_calls.unrecognised("openai-agents", error)
+                tool_calls.unrecognised("openai-agents", error)
         return await invoke(function_tool=function_tool, **rest)
 
     setattr(module, _INVOKE, invoke_as_step)
@@ -61,7 +62,7 @@ def _as_boundary(tool: Any) -> Any:
     is_decorated = hasattr(tool, "__wrapped__")
     function = tool.__wrapped__ if is_decorated else tool.on_invoke_tool
     # The framework's own invokers lead to another agent or an MCP server, whose requests are steps already.
-    is_frameworks = not is_decorated and _tool_calls.is_from(function, "agents.")
+    is_frameworks = not is_decorated and tool_calls.is_from(function, "agents.")
     if is_frameworks:
         return tool
     tool = copy.copy(tool)
@@ -83,11 +84,11 @@ def _around_decorated(name: str, function: object, invoke: Invoke) -> Invoke:
     async def call(ctx: Any, text: str) -> Any:
         holders = {"$context": Holder(ctx.context if schema.takes_context else None)}
         if definition := definition_of(function):
-            return await _tool_calls.call_boundary(definition, holders, lambda: invoke(ctx, text))
+            return await tool_calls.call_boundary(definition, holders, lambda: invoke(ctx, text))
         # Left where the framework looks first, so that validators run once.
         given = ctx._function_tool_arguments = ctx._function_tool_arguments or prepare(text, ctx.tool_name)
         arguments = signature.bind_partial(*given.args, **given.kwargs).arguments
-        return await _tool_calls.call(name, arguments, function, holders, lambda: invoke(ctx, text))
+        return await tool_calls.call(name, arguments, function, holders, lambda: invoke(ctx, text))
 
     return call
 
@@ -99,12 +100,12 @@ def _around_handwritten(name: str, invoke: Invoke) -> Invoke:
     async def call(ctx: Any, text: str) -> Any:
         holders = {"$context": Holder(ctx.context)}
         if definition := definition_of(invoke):
-            return await _tool_calls.call_boundary(definition, holders, lambda: invoke(ctx, text))
+            return await tool_calls.call_boundary(definition, holders, lambda: invoke(ctx, text))
         try:
             parsed = json.loads(text)
         except ValueError:
             parsed = None
         arguments = parsed if isinstance(parsed, dict) else {"input": text}
-        return await _tool_calls.call(name, arguments, invoke, holders, lambda: invoke(ctx, text))
+        return await tool_calls.call(name, arguments, invoke, holders, lambda: invoke(ctx, text))
 
     return call

@@ -11,8 +11,9 @@ from collections.abc import Collection
 from importlib import import_module
 from typing import Any
 
-from playhead import _link, _tool_calls
-from playhead._boundary import definition_of
+from playhead._boundary.decorator import definition_of
+from playhead._client import link
+from playhead._integrations import tool_calls
 from playhead._state import Holder
 
 __all__ = ["instrument"]
@@ -39,11 +40,11 @@ def _patch(toolset: Any) -> None:
     async def call_as_step(self: Any, name: str, tool_args: dict[str, Any], ctx: Any, tool: Any) -> Any:
         # A prefixed or renamed toolset has put back the function's own name, which other tools may share.
         called = getattr(ctx, "_dispatched_tool_name", None) or name
-        if _link.current() is not None and called not in _skipped:
+        if link.current() is not None and called not in _skipped:
             try:
                 tool = _as_boundary(called, tool)
             except AttributeError as error:
-                _tool_calls.unrecognised("pydantic-ai", error)
+                tool_calls.unrecognised("pydantic-ai", error)
         return await call_tool(self, name, tool_args, ctx, tool)
 
     toolset.call_tool = call_as_step
@@ -52,7 +53,7 @@ def _patch(toolset: Any) -> None:
 def _as_boundary(name: str, tool: Any) -> Any:
     call = tool.call_func
     function = getattr(getattr(call, "__self__", None), "function", call)
-    steers = _tool_calls.is_from(function, "pydantic_ai.") and not function.__module__.startswith(_REACH_OUTSIDE)
+    steers = tool_calls.is_from(function, "pydantic_ai.") and not function.__module__.startswith(_REACH_OUTSIDE)
     if steers:
         return tool
     takes_context = getattr(getattr(call, "__self__", None), "takes_ctx", True)
@@ -63,8 +64,8 @@ def _as_boundary(name: str, tool: Any) -> Any:
             # A tool adds to the usage by asking another agent. The framework counts tool calls itself, meanwhile.
             holders = {"$context": Holder(ctx.deps), "$usage": Holder(ctx.usage, ["tool_calls"], counts=False)}
         if definition := definition_of(function):
-            return _tool_calls.call_boundary(definition, holders, body)
-        return _tool_calls.call(name, arguments, function, holders, body)
+            return tool_calls.call_boundary(definition, holders, body)
+        return tool_calls.call(name, arguments, function, holders, body)
 
     tool = copy.copy(tool)
     tool.call_func = call_as_step

@@ -8,14 +8,13 @@ from unittest.mock import Mock
 import click
 
 import playhead
-from playhead_proxy import settings
 from playhead_proxy.cli import playhead as cli
+from playhead_proxy.config import rules, settings
 from playhead_proxy.evals import suite
 from playhead_proxy.evals.judge import table
-from playhead_proxy.launch.sidecar.service import Service
-from playhead_proxy.match import rulebook
-from playhead_proxy.server.endpoint import Endpoint
-from playhead_proxy.testing import calls, choices, replaying
+from playhead_proxy.server.control import SdkEndpoint
+from playhead_proxy.sidecar.service import Service
+from playhead_proxy.testing import calls, options, replaying
 
 ADAPTERS = ("asgi", "langgraph", "openai_agents", "pydantic_ai")
 OF_A_REPLAY = ("calls", "call", "ending", "report")
@@ -35,7 +34,7 @@ def _python():
     yield from (_signature(f"Replay.{name}", getattr(replaying.Replay, name)) for name in OF_A_REPLAY)
     names = [*(field.name for field in dataclasses.fields(calls.Call)), *vars(calls.Call)]
     yield from (f"python Call.{name}" for name in names if not name.startswith("_") and name != "of")
-    yield from (f"python pytest.mark.playhead({name}=)" for name in choices._NAMES)
+    yield from (f"python pytest.mark.playhead({name}=)" for name in options._NAMES)
 
 
 def _signature(name, value):
@@ -64,13 +63,13 @@ def _commands():
 
 
 def _routes():
-    for route in (*Service._routes(Mock(), Mock()), *Endpoint(Mock()).routes):
+    for route in (*Service._routes(Mock(), Mock()), *SdkEndpoint(Mock()).routes):
         yield f"route {route.method} {route.path}"
 
 
 def _keys():
     tables = {
-        "settings": (*settings._DEFAULTS, *rulebook.KEYS),
+        "settings": (*settings._DEFAULTS, *rules.KEYS),
         "suite": suite._OF_A_SUITE,
         "suite.case": suite._OF_A_CASE,
         "suite.variant": suite._OF_A_VARIANT,

@@ -12,9 +12,9 @@ import pytest
 
 from playhead_proxy.formats import fixture
 from playhead_proxy.store import Store, Writer
-from tests.formats.fixture_samples import everything, settled
-from tests.redact.samples import noise
-from tests.store.samples import DONE, step
+from tests.unit.formats.fixture_samples import everything, settled
+from tests.unit.redact.samples import noise
+from tests.unit.store.samples import DONE, step
 
 FILES = Path(__file__).with_name("format-1")
 AGENT = [sys.executable, str(FILES.parents[2] / "examples/shares_for_dollars/faulty/trader.py"), "ACME", "1000"]

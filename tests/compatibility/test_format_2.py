@@ -6,7 +6,7 @@ from pathlib import Path
 
 from playhead_proxy.formats import fixture
 from playhead_proxy.store import Store
-from tests.formats.fixture_samples import settled
+from tests.unit.formats.fixture_samples import settled
 
 FILES = Path(__file__).with_name("format-2")
 AGENT = [sys.executable, str(FILES.with_name("signed_in.py"))]

@@ -5,20 +5,21 @@ import zlib
 
 import pytest
 
-from playhead._definition import Definition
-from playhead_proxy.engine import checks, events
+from playhead._boundary.definition import Definition
+from playhead_proxy.engine import sdk_protocol
+from playhead_proxy.engine.replay import checks
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals import suite
 from playhead_proxy.evals.judge import verdict
-from playhead_proxy.evals.judge.rubrics import Material
+from playhead_proxy.evals.judge.prompt import Material
 from playhead_proxy.formats import fixture
-from playhead_proxy.formats.foreign import requests
+from playhead_proxy.formats.foreign import messages
 from playhead_proxy.match import clocks
-from playhead_proxy.match.renaming import renamed
-from playhead_proxy.match.slots import Scanner
+from playhead_proxy.match.ids import renamed
+from playhead_proxy.match.slots import SlotScanner
 from playhead_proxy.model import Chunk, Note, Response
 from playhead_proxy.wire import codings
-from tests.formats.fixture_samples import recording
+from tests.unit.formats.fixture_samples import recording
 
 HUGE = 10**400
 
@@ -36,8 +37,8 @@ def test_padding_between_gzip_members_is_passed_over_wherever_the_chunks_end():
 
 @pytest.mark.parametrize("fields", [{"time": HUGE}, {"time": 1, "items": [[HUGE, "a"]]}], ids=["time", "item"])
 def test_an_event_with_a_time_too_large_for_a_float_is_a_bad_event(fields):
-    with pytest.raises(events.BadEvent, match=r"seconds|SECONDS"):
-        events.parse({"event": "end", "id": "0" * 16, **fields})
+    with pytest.raises(sdk_protocol.BadEvent, match=r"seconds|SECONDS"):
+        sdk_protocol.parse({"event": "end", "id": "0" * 16, **fields})
 
 
 def load_case(folder, lines):
@@ -74,7 +75,7 @@ def test_a_number_too_long_for_an_integer_is_no_time():
 
 
 def test_a_generated_name_replaces_the_slots_that_it_overlaps_but_not_one_that_holds_it():
-    scanner = Scanner([], ["/tmp"], [["deadbeef-Zq"]])
+    scanner = SlotScanner([], ["/tmp"], [["deadbeef-Zq"]])
     found = scanner.scan("12:30 deadbeef-Zq /tmp/a_deadbeef-Zq.txt deadbeef-Zq cafe0123")
     assert found.values == ("12:30", "deadbeef-Zq", "/tmp", "a_deadbeef-Zq.txt", "deadbeef-Zq", "cafe0123")
 
@@ -91,7 +92,7 @@ def test_a_boundary_answers_to_its_name_with_anything_in_each_field():
 
 
 def test_a_judge_that_repeats_itself_without_end_gives_no_verdict():
-    vote = verdict.read("verdict: pass\n" * 101, Material("", ""))
+    vote = verdict.read_vote("verdict: pass\n" * 101, Material("", ""))
     assert vote == verdict.Vote(None, "the judge's reply has more than 100 verdicts")
 
 
@@ -102,4 +103,4 @@ def test_a_judge_that_repeats_itself_without_end_gives_no_verdict():
 )
 def test_a_request_that_no_fixture_could_hold_is_not_imported(method, host):
     with pytest.raises(ValueError, match="the request has no valid"):
-        requests.build(method, f"https://{host}/", (), b"")
+        messages.build_request(method, f"https://{host}/", (), b"")

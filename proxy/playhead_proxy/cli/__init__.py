@@ -8,24 +8,24 @@ from typing import NoReturn
 
 import click
 
-from playhead_proxy import settings
 from playhead_proxy.cli import (
-    blaming,
-    browsing,
+    blame,
     drift,
-    evaluating,
+    evaluate,
+    export_import,
+    ls_show_diff,
     mcp,
     purge,
-    remote,
-    running,
-    serving,
-    transfer,
-    upkeep,
-    viewing,
+    push_pull,
+    record_replay,
+    rm_keep_gc,
+    serve,
+    ui,
 )
 from playhead_proxy.cli.options import AgentCommand
+from playhead_proxy.config import settings
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.launch.exits import FAILED
+from playhead_proxy.session import FAILED
 from playhead_proxy.text import printable
 
 _BAD_INPUT = 2
@@ -48,17 +48,17 @@ def playhead(context: click.Context, store: str | None, config: str | None) -> N
 
 
 for _command in (
-    *running.COMMANDS,
-    *browsing.COMMANDS,
-    *viewing.COMMANDS,
-    *evaluating.COMMANDS,
-    *blaming.COMMANDS,
+    *record_replay.COMMANDS,
+    *ls_show_diff.COMMANDS,
+    *ui.COMMANDS,
+    *evaluate.COMMANDS,
+    *blame.COMMANDS,
     *drift.COMMANDS,
-    *transfer.COMMANDS,
-    *remote.COMMANDS,
-    *serving.COMMANDS,
+    *export_import.COMMANDS,
+    *push_pull.COMMANDS,
+    *serve.COMMANDS,
     *mcp.COMMANDS,
-    *upkeep.COMMANDS,
+    *rm_keep_gc.COMMANDS,
     *purge.COMMANDS,
 ):
     playhead.add_command(_command)

@@ -13,7 +13,7 @@ from playhead_proxy.store import Store
 from playhead_proxy.text import count
 
 if TYPE_CHECKING:
-    from playhead_proxy.insight.drift import History, Seen
+    from playhead_proxy.insight.drift import ModelHistory, SeenValue
 
 
 @click.command()
@@ -37,10 +37,10 @@ def drift(
     """
     from playhead_proxy.cli.terminal.drift import print_drift
     from playhead_proxy.insight.drift import drift
-    from playhead_proxy.remote.query import Query
+    from playhead_proxy.remote.catalog import RunFilter
 
     with Store.open(store) as opened:
-        found = drift(opened, filter(Query(since, until, labels).admits, opened.runs()), fingerprints=fingerprints)
+        found = drift(opened, filter(RunFilter(since, until, labels).admits, opened.runs()), fingerprints=fingerprints)
     drifted = any(history.changes for history in found.histories)
     if as_json:
         left_out = {"replays": found.replays, "undated": found.undated}
@@ -58,7 +58,7 @@ def drift(
     return int(must_hold and drifted)
 
 
-def _history(history: "History") -> dict[str, Json]:
+def _history(history: "ModelHistory") -> dict[str, Json]:
     return {
         "provider": history.provider,
         "asked": history.asked,
@@ -82,7 +82,7 @@ def _history(history: "History") -> dict[str, Json]:
     }
 
 
-def _seen(values: Sequence["Seen"]) -> Json:
+def _seen(values: Sequence["SeenValue"]) -> Json:
     return [
         {"value": each.value, "runs": len(each.runs), "first": each.runs[0].id, "last": each.runs[-1].id}
         for each in values

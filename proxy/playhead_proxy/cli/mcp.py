@@ -14,7 +14,7 @@ def mcp(server: str | None, command: tuple[str, ...]) -> None:
     In a recording, each request becomes a step. In a replay, the server is started only for a call that is --live.
     Anywhere else, this just runs COMMAND.
     """
-    from playhead_proxy.launch.mcp import shim
+    from playhead_proxy.mcp import shim
 
     if not command:
         raise click.UsageError("name the server's command, as in: playhead mcp -- python server.py")

@@ -1,10 +1,14 @@
-"""Options and arguments that several commands share."""
+"""Options and arguments that several commands share.
 
+Keeps the garbage collector out of the way of a large import.
+"""
+
+import gc
 import math
 import os
 import re
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import reduce, wraps
@@ -15,20 +19,19 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 from click.shell_completion import CompletionItem
 
-from playhead_proxy.cli import moments
-from playhead_proxy.cli.startup import importing
+from playhead_proxy.cli import units
+from playhead_proxy.config.settings import Settings, with_rules_of
+from playhead_proxy.config.settings import find as find_settings
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.launch import sources
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Recording
 from playhead_proxy.server.address import Address
-from playhead_proxy.settings import Settings, with_rules_of
-from playhead_proxy.settings import find as find_settings
+from playhead_proxy.session import run_source
 from playhead_proxy.store import Store
-from playhead_proxy.wire.dialects import ASPECTS
+from playhead_proxy.wire.decoding import ASPECTS
 
 if TYPE_CHECKING:
-    from playhead_proxy.engine.replayer import Options
+    from playhead_proxy.engine.replay.replayer import ResolvedOptions
 
 
 class WithCommand(click.Command):
@@ -51,7 +54,7 @@ def rules_for(recording: Recording) -> Rules:
 
 
 def opened_run(store: Path, reference: str) -> AbstractContextManager[Recording]:
-    return sources.opened_run(store, reference, settings().rules.secrets)
+    return run_source.opened_run(store, reference, settings().rules.secrets)
 
 
 def replay_options(
@@ -63,15 +66,15 @@ def replay_options(
     exact: bool,
     pace: float,
     **cuts: Any,
-) -> "Options":
+) -> "ResolvedOptions":
     """From the values of the `matching` options."""
-    from playhead_proxy.engine.cuts import Cuts
-    from playhead_proxy.engine.replayer import Options
-    from playhead_proxy.insight import threads
+    from playhead_proxy.engine.replay.cuts import Cuts
+    from playhead_proxy.engine.replay.replayer import ResolvedOptions
+    from playhead_proxy.related import threads
 
     only = None if thread is None else frozenset(threads.positions(recording, thread))
     # Among the calls around a thread there may be other conversations'.
-    return Options(
+    return ResolvedOptions(
         rules=replace(rules_for(recording), tolerate=tolerate),
         only=only,
         partial=partial or only is not None,
@@ -127,9 +130,11 @@ def _labels(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> d
 
 def _moment(_: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
     try:
-        return None if value is None else moments.parse(value, datetime.now(), end_of_day=parameter.name == "until")
+        return (
+            None if value is None else units.parse_moment(value, datetime.now(), end_of_day=parameter.name == "until")
+        )
     except (ValueError, OverflowError):
-        raise click.BadParameter(f"{value!r} is not a time. Try {moments.EXAMPLES}") from None
+        raise click.BadParameter(f"{value!r} is not a time. Try {units.MOMENT_EXAMPLES}") from None
 
 
 def _finite(_: click.Context, __: click.Parameter, value: float) -> float:
@@ -179,7 +184,10 @@ store = click.option(
 labels = click.option("--label", "labels", metavar="K=V", multiple=True, callback=_labels, help="Label the run.")
 filters = _together(
     click.option(
-        "--since", metavar="TIME", callback=_moment, help=f"Only runs that were going at or after: {moments.EXAMPLES}."
+        "--since",
+        metavar="TIME",
+        callback=_moment,
+        help=f"Only runs that were going at or after: {units.MOMENT_EXAMPLES}.",
     ),
     click.option("--until", metavar="TIME", callback=_moment, help="Only runs that had started by then."),
     click.option(
@@ -271,7 +279,7 @@ def confinement(command: Callable[..., int]) -> Callable[..., int]:
         allow: tuple[Address | Path, ...], write: tuple[Path, ...], isolation: str, require_isolation: bool, **rest: Any
     ) -> int:
         with importing():
-            from playhead_proxy.launch.confinement import Isolation
+            from playhead_proxy.isolation.fences import Isolation
 
         chosen = Isolation(allowed=allow, write=write, guard_only=isolation == "guard", required=require_isolation)
         return command(isolation=chosen, **rest)
@@ -300,3 +308,14 @@ checks = click.option(
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 command = click.argument("command", nargs=-1, type=click.UNPROCESSED)
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Modules live as long as the process, so searching them for garbage, now or at its exit, is time lost."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

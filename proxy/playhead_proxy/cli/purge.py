@@ -14,7 +14,7 @@ from playhead_proxy.store import Store, file_size
 from playhead_proxy.text import clip, count, printable
 
 if TYPE_CHECKING:
-    from playhead_proxy.engine.purging import Change
+    from playhead_proxy.engine.purge import PurgedRun
 
 
 class _Discreet(click.Command):
@@ -42,7 +42,7 @@ def purge(value: str | None, variable: str | None, dry_run: bool, store: Path) -
 
     Without VALUE, it is asked for unseen, or read from stdin. That keeps it out of `ps` and the shell's history.
     """
-    from playhead_proxy.engine import purging
+    from playhead_proxy.engine import purge as purging
 
     if file_size(store) is None:
         raise PlayheadError(f"there is no store at {store}. Name one with --store")
@@ -57,7 +57,7 @@ def purge(value: str | None, variable: str | None, dry_run: bool, store: Path) -
 
 
 def _secret(value: str | None, variable: str | None) -> str:
-    from playhead_proxy.launch.environment import visible_environment
+    from playhead_proxy.session.agent_env import visible_environment
 
     if variable is not None:
         if value is not None:
@@ -80,7 +80,7 @@ def _secret(value: str | None, variable: str | None) -> str:
     return value.strip()
 
 
-def _report(changes: "list[Change]", total: int, *, dry_run: bool) -> None:
+def _report(changes: "list[PurgedRun]", total: int, *, dry_run: bool) -> None:
     for change in changes:
         run = f"run {change.new.id} ({clip(change.new.name, 60)})"
         _say(f"{'would purge' if dry_run else 'purged'} {run}: {', '.join(change.places)}")

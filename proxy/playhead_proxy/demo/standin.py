@@ -38,7 +38,7 @@ class Fill:
     total: float
 
 
-class StandIn(ThreadingTCPServer):
+class StandInServer(ThreadingTCPServer):
     """Not an `HTTPServer`, which asks DNS for its own name as it starts."""
 
     daemon_threads = True
@@ -82,7 +82,7 @@ class StandIn(ThreadingTCPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: StandIn
+    server: StandInServer
 
     def do_GET(self) -> None:
         folder, _, symbol = self.path.rpartition("/")
@@ -121,9 +121,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving() -> Iterator[StandIn]:
+def serving() -> Iterator[StandInServer]:
     """Serves until the block ends. After that the port is closed."""
-    with StandIn() as server:
+    with StandInServer() as server:
         thread = threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True)
         thread.start()
         try:

@@ -1,4 +1,7 @@
-"""What a trial must satisfy: a JMESPath expression, a Python function of the user's, or a rubric of the judge's."""
+"""What a trial must satisfy: a JMESPath expression, a Python function of the user's, or a rubric of the judge's.
+
+From what was observed to a result.
+"""
 
 import importlib
 import importlib.util
@@ -7,16 +10,22 @@ import json
 import re
 import sys
 import threading
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path
 from types import ModuleType
 
-from playhead_proxy.engine import checks as expressions
+from playhead_proxy.engine.replay import checks as expressions
+from playhead_proxy.evals.cases import Observation
+from playhead_proxy.evals.client import ModelClient
+from playhead_proxy.evals.judge import Judge
+from playhead_proxy.evals.results import Result, majority
 from playhead_proxy.model import Json
+from playhead_proxy.redact import Declared
 from playhead_proxy.text import clip
+from playhead_proxy.wire.finish_reasons import is_abnormal, is_out_of_tokens
 
 # Neither form is valid JMESPath.
 _FUNCTION = re.compile(r"([\w./ -]+\.py|\w+(?:\.\w+)*)::?(\w+)")
@@ -94,3 +103,41 @@ def _imported(name: str, folder: Path) -> ModuleType:
     except (Exception, SystemExit) as error:
         raise ValueError(f"cannot import {name}: {type(error).__name__}: {error}") from None
     return module
+
+
+@dataclass(frozen=True, slots=True)
+class Grade:
+    result: Result
+    reasons: Sequence[str] = ()
+    votes: dict[str, tuple[bool | None, ...]] = field(default_factory=dict)
+
+
+def grade(
+    seen: Observation, checks: Sequence[Check], judge: Judge | None, caller: ModelClient, secrets: Declared
+) -> Grade:
+    """The judge is not paid to look at a trial that has failed already. Raises `Stopped`."""
+    if seen.settled:
+        failures = _wrong_endings(seen.view, checks)
+        return Grade(Result.FAILED, failures) if failures else Grade(seen.settled[0], [seen.settled[1]])
+    failures = [why for check in checks if not isinstance(check, Judged) and (why := check.failure(seen.view))]
+    if failures or judge is None:
+        return Grade(Result.FAILED if failures else Result.PASSED, failures)
+    rubrics = dict.fromkeys(check.rubric for check in checks if isinstance(check, Judged))
+    judgements = {rubric: judge.judge(caller, secrets, rubric, seen.steps) for rubric in rubrics}
+    verdicts = {rubric: majority(judgement.votes) for rubric, judgement in judgements.items()}
+    result = (
+        Result.FAILED if False in verdicts.values() else Result.ERROR if None in verdicts.values() else Result.PASSED
+    )
+    reasons = [f"judge:{rubric}: {judgements[rubric].reason}" for rubric, verdict in verdicts.items() if not verdict]
+    return Grade(result, reasons, {rubric: judgement.votes for rubric, judgement in judgements.items()})
+
+
+def _wrong_endings(view: Json, checks: Sequence[Check]) -> list[str]:
+    """A check that is there to catch a cut or refused reply must fail on one, or the pass rate would leave it out."""
+    reason = view.get("finish_reason") if isinstance(view, dict) else None
+    if not (isinstance(reason, str) and is_abnormal(reason)):
+        return []
+    on_it = [check for check in checks if isinstance(check, Expression) and "finish_reason" in check.text]
+    return [
+        why for check in on_it if (is_out_of_tokens(reason) or reason in check.text) and (why := check.failure(view))
+    ]

@@ -10,8 +10,7 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import DEFAULT_PORTS, Request, without
 from playhead_proxy.redact import PLACEHOLDER, Declared, is_credential_header, neutral
 from playhead_proxy.server.address import Address
-from playhead_proxy.wire.dialects.hosts import provider_at
-from playhead_proxy.wire.dialects.routes import route_of
+from playhead_proxy.wire.providers import provider_at, route_of
 
 _VARIABLES = {
     "anthropic": "ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN",

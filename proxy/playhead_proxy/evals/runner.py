@@ -1,29 +1,145 @@
-"""`playhead eval`: makes a suite's trials, grades them and keeps them."""
+"""The series of a suite, each checked as far as it can be before any call is paid for.
+
+A trial is kept as a run that carries its own result. So the store is also what an evaluation resumes from.
+
+`playhead eval`: makes a suite's trials, grades them and keeps them.
+"""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from functools import partial
-from typing import Protocol
+from hashlib import blake2b
+from typing import Any, Protocol
 
-from playhead_proxy.evals import crew, trial_runs
+from playhead_proxy.config.settings import with_rules_of
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.evals import pool
 from playhead_proxy.evals.budget import Budget
-from playhead_proxy.evals.calling import Caller
-from playhead_proxy.evals.command_case import end_all
-from playhead_proxy.evals.grading import grade
-from playhead_proxy.evals.observation import trajectory
-from playhead_proxy.evals.plan import Planned
-from playhead_proxy.evals.results import Evaluation, Labelled, Result, Series, Trial
-from playhead_proxy.evals.sending import send
-from playhead_proxy.evals.sites import Site
-from playhead_proxy.evals.suite import Suite
-from playhead_proxy.launch.environment import visible_environment
-from playhead_proxy.model import Recording, new_id
+from playhead_proxy.evals.cases import Observation, Subject, trajectory
+from playhead_proxy.evals.cases.command import CommandCase, end_all
+from playhead_proxy.evals.cases.step import StepCase
+from playhead_proxy.evals.checks import Function, Judged, grade
+from playhead_proxy.evals.client import ModelClient, send
+from playhead_proxy.evals.executors import Executor
+from playhead_proxy.evals.results import Evaluation, Labelled, Result, Series, Spent, Trial
+from playhead_proxy.evals.suite import Case, Command, Suite
+from playhead_proxy.evals.variant import Variant
+from playhead_proxy.insight.pins import with_model_pins
+from playhead_proxy.launch.replay import Launch
+from playhead_proxy.match.rules import Rules
+from playhead_proxy.model import Note, Pins, Recording, new_id
 from playhead_proxy.redact import Declared, Redactor
-from playhead_proxy.store import Store, Writer
+from playhead_proxy.related.prelude import relatives
+from playhead_proxy.session.agent_env import visible_environment
+from playhead_proxy.session.run_source import opened_run
+from playhead_proxy.store import KEEP, Store, Writer
 from playhead_proxy.text import count
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedSeries:
+    """One case under one variant."""
+
+    case: Case
+    variant: Variant
+    subject: Subject
+    key: str
+    """The same for two series only if their trials can be counted together."""
+    warnings: tuple[str, ...]
+
+
+@contextmanager
+def plan_series(
+    suite: Suite, store: Store, rules: Rules, launch: Launch, site: Executor
+) -> Iterator[list[PlannedSeries]]:
+    series: list[PlannedSeries] = []
+    sources: dict[str, Recording] = {}
+    with ExitStack() as open_runs:
+        for case in suite.cases:
+            try:
+                if case.run not in sources:
+                    sources[case.run] = open_runs.enter_context(opened_run(store.path, case.run, rules.secrets))
+                subject = _subject(case, sources[case.run], store, rules, launch)
+                for variant in suite.variants:
+                    warnings = tuple(f"{case.name}: {each}" for each in subject.prepare(variant, site))
+                    series.append(PlannedSeries(case, variant, subject, _key(suite, case, variant, subject), warnings))
+            except PlayheadError as error:
+                raise PlayheadError(f"{suite.file}: case {case.name!r}: {error}") from None
+        yield series
+
+
+def _subject(case: Case, source: Recording, store: Store, rules: Rules, launch: Launch) -> Subject:
+    if isinstance(case.subject, Command):
+        return CommandCase(
+            case, case.subject, source, relatives(store, source.run), with_rules_of(source, rules), launch
+        )
+    return StepCase(case, case.subject, source, with_rules_of(source, rules).secrets)
+
+
+def _key(suite: Suite, case: Case, variant: Variant, subject: Subject) -> str:
+    functions = [check.source for check in case.checks if isinstance(check, Function)]
+    judge = suite.judge if any(isinstance(check, Judged) for check in case.checks) else None
+    whole = ascii((case.written, variant, subject.identity, functions, judge))
+    return blake2b(whole.encode(), digest_size=8).hexdigest()
+
+
+_NOTE = "trial"
+
+
+@dataclass(frozen=True, slots=True)
+class _EarlierEvaluation:
+    evaluation: str
+    started: float
+    trials: Mapping[tuple[str, int], Trial]
+    """By their series' key and their number."""
+
+
+def _trial_as_run(seen: Observation, trial: Trial, key: str, labels: Mapping[str, str]) -> Recording:
+    """`labels` has `eval`, `case` and `variant`."""
+    run = seen.recording.run
+    models = with_model_pins(Recording(replace(run, pins=Pins()), seen.steps)).run.pins.models or ()
+    inherited = {name: value for name, value in run.labels.items() if name != KEEP}
+    run = replace(
+        run,
+        name=labels["case"],
+        labels={**inherited, **labels, "trial": str(trial.number), "result": trial.result.value},
+        pins=run.pins | Pins(models=models, eval=key),
+    )
+    notes = [note for note in seen.recording.notes if note.kind != _NOTE]
+    return Recording(run, seen.recording.steps, [*notes, Note(_NOTE, asdict(trial) | {"result": trial.result.value})])
+
+
+def _latest_trials(store: Store, keys: Collection[str]) -> _EarlierEvaluation | None:
+    """The trials of each case, from the newest evaluation of it. Those that ended in an error are to be made again."""
+    runs = [run for run in store.runs() if run.pins.eval in keys]
+    newest = {run.labels.get("case"): run.labels.get("eval") for run in reversed(runs)}
+    runs = [run for run in runs if "eval" in run.labels and run.labels["eval"] == newest[run.labels.get("case")]]
+    trials = {}
+    for run in runs:
+        for note in store.load(run.id).notes:
+            if (
+                note.kind == _NOTE
+                and (trial := _trial_of_note(note.data)).run == run.id
+                and trial.result is not Result.ERROR
+            ):
+                trials[run.pins.eval or "", trial.number] = trial
+    return _EarlierEvaluation(runs[0].labels["eval"], runs[-1].started, trials) if runs else None
+
+
+def _trial_of_note(data: Mapping[str, Any]) -> Trial:
+    return Trial(
+        number=data["number"],
+        result=Result(data["result"]),
+        run=data["run"],
+        reasons=tuple(data["reasons"]),
+        trajectory=tuple(data["trajectory"]),
+        spent=Spent(**data["spent"]),
+        seconds=data["seconds"],
+        votes={rubric: tuple(votes) for rubric, votes in data["votes"].items()},
+    )
 
 
 class Progress(Protocol):
@@ -41,7 +157,9 @@ class _Made:
 
 
 class Runner:
-    def __init__(self, suite: Suite, plan: Sequence[Planned], site: Site, store: Store, secrets: Declared) -> None:
+    def __init__(
+        self, suite: Suite, plan: Sequence[PlannedSeries], site: Executor, store: Store, secrets: Declared
+    ) -> None:
         self._suite, self._plan, self._site, self._store, self._secrets = suite, plan, site, store, secrets
         self._budget = Budget(suite.max_calls, suite.max_tokens)
         self._redactor = Redactor(visible_environment(), secrets)
@@ -51,7 +169,7 @@ class Runner:
 
     def resume(self) -> str:
         """Takes over the trials of the latest evaluation of the same cases, and says what it found."""
-        earlier = trial_runs.latest(self._store, {series.key for series in self._plan})
+        earlier = _latest_trials(self._store, {series.key for series in self._plan})
         if earlier is None:
             return "there is nothing to resume: no trial of these cases, as they are now, is in the store"
         self._id = earlier.evaluation
@@ -61,7 +179,7 @@ class Runner:
         self._warnings.append(said := f"resumed with {count(len(self._trials), 'trial')} of an evaluation begun {when}")
         return said
 
-    def _order(self) -> Iterator[tuple[Planned, int]]:
+    def _order(self) -> Iterator[tuple[PlannedSeries, int]]:
         """In turns, so that a provider's bad minute or an early stop falls on baseline and variant alike."""
         for number in range(1, max((series.case.repeat for series in self._plan), default=0) + 1):
             yield from ((series, number) for series in self._plan if number <= series.case.repeat)
@@ -74,12 +192,12 @@ class Runner:
             if (series.key, number) not in self._trials
         ]
         if judge:
-            jobs += [partial(judge.measure, Caller(self._budget), self._secrets, each) for each in judge.examples]
+            jobs += [partial(judge.measure, ModelClient(self._budget), self._secrets, each) for each in judge.examples]
         labelled: list[Labelled] = []
         progress.begin(len(jobs) + len(self._trials), len(self._trials))
         size = min(len(jobs), suite.concurrency or self._site.capacity)
         try:
-            with Writer(self._store) as writer, closing(crew.results(jobs, size, self._budget)) as results:
+            with Writer(self._store) as writer, closing(pool.run_jobs(jobs, size, self._budget)) as results:
                 for done in results:
                     if isinstance(done, _Made):
                         writer.put_recording(done.recording).result()
@@ -110,11 +228,13 @@ class Runner:
             warnings=tuple(dict.fromkeys(self._warnings)),
         )
 
-    def _make(self, series: Planned, number: int) -> _Made:
+    def _make(self, series: PlannedSeries, number: int) -> _Made:
         began = time.monotonic()
-        seen = series.subject.observe(series.variant, self._site, Caller(self._budget, partial(self._site.run, send)))
+        seen = series.subject.observe(
+            series.variant, self._site, ModelClient(self._budget, partial(self._site.run, send))
+        )
         seconds = time.monotonic() - began
-        graded = grade(seen, series.case.checks, self._suite.judge, Caller(self._budget), self._secrets)
+        graded = grade(seen, series.case.checks, self._suite.judge, ModelClient(self._budget), self._secrets)
         trial = Trial(
             number=number,
             result=graded.result,
@@ -126,9 +246,9 @@ class Runner:
             votes=graded.votes,
         )
         labels = self._redactor.labels({"eval": self._id, "case": series.case.name, "variant": series.variant.name})
-        return _Made(series.key, trial, trial_runs.as_run(seen, trial, series.key, labels))
+        return _Made(series.key, trial, _trial_as_run(seen, trial, series.key, labels))
 
-    def _series(self, series: Planned) -> Series:
+    def _series(self, series: PlannedSeries) -> Series:
         case = series.case
         trials = (self._trials.get((series.key, number)) for number in range(1, case.repeat + 1))
         return Series(

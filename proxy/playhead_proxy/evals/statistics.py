@@ -10,7 +10,7 @@ _TIE = 1 + 1e-7
 _NEGLIGIBLE = 1e-30
 
 
-class Table(NamedTuple):
+class Contingency(NamedTuple):
     """Two samples of one case."""
 
     passed_a: int
@@ -43,10 +43,10 @@ def pass_at_k(passed: int, n: int, k: int) -> float | None:
 
 def fisher(passed_a: int, n_a: int, passed_b: int, n_b: int) -> float:
     """The two-sided p of Fisher's exact test that two pass rates are equal."""
-    return stratified([Table(passed_a, n_a, passed_b, n_b)])
+    return stratified([Contingency(passed_a, n_a, passed_b, n_b)])
 
 
-def stratified(tables: Iterable[Table]) -> float:
+def stratified(tables: Iterable[Contingency]) -> float:
     """The two-sided p that the rates are equal in every table: the exact Cochran-Mantel-Haenszel test.
 
     Given each table's margins, b's passes are a sum of hypergeometric counts; p is the chance of a sum no likelier
@@ -63,14 +63,14 @@ def stratified(tables: Iterable[Table]) -> float:
     return math.fsum(chance for chance in chances if chance <= limit) / math.fsum(chances)
 
 
-def excess(tables: Iterable[Table]) -> float:
+def excess(tables: Iterable[Contingency]) -> float:
     """How many more passes b has than equal rates would give it: the direction of what `stratified` finds."""
     return math.fsum(b - (a + b) * n_b / (n_a + n_b) for a, n_a, b, n_b in tables if n_a + n_b)
 
 
 def least_p(sizes: Sequence[tuple[int, int]]) -> float:
     """The p of the starkest result that samples of these sizes can give: one side always passes, the other never."""
-    return stratified(Table(0, n_a, n_b, n_b) for n_a, n_b in sizes)
+    return stratified(Contingency(0, n_a, n_b, n_b) for n_a, n_b in sizes)
 
 
 def holm(ps: Sequence[float]) -> list[float]:
@@ -86,7 +86,7 @@ def _check(passed: int, n: int) -> None:
         raise ValueError(f"{passed} of {n} trials cannot have passed")
 
 
-def _hypergeometric(table: Table) -> tuple[int, list[float]]:
+def _hypergeometric(table: Contingency) -> tuple[int, list[float]]:
     """The fewest passes that b could have by chance, and the chance of each count from there."""
     a, n_a, b, n_b = table
     _check(a, n_a)

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from playhead_proxy import tomlfile
-from playhead_proxy.engine.cuts import Cuts
+from playhead_proxy.config import tomlfile
+from playhead_proxy.config.rules import ConfigError
+from playhead_proxy.config.validation import Fields
+from playhead_proxy.engine.replay.cuts import Cuts
 from playhead_proxy.evals import checks, judge
 from playhead_proxy.evals.budget import DEFAULT_CALLS, DEFAULT_TOKENS
-from playhead_proxy.evals.fields import Fields
 from playhead_proxy.evals.variant import Variant, check_endpoint
 from playhead_proxy.launch.inbound import Inbound
-from playhead_proxy.match.rulebook import BadRule
 from playhead_proxy.match.rules import Rules
-from playhead_proxy.wire.dialects.steering import SETTINGS, Steering
+from playhead_proxy.wire.steering import SETTINGS, Steering
 
 MOST_REPEATS = 100_000
 
@@ -101,7 +101,7 @@ def load(file: Path) -> Suite:
     text, document = tomlfile.read(file)
     try:
         return _suite(file, Fields(document, file.parent))
-    except BadRule as error:
+    except ConfigError as error:
         raise tomlfile.located(error, file, text) from None
 
 
@@ -110,7 +110,7 @@ def _suite(file: Path, top: Fields) -> Suite:
     grader = _judge(top)
     cases = [(each, _case(each, top, grader)) for each in top.each("case")]
     if not cases and not (grader and grader.examples):
-        raise BadRule((), "there is no [[case]] in it")
+        raise ConfigError((), "there is no [[case]] in it")
     top.inner("baseline").only(_OF_A_VARIANT)
     baseline = _variant(top.inner("baseline"), Variant())
     variants = [(top.inner("baseline"), baseline)]
@@ -139,8 +139,8 @@ def _judge(top: Fields) -> judge.Judge | None:
     table = top.inner("judge").table
     try:
         return judge.parse(table, top.folder) if "judge" in top else None
-    except BadRule as error:
-        raise BadRule(("judge", *error.place), str(error)) from None
+    except ConfigError as error:
+        raise ConfigError(("judge", *error.place), str(error)) from None
 
 
 def _check_names(named: Sequence[tuple[Fields, Case | Variant]]) -> None:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.evals.client import ModelRequest
 from playhead_proxy.evals.credentials import Access
 from playhead_proxy.evals.results import BASELINE
-from playhead_proxy.evals.sending import Question
 from playhead_proxy.model import DEFAULT_PORTS, Request, header
 from playhead_proxy.redact import Declared
-from playhead_proxy.wire.dialects.hosted import stored_conversation
-from playhead_proxy.wire.dialects.steering import Steering, steered
+from playhead_proxy.wire.hosted import stored_conversation
+from playhead_proxy.wire.steering import Steering, steered
 
 # What a provider's SDK puts behind its base URL.
 _TAIL = re.compile(
@@ -31,7 +31,7 @@ class Variant:
 
     def question(
         self, request: Request, secrets: Declared, timeout: float = 600.0, *, is_agents: bool = False
-    ) -> Question:
+    ) -> ModelRequest:
         """Raises `PlayheadError` for a change that this call has no place for."""
         try:
             changed = steered(request, self.steering)
@@ -52,7 +52,7 @@ class Variant:
         access = Access(
             bool(self.endpoint) or (is_agents and not self.key_variable), self.key_variable, is_agents and stays
         )
-        return Question(changed, access, secrets, timeout, self.accept_finish)
+        return ModelRequest(changed, access, secrets, timeout, self.accept_finish)
 
 
 def check_endpoint(url: str) -> str:

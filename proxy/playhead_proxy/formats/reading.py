@@ -1,15 +1,22 @@
-"""Reads a recording from a file of any supported kind, which it tells by content."""
+"""Reads a recording from a file of any supported kind, which it tells by content.
 
+A file's text, however it was saved: gzipped or not, in any Unicode encoding, with any line ends.
+"""
+
+import gzip
+import io
 import json
 import re
+import zlib
 from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import fixture, har, vcr
-from playhead_proxy.formats.foreign import exchanges, files, limits, yamltext
+from playhead_proxy.formats.fixture import syntax
+from playhead_proxy.formats.foreign import exchanges, values, yamltext
 from playhead_proxy.model import Recording
-from playhead_proxy.text import printable
-from playhead_proxy.wire import jsonsize
+from playhead_proxy.text import decode_text, printable
+from playhead_proxy.wire import bodies
 
 _UNKNOWN = "unknown kind of file: not a Playhead fixture, a VCR cassette or a HAR file"
 _JSON_START = re.compile(r"\s*[\[{]")
@@ -19,7 +26,7 @@ _CASSETTE_FIELD = re.compile(r"^(?:interactions|http_interactions|requests):", r
 def read(path: Path) -> Recording:
     """Nothing in it has been redacted. Raises PlayheadError with one line that names the file and the cause."""
     try:
-        text = files.text_of(path)
+        text = text_of(path)
         if fixture.recognises(text):
             return fixture.load(text)
         return exchanges.recording(_source(text), _name(path))
@@ -38,7 +45,7 @@ def _name(path: Path) -> str:
     return printable(Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem)
 
 
-def _source(text: str) -> exchanges.Source:
+def _source(text: str) -> exchanges.ImportedFile:
     if not text or text.isspace():
         raise ValueError("the file is empty")
     yaml_text = None if _JSON_START.match(text) else text
@@ -50,8 +57,8 @@ def _source(text: str) -> exchanges.Source:
 
 
 def _json(text: str) -> object:
-    if jsonsize.has_more_values(text, limits.JSON_VALUES):
-        raise ValueError(f"too large: it holds more than {limits.JSON_VALUES:,} JSON values")
+    if bodies.has_more_json_values(text, values.MAX_JSON_VALUES):
+        raise ValueError(f"too large: it holds more than {values.MAX_JSON_VALUES:,} JSON values")
     try:
         return json.loads(text, strict=False)
     except json.JSONDecodeError as error:
@@ -70,3 +77,44 @@ def _yaml(text: str) -> object:
         if _CASSETTE_FIELD.search(text):
             raise
         raise ValueError(_UNKNOWN) from None
+
+
+GZIP_MARK = b"\x1f\x8b"
+_ZIP_MARK = b"PK\x03\x04"
+_BLOCK = 1 << 20
+
+
+def text_of(path: Path) -> str:
+    """Raises OSError too."""
+    with path.open("rb") as file:
+        data = _read_bounded(file, "it holds", path.stat().st_size)
+    if data.startswith(GZIP_MARK):
+        data = _gunzipped(data)
+    if data.startswith(_ZIP_MARK):
+        raise ValueError("a zip archive; unpack it and import the recording inside")
+    try:
+        return decode_text(data)
+    except ValueError as error:
+        raise ValueError(f"cut short, or not a text file: {error}") from None
+
+
+def _gunzipped(data: bytes) -> bytes:
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+            return _read_bounded(file, "it decompresses to")
+    except EOFError:
+        raise ValueError("cut short: its gzip stream has no end") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"damaged gzip: {error}") from None
+
+
+def _read_bounded(file: io.BufferedIOBase, what: str, known_size: int = 0) -> bytes:
+    data = io.BytesIO()
+    block = file.read(_BLOCK)
+    limit = values.MAX_FIXTURE_BYTES if syntax.recognises(block.decode(errors="replace")) else values.MAX_FILE_BYTES
+    while block:
+        data.write(block)
+        if max(data.tell(), known_size) > limit:
+            raise values.too_large(what, limit)
+        block = file.read(_BLOCK)
+    return data.getvalue()

@@ -6,11 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from playhead_proxy.formats import reading
-from playhead_proxy.formats.rewriting import edited, rewritten, without_parts
-from playhead_proxy.lazy import LazySteps
-from playhead_proxy.model import Json, Kind, Recording, Request, Step
+from playhead_proxy.model import Json, Kind, LazySteps, Recording, Request, Step
 from playhead_proxy.redact import PLACEHOLDER, Redactor, neutral
-from playhead_proxy.wire.dialects import kind_of, name_of
+from playhead_proxy.redact.rewriting import edited, rewritten, without_parts
+from playhead_proxy.wire.decoding import kind_of, name_of
 
 
 def load(path: Path, redactor: Redactor) -> Recording:

@@ -1,4 +1,7 @@
-"""Writes a run that has been redacted to a file, to stdout or, as spans, to a URL."""
+"""Writes a run that has been redacted to a file, to stdout or, as spans, to a URL.
+
+Writing a file whole or not at all.
+"""
 
 import os
 import sys
@@ -6,9 +9,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.formats import atomic, fixture, har
+from playhead_proxy.formats import fixture, har
 from playhead_proxy.formats.fixture.rules import warnings
-from playhead_proxy.model import Recording
+from playhead_proxy.model import Recording, new_id
 
 
 def is_endpoint(output: str) -> bool:
@@ -46,7 +49,22 @@ def _write(output: str, texts: Iterable[str]) -> str:
             with path.open("wb") as device:
                 device.writelines(data)
         else:
-            atomic.write(Path(os.path.realpath(path)), data)
+            write_atomically(Path(os.path.realpath(path)), data)
     except OSError as error:
         raise PlayheadError(f"cannot write {output}: {error.strerror}") from None
     return output
+
+
+def write_atomically(path: Path, data: Iterable[bytes]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".playhead-{new_id()}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            file.writelines(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -12,12 +12,11 @@ from enum import StrEnum
 from functools import cache
 from itertools import islice
 
-from playhead_proxy.insight.outputs import ONLY_AN_ID, Outputs
 from playhead_proxy.insight.pins import ChangedPin, changed_pins
 from playhead_proxy.match.cursor import Cursor, Hit
-from playhead_proxy.match.difference import Difference
-from playhead_proxy.match.evidence import Side
-from playhead_proxy.match.excerpt import Excerpt
+from playhead_proxy.match.difference import Difference, Excerpt
+from playhead_proxy.match.evidence import RunContext
+from playhead_proxy.match.outcomes import ONLY_AN_ID, OutcomeComparer
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Kind, Recording, Request, Step
 
@@ -34,7 +33,7 @@ class Agreement(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class StepChange:
     side: str
     """`input` or `output`."""
     path: str
@@ -51,7 +50,7 @@ class Pair:
     """Step numbers, from 1."""
     name: str
     status: Agreement
-    changes: tuple[Change, ...] = ()
+    changes: tuple[StepChange, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,9 +62,9 @@ class Diff:
 
 
 def diff(a: Recording, b: Recording, rules: Rules) -> Diff:
-    left_side, right_side = Side.of(a), Side.of(b)
+    left_side, right_side = RunContext.of(a), RunContext.of(b)
     cursor = Cursor(a.steps, left_side, right_side, replace(rules, mutates=()), in_any_order=True)
-    outputs = Outputs(cursor.shaper, left_side, right_side)
+    outputs = OutcomeComparer(cursor.shaper, left_side, right_side)
 
     @cache
     def reserved(kind: Kind) -> set[int]:
@@ -117,9 +116,9 @@ def _played(cursor: Cursor, step: Step) -> Hit | None:
     return hit if match and isinstance(hit := cursor.play(match), Hit) else None
 
 
-def _changes(side: str, found: Iterable[Difference]) -> list[Change]:
+def _changes(side: str, found: Iterable[Difference]) -> list[StepChange]:
     some = islice(found, _MOST_CHANGES)
-    return [Change(side, each.path, each.recorded, each.actual, each.why == ONLY_AN_ID) for each in some]
+    return [StepChange(side, each.path, each.recorded, each.actual, each.why == ONLY_AN_ID) for each in some]
 
 
 class _Translator:

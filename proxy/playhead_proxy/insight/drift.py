@@ -22,14 +22,14 @@ type _Sighting = tuple[str, Run]
 
 
 @dataclass(frozen=True, slots=True)
-class Seen:
+class SeenValue:
     value: str
     runs: tuple[Run, ...]
     """Oldest first."""
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class ModelChange:
     what: str
     """`model` or `fingerprint`."""
     old: tuple[str, ...]
@@ -43,24 +43,24 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True)
-class History:
+class ModelHistory:
     """Of one name at one provider."""
 
     provider: str
     asked: str
     runs: tuple[Run, ...]
-    served: tuple[Seen, ...]
-    fingerprints: tuple[Seen, ...]
+    served: tuple[SeenValue, ...]
+    fingerprints: tuple[SeenValue, ...]
     rotates: bool
     """Whether several fingerprints were in use at a time."""
-    changes: tuple[Change, ...]
+    changes: tuple[ModelChange, ...]
     floating: str
     """Why the name is known not to fix a version. Empty if that is not known."""
 
 
 @dataclass(frozen=True, slots=True)
 class Drift:
-    histories: tuple[History, ...]
+    histories: tuple[ModelHistory, ...]
     replays: int
     """Left out, as are the `undated`."""
     undated: int
@@ -79,7 +79,7 @@ def drift(store: Store, runs: Iterable[Run], *, fingerprints: bool = True) -> Dr
     return Drift(histories(kept, fingerprints=fingerprints), replays, undated)
 
 
-def histories(runs: Iterable[Run], *, fingerprints: bool = True) -> tuple[History, ...]:
+def histories(runs: Iterable[Run], *, fingerprints: bool = True) -> tuple[ModelHistory, ...]:
     answers: dict[tuple[str, str], list[tuple[str, str, Run]]] = {}
     for run in sorted(runs, key=lambda run: (run.started, run.id)):
         for model in run.pins.models or ():
@@ -96,7 +96,7 @@ def _is_dated(store: Store, run: Run) -> bool:
     return any(step.response and header(step.response.headers, "date") for step in store.outline(run.id))
 
 
-def _history(provider: str, asked: str, answers: list[tuple[str, str, Run]]) -> History:
+def _history(provider: str, asked: str, answers: list[tuple[str, str, Run]]) -> ModelHistory:
     served = [(model, run) for model, _, run in answers if model]
     changes, rotates = _model_changes(served), False
     # Model by model, or each change of model would be told again as a change of fingerprint.
@@ -108,8 +108,8 @@ def _history(provider: str, asked: str, answers: list[tuple[str, str, Run]]) -> 
         eras = _eras(sightings)
         if any(len(_values(era)) > 1 for era in eras):
             rotates, eras = True, _settled(eras)
-        changes += [Change("fingerprint", _values(a), _values(b), a[-1][1], b[0][1]) for a, b in pairwise(eras)]
-    return History(
+        changes += [ModelChange("fingerprint", _values(a), _values(b), a[-1][1], b[0][1]) for a, b in pairwise(eras)]
+    return ModelHistory(
         provider,
         asked,
         runs=tuple({run.id: run for _, _, run in answers}.values()),
@@ -121,13 +121,13 @@ def _history(provider: str, asked: str, answers: list[tuple[str, str, Run]]) -> 
     )
 
 
-def _model_changes(served: Sequence[_Sighting]) -> list[Change]:
-    changes: dict[tuple[str, str], Change] = {}
+def _model_changes(served: Sequence[_Sighting]) -> list[ModelChange]:
+    changes: dict[tuple[str, str], ModelChange] = {}
     for (old, before), (new, after) in pairwise(served):
         if known := changes.get((old, new)):
             changes[old, new] = replace(known, times=known.times + 1)
         elif old != new:
-            changes[old, new] = Change("model", (old,), (new,), before, after)
+            changes[old, new] = ModelChange("model", (old,), (new,), before, after)
     return list(changes.values())
 
 
@@ -161,11 +161,11 @@ def _values(sightings: Sequence[_Sighting]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(value for value, _ in sightings))
 
 
-def _seen(sightings: Sequence[_Sighting]) -> tuple[Seen, ...]:
+def _seen(sightings: Sequence[_Sighting]) -> tuple[SeenValue, ...]:
     runs: dict[str, dict[str, Run]] = {}
     for value, run in sightings:
         runs.setdefault(value, {})[run.id] = run
-    return tuple(Seen(value, tuple(own.values())) for value, own in runs.items())
+    return tuple(SeenValue(value, tuple(own.values())) for value, own in runs.items())
 
 
 def _floating(provider: str, asked: str, served: Sequence[str]) -> str:

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import replace
 
 from playhead_proxy.formats import fixture
-from playhead_proxy.insight.models import with_model_pins
+from playhead_proxy.insight.pins import with_model_pins
 from playhead_proxy.model import Recording, new_id
 from playhead_proxy.store import Store
 

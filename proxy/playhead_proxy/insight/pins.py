@@ -1,11 +1,16 @@
-"""How one run's pins differ from another's."""
+"""How one run's pins differ from another's.
+
+The `models` pin: which models a run asked for, and which answered.
+"""
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from playhead_proxy.model import Json, Pins
+from playhead_proxy.model import Json, Kind, ModelPin, Pins, Recording, Step
 from playhead_proxy.text import before_and_after
+from playhead_proxy.wire.decoding import decode
+from playhead_proxy.wire.llm import McpCall, ModelCall
 
 _MOST_PACKAGES = 4
 
@@ -73,3 +78,32 @@ def _text(name: str, value: Json) -> str:
     if isinstance(value, Mapping):
         return " ".join(sorted(value)) if name == "credentials" else str(dict(value))
     return str(value)[:12] if name == "commit" else str(value)
+
+
+_MAX_MODELS = 100
+
+
+class ModelsPin:
+    def __init__(self) -> None:
+        self.pin: tuple[ModelPin, ...] = ()
+
+    def add(self, step: Step, call: ModelCall | McpCall | None) -> bool:
+        """Whether the step changed the pin."""
+        if not isinstance(call, ModelCall) or call.answer.error or not step.outcome or not step.outcome.result:
+            return False
+        names = call.prompt.model, call.answer.model, call.answer.fingerprint
+        entry = ModelPin(call.provider, *(name[:200] for name in names))
+        if entry in self.pin or len(self.pin) >= _MAX_MODELS:
+            return False
+        self.pin = (*self.pin, entry)
+        return True
+
+
+def with_model_pins(recording: Recording) -> Recording:
+    if recording.run.pins.models is not None:
+        return recording
+    models = ModelsPin()
+    for step in recording.steps:
+        models.add(step, decode(step) if step.kind is Kind.LLM else None)
+    pins = recording.run.pins | Pins(models=models.pin or None)
+    return replace(recording, run=replace(recording.run, pins=pins))

@@ -6,30 +6,30 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from urllib.parse import unquote_plus
 
-from playhead_proxy.match.excerpt import Excerpt, excerpt
+from playhead_proxy.match.difference import Excerpt, excerpt
 from playhead_proxy.model import Recording, Request, Response, Step, Value, media_type
-from playhead_proxy.wire import deltas
+from playhead_proxy.wire import streams
 
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])++')
 _NEVER_ESCAPED = re.compile(r"[\w .,:;#$@%()!?*-]*", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class SearchHit:
     index: int | None
     """Of the first step that has the text. None if it is in the run's name or labels."""
     excerpt: Excerpt
 
 
-def matches(recording: Recording, text: str) -> Found | None:
+def matches(recording: Recording, text: str) -> SearchHit | None:
     """Case does not count."""
     run = recording.run
     is_plain = bool(_NEVER_ESCAPED.fullmatch(text))
     if found := _find(text, [run.name, *(f"{name}={value}" for name, value in run.labels.items())], is_plain):
-        return Found(None, found)
+        return SearchHit(None, found)
     for index, step in enumerate(recording.steps, 1):
         if found := _find(text, step_texts(step), is_plain):
-            return Found(index, found)
+            return SearchHit(index, found)
     return None
 
 
@@ -67,7 +67,7 @@ def step_texts(step: Step) -> Iterator[str]:
     if step.outcome is None:
         return
     if isinstance(result := step.outcome.result, Response):
-        yield from (text.decode(errors="replace") for text in reversed(list(deltas.texts(result))))
+        yield from (text.decode(errors="replace") for text in reversed(list(streams.texts(result))))
         yield from (message.data.decode(errors="replace") for message in result.messages if message.from_client)
     elif isinstance(result, Value):
         yield json.dumps([result.returned, result.changed, *(item.value for item in result.items or ())])

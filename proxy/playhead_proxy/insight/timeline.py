@@ -4,13 +4,13 @@ import json
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from playhead_proxy.insight.threads import Link, Threads
 from playhead_proxy.match.index import without_body
 from playhead_proxy.model import FailureKind, Json, Kind, Response, Step, Value
+from playhead_proxy.related.threads import Link, Threads
 from playhead_proxy.text import clip, count
 from playhead_proxy.wire import tagged
-from playhead_proxy.wire.dialects import answer_of, decode
-from playhead_proxy.wire.meaning import McpCall, ModelCall, Prompt, ToolCall, Usage
+from playhead_proxy.wire.decoding import answer_of, decode
+from playhead_proxy.wire.llm import McpCall, ModelCall, Prompt, ToolCall, Usage
 
 _SUMMARY = 200
 

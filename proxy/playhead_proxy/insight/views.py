@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 
 from playhead_proxy.model import Call, FailureKind, Headers, Json, Recording, Request, Response, Run, Step, Value
 from playhead_proxy.wire import tagged
-from playhead_proxy.wire.dialects import decode
-from playhead_proxy.wire.meaning import ModelCall
+from playhead_proxy.wire.decoding import decode
+from playhead_proxy.wire.llm import ModelCall
 
 
 def run_summary(run: Run) -> dict[str, Json]:

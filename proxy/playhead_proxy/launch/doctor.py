@@ -1,4 +1,6 @@
-"""`playhead doctor`: records an agent, replays it at once, and lists what keeps it from replaying faithfully.
+"""Finds noise by evidence: it is what differs between two replays of one unchanged agent.
+
+`playhead doctor`: records an agent, replays it at once, and lists what keeps it from replaying faithfully.
 
 It offers a rule only for noise. If the replay differs from the recording, it replays again, serving past misses both
 times. What differs between those two replays is noise. A last replay, with rules for that noise, leaves the real
@@ -6,31 +8,87 @@ changes.
 """
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
 
-from playhead_proxy.engine.cuts import Cuts, OnMiss
-from playhead_proxy.engine.replayer import Options
-from playhead_proxy.engine.report import Played
-from playhead_proxy.engine.run_record import GAP, UNRECORDED
-from playhead_proxy.insight.prelude import relatives
-from playhead_proxy.launch import noise
-from playhead_proxy.launch.confinement import GUARD, Isolation
+from playhead_proxy.config.rules import parse
+from playhead_proxy.engine.record.recorder import GAP, UNRECORDED
+from playhead_proxy.engine.replay.cuts import Cuts, OnMiss
+from playhead_proxy.engine.replay.replayer import ResolvedOptions
+from playhead_proxy.engine.replay.report import Played
+from playhead_proxy.isolation.fences import GUARD, Isolation
 from playhead_proxy.launch.record import record
 from playhead_proxy.launch.replay import Launch, Replayed, replaying
-from playhead_proxy.launch.voice import say
-from playhead_proxy.match import advice, paths, rulebook
-from playhead_proxy.match.forecast import dated_today
-from playhead_proxy.match.miss import Miss
+from playhead_proxy.match import canonical
+from playhead_proxy.match.cursor import Cursor
+from playhead_proxy.match.difference import Difference, SuggestedRule, for_any_item, rule_as_toml, rules_as_tables
+from playhead_proxy.match.evidence import RunContext
+from playhead_proxy.match.miss import Miss, date_warnings
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Kind, Recording, Step
+from playhead_proxy.related.prelude import relatives
 from playhead_proxy.server.address import split_address
 from playhead_proxy.server.authority import Authority
+from playhead_proxy.session.messages import say
 from playhead_proxy.store import Store
 from playhead_proxy.text import clip, count, printable
+
+_MOST_ITEMS = 3
+"""Noise in more items of a list than this gets one rule for all of them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Noise:
+    step: str
+    """A selector for the steps that have it."""
+    example: Difference
+    rules: tuple[SuggestedRule, ...]
+    """Empty if no narrow rule covers it."""
+
+
+def noise_between(first: Recording, second: Recording, rules: Rules) -> list[Noise]:
+    alike: dict[tuple[str, SuggestedRule | str], list[Difference]] = defaultdict(list)
+    for step, difference in _differences(first, second, rules):
+        alike[step, for_any_item(difference.rule) if difference.rule else difference.path].append(difference)
+    found = []
+    for (step, _), differences in alike.items():
+        exact = list(dict.fromkeys(each.rule for each in differences if each.rule))
+        chosen = [for_any_item(exact[0])] if len(exact) > _MOST_ITEMS else exact
+        scoped = tuple((table, (("step", step), *pairs)) for table, pairs in chosen)
+        found.append(Noise(step, differences[0], scoped))
+    return found
+
+
+def _differences(first: Recording, second: Recording, rules: Rules) -> Iterator[tuple[str, Difference]]:
+    cursor = Cursor(
+        first.steps, RunContext.of(first), RunContext.of(second), replace(rules, mutates=()), in_any_order=True
+    )
+    # Equal steps pair off first, and each other with the one most like it: a fan-out may come in another order.
+    unequal = []
+    for step in second.steps:
+        if match := cursor.find(step):
+            cursor.play(match)
+        elif not rules.ignores(step):
+            unequal.append(step)
+    unpaired = {each.position: each.name for each in cursor.unplayed()}
+    for step in unequal:
+        miss = cursor.diagnose(step)
+        if miss.nearest in unpaired:
+            assert miss.nearest is not None
+            cursor.consume(miss.nearest)
+            selector = _selector(unpaired.pop(miss.nearest), step.name)
+            yield from ((selector, difference) for difference in miss.differences)
+
+
+def _selector(one: str, other: str) -> str:
+    """Selects the steps of both names, which differ if their paths hold an id."""
+    segments = zip(one.split("/"), other.split("/"), strict=False)
+    return "/".join(a if a == b else "*" for a, b in segments).replace("#", "*").replace("?", "*")
+
 
 _MOST_FILES = 5
 
@@ -51,12 +109,12 @@ def examine(store: Store, command: Sequence[str], rules: Rules, launch: Launch) 
     replays = _Replays(store, recording, command, launch)
     rules = replace(rules, offers_rules=False)
     replayed, first = replays.run(rules, OnMiss.STALE)
-    noises: list[noise.Noise] = []
+    noises: list[Noise] = []
     misses = [entry.miss for entry in replayed.report.entries if entry.miss and not _is_blocked(entry.miss)]
     if misses or replayed.report.count(Played.STALE):
         say("the replay differs from the recording; a second one will tell noise from a real change")
-        noises = noise.between(*replays.twins(first, rules), rules)
-        more = rulebook.parse(advice.tables(rule for each in noises for rule in each.rules))
+        noises = noise_between(*replays.twins(first, rules), rules)
+        more = parse(rules_as_tables(rule for each in noises for rule in each.rules))
         say("the last replay shows what is left without that noise")
         replayed, _ = replays.run(replace(rules, volatile=rules.volatile + more.volatile), OnMiss.FAIL)
     findings = [*_without_a_model([recording, *blocks]), *(_of_noise(each, rules) for each in noises)]
@@ -78,7 +136,7 @@ class _Replays:
         """What came of one replay, and the replay as a run."""
         with suppress(OSError):  # Input from a file can be read again.
             os.lseek(0, 0, os.SEEK_SET)
-        options = Options(rules=rules, cuts=Cuts(on_miss=on_miss))
+        options = ResolvedOptions(rules=rules, cuts=Cuts(on_miss=on_miss))
         family = partial(relatives, self.store, self.recording.run)
         authority = Authority.existing(self.store.path)
         with replaying(self.recording, self.command, options, self.launch, family, authority) as replayed:
@@ -136,7 +194,7 @@ def _has_failed(step: Step) -> bool:
     return step.outcome is None or (step.outcome.result is None and step.outcome.failure is not None)
 
 
-def _of_noise(found: noise.Noise, rules: Rules) -> Finding:
+def _of_noise(found: Noise, rules: Rules) -> Finding:
     example = found.example
     lines = [
         f"{clip(found.step, 200)} has another {clip(example.path, 200)} in each replay of the unchanged agent.",
@@ -145,7 +203,7 @@ def _of_noise(found: noise.Noise, rules: Rules) -> Finding:
     ]
     if found.rules:
         lines.append(f"  Remedy: that is noise. To stop comparing it, add to {rules.file}:")
-        lines += [f"    {line}" for rule in found.rules for line in advice.toml(rule, rules.table_prefix).split("\n")]
+        lines += [f"    {line}" for rule in found.rules for line in rule_as_toml(rule, rules.table_prefix).split("\n")]
     else:
         lines.append("  Remedy: make the agent send the same each time. A rule for this would hide real changes too.")
     return Finding([printable(line) for line in lines])
@@ -155,7 +213,7 @@ def _is_blocked(miss: Miss) -> bool:
     return miss.name.startswith("a connection to ")
 
 
-def _misses(recording: Recording, replayed: Replayed, noises: Sequence[noise.Noise]) -> Iterator[Finding]:
+def _misses(recording: Recording, replayed: Replayed, noises: Sequence[Noise]) -> Iterator[Finding]:
     unrecorded = [split_address(str(note.data["address"])) for note in recording.notes if note.kind == UNRECORDED]
     uncovered = {each.example.path for each in noises if not each.rules}
     seen: set[tuple[str, str]] = set()
@@ -204,8 +262,8 @@ def _in_replay(recording: Recording, replayed: Replayed) -> Iterator[Finding]:
 
 def _tomorrow(recording: Recording, rules: Rules) -> Iterator[Finding]:
     seen = set()
-    for step, path, value in dated_today(recording, rules):
+    for step, path, value in date_warnings(recording, rules):
         if (step.name, path) not in seen:
             seen.add((step.name, path))
-            problem = f"{step.name} sends today's date, {value}, in {paths.written(path)}. From tomorrow it will miss."
+            problem = f"{step.name} sends today's date, {value}, in {canonical.format_path(path)}. From tomorrow it will miss."
             yield _finding(problem, "replay with --clock recorded, unless that date is a constant.", blocks=False)

@@ -1,6 +1,10 @@
-"""`replay --inbound`: sends a server the request that started the run, and stops it once it has done its work."""
+"""`replay --inbound`: sends a server the request that started the run, and stops it once it has done its work.
+
+Sends one recorded request over a connection, with no header added or reordered but those that frame it.
+"""
 
 import asyncio
+import re
 import socket
 import subprocess
 import sys
@@ -8,20 +12,31 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from http.client import HTTPConnection, HTTPException, IncompleteRead
 from urllib.parse import urlsplit
 
-from playhead_proxy.engine.inbound import is_inbound
-from playhead_proxy.engine.replays import Replays
+from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
+from playhead_proxy.engine.sdk_steps import is_inbound
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.launch import process
-from playhead_proxy.launch.caller import call, checked_header
-from playhead_proxy.launch.voice import say
-from playhead_proxy.model import FailureKind, Headers, Kind, Outcome, Recording, Request, Response, without
+from playhead_proxy.isolation import process
+from playhead_proxy.model import (
+    Chunk,
+    Failure,
+    FailureKind,
+    Headers,
+    Kind,
+    Outcome,
+    Recording,
+    Request,
+    Response,
+    header,
+    without,
+)
 from playhead_proxy.redact import PLACEHOLDER
-from playhead_proxy.server.address import Address
-from playhead_proxy.server.dialing import Dial
+from playhead_proxy.server.address import Address, Dial
+from playhead_proxy.session.messages import say
 from playhead_proxy.store import kinds
-from playhead_proxy.wire.bodies import decoded_response
+from playhead_proxy.wire.bodies import BODY_LIMIT, decoded_response
 from playhead_proxy.wire.codings import TooLarge
 
 _POLL = 0.03
@@ -79,7 +94,7 @@ def check(recording: Recording, inbound: Inbound | None, allowed: Collection[tup
         raise PlayheadError(f"{step.name} cannot be sent again: {failure.message}")
 
 
-async def drive(inbound: Inbound, dial: Dial, replays: Replays, agent: subprocess.Popen[bytes]) -> int:
+async def drive(inbound: Inbound, dial: Dial, replays: ReplayCoordinator, agent: subprocess.Popen[bytes]) -> int:
     """Like `process.supervise`, but an agent that had to be stopped has succeeded."""
     supervised = asyncio.create_task(process.supervise(agent))
     try:
@@ -97,7 +112,7 @@ async def drive(inbound: Inbound, dial: Dial, replays: Replays, agent: subproces
 
 
 async def _connected(
-    inbound: Inbound, dial: Dial, supervised: asyncio.Task[int], replays: Replays
+    inbound: Inbound, dial: Dial, supervised: asyncio.Task[int], replays: ReplayCoordinator
 ) -> socket.socket | None:
     """None if the replay was over before the server was up."""
     deadline = time.monotonic() + inbound.patience
@@ -115,7 +130,7 @@ async def _connected(
     return connection
 
 
-async def _exchange(inbound: Inbound, connection: socket.socket, replays: Replays) -> None:
+async def _exchange(inbound: Inbound, connection: socket.socket, replays: ReplayCoordinator) -> None:
     position = position_in(replays.recording)
     assert position is not None
     step = replays.recording.steps[position]
@@ -154,7 +169,7 @@ def _show(request: Request, outcome: Outcome) -> None:
         say(f"the reply did not end: {outcome.failure.message}")
 
 
-async def _background(replays: Replays, supervised: asyncio.Task[int]) -> None:
+async def _background(replays: ReplayCoordinator, supervised: asyncio.Task[int]) -> None:
     idle = _IDLE + min(_LONGEST_PAUSE, _longest_pause(replays.recording, replays.options.pace))
     seen, since, arrivals = -1, 0.0, replays.arrivals
     while not (supervised.done() or arrivals.has_block_ended or replays.has_ended):
@@ -175,3 +190,60 @@ def _longest_pause(recording: Recording, pace: float) -> float:
             longest = max(longest, max(0, step.started - busy_until) + (ended - step.started) * pace)
             busy_until = max(busy_until, ended)
     return longest
+
+
+_HEADER = re.compile(r"([!#$%&'*+.^_`|~\w-]+):[ \t]*+([^\r\n\0]*)", re.ASCII)
+_FRAMING = ("content-length", "transfer-encoding", "expect")
+# The recorded body has had these undone.
+_UNDONE = ("gzip", "x-gzip", "deflate", "br", "zstd")
+
+
+def checked_header(text: str) -> tuple[str, str]:
+    if not (found := _HEADER.fullmatch(text)):
+        # It may be a credential, so it is not repeated.
+        raise PlayheadError("--inbound-header takes 'NAME: VALUE', as in 'Authorization: Bearer ...'")
+    return found[1], found[2].strip().encode(errors="surrogateescape").decode("latin-1")
+
+
+def call(connection: socket.socket, request: Request, patience: float, enough: int | None = None) -> Outcome:
+    """Blocks. Times are from the start, as a `Capture` gives them. It hangs up after `enough` bytes of the body."""
+    origin, head, chunks, failure = time.monotonic(), None, list[Chunk](), None
+    client = HTTPConnection("localhost")
+    connection.settimeout(patience)
+    client.sock, client.auto_open = connection, 0
+    try:
+        client.putrequest(request.method, request.target, skip_host=True, skip_accept_encoding=True)
+        for name, value in _framed(request):
+            client.putheader(name, value)
+    except (ValueError, HTTPException) as error:
+        raise PlayheadError(f"the recorded request is not valid HTTP ({type(error).__name__})") from None
+    try:
+        # A server may answer, and hang up, before it has read the body.
+        with suppress(ConnectionError):
+            client.endheaders(request.body)
+        with client.getresponse() as reply:
+            head = Response(reply.status, tuple(reply.getheaders()), reason=reply.reason, at=time.monotonic() - origin)
+            size, most = 0, BODY_LIMIT if enough is None else enough
+            while size < most and (data := reply.read1(1 << 16)):
+                chunks.append(Chunk(time.monotonic() - origin, data))
+                size += len(data)
+            if size >= most:
+                failure = Failure(FailureKind.ABANDONED, f"the client stopped listening after {size:,} bytes")
+            elif reply.length:
+                raise IncompleteRead(b"")
+    except TimeoutError:
+        failure = Failure(FailureKind.ABANDONED, f"the agent was silent for {patience:g} s; see --inbound-timeout")
+    except (OSError, HTTPException):
+        failure = Failure(FailureKind.CUT if head else FailureKind.RESET, "the agent hung up")
+    return Outcome(time.monotonic() - origin, head and replace(head, chunks=tuple(chunks)), failure)
+
+
+def _framed(request: Request) -> Headers:
+    headers = without(request.headers, *_FRAMING)
+    if header(headers, "content-encoding").lower() in _UNDONE:
+        headers = without(headers, "content-encoding")
+    if not header(headers, "host"):
+        headers = (("Host", request.authority), *headers)
+    if request.body or any(header(request.headers, name) for name in _FRAMING):
+        headers = (*headers, ("Content-Length", str(len(request.body))))
+    return headers

@@ -7,22 +7,21 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from playhead_proxy.engine.recordings import Recordings
-from playhead_proxy.engine.witness import Witness
-from playhead_proxy.launch import connections, pins, process, unguarded
-from playhead_proxy.launch.boundaries import Boundaries
-from playhead_proxy.launch.environment import visible_environment
-from playhead_proxy.launch.exits import FAILED
-from playhead_proxy.launch.journal import Listener
-from playhead_proxy.launch.stage import Stage, staged
-from playhead_proxy.launch.voice import say, say_recorded
+from playhead_proxy.engine.record.router import RunRouter
+from playhead_proxy.engine.record.value_origins import ValueOrigins
+from playhead_proxy.isolation import process
+from playhead_proxy.isolation.network import direct_connections
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Pins, Run, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.server.address import ANY_PORT, Address, listen, split_address
 from playhead_proxy.server.authority import Authority
-from playhead_proxy.server.handlers import Recording
+from playhead_proxy.server.handlers import RecordHandler
 from playhead_proxy.server.proxy import proxying
+from playhead_proxy.session import FAILED, pins
+from playhead_proxy.session.agent_env import AgentEnv, Listener, prepared, visible_environment
+from playhead_proxy.session.boundaries import Boundaries, tool_warnings
+from playhead_proxy.session.messages import say, say_recorded
 from playhead_proxy.store import Store, Writer
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
@@ -55,11 +54,11 @@ def record(
     wrapped = Boundaries(boundaries)
     visible = visible_environment()
     redactor = Redactor(visible, rules.secrets)
-    witness = Witness([*command, *visible.values()])
+    witness = ValueOrigins([*command, *visible.values()])
     pinned = pins.gather(command, redactor) | Pins(boundaries=tuple(wrapped.specs) or None)
     run = Run(new_id(), name or _default_name(redactor.command(command)), time.time(), labels=labels, pins=pinned)
-    with staged(Authority.open(store.path)) as stage, Writer(store) as writer, asyncio.Runner() as runner:
-        recordings = Recordings(writer, redactor, run, say, witness)
+    with prepared(Authority.open(store.path)) as stage, Writer(store) as writer, asyncio.Runner() as runner:
+        recordings = RunRouter(writer, redactor, run, say, witness)
         try:
             code = runner.run(_run(recordings, witness, wrapped, stage, command))
         except BaseException:
@@ -70,7 +69,7 @@ def record(
         for complaint in wrapped.complaints():
             recordings.outside.gap(complaint)
         runs = recordings.finish(code, keep_if_empty=name is not None)
-    warnings = list(unguarded.warnings(recordings.workers.tools.unguarded(), runs[0].pins))
+    warnings = list(tool_warnings(recordings.workers.tools.unguarded(), runs[0].pins))
     for problem, remedy in warnings:
         say(f"{problem}; {remedy}")
     say_recorded(runs)
@@ -78,7 +77,7 @@ def record(
 
 
 async def _run(
-    recordings: Recordings, witness: Witness, wrapped: Boundaries, stage: Stage, command: Sequence[str]
+    recordings: RunRouter, witness: ValueOrigins, wrapped: Boundaries, stage: AgentEnv, command: Sequence[str]
 ) -> int:
     recorder = recordings.outside
     reported = pins.Reported(recorder.pin)
@@ -106,9 +105,9 @@ async def _run(
     with listen(ANY_PORT) as listener, listen(ANY_PORT) as control:
         ours = Address.of(listener), Address.of(control)
         environment = stage.environment(*ours) | pins.seed_variables(recorder.run.pins) | wrapped.variables
-        async with proxying(Recording(recordings, catch_up), listener, control, stage.authority):
+        async with proxying(RecordHandler(recordings, catch_up), listener, control, stage.authority):
             agent = process.start(command, environment | {"PLAYHEAD_MODE": "record"})
-            async with connections.watching(agent.pid, ours, sampled):
+            async with direct_connections.watching(agent.pid, ours, sampled):
                 code = await process.supervise(agent)
             catch_up()
     return code

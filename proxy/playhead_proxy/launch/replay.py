@@ -10,34 +10,33 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from playhead_proxy.engine import checks
-from playhead_proxy.engine.replayer import Options
-from playhead_proxy.engine.replays import Replays
-from playhead_proxy.engine.report import Report
-from playhead_proxy.engine.witness import Witness
-from playhead_proxy.insight.prelude import relatives
-from playhead_proxy.launch import inbound, pins, process, reports
-from playhead_proxy.launch.boundaries import Boundaries
-from playhead_proxy.launch.confinement import Confinement, Isolation, confined
-from playhead_proxy.launch.environment import visible_environment
-from playhead_proxy.launch.exits import DIVERGED, FAILED
-from playhead_proxy.launch.files import check_keep_folder
-from playhead_proxy.launch.journal import Listener
-from playhead_proxy.launch.stage import Stage, staged
-from playhead_proxy.launch.voice import say, say_report, say_shortcomings
-from playhead_proxy.match.evidence import MADE, Side
+from playhead_proxy.engine.record.value_origins import ValueOrigins
+from playhead_proxy.engine.replay.checks import judged, validate
+from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
+from playhead_proxy.engine.replay.replayer import ResolvedOptions
+from playhead_proxy.engine.replay.report import Report
+from playhead_proxy.isolation import process
+from playhead_proxy.isolation.fences import Fences, Isolation, check_keep_folder, isolated
+from playhead_proxy.launch import inbound
+from playhead_proxy.match.evidence import MADE, RunContext
 from playhead_proxy.match.explain import Reason
 from playhead_proxy.model import Json, Note, Pins, Recording, Run, Status, new_id
 from playhead_proxy.redact import Redactor
+from playhead_proxy.related.prelude import relatives
 from playhead_proxy.server.address import Address, split_address
 from playhead_proxy.server.authority import Authority
-from playhead_proxy.server.handlers import Replaying
+from playhead_proxy.server.handlers import ReplayHandler
 from playhead_proxy.server.proxy import proxying
+from playhead_proxy.session import DIVERGED, FAILED, pins
+from playhead_proxy.session.agent_env import AgentEnv, Listener, prepared, visible_environment
+from playhead_proxy.session.boundaries import Boundaries
+from playhead_proxy.session.messages import say, say_report, say_shortcomings
+from playhead_proxy.session.report_file import check, write
 from playhead_proxy.store import Store, StoreError, Writer
 
 _AFTER_UNTIL = 1.0
 """Seconds in which the agent may take in the last step's result, if it asks for nothing more."""
-_HANDLER = partial(Replaying, holds_after_until=True)
+_HANDLER = partial(ReplayHandler, holds_after_until=True)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,7 +55,7 @@ class Launch:
     """The folder in which to save what the agent wrote."""
     request: inbound.Inbound | None = None
     """Where to send the request that started the run."""
-    handler: Callable[[Replays, Callable[[], None]], Replaying] = _HANDLER
+    handler: Callable[[ReplayCoordinator, Callable[[], None]], ReplayHandler] = _HANDLER
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,14 +76,16 @@ class Replayed:
         return FAILED if self.failed else DIVERGED if self.report.diverged else self.agent_code
 
 
-def here(recording: Recording, given: Sequence[str]) -> Side:
+def here(recording: Recording, given: Sequence[str]) -> RunContext:
     """This machine as the live side of a replay that starts now. `given` is what the agent is handed from outside."""
     folders = os.getcwd(), str(Path.home()), tempfile.gettempdir()
-    return Side(time.time(), Side.of(recording).zone, 0, *folders, given="\n".join(given))
+    return RunContext(time.time(), RunContext.of(recording).zone, 0, *folders, given="\n".join(given))
 
 
-def replay(store: Path, recording: Recording, command: Sequence[str], options: Options, launch: Launch) -> Replayed:
-    reports.check(launch.report_file)
+def replay(
+    store: Path, recording: Recording, command: Sequence[str], options: ResolvedOptions, launch: Launch
+) -> Replayed:
+    check(launch.report_file)
     with (
         Store.open(store) as opened,
         replaying(
@@ -95,7 +96,7 @@ def replay(store: Path, recording: Recording, command: Sequence[str], options: O
         if replayed.report.diverged or replayed.ran_live:
             save(store, replayed.as_run())
         if launch.report_file:
-            reports.write(launch.report_file, replayed.view())
+            write(launch.report_file, replayed.view())
     return replayed
 
 
@@ -103,14 +104,14 @@ def replay(store: Path, recording: Recording, command: Sequence[str], options: O
 def replaying(
     recording: Recording,
     command: Sequence[str],
-    options: Options,
+    options: ResolvedOptions,
     launch: Launch,
     family: Callable[[], Sequence[Recording]],
     authority: Authority | None,
 ) -> Iterator[Replayed]:
     """Runs the agent to its end, and then gives what came of it."""
     process.check(command)
-    checks.validate(launch.checks)
+    validate(launch.checks)
     check_keep_folder(launch.keep_files)
     inbound.check(recording, launch.request, launch.isolation.addresses)
     source = recording.run
@@ -133,26 +134,26 @@ def replaying(
         )
 
     options = replace(options, allowed=launch.isolation.addresses)
-    replays = Replays(recording, live, redactor, options, say, pins_now=pins_now, relatives=family)
+    replays = ReplayCoordinator(recording, live, redactor, options, say, pins_now=pins_now, relatives=family)
     say_shortcomings(recording)
     with (
         closing(replays.ledger.transcript),
-        staged(authority) as stage,
-        confined(launch.isolation, stage) as confinement,
+        prepared(authority) as stage,
+        isolated(launch.isolation, stage) as confinement,
         asyncio.Runner() as runner,
     ):
         listeners = {**reported.listeners, **boundaries.listeners, **live.made.listeners}
         listeners["refused"] = confinement.files.note_refusal
         live.temp = confinement.files.variables.get("TMPDIR", live.temp)
         if launch.recorded_clock:
-            live.shift = Side.of(recording).started - time.time()
+            live.shift = RunContext.of(recording).started - time.time()
             reported.pins |= Pins(clock_shift=live.shift)
             variables["PLAYHEAD_CLOCK_SHIFT"] = repr(live.shift)
         code = runner.run(_run(replays, stage, confinement, listeners, command, variables, launch))
         for complaint in boundaries.complaints():
             say(complaint)
         report = replace(replays.report(), files=confinement.files.finish(launch.keep_files))
-        report, view = checks.judged(report, confinement.strength, replays.ledger.transcript.step, launch.checks)
+        report, view = judged(report, confinement.strength, replays.ledger.transcript.step, launch.checks)
         agent_code = 0 if replays.has_ended else code
         yield Replayed(
             report,
@@ -167,9 +168,9 @@ def replaying(
 
 
 async def _run(
-    replays: Replays,
-    stage: Stage,
-    confinement: Confinement,
+    replays: ReplayCoordinator,
+    stage: AgentEnv,
+    confinement: Fences,
     listeners: Mapping[str, Listener],
     command: Sequence[str],
     variables: Mapping[str, str],
@@ -197,18 +198,18 @@ async def _run(
     return code
 
 
-def miss_blocked(replays: Replays, remedy: str, host: str, port: int | None) -> None:
+def miss_blocked(replays: ReplayCoordinator, remedy: str, host: str, port: int | None) -> None:
     """Counts a connection that isolation stopped. `remedy` is a format string, given the address to allow."""
     address = host if host.startswith("/") else str(Address(host, port)) if port else f"{host}:PORT"
     replays.blocked(host, port, "went round the proxy, and was blocked", remedy.format(address))
 
 
-def kept(run: Run, replays: Replays, live: Side) -> Recording:
+def kept(run: Run, replays: ReplayCoordinator, live: RunContext) -> Recording:
     """A replay as a run of its own, with the evidence that explains its fresh ids in a diff or a further replay."""
     steps = list(replays.ledger.transcript)
     adaptations = (each for entry in replays.ledger.entries for each in entry.adaptations)
     made = {each.actual for each in adaptations if each.reason in (Reason.FRESH_ID, Reason.PLACE)}
-    witness = Witness(live.given.split("\n"), live.made)
+    witness = ValueOrigins(live.given.split("\n"), live.made)
     noted = [Note(kind, {"values": values}) for step in steps for kind, values in witness.in_input(step.input)]
     run = replace(run, status=Status.COMPLETE, ended=time.time(), source=replays.recording.run.id)
     return Recording(run, steps, [Note(MADE, {"values": sorted(made)}), *noted])

@@ -1,20 +1,258 @@
-"""An input's canonical form: a tree that holds everything that it means and nothing of how it was spelt.
+"""Places in a canonical form, written as a miss shows them and a rule names them: `body.messages[0].content`.
+
+Which request headers and cookies count. Every one does, unless a table here says why not.
+
+Parses a long JSON object, and remembers the items of its lists in batches.
+
+A conversation resends its history, so all but the last batch of a request has usually been parsed before. A batch is
+known again only by its whole text, in the same list and at the same index, so what follows from it can be kept too.
+
+An input's canonical form: a tree that holds everything that it means and nothing of how it was spelt.
 
 Inputs arrive here already redacted. Whatever cannot be parsed with certainty is compared as text or as bytes.
 """
 
 import json
 import re
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import cast
+from enum import Enum
+from typing import Any, cast
 from urllib.parse import unquote_to_bytes
 
-from playhead_proxy.match.batches import Batches
-from playhead_proxy.match.headers import counted_headers, credential_headers
 from playhead_proxy.model import Call, Message, Request, header, media_type
-from playhead_proxy.redact import PLACEHOLDER, Declared, neutral
+from playhead_proxy.redact import PLACEHOLDER, Declared, is_credential_header, neutral
 from playhead_proxy.redact.placeholders import is_marked
-from playhead_proxy.wire import jsonsize, multipart, tagged
+from playhead_proxy.wire import bodies, multipart, tagged
+
+type Path = tuple[str | int, ...]
+
+ROOTS = ("body", "headers", "query", "path", "arguments", "message")
+_PLAIN_NAME = re.compile(r"[\w$@-]+")
+_SEGMENT = re.compile(r'(\.\.|\.|)(?:([\w$@-]+)|(\*|\[\*\])|\[(\d+)\]|\[("(?:[^"\\]|\\.)*")\])')
+
+
+class Wild(Enum):
+    ONE = "*"
+    ANY_DEPTH = ".."
+
+
+type PathPattern = tuple[str | int | Wild, ...]
+
+
+def format_path(path: Path) -> str:
+    text = ""
+    for name in path:
+        if isinstance(name, int) or not _PLAIN_NAME.fullmatch(name):
+            text += f"[{json.dumps(name)}]"
+        else:
+            text += f".{name}" if text else name
+    return text
+
+
+def parse_path(text: str) -> PathPattern:
+    """Raises ValueError with the cause. `$` is JSONPath's name for the body."""
+    source = "body" + text[1:] if text[:2] in ("$.", "$[") else text
+    pattern: list[str | int | Wild] = []
+    position = 0
+    while position < len(source):
+        found = _SEGMENT.match(source, position)
+        if not found or (position and not found[1] and source[position] != "["):
+            raise ValueError(f"cannot read it from {source[position:]!r} on")
+        dots, name, wild, index, quoted = found.groups()
+        pattern += [Wild.ANY_DEPTH] * (dots == "..")
+        pattern.append(name or (Wild.ONE if wild else int(index) if index else json.loads(quoted)))
+        position = found.end()
+    if not pattern or pattern[0] not in ROOTS:
+        raise ValueError(f"it must start with one of {', '.join(ROOTS)}, as in body.metadata.build")
+    return (
+        tuple(part.lower() if isinstance(part, str) else part for part in pattern)
+        if pattern[0] == "headers"
+        else tuple(pattern)
+    )
+
+
+def descend(pattern: PathPattern, name: str | int) -> list[PathPattern]:
+    """What may remain to be matched of a pattern below the member `name`. An empty pattern has been matched."""
+    if pattern[0] is Wild.ANY_DEPTH:
+        return [pattern, *descend(pattern[1:], name)]
+    return [pattern[1:]] if pattern[0] in (Wild.ONE, name) else []
+
+
+# How the bytes travelled. A name that ends in * is a prefix.
+_TRANSPORT = """
+    accept-encoding connection content-encoding content-length expect http2-settings keep-alive priority
+    proxy-connection sec-websocket-extensions sec-websocket-key te trailer transfer-encoding x-playhead-*
+"""
+# Computed from the body, which is compared itself.
+_DIGESTS = """
+    content-digest content-md5 x-amz-checksum-crc* x-amz-checksum-sha* x-amz-content-sha256
+    x-amz-decoded-content-length x-amz-sdk-checksum-algorithm x-amz-trailer x-goog-hash x-ms-content-sha256
+"""
+# Which library sent it, when, and on which attempt.
+_CLIENT = """
+    amz-sdk-* date user-agent x-amz-date x-amz-user-agent x-fern-* x-goog-api-client x-ms-date x-ms-useragent
+    x-stainless-*
+"""
+# Ids that follow a request through logs and traces.
+_TRACING = """
+    b3 baggage langsmith-trace newrelic request-id sentry-trace traceparent tracestate uber-trace-id
+    x-amzn-trace-id x-b3-* x-client-request-id x-cloud-trace-context x-correlation-id x-datadog-*
+    x-ms-client-request-id x-request-id
+"""
+_UNCOUNTED = re.compile("|".join((_TRANSPORT + _DIGESTS + _CLIENT + _TRACING).replace("*", ".*").split()))
+# Load balancers, bot filters and analytics set these, and they say nothing of who is asking or for what.
+_INFRASTRUCTURE_COOKIES = """
+    __cf_bm __cflb __cfruid __cfwaitingroom _cfuvid cf_clearance awsalb* awselb* arraffinity* gclb gcilb bigipserver*
+    applicationgatewayaffinity* serverid ingresscookie x-ms-gateway-slice stsservicecookie ak_bmsc bm_sv bm_sz bm_mi
+    _abck incap_ses_* visid_incap_* nlbi_* datadome _ga _ga_* _gid _gat* _gcl_* __utm* _fbp _fbc _hj* _uet* _clck _clsk
+    amp_(?:mktg_)?[0-9a-f]{6}* mp_*_mixpanel ph_*_posthog ajs_anonymous_id _dd_s __hs* hubspotutk
+"""
+_UNCOUNTED_COOKIE = re.compile("|".join(_INFRASTRUCTURE_COOKIES.replace("*", ".*").split()), re.IGNORECASE)
+_BOUNDARY_OR_UTF8 = re.compile(r';\s*(?:boundary=(?:"[^"]*"|[^;]*)|charset="?utf-?8"?)', re.IGNORECASE)
+
+
+def counted_headers(request: Request, secrets: Declared) -> dict[str, str]:
+    counted: dict[str, str] = {}
+    for spelling, value in request.headers:
+        name, value = spelling.lower(), value.strip()
+        if _UNCOUNTED.fullmatch(name) or is_credential_header(name, secrets):
+            continue
+        if name == "host" and value.lower() in (request.authority, f"{request.authority}:{request.port}"):
+            continue
+        if name == "content-type":
+            media, semicolon, parameters = _BOUNDARY_OR_UTF8.sub("", value).partition(";")
+            value = media.strip().lower() + semicolon + parameters.strip()
+        _add(counted, name, value)
+    return counted
+
+
+def credential_headers(request: Request, secrets: Declared) -> dict[str, str | dict[str, str]]:
+    """Those that `counted_headers` leaves out because they say who is asking. `cookie` has each cookie by its name."""
+    headers: dict[str, str] = {}
+    cookies: dict[str, str] = {}
+    for spelling, value in request.headers:
+        if (name := spelling.lower()) == "cookie" and is_credential_header(name, secrets):
+            for cookie in filter(None, map(str.strip, value.split(";"))):
+                key, equals, content = cookie.partition("=")
+                if not _UNCOUNTED_COOKIE.fullmatch(key):
+                    _add(cookies, key if equals else "", content if equals else key)
+        elif name != "proxy-authorization" and is_credential_header(name, secrets):
+            _add(headers, name, value.strip())
+    return {**headers, "cookie": cookies} if cookies else {**headers}
+
+
+def _add(values: dict[str, str], name: str, value: str) -> None:
+    values[name] = f"{values[name]}, {value}" if name in values else value
+
+
+BATCH_SIZE = 8192
+_REMEMBERED_BYTES = 48 << 20
+_MARK = re.compile(r"[ \t\r\n]*(.?)[ \t\r\n]*", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    text: str
+    """With the comma after its last item, which shows that a number there has no more digits."""
+    items: list[Any]
+    """Shared by every tree that has this batch, so never to be changed."""
+    derived: dict[Hashable, Any] = field(default_factory=dict)
+
+
+class Batched(list[Any]):
+    """A list that starts with the items of its `batches`."""
+
+    def __init__(self) -> None:
+        self.batches: list[Batch] = []
+
+
+class ParseCache:
+    def __init__(self, decoder: json.JSONDecoder, is_too_deep: Callable[[Any], bool]) -> None:
+        self._decode = decoder.raw_decode
+        self._is_too_deep = is_too_deep
+        self._seen: dict[tuple[str, int, str], Batch] = {}
+        self._size = 0
+
+    def parse(self, text: str) -> dict[str, Any] | None:
+        """None for a short text, and for anything but a sound object with members."""
+        try:
+            return self._object(text) if len(text) > BATCH_SIZE else None
+        except (ValueError, ArithmeticError, RecursionError):
+            return None
+
+    def _object(self, text: str) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        mark, at = _next(text, 0, "{")
+        while mark != "}":
+            name, at = self._decode(text, at)
+            _require(isinstance(name, str) and name not in members)
+            _, at = _next(text, at, ":")
+            if text.startswith("[", at):
+                members[name], at = self._list(text, at, name)
+            else:
+                members[name], at = self._decode(text, at)
+                _require(not self._is_too_deep([members[name]]))
+            mark, at = _next(text, at, ",}")
+        _require(at == len(text))
+        return members
+
+    def _list(self, text: str, at: int, name: str) -> tuple[Batched, int]:
+        items = Batched()
+        mark, at = _next(text, at, "[")
+        if text.startswith("]", at):
+            return items, at + 1
+        while mark != "]":
+            sample = name, len(items), text[at + BATCH_SIZE // 2 : at + min(BATCH_SIZE, BATCH_SIZE // 2 + 48)]
+            batch = self._seen.get(sample)
+            if batch is None or not text.startswith(batch.text, at):
+                batch, mark = self._batch(text, at)
+                if mark == ",":
+                    self._remember(sample, batch)
+            if mark != "]":
+                items.batches.append(batch)
+            items += batch.items
+            at += len(batch.text)
+        return items, at
+
+    def _batch(self, text: str, start: int) -> tuple[Batch, str]:
+        """With the comma or the bracket that ends it."""
+        items, at, mark = [], start, ","
+        while mark == "," and at - start < BATCH_SIZE:
+            item, end = self._decode(text, at)
+            items.append(item)
+            mark, at = _next(text, end, ",]")
+        _require(not self._is_too_deep([items]))
+        return Batch(text[start:at], items), mark
+
+    def _remember(self, sample: tuple[str, int, str], batch: Batch) -> None:
+        if (size := _size(batch)) > _REMEMBERED_BYTES // 2:
+            return
+        self._size += size - (_size(self._seen[sample]) if sample in self._seen else 0)
+        if self._size > _REMEMBERED_BYTES:
+            self._seen.clear()
+            self._size = size
+        self._seen[sample] = batch
+
+
+def _size(batch: Batch) -> int:
+    """Roughly, with the objects that are made of it."""
+    return 2 * len(batch.text) + 200 * batch.text.count(",")
+
+
+def _next(text: str, at: int, expected: str) -> tuple[str, int]:
+    """The punctuation that comes next, and where what follows it starts."""
+    found = _MARK.match(text, at)
+    if not (found and found[1] and found[1] in expected):
+        raise ValueError
+    return found[1], found.end()
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise ValueError
+
 
 type Node = bool | int | Decimal | str | bytes | list[Node] | dict[str, Node] | None
 type Tree = dict[str, Node]
@@ -30,11 +268,11 @@ _JSON_START = re.compile(r"[ \t\r\n]*[\[{]")
 _STRUCTURAL_ESCAPE = re.compile("%(2[5Ff])")
 
 
-def new_batches() -> Batches:
-    return Batches(_DECODER, _too_deep)
+def new_batches() -> ParseCache:
+    return ParseCache(_DECODER, _too_deep)
 
 
-def canonical(name: str, given: Request | Call, secrets: Declared, batches: Batches | None = None) -> Tree:
+def canonical(name: str, given: Request | Call, secrets: Declared, batches: ParseCache | None = None) -> Tree:
     """With `batches`, the items of the body's lists may be shared with other trees."""
     if isinstance(given, Call):
         arguments = tagged.without_modules(tagged.compared(given.arguments))
@@ -83,7 +321,7 @@ def json_or_text(text: str) -> Node:
     return text if _too_deep(parsed) else parsed
 
 
-def _parsed(text: str, batches: Batches | None) -> Node:
+def _parsed(text: str, batches: ParseCache | None) -> Node:
     return (batches and batches.parse(text)) or json_or_text(text)
 
 
@@ -112,7 +350,7 @@ def _too_deep(root: Node) -> bool:
     return True
 
 
-def _body(request: Request, batches: Batches | None) -> tuple[str, Node]:
+def _body(request: Request, batches: ParseCache | None) -> tuple[str, Node]:
     media = media_type(request.headers)
     if media.startswith("multipart/"):
         try:
@@ -122,7 +360,7 @@ def _body(request: Request, batches: Batches | None) -> tuple[str, Node]:
     content = _text_or_bytes(request.body)
     # curl labels whatever it is given as a form, and some clients label nothing.
     if isinstance(content, str) and ("json" in media or media in ("", _FORM)):
-        if jsonsize.has_more_values(content, MAX_VALUES) and _JSON_START.match(content):
+        if bodies.has_more_json_values(content, MAX_VALUES) and _JSON_START.match(content):
             return "raw", request.body
         parsed = _parsed(content, batches)
         if not isinstance(parsed, str):

@@ -10,22 +10,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from playhead_proxy.match import paths
-from playhead_proxy.match.difference import Difference, differences, shown
-from playhead_proxy.match.evidence import Side
-from playhead_proxy.match.excerpt import Excerpt
+from playhead_proxy.match import canonical
+from playhead_proxy.match.canonical import Path
+from playhead_proxy.match.difference import Difference, Excerpt, differences, shown
+from playhead_proxy.match.evidence import ABSENT, ANY, Held, RunContext
 from playhead_proxy.match.explain import Adaptation, Attempt, Explainer, Reason, Unexplained
-from playhead_proxy.match.paths import Path
 from playhead_proxy.match.shape import Shape, Spot
-from playhead_proxy.match.slots import Marked, Scanner, Sort
-from playhead_proxy.match.stand_ins import ABSENT, ANY, Held
+from playhead_proxy.match.slots import MarkedText, SlotKind, SlotScanner
 from playhead_proxy.model import Kind, Response, Step
-from playhead_proxy.redact import PLACEHOLDER, identities, jwt
-from playhead_proxy.redact.identity import may_be_the_same
+from playhead_proxy.redact import PLACEHOLDER, identities, key_formats
 from playhead_proxy.redact.names import is_signature
-from playhead_proxy.redact.placeholders import SIGNATURE, has_placeholder
+from playhead_proxy.redact.placeholders import SIGNATURE, has_placeholder, may_be_the_same
 
-type Presented = Mapping[Path, Marked]
+type Presented = Mapping[Path, MarkedText]
 
 _BARE = re.compile(rf"(?:[\w-]+ +)?{PLACEHOLDER}")
 _SIGNATURE = re.compile(rf"{SIGNATURE.decode()}\w+")
@@ -34,9 +31,9 @@ _NAMING_CLAIMS = ("sub", "htu")
 _CLOCKS = ("iat", "nbf", "exp", "auth_time", "timestamp")
 
 
-class Credentials:
+class CredentialMatcher:
     def __init__(
-        self, explainer: Explainer, live: Side, load: Callable[[int], Step], *, exact: bool, is_imported: bool
+        self, explainer: Explainer, live: RunContext, load: Callable[[int], Step], *, exact: bool, is_imported: bool
     ) -> None:
         """Another recorder's file `is_imported`, and may have dropped a credential or put one word for all of them."""
         self._explainer, self._load = explainer, load
@@ -44,7 +41,7 @@ class Credentials:
         self._exact, self._is_imported = exact, is_imported
         self._recorded: list[tuple[Presented, tuple[str, ...]]] = []
         self._has_bare = self._has_identities = False
-        self._scan = Scanner().scan
+        self._scan = SlotScanner().scan
         self.held = cache(self._held)
         self._signatures = cache(self._find_signatures)
         self.in_text = cache(lambda: any(_identities(values, ANY) for _, values in self._recorded))
@@ -83,15 +80,17 @@ class Credentials:
 
     def explain(self, attempt: Attempt, spot: Spot, old: str, new: str) -> None:
         """As the explainer does, for a slot of any sort."""
-        if spot.slot.sort is not Sort.CREDENTIAL:
+        if spot.slot.sort is not SlotKind.CREDENTIAL:
             self._explainer.explain(attempt, spot, old, new)
             return
         if _SIGNATURE.fullmatch(old) and new in self._signatures():
             raise Unexplained("the run has this signature on another request")
-        was, now = (jwt.claims_of(each.encode()) for each in (old, new))
+        was, now = (key_formats.jwt_claims(each.encode()) for each in (old, new))
         if was is not None and now is not None:
             self._explain_claims(attempt, spot, was, now)
-            if jwt.key_id(old.encode()) == jwt.key_id(new.encode()) and self._say_whose(was, now, _identity(new)):
+            if key_formats.jwt_key_id(old.encode()) == key_formats.jwt_key_id(new.encode()) and self._say_whose(
+                was, now, _identity(new)
+            ):
                 return
         self._stand_in(attempt, spot.path, _identity(old), _identity(new))
 
@@ -124,7 +123,9 @@ class Credentials:
             attempt.guesses.append((old, new))
         # A dummy is no other credential, and nor is what another recorder left in the place of one.
         if new != ANY and not self._is_imported and not (self._exact and may_be_the_same(old, new)):
-            attempt.adaptations.append(Adaptation(Reason.CREDENTIAL, paths.written(path), _spelt(old), _spelt(new)))
+            attempt.adaptations.append(
+                Adaptation(Reason.CREDENTIAL, canonical.format_path(path), _spelt(old), _spelt(new))
+            )
 
     def _objection(self, attempt: Attempt) -> Callable[[Spot, str, str], str | None]:
         def objection(spot: Spot, old: str, new: str) -> str | None:
@@ -147,9 +148,9 @@ class Credentials:
                 yield from differences(was, now, self._objection(attempt), path)
             elif (why := self._unlike(attempt, path, was, now)) is not None:
                 before, after = (Excerpt("", shown(each) if each else "(absent)") for each in (was, now))
-                yield Difference(paths.written(path), before, after, why)
+                yield Difference(canonical.format_path(path), before, after, why)
 
-    def _unlike(self, attempt: Attempt, path: Path, was: Marked | None, now: Marked | None) -> str | None:
+    def _unlike(self, attempt: Attempt, path: Path, was: MarkedText | None, now: MarkedText | None) -> str | None:
         """For two values of which one is absent, or has another form. None if that is explained."""
         if (was and _is_bare(was)) or (self._is_imported and not was):
             return None
@@ -171,14 +172,14 @@ class Credentials:
                 self._stand_ins.bind(*pair)
 
 
-def _is_bare(value: Marked) -> bool:
+def _is_bare(value: MarkedText) -> bool:
     return _BARE.fullmatch(value.text) is not None
 
 
-def _credential_in(value: Marked) -> str:
+def _credential_in(value: MarkedText) -> str:
     """The identity of the last credential in it; empty if it has none."""
     pairs = reversed(list(zip(value.slots, value.values, strict=True)))
-    return next((_identity(text) for slot, text in pairs if slot.sort is Sort.CREDENTIAL), "")
+    return next((_identity(text) for slot, text in pairs if slot.sort is SlotKind.CREDENTIAL), "")
 
 
 def _identity(placeholder: str) -> str:

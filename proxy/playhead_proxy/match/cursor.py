@@ -7,24 +7,18 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, compress, product
 
-from playhead_proxy.match import paths
-from playhead_proxy.match.canonical import Node
-from playhead_proxy.match.credentials import Credentials
-from playhead_proxy.match.diagnosis import Diagnosis
+from playhead_proxy.match import canonical
+from playhead_proxy.match.canonical import Node, Path
+from playhead_proxy.match.credentials import CredentialMatcher
 from playhead_proxy.match.difference import Difference, shown
-from playhead_proxy.match.evidence import Side
+from playhead_proxy.match.evidence import ABSENT, Provenance, RunContext
 from playhead_proxy.match.explain import Adaptation, Attempt, Explainer, Reason, Unexplained
-from playhead_proxy.match.imported import KeptHeaders
-from playhead_proxy.match.index import Index, Indexed, without_body
-from playhead_proxy.match.instances import Instances
-from playhead_proxy.match.miss import Miss
-from playhead_proxy.match.paths import Path
-from playhead_proxy.match.provenance import Provenance
-from playhead_proxy.match.renaming import answers
+from playhead_proxy.match.ids import has_rpc_answer
+from playhead_proxy.match.index import IndexedStep, InstanceHistory, KeptHeaders, StepIndex, without_body
+from playhead_proxy.match.miss import Diagnosis, Miss
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.shape import Shape, Shaper
-from playhead_proxy.match.slots import Scanner, Sort
-from playhead_proxy.match.stand_ins import ABSENT
+from playhead_proxy.match.slots import SlotKind, SlotScanner
 from playhead_proxy.model import Call, Kind, Message, Request, Response, Step
 from playhead_proxy.redact import is_credential_header
 from playhead_proxy.wire import tagged
@@ -44,7 +38,7 @@ class Match:
 
     step: Step
     shape: Shape
-    candidate: Indexed
+    candidate: IndexedStep
     attempt: Attempt
 
 
@@ -52,8 +46,8 @@ class Cursor:
     def __init__(
         self,
         steps: Sequence[Step],
-        recorded: Side,
-        live: Side,
+        recorded: RunContext,
+        live: RunContext,
         rules: Rules,
         *,
         exact: bool = False,
@@ -77,22 +71,24 @@ class Cursor:
         temp_folders = ["/tmp", recorded.temp, live.temp]
         self.shaper = Shaper(
             rules,
-            Scanner(
+            SlotScanner(
                 [recorded.cwd, recorded.home, live.cwd, live.home], temp_folders, [recorded.made.names, live.made.names]
             ),
         )
         self._played: dict[int, None] = {}
         self._passed: dict[int, int] = {}
-        self._last: Indexed | None = None
-        self._last_ordered: Indexed | None = None
+        self._last: IndexedStep | None = None
+        self._last_ordered: IndexedStep | None = None
         self._kept_headers = KeptHeaders()
         self._has_users: dict[bytes, bool] = {}
         self._argument_names: dict[str, set[str]] = {}
-        self._instances = Instances(self._played.__contains__)
-        self.index = Index()
+        self._instances = InstanceHistory(self._played.__contains__)
+        self.index = StepIndex()
         self._provenance = provenance = Provenance(recorded, live, steps.__getitem__, self._played)
         self._explainer = Explainer(recorded, live, provenance)
-        self.credentials = Credentials(self._explainer, live, provenance.step, exact=exact, is_imported=lacks_headers)
+        self.credentials = CredentialMatcher(
+            self._explainer, live, provenance.step, exact=exact, is_imported=lacks_headers
+        )
         for position, step in enumerate(steps):
             shape = self.shaper.of_step(normalise(redact(step)))
             is_ordered = rules.orders(step) and not in_any_order
@@ -135,7 +131,7 @@ class Cursor:
         """The recorded step, perhaps without its request's body. Most are in memory already."""
         return self._provenance.step(position)
 
-    def unplayed(self) -> list[Indexed]:
+    def unplayed(self) -> list[IndexedStep]:
         return [step for step in self.index.steps if step.is_expected and step.position not in self._played]
 
     def alike(self, match: Match) -> Iterator[Match]:
@@ -175,7 +171,7 @@ class Cursor:
             self._has_users[key] = len({self.credentials.sent_in(each.position) for each in self.index.by_key[key]}) > 1
         return self._has_users[key]
 
-    def _other_choices(self, guess: Match) -> Iterator[Indexed]:
+    def _other_choices(self, guess: Match) -> Iterator[IndexedStep]:
         """The steps, played or not, that the input would be if its credential stood for another recorded one.
 
         Those whose credentials stand in other places, such as the challenge that the input answers, are further off.
@@ -184,7 +180,7 @@ class Cursor:
             if set(each.attempt.guesses) != set(guess.attempt.guesses) and _absences(each) <= _absences(guess):
                 yield each.candidate
 
-    def _answer(self, indexed: Indexed) -> object:
+    def _answer(self, indexed: IndexedStep) -> object:
         outcome = self.answered(indexed.position).outcome
         result = outcome.result if outcome else None
         if not isinstance(result, Response):
@@ -202,8 +198,8 @@ class Cursor:
         return guess
 
     def _unplayed_in(
-        self, lists: Sequence[list[Indexed]], within: int | None, *, with_prelude: bool
-    ) -> Iterator[Indexed]:
+        self, lists: Sequence[list[IndexedStep]], within: int | None, *, with_prelude: bool
+    ) -> Iterator[IndexedStep]:
         """From lists of the index's, those `within` first. A list's played start is passed once, not at each call."""
         for is_within, steps in product((True, False), filter(None, lists)):
             start = self._passed.get(id(steps), 0)
@@ -216,7 +212,7 @@ class Cursor:
 
     def diagnose(self, step: Step) -> Miss:
         """For an input that `find` has no step for."""
-        near: list[Indexed] = []
+        near: list[IndexedStep] = []
         repeats: list[int] = []
         for spelling in self._with_known_headers(step):
             shape = self.shaper.of_step(spelling)
@@ -240,11 +236,11 @@ class Cursor:
         match = self.find(step)
         return self.play(match) if match else self.diagnose(step)
 
-    def next_like(self, step: Step, within: int | None) -> Indexed | None:
+    def next_like(self, step: Step, within: int | None) -> IndexedStep | None:
         """The counterpart of an input that matches nothing: the next unplayed step of its name."""
         return next(self._unplayed_in([self.index.by_name.get(step.name, [])], within, with_prelude=False), None)
 
-    def resembling(self, step: Step, most: int) -> list[Indexed]:
+    def resembling(self, step: Step, most: int) -> list[IndexedStep]:
         return self.index.resembling(step, self._played.__contains__, most)
 
     def consume(self, position: int) -> None:
@@ -276,7 +272,7 @@ class Cursor:
                 spelling = replace(step, input=replace(sent, headers=headers))
             yield spelling
 
-    def _try(self, step: Step, shape: Shape, candidate: Indexed) -> Attempt | None:
+    def _try(self, step: Step, shape: Shape, candidate: IndexedStep) -> Attempt | None:
         attempt = self._explainer.attempt(candidate.started, step.started, is_model_call=step.kind is Kind.LLM)
         if any(self.credentials.differences(attempt, self.credentials.presented(candidate.position), shape.presented)):
             return None
@@ -284,7 +280,7 @@ class Cursor:
             return None
         if shape.rpc != candidate.rpc:
             # A reply that comes on another connection could not be given the new id, and would go to another call.
-            if self._exact or not answers(self._steps[candidate.position], _rpc_ids(candidate.rpc, shape.rpc)):
+            if self._exact or not has_rpc_answer(self._steps[candidate.position], _rpc_ids(candidate.rpc, shape.rpc)):
                 return None
             attempt.adaptations += _changed(Reason.FRESH_ID, candidate.rpc, shape.rpc)
         return attempt
@@ -295,7 +291,7 @@ class Cursor:
         if values != shape.values:
             try:
                 for spot, old, new in shape.unlike(values):
-                    if self._exact and spot.slot.sort is not Sort.CREDENTIAL:
+                    if self._exact and spot.slot.sort is not SlotKind.CREDENTIAL:
                         return False
                     self.credentials.explain(attempt, spot, old, new)
             except Unexplained:
@@ -355,7 +351,9 @@ def _changed(reason: Reason, old: dict[Path, Node], new: dict[Path, Node]) -> li
         return value if isinstance(value, str) else shown(value)
 
     unequal = (path for path in old | new if path not in old or path not in new or repr(old[path]) != repr(new[path]))
-    return [Adaptation(reason, paths.written(path), described(old, path), described(new, path)) for path in unequal]
+    return [
+        Adaptation(reason, canonical.format_path(path), described(old, path), described(new, path)) for path in unequal
+    ]
 
 
 def _rpc_ids(old: dict[Path, Node], new: dict[Path, Node]) -> dict[tuple[str, str], str]:

@@ -6,12 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from playhead_proxy.match import clocks, ids, paths
-from playhead_proxy.match.evidence import Side, plain_id
-from playhead_proxy.match.positions import introduces_client_id
-from playhead_proxy.match.provenance import Provenance
+from playhead_proxy.match import canonical, clocks, ids
+from playhead_proxy.match.evidence import Provenance, RunContext, plain_id
 from playhead_proxy.match.shape import Spot
-from playhead_proxy.match.slots import HEX_ID, TEMP_NAME, Scanner, Sort
+from playhead_proxy.match.slots import HEX_ID, TEMP_NAME, SlotKind, SlotScanner, introduces_client_id
 
 type _Explained = tuple["Reason", str, str]
 
@@ -60,7 +58,7 @@ class Attempt:
     pairing: ids.Pairing
     adaptations: list[Adaptation] = field(default_factory=list)
     renamings: dict[str, str] = field(default_factory=dict)
-    times: dict[paths.Path, list[tuple[str, str]]] = field(default_factory=dict)
+    times: dict[canonical.Path, list[tuple[str, str]]] = field(default_factory=dict)
     """The clocks that are whole fields, by the object that holds them."""
     stand_ins: list[tuple[str, str]] = field(default_factory=list)
     """Recorded credentials, each with the one that is in its place."""
@@ -69,10 +67,10 @@ class Attempt:
 
 
 class Explainer:
-    def __init__(self, recorded: Side, live: Side, provenance: Provenance) -> None:
+    def __init__(self, recorded: RunContext, live: RunContext, provenance: Provenance) -> None:
         self._old, self._new = recorded, live
         self._provenance = provenance
-        self._parts = Scanner().scan
+        self._parts = SlotScanner().scan
         self._pairing = ids.Pairing()
         self._kept: set[str] = set()
         self._accepted: set[str] = set()
@@ -96,15 +94,15 @@ class Explainer:
     def explain(self, attempt: Attempt, spot: Spot, old: str, new: str) -> None:
         """Adds to the attempt, or raises `Unexplained`."""
         match spot.slot.sort:
-            case Sort.RULE:
+            case SlotKind.RULE:
                 found = [(Reason.RULE, old, new)]
-            case Sort.FOLDER:
+            case SlotKind.FOLDER:
                 found = [self._folder(old, new)]
-            case Sort.VALUE:
+            case SlotKind.VALUE:
                 found = [self._value(attempt, spot, old, new)]
             case _:
                 found = self._compound(attempt, spot, old, new)
-        attempt.adaptations += [Adaptation(reason, paths.written(spot.path), *pair) for reason, *pair in found]
+        attempt.adaptations += [Adaptation(reason, canonical.format_path(spot.path), *pair) for reason, *pair in found]
 
     def _folder(self, old: str, new: str) -> _Explained:
         folders = [(side.cwd, side.home, side.temp) for side in (self._old, self._new)]
@@ -114,7 +112,7 @@ class Explainer:
 
     def _compound(self, attempt: Attempt, spot: Spot, old: str, new: str) -> list[_Explained]:
         """A whole id or file name, of which only a part may be what varies."""
-        if spot.slot.sort is Sort.TEMP:
+        if spot.slot.sort is SlotKind.TEMP:
             if old.startswith("pytest-of-") and new.startswith("pytest-of-"):
                 return [(Reason.PLACE, old, new)]
             if witnessed := self._temp_name(attempt, old, new):
@@ -123,7 +121,7 @@ class Explainer:
         if was_in_parts.rest == now_in_parts.rest:
             pairs = zip(was_in_parts.values, now_in_parts.values, strict=True)
             return [self._value(attempt, spot, a, b) for a, b in pairs if a != b]
-        if spot.slot.sort is not Sort.CLIENT_ID:
+        if spot.slot.sort is not SlotKind.CLIENT_ID:
             raise Unexplained
         self._require_own(old, new)
         if self._is_fresh(attempt, old, new, is_client_id=True):
@@ -180,7 +178,7 @@ class Explainer:
         if re.fullmatch(TEMP_NAME, old) and re.fullmatch(TEMP_NAME, new):
             return self._temp_looking(attempt, old, new, before)
         is_id = is_id and not (old + new).replace("-", "").isdecimal()
-        is_client_id = spot.slot.sort is Sort.CLIENT_ID or introduces_client_id(before)
+        is_client_id = spot.slot.sort is SlotKind.CLIENT_ID or introduces_client_id(before)
         are_times = clocks.looks_like_a_time(old) and clocks.looks_like_a_time(new)
         if is_id or is_client_id or are_times:
             self._require_own(old, new)
@@ -256,6 +254,6 @@ class Explainer:
             raise Unexplained(f"the new value came from {source}")
 
 
-def _was_drawn(side: Side, id: str, other: str) -> bool:
+def _was_drawn(side: RunContext, id: str, other: str) -> bool:
     """Whether that side drew the id, or all of it that the other side's id does not share."""
     return id in side.made.draws or ids.differing_part(other, id) in side.made.draws

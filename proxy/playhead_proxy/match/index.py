@@ -1,23 +1,35 @@
-"""What a replay keeps in memory of a recorded run: enough of each step to find it, and none of its input's body."""
+"""What a replay keeps in memory of a recorded run: enough of each step to find it, and none of its input's body.
 
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+Keeps a call with the object that it was recorded on, and in its place among the calls that changed that object.
+
+A step's `$self` or `$context` holds the state that the agent gave the object. What earlier boundaries did to it is left
+out, because a counter or a cache depends on timing and on other runs. It counts here instead, as history: `$objects`
+says which object each call was made on, and in which lane, and `effects` says what a call did to it.
+
+A lane is a task, or the main thread. Calls in one lane have one order in every execution. Others may race.
+
+Which headers count against another recorder's file, which may have left some out.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from heapq import merge
 from itertools import islice
 from operator import attrgetter
 
 from playhead_proxy.match import clocks
-from playhead_proxy.match.canonical import Node
-from playhead_proxy.match.paths import Path
+from playhead_proxy.match.canonical import Node, Path
 from playhead_proxy.match.shape import Shape
-from playhead_proxy.match.slots import Sort
-from playhead_proxy.model import Call, Request, Step
+from playhead_proxy.match.slots import SlotKind
+from playhead_proxy.model import Call, Request, Step, Value
 from playhead_proxy.wire.bodies import HEAVY
+from playhead_proxy.wire.tagged import OBJECTS
 
 
 @dataclass(frozen=True, slots=True)
-class Indexed:
+class IndexedStep:
     position: int
     name: str
     started: float
@@ -44,15 +56,15 @@ class Indexed:
         return _place(self.outline)[1]
 
 
-class Index:
+class StepIndex:
     def __init__(self) -> None:
-        self.steps: list[Indexed] = []
-        self.by_key: dict[bytes, list[Indexed]] = defaultdict(list)
-        self.by_name: dict[str, list[Indexed]] = defaultdict(list)
+        self.steps: list[IndexedStep] = []
+        self.by_key: dict[bytes, list[IndexedStep]] = defaultdict(list)
+        self.by_name: dict[str, list[IndexedStep]] = defaultdict(list)
         self.heavy_replies: set[int] = set()
-        self._by_values: dict[tuple[bytes, tuple[str, ...]], list[Indexed]] = defaultdict(list)
-        self._by_path: dict[str, list[Indexed]] = defaultdict(list)
-        self._by_depth: dict[tuple[str, str, int], list[Indexed]] = defaultdict(list)
+        self._by_values: dict[tuple[bytes, tuple[str, ...]], list[IndexedStep]] = defaultdict(list)
+        self._by_path: dict[str, list[IndexedStep]] = defaultdict(list)
+        self._by_depth: dict[tuple[str, str, int], list[IndexedStep]] = defaultdict(list)
         self._authorities: set[str] = set()
         self._positions: dict[str | None, int] = {}
         self._children: dict[int | None, list[int]] = defaultdict(list)
@@ -68,7 +80,7 @@ class Index:
         )
         ended = step.outcome.ended if step.outcome else float("inf")
         flags = is_ignored, is_ordered, is_wanted, is_prelude
-        indexed = Indexed(
+        indexed = IndexedStep(
             position, step.name, step.started, ended, shape.values, shape.ruled, shape.rpc, *flags, parent, outline
         )
         self.steps.append(indexed)
@@ -91,9 +103,9 @@ class Index:
             found += self._children.get(each, ())
         return found
 
-    def equal_to(self, shape: Shape) -> list[Indexed]:
+    def equal_to(self, shape: Shape) -> list[IndexedStep]:
         """A short cut for the many steps that differ only in an id. With a clock or a rule, recorded order decides."""
-        if len(self.by_key.get(shape.key, ())) < 2 or any(spot.slot.sort is Sort.RULE for spot in shape.spots()):
+        if len(self.by_key.get(shape.key, ())) < 2 or any(spot.slot.sort is SlotKind.RULE for spot in shape.spots()):
             return []
         return (
             []
@@ -104,11 +116,11 @@ class Index:
     def has_address(self, authority: str) -> bool:
         return authority in self._authorities
 
-    def resembling(self, step: Step, is_played: Callable[[int], bool], most: int) -> list[Indexed]:
+    def resembling(self, step: Step, is_played: Callable[[int], bool], most: int) -> list[IndexedStep]:
         """The steps worth comparing in full with one that matched none: those most alike in name, unplayed first."""
         method, authority, path = _place(step)
 
-        def distance(other: Indexed) -> int | None:
+        def distance(other: IndexedStep) -> int | None:
             its_method, its_authority, its_path = _place(other.outline)
             if its_path == path:
                 return (its_method != method) + 2 * (its_authority != authority)
@@ -137,3 +149,162 @@ def _place(step: Step) -> tuple[str, str, str]:
 
 def without_body(step: Step) -> Step:
     return replace(step, input=replace(step.input, body=b"")) if isinstance(step.input, Request) else step
+
+
+class Effect(IntEnum):
+    NONE = 0
+    COUNTED = 1
+    """It added one to a number, or an entry to a cache, or made a client."""
+    GREW = 2
+    """It changed a number or a collection in another way."""
+    REPLACED = 3
+
+
+@dataclass(frozen=True, slots=True)
+class _Use:
+    role: str
+    instance: str
+    lane: str | None
+    effect: Effect
+
+
+@dataclass(slots=True)
+class _Lane:
+    """The recorded calls of one lane on one object."""
+
+    changes: deque[int] = field(default_factory=deque)
+    """The positions of those that did more than count."""
+    last_played: int = -1
+    last_played_change: int = -1
+
+
+@dataclass(slots=True)
+class _Tie:
+    """The changes that were recorded on one object, and have been repeated on one of today's."""
+
+    first: int
+    effect: Effect = Effect.NONE
+    lanes: set[str] = field(default_factory=set)
+
+
+class InstanceHistory:
+    def __init__(self, is_played: Callable[[int], bool]) -> None:
+        self._is_played = is_played
+        self._uses: dict[int, list[_Use]] = {}
+        self._expected: set[int] = set()
+        self._lanes: dict[tuple[str, str], _Lane] = defaultdict(_Lane)
+        self._ties_of_live: dict[str, dict[str, _Tie]] = defaultdict(dict)
+        self._ties_of_recorded: dict[str, dict[str, _Tie]] = defaultdict(dict)
+
+    def add(self, position: int, step: Step, *, is_expected: bool) -> None:
+        if not (uses := _uses_of(step)):
+            return
+        self._uses[position] = uses
+        if is_expected:
+            self._expected.add(position)
+        for use, lane in self._lanes_of(position):
+            if use.effect > Effect.COUNTED:
+                lane.changes.append(position)
+
+    def objection(self, step: Step, position: int) -> str | None:
+        """Why the input cannot be the step at this position, although it equals it."""
+        for use, tie in self._other_ties(step, position):
+            if tie.effect is Effect.REPLACED or use.lane in tie.lanes:
+                return f"step {tie.first + 1} changed only one of the two objects"
+        for use, lane in self._lanes_of(position):
+            while lane.changes and self._is_played(lane.changes[0]):
+                lane.changes.popleft()
+            if lane.changes and lane.changes[0] < position:
+                return f"step {lane.changes[0] + 1} had changed the object by then, and has not been played"
+            if (later := lane.last_played if use.effect else lane.last_played_change) > position:
+                return f"it came before step {later + 1}, and one of the two changes the object"
+        return None
+
+    def fitting(self, step: Step, candidates: Iterable[IndexedStep]) -> Iterator[IndexedStep]:
+        """Those that the input may be. The ones that were recorded on another object come last."""
+        of_others = []
+        for each in candidates:
+            if self.objection(step, each.position):
+                continue
+            if any(self._other_ties(step, each.position)):
+                of_others.append(each)
+            else:
+                yield each
+        yield from of_others
+
+    def play(self, step: Step, position: int) -> None:
+        for use, lane in self._lanes_of(position):
+            lane.last_played = max(lane.last_played, position)
+            if use.effect:
+                lane.last_played_change = max(lane.last_played_change, position)
+        for use, live in self._pairs(step, position):
+            if use.effect:
+                tie = self._ties_of_live[live].setdefault(use.instance, _Tie(position))
+                self._ties_of_recorded[use.instance][live] = tie
+                tie.effect = max(tie.effect, use.effect)
+                if use.lane:
+                    tie.lanes.add(use.lane)
+
+    def _lanes_of(self, position: int) -> Iterator[tuple[_Use, _Lane]]:
+        if position in self._expected:
+            yield from ((use, self._lanes[use.instance, use.lane]) for use in self._uses[position] if use.lane)
+
+    def _pairs(self, step: Step, position: int) -> Iterator[tuple[_Use, str]]:
+        if position in self._uses:
+            live = {use.role: use.instance for use in _uses_of(step)}
+            yield from ((use, live[use.role]) for use in self._uses[position] if use.role in live)
+
+    def _other_ties(self, step: Step, position: int) -> Iterator[tuple[_Use, _Tie]]:
+        for use, live in self._pairs(step, position):
+            for recorded, tie in self._ties_of_live.get(live, {}).items():
+                if recorded != use.instance:
+                    yield use, tie
+            for other, tie in self._ties_of_recorded.get(use.instance, {}).items():
+                if other != live and tie.first < position:
+                    yield use, tie
+
+
+def _uses_of(step: Step) -> list[_Use]:
+    objects = step.input.arguments.get(OBJECTS) if isinstance(step.input, Call) else None
+    if not isinstance(objects, Mapping):
+        return []
+    result = step.outcome.result if step.outcome else None
+    changed = result.changed if isinstance(result, Value) else None
+    effects = changed.get("effects") if isinstance(changed, Mapping) else None
+    lane = None if objects.get("lane") is None else str(objects["lane"])
+
+    def effect(role: str) -> Effect:
+        named = effects.get(role) if isinstance(effects, Mapping) else None
+        return Effect.__members__.get(str(named).upper(), Effect.NONE)
+
+    return [_Use(role, str(instance), lane, effect(role)) for role, instance in objects.items() if role != "lane"]
+
+
+# Clients send these unasked, and an import supplies a Content-Type. Each counts only against a step that has it.
+_USUAL = frozenset({"accept", "content-type"})
+# These choose the answer and hold no secret, so a recorder that keeps any header keeps them.
+_NEVER_LEFT_OUT = "if-match if-modified-since if-none-match if-range if-unmodified-since prefer range".split()  # noqa: SIM905
+
+
+class KeptHeaders:
+    """A recorder leaves a header out of all its steps or of none. So one that any step has counts in every step."""
+
+    def __init__(self) -> None:
+        self._everywhere: set[str] = set()
+        self._usual: set[frozenset[str]] = set()
+
+    def learn(self, request: Request) -> None:
+        names = frozenset(name.lower() for name, _ in request.headers)
+        self._usual.add(names & _USUAL)
+        if others := names - _USUAL:
+            self._everywhere.update(others, _NEVER_LEFT_OUT)
+
+    def spellings(self, step: Step) -> Iterator[Step]:
+        """Each way in which that recorder may have kept the step, fullest first. For a run of ours, as it is."""
+        if not self._usual or not isinstance(request := step.input, Request):
+            yield step
+            return
+        for usual in sorted(self._usual, key=lambda names: (-len(names), sorted(names))):
+            kept = usual | self._everywhere
+            headers = tuple(pair for pair in request.headers if pair[0].lower() in kept)
+            yield replace(step, input=replace(request, headers=headers))

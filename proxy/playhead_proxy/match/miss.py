@@ -1,9 +1,44 @@
-"""A miss, and the one wording of it that the terminal, the HTTP reply and reports share."""
+"""A miss, and the one wording of it that the terminal, the HTTP reply and reports share.
 
-from dataclasses import dataclass
+Which differences a miss may offer a rule for.
 
-from playhead_proxy.match.difference import Difference
+One miss cannot show that a value is noise; `playhead doctor` can, by replaying twice. So a miss offers a rule only
+for a value that is labelled as a fact about the machine, or for an id of a kind that clients make where no hook could
+see it made. An amount, a name or a word of a prompt never gets one.
+
+Works out what to tell the user about an input that matched nothing.
+
+What matches in a replay today, and will not on another day.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from playhead_proxy.config.rules import parse
+from playhead_proxy.match import canonical, clocks
+from playhead_proxy.match.canonical import Path
+from playhead_proxy.match.credentials import CredentialMatcher
+from playhead_proxy.match.difference import (
+    Difference,
+    Excerpt,
+    SuggestedRule,
+    differences,
+    for_any_item,
+    rule_as_toml,
+    rules_as_tables,
+    shown,
+)
+from playhead_proxy.match.evidence import RunContext
+from playhead_proxy.match.explain import NO_EVIDENCE, Attempt, Explainer, Unexplained
+from playhead_proxy.match.index import IndexedStep, StepIndex
+from playhead_proxy.match.rules import Rules
+from playhead_proxy.match.shape import Shape, Shaper, Spot
+from playhead_proxy.match.slots import SlotKind, SlotScanner, names_client_id
+from playhead_proxy.model import Kind, Recording, Request, Step
 from playhead_proxy.text import clip, count, printable
+from playhead_proxy.wire.decoding import ASPECTS
 
 _DIFFERENCES_SHOWN = 5
 
@@ -53,3 +88,202 @@ def _difference(difference: Difference) -> list[str]:
     if len(now.before) + len(now.after) > 2:
         lines.append(" " * (14 + len(printable(now.before))) + "^" * max(1, len(printable(now.changed))))
     return [*lines, f"    not adapted: {difference.why}"] if difference.why else lines
+
+
+_LAST_NAME = re.compile(r"([\w-]+)\W*$")
+_MACHINE_FIELD = re.compile(r"(?:x-)?(?:p?pid|process[-_]?id|host[-_]?name|build|nonce|uptime|(?:elapsed|latency)\w*)")
+_MACHINE_WORDS = re.compile(r"\b(?:you(?: are)? run(?:ning)? on|host ?name|pid|uptime|wall time|elapsed)\W+[\w.-]*$")
+_SECONDS = re.compile(r"[\d.]+ ?(?:ms|s|seconds)\b")
+_MADE_BY_CLIENTS = re.compile(r"session|trace|span|correlation|nonce|cache|call|tool_use|messageid|event_id|filename")
+_TEMPORARY = re.compile(r"tmp[\w.]{8,}")
+_HOUSEKEEPING = re.compile(r"\b(?:telemetry|metrics|analytics)\b|^GET (?:pypi\.org|registry\.npmjs\.org)/")
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def may_be_noise(difference: Difference, *, is_watched: bool) -> bool:
+    """With `is_watched`, the start-up hook would have seen the agent make an id."""
+    if difference.why not in ("", NO_EVIDENCE):
+        return False
+    old, new = difference.recorded, difference.actual
+    path, before = difference.path.lower(), new.before.lower()
+    field, word = (found[1] if (found := _LAST_NAME.search(text)) else "" for text in (path, before))
+    if _MACHINE_FIELD.fullmatch(field) or _MACHINE_WORDS.search(before):
+        return True
+    if word == "took" and _SECONDS.match(new.changed + new.after):
+        return True
+    if is_watched or difference.why != NO_EVIDENCE:
+        return False
+    is_temporary = all(_TEMPORARY.match(each.changed) for each in (old, new))
+    is_named = names_client_id(field) or names_client_id(word)
+    holder = "".join(re.findall(r"[a-z_-]+", path)[-2:]) if field == "id" else field
+    return is_temporary or is_named or bool(_MADE_BY_CLIENTS.search(f"{holder} {word}"))
+
+
+def may_be_ignored(step: Step) -> bool:
+    """Whether a request that was never recorded is named like telemetry, or like a check for a new release."""
+    return step.kind is Kind.HTTP and bool(_HOUSEKEEPING.search(step.name))
+
+
+def may_be_an_alias(recorded: Step, now: Step) -> bool:
+    """A service that now runs on this machine is the same service. Another remote host may not be."""
+    return any(isinstance(step.input, Request) and step.input.host in _LOOPBACK for step in (recorded, now))
+
+
+_COMPARED = 30
+_DIFFERENCES = 50
+_RULES_SHOWN = 5
+_ASK_THE_DOCTOR = "If the agent does make a new id in each run, `playhead doctor` shows that, and finds the rule."
+_EXACT = "--exact accepts no explanation"
+
+
+class Diagnosis:
+    def __init__(
+        self,
+        index: StepIndex,
+        explainer: Explainer,
+        credentials: CredentialMatcher,
+        rules: Rules,
+        *,
+        exact: bool,
+        shaper: Shaper,
+        load: Callable[[int], Step],
+        is_played: Callable[[int], bool],
+    ) -> None:
+        self._index = index
+        self._explainer, self._credentials = explainer, credentials
+        self._prefix, self._file = rules.table_prefix, rules.file
+        self._exact = exact
+        self._offers_rules = rules.offers_rules and not exact
+        self._shaper = shaper
+        self._load = load
+        self._is_played = is_played
+
+    def of_step(self, step: Step, same_key: Sequence[IndexedStep], repeats: Sequence[int]) -> Miss:
+        """`repeats` are the played steps that it would have matched."""
+        if repeats:
+            problem = f"was already played, as step {repeats[-1] + 1}; the run has it {count(len(repeats), 'time')}"
+            return Miss(step.name, problem, repeats[-1])
+        candidates = same_key[:_COMPARED] or self._index.resembling(step, self._is_played, _COMPARED)
+        if not candidates:
+            return self._unknown(step)
+        shape = self._shaper.of_step(step)
+        compared: list[tuple[int, int, int, tuple[Difference, ...]]] = []
+        for candidate in candidates:
+            found = self.compare(candidate, step, shape)
+            compared.append((len(found), sum(each.size for each in found), len(compared), found))
+        *_, best, found = min(compared)
+        nearest = candidates[best]
+        played = ", which has been played" if self._is_played(nearest.position) else ""
+        miss = Miss(step.name, f"differs from step {nearest.position + 1}{played}", nearest.position, found)
+        if played or not self._offers_rules:
+            return miss
+        rules = [self._rule(each) for each in found if each.path not in ("scheme", "host", "port")]
+        if isinstance(step.input, Request) and len(rules) < len(found):
+            alias = "alias", (("recorded", nearest.authority), ("now", step.input.authority))
+            rules.append(alias if may_be_an_alias(nearest.outline, step) else None)
+        if aspects := self._tolerable(nearest, step):
+            miss = replace(miss, tolerable=tuple(aspects))
+        if None in rules or not self._cures(parse(rules_as_tables(rules)), nearest, step):
+            return replace(miss, hints=(_ASK_THE_DOCTOR,)) if all(each.why == NO_EVIDENCE for each in found) else miss
+        return self._advised(miss, rules)
+
+    def _rule(self, difference: Difference) -> SuggestedRule | None:
+        if difference.rule and may_be_noise(difference, is_watched=self._explainer.is_watching):
+            return for_any_item(difference.rule)
+        return None
+
+    def _cures(self, more: Rules, nearest: IndexedStep, step: Step) -> bool:
+        shaper = self._shaper.with_more(more)
+        attempt = self._explainer.attempt(nearest.started, step.started, is_model_call=step.kind is Kind.LLM)
+        old, new = shaper.of_step(self._load(nearest.position)), shaper.of_step(step)
+        return old.key == new.key and not self._differences(old, new, attempt)
+
+    def compare(self, recorded: IndexedStep, step: Step, shape: Shape | None = None) -> tuple[Difference, ...]:
+        attempt = self._explainer.attempt(recorded.started, step.started, is_model_call=step.kind is Kind.LLM)
+        old = self._shaper.of_step(self._load(recorded.position))
+        return self._differences(old, shape or self._shaper.of_step(step), attempt)
+
+    def _tolerable(self, nearest: IndexedStep, step: Step) -> list[str]:
+        """The fewest aspects of a model call that cover all its differences, if some do."""
+
+        def covers(aspects: Sequence[str]) -> bool:
+            return self._cures(Rules(tolerate=frozenset(aspects)), nearest, step)
+
+        if step.kind is not Kind.LLM or not covers(ASPECTS):
+            return []
+        return [aspect for aspect in ASPECTS if not covers([other for other in ASPECTS if other != aspect])]
+
+    def of_message(self, step: Step, position: int, old: Shape, new: Shape, attempt: Attempt) -> Miss:
+        found = self._differences(old, new, attempt)
+        miss = Miss(step.name, f"sent a message that differs from the one in step {position + 1}", position, found)
+        return self._advised(miss, [self._rule(each) for each in found])
+
+    def of_choice(self, step: Step, one: IndexedStep, other: IndexedStep) -> Miss:
+        first, second = sorted((one.position + 1, other.position + 1))
+        problem = f"could be step {first} or step {second}, which had different credentials and got different answers"
+        hint = "It has neither of the two. Send the recorded one, or unset its variable so that its dummy is used."
+        return Miss(step.name, problem, one.position, hints=(hint,))
+
+    def of_swap(self, step: Step, late: IndexedStep, early: IndexedStep) -> Miss:
+        ordered = late if late.is_ordered else early
+        problem = f"is step {late.position + 1}, but came after step {early.position + 1} ({early.name})"
+        hint = f"It had ended before that step began, and step {ordered.position + 1} is declared to mutate."
+        return Miss(step.name, problem, late.position, hints=(hint,))
+
+    def _unknown(self, step: Step) -> Miss:
+        if not isinstance(step.input, Request):
+            return Miss(step.name, "was never recorded, and the run has nothing like it")
+        known = self._index.has_address(step.input.authority)
+        selector = step.name if known else f"host:{step.input.host}"
+        problem = "was never recorded, and the run has nothing like it" + f" for {step.input.authority}" * (not known)
+        rule = "ignore", (("step", selector),)
+        return self._advised(Miss(step.name, problem), [rule if may_be_ignored(step) else None])
+
+    def _advised(self, miss: Miss, rules: Sequence[SuggestedRule | None]) -> Miss:
+        unique = dict.fromkeys(rules)
+        if not self._offers_rules or None in unique or not 0 < len(unique) <= _RULES_SHOWN:
+            return miss
+        tables = tuple(rule_as_toml(rule, self._prefix) for rule in unique if rule)
+        return replace(miss, remedy=f"add to {self._file}:", rules=tables)
+
+    def _differences(self, old: Shape, new: Shape, attempt: Attempt) -> tuple[Difference, ...]:
+        def objection(spot: Spot, was: str, now: str) -> str | None:
+            known = len(attempt.adaptations)
+            try:
+                self._credentials.explain(attempt, spot, was, now)
+            except Unexplained as why:
+                return str(why)
+            if self._exact and len(attempt.adaptations) > known:
+                return _EXACT
+            kept = was in attempt.renamings and was in new.values
+            return "the recorded id also stands unchanged elsewhere in this input" if kept else None
+
+        found = list(islice(differences(old.tree, new.tree, objection), _DIFFERENCES))
+        # The body's format follows from the header that names it, or shows in the body's own difference.
+        found = [each for each in found if each.path != "format"] or found
+        known = len(attempt.adaptations)
+        found += self._credentials.differences(attempt, old.presented, new.presented)
+        for each in attempt.adaptations[known:] if self._exact else ():
+            found.append(Difference(each.path, Excerpt("", each.recorded), Excerpt("", each.actual), _EXACT))
+        set_aside = [(old.ruled, new.ruled, _EXACT)] * self._exact
+        if not found:
+            set_aside.append((old.rpc, new.rpc, _EXACT if self._exact else "its recorded answer came separately"))
+        for was, now, why in set_aside:
+            for path in was | now:
+                if (a := shown(was.get(path))) != (b := shown(now.get(path))):
+                    found.append(Difference(canonical.format_path(path), Excerpt("", a), Excerpt("", b), why))
+        return tuple(found)
+
+
+def date_warnings(recording: Recording, rules: Rules) -> Iterator[tuple[Step, Path, str]]:
+    """The run's own date where it does not adapt: outside a model call."""
+    shaper = Shaper(rules, SlotScanner())
+    side = RunContext.of(recording)
+    for step in recording.steps:
+        if step.kind is not Kind.LLM and not rules.ignores(step):
+            window = clocks.Window(side.started, step.started, side.zone)
+            shape = shaper.of_step(step)
+            for spot, value in zip(shape.spots(), shape.values, strict=True):
+                ways = clocks.readings(value, window) if spot.slot.sort is SlotKind.VALUE else ()
+                if ways and not any(way.has_time for way in ways):
+                    yield step, spot.path, value

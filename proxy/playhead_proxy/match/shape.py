@@ -9,33 +9,35 @@ from hashlib import sha256
 from itertools import compress, count
 from typing import cast
 
-from playhead_proxy.match import paths
-from playhead_proxy.match.batches import Batch, Batched
 from playhead_proxy.match.canonical import (
+    ROOTS,
+    Batch,
+    Batched,
     Node,
+    Path,
+    PathPattern,
     Tree,
     canonical,
     canonical_message,
+    descend,
     json_or_text,
     new_batches,
     presented,
 )
-from playhead_proxy.match.paths import Path
-from playhead_proxy.match.positions import holds_client_id
 from playhead_proxy.match.rules import Rules
-from playhead_proxy.match.slots import Marked, Scanner, Slot, Sort, marked
+from playhead_proxy.match.slots import MarkedText, Slot, SlotKind, SlotScanner, holds_client_id, marked
 from playhead_proxy.model import Kind, Message, Request, Step
 from playhead_proxy.redact import neutral, placeholders
-from playhead_proxy.wire import dialects
+from playhead_proxy.wire import decoding
 
 type Scalar = bool | int | Decimal | bytes | None
-type Blanked = Scalar | Marked | list[Blanked] | dict[str, Blanked]
+type Blanked = Scalar | MarkedText | list[Blanked] | dict[str, Blanked]
 type _Patterns = tuple[re.Pattern[str], ...]
-type _Pending = list[tuple[paths.Pattern, re.Pattern[str] | None]]
+type _Pending = list[tuple[PathPattern, re.Pattern[str] | None]]
 
 # 2001 to 2286, in seconds, milliseconds, microseconds or nanoseconds.
 _EPOCH_NUMBER = re.compile(r"[1-9]\d{9}(?:\d{3}){0,3}(?:\.\d+)?")
-_KEPT_SORTS = (Sort.RULE, Sort.CREDENTIAL)
+_KEPT_SORTS = (SlotKind.RULE, SlotKind.CREDENTIAL)
 _RULED = marked("", [], number="ruled")
 
 
@@ -44,7 +46,7 @@ class Spot:
     """One slot of one input."""
 
     path: Path
-    within: Marked
+    within: MarkedText
     slot: Slot
 
 
@@ -54,12 +56,12 @@ class Shape:
     key: bytes = b""
     values: tuple[str, ...] = ()
     """The slots' values. Two inputs with one key have the same slots in the same order."""
-    holders: list[tuple[Path, Marked]] = field(default_factory=list)
+    holders: list[tuple[Path, MarkedText]] = field(default_factory=list)
     ruled: dict[Path, Node] = field(default_factory=dict)
     """What a rule took out whole. Unlike a slot, it may be there in one input and not in the other."""
     rpc: dict[Path, Node] = field(default_factory=dict)
     """JSON-RPC ids, which tie one reply to one request and mean nothing else."""
-    presented: dict[Path, Marked] = field(default_factory=dict)
+    presented: dict[Path, MarkedText] = field(default_factory=dict)
     """The credentials and cookies in its headers and query. They too may be in one input and not in the other."""
 
     def spots(self) -> Iterator[Spot]:
@@ -76,7 +78,7 @@ class Shape:
 
 
 class Shaper:
-    def __init__(self, rules: Rules, scanner: Scanner) -> None:
+    def __init__(self, rules: Rules, scanner: SlotScanner) -> None:
         self._rules = rules
         self._scanner = scanner
         # Setting an aspect aside takes it out of the very items that batches share.
@@ -95,7 +97,7 @@ class Shaper:
         if isinstance(step.input, Request):
             _take_rpc_ids(tree["body"], shape)
             if self._rules.tolerate and step.kind is Kind.LLM:
-                shape.ruled |= cast(dict[Path, Node], dialects.set_aside(tree, self._rules.tolerate))
+                shape.ruled |= cast(dict[Path, Node], decoding.set_aside(tree, self._rules.tolerate))
             for alias in self._rules.aliases:
                 if address := alias.shared_address(step.input):
                     shape.ruled["host",] = f"{step.input.scheme}://{step.input.authority}"
@@ -132,7 +134,7 @@ class Shaper:
 class _Walk:
     """Marks the slots of a tree and spells out the rest, each value with its type and size so that no two collide."""
 
-    def __init__(self, shape: Shape, scanner: Scanner) -> None:
+    def __init__(self, shape: Shape, scanner: SlotScanner) -> None:
         self._shape = shape
         self._scanner = scanner
         self._scan = scanner.scan
@@ -141,7 +143,7 @@ class _Walk:
         self.values: list[str] = []
 
     def blank(self, node: Node, path: Path, pending: _Pending, patterns: _Patterns) -> Blanked:
-        if isinstance(node, str) and len(path) == 1 and path[0] not in paths.ROOTS:
+        if isinstance(node, str) and len(path) == 1 and path[0] not in ROOTS:
             # The method and the host have no slots, whatever the patterns.
             return self._hold(path, marked(neutral(node), []))
         if isinstance(node, str) and path == ("path",):
@@ -159,13 +161,13 @@ class _Walk:
             if placeholders.is_marked(text):
                 secret = self._scan(text.removesuffix(".0"))
                 return self._hold(path, marked(secret.text, secret.slots, number=type(node).__name__))
-            return self._hold(path, marked(text, [Slot(0, len(text), Sort.VALUE)], number=type(node).__name__))
+            return self._hold(path, marked(text, [Slot(0, len(text), SlotKind.VALUE)], number=type(node).__name__))
         if isinstance(node, bytes) and placeholders.has_placeholder(node):
             return self._hold(path, self._in_bytes(node))
         self.parts.append(spelt(node))
         return node
 
-    def _in_bytes(self, data: bytes) -> Marked:
+    def _in_bytes(self, data: bytes) -> MarkedText:
         """A digest of all but its credentials, and then those."""
         secrets = (each.plain(data).decode() for each in placeholders.find(data))
         described = self._scan(" ".join(secrets))
@@ -225,7 +227,7 @@ class _Walk:
         below, reached = _descend(pending, path[-1])
         return self.blank(node, path, below, patterns + reached)
 
-    def _hold(self, path: Path, text: Marked) -> Marked:
+    def _hold(self, path: Path, text: MarkedText) -> MarkedText:
         self.parts += (b"'", text.rest)
         if text.slots:
             self._shape.holders.append((path, text))
@@ -233,8 +235,8 @@ class _Walk:
         return text
 
 
-def _leaves(node: Blanked, path: Path) -> Iterator[tuple[Path, Marked]]:
-    if isinstance(node, Marked):
+def _leaves(node: Blanked, path: Path) -> Iterator[tuple[Path, MarkedText]]:
+    if isinstance(node, MarkedText):
         yield path, node
     elif isinstance(node, dict):
         for name, member in node.items():
@@ -252,12 +254,12 @@ def _in_full(number: int | Decimal) -> str:
 
 
 def _is_ruled(pending: _Pending, name: str | int) -> bool:
-    return any(pattern is None and () in paths.descend(path, name) for path, pattern in pending)
+    return any(pattern is None and () in descend(path, name) for path, pattern in pending)
 
 
 def _descend(pending: _Pending, name: str | int) -> tuple[_Pending, _Patterns]:
     """The rules that go on below a member, and the patterns of those that end at it."""
-    below = [(rest, pattern) for path, pattern in pending for rest in paths.descend(path, name)]
+    below = [(rest, pattern) for path, pattern in pending for rest in descend(path, name)]
     going_on = list(dict.fromkeys(rule for rule in below if rule[0]))
     return going_on, tuple(pattern for rest, pattern in below if not rest and pattern)
 
@@ -269,10 +271,10 @@ def _opened(text: str, pending: _Pending) -> Node:
     return text
 
 
-def _whole_slot(path: Path, siblings: Tree) -> Sort | None:
+def _whole_slot(path: Path, siblings: Tree) -> SlotKind | None:
     if path[-1] == "filename":
-        return Sort.TEMP
-    return Sort.CLIENT_ID if holds_client_id(path, siblings) else None
+        return SlotKind.TEMP
+    return SlotKind.CLIENT_ID if holds_client_id(path, siblings) else None
 
 
 def _take_rpc_ids(body: Node, shape: Shape) -> None:

@@ -1,18 +1,21 @@
 """Finds the slots in a text: whatever looks like a time, an id or a place, is a credential, or falls under a rule.
 
 Looking like one is only a reason to compare a value apart from the key. Whether it may differ is for `explain` to say.
+
+Where protocols put the ids that a client makes up.
 """
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from hashlib import blake2b
 
 from playhead_proxy.match import clocks
-from playhead_proxy.redact.comparing import comparable, credential_spans
+from playhead_proxy.match.canonical import Path
+from playhead_proxy.redact.spellings import comparable, credential_spans
 
 UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 HEX_ID = rf"{UUID}|[0-9a-fA-F]{{8}}-[0-9a-fA-F]{{3,4}}(?:-[0-9a-fA-F]{{4}})?"
@@ -27,7 +30,7 @@ _BASE64 = re.compile(r"(?:data:[\w/+.;=-]{0,100},)?[A-Za-z0-9+/_-]{2048,}+=*")
 _CACHED_CHARACTERS = 32_000_000
 
 
-class Sort(StrEnum):
+class SlotKind(StrEnum):
     VALUE = "value"
     """A time, an id, or a temporary file's name."""
     FOLDER = "folder"
@@ -45,11 +48,11 @@ class Sort(StrEnum):
 class Slot:
     start: int
     end: int
-    sort: Sort
+    sort: SlotKind
 
 
 @dataclass(frozen=True, slots=True)
-class Marked:
+class MarkedText:
     """A text, or a number spelt as one, with its slots."""
 
     text: str
@@ -60,19 +63,19 @@ class Marked:
     is_number: bool = False
 
 
-def marked(text: str, slots: Sequence[Slot], *, number: str = "") -> Marked:
+def marked(text: str, slots: Sequence[Slot], *, number: str = "") -> MarkedText:
     """`number` is the name of the type of a number."""
     digest = blake2b(digest_size=16, person=number.encode())
     position = 0
-    for slot in (*slots, Slot(len(text), len(text), Sort.VALUE)):
+    for slot in (*slots, Slot(len(text), len(text), SlotKind.VALUE)):
         literal = text[position : slot.start].encode(errors="surrogatepass")
         digest.update(b"%d:%s%s;" % (len(literal), literal, slot.sort.encode()))
         position = slot.end
     values = tuple(text[slot.start : slot.end] for slot in slots)
-    return Marked(text, tuple(slots), values, digest.digest(), bool(number))
+    return MarkedText(text, tuple(slots), values, digest.digest(), bool(number))
 
 
-class Scanner:
+class SlotScanner:
     """A conversation resends its history, so each text is scanned once and remembered."""
 
     def __init__(
@@ -89,20 +92,20 @@ class Scanner:
         folder = rf"(?=/)(?:(?<![\w.-])|(?<=\\[nrt]))({places})(?![\w-]|\.\w)(?:/([\w-]+(?:\.[\w-]+)*))?"
         self._folder = re.compile(folder, re.ASCII)
         self._known = known
-        self._cache: dict[tuple[str, tuple[re.Pattern[str], ...]], Marked] = {}
+        self._cache: dict[tuple[str, tuple[re.Pattern[str], ...]], MarkedText] = {}
         self._cached = 0
 
-    def for_a_thread(self) -> "Scanner":
+    def for_a_thread(self) -> "SlotScanner":
         """One that shares nothing which changes."""
         folders = [folder for folder in self._known if folder not in self._temp_folders]
-        return Scanner(folders, list(self._temp_folders), [tuple(names) for names in self._names])
+        return SlotScanner(folders, list(self._temp_folders), [tuple(names) for names in self._names])
 
     @cached_property
-    def without_folders(self) -> "Scanner":
+    def without_folders(self) -> "SlotScanner":
         """For a URL's path, in which `/app` is not the agent's folder."""
-        return Scanner(names=self._names)
+        return SlotScanner(names=self._names)
 
-    def scan(self, text: str, rules: tuple[re.Pattern[str], ...] = ()) -> Marked:
+    def scan(self, text: str, rules: tuple[re.Pattern[str], ...] = ()) -> MarkedText:
         found = self._cache.get((text, rules))
         if found is None:
             self._cached += len(text) + 200
@@ -118,7 +121,7 @@ class Scanner:
         for start, end in sorted(span for rule in rules for span in _ruled(rule, text)):
             if start >= position:
                 yield from self._with_credentials(text, position, start)
-                yield Slot(start, end, Sort.RULE)
+                yield Slot(start, end, SlotKind.RULE)
                 position = end
         if position or not _BASE64.fullmatch(text):
             yield from self._with_credentials(text, position, len(text))
@@ -126,7 +129,7 @@ class Scanner:
     def _with_credentials(self, text: str, position: int, end: int) -> Iterator[Slot]:
         for start, stop in credential_spans(text, position, end):
             yield from self._built_in(text, position, start)
-            yield Slot(start, stop, Sort.CREDENTIAL)
+            yield Slot(start, stop, SlotKind.CREDENTIAL)
             position = stop
         yield from self._built_in(text, position, end)
 
@@ -145,13 +148,13 @@ class Scanner:
         folder = self._folder.search(text, position, end) if any(each in part for each in self._known) else None
         while folder or value:
             if folder and not (value and value.start() < folder.start()):
-                yield Slot(*folder.span(1), Sort.FOLDER)
+                yield Slot(*folder.span(1), SlotKind.FOLDER)
                 position = folder.end(1)
                 if folder[2] and folder[1] in self._temp_folders:
-                    yield Slot(*folder.span(2), Sort.TEMP)
+                    yield Slot(*folder.span(2), SlotKind.TEMP)
                     position = folder.end()
             elif value:
-                yield Slot(*value.span(), Sort.VALUE)
+                yield Slot(*value.span(), SlotKind.VALUE)
                 position = value.end()
             if folder and folder.start() < position:
                 folder = self._folder.search(text, position, end)
@@ -188,7 +191,7 @@ def _with_names(slots: Iterable[Slot], names: Iterable[tuple[int, int]]) -> Iter
         if not (ahead and ahead[0].start <= start and end <= ahead[0].end):
             while ahead and ahead[0].start < end:
                 ahead.popleft()
-            yield Slot(start, end, Sort.VALUE)
+            yield Slot(start, end, SlotKind.VALUE)
     yield from ahead
 
 
@@ -197,3 +200,42 @@ def _ruled(rule: re.Pattern[str], text: str) -> Iterator[tuple[int, int]]:
     for found in rule.finditer(text):
         spans = [found.span(group) for group in range(1, rule.groups + 1)] or [found.span()]
         yield from (span for span in spans if span[0] >= 0 and found[0])
+
+
+# Names are compared in lower case, without `-` and `_`.
+_ANYWHERE = frozenset(
+    """
+    toolcallid tooluseid requestid clientrequestid idempotencykey xidempotencykey idempotencytoken clienttoken
+    clientrequesttoken paypalrequestid
+    """.split()  # noqa: SIM905
+)
+_TOOL_CALL_PARENTS = ("tool_calls", "functionCall", "functionResponse", "function_call", "function_response")
+_TOOL_CALL_TYPES = ("tool_use", "function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output")
+_NAMED_IN_TEXT = re.compile(r"([A-Za-z_-]+)\\*[\"']\s*:\s*\\*[\"'][\w-]{0,20}$")
+
+
+@lru_cache(4096)
+def _squashed(name: str) -> str:
+    return name.lower().replace("-", "").replace("_", "")
+
+
+def holds_client_id(path: Path, siblings: Mapping[str, object]) -> bool:
+    """`path` ends in the name of a member of `siblings`."""
+    name = str(path[-1])
+    if name in ("id", "call_id"):
+        return siblings.get("type") in _TOOL_CALL_TYPES or any(parent in _TOOL_CALL_PARENTS for parent in path[-3:-1])
+    if path[0] == "query" and _squashed(name) == "requestid":  # There it names a request to look up.
+        return False
+    if name == "messageId":  # A2A. Elsewhere it names somebody's e-mail.
+        return path[-2] == "message" and "parts" in siblings
+    return path == ("message", "event_id") or names_client_id(name)
+
+
+def names_client_id(name: str) -> bool:
+    return _squashed(name) in _ANYWHERE
+
+
+def introduces_client_id(before: str) -> bool:
+    """Whether a text ends as `"request_id": "` does, in JSON that is itself inside a string."""
+    found = _NAMED_IN_TEXT.search(before[-80:])
+    return bool(found and names_client_id(found[1]))

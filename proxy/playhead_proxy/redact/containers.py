@@ -1,12 +1,24 @@
 """Bodies whose content the rules cannot read as it lies. One that holds a secret is opened, redacted and built anew.
 
 Each function gives None for a body that it leaves to the others.
+
+Zip files and gzip members inside a body, such as a folder that an agent uploads with its `.env` in it.
+
+One that holds a secret or a placeholder is built anew, always in the same way, so that the recording's archive and the
+replay's come out alike. Any other stays byte for byte.
 """
 
+import gzip
 import re
-from collections.abc import Callable
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+from io import BytesIO
+from itertools import islice
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
-from playhead_proxy.wire import codings, deltas, eventstream
+from playhead_proxy.redact.placeholders import MARK
+from playhead_proxy.wire import codings, streams
 from playhead_proxy.wire.bodies import BODY_LIMIT
 from playhead_proxy.wire.edits import Edit
 
@@ -43,17 +55,17 @@ def in_frames(body: bytes, redact: Redact) -> list[Edit] | None:
     """For AWS's event stream. Its checksums tell it from other bodies, so the Content-Type is not needed."""
     edits = []
     end = 0
-    for frame in eventstream.frames(body):
+    for frame in streams.aws_frames(body):
         end = frame.end
         payload, headers = frame.payload, frame.raw_headers
-        if (event := deltas.unwrapped(payload)) != payload and (redacted := redact(event)) != event:
-            payload = deltas.rewrapped(payload, redacted)
+        if (event := streams.unwrapped(payload)) != payload and (redacted := redact(event)) != event:
+            payload = streams.rewrapped(payload, redacted)
         payload = redact(payload)
         for value in frame.headers.values():
             if isinstance(value, str) and (redacted := redact(value.encode())) != value.encode():
                 headers = headers.replace(_sized(value.encode()), _sized(redacted[:0xFFFF]))
         if (headers, payload) != (frame.raw_headers, frame.payload):
-            edits.append(Edit(frame.start, end, eventstream.build(headers, payload)))
+            edits.append(Edit(frame.start, end, streams.build_aws_frame(headers, payload)))
     if not end:
         return None
     if (tail := redact(body[end:])) != body[end:]:
@@ -63,3 +75,62 @@ def in_frames(body: bytes, redact: Redact) -> list[Edit] | None:
 
 def _sized(value: bytes) -> bytes:
     return len(value).to_bytes(2) + value
+
+
+type Change = Callable[[bytes], bytes]
+
+LARGEST_ARCHIVE = 32 << 20
+"""The most bytes that are unpacked from one archive."""
+
+_GZIP = re.compile(rb"\x1f\x8b\x08[\0-\x1f]")
+_ZIP_START, _ZIP_END, _ZIP_END_SIZE = b"PK\x03\x04", b"PK\x05\x06", 22
+_MOST_GZIPS = 8
+
+
+def may_hold_archive(data: bytes) -> bool:
+    return b"\0" in data and (_ZIP_START in data or _GZIP.search(data) is not None)
+
+
+def in_archives(data: bytes, change: Change) -> Iterator[Edit]:
+    """`change` is given the content of each file."""
+    if not may_hold_archive(data):
+        return
+    if 0 <= (start := data.find(_ZIP_START)) < (last := data.rfind(_ZIP_END)):
+        end = last + _ZIP_END_SIZE + int.from_bytes(data[last + _ZIP_END_SIZE - 2 : last + _ZIP_END_SIZE], "little")
+        if rebuilt := _zip(data[start:end], change):
+            yield Edit(start, min(end, len(data)), rebuilt)
+            return
+    end = 0
+    for found in islice(_GZIP.finditer(data), _MOST_GZIPS):
+        if found.start() >= end and (member := _gunzip(memoryview(data)[found.start() :])):
+            content, end = member[0], found.start() + member[1]
+            if MARK in (changed := change(content)) or changed != content:
+                yield Edit(found.start(), end, gzip.compress(changed, 6, mtime=0))
+
+
+def _gunzip(data: memoryview) -> tuple[bytes, int] | None:
+    """The content of the member that the data starts with, and that member's size."""
+    reader = zlib.decompressobj(wbits=31)
+    try:
+        content = reader.decompress(data, LARGEST_ARCHIVE)
+    except zlib.error:
+        return None
+    return (content, len(data) - len(reader.unused_data)) if reader.eof else None
+
+
+def _zip(data: bytes, change: Change) -> bytes | None:
+    try:
+        with ZipFile(BytesIO(data)) as old:
+            is_usual = all(entry.compress_type in (ZIP_STORED, ZIP_DEFLATED) for entry in old.infolist())
+            if not is_usual or sum(entry.file_size for entry in old.infolist()) > LARGEST_ARCHIVE:
+                return None
+            contents = [(entry, old.open(entry).read(entry.file_size)) for entry in old.infolist()]
+    except (BadZipFile, EOFError, OSError, RuntimeError, ValueError, struct.error, zlib.error):
+        return None
+    files = [(entry, content, change(content)) for entry, content in contents]
+    if not any(MARK in changed or changed != content for _, content, changed in files):
+        return None
+    with ZipFile(buffer := BytesIO(), "w") as new:
+        for entry, _, changed in files:
+            new.writestr(entry, changed)
+    return buffer.getvalue()

@@ -1,15 +1,28 @@
-"""The secrets in environment variables, and the dummies that replay puts in their place."""
+"""The secrets in environment variables, and the dummies that replay puts in their place.
+
+Secrets on a command line, where a value's name may be the argument before it.
+"""
 
 import os
 import re
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from playhead_proxy.redact import looks
-from playhead_proxy.redact.names import NOTHING_DECLARED, TOKEN_ISSUERS, TRADES, Declared, among
-from playhead_proxy.redact.placeholders import PLACEHOLDER, dummy, has_placeholder, is_placeholder, neutral
-from playhead_proxy.wire.edits import Edit, apply
+from playhead_proxy.redact import heuristics
+from playhead_proxy.redact.fields import ValueJudge
+from playhead_proxy.redact.names import (
+    NOTHING_DECLARED,
+    TOKEN_ISSUERS,
+    TRADES,
+    Declared,
+    Holds,
+    among,
+    field_holds,
+    header_holds,
+)
+from playhead_proxy.redact.placeholders import PLACEHOLDER, dummy, has_placeholder, hide, is_placeholder, neutral
+from playhead_proxy.wire.edits import Edit, apply, shifted
 
 # Each is searched for in the upper-case name.
 _SECRET = re.compile(
@@ -49,7 +62,7 @@ _FIXED_FORMS = re.compile(
 
 
 @dataclass(frozen=True)
-class Environment:
+class EnvironmentSecrets:
     secrets: set[bytes] = field(default_factory=set)
     searchable: set[bytes] = field(default_factory=set)
     """The secrets that would not turn up in text by chance."""
@@ -59,10 +72,12 @@ class Environment:
     dummies: dict[str, str] = field(default_factory=dict)
 
 
-def read(environ: Mapping[str, str], declared: Declared, find: Callable[[bytes], list[Edit]]) -> Environment:
+def read_environment(
+    environ: Mapping[str, str], declared: Declared, find: Callable[[bytes], list[Edit]]
+) -> EnvironmentSecrets:
     """`find` gives the secrets inside a value, such as the password in a URL. A `ChainMap`'s hidden values count."""
     layers = environ.maps[::-1] if isinstance(environ, ChainMap) else [environ]
-    result = Environment()
+    result = EnvironmentSecrets()
     for name, text in (variable for layer in layers for variable in layer.items()):
         value = os.fsencode(text.strip())
         is_declared = among(name, declared.env)
@@ -77,7 +92,7 @@ def read(environ: Mapping[str, str], declared: Declared, find: Callable[[bytes],
             result.secrets.add(value)
             if is_declared:
                 result.declared.add(value)
-            if len(value) >= looks.SHORTEST and (is_declared or not looks.is_stock(value)):
+            if len(value) >= heuristics.SHORTEST and (is_declared or not heuristics.is_stock(value)):
                 result.searchable.add(value)
             stand_in = dummy(value)
         elif edits:
@@ -86,7 +101,7 @@ def read(environ: Mapping[str, str], declared: Declared, find: Callable[[bytes],
             continue
         inner = {edit.secret or value[edit.start : edit.end] for edit in edits}
         result.secrets.update(inner)
-        result.searchable.update(part for part in inner if looks.is_searchable(part) and not part.isdigit())
+        result.searchable.update(part for part in inner if heuristics.is_searchable(part) and not part.isdigit())
         # Dummies are stored, and the rest of a longer value may hold secrets that no rule knows.
         shown = stand_in.decode("utf-8", "replace")
         is_plain = is_placeholder(stand_in) or _DATABASE_URL.fullmatch(shown) or _FIXED_FORMS.fullmatch(neutral(shown))
@@ -123,17 +138,17 @@ def is_secret(name: str, value: bytes, declared: Declared) -> bool:
     if among(name, declared.env):
         return True
     name = name.upper()
-    if among(name, declared.keep) or _NOT_SECRET.search(name) or looks.is_switch(value):
+    if among(name, declared.keep) or _NOT_SECRET.search(name) or heuristics.is_switch(value):
         return False
     if value.isdigit() and len(value) <= 2:
         return False
     if _SECRET.search(name):
-        return "PASS" in name or not looks.is_location(value)
-    if looks.is_location(value):
+        return "PASS" in name or not heuristics.is_location(value)
+    if heuristics.is_location(value):
         return False
     if _LIKELY.search(name):
-        return looks.is_stock(value) or not looks.is_symbol(value)
-    is_telling = looks.is_distinctive(value) or (looks.is_credible(value) and looks.says_secret(value))
+        return heuristics.is_stock(value) or not heuristics.is_symbol(value)
+    is_telling = heuristics.is_distinctive(value) or (heuristics.is_credible(value) and heuristics.says_secret(value))
     return is_telling and _PERHAPS.search(name) is not None
 
 
@@ -163,3 +178,66 @@ def safe_credentials(pinned: Mapping[str, str], declared: Declared = NOTHING_DEC
             elif (url := _DATABASE_URL.fullmatch(value)) and is_placeholder(url[2].encode()):
                 safe[name] = f"{url[1]}:{url[2]}@playhead.invalid{url[3] or ''}"
     return safe
+
+
+_HEADER = re.compile(rb"(?:--header=|-H)?([\w-]++): *+")
+_ASSIGNMENT = re.compile(rb"(?:--env=|--build-arg=)?(-{0,2})([\w.-]++)=")
+_USER_FLAGS = (b"-u", b"-U", b"--user", b"--proxy-user", b"--auth")
+_USER = re.compile(rb"(-u|--user=|--proxy-user=|--auth=)?[^:]*+:(?!//|\d++\Z)")
+# On a command line these are plainer than they are as fields.
+_FLAGS = {"token": Holds.TOKEN, "secret": Holds.TOKEN, "pass": Holds.PASSWORD, "oauth2-bearer": Holds.TOKEN}
+# The same, inside a script such as the argument of `sh -c`.
+_IN_SCRIPT = re.compile(
+    rb"""(?<!\S)(-H|--header|-u|--[\w-]++|[A-Za-z_]\w*+(?==))[ =]("[^"]*+"|'[^']*+'|[^\s;&|-][^\s;&|]*+)"""
+)
+
+
+def in_argument(judge: ValueJudge, previous: bytes, argument: bytes) -> Iterator[Edit]:
+    yield from _argument(judge, previous, argument)
+    if b" " not in argument:
+        return
+    for found in _IN_SCRIPT.finditer(argument):
+        quotes = int(found[2].startswith((b'"', b"'")))
+        value = found[2][quotes : len(found[2]) - quotes]
+        if value.startswith(b"$"):
+            continue
+        edits = _argument(judge, found[1], value) if found[1].startswith(b"-") else _variable(judge, found[1], value)
+        yield from shifted(edits, found.start(2) + quotes)
+
+
+def in_label(judge: ValueJudge, name: str, value: bytes) -> list[Edit]:
+    """A label may be named like a field or like a variable."""
+    holds = field_holds(name, judge.declared)
+    as_field = list(judge.field(holds, value)) if holds and holds is not Holds.CODE else []
+    return as_field or list(_variable(judge, name.encode(errors="replace"), value))
+
+
+def _argument(judge: ValueJudge, previous: bytes, argument: bytes) -> Iterator[Edit]:
+    if previous.startswith(b"--") and b"=" not in previous and not argument.startswith(b"--"):
+        yield from _flag(judge, previous, argument)
+    if (user := _USER.match(argument)) and (user[1] or previous in _USER_FLAGS):
+        yield from hide(user.end(), len(argument), argument[user.end() :])
+    if (header := _HEADER.match(argument)) and (holds := header_holds(header[1].decode(), judge.declared)):
+        yield from shifted(judge.header(holds, argument[header.end() :]), header.end())
+    if (assignment := _ASSIGNMENT.match(argument)) and (assignment[1] or b" " not in argument or previous == b"env"):
+        value = argument[assignment.end() :]
+        edits = (_flag if assignment[1] else _variable)(judge, assignment[2], value)
+        yield from shifted(edits, assignment.end())
+
+
+def _flag(judge: ValueJudge, flag: bytes, value: bytes) -> Iterator[Edit]:
+    name = flag.decode("latin-1").lstrip("-")
+    if name.startswith(("no-", "ask-")):
+        return
+    holds = field_holds(name, judge.declared, parameter=True)
+    if holds is not Holds.DECLARED and name not in judge.declared.keep:
+        holds = _FLAGS.get(name, holds)
+    if holds and holds is not Holds.CODE:
+        yield from judge.field(holds, value)
+
+
+def _variable(judge: ValueJudge, name: bytes, value: bytes) -> Iterator[Edit]:
+    if b"&" in value and b"=" in value:
+        return  # A form, whose fields have rules of their own.
+    if is_secret(name.decode(), value, judge.declared):
+        yield from hide(0, len(value), value)

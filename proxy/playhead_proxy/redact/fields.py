@@ -1,4 +1,8 @@
-"""Secrets that follow their name in any text: JSON at any depth, URLs, XML, multipart, and `NAME=value` lines.
+"""What follows the scheme in an `Authorization` value. Some schemes hold more than the credential.
+
+Given a value and what its name says about it: which part, if any, is the secret.
+
+Secrets that follow their name in any text: JSON at any depth, URLs, XML, multipart, and `NAME=value` lines.
 
 Nothing is parsed as a whole, so streams, cut-off bodies and JSON quoted in a prompt need no code of their own. The text
 is searched for the few words that secret names end in, and the syntax around each hit says where the value is.
@@ -6,17 +10,224 @@ is searched for the few words that secret names end in, and the syntax around ea
 
 import html
 import re
-from collections.abc import Callable, Iterator
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass
 from functools import partial
 from urllib.parse import unquote, unquote_to_bytes
 
-from playhead_proxy.redact import looks, quoted
-from playhead_proxy.redact.authorization import one_use
-from playhead_proxy.redact.named import Decode, Judge, is_secret_number
-from playhead_proxy.redact.names import BESIDE_A_CODE, DOUBTFUL, LONGER_ENDINGS, NAME_ENDINGS, Holds, field_holds
-from playhead_proxy.redact.placeholders import has_placeholder, hide, number
-from playhead_proxy.redact.stretches import Parts, Stretches
+from playhead_proxy.redact import heuristics, patterns, spellings
+from playhead_proxy.redact.names import (
+    BESIDE_A_CODE,
+    DOUBTFUL,
+    LONGER_ENDINGS,
+    NAME_ENDINGS,
+    Declared,
+    Holds,
+    field_holds,
+)
+from playhead_proxy.redact.placeholders import (
+    MARK,
+    TAGGED,
+    has_placeholder,
+    hide,
+    is_placeholder,
+    number,
+    placeholder,
+    signature,
+)
+from playhead_proxy.redact.scan_cache import Parts, ScanCache
 from playhead_proxy.wire.edits import Edit, shifted
+
+BASIC = b"Basic "
+"""A user and a password that are too plain to search for are learnt together, after this."""
+
+# These sign each request anew. The group says who signed.
+_SIGNED = (
+    rb"\bCredential=([^/,\s&]++)",
+    rb'\boauth_token="([^"]++)',
+    rb'\boauth_consumer_key="([^"]++)',
+    rb'\b(?:username|keyId|id)="([^"]++)(?=.*\b(?:response|signature|mac)=)',
+    rb"\A([^/\s]++)/\d{8}/[\w-]++/[\w-]++/\w+_request\Z",
+)
+_SIGNER_FIRST = re.compile(rb"(?i)sharedkey(?:lite)?|aws|oss|hmac[\w-]*")
+_NO_PASSWORD = (b"", b"x", b"X", b"x-oauth-basic", b"api_token")
+
+
+def _hide_after_scheme(scheme: bytes, start: int, end: int, value: bytes) -> Iterator[Edit]:
+    """The edit for `value`, which stands at `start:end` after its scheme. That may be empty."""
+    if scheme.lower() == b"basic" and (pair := _basic_pair(value)):
+        yield from _basic(start, end, value, *pair)
+    elif signer := _signer(scheme, value[:2048]):
+        yield Edit(start, end, signer if is_placeholder(signer) else placeholder(signer))
+    else:
+        yield from hide(start, end, value)
+
+
+def _signer(scheme: bytes, value: bytes) -> bytes:
+    if _SIGNER_FIRST.fullmatch(scheme) and b"=" not in value.rstrip(b"=") and b":" in value:
+        return value.partition(b":")[0]
+    if b"=" not in value and b"/" not in value:
+        return b""
+    return next((unquote_to_bytes(found[1]) for pattern in _SIGNED if (found := re.search(pattern, value))), b"")
+
+
+def _basic_pair(encoded: bytes) -> tuple[bytes, bytes] | None:
+    try:
+        user, colon, password = b64decode(encoded, validate=True).partition(b":")
+    except ValueError:
+        return None
+    return (user, password) if colon else None
+
+
+def _basic(start: int, end: int, encoded: bytes, user: bytes, password: bytes) -> Iterator[Edit]:
+    """It stays valid. The user stays too, unless that is or may be the key."""
+    secret = b"" if has_placeholder(user + password) else BASIC + encoded
+    has_password = password not in _NO_PASSWORD
+    if (not has_password or heuristics.is_credible(user)) and user and not is_placeholder(user):
+        secret, user = user if heuristics.is_random(user) else secret, placeholder(user)
+    if has_password and not is_placeholder(password):
+        secret, password = password if heuristics.is_distinctive(password) else secret, placeholder(password)
+    if (replacement := b64encode(user + b":" + password)) != encoded:
+        yield Edit(start, end, replacement, secret)
+
+
+def one_use(start: int, end: int, value: bytes) -> Iterator[Edit]:
+    """For a signature, which may differ with each request, and so is no user's identity."""
+    if value and not is_placeholder(value):
+        yield Edit(start, end, signature(value), value)
+
+
+type Decode = Callable[[bytes], bytes]
+
+_SCHEME = re.compile(
+    rb"(?i)(bearer|basic|token|bot|digest|negotiate|ntlm|oauth|dpop|key|api-?key|sharedkey|(?:aws4|hmac)-[\w-]{1,32})"
+    rb"(?: |%20|\+)++"
+)
+_ANY_SCHEME = re.compile(rb"([A-Za-z][A-Za-z-]{0,23}) ++(?=\S)")
+_COOKIE = re.compile(rb'(?:\A|;) *+([^=; "\\]++)=(?:\\*+")?((?:[^;"\\]|\\++[^;"])*+)')
+_SESSION_COOKIE = re.compile(
+    rb"(?i)(?<!as)(?<!pos)sess|sid\b|token|auth(?!or(?!iz))|antiforgery|csrf|xsrf|jwt|secret|login|remember"
+)
+_NAMES_A_USER = re.compile(rb"(?i)login|user|name|email")
+_ABOUT_A_PASSWORD = re.compile(rb"(?i)\bpass(?:word|phrase)\b|\brequired\b")
+_A_DIGEST = re.compile(rb"[\w+/-]{20,}+={1,2}|[\w-]{43}")
+_LONGEST_PREFERENCE = 24
+
+
+def verbatim(value: bytes) -> bytes:
+    return value
+
+
+def is_secret_number(holds: Holds | None, digits: bytes) -> bool:
+    """A short number under a password's name is a flag or a count."""
+    return holds is Holds.DECLARED or (holds is Holds.PASSWORD and len(digits) >= 4)
+
+
+@dataclass(frozen=True)
+class ValueJudge:
+    declared: Declared
+    certain: Container[bytes] = ()
+    """Values known to be secret, even those too short or plain to search for. Replay has dummies in their place."""
+    in_reply: bool = False
+    """What is blanked in a reply reaches the agent in replay, so there the benefit of the doubt goes the other way."""
+
+    def field(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
+        """Edits to the value of a field, which may well be prose, code or an example."""
+        if holds in (Holds.COOKIES, Holds.SET_COOKIE):
+            if _COOKIE.match(raw) or heuristics.is_random(raw):
+                yield from self._cookies(holds, raw)
+            return
+        scheme = _SCHEME.match(raw) if holds not in (Holds.DECLARED, Holds.PASSWORD, Holds.KEY) else None
+        start = scheme.end() if scheme else 0
+        value = decode(raw[start:])
+        if holds is Holds.DECLARED and TAGGED.fullmatch(value):
+            # It was stored before the field was declared, and must now stop counting.
+            yield Edit(start, len(raw), MARK)
+            return
+        if scheme and holds is Holds.AUTHORIZATION:
+            holds = Holds.DECLARED if b"=" in value else Holds.TOKEN
+        if holds in (Holds.ONE_USE, Holds.SIGNATURE) and self._is_convincing(holds, value):
+            yield from one_use(start, len(raw), value)
+        elif value in self.certain or self._is_convincing(holds, value):
+            yield from _hide_after_scheme(scheme[1] if scheme else b"", start, len(raw), value)
+        elif _is_doubtful(holds, value):
+            yield from hide(start, len(raw), value, counts=not any(patterns.find_formats(value)))
+
+    def listed(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
+        """For an item of a list under a secret's name, which may also be a key's title or an error message."""
+        return self.field(Holds.PERHAPS if holds in (Holds.PASSWORD, Holds.TOKEN) else holds, raw, decode)
+
+    def paired(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
+        """For the second of two strings. It may be the first one's value, or just another name."""
+        value = decode(raw)
+        if _SCHEME.match(raw) or _COOKIE.match(raw) or heuristics.is_random(value) or value in self.certain:
+            yield from self.field(holds, raw, decode)
+
+    def header(self, holds: Holds, raw: bytes) -> Iterator[Edit]:
+        """Edits to the value of a header. That of a credential header is a secret whatever it looks like."""
+        if holds in (Holds.COOKIES, Holds.SET_COOKIE):
+            yield from self._cookies(holds, raw)
+        elif holds in DOUBTFUL:
+            edits = list(self.field(holds, raw))
+            if not edits and holds is Holds.HANDLE and not heuristics.is_symbol(raw):
+                edits += hide(0, len(raw), raw, counts=len(raw) >= heuristics.SHORTEST_TAGGED)
+            yield from edits
+        else:
+            scheme = _SCHEME.match(raw) or (_ANY_SCHEME.match(raw) if holds is Holds.AUTHORIZATION else None)
+            start = scheme.end() if scheme else 0
+            yield from _hide_after_scheme(scheme[1] if scheme else b"", start, len(raw), raw[start:])
+
+    def _is_convincing(self, holds: Holds, value: bytes) -> bool:
+        if holds is Holds.DECLARED:
+            return True
+        if heuristics.is_template(value) or heuristics.is_switch(value) or value.startswith(b"-----BEGIN"):
+            return False
+        if self.in_reply and heuristics.is_stock(value) and value.isalnum():
+            return False
+        match holds:
+            case Holds.PASSWORD:
+                return not (_is_about_a_password(value) or (self.in_reply and heuristics.is_caption(value)))
+            case Holds.TOKEN | Holds.ONE_USE:
+                return len(value.split()) == 1 and not heuristics.is_location(value)
+            case Holds.SIGNATURE if _A_DIGEST.fullmatch(value):  # By chance, one in many does not look random.
+                return True
+            case _:
+                return holds not in DOUBTFUL and heuristics.is_random(value) and not heuristics.is_solana_address(value)
+
+    def _cookies(self, holds: Holds, raw: bytes) -> Iterator[Edit]:
+        if raw and holds is Holds.COOKIES and b"=" not in raw and heuristics.is_random(raw):
+            yield from hide(0, len(raw), raw)
+        for cookie in _COOKIE.finditer(raw):
+            value = cookie[2]
+            if _is_a_session(cookie[1], value) or value in self.certain:
+                yield from hide(*cookie.span(2), value)
+            elif heuristics.is_credible(value) or len(value) > _LONGEST_PREFERENCE:
+                yield from hide(*cookie.span(2), value, counts=not any(patterns.find_formats(value)))
+            if holds is Holds.SET_COOKIE:
+                return
+
+
+def _is_a_session(name: bytes, value: bytes) -> bool:
+    """`login=alice` and `auth_user=bob` say who the user is, and prove nothing."""
+    if _NAMES_A_USER.search(name) and (heuristics.is_symbol(value) or b"@" in value):
+        return False
+    return _SESSION_COOKIE.search(name) is not None and not heuristics.is_switch(value)
+
+
+def _is_about_a_password(value: bytes) -> bool:
+    return bool(b" " in value and _ABOUT_A_PASSWORD.search(value)) and not any(
+        map(heuristics.is_credible, value.split())
+    )
+
+
+def _is_doubtful(holds: Holds, value: bytes) -> bool:
+    if holds in (Holds.PASSWORD, Holds.TOKEN, Holds.ONE_USE) or not heuristics.is_credible(value):
+        return False
+    if holds is Holds.KEY:
+        return value.endswith(b"=") or not any(mark in value for mark in b"/:")
+    return not (heuristics.is_solana_address(value) or (holds is Holds.CODE and heuristics.is_constant(value)))
+
 
 _ENDS_A_NAME = rb"""(?=\]?\\{0,15}["']|[>:=]| =| (?:value|content|type)=)"""
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
@@ -65,14 +276,14 @@ _GRANT = re.compile(rb"grant_type\W{1,24}authorization_code")
 _OF_OAUTH = re.compile(rb"""authorization_code|["'](?:%s)\\*+["']""" % "|".join(BESIDE_A_CODE).encode())
 
 
-class Fields:
-    def __init__(self, judge: Judge) -> None:
+class FieldFinder:
+    def __init__(self, judge: ValueJudge) -> None:
         self.judge = judge
         declared = judge.declared
         self._own = [name.encode().lower() for name in (*declared.fields, *declared.headers, *declared.env) if name]
         endings = [f"{word}(?:{LONGER_ENDINGS.get(word, '')})?".encode() for word in NAME_ENDINGS]
         self._endings = [re.compile(ending + _ENDS_A_NAME) for ending in (*endings, *map(re.escape, self._own))]
-        self._stretches = None if any(b"," in name for name in self._own) else Stretches(self._names, _in_the_whole)
+        self._stretches = None if any(b"," in name for name in self._own) else ScanCache(self._names, _in_the_whole)
 
     def in_text(self, data: bytes) -> Iterator[Edit]:
         position = 0
@@ -137,7 +348,7 @@ class Fields:
         if found := _ASSIGNED.match(data, end):
             # This may be code, as in `api_key=api_key`, so the value must speak for itself.
             if holds is not Holds.DECLARED and found[1] not in self.judge.certain:
-                secret = found[1] if looks.is_random(found[1]) else b""
+                secret = found[1] if heuristics.is_random(found[1]) else b""
                 if holds in (Holds.ONE_USE, Holds.SIGNATURE):
                     return list(one_use(*found.span(1), secret)), found.end()
                 return list(hide(*found.span(1), secret, counts=holds in DOUBTFUL)), found.end()
@@ -150,7 +361,7 @@ class Fields:
             found, end = _string(partial(self.judge.field, holds), data, member)
             # A value that is left alone may be JSON with secrets of its own.
             return found, end if found or end - start > _LONGEST_REREAD else start
-        if digits := quoted.NUMBER_TOKEN.match(data, start):
+        if digits := spellings.NUMBER_TOKEN.match(data, start):
             is_secret = is_secret_number(holds, digits[0]) and not has_placeholder(digits[0])
             return [Edit(start, digits.end(), number(digits[0]))] if is_secret else [], digits.end()
         if holds is not Holds.DECLARED:
@@ -158,9 +369,9 @@ class Fields:
         if data.startswith(b"-", start) or member[2] != b'"':
             return [], start
         found, end = [], start
-        for start, end, is_string in quoted.scalars(data, member.end(), escapes):
+        for start, end, is_string in spellings.json_scalars(data, member.end(), escapes):
             if is_string:
-                found += [Edit(*edit[:3]) for edit in hide(start, end, quoted.unescape(data[start:end], escapes))]
+                found += [Edit(*edit[:3]) for edit in hide(start, end, spellings.unescape(data[start:end], escapes))]
             elif not has_placeholder(data[start:end]):
                 found.append(Edit(start, end, number(data[start:end])))
         return found, end
@@ -212,7 +423,7 @@ def _setting_after(holds: Holds, data: bytes, start: int, end: int) -> tuple[int
 
 
 def _html_value(raw: bytes) -> bytes:
-    return html.unescape(quoted.unescape(raw).decode("latin-1")).encode("latin-1", "replace")
+    return html.unescape(spellings.unescape(raw).decode("latin-1")).encode("latin-1", "replace")
 
 
 def _in_the_whole(parts: Parts[list[tuple[int, int]]]) -> list[tuple[int, int]]:
@@ -224,8 +435,8 @@ def _string(
 ) -> tuple[list[Edit], int]:
     """The edits to the string that follows `opening`, whose first groups are its escapes and quote, and its end."""
     start, escapes = opening.end(), len(opening[1])
-    end, closed = quoted.string_end(data, start, escapes, opening[2])
-    edits = shifted(rule(data[start:end], partial(quoted.unescape, escapes=escapes)), start)
+    end, closed = spellings.string_end(data, start, escapes, opening[2])
+    edits = shifted(rule(data[start:end], partial(spellings.unescape, escapes=escapes)), start)
     return [edit if closed else edit._replace(secret=b"") for edit in edits], end
 
 
@@ -234,4 +445,4 @@ def _form_value(raw: bytes) -> bytes:
 
 
 def _url_value(raw: bytes) -> bytes:
-    return unquote_to_bytes(quoted.unescape(raw))
+    return unquote_to_bytes(spellings.unescape(raw))

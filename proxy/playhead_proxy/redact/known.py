@@ -1,16 +1,96 @@
-"""Values that are known to be secret, found wherever and however they are written."""
+"""Tells which of many byte strings a text may hold, at a cost that does not grow with their number.
+
+The text is sampled at a fixed stride, and the samples are looked up among the strings' pieces.
+
+Values that are known to be secret, found wherever and however they are written.
+"""
 
 import re
+import sys
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from threading import Lock
+from typing import Literal, NamedTuple
 
-from playhead_proxy.redact import base64_runs, looks, spellings
-from playhead_proxy.redact.index import Index, Needle
+from playhead_proxy.redact import heuristics, spellings
 from playhead_proxy.redact.placeholders import MARK, TAGGED, dummy, sized, tagged
-from playhead_proxy.redact.stretches import Stretches, union
+from playhead_proxy.redact.scan_cache import ScanCache, union
 from playhead_proxy.wire.edits import Edit, apply, disjoint
+
+_FEW = 32
+"""It is quicker to search for this many strings than to sample a text densely."""
+
+
+class Needle(NamedTuple):
+    text: bytes
+    secret: bytes
+    stand_in: bytes
+    is_base64: bool = False
+    is_word: bool = False
+    """An ordinary word, which is the secret only where the text calls it one."""
+
+
+class _Sampled:
+    def __init__(self, word: Literal["I", "Q"], size: int, stride: int) -> None:
+        self._word, self._size, self._stride = word, size, stride
+        self._by_piece: dict[int, set[Needle]] = {}
+        self.shortest = size + stride - 1
+        self.needles: set[Needle] = set()
+
+    def add(self, needle: Needle) -> None:
+        self.needles.add(needle)
+        for piece in self._pieces(needle.text):
+            self._by_piece.setdefault(piece, set()).add(needle)
+
+    def remove(self, needle: Needle) -> None:
+        self.needles.discard(needle)
+        for piece in self._pieces(needle.text):
+            self._by_piece[piece].discard(needle)
+            if not self._by_piece[piece]:
+                del self._by_piece[piece]
+
+    def candidates(self, data: bytes) -> set[Needle]:
+        words = memoryview(data)[: len(data) // self._size * self._size].cast(self._word)
+        pieces = self._by_piece.keys() & words[:: self._stride // self._size]
+        return {needle for piece in pieces for needle in self._by_piece[piece]}
+
+    def _pieces(self, text: bytes) -> set[int]:
+        """Wherever `text` stands, one of these is sampled. They come from its end, since keys tend to start alike."""
+        tail = text[-self.shortest :]
+        return {int.from_bytes(tail[start : start + self._size], sys.byteorder) for start in range(self._stride)}
+
+
+class NeedleIndex:
+    """For strings of 7 bytes or more."""
+
+    def __init__(self) -> None:
+        self._long = _Sampled("Q", size=8, stride=16)
+        self._short = _Sampled("I", size=4, stride=4)
+        self.with_commas: set[Needle] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._long.needles or self._short.needles)
+
+    def add(self, needle: Needle) -> None:
+        self._part(needle).add(needle)
+        if b"," in needle.text:
+            self.with_commas.add(needle)
+
+    def remove(self, needle: Needle) -> None:
+        self._part(needle).remove(needle)
+        self.with_commas.discard(needle)
+
+    def everything(self) -> set[Needle]:
+        return self._long.needles | self._short.needles
+
+    def candidates(self, data: bytes) -> set[Needle]:
+        short = self._short.needles if len(self._short.needles) <= _FEW else self._short.candidates(data)
+        return self._long.candidates(data) | short
+
+    def _part(self, needle: Needle) -> _Sampled:
+        return self._long if len(needle.text) >= self._long.shortest else self._short
+
 
 MOST_LEARNT = 1024
 MOST_AT_ONCE = 512
@@ -25,7 +105,7 @@ _DIGITS_AFTER = re.compile(rb"\.?\d")
 
 @dataclass(frozen=True, slots=True)
 class Lessons:
-    """All that a `Known` has learnt, oldest first, in a form that can be handed to another."""
+    """All that a `KnownSecrets` has learnt, oldest first, in a form that can be handed to another."""
 
     stand_ins: Mapping[bytes, bytes]
     unsearched: tuple[bytes, ...]
@@ -36,7 +116,7 @@ class Lessons:
         return replace(self, public=tuple(body for body in self.public if body not in earlier.public))
 
 
-class Known:
+class KnownSecrets:
     """Safe to use from several threads."""
 
     def __init__(self, searchable: Iterable[bytes], certain: Iterable[bytes], declared: Iterable[bytes] = ()) -> None:
@@ -45,10 +125,10 @@ class Known:
         What the user `declared` is searched for in prose even if it is an ordinary word.
         """
         self._lock = Lock()
-        self._index = Index()
+        self._index = NeedleIndex()
         self.version = 0
         """Rises with every change to what is known."""
-        self._stretches = Stretches(self._present, union)
+        self._stretches = ScanCache(self._present, union)
         self._certain = frozenset(certain)
         self._permanent = frozenset(secret for secret in searchable if secret not in MARK)
         self._learnt: OrderedDict[bytes, bytes] = OrderedDict()
@@ -102,7 +182,7 @@ class Known:
     def alias(self, value: bytes, stand_in: bytes) -> None:
         """Learns a value that Playhead itself gave to the agent for a recorded placeholder."""
         with self._lock:
-            if len(value) >= looks.SHORTEST and value not in self._learnt:
+            if len(value) >= heuristics.SHORTEST and value not in self._learnt:
                 self._keep(value, stand_in)
 
     def take_news(self) -> list[bytes]:
@@ -155,14 +235,14 @@ class Known:
             needles = [needle for needle in self._index.everything() if needle.secret and not needle.is_word]
         for needle in needles:
             start = max(0, len(data) - len(needle.text)) - 1
-            while (start := data.find(needle.text[: looks.SHORTEST], start + 1)) >= 0:
+            while (start := data.find(needle.text[: heuristics.SHORTEST], start + 1)) >= 0:
                 if needle.text.startswith(data[start:]) and not needle.stand_in.startswith(data[start:]):
                     yield Edit(start, len(data), MARK)
                     break
 
     def find(self, data: bytes, *, with_sizes: bool = False) -> list[Edit]:
         """`with_sizes` notes the original's size on the placeholders inside base64."""
-        if len(data) < looks.SHORTEST:
+        if len(data) < heuristics.SHORTEST:
             return []
         with self._lock:
             stretches, spanning = self._stretches, list(self._index.with_commas)
@@ -173,7 +253,7 @@ class Known:
             forms = secrets.union(*map(spellings.in_base64, secrets))
             for edit in _in_base64(data, encoded, with_sizes):
                 # The secret may also adjoin the base64, in the clear or at another alignment, and so come through.
-                left = base64_runs.unfolded(edit.replacement)
+                left = spellings.unfolded(edit.replacement)
                 leaks = any(form in left for form in forms)
                 edits.append(edit._replace(replacement=MARK) if leaks else edit)
         return edits
@@ -181,7 +261,7 @@ class Known:
     def _present(self, data: bytes) -> set[Needle]:
         if not self._index:
             return set()
-        joined = base64_runs.unfolded(data)
+        joined = spellings.unfolded(data)
         with self._lock:
             candidates = self._index.candidates(data)
             folded = () if joined is data else self._index.candidates(joined)
@@ -200,11 +280,11 @@ class Known:
 
     def _changed(self) -> None:
         """What has been read so far was searched for other secrets."""
-        self._stretches = Stretches(self._present, union)
+        self._stretches = ScanCache(self._present, union)
         self.version += 1
 
     def _needles(self, secret: bytes, stand_in: bytes) -> list[Needle]:
-        is_word = looks.is_word(secret) and secret not in self._declared
+        is_word = heuristics.is_word(secret) and secret not in self._declared
         return [
             *(Needle(text, secret, stand_in, False, is_word) for text in spellings.escaped(secret)),
             *(Needle(text, secret, stand_in, True, is_word) for text in spellings.in_base64(secret)),
@@ -225,7 +305,7 @@ def _occurrences(data: bytes, needle: Needle) -> Iterator[Edit]:
 def _in_base64(data: bytes, needles: list[Needle], with_sizes: bool) -> Iterator[Edit]:
     """Each run of base64 that holds a secret is decoded, redacted and encoded again, so it still decodes."""
     plain = {each._replace(text=each.secret, is_base64=False) for each in needles}
-    for run in base64_runs.runs(data, {each.text for each in needles}, {each.secret for each in needles}):
+    for run in spellings.base64_runs(data, {each.text for each in needles}, {each.secret for each in needles}):
         if (content := run.content) is None:
             if not all(each.is_word for each in needles):
                 yield Edit(run.start, run.end, MARK)

@@ -1,4 +1,13 @@
-"""What stands in for a secret. A placeholder tells the secret's public shape and its identity, and nothing more.
+"""A credential's identity: fourteen letters that tell it from other credentials, and cannot give it away.
+
+The first letter says how the rest was made.
+
+- `R`: a digest of a value that a machine made up. Nobody can guess such a value, so any machine may compute this.
+- `M`: a value that a person may have made up, where a plain digest would let someone test guesses. It is numbered with
+  a private key that stays in the user's home folder and is in no store or fixture. Four letters name the key.
+- `N`: the same for a value of digits. It is nine digits, so that its placeholder can be a number.
+
+What stands in for a secret. A placeholder tells the secret's public shape and its identity, and nothing more.
 
     sk-proj-  PlayheadRedacted  IdRtkhvjmsqoigrp  Len56x
     head      mark              suffix            size
@@ -11,16 +20,131 @@ The size is that of the original, and is noted only in a reply that may count it
 The mark and the suffix are letters, so they are the same in JSON, XML and URLs, and they are valid base64.
 """
 
+import os
 import re
+import secrets
+import tempfile
 from base64 import urlsafe_b64encode
 from collections.abc import Iterator
+from contextlib import suppress
 from hashlib import blake2b
 from heapq import merge
+from pathlib import Path
+from threading import Lock
 from typing import NamedTuple
 
-from playhead_proxy.redact import identity, jwt
-from playhead_proxy.redact.vendors import KEY_PREFIXES
+from playhead_proxy.redact import key_formats
+from playhead_proxy.redact.key_formats import KEY_PREFIXES
 from playhead_proxy.wire.edits import Edit, apply
+
+_IDENTITY = rb"[RMN][g-v]{13}"
+
+# They are not hexadecimal digits, which matching would take for an id.
+_LETTERS = bytes.maketrans(b"0123456789abcdef", b"ghijklmnopqrstuv")
+_DIGITS = bytes.maketrans(b"ghijklmnop", b"0123456789")
+_PIECE = re.compile(rb"[A-Z]?[a-z]{3,}+|[A-Z]{4,}+(?![a-z])|\d{2}|[A-Za-z\d]")
+_UNSAYABLE = re.compile(r"[b-df-hj-np-tv-xz]{5}|q(?!u)|[jqxz].*[jqx]|\A[b-df-hj-np-tv-xz]+\Z")
+_KEY_LETTERS = {"M": slice(1, 5), "N": slice(5, 8)}
+_STRONG = 14
+_KEY_SIZE = 32
+
+
+class PrivateKey:
+    """It is read or made when it is first needed, and is written only by a process that records."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._value: bytes | None = None
+        self._is_wanted_later = False
+
+    def get(self) -> bytes:
+        with self._lock:
+            if self._value is None:
+                self._value = _read_key() or secrets.token_bytes(_KEY_SIZE)
+                self._save()
+            return self._value
+
+    def keep(self) -> None:
+        """Has the key saved, now or when it is first used, so that a later replay knows the same values again."""
+        with self._lock:
+            self._is_wanted_later = True
+            self._save()
+
+    def adopt(self, value: bytes) -> None:
+        self._value = value
+
+    def _save(self) -> None:
+        if not (self._value and self._is_wanted_later):
+            return
+        # Without the file, a replay treats this machine's runs as it does another machine's.
+        with suppress(OSError, RuntimeError):
+            if not (file := _key_file()).exists():
+                file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with tempfile.NamedTemporaryFile(dir=file.parent, buffering=0) as draft:
+                    draft.write(self._value)
+                    os.link(draft.name, file)
+
+
+PRIVATE_KEY = PrivateKey()
+
+
+def _key_file() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "playhead", "key")
+
+
+def _read_key() -> bytes | None:
+    try:
+        key = _key_file().read_bytes()
+    except (OSError, RuntimeError):
+        return None
+    return key if len(key) == _KEY_SIZE else None
+
+
+def identity_of(secret: bytes, *, may_be_guessed: bool = False) -> bytes:
+    if secret.isdigit():
+        return identity_of_number(secret)
+    if b"\n" in secret:  # A private key is the same however its lines are broken.
+        secret = b"".join(secret.split())
+    if not may_be_guessed and is_strong(secret):
+        return b"R" + _as_letters(blake2b(secret, person=b"playhead id").hexdigest()[:13])
+    key = PRIVATE_KEY.get()
+    return b"M" + _as_letters(blake2b(key).hexdigest()[:4] + blake2b(secret, key=key).hexdigest()[:9])
+
+
+def identity_of_number(digits: bytes) -> bytes:
+    key = PRIVATE_KEY.get()
+    of_key, of_value = (int(digest.hexdigest(), 16) for digest in (blake2b(key), blake2b(digits, key=key)))
+    return _from_digits(b"%03d%06d" % (of_key % 10**3, of_value % 10**6))
+
+
+def _from_digits(digits: bytes) -> bytes:
+    return b"N" + digits.rjust(13, b"0").translate(_LETTERS)
+
+
+def _as_digits(identity: bytes) -> bytes:
+    return identity[-9:].translate(_DIGITS)
+
+
+def _as_letters(hexadecimal: str) -> bytes:
+    return hexadecimal.encode().translate(_LETTERS)
+
+
+def may_be_the_same(one: str, other: str) -> bool:
+    """Whether two unequal identities may still be those of one credential, numbered with two machines' keys."""
+    key = _KEY_LETTERS.get(one[0])
+    return key is not None and one[0] == other[0] and one[key] != other[key]
+
+
+def can_be_said(word: str) -> bool:
+    return _UNSAYABLE.search(word.lower()) is None
+
+
+def is_strong(secret: bytes) -> bool:
+    """A word counts for two characters and a digit for half of one, since that is about what guessing them takes."""
+    pieces = _PIECE.findall(secret[:512])
+    size = sum(1 if len(piece) < 3 else 2 if can_be_said(piece.decode()) else len(piece) for piece in pieces)
+    return size >= _STRONG and len(set(secret)) >= 10
+
 
 PLACEHOLDER = "PlayheadRedacted"
 MARK = PLACEHOLDER.encode()
@@ -37,7 +161,7 @@ MARKS = (MARK, _NUMBER_MARK, _HEX_MARK)
 """Every placeholder holds one of these."""
 _TEXT_MARKS = tuple(mark.decode() for mark in MARKS)
 
-_ID = b"Id" + identity.PATTERN
+_ID = b"Id" + _IDENTITY
 SIGNATURE = MARK + b"Sig"
 TAGGED = re.compile(MARK + rb"Hash[g-v]{8}")
 LARGEST_SIZE = 9999
@@ -56,7 +180,7 @@ _ANY_JWT = b"".join(
 _PREFIXES = tuple(sorted((_ANY_JWT, *(prefix.encode() for prefix in KEY_PREFIXES)), key=len, reverse=True))
 
 
-class Found(NamedTuple):
+class FoundPlaceholder(NamedTuple):
     """A placeholder in a text."""
 
     start: int
@@ -80,7 +204,7 @@ class Found(NamedTuple):
         return (data[self.start : self.mark] if self.is_jwt else b"") + MARK + self.suffix
 
 
-def find(data: bytes) -> Iterator[Found]:
+def find(data: bytes) -> Iterator[FoundPlaceholder]:
     if not has_placeholder(data):
         return
     floor = 0
@@ -89,22 +213,24 @@ def find(data: bytes) -> Iterator[Found]:
         if mark < floor:
             continue
         if found.re is _IN_DIGITS:
-            yield Found(mark, mark, end, b"" if found[0] == NUMBER else b"Id" + identity.from_digits(found[1]))
+            yield FoundPlaceholder(mark, mark, end, b"" if found[0] == NUMBER else b"Id" + _from_digits(found[1]))
         elif found.re is _IN_HEX:
             suffix = bytes.fromhex(found[1].decode())
             start = mark - 2 if data.endswith(b"0x", floor, mark) else mark
-            yield Found(start, mark, end, suffix if re.fullmatch(_ID, suffix) else b"")
+            yield FoundPlaceholder(start, mark, end, suffix if re.fullmatch(_ID, suffix) else b"")
         else:
             suffix, size = found[1] or b"", int(found[2]) if found[2] else None
             prefix = next((each for each in _PREFIXES if data.endswith(each, floor, mark)), b"")
-            token = None if prefix == _ANY_JWT else jwt.start_before(data, floor, mark)
-            yield Found(mark - len(prefix) if token is None else token, mark, end, suffix, size, token is not None)
+            token = None if prefix == _ANY_JWT else key_formats.jwt_start_before(data, floor, mark)
+            yield FoundPlaceholder(
+                mark - len(prefix) if token is None else token, mark, end, suffix, size, token is not None
+            )
         floor = end
 
 
 def placeholder(secret: bytes) -> bytes:
     suffix = _suffix(secret)
-    if jwt.claims_of(secret) is not None:
+    if key_formats.jwt_claims(secret) is not None:
         return secret[: secret.rindex(b".") + 1] + MARK + suffix
     if hexadecimal := _HEX_KEY.fullmatch(secret):
         return (hexadecimal[1] or b"") + (MARK + suffix).hex().encode()
@@ -117,26 +243,26 @@ def _suffix(secret: bytes) -> bytes:
     """A value that is built around other secrets has an identity that follows from theirs."""
     inner = list(find(secret))
     if not inner:
-        return b"Id" + identity.identity_of(secret)
+        return b"Id" + identity_of(secret)
     if not any(each.suffix for each in inner):
         return b""
-    return b"Id" + identity.identity_of(plain(secret), may_be_guessed=True)
+    return b"Id" + identity_of(plain(secret), may_be_guessed=True)
 
 
 def number(digits: bytes) -> bytes:
-    return digits if has_placeholder(digits) else _NUMBER_MARK + identity.as_digits(identity.identity_of_number(digits))
+    return digits if has_placeholder(digits) else _NUMBER_MARK + _as_digits(identity_of_number(digits))
 
 
 def tagged(value: bytes) -> bytes:
     """Its 32 bits tell values apart, and are far too few to give a random value away."""
     digest = blake2b(_neutral(value), digest_size=4, person=b"playhead")
     inner = (MARK + each.suffix for each in find(value) if each.identity)
-    return b"".join([MARK, b"Hash", identity.letters(digest.hexdigest()), *inner])
+    return b"".join([MARK, b"Hash", _as_letters(digest.hexdigest()), *inner])
 
 
 def signature(value: bytes) -> bytes:
     """Its digest tells the signatures of one run apart. One that could be guessed gets a bare placeholder."""
-    found = identity.identity_of(value) if identity.is_strong(value) else b""
+    found = identity_of(value) if is_strong(value) else b""
     return SIGNATURE + found[-9:] if found else MARK
 
 

@@ -1,22 +1,276 @@
-"""Takes each part of the recorded model to the rules that fit it."""
+"""Runs the rules over bytes, in an order that makes a recording and its replay come out alike.
+
+Known values go first. After that pass, a text with real secrets reads as the same text with their dummies does, so the
+later passes, which judge by name and form, treat both the same.
+
+Secrets in a value that is already parsed, such as a call's arguments or a run's pins.
+
+Takes each part of the recorded model to the rules that fit it.
+"""
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import partial
 from itertools import pairwise
 
 from playhead_proxy.model import Headers, Json, Message, Outcome, Request, Response, Value, header, media_type
-from playhead_proxy.redact import command, containers, looks, restoring, values
+from playhead_proxy.redact import containers, environment, heuristics, key_formats, patterns, placeholders, restoring
 from playhead_proxy.redact.environment import safe_credentials
-from playhead_proxy.redact.identity import PRIVATE_KEY
-from playhead_proxy.redact.known import Lessons
-from playhead_proxy.redact.names import NOTHING_DECLARED, Declared, header_holds
-from playhead_proxy.redact.placeholders import dummy, hide, tagged
-from playhead_proxy.redact.scanner import Scan, Scanner, Source, secrets_in
-from playhead_proxy.wire import deltas
-from playhead_proxy.wire.edits import Edit, apply, cut_like, shifted
+from playhead_proxy.redact.fields import BASIC, FieldFinder, ValueJudge, is_secret_number
+from playhead_proxy.redact.heuristics import SHORTEST
+from playhead_proxy.redact.known import KnownSecrets, Lessons
+from playhead_proxy.redact.names import BESIDE_A_CODE, NOTHING_DECLARED, Declared, Holds, field_holds, header_holds
+from playhead_proxy.redact.placeholders import (
+    MARK,
+    PRIVATE_KEY,
+    TAGGED,
+    dummy,
+    has_placeholder,
+    hide,
+    is_signature,
+    number,
+    sized,
+    tagged,
+)
+from playhead_proxy.wire import streams
+from playhead_proxy.wire.edits import Edit, apply, cut_like, disjoint, shifted
+
+type Finder = Callable[[bytes], Iterable[Edit]]
+
+_MOST_PASSES = 8
+_SHORTEST_REMEMBERED = 4
+_LONGEST_LEARNT = 8192
+_LONGEST_HARMLESS, _MOST_HARMLESS = 256, 4096
+
+
+class _Source(Enum):
+    """Where a text comes from, which decides how much is learnt from it."""
+
+    OTHER = auto()
+    REQUEST = auto()
+    CREDENTIAL_HEADER = auto()
+    REPLY = auto()
+    """A replayed agent sends on the placeholder, so the recording must have one wherever the agent sent the value."""
+
+
+def secrets_in(environ: Mapping[str, str], declared: Declared) -> environment.EnvironmentSecrets:
+    fields = FieldFinder(ValueJudge(declared))
+    return environment.read_environment(
+        environ, declared, lambda value: disjoint([*patterns.find_formats(value), *fields.in_text(value)])
+    )
+
+
+class _Scanner:
+    def __init__(self, environ: Mapping[str, str], declared: Declared) -> None:
+        found = secrets_in(environ, declared)
+        self.dummies, self.given_dummies = found.dummies, found.given_dummies
+        self.known = KnownSecrets(found.searchable, found.secrets, found.declared)
+        self.shapes = patterns.FormatFinder()
+        self.harmless: set[tuple[bytes, bool, int]] = set()
+        """Short texts, such as headers, that no rule touched: in a reply or not, with a version of what is known."""
+        self.fields = FieldFinder(ValueJudge(declared, self.known))
+        self.reply_fields = FieldFinder(ValueJudge(declared, self.known, in_reply=True))
+
+    def settled[T](self, source: _Source, redact: "Callable[[_Scan], T]") -> T:
+        """Redact, and if that teaches new secrets, do it again: they may also stand where no rule saw them."""
+        scan = _Scan(self, source)
+        result = redact(scan)
+        is_new, public = self.learn(scan)
+        return redact(_Scan(self, source, public=public)) if is_new or public else result
+
+    def learn(self, scan: "_Scan") -> tuple[bool, frozenset[bytes]]:
+        """Returns whether anything was new, and the doubtful values in a reply that a request has shown already."""
+        stand_ins: dict[bytes, bytes] = {}
+        unsearched = []
+        for source, (_, _, replacement, secret) in scan.met:
+            # With a quote at its edge, it would also match where a JSON string starts or ends.
+            if len(secret) > _LONGEST_LEARNT or has_placeholder(secret) or secret.strip(b'"\\') != secret:
+                continue
+            if TAGGED.fullmatch(replacement):
+                stand_ins.setdefault(secret, replacement)
+                continue
+            if secret.startswith(BASIC):
+                stand_ins[secret] = BASIC + replacement
+                continue
+            if is_searchable := _is_searchable(secret, source):
+                stand_ins[secret] = replacement if is_signature(replacement) else dummy(secret)
+            if (
+                source is not _Source.OTHER
+                and _is_memorable(secret)
+                and (heuristics.is_word(secret) or not is_searchable)
+            ):
+                unsearched.append(secret)
+        is_new, public = self.known.learn(stand_ins)
+        replied = {edit.secret for source, edit in scan.met if source is _Source.REPLY}
+        spared = frozenset(value for value in public & replied if TAGGED.fullmatch(stand_ins[value]))
+        return self.known.remember(unsearched) or is_new, spared
+
+
+def _is_searchable(secret: bytes, source: _Source) -> bool:
+    is_sure = source is _Source.REPLY or (source is _Source.CREDENTIAL_HEADER and b" " not in secret)
+    if is_sure:
+        return heuristics.is_searchable(secret)
+    is_mixed = b" " not in secret and not secret.isdigit() and any(byte in b"0123456789" for byte in secret)
+    return heuristics.is_distinctive(secret) or (
+        heuristics.is_searchable(secret) and (is_mixed or heuristics.is_word(secret))
+    )
+
+
+def _is_memorable(secret: bytes) -> bool:
+    is_common = secret.isdigit() or heuristics.is_switch(secret) or (heuristics.is_stock(secret) and secret.isalnum())
+    return len(secret) >= _SHORTEST_REMEMBERED and not is_common
+
+
+@dataclass(frozen=True)
+class _Scan:
+    """One go over the parts of a request, a response or a value."""
+
+    scanner: _Scanner
+    source: _Source
+    met: list[tuple[_Source, Edit]] = field(default_factory=list)
+    public: frozenset[bytes] = frozenset()
+    """Left alone: the agent has them anyway, and could not tell that a placeholder stands for them."""
+    is_cut: bool = False
+    with_sizes: bool = False
+    """Whether each placeholder is to say how long the original was."""
+
+    def of(self, source: _Source) -> "_Scan":
+        return replace(self, source=source)
+
+    @property
+    def fields(self) -> FieldFinder:
+        return self.scanner.reply_fields if self.source is _Source.REPLY else self.scanner.fields
+
+    @property
+    def judge(self) -> ValueJudge:
+        return self.fields.judge
+
+    def _finders(self, extra: Finder | None) -> list[Finder]:
+        known = self.scanner.known
+        optional = (
+            known.at_the_end if self.is_cut else None,
+            self._declared if self.judge.declared.patterns else None,
+            extra,
+        )
+        in_known = partial(known.find, with_sizes=self.with_sizes)
+        by_rule = self.scanner.shapes.find, self._in_claims, self.fields.in_text
+        return [self._in_archives, in_known, *filter(None, optional), *by_rule]
+
+    def _in_archives(self, data: bytes) -> Iterable[Edit]:
+        """Only known values are sought there. A package's sample keys are no secret, and its hash may be checked."""
+
+        def redacted(content: bytes) -> bytes:
+            edits = disjoint(self.scanner.known.find(content))
+            return apply(content, [sized(edit, content) for edit in edits] if self.source is _Source.REPLY else edits)
+
+        return containers.in_archives(data, redacted)
+
+    def _in_claims(self, data: bytes) -> Iterable[Edit]:
+        """A JWT keeps its claims, and one of those may be a secret too."""
+        for found in placeholders.find(data) if b"." + MARK in data else ():
+            token = data[found.start : found.mark]
+            if (
+                found.is_jwt
+                and (safe := key_formats.with_jwt_claims(token, replace(self, with_sizes=False).data)) != token
+            ):
+                yield Edit(found.start, found.mark, safe)
+
+    def _declared(self, data: bytes) -> Iterable[Edit]:
+        return patterns.find_declared(data, self.judge.declared.patterns)
+
+    def passes(self, data: bytes, extra: Finder | None = None) -> tuple[bytes, list[list[Edit]]]:
+        """The redacted bytes, and the edits of each pass. `extra` is a rule for this kind of data."""
+        passes: list[list[Edit]] = []
+        finders = self._finders(extra) if data else []
+        for finder in finders:
+            if edits := disjoint(edit for edit in finder(data) if edit.secret not in self.public):
+                # A value that held secrets of its own may be judged differently without them. Settle that now, or
+                # redacting the result would change it.
+                if finder is finders[-1] and len(passes) < _MOST_PASSES:
+                    finders.append(finder)
+                self.met.extend((self.source, edit) for edit in edits if edit.secret)
+                edits = [sized(edit, data) for edit in edits] if self.with_sizes else edits
+                data = apply(data, edits)
+                passes.append(edits)
+        return data, passes
+
+    def data(self, data: bytes, extra: Finder | None = None) -> bytes:
+        if extra or self.is_cut or self.public or len(data) > _LONGEST_HARMLESS:
+            return self.passes(data, extra)[0]
+        harmless, case = self.scanner.harmless, (data, self.source is _Source.REPLY, self.scanner.known.version)
+        if case in harmless:
+            return data
+        redacted, passes = self.passes(data)
+        if not passes:
+            if len(harmless) >= _MOST_HARMLESS:
+                harmless.clear()
+            harmless.add(case)
+        return redacted
+
+    def wire(self, text: str, extra: Finder | None = None) -> str:
+        """For text that is the wire's bytes read as Latin-1."""
+        try:
+            return self.data(text.encode("latin-1"), extra).decode("latin-1")
+        except UnicodeEncodeError:
+            return self.text(text, extra)
+
+    def text(self, text: str, extra: Finder | None = None) -> str:
+        data = text.encode("utf-8", "surrogatepass")
+        redacted = self.data(data, extra)
+        if redacted == data:
+            return text
+        try:
+            return redacted.decode("utf-8", "surrogatepass")
+        except UnicodeDecodeError:
+            return redacted.decode("utf-8", "replace")
+
+
+def _value(scan: _Scan, value: Json, holds: Holds | None = None) -> Json:
+    if isinstance(value, str):
+        return scan.text(value, partial(scan.judge.field, holds) if holds else None)
+    if isinstance(value, Mapping) and holds and "$type" in value and "$value" in value:  # bytes, say
+        return {**value, "$value": _value(scan, value["$value"], holds)}
+    if isinstance(value, Mapping):
+        return {
+            scan.text(name): _value(scan, item, holds if holds is Holds.DECLARED else _member(scan, value, name))
+            for name, item in value.items()
+        }
+    if isinstance(value, Sequence):
+        items = _items(scan, value, holds)
+        return tuple(items) if isinstance(value, tuple) else items
+    if value is None or isinstance(value, bool):
+        return value
+    # Python refuses to spell out an integer of thousands of digits.
+    digits = str(min(value, 10**64) if value > 0 else max(value, -(10**64))).encode()
+    is_known = len(digits) >= SHORTEST and digits in scan.judge.certain
+    if is_known or is_secret_number(holds, digits):
+        return type(value)(number(digits))
+    return value
+
+
+def _member(scan: _Scan, members: Mapping[str, Json], name: str) -> Holds | None:
+    title = members.get("name", members.get("key")) if name == "value" else None
+    titled = field_holds(title, scan.judge.declared) if isinstance(title, str) else None
+    holds = field_holds(name, scan.judge.declared) or titled
+    if holds is Holds.CODE:
+        if members.get("grant_type") == "authorization_code":
+            return Holds.TOKEN
+        return holds if any(each in members for each in BESIDE_A_CODE) else None
+    return holds
+
+
+def _items(scan: _Scan, items: Sequence[Json], holds: Holds | None) -> list[Json]:
+    match items:
+        case _ if holds is Holds.DECLARED:
+            return [_value(scan, item, holds) for item in items]
+        case [str(name), str(value)] if not holds and (paired := field_holds(name, scan.judge.declared)):
+            return [scan.text(name), scan.text(value, partial(scan.judge.paired, paired))]
+    rule = partial(scan.judge.listed, holds) if holds else None
+    return [scan.text(item, rule) if isinstance(item, str) else _value(scan, item) for item in items]
+
 
 # Browsers cannot set headers on a WebSocket, so clients pass the key as a subprotocol.
 _SUBPROTOCOL = re.compile(rb"(?i)(?:api-?key\.|bearer\.authorization\.k8s\.io\.|(?:bearer|token)(?:\.|, *+))([^,\s]++)")
@@ -40,7 +294,7 @@ class Redactor:
 
     def __init__(self, environ: Mapping[str, str], declared: Declared = NOTHING_DECLARED) -> None:
         self._given = dict(environ), declared
-        self._scanner = Scanner(environ, declared)
+        self._scanner = _Scanner(environ, declared)
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy in another process knows the same secrets. So its pickle holds them, and is only for a pipe."""
@@ -59,23 +313,23 @@ class Redactor:
         self.command(argv)
 
     def request(self, request: Request) -> Request:
-        redacted = self._scanner.settled(Source.REQUEST, lambda scan: _request(scan, request))
+        redacted = self._scanner.settled(_Source.REQUEST, lambda scan: _request(scan, request))
         self._scanner.known.note_public(redacted.body)
         return redacted
 
     def response(self, response: Response, *, is_cut: bool = False) -> Response:
         """A body that `is_cut` may end in the middle of a secret."""
-        return self._scanner.settled(Source.REPLY, lambda scan: _response(scan, response, is_cut))
+        return self._scanner.settled(_Source.REPLY, lambda scan: _response(scan, response, is_cut))
 
     def message(self, message: Message) -> Message:
-        redacted = self._scanner.settled(Source.REPLY, lambda scan: _message(scan, message))
+        redacted = self._scanner.settled(_Source.REPLY, lambda scan: _message(scan, message))
         if message.from_client:
             self._scanner.known.note_public(redacted.data)
         return redacted
 
     def overhear(self, data: bytes) -> None:
         """Learns from a part of a reply that has not ended yet."""
-        scan = Scan(self._scanner, Source.REPLY)
+        scan = _Scan(self._scanner, _Source.REPLY)
         scan.passes(data)
         self._scanner.learn(scan)
 
@@ -93,7 +347,7 @@ class Redactor:
 
     def learn(self, secrets: Iterable[bytes]) -> None:
         """For values that something other than the rules has shown to be credentials."""
-        self._scanner.known.learn({secret: dummy(secret) for secret in secrets if looks.is_searchable(secret)})
+        self._scanner.known.learn({secret: dummy(secret) for secret in secrets if heuristics.is_searchable(secret)})
 
     def expect_dummies(self, pinned: Mapping[str, str]) -> None:
         """A dummy that differs from what the run has pinned, as a database URL does by its host, is read as that."""
@@ -122,21 +376,21 @@ class Redactor:
         return {tagged(value).decode(): value.decode("latin-1") for value in self._scanner.known.take_new_doubts()}
 
     def value(self, value: Json) -> Json:
-        return self._scanner.settled(Source.OTHER, lambda scan: values.redacted(scan, value))
+        return self._scanner.settled(_Source.OTHER, lambda scan: _value(scan, value))
 
     def text(self, text: str) -> str:
-        return self._scanner.settled(Source.OTHER, lambda scan: scan.text(text))
+        return self._scanner.settled(_Source.OTHER, lambda scan: scan.text(text))
 
     def command(self, argv: Sequence[str]) -> list[str]:
         pairs = list(pairwise(["", *argv]))
-        return self._scanner.settled(Source.OTHER, lambda scan: [_argument(scan, *pair) for pair in pairs])
+        return self._scanner.settled(_Source.OTHER, lambda scan: [_argument(scan, *pair) for pair in pairs])
 
     def labels(self, labels: Mapping[str, str]) -> dict[str, str]:
-        def redact(scan: Scan) -> dict[str, str]:
-            rule = partial(command.in_label, scan.judge)
+        def redact(scan: _Scan) -> dict[str, str]:
+            rule = partial(environment.in_label, scan.judge)
             return {scan.text(name): scan.text(value, partial(rule, name)) for name, value in labels.items()}
 
-        return self._scanner.settled(Source.OTHER, redact)
+        return self._scanner.settled(_Source.OTHER, redact)
 
     def credentials(self) -> dict[str, str]:
         """Each secret environment variable, with the dummy value to give it in replay."""
@@ -152,7 +406,7 @@ def _copy(key: bytes, environ: Mapping[str, str], declared: Declared) -> Redacto
     return Redactor(environ, declared)
 
 
-def _request(scan: Scan, request: Request) -> Request:
+def _request(scan: _Scan, request: Request) -> Request:
     def query(target: bytes) -> Iterator[Edit]:
         path, _, rest = target.partition(b"?")
         is_google = _GOOGLE.search(request.host + request.path) is not None
@@ -166,7 +420,7 @@ def _request(scan: Scan, request: Request) -> Request:
     )
 
 
-def _response(scan: Scan, response: Response, is_cut: bool) -> Response:
+def _response(scan: _Scan, response: Response, is_cut: bool) -> Response:
     in_body = replace(scan, is_cut=is_cut)
     whole, response = response, _streamed_texts(in_body, response)
     coding = header(response.headers, "transfer-encoding") if response.coding else _codings(response.headers)
@@ -174,7 +428,7 @@ def _response(scan: Scan, response: Response, is_cut: bool) -> Response:
     if passes:
         response = replace(response, chunks=cut_like(response.chunks, body, passes), verbatim=None)
     if response is not whole and _LOGPROBS.search(body):
-        response = deltas.edited(response, _without_tokens)
+        response = streams.edited(response, _without_tokens)
     return replace(
         response,
         headers=_headers(scan, response.headers),
@@ -190,37 +444,37 @@ def _without_tokens(data: bytes) -> Iterator[Edit]:
     return (Edit(*found.span(found.lastindex or 0), b"") for found in _SPELLING.finditer(data))
 
 
-def _streamed_texts(scan: Scan, response: Response) -> Response:
+def _streamed_texts(scan: _Scan, response: Response) -> Response:
     """This comes first: once the start of a key is redacted in one piece, nothing tells what the next piece is."""
     for _ in range(_MOST_ROUNDS):
         # The edits of a later pass fit the text only when those of the first are made.
-        edited = deltas.edited(response, lambda text: next(iter(scan.passes(text)[1]), []), split_only=True)
+        edited = streams.edited(response, lambda text: next(iter(scan.passes(text)[1]), []), split_only=True)
         if edited is response:
             break
         response = edited
     return response
 
 
-def _message(scan: Scan, message: Message) -> Message:
+def _message(scan: _Scan, message: Message) -> Message:
     if message.from_client:
-        return replace(message, data=_body(scan.of(Source.REQUEST), (), message.data)[0])
+        return replace(message, data=_body(scan.of(_Source.REQUEST), (), message.data)[0])
     return replace(message, data=_reply_body(scan, (), message.data)[0])
 
 
-def _reply_body(scan: Scan, headers: Headers, body: bytes, coding: str = "") -> tuple[bytes, list[list[Edit]]]:
+def _reply_body(scan: _Scan, headers: Headers, body: bytes, coding: str = "") -> tuple[bytes, list[list[Edit]]]:
     redacted, passes = _body(scan, headers, body, coding)
     if passes and restoring.may_count_its_bytes(body, redacted):
         return _body(replace(scan, with_sizes=True), headers, body, coding)
     return redacted, passes
 
 
-def _headers(scan: Scan, headers: Headers) -> Headers:
+def _headers(scan: _Scan, headers: Headers) -> Headers:
     return tuple((name, _header(scan, name, value)) for name, value in headers)
 
 
-def _header(scan: Scan, name: str, value: str) -> str:
+def _header(scan: _Scan, name: str, value: str) -> str:
     if holds := header_holds(name, scan.judge.declared):
-        credential = scan if scan.source is Source.REPLY else scan.of(Source.CREDENTIAL_HEADER)
+        credential = scan if scan.source is _Source.REPLY else scan.of(_Source.CREDENTIAL_HEADER)
         return credential.wire(value, partial(scan.judge.header, holds))
     return scan.wire(value, _subprotocols if name.lower() == "sec-websocket-protocol" else None)
 
@@ -234,7 +488,7 @@ def _codings(headers: Headers) -> str:
     return f"{header(headers, 'content-encoding')},{header(headers, 'transfer-encoding')}"
 
 
-def _body(scan: Scan, headers: Headers, body: bytes, coding: str = "") -> tuple[bytes, list[list[Edit]]]:
+def _body(scan: _Scan, headers: Headers, body: bytes, coding: str = "") -> tuple[bytes, list[list[Edit]]]:
     """`coding` names the compression that the body may still be in."""
     inner = replace(scan, with_sizes=False) if scan.with_sizes else scan
     edits = (
@@ -252,9 +506,9 @@ def _body(scan: Scan, headers: Headers, body: bytes, coding: str = "") -> tuple[
     return scan.passes(body)
 
 
-def _argument(scan: Scan, previous: str, argument: str) -> str:
+def _argument(scan: _Scan, previous: str, argument: str) -> str:
     def find(data: bytes) -> Iterator[Edit]:
-        yield from command.find(scan.judge, previous.encode(errors="replace"), data)
+        yield from environment.in_argument(scan.judge, previous.encode(errors="replace"), data)
         if _FORM.match(data) and b" " not in data and b"&" in data:
             yield from scan.fields.in_form(data)
 

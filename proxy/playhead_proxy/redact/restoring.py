@@ -8,10 +8,10 @@ from dataclasses import replace
 from hashlib import shake_128
 
 from playhead_proxy.model import Json, Response
-from playhead_proxy.redact import archives, base64_runs, placeholders
-from playhead_proxy.redact.known import Known
-from playhead_proxy.redact.placeholders import MARK, TAGGED, Found
-from playhead_proxy.wire import deltas
+from playhead_proxy.redact import containers, placeholders, spellings
+from playhead_proxy.redact.known import KnownSecrets
+from playhead_proxy.redact.placeholders import MARK, TAGGED, FoundPlaceholder
+from playhead_proxy.wire import streams
 from playhead_proxy.wire.edits import Edit, apply, disjoint
 
 _DELIMITED = re.compile(
@@ -28,12 +28,12 @@ def may_count_its_bytes(body: bytes, redacted: bytes) -> bool:
     if len(body) > 1 and body[1] == len(body) - 2:  # One field of protobuf, whose tag and length may pass for text.
         return True
     if _DELIMITED.match(body):
-        packed = (run.content or b"" for run in base64_runs.marked_runs(redacted))
+        packed = (run.content or b"" for run in spellings.marked_base64_runs(redacted))
         return _A_COUNT.search(body) is not None or any(map(_BINARY.search, packed))
     return _DIGIT_OR_BINARY.search(placeholders.without_placeholders(redacted)) is not None
 
 
-def restored(response: Response, known: Known) -> Response:
+def restored(response: Response, known: KnownSecrets) -> Response:
     """With the doubtful values that the agent has sent, and a stand-in of the original size wherever that was noted."""
     originals = known.originals()
 
@@ -45,7 +45,7 @@ def restored(response: Response, known: Known) -> Response:
                 yield Edit(found.start, found.end, _of_its_size(data, found, known))
 
     def find(data: bytes) -> list[Edit]:
-        packed = list(archives.edits(data, lambda content: apply(content, list(in_text(content)))))
+        packed = list(containers.in_archives(data, lambda content: apply(content, list(in_text(content)))))
         return packed or disjoint([*in_text(data), *_in_base64(data, in_text)])
 
     def in_header(value: str) -> str:
@@ -55,10 +55,10 @@ def restored(response: Response, known: Known) -> Response:
     if not (originals or _may_have_sizes(response)):
         return response
     headers = tuple((name, in_header(value)) for name, value in response.headers)
-    return replace(deltas.edited(response, find), headers=headers)
+    return replace(streams.edited(response, find), headers=headers)
 
 
-def restored_value(value: Json, known: Known) -> Json:
+def restored_value(value: Json, known: KnownSecrets) -> Json:
     """The same for what a call inside the agent gave, where no size is noted."""
     if not (originals := known.originals()):
         return value
@@ -73,18 +73,20 @@ def restored_value(value: Json, known: Known) -> Json:
 def _may_have_sizes(response: Response) -> bool:
     contents = (response.body, *(message.data for message in response.messages))
     return any(
-        (MARK in each and b"Len" in each) or any(base64_runs.marked_runs(each)) or archives.may_be_in(each)
+        (MARK in each and b"Len" in each)
+        or any(spellings.marked_base64_runs(each))
+        or containers.may_hold_archive(each)
         for each in contents
     )
 
 
 def _in_base64(data: bytes, find: Callable[[bytes], Iterator[Edit]]) -> Iterator[Edit]:
-    for run in base64_runs.marked_runs(data):
+    for run in spellings.marked_base64_runs(data):
         if run.content and (edits := list(find(run.content))):
             yield run.holding(apply(run.content, edits))
 
 
-def _of_its_size(data: bytes, found: Found, known: Known) -> bytes:
+def _of_its_size(data: bytes, found: FoundPlaceholder, known: KnownSecrets) -> bytes:
     """It is learnt as a secret, so that it becomes the recorded placeholder again when the agent sends it on."""
     assert found.size is not None
     recorded = _SIZE.sub(b"", data[found.start : found.end])

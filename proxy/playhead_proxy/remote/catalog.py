@@ -1,4 +1,7 @@
-"""Finds runs in a bucket while reading as little as it can: names, then summaries or sieves, and only then runs."""
+"""What `ls` is asked. A store and a remote are judged by the same code, so they give the same answers.
+
+Finds runs in a bucket while reading as little as it can: names, then summaries or sieves, and only then runs.
+"""
 
 import math
 from collections import defaultdict
@@ -8,31 +11,54 @@ from dataclasses import dataclass
 from itertools import batched, groupby
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.insight.search import Found, matches
-from playhead_proxy.model import Run
-from playhead_proxy.remote import keys, parcel, sieve
+from playhead_proxy.insight.search import SearchHit, matches
+from playhead_proxy.model import Run, Status
+from playhead_proxy.remote import bloom, objects
 from playhead_proxy.remote.bucket import Bucket
-from playhead_proxy.remote.keys import Edition, Entry
-from playhead_proxy.remote.query import Query
+from playhead_proxy.remote.objects import Edition, SummaryKey
 from playhead_proxy.text import printable
+
+
+@dataclass(frozen=True, slots=True)
+class RunFilter:
+    since: float | None = None
+    until: float | None = None
+    labels: tuple[str, ...] = ()
+    """Each is `K=V`, or `K` for any value."""
+    grep: str | None = None
+
+    def admits(self, run: Run) -> bool:
+        """By all but `grep`, which needs the steps."""
+        ended = run.ended or (float("inf") if run.status is Status.RECORDING else run.started)
+        return (
+            (self.since is None or ended >= self.since)
+            and (self.until is None or run.started <= self.until)
+            and all(_has_label(run, label) for label in self.labels)
+        )
+
+
+def _has_label(run: Run, label: str) -> bool:
+    name, equals, value = label.partition("=")
+    return name in run.labels and (not equals or run.labels[name] == value)
+
 
 _AT_ONCE = 16
 _SURELY_AN_ID = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Hit:
+class RemoteRun:
     run: Run
-    found: Found | None
+    found: SearchHit | None
 
 
-def search(bucket: Bucket, query: Query, on_damage: Callable[[parcel.Damaged], None]) -> Iterator[Hit]:
+def search(bucket: Bucket, query: RunFilter, on_damage: Callable[[objects.DamagedObject], None]) -> Iterator[RemoteRun]:
     """Newest first, and lazily: a caller who stops early has read little more than it took."""
 
-    def examine(entry: Entry) -> Hit | None:
+    def examine(entry: SummaryKey) -> RemoteRun | None:
         try:
             return _examine(bucket, query, entry)
-        except parcel.Damaged as damage:
+        except objects.DamagedObject as damage:
             on_damage(damage)
             return None
 
@@ -65,27 +91,27 @@ def with_id(bucket: Bucket, run_id: str) -> Edition | None:
     return _starting_with(bucket, run_id).get(run_id)
 
 
-def _examine(bucket: Bucket, query: Query, entry: Entry) -> Hit | None:
+def _examine(bucket: Bucket, query: RunFilter, entry: SummaryKey) -> RemoteRun | None:
     text, edition = query.grep or "", entry.edition
-    if sieve.can_narrow(text) and not sieve.may_hold(parcel.fetch_sieve(bucket, edition), text):
+    if bloom.can_narrow(text) and not bloom.may_hold(objects.fetch_bloom_filter(bucket, edition), text):
         return None
-    if not query.admits(run := parcel.fetch_summary(bucket, entry)):
+    if not query.admits(run := objects.fetch_summary(bucket, entry)):
         return None
-    found = matches(parcel.fetch_run(bucket, edition), text) if text else None
-    return Hit(run, found) if found or not text else None
+    found = matches(objects.fetch_run(bucket, edition), text) if text else None
+    return RemoteRun(run, found) if found or not text else None
 
 
-def _entries(bucket: Bucket, since: float = -math.inf, until: float = math.inf) -> Iterator[Entry]:
+def _entries(bucket: Bucket, since: float = -math.inf, until: float = math.inf) -> Iterator[SummaryKey]:
     """The latest edition of each run that may have been going between the two times, newest first."""
-    folders = bucket.folders(keys.SUMMARIES)
+    folders = bucket.folders(objects.SUMMARIES)
     long_runs: dict[str, dict[str, float]] = defaultdict(dict)
-    for key, written in (bucket.keys(keys.LONG) if keys.LONG in folders else {}).items():
-        if entry := keys.parse_entry(key):
-            long_runs[keys.day_folder(entry.started)][key] = written
-    days = {day for day in folders if keys.day_folder(since - keys.DAY) <= day <= keys.day_folder(until)}
+    for key, written in (bucket.keys(objects.LONG) if objects.LONG in folders else {}).items():
+        if entry := objects.parse_summary_key(key):
+            long_runs[objects.day_folder(entry.started)][key] = written
+    days = {day for day in folders if objects.day_folder(since - objects.DAY) <= day <= objects.day_folder(until)}
     for day in sorted(days | long_runs.keys(), reverse=True):
         listing = long_runs[day] | (bucket.keys(day) if day in days else {})
-        entries = {entry.edition: entry for entry in map(keys.parse_entry, listing) if entry}
+        entries = {entry.edition: entry for entry in map(objects.parse_summary_key, listing) if entry}
         latest = _latest((edition, listing[entry.key]) for edition, entry in entries.items())
         within = (each for each in map(entries.__getitem__, latest.values()) if each.ended >= since)
         yield from sorted((each for each in within if each.started <= until), key=lambda each: -each.started)
@@ -99,20 +125,22 @@ def _latest(editions: Iterable[tuple[Edition, float]]) -> dict[str, Edition]:
 def _starting_with(bucket: Bucket, start: str) -> Mapping[str, Edition]:
     if not (start and start.isascii() and start.isprintable()):
         return {}
-    own = f"{keys.RUNS}/{keys.shard(start)}"
-    is_whole = len(keys.shard(start)) == keys.SHARD
-    shards = [own] if is_whole else [each for each in bucket.folders(keys.RUNS) if each.startswith(own)]
+    own = f"{objects.RUNS}/{objects.shard(start)}"
+    is_whole = len(objects.shard(start)) == objects.SHARD
+    shards = [own] if is_whole else [each for each in bucket.folders(objects.RUNS) if each.startswith(own)]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        listed = [(keys.parse_edition(key), at) for each in pool.map(bucket.keys, shards) for key, at in each.items()]
+        listed = [
+            (objects.parse_edition(key), at) for each in pool.map(bucket.keys, shards) for key, at in each.items()
+        ]
     return _latest((edition, at) for edition, at in listed if edition and edition.run_id.startswith(start))
 
 
 def _named(bucket: Bucket, name: str) -> Edition | None:
     """As in a store, `last` is never a saved replay, and a name is one only if it has no recording."""
-    is_last, hashed, replay = name == "last", keys.name_hash(name), None
+    is_last, hashed, replay = name == "last", objects.name_hash(name), None
     entries = (entry for entry in _entries(bucket) if is_last or entry.name_hash == hashed)
     for _, same_second in groupby(entries, lambda entry: entry.started):
-        summaries = [(parcel.fetch_summary(bucket, entry), entry.edition) for entry in same_second]
+        summaries = [(objects.fetch_summary(bucket, entry), entry.edition) for entry in same_second]
         for run, edition in sorted(summaries, key=lambda pair: -pair[0].started):
             if run.source is None and (is_last or run.name == name):
                 return edition

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import safe
-from playhead_proxy.insight import borrowing, prelude, related, standalone
-from playhead_proxy.insight.related import LATECOMERS, end_of
 from playhead_proxy.model import Recording, Status
 from playhead_proxy.redact import Redactor
-from playhead_proxy.remote import catalog, parcel
+from playhead_proxy.related import borrowing, prelude, runs, standalone
+from playhead_proxy.related.runs import BACKGROUND_WORK_S, end_of
+from playhead_proxy.remote import catalog, objects
 from playhead_proxy.remote.bucket import Bucket
-from playhead_proxy.remote.keys import Edition
-from playhead_proxy.remote.ledger import Ledger
-from playhead_proxy.remote.query import Query
+from playhead_proxy.remote.catalog import RunFilter
+from playhead_proxy.remote.objects import Edition
+from playhead_proxy.remote.shipped import ShippedRuns
 from playhead_proxy.store import Store, Writer
 
 _MOST_NEIGHBOURS = 16
@@ -32,7 +32,7 @@ def pull(bucket: Bucket, reference: str, path: Path, redactor: Redactor, say: Ca
     """Everything is fetched and checked before the store is touched. The named run goes in last, to be `last`."""
     named = _fetched(bucket, catalog.resolve(bucket, reference), redactor)
     neighbours = []
-    if related.lenders(named.run) and (named.run.pins.sidecar or named.run.pins.is_block):
+    if runs.lenders(named.run) and (named.run.pins.sidecar or named.run.pins.is_block):
         named = named if borrowing.last_note(named) else _completed(bucket, named, redactor, say)
     else:
         neighbours = list(_others(bucket, _neighbour_ids(named), redactor, say))
@@ -43,7 +43,7 @@ def pull(bucket: Bucket, reference: str, path: Path, redactor: Redactor, say: Ca
             if each.run.id in own and not _is_same_run(own[each.run.id], each):
                 advice = "Pull into another store with --store"
                 raise PlayheadError(f"{path} has a different run with the id {each.run.id}. {advice}")
-        ledger, news = Ledger(store, bucket.url), []
+        ledger, news = ShippedRuns(store, bucket.url), []
         with Writer(store) as writer:
             for each in (*neighbours, named):
                 news.append(_keep(writer, own.get(each.run.id), each))
@@ -53,7 +53,7 @@ def pull(bucket: Bucket, reference: str, path: Path, redactor: Redactor, say: Ca
 
 
 def _fetched(bucket: Bucket, edition: Edition, redactor: Redactor) -> Recording:
-    return safe.cleaned(parcel.fetch_run(bucket, edition), redactor).as_copy()
+    return safe.cleaned(objects.fetch_run(bucket, edition), redactor).as_copy()
 
 
 def _others(bucket: Bucket, ids: Iterable[str], redactor: Redactor, say: Callable[[str], None]) -> Iterator[Recording]:
@@ -61,18 +61,18 @@ def _others(bucket: Bucket, ids: Iterable[str], redactor: Redactor, say: Callabl
         try:
             if edition := catalog.with_id(bucket, run_id):
                 yield _fetched(bucket, edition, redactor)
-        except parcel.Damaged as damage:
+        except objects.DamagedObject as damage:
             say(f"left out a neighbouring run: {damage}")
 
 
 def _completed(bucket: Bucket, named: Recording, redactor: Redactor, say: Callable[[str], None]) -> Recording:
     """For a run that was shipped without the steps which it has in shared runs. Those are read, and not kept."""
     run = named.run
-    lenders = list(_others(bucket, related.lenders(run)[:_MOST_NEIGHBOURS], redactor, say))
-    during = Query(since=run.started - LATECOMERS, until=(run.ended or run.started) + LATECOMERS)
+    lenders = list(_others(bucket, runs.lenders(run)[:_MOST_NEIGHBOURS], redactor, say))
+    during = RunFilter(since=run.started - BACKGROUND_WORK_S, until=(run.ended or run.started) + BACKGROUND_WORK_S)
     found = (hit.run for hit in catalog.search(bucket, during, lambda damage: say(f"left out a run: {damage}")))
-    ids = [other.id for other in found if other.id not in (run.id, *related.lenders(run))]
-    peers = [each for each in _others(bucket, ids, redactor, say) if related.is_peer(run, each.run)]
+    ids = [other.id for other in found if other.id not in (run.id, *runs.lenders(run))]
+    peers = [each for each in _others(bucket, ids, redactor, say) if runs.is_peer(run, each.run)]
     copy = standalone.standing_alone(named, [*lenders, *peers], list(map(standalone.timeless, peers)))
     has_overlapped = any(each.run.started < end_of(run) and run.started < end_of(each.run) for each in peers)
     is_covered = any(each.run.started <= end_of(run) and run.started <= end_of(each.run) for each in lenders)
@@ -83,7 +83,7 @@ def _completed(bucket: Bucket, named: Recording, redactor: Redactor, say: Callab
 
 
 def _neighbour_ids(recording: Recording) -> list[str]:
-    ids = related.neighbours(recording.run)
+    ids = runs.neighbours(recording.run)
     return [each for each in dict.fromkeys(ids) if each != recording.run.id][:_MOST_NEIGHBOURS]
 
 
@@ -98,7 +98,7 @@ def _keep(writer: Writer, own: Recording | None, pulled: Recording) -> bool:
     if own is None:
         writer.put_recording(pulled).result()
         return True
-    if own.run.status is Status.RECORDING or parcel.progress(pulled) <= parcel.progress(own):
+    if own.run.status is Status.RECORDING or objects.progress(pulled) <= objects.progress(own):
         return False
     if borrowing.ids_in(own):
         # Some of what it borrowed may have turned out to be another's, and a step cannot be taken out of a run.

@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.insight.standalone import Copier
 from playhead_proxy.model import Status
-from playhead_proxy.remote import parcel
+from playhead_proxy.related.standalone import RunCopier
+from playhead_proxy.remote import objects
 from playhead_proxy.remote.bucket import Bucket, BucketError
-from playhead_proxy.remote.ledger import Ledger
+from playhead_proxy.remote.shipped import ShippedRuns
 from playhead_proxy.store import Store, StoreError
 
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.25, 30.0
@@ -30,8 +30,8 @@ class Shipper:
         self.shipped = 0
         self.failures = 0
         self._bucket = Bucket(url)
-        self._ledger = Ledger(store, self._bucket.url)
-        self._store, self._say, self._copier = store, say, Copier(store)
+        self._ledger = ShippedRuns(store, self._bucket.url)
+        self._store, self._say, self._copier = store, say, RunCopier(store)
         self._queue: dict[str, float] = {}
         """When each run may next be tried, by the monotonic clock."""
         self._current: str | None = None
@@ -152,7 +152,7 @@ class Shipper:
             return _SHORTEST_WAIT
         if not self._is_draining and self._copier.is_early(recording.run):
             return _WAIT_FOR_OTHERS
-        parcel.send(self._bucket, self._copier.for_a_remote(recording), self._rest)
+        objects.send(self._bucket, self._copier.for_a_remote(recording), self._rest)
         self._ledger.add(recording.run)
         self.shipped += 1
         if self._outage_wait:

@@ -8,18 +8,18 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from playhead_addons import protocol
-from playhead_proxy.engine import events
+from playhead_proxy.engine import sdk_protocol
 from playhead_proxy.engine.capture import Capture
-from playhead_proxy.engine.executions import Executions
-from playhead_proxy.engine.recordings import Recordings
-from playhead_proxy.engine.refusal import ENDED
-from playhead_proxy.engine.replays import Replays
-from playhead_proxy.engine.stamp import Stamp, unstamped
+from playhead_proxy.engine.record.router import RunRouter
+from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
+from playhead_proxy.engine.replay.decisions import ENDED
+from playhead_proxy.engine.replay.executions import Executions
+from playhead_proxy.engine.steps import Stamp, unstamped
 from playhead_proxy.model import Json, Request, Response
 from playhead_proxy.wire.bodies import UNREAD, is_heavy
 
 _DISTRUSTED = "its client rejected Playhead's certificate. Make that client trust the output of `playhead ca`."
-_NOT_RECORDED = protocol.Refuse(
+_NOT_RECORDED = protocol.Respond(
     503,
     "Playhead cannot record",
     (("content-type", "application/json"), ("x-playhead-outcome", "refused")),
@@ -27,7 +27,7 @@ _NOT_RECORDED = protocol.Refuse(
 )
 
 
-def request_of(sent: protocol.Request) -> tuple[Request, Stamp]:
+def request_of(sent: protocol.RawRequest) -> tuple[Request, Stamp]:
     body = UNREAD if sent.is_too_large else sent.body
     whole = Request(sent.method, sent.scheme, sent.host, sent.port, sent.target, sent.headers, body, sent.http_version)
     return unstamped(whole, *sent.proxy_credentials)
@@ -37,19 +37,19 @@ async def _say_nothing(_: protocol.Client) -> None:
     await asyncio.Event().wait()
 
 
-class Recording:
+class RecordHandler:
     """Forwards everything, even when it cannot be recorded, unless it is strict."""
 
     forwards = True
 
     def __init__(
-        self, recordings: Recordings, before_each: Callable[[], None] = lambda: None, *, strict: bool = False
+        self, recordings: RunRouter, before_each: Callable[[], None] = lambda: None, *, strict: bool = False
     ) -> None:
         self._is_strict = strict
         self._recordings = recordings
         self._before_each = before_each
 
-    async def exchange(self, request: protocol.Request) -> protocol.Verdict:
+    async def exchange(self, request: protocol.RawRequest) -> protocol.Verdict:
         try:
             self._before_each()
             capture = self._recordings.begin(*request_of(request))
@@ -64,7 +64,7 @@ class Recording:
                 return _NOT_RECORDED
         return protocol.Forward(capture)
 
-    def receive(self, process: str, numbered: Sequence[tuple[int, events.Event]]) -> list[Future[None]]:
+    def receive(self, process: str, numbered: Sequence[tuple[int, sdk_protocol.Event]]) -> list[Future[None]]:
         self._before_each()
         return self._recordings.feed.receive(process, numbered)
 
@@ -85,12 +85,12 @@ class Recording:
         self._recordings.stop_steps()
 
 
-class Replaying:
+class ReplayHandler:
     """Forwards only what the user has named."""
 
     def __init__(
         self,
-        replays: Replays | Executions,
+        replays: ReplayCoordinator | Executions,
         before_each: Callable[[], None] = lambda: None,
         *,
         holds_after_until: bool = False,
@@ -101,23 +101,23 @@ class Replaying:
         self._replays = replays
         self._before_each = before_each
 
-    async def exchange(self, request: protocol.Request) -> protocol.Verdict:
+    async def exchange(self, request: protocol.RawRequest) -> protocol.Verdict:
         self._before_each()
         if self._replays.has_heavy_replies or is_heavy(request.headers, len(request.body), [request.body]):
             answer = await self._replays.heavy_http(*request_of(request))
         else:
             answer = self._replays.http(*request_of(request))
         if answer is ENDED and self._holds_after_until:
-            return protocol.Serve(_say_nothing)
+            return protocol.Play(_say_nothing)
         if isinstance(answer, Response):
-            return protocol.Refuse(answer.status, answer.reason, answer.headers, answer.body)
-        return protocol.Forward(answer) if isinstance(answer, Capture) else protocol.Serve(answer.play)
+            return protocol.Respond(answer.status, answer.reason, answer.headers, answer.body)
+        return protocol.Forward(answer) if isinstance(answer, Capture) else protocol.Play(answer.play)
 
-    async def call(self, began: events.Began) -> dict[str, Json]:
+    async def call(self, began: sdk_protocol.Began) -> dict[str, Json]:
         self._before_each()
         return await self._replays.call(began)
 
-    def receive(self, process: str, numbered: Sequence[tuple[int, events.Event]]) -> list[Future[None]]:
+    def receive(self, process: str, numbered: Sequence[tuple[int, sdk_protocol.Event]]) -> list[Future[None]]:
         return self._replays.receive(process, numbered)
 
     def tunnel(self, host: str, port: int) -> bool:
@@ -140,4 +140,4 @@ class Replaying:
         self._replays.stop()
 
 
-type Mode = Recording | Replaying
+type AnyHandler = RecordHandler | ReplayHandler

@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from playhead_addons.embed import Proxy, Trust
-from playhead_proxy.server import outside
+from playhead_proxy.server import upstream
 from playhead_proxy.server.authority import Authority
-from playhead_proxy.server.handlers import Mode
+from playhead_proxy.server.handlers import AnyHandler
 
 _LINGER = 0.25
 """Seconds in which the proxy hears the last of clients that have just exited."""
@@ -17,7 +17,7 @@ _LINGER = 0.25
 
 @asynccontextmanager
 async def proxying(
-    handler: Mode,
+    handler: AnyHandler,
     listener: socket.socket,
     control: socket.socket | None,
     authority: Authority,
@@ -28,8 +28,8 @@ async def proxying(
 ) -> AsyncIterator[Proxy]:
     """With no `control`, the caller serves the control port itself."""
     # Wrong trust or proxy settings cannot stop a replay that has no use for them.
-    trust = Trust(*outside.trusted(os.environ)) if handler.forwards else Trust(None)
-    route = outside.route(os.environ) if handler.forwards else None
+    trust = Trust(*upstream.trusted(os.environ)) if handler.forwards else Trust(None)
+    route = upstream.route(os.environ) if handler.forwards else None
     proxy = Proxy(
         handler, authority=authority.key_file, trust=trust, route=route, token=token, pass_through=pass_through
     )
@@ -46,7 +46,7 @@ async def proxying(
         await proxy.close()
 
 
-async def _control(listener: socket.socket | None, handler: Mode) -> None:
+async def _control(listener: socket.socket | None, handler: AnyHandler) -> None:
     """Most agents never use the control port, so aiohttp is not imported until someone connects."""
     if listener is None:
         return

@@ -1,17 +1,53 @@
-"""The runs in a store: their records, and the indexes that find one by name or by time."""
+"""The format's version, which changes apart from Playhead's, and the way from each version to the next.
+
+The key and the coding of the version record itself never change, so that any release can tell what it is looking at.
+
+The runs in a store: their records, and the indexes that find one by name or by time.
+"""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from playhead_proxy.model import Pins, Run, Status
 from playhead_proxy.store import keys
-from playhead_proxy.store.codec import utf8
-from playhead_proxy.store.errors import Damage, Refusal
-from playhead_proxy.store.table import Table
+from playhead_proxy.store.errors import StoreDamage, StoreRefusal
+from playhead_proxy.store.table import Table, utf8
 from playhead_proxy.text import clip
+
+FORMAT_VERSION = 2
+
+MIGRATIONS: dict[int, Callable[[Table], None]] = {
+    1: lambda table: None,  # Format 2 only adds to a call's record, so no record needs rewriting.
+}
+"""To change the format, raise CURRENT and add the function that converts a store, under the version that it reads."""
+
+
+def stamp(table: Table) -> None:
+    table.put(keys.FORMAT, FORMAT_VERSION)
+
+
+def check_version(table: Table) -> int:
+    """The store's version, unless this release cannot use it."""
+    try:
+        found: int = table.need(keys.FORMAT)
+    except StoreDamage as error:
+        raise StoreDamage("its format version cannot be read, so it may be another program's database") from error
+    if found > FORMAT_VERSION:
+        raise StoreRefusal(
+            f"has format {found}, but this Playhead reads formats up to {FORMAT_VERSION}. Upgrade Playhead."
+        )
+    return found
+
+
+def migrate(table: Table) -> None:
+    """All steps share one transaction, so a crash leaves the old format whole."""
+    for old in range(check_version(table), FORMAT_VERSION):
+        MIGRATIONS[old](table)
+    stamp(table)
+
 
 KEEP = "keep"
 """The label that protects a run from retention."""
@@ -84,7 +120,7 @@ def need(table: Table, run_id: str) -> Listing:
 def put(table: Table, run: Run, writer: str) -> int:
     """Creates or updates the run, and returns its serial. A run stays kept, which its recorder may not know it is."""
     if not _fits(run.id):
-        raise Refusal(f"cannot keep the run {_quote(run.id)}. Give it an id of 1 to {keys.MAX_ID_BYTES} bytes.")
+        raise StoreRefusal(f"cannot keep the run {_quote(run.id)}. Give it an id of 1 to {keys.MAX_ID_BYTES} bytes.")
     old = get(table, run.id)
     if old and is_kept(old.run):
         run = replace(run, labels={KEEP: old.run.labels[KEEP], **run.labels})
@@ -152,7 +188,9 @@ def resolve(table: Table, reference: str) -> str:
             return ids[0]
         if ids:
             listed = ", ".join(ids[:5]) + (", ..." if ids[5:] else "")
-            raise Refusal(f"has several runs whose ids start with {_quote(reference)}: {listed}. Give more of the id.")
+            raise StoreRefusal(
+                f"has several runs whose ids start with {_quote(reference)}: {listed}. Give more of the id."
+            )
     recent = islice(table.scan(keys.BY_START, backward=True), _SUGGEST_FROM_NEWEST)
     names = {clip(_indexed(table, run_id).name, 200) for run_id in recent}
     if not names or reference == "last":
@@ -160,13 +198,13 @@ def resolve(table: Table, reference: str) -> str:
     raise unknown(reference, *difflib.get_close_matches(clip(reference, 200), names))
 
 
-def unknown(reference: str, *close_names: str) -> Refusal:
+def unknown(reference: str, *close_names: str) -> StoreRefusal:
     guess = f" Did you mean {' or '.join(map(_quote, close_names))}?" if close_names else ""
-    return Refusal(f"has no run {_quote(reference)}.{guess} `playhead ls` lists its runs.")
+    return StoreRefusal(f"has no run {_quote(reference)}.{guess} `playhead ls` lists its runs.")
 
 
-def nothing_recorded(reference: str) -> Refusal:
-    return Refusal(
+def nothing_recorded(reference: str) -> StoreRefusal:
+    return StoreRefusal(
         f"has no run {_quote(reference)}: it has no recordings yet. "
         "Make one with `playhead record -- COMMAND`, or choose another store with --store."
     )
@@ -183,7 +221,7 @@ def _enrol(table: Table) -> int:
 def _indexed(table: Table, run_id: str) -> Run:
     listing = get(table, run_id)
     if listing is None:
-        raise Damage(f"run {run_id} is in an index, but its record is missing")
+        raise StoreDamage(f"run {run_id} is in an index, but its record is missing")
     return listing.run
 
 

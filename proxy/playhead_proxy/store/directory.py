@@ -1,18 +1,30 @@
-"""The store's directory, and how a new data file gets into it."""
+"""The store's directory, and how a new data file gets into it.
 
+Gives free pages back to the file system, by writing the records to a new file that takes the old one's place.
+
+A process that had the old file open would go on writing to it unseen. So each holds a shared lock on the file, which it
+takes while it holds the directory's. Compaction holds both alone: it starts only if nobody has the store open, and
+whoever opens it meanwhile waits for the new file.
+
+LMDB's own compacting copy keeps pages as they are, with the remains of removed records in their unused space.
+"""
+
+import fcntl
 import os
 import shutil
 import stat
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import batched
 from pathlib import Path
 
 import lmdb
 
-from playhead_proxy.store import catalog, codec, keys, version
-from playhead_proxy.store.errors import Refusal
-from playhead_proxy.store.headers import DATA_FILE
+from playhead_proxy.store import catalog, keys, table
+from playhead_proxy.store.errors import StoreDamage, StoreRefusal, explaining
+from playhead_proxy.store.lmdb_file import audit, pages
+from playhead_proxy.store.lmdb_file.pages import DATA_FILE
+from playhead_proxy.store.lmdb_file.tree import FreePages, Tree
 from playhead_proxy.store.locks import locked
 
 LMDB_0_9 = 0
@@ -30,7 +42,7 @@ def has_store(path: Path) -> bool:
     except FileNotFoundError:
         return False
     except NotADirectoryError:
-        raise Refusal("cannot be used: a file is in the way. Name a directory with --store.") from None
+        raise StoreRefusal("cannot be used: a file is in the way. Name a directory with --store.") from None
     return True
 
 
@@ -43,8 +55,8 @@ def create_store(path: Path) -> None:
             (path / ".gitignore").write_text("*\n")
             with suppress(PermissionError):  # a mounted volume may belong to someone else
                 path.chmod(0o700)
-        empty = {keys.CENSUS: catalog.EMPTY_CENSUS, keys.FORMAT: version.CURRENT}
-        write_data_file(path, folder, [(key, codec.seal(key, empty[key])) for key in sorted(empty)])
+        empty = {keys.CENSUS: catalog.EMPTY_CENSUS, keys.FORMAT: catalog.FORMAT_VERSION}
+        write_data_file(path, folder, [(key, table.seal(key, empty[key])) for key in sorted(empty)])
 
 
 def write_data_file(
@@ -86,3 +98,41 @@ def remove_drafts(path: Path) -> None:
     (path / _DRAFT_FILE).unlink(missing_ok=True)
     with suppress(FileNotFoundError):
         shutil.rmtree(path / DRAFT_STORE)
+
+
+def file_size(path: Path) -> int | None:
+    """None if there is no store."""
+    with explaining(path, "read"):
+        return (path / DATA_FILE).stat().st_size if has_store(path) else None
+
+
+def compact(path: Path) -> bool:
+    """False, with nothing done, if any process has the store open, this one included."""
+    with explaining(path, "compacted"), ExitStack() as held:
+        try:
+            folder, file, tree = held.enter_context(alone(path))
+        except BlockingIOError:
+            return False
+        write_data_file(path, folder, _records(tree), like=os.fstat(file))
+        return True
+
+
+@contextmanager
+def alone(path: Path) -> Iterator[tuple[int, int, Tree]]:
+    """The directory and the data file, both locked, and the records. Raises BlockingIOError if the store is open."""
+    with locked(path) as folder, locked(path / DATA_FILE, fcntl.LOCK_EX | fcntl.LOCK_NB) as file:
+        audit.check(file)
+        remove_drafts(path)
+        header = audit.newest(file, pages.read_headers(file))
+        yield folder, file, Tree(file, header, header.records, FreePages(file, header))
+
+
+def _records(tree: Tree) -> Iterator[tuple[bytes, bytes]]:
+    """Stops at any damage, since the old file may hold the only copy from which to salvage."""
+    count = 0
+    for key, record in tree.onward(b""):
+        table.verify_record(key, record)
+        count += 1
+        yield key, record
+    if count != tree.header.records.entries:
+        raise StoreDamage("the number of its records is wrong")

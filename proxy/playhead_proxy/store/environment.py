@@ -2,6 +2,8 @@
 
 Replacing the memory map ends every transaction in the process. So a transaction here is a function call, never an
 object that a caller keeps, and the map is replaced only while no such call is under way.
+
+A lock that many threads share and one at a time can have to itself.
 """
 
 import errno
@@ -9,22 +11,20 @@ import fcntl
 import mmap
 import os
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import lmdb
 
-from playhead_proxy.store import audit, headers, version
+from playhead_proxy.store import catalog
 from playhead_proxy.store.directory import LMDB_0_9
-from playhead_proxy.store.draft import Draft
-from playhead_proxy.store.errors import Damage, Refusal
-from playhead_proxy.store.free import FreePages
-from playhead_proxy.store.gate import Gate
-from playhead_proxy.store.headers import DATA_FILE, Header
+from playhead_proxy.store.errors import StoreDamage, StoreRefusal
+from playhead_proxy.store.lmdb_file import audit, pages
+from playhead_proxy.store.lmdb_file.pages import DATA_FILE, Header
+from playhead_proxy.store.lmdb_file.tree import FreePages, Tree, WriteTransaction
 from playhead_proxy.store.locks import locked
 from playhead_proxy.store.table import Table
-from playhead_proxy.store.tree import Tree
 
 FIRST_MAP_SIZE = 64 << 20
 _LARGEST_GROWTH = 1 << 30
@@ -56,20 +56,20 @@ class Environment:
         self._identity = identity
         self._users = 0
         self._trusts_free_lists = False
-        self._gate = Gate()
+        self._gate = ReadWriteLock()
         with ExitStack() as resources:
             self._file = resources.enter_context(locked(path / DATA_FILE, fcntl.LOCK_SH))  # see compaction.py
             self._length = 0
             self._tree: Tree | None = None
             audit.check(self._file)
-            self._page_size = headers.read(self._file, 0, 0).page_size
+            self._page_size = pages.read_header(self._file, 0, 0).page_size
             _reserve_lock_file(path)
             self._lmdb = resources.enter_context(_open(path))
             self.is_writable = not self._lmdb.flags()["readonly"]
             self.clear_dead_readers()
-            if self.read(version.check) < version.CURRENT and self.is_writable:
-                with suppress(Damage):  # It is then read as it is, like one that is not writable.
-                    self.write(version.migrate)
+            if self.read(catalog.check_version) < catalog.FORMAT_VERSION and self.is_writable:
+                with suppress(StoreDamage):  # It is then read as it is, like one that is not writable.
+                    self.write(catalog.migrate)
             self._resources = resources.pop_all()
 
     def release(self) -> None:
@@ -81,7 +81,9 @@ class Environment:
             with suppress(OSError):  # the directory may be gone
                 held.enter_context(locked(self._path))
             if self._trusts_free_lists:
-                with suppress(OSError, Refusal, lmdb.Error, Damage):  # Without it, the next writer walks the pages.
+                with suppress(
+                    OSError, StoreRefusal, lmdb.Error, StoreDamage
+                ):  # Without it, the next writer walks the pages.
                     self.inspect(self._leave_checksum)
             with self._gate.alone():
                 self._resources.close()
@@ -98,7 +100,9 @@ class Environment:
         if not self._trusts_free_lists:
             self.inspect(self._check_free_lists)
             self._trusts_free_lists = True
-        return self._transact(lambda begun, header: work(Table(Draft(begun, self._tree_of(header)))), write=True)
+        return self._transact(
+            lambda begun, header: work(Table(WriteTransaction(begun, self._tree_of(header)))), write=True
+        )
 
     def bytes_in_use(self) -> int:
         """The pages that hold records, without those that are free."""
@@ -127,14 +131,14 @@ class Environment:
 
     def _transact[T](self, work: Callable[["lmdb.Transaction[bytes]", Header], T], *, write: bool) -> T:
         if os.getpid() != self._identity[0]:
-            raise Refusal("was opened before this process was forked. Open it in the child alone.")
+            raise StoreRefusal("was opened before this process was forked. Open it in the child alone.")
         missed = 0
         while missed < _ATTEMPTS_AT_A_HEADER:
             with self._gate.shared():
                 self._check_length()
                 try:
                     with self._lmdb.begin(write=write) as transaction:
-                        header = headers.of_commit(self._file, transaction.id() - write, self._page_size)
+                        header = pages.header_of_commit(self._file, transaction.id() - write, self._page_size)
                         if header is None:
                             missed += 1
                             continue
@@ -146,7 +150,7 @@ class Environment:
                         self._check_length()
                     return result
             self._grow(outgrown)
-        raise Damage(f"{DATA_FILE} has no header for its last commit")
+        raise StoreDamage(f"{DATA_FILE} has no header for its last commit")
 
     def _tree_of(self, header: Header) -> Tree:
         tree = self._tree
@@ -169,7 +173,7 @@ class Environment:
         expected = self._length
         length = os.fstat(self._file).st_size
         if length < expected:
-            raise Damage(f"{DATA_FILE} is truncated to {length:,} of {expected:,} bytes")
+            raise StoreDamage(f"{DATA_FILE} is truncated to {length:,} of {expected:,} bytes")
         self._length = length
 
 
@@ -206,3 +210,37 @@ def _open(path: Path) -> lmdb.Environment:
             if error.code not in _NOT_WRITABLE:
                 raise
     return attempt(readonly=True, lock=False)
+
+
+class ReadWriteLock:
+    """Whoever waits to be alone goes before newcomers, but a thread that is already inside may enter again."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._inside: list[int] = []
+        self._waiting = 0
+
+    @contextmanager
+    def shared(self) -> Iterator[None]:
+        thread = threading.get_ident()
+        with self._changed:
+            while self._waiting and thread not in self._inside:
+                self._changed.wait()
+            self._inside.append(thread)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._inside.remove(thread)
+                self._changed.notify_all()
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        with self._changed:
+            self._waiting += 1
+            try:
+                self._changed.wait_for(lambda: not self._inside)
+                yield
+            finally:
+                self._waiting -= 1
+                self._changed.notify_all()

@@ -16,16 +16,16 @@ class StoreError(PlayheadError):
     """Names the store, the cause and what to do."""
 
 
-class Damage(Exception):
+class StoreDamage(Exception):
     """The files do not hold what was written. The message says how that showed."""
 
 
-class Refusal(Exception):
+class StoreRefusal(Exception):
     """The store cannot do what was asked. The message continues "The store at PATH ..." and ends with advice."""
 
 
 DAMAGE = (
-    Damage,
+    StoreDamage,
     lmdb.BadTxnError,
     lmdb.CorruptedError,
     lmdb.CursorFullError,
@@ -53,7 +53,7 @@ def explain(path: Path, verb: str, error: Exception) -> StoreError:
     """`error` as the user should read it. `verb` is what was being done to the store: opened, read, written."""
     if isinstance(error, StoreError):
         return error
-    if isinstance(error, Refusal):
+    if isinstance(error, StoreRefusal):
         problem = str(error)
     elif isinstance(error, DAMAGE):
         problem = f"is damaged: {error}. `playhead verify --salvage DIR` copies what is whole into a new store."
@@ -80,5 +80,5 @@ def _is_full(path: Path) -> bool:
 def explaining(path: Path, verb: str) -> Iterator[None]:
     try:
         yield
-    except (Damage, Refusal, lmdb.Error, OSError) as error:
+    except (StoreDamage, StoreRefusal, lmdb.Error, OSError) as error:
         raise explain(path, verb, error) from error

@@ -8,7 +8,7 @@ prefix.
 import hashlib
 import struct
 
-from playhead_proxy.store.codec import utf8
+from playhead_proxy.store.table import utf8
 
 MAX_ID_BYTES = 500
 

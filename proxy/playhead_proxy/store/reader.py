@@ -8,14 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from playhead_proxy.lazy import LazySteps
-from playhead_proxy.model import Kind, Recording, Run, Status, Step
-from playhead_proxy.store import catalog, contents, directory, locks
-from playhead_proxy.store.bodies import BodyReader
-from playhead_proxy.store.compaction import compact
+from playhead_proxy.model import Kind, LazySteps, Recording, Run, Status, Step
+from playhead_proxy.store import catalog, directory, locks, records
+from playhead_proxy.store.bodies import BodyReader, Recent
+from playhead_proxy.store.directory import compact
 from playhead_proxy.store.environment import Environment
-from playhead_proxy.store.errors import Refusal, StoreError, explaining
-from playhead_proxy.store.recent import Recent
+from playhead_proxy.store.errors import StoreError, StoreRefusal, explaining
 from playhead_proxy.store.table import Table
 
 _CACHE_BYTES = 32 << 20
@@ -108,7 +106,7 @@ class Store:
     def acquire_for_writing(self) -> Environment:
         """For `Writer`, which releases it. So a writer can drain even after its store was closed."""
         if self._attach() is None:
-            raise Refusal("does not exist. Open it with create=True to write to it.")
+            raise StoreRefusal("does not exist. Open it with create=True to write to it.")
         environment = Environment.acquire(self.directory)
         if not environment.is_writable:
             environment.release()
@@ -117,9 +115,9 @@ class Store:
 
     def _load(self, run_id: str, *, with_bodies: bool) -> Recording:
         def snapshot(table: Table, listing: catalog.Listing) -> Recording:
-            entries = contents.entries(table, listing.serial)
+            entries = records.entries(table, listing.serial)
             steps = _Steps(partial(self._read, run_id), listing.serial, entries, with_bodies=with_bodies)
-            return Recording(listing.run, steps, contents.notes(table, listing.serial))
+            return Recording(listing.run, steps, records.notes(table, listing.serial))
 
         return self._read_run(run_id, snapshot)
 
@@ -155,7 +153,7 @@ class Store:
     def _attach(self) -> Environment | None:
         with self._lock:
             if self._is_closed:
-                raise Refusal("has been closed. Keep it open for as long as its runs are in use.")
+                raise StoreRefusal("has been closed. Keep it open for as long as its runs are in use.")
             if self._environment is None and directory.has_store(self.directory):
                 self._environment = Environment.acquire(self.directory)
             return self._environment
@@ -166,8 +164,8 @@ def kinds(steps: Sequence[Step]) -> list[Kind]:
     return steps.kinds() if isinstance(steps, _Steps) else [step.kind for step in steps]
 
 
-def _not_writable() -> Refusal:
-    return Refusal("is not writable. Check its permissions and how it is mounted, or choose another with --store.")
+def _not_writable() -> StoreRefusal:
+    return StoreRefusal("is not writable. Check its permissions and how it is mounted, or choose another with --store.")
 
 
 class _Steps(LazySteps):
@@ -175,14 +173,14 @@ class _Steps(LazySteps):
         self,
         read: Callable[[Callable[[Table], Step]], Step],
         serial: int,
-        entries: list[contents.Entry],
+        entries: list[records.StepEntry],
         *,
         with_bodies: bool,
     ) -> None:
         cache: Recent[int, Any] = Recent(_CACHE_BYTES)
 
         def step(position: int, table: Table) -> Step:
-            return contents.get_step(entries[position], BodyReader(table, serial, cache), with_body=with_bodies)
+            return records.get_step(entries[position], BodyReader(table, serial, cache), with_body=with_bodies)
 
         super().__init__(lambda position: read(partial(step, position)), range(len(entries)))
         self._entries = entries

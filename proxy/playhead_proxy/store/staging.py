@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from playhead_proxy.model import Request, Response, Step
-from playhead_proxy.store import pieces
-from playhead_proxy.store.bases import Base
-from playhead_proxy.store.bodies import BodyWriter
+from playhead_proxy.store.bodies import BodyWriter, Staged, WriteCache, pieces
+from playhead_proxy.store.bodies.bases import Base
 from playhead_proxy.store.catalog import Tally
-from playhead_proxy.store.memory import Memory, Staged
 from playhead_proxy.store.table import Table
 
 PORTION = 4 << 20
@@ -47,7 +45,7 @@ class Bulk:
             yield bytes(portion)
 
 
-def add(table: Table, serial: int, memory: Memory, step_id: str, bulk: Bulk, offset: int, portion: bytes) -> None:
+def add(table: Table, serial: int, memory: WriteCache, step_id: str, bulk: Bulk, offset: int, portion: bytes) -> None:
     """The portion that starts at `offset`. If those before it have been forgotten, the step will be written whole."""
     if isinstance(bulk.source, Request) and any(2 * base.length > bulk.size for base in memory.bases.get(serial) or ()):
         return  # It may be little more than an earlier one, and is stored as the difference.
@@ -63,7 +61,7 @@ def add(table: Table, serial: int, memory: Memory, step_id: str, bulk: Bulk, off
     tally.write(table, serial)
 
 
-def take(memory: Memory, serial: int, step_id: str, source: object, bodies: BodyWriter) -> list[pieces.Node] | None:
+def take(memory: WriteCache, serial: int, step_id: str, source: object, bodies: BodyWriter) -> list[pieces.Node] | None:
     """What a record holds in place of the bytes of `source`, if they were staged."""
     staged = memory.staged.get((serial, step_id))
     if staged is None or staged.source is not source:

@@ -11,10 +11,10 @@ from functools import partial
 from typing import Self
 
 from playhead_proxy.model import Note, Recording, Request, Run, Status, Step
-from playhead_proxy.store import catalog, contents, staging, version
-from playhead_proxy.store.errors import Refusal, explain, explaining
+from playhead_proxy.store import catalog, records, staging
+from playhead_proxy.store.bodies import WriteCache
+from playhead_proxy.store.errors import StoreRefusal, explain, explaining
 from playhead_proxy.store.locks import Lease
-from playhead_proxy.store.memory import Memory
 from playhead_proxy.store.reader import Store
 from playhead_proxy.store.table import Table
 
@@ -24,7 +24,7 @@ _JOB_BYTES = 4 << 10
 _SECONDS_BETWEEN_SWEEPS = 1.0
 _LONGEST_WAIT = 0.02
 
-type _Change = Callable[[Table, Memory], None]
+type _Change = Callable[[Table, WriteCache], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ class Writer:
             self._lease = Lease(store.directory)
             resources.callback(self._lease.release)
             self._resources = resources.pop_all()
-        self._memory = Memory()
+        self._memory = WriteCache()
         self._next_sweep = 0.0
         self._queue: deque[_Job] = deque()
         self._backlog = 0
@@ -60,7 +60,7 @@ class Writer:
     def put_run(self, run: Run) -> Future[None]:
         """Creates or updates a run. While it is `RECORDING`, it reads as `INTERRUPTED` once this writer is gone."""
 
-        def change(table: Table, memory: Memory) -> None:
+        def change(table: Table, memory: WriteCache) -> None:
             serial = catalog.put(table, run, self._lease.token)
             if run.status != Status.RECORDING:
                 memory.forget(serial)
@@ -70,8 +70,8 @@ class Writer:
     def put_step(self, run_id: str, step: Step, *, can_wait: bool = False) -> Future[None]:
         """Adds a step, or replaces the one with its id. One that `can_wait` is held a moment, to share a commit."""
 
-        def change(table: Table, memory: Memory) -> None:
-            contents.put_step(table, catalog.need(table, run_id).serial, step, memory)
+        def change(table: Table, memory: WriteCache) -> None:
+            records.put_step(table, catalog.need(table, run_id).serial, step, memory)
 
         return self._submit(change, size_of(step), can_wait=can_wait)
 
@@ -83,7 +83,7 @@ class Writer:
         if (bulk := staging.Bulk.of(step)) is None:
             return
 
-        def change(offset: int, portion: bytes, table: Table, memory: Memory) -> None:
+        def change(offset: int, portion: bytes, table: Table, memory: WriteCache) -> None:
             staging.add(table, catalog.need(table, run_id).serial, memory, step.id, bulk, offset, portion)
 
         for number, portion in enumerate(bulk.portions()):
@@ -91,19 +91,19 @@ class Writer:
                 return
 
     def put_note(self, run_id: str, note: Note) -> Future[None]:
-        return self._submit(lambda table, _: contents.put_note(table, catalog.need(table, run_id).serial, note))
+        return self._submit(lambda table, _: records.put_note(table, catalog.need(table, run_id).serial, note))
 
     def put_recording(self, recording: Recording) -> Future[None]:
         """Adds a whole run, or nothing of it. Its id must be new."""
 
-        def change(table: Table, memory: Memory) -> None:
+        def change(table: Table, memory: WriteCache) -> None:
             if catalog.get(table, recording.run.id):
-                raise Refusal(f"already has a run {recording.run.id}. Give the new one an id of its own.")
+                raise StoreRefusal(f"already has a run {recording.run.id}. Give the new one an id of its own.")
             serial = catalog.put(table, recording.run, self._lease.token)
             for step in recording.steps:
-                contents.put_step(table, serial, step, memory)
+                records.put_step(table, serial, step, memory)
             for note in recording.notes:
-                contents.put_note(table, serial, note)
+                records.put_note(table, serial, note)
             memory.forget(serial)
 
         return self._submit(change)
@@ -114,9 +114,9 @@ class Writer:
         What was replaced stays in the file's free pages until the store is closed.
         """
 
-        def change(table: Table, memory: Memory) -> None:
+        def change(table: Table, memory: WriteCache) -> None:
             if (old := catalog.get(table, run_id)) and (
-                run := contents.rewrite(table, old.serial, old.run, edit, memory)
+                run := records.rewrite(table, old.serial, old.run, edit, memory)
             ):
                 catalog.put(table, run, old.writer)
                 self._store.has_remains = True
@@ -129,7 +129,7 @@ class Writer:
     def expire(self, run_id: str) -> Future[None]:
         """As `remove`, but does nothing if somebody has kept or removed the run since it was chosen."""
 
-        def change(table: Table, memory: Memory) -> None:
+        def change(table: Table, memory: WriteCache) -> None:
             if (listing := catalog.get(table, run_id)) and not catalog.is_kept(listing.run):
                 memory.forget(catalog.remove(table, run_id))
 
@@ -157,9 +157,11 @@ class Writer:
         job.done.set_running_or_notify_cancel()
         with self._changed:
             if self._is_closed:
-                self._fail(job, Refusal("was given more to write after its writer was closed. Close the writer last."))
+                self._fail(
+                    job, StoreRefusal("was given more to write after its writer was closed. Close the writer last.")
+                )
             elif size and self._backlog > BACKLOG_BYTES:  # a run's status and its notes still get through
-                self._fail(job, Refusal("is written more slowly than steps arrive. Move it to a faster disk."))
+                self._fail(job, StoreRefusal("is written more slowly than steps arrive. Move it to a faster disk."))
             else:
                 self._queue.append(job)
                 self._backlog += job.weight
@@ -170,7 +172,7 @@ class Writer:
         with self._resources:
             while self._commit_next_batch():
                 pass
-        self._memory = Memory()
+        self._memory = WriteCache()
 
     def _commit_next_batch(self) -> bool:
         batch, weight = [], 0
@@ -201,8 +203,8 @@ class Writer:
             self._commit(batch[len(batch) // 2 :])
 
     def _attempt(self, batch: list[_Job]) -> Exception | None:
-        def apply(table: Table) -> Memory:
-            version.check(table)  # a newer Playhead may have migrated the store since it was opened
+        def apply(table: Table) -> WriteCache:
+            catalog.check_version(table)  # a newer Playhead may have migrated the store since it was opened
             memory = self._memory.copy()
             for job in batch:
                 job.change(table, memory)

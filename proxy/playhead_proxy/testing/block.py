@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from playhead_proxy.testing import Diverged
-from playhead_proxy.testing.choices import Choices
+from playhead_proxy.testing.options import Choices
 from playhead_proxy.testing.replaying import Replay
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from playhead._values import decode
-from playhead_proxy.engine.cuts import selector
+from playhead_proxy.engine.replay.cuts import selector
 from playhead_proxy.insight.views import error_view, input_view, meaning_view, output_view
 from playhead_proxy.model import Call as Arguments
 from playhead_proxy.model import Step, Value

@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
 
-from playhead._hook.inline import environment
+from playhead._hook.in_process import environment
+from playhead_proxy.config.settings import find
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import reading
-from playhead_proxy.launch.environment import visible_environment
 from playhead_proxy.redact import safe_credentials
-from playhead_proxy.settings import find
-from playhead_proxy.testing import places
+from playhead_proxy.session.agent_env import visible_environment
+from playhead_proxy.testing import fixture_paths
 
 
 def supplied(test_files: Iterable[Path]) -> AbstractContextManager[None]:
@@ -36,7 +36,7 @@ def _dummies(test_file: Path) -> dict[str, str]:
 def _fixtures(test_file: Path) -> Iterator[Path]:
     """By the file's source, since it has not been imported yet. A path that it computes is likely to be near it."""
     folder = test_file.parent
-    yield from places.folder_for(test_file).glob("*.playhead")
+    yield from fixture_paths.folder_for(test_file).glob("*.playhead")
     try:
         nodes = list(ast.walk(ast.parse(test_file.read_bytes())))
     except (OSError, SyntaxError, ValueError):

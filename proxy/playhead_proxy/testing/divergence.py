@@ -3,7 +3,7 @@
 import os
 import sys
 
-from playhead_proxy.engine.report import Report
+from playhead_proxy.engine.replay.report import Report
 from playhead_proxy.model import Pins
 from playhead_proxy.text import clip, count, printable
 

@@ -9,9 +9,9 @@ import pytest
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import reading
-from playhead_proxy.testing import Diverged, places
-from playhead_proxy.testing.choices import Choices
-from playhead_proxy.testing.recording import RECORDED_BY, Take
+from playhead_proxy.testing import Diverged, fixture_paths
+from playhead_proxy.testing.options import Choices
+from playhead_proxy.testing.recording import RECORDED_BY, InProcessRecording
 from playhead_proxy.testing.replaying import Replay
 from playhead_proxy.text import count, printable
 
@@ -21,13 +21,13 @@ class MarkedTest:
         self.has_passed = self.has_failed = False
         self.said: list[str] = []
         self._item = item
-        self._file, options = places.of_test(item)
+        self._file, options = fixture_paths.of_test(item)
         self._was_faithful = False
         self._stack = ExitStack()
         self._choices = choices = Choices.of(options, item.path.parent)
-        self.subject: Replay | Take
+        self.subject: Replay | InProcessRecording
         if self._records(mode):
-            self.subject = Take(item.nodeid, choices, self.said.append)
+            self.subject = InProcessRecording(item.nodeid, choices, self.said.append)
         else:
             self.subject = Replay(self._file, choices, self._say)
         self._stack.enter_context(self.subject.running())
@@ -39,18 +39,18 @@ class MarkedTest:
     def _records(self, mode: str) -> bool:
         if self._file.exists():
             return mode == "all" and not self._choices.needs_a_run and _is_from_a_test(self._file)
-        shown = shlex.quote(places.shown(self._file))
+        shown = shlex.quote(fixture_paths.shown(self._file))
         if self._choices.needs_a_run:
             raise PlayheadError(f"there is no fixture {shown}. Make it from a run: playhead export RUN -o {shown}")
         if mode == "none":
-            test = shlex.quote(f"{places.shown(self._item.path)}::{self._item.nodeid.partition('::')[2]}")
+            test = shlex.quote(f"{fixture_paths.shown(self._item.path)}::{self._item.nodeid.partition('::')[2]}")
             raise PlayheadError(f"there is no fixture {shown}. Record it: pytest --playhead-record=once {test}")
         return True
 
     def after_body(self, error: BaseException | None) -> BaseException | None:
         """What the test is to raise."""
         replay = self.subject
-        if isinstance(replay, Take):
+        if isinstance(replay, InProcessRecording):
             replay.note_teardown()
             return error
         if isinstance(error, pytest.skip.Exception | pytest.exit.Exception | KeyboardInterrupt):
@@ -71,10 +71,12 @@ class MarkedTest:
 
     def after_teardown(self, announce: Callable[[str], None]) -> None:
         self.stop()
-        if isinstance(self.subject, Take):
+        if isinstance(self.subject, InProcessRecording):
             if self.has_passed:
                 announce(
-                    printable(f"recorded {count(self.subject.write(self._file), 'step')} in {places.shown(self._file)}")
+                    printable(
+                        f"recorded {count(self.subject.write(self._file), 'step')} in {fixture_paths.shown(self._file)}"
+                    )
                 )
                 for message in self.said:
                     announce(printable(message))

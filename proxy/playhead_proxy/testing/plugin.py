@@ -11,11 +11,11 @@ import pytest
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.testing import Diverged, quiet_imports, sessions
-from playhead_proxy.testing.places import folder_for
+from playhead_proxy.testing.fixture_paths import folder_for
 
 if TYPE_CHECKING:
     from playhead_proxy.testing.marked import MarkedTest
-    from playhead_proxy.testing.recording import Take
+    from playhead_proxy.testing.recording import InProcessRecording
     from playhead_proxy.testing.replaying import Replay
 
 _MODES = ("once", "all", "none")
@@ -143,7 +143,7 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
 
 
 @pytest.fixture
-def playhead(request: pytest.FixtureRequest) -> "Replay | Take":
+def playhead(request: pytest.FixtureRequest) -> "Replay | InProcessRecording":
     """The test's replay or recording: `calls(name)`, `call(function, step=...)`, `report`."""
     return _begin(request.node).subject
 
@@ -175,7 +175,7 @@ def _plainly() -> Iterator[None]:
 
 def _unguarded() -> AbstractContextManager[None]:
     """Other plugins write their reports between a test's phases, while its replay is on."""
-    files = sys.modules.get("playhead._hook.files")
+    files = sys.modules.get("playhead._hook.file_guard")
     return files.lifted() if files else nullcontext()
 
 

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 
-from playhead import _clock
+from playhead import _runtime
 
-now = _clock.now
+now = _runtime.now
 monotonic = partial(time.clock_gettime, time.CLOCK_MONOTONIC)
 
 _TIMED = ("playhead_proxy.engine.", "playhead_proxy.store.", "playhead_addons.", "mitmproxy.proxy.")

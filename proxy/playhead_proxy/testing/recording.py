@@ -10,30 +10,30 @@ from typing import Any, NoReturn
 
 from playhead import flush
 from playhead_proxy import model
-from playhead_proxy.engine.recorder import Recorder
-from playhead_proxy.engine.recordings import Recordings
-from playhead_proxy.engine.stamp import Block
-from playhead_proxy.engine.witness import Witness
+from playhead_proxy.engine.record.recorder import Recorder
+from playhead_proxy.engine.record.router import RunRouter
+from playhead_proxy.engine.record.value_origins import ValueOrigins
+from playhead_proxy.engine.steps import Block
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.formats import atomic, fixture, safe
+from playhead_proxy.formats import fixture, safe, writing
 from playhead_proxy.formats.fixture.rules import with_rules
-from playhead_proxy.insight.models import with_model_pins
-from playhead_proxy.launch import pins
-from playhead_proxy.launch.boundaries import Boundaries
-from playhead_proxy.launch.environment import visible_environment
+from playhead_proxy.insight.pins import with_model_pins
 from playhead_proxy.redact import Redactor
 from playhead_proxy.server import handlers
+from playhead_proxy.session import pins
+from playhead_proxy.session.agent_env import visible_environment
+from playhead_proxy.session.boundaries import Boundaries
 from playhead_proxy.store import Store, Writer
-from playhead_proxy.testing import divergence, realtime, sidecar
+from playhead_proxy.testing import divergence, proxy_thread, realtime
 from playhead_proxy.testing.calls import Call, selected
-from playhead_proxy.testing.choices import Choices
+from playhead_proxy.testing.options import Choices
 
 RECORDED_BY = "recorded-by", "pytest"
 
 _LINGER = 0.05
 
 
-class _OneRun(Recordings):
+class _OneRun(RunRouter):
     """A fixture holds one run, so `playhead.run` blocks make none of their own."""
 
     def recorder_for(self, block: Block | None, name: str = "") -> Recorder:
@@ -43,7 +43,7 @@ class _OneRun(Recordings):
         pass
 
 
-class Take:
+class InProcessRecording:
     """What the `playhead` fixture is while a test is recorded."""
 
     is_recording = True
@@ -52,7 +52,7 @@ class Take:
         self._choices, self._say = choices, say
         visible = visible_environment()
         self._redactor = Redactor(visible, choices.options.rules.secrets)
-        self._witness = Witness([*sys.argv, *visible.values()])
+        self._witness = ValueOrigins([*sys.argv, *visible.values()])
         self._boundaries = Boundaries(choices.boundaries)
         pinned = pins.gather(["pytest", name], self._redactor) | pins.of_python(sys.version.split()[0], sys.path)
         pinned |= model.Pins(boundaries=tuple(self._boundaries.specs) or None, unseeded=divergence.HASH_SEED is None)
@@ -83,7 +83,7 @@ class Take:
     @contextmanager
     def running(self) -> Iterator[None]:
         with ExitStack() as stack:
-            self._sidecar = stack.enter_context(sidecar.reserved())
+            self._sidecar = stack.enter_context(proxy_thread.reserved())
             stage = self._sidecar.stage
             self._store = stack.enter_context(Store.open(stage.folder / "store", create=True))
             writer = stack.enter_context(Writer(self._store))
@@ -96,7 +96,7 @@ class Take:
             catch_up = partial(stage.journal.read, listeners)
             variables = {"PLAYHEAD_MODE": "record"} | pins.seed_variables(self._run.pins) | self._boundaries.variables
             try:
-                with self._sidecar.serving(handlers.Recording(recordings, catch_up), variables, linger=_LINGER):
+                with self._sidecar.serving(handlers.RecordHandler(recordings, catch_up), variables, linger=_LINGER):
                     yield
                 catch_up()
                 for complaint in self._boundaries.complaints():
@@ -116,7 +116,7 @@ class Take:
         recording = with_rules(safe.cleaned(with_model_pins(recording), redactor), self._choices.settings.rule_tables)
         try:
             fixture.load(text := fixture.dump(recording))
-            atomic.write(file.resolve(), [text.encode(errors="backslashreplace")])
+            writing.write_atomically(file.resolve(), [text.encode(errors="backslashreplace")])
         except (OSError, ValueError) as error:
             raise PlayheadError(f"cannot write {file}: {error}") from None
         return len(recording.steps)

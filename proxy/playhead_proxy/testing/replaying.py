@@ -1,39 +1,81 @@
-"""One replay inside this process."""
+"""What came of a test's replays taken together: that of the whole run, and one for each step called alone.
+
+One replay inside this process.
+"""
 
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from playhead import ReplayEnded, flush
-from playhead_proxy.engine.replays import Replays
-from playhead_proxy.engine.report import FileChange
+from playhead_proxy.engine.replay import checks
+from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
+from playhead_proxy.engine.replay.report import FileChange, Report, report_view
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.insight.prelude import relatives
-from playhead_proxy.launch import pins, voice
-from playhead_proxy.launch.boundaries import Boundaries
-from playhead_proxy.launch.commands import script_of
-from playhead_proxy.launch.environment import visible_environment
+from playhead_proxy.isolation.fences import GUARD
+from playhead_proxy.isolation.files import in_process
 from playhead_proxy.launch.replay import here, kept, miss_blocked, save
-from playhead_proxy.launch.sources import opened_run
-from playhead_proxy.match.evidence import Side
-from playhead_proxy.model import Pins, Recording, Run, new_id
+from playhead_proxy.match.evidence import RunContext
+from playhead_proxy.model import Json, Pins, Recording, Run, Step, new_id
 from playhead_proxy.redact import Redactor
+from playhead_proxy.related.prelude import relatives
 from playhead_proxy.server.address import split_address
-from playhead_proxy.server.handlers import Replaying
+from playhead_proxy.server.handlers import ReplayHandler
+from playhead_proxy.session import messages
+from playhead_proxy.session.agent_env import visible_environment
+from playhead_proxy.session.boundaries import Boundaries
+from playhead_proxy.session.pins import gather, of_python, replayable, restored, restored_variables, script_of
+from playhead_proxy.session.run_source import opened_run
 from playhead_proxy.store import Store
-from playhead_proxy.testing import divergence, files, onestep, realtime, sidecar
-from playhead_proxy.testing.account import Account
+from playhead_proxy.testing import divergence, one_step, proxy_thread, realtime
 from playhead_proxy.testing.calls import Call, selected
-from playhead_proxy.testing.choices import Choices
+from playhead_proxy.testing.options import Choices
 
 
-class _Switchable(Replaying):
-    def switch(self, replays: Replays) -> None:
+class Account:
+    def __init__(self, expressions: Sequence[str]) -> None:
+        self.parts: list[ReplayCoordinator] = []
+        self.refused: dict[FileChange, None] = {}
+        self.unfenced: dict[str, None] = {}
+        """A sentence on each command that was not started."""
+        self.created: Callable[[], list[FileChange]] = list
+        self._expressions = expressions
+
+    def steps(self) -> list[tuple[Step | None, str]]:
+        """Each with its outcome. A blocked connection is no step."""
+        return [
+            (part.ledger.transcript.step(number), entry.outcome.value)
+            for part in self.parts
+            for number, entry in enumerate(part.ledger.entries)
+        ]
+
+    def view(self, report: Report) -> dict[str, Json]:
+        view = report_view(report, GUARD, [step for step, _ in self.steps()].__getitem__)
+        return view | {"diverged": True} if self.unfenced else view
+
+    def report(self) -> Report:
+        reports = [part.report() for part in self.parts]
+        first, *later = reports
+        # Once a step has been called alone, the rest of the run is not expected.
+        is_first_expected = not later or (self.parts[0].options.only is not None and bool(first.entries))
+        report = Report(
+            tuple(entry for each in reports for entry in each.entries),
+            tuple(step for each in (reports if is_first_expected else later) for step in each.unplayed),
+            tuple(name for each in reports for name in each.ignored),
+            files=(*self.refused, *self.created()),
+        )
+        if self._expressions:
+            return replace(report, failed_checks=tuple(checks.failures(self._expressions, self.view(report))))
+        return report
+
+
+class _Switchable(ReplayHandler):
+    def switch(self, replays: ReplayCoordinator) -> None:
         self._replays = replays
 
 
@@ -42,7 +84,9 @@ class Replay:
 
     is_recording = False
 
-    def __init__(self, run: str | os.PathLike[str], choices: Choices, say: Callable[[str], None] = voice.say) -> None:
+    def __init__(
+        self, run: str | os.PathLike[str], choices: Choices, say: Callable[[str], None] = messages.say
+    ) -> None:
         self._name, self._choices, self._say = os.fspath(run), choices, say
         held = ExitStack()
         # Nothing in it may lead back here, as all of the engine does, or this would never be collected.
@@ -60,7 +104,7 @@ class Replay:
         self._account = Account(choices.checks)
         self._is_told_to_end = False
         self._catch_up: Callable[[], None] = lambda: None
-        self._position = None if choices.step is None else onestep.position_of(self._recording, choices.step)
+        self._position = None if choices.step is None else one_step.position_of(self._recording, choices.step)
         self._open(self._position)
 
     def calls(self, name: str = "*") -> list[Call]:
@@ -77,13 +121,13 @@ class Replay:
         is_prepared = step is None and self._position is not None
         position = self._position
         if position is None or step is not None:
-            if not (text := step or self._choices.step or (function and onestep.name_of(function))):
+            if not (text := step or self._choices.step or (function and one_step.name_of(function))):
                 raise PlayheadError("call() needs a function or a step")
-            position = onestep.position_of(self._recording, text)
+            position = one_step.position_of(self._recording, text)
         if not is_prepared:
             self._ask(lambda: self._handler.switch(self._open(position)))
         self._position = None
-        return onestep.call(function, self._recording.steps[position], changes)
+        return one_step.call(function, self._recording.steps[position], changes)
 
     @contextmanager
     def ending(self) -> Iterator[None]:
@@ -106,15 +150,15 @@ class Replay:
         allowed = "\n".join(map(str, self._choices.isolation.allowed))
         variables = {"PLAYHEAD_MODE": "replay", "PLAYHEAD_GUARD": "1", "PLAYHEAD_ALLOW": allowed}
         variables |= self._boundaries.variables
-        variables |= pins.restored_variables(
+        variables |= restored_variables(
             source, self._visible, self._options.rules.secrets, recorded_clock=self._choices.recorded_clock
         )
         if self._choices.recorded_clock:
-            self._live.shift = Side.of(self._recording).started - realtime.now()
+            self._live.shift = RunContext.of(self._recording).started - realtime.now()
             variables["PLAYHEAD_CLOCK_SHIFT"] = repr(self._live.shift)
-        voice.say_shortcomings(self._recording)
-        with sidecar.reserved() as self._sidecar:
-            fence = files.ExistingFiles([*self._choices.isolation.write, self._sidecar.stage.folder])
+        messages.say_shortcomings(self._recording)
+        with proxy_thread.reserved() as self._sidecar:
+            fence = in_process.ExistingFiles([*self._choices.isolation.write, self._sidecar.stage.folder])
             self._account.created = fence.created
             listeners = {
                 **self._live.made.listeners,
@@ -127,7 +171,10 @@ class Replay:
             self._handler.forwards = self._options.cuts.go_live or bool(self._options.allowed)
             try:
                 script = script_of(source.pins)
-                with self._sidecar.serving(self._handler, variables, linger=0, script=script), files.guarded(fence):
+                with (
+                    self._sidecar.serving(self._handler, variables, linger=0, script=script),
+                    in_process.guarded(fence),
+                ):
                     yield
             finally:
                 self._catch_up()
@@ -157,14 +204,16 @@ class Replay:
         steps = self._recording.steps
         return steps[position].started if position < len(steps) else 0.0  # It may be one of a related run's.
 
-    def _open(self, position: int | None) -> Replays:
+    def _open(self, position: int | None) -> ReplayCoordinator:
         recording, options = self._recording, self._options
         family: Callable[[], list[Recording]] = list
         if position is not None:
-            recording, options = onestep.narrowed(recording, options, position)
+            recording, options = one_step.narrowed(recording, options, position)
         elif self._is_stored:
             family = partial(relatives, self._held.enter_context(Store.open(self._choices.store)), recording.run)
-        replays = Replays(recording, self._live, self._redactor, options, self._say, pins_now=_now, relatives=family)
+        replays = ReplayCoordinator(
+            recording, self._live, self._redactor, options, self._say, pins_now=_now, relatives=family
+        )
         replays.on_until = self._reached_until
         self._account.parts.append(replays)
         return replays
@@ -191,11 +240,11 @@ class Replay:
         report, source = self._account.report() if self._is_stored else None, self._recording.run
         if report and (report.diverged or report.ran_live):
             replays = self._account.parts[-1]
-            pinned = pins.gather(sys.argv, self._redactor) | pins.restored(source.pins)
-            pinned = pins.replayable(pinned, source.pins, self._boundaries.specs, replays.options.rules.secrets)
+            pinned = gather(sys.argv, self._redactor) | restored(source.pins)
+            pinned = replayable(pinned, source.pins, self._boundaries.specs, replays.options.rules.secrets)
             run = Run(new_id(), source.name, self._live.started, labels=source.labels, pins=pinned)
             save(self._choices.store, kept(run, replays, self._live))
 
 
 def _now() -> Pins:
-    return pins.of_python(sys.version.split()[0], sys.path)
+    return of_python(sys.version.split()[0], sys.path)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.launch import definitions
 from playhead_proxy.model import FailureKind, Kind, Recording
-from playhead_proxy.testing import onestep
+from playhead_proxy.session import boundaries
+from playhead_proxy.testing import one_step
 
 _ONE_STEP = '''\
 """Calls today's function with the arguments of one recorded step. The calls that it makes are served."""
@@ -78,8 +78,8 @@ def scaffold(recording: Recording, fixture: Path, step: str | None) -> Scaffold:
     if os.path.lexists(file) or file == fixture:
         raise PlayheadError(f"{file} exists, and nothing was written. Choose another name, or leave out --pytest")
     if step is not None:
-        return _of_step(recording, onestep.position_of(recording, step), fixture, file, name)
-    if calls := onestep.boundaries_in(recording):
+        return _of_step(recording, one_step.position_of(recording, step), fixture, file, name)
+    if calls := one_step.boundaries_in(recording):
         tools = [position for position in calls if recording.steps[position].kind is Kind.TOOL]
         return _of_step(recording, (tools or calls)[-1], fixture, file, name)
     return _of_command(recording, fixture, file, name)
@@ -87,14 +87,14 @@ def scaffold(recording: Recording, fixture: Path, step: str | None) -> Scaffold:
 
 def _of_step(recording: Recording, position: int, fixture: Path, file: Path, name: str) -> Scaffold:
     step = recording.steps[position]
-    found = definitions.find(step.name, recording.run.pins, Path.cwd())
+    found = boundaries.find_definition(step.name, recording.run.pins, Path.cwd())
     target = _literal(f"{found.module}:{found.function}" if found else step.name)
     failure = step.outcome.failure if step.outcome else None
     has_raised = failure is not None and failure.kind is FailureKind.EXCEPTION
     source = _ONE_STEP.format(
         imports=_IMPORTS.format(root=_literal(os.path.relpath(found.root if found else ".", file.parent))),
         fixture=_literal(fixture.name),
-        step=_literal(onestep.numbered(recording, position)),
+        step=_literal(one_step.numbered(recording, position)),
         name=name,
         call=(_RAISING if has_raised else "    playhead.call({target})").format(target=target),
     )

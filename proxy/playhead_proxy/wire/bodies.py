@@ -1,7 +1,12 @@
-"""Between the wire's form of a message and the model's, in which bodies are not compressed."""
+"""Between the wire's form of a message and the model's, in which bodies are not compressed.
 
+Tells whether JSON has too many values, without parsing it. Parsed, a value of two bytes can take a hundred.
+"""
+
+import re
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 
 from playhead_proxy.model import Chunk, Headers, Request, Response, header, without
 from playhead_proxy.wire import codings
@@ -98,3 +103,14 @@ def _with_length(headers: Headers, size: int, whole: bool) -> Headers:
     elif declared != str(size):
         headers = tuple(pair for pair in headers if not pair[0].lower().startswith(_DIGESTS))
     return tuple((name, str(size) if name.lower() == "content-length" else value) for name, value in headers)
+
+
+_UP_TO_A_VALUE = re.compile(r'(?:[^",\[{]++|"(?:[^"\\]++|\\.?)*+"?)*+(?:[,\[{]|\Z)', re.DOTALL)
+
+
+def has_more_json_values(text: str, most: int) -> bool:
+    """Each comma and each opening bracket outside a string counts as one."""
+    if len(text) <= most or sum(map(text.count, ",[{")) <= most:
+        return False
+    found = next(islice(_UP_TO_A_VALUE.finditer(text), most, None), None)
+    return found is not None and found.end() < len(text)

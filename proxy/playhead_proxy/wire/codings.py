@@ -1,6 +1,10 @@
-"""Content codings (gzip, deflate, br, zstd, aws-chunked), undone and redone chunk by chunk."""
+"""The standard library's zstd module, or its backport before Python 3.14.
+
+Content codings (gzip, deflate, br, zstd, aws-chunked), undone and redone chunk by chunk.
+"""
 
 import re
+import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +12,13 @@ from itertools import pairwise
 
 import brotli
 
-from playhead_proxy.wire.zstd import zstd
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+__all__ = ["zstd"]
+
 
 type _Inflate = Callable[[bytes, int], bytes]
 """Takes the next chunk and the most bytes that it may give back."""

@@ -7,14 +7,14 @@ therefore imports only what the interpreter has loaded already, and patches the 
 import os
 import sys
 
-from playhead._hook import addresses, journal, routes, seeds, witness
+from playhead._hook import addresses, generated_ids, journal, routes, seeds
 
 
 def install() -> None:
     if not os.path.exists(journal.PATH):
         return  # This process has outlived its run.
     journal.write("python", sys.version.split()[0], *sys.path)
-    witness.install()
+    generated_ids.install()
     if seed := os.environ.get("PLAYHEAD_RANDOM_SEED"):
         seeds.install(int(seed))
     if addresses.has_proxy():
@@ -30,17 +30,17 @@ def install() -> None:
 
         until.install()
     if os.environ.get("PLAYHEAD_GUARD") == "1":
-        from playhead._hook import guard
+        from playhead._hook import network_guard
 
-        guard.install()
+        network_guard.install()
     elif os.environ.get("PLAYHEAD_MODE") == "record":
-        from playhead._hook import direct
+        from playhead._hook import network_guard
 
-        direct.install()
+        network_guard.install_reporter()
     if os.environ.get("PLAYHEAD_GUARD_FILES") == "1":
-        from playhead._hook import files
+        from playhead._hook import file_guard
 
-        files.install()
+        file_guard.install()
     if os.environ.get("PLAYHEAD_BOUNDARIES") or os.environ.get("PLAYHEAD_CONTEXT"):
         from playhead._hook import boundaries
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from playhead._hook import addresses, imports
+from playhead._hook import addresses, patching
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,10 +24,10 @@ def _shift() -> float:
     return 0.0 if addresses.is_exempt() else _seconds
 
 
-@imports.once
+@patching.once
 def _patch() -> None:
-    imports.after("time", _shift_time)
-    imports.after("datetime", _shift_datetime)
+    patching.after("time", _shift_time)
+    patching.after("datetime", _shift_datetime)
 
 
 def _shift_time(time: Any) -> None:
@@ -57,7 +57,7 @@ def _shift_time(time: Any) -> None:
         "strftime": lambda form, *moment: real["strftime"](form, *moment or [real["localtime"](now())]),
     }
     for name in shifted.keys() & real.keys():
-        imports.wrap(time, name, imports.Builtin(shifted[name]))
+        patching.wrap(time, name, patching.Builtin(shifted[name]))
 
 
 def _shift_datetime(module: Any) -> None:

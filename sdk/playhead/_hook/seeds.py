@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 
-from playhead._hook import imports, journal
+from playhead._hook import journal, patching
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def install(seed: int) -> None:
     except OSError:
         return  # Another user's process, say. Unseeded is better than sharing a stream.
     os.register_at_fork(before=stream.count_fork, after_in_child=stream.branch)
-    imports.after("random", stream.feed)
+    patching.after("random", stream.feed)
 
 
 class Seed(int):

@@ -14,9 +14,9 @@ from playhead._state.layouts import PYDANTIC_PARTS, SCALARS, is_handle, is_own, 
 from playhead._state.libraries import Sort, sort_of
 from playhead._state.snapshot import ATTRIBUTE, ITEM, ROOT, Place
 from playhead._values import Unencodable, encode, forms
-from playhead._values.classes import ABSENT, name_of
 from playhead._values.containers import write_mapping
 from playhead._values.contract import MAX_DEPTH, Refusal, is_plain_key
+from playhead._values.reflection import ABSENT, name_of
 
 COUNTED, GREW, REPLACED = EFFECTS = ("counted", "grew", "replaced")
 MOST_VALUES = 500_000

@@ -19,12 +19,11 @@ from typing import Any
 
 from playhead._state import libraries
 from playhead._state.layouts import BYTES_PER_VALUE, CLASS, SCALARS, Layout, layout_of
-from playhead._state.libraries import Sort
-from playhead._state.process import is_of_this_process, without_inherited
+from playhead._state.libraries import Sort, is_of_this_process, without_inherited
 from playhead._values import Unencodable, encode
-from playhead._values.codecs import codec_for
 from playhead._values.contract import is_plain_key
-from playhead._values.instances import state_of
+from playhead._values.forms import codec_for
+from playhead._values.reflection import state_of
 
 MOST_SPELT = 2000
 """Values in one attribute."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from playhead._state.description import Describer
 from playhead._state.users import Users
-from playhead._values.classes import ABSENT
+from playhead._values.reflection import ABSENT
 
 MOST_KEPT_ALIVE = 1024
 """A dict, or an object with slots, cannot be referred to weakly. The history of so many of those is kept."""

@@ -16,9 +16,19 @@ from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
-from playhead._values import models, records
-from playhead._values.classes import ABSENT, ancestry, class_attribute, descends, loaded, namespace
-from playhead._values.instances import is_data_name, is_dunder, is_native, state_of
+from playhead._values import classes, models
+from playhead._values.reflection import (
+    ABSENT,
+    ancestry,
+    class_attribute,
+    descends,
+    is_data_name,
+    is_dunder,
+    is_native,
+    loaded,
+    namespace,
+    state_of,
+)
 
 SCALARS = frozenset({str, int, float, bool, type(None)})
 PYDANTIC_PARTS = ("__pydantic_private__", "__pydantic_extra__", "__pydantic_fields_set__", "__fields_set__")
@@ -136,7 +146,7 @@ def _choose(cls: type) -> Layout | None:
 def _fields_of(cls: type) -> set[str]:
     if models.MODEL.fits(cls):
         return {*models.declared_fields(cls), *PYDANTIC_PARTS} - {"__pydantic_private__"}
-    return set(records.declared_fields(cls)) if records.RECORD.fits(cls) else set()
+    return set(classes.declared_fields(cls)) if classes.RECORD.fits(cls) else set()
 
 
 def _attribute_reader(hidden: frozenset[str]) -> Callable[[Any], dict[str, Any]]:

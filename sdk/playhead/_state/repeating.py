@@ -18,10 +18,9 @@ from playhead._state.holders import History, Holder
 from playhead._state.layouts import CLASS, PYDANTIC_PARTS, Layout, is_class_data, is_own, layout_of
 from playhead._state.snapshot import ATTRIBUTE, ITEM, ROOT
 from playhead._values import Undecodable, decode, forms
-from playhead._values.classes import ABSENT, class_attribute, descends, find
 from playhead._values.containers import read_mapping
 from playhead._values.contract import MAX_DEPTH, Refusal, expect
-from playhead._values.instances import blank, erase, is_data_name, store
+from playhead._values.reflection import ABSENT, blank, class_attribute, descends, erase, find, is_data_name, store
 
 
 class Unrepeatable(Exception):

@@ -9,7 +9,7 @@ from typing import Any
 
 from playhead._state import description, libraries
 from playhead._state.layouts import CLASS, SCALARS, Layout, layout_of
-from playhead._values.codecs import codec_for
+from playhead._values.forms import codec_for
 
 ROOT, ATTRIBUTE, ITEM = "argument", "attribute", "item"
 _LONG = 100_000

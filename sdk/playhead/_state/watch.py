@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from playhead import _clock, _context, _loops
+from playhead import _context, _runtime
 from playhead._state.changes import EFFECTS, Change, Unrecordable, Writer, path_of
 from playhead._state.description import Describer
 from playhead._state.holders import Holder, history_of, lock, new_name
@@ -234,7 +234,7 @@ class Watch:
         if not (changed := [place for each in looked_at if each for place in each.changed()]):
             return False
         writer = Writer(self._find, is_alone=not self._overlapped and _lane() is not None)
-        when: dict[str, object] = {"time": _clock.now()}
+        when: dict[str, object] = {"time": _runtime.now()}
         if self._yielded:
             when["after"] = self._yielded
         if self._overlapped:
@@ -325,7 +325,7 @@ def _rest(near: Snapshot, holders: Mapping[str, object]) -> Snapshot | None:
 
 def _lane() -> str | None:
     """Names the task or the main thread. Which calls another thread makes may be a matter of timing."""
-    asyncio = _loops.running_asyncio()
+    asyncio = _runtime.running_asyncio()
     owner = asyncio.current_task() if asyncio else None
     if owner is None and (owner := threading.current_thread()) is not threading.main_thread():
         return None

@@ -5,8 +5,8 @@ import re
 import sys
 from typing import Any
 
-from playhead._values.classes import required
 from playhead._values.contract import Get, Put, Refusal, TagForm, Tagged, expect
+from playhead._values.reflection import required
 from playhead._values.scalars import from_base64, to_base64
 
 MAX_LISTED = 256

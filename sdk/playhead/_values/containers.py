@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from playhead._values.contract import Get, Put, Refusal, TagForm, Tagged, expect, is_plain_key, is_text
-from playhead._values.instances import SAFE_FACTORIES, is_dunder
+from playhead._values.reflection import SAFE_FACTORIES, is_dunder
 
 MAX_COLLISIONS = 1000
 

@@ -1,17 +1,37 @@
 """Exceptions: their type, arguments, attributes and cause.
 
 An exception is allocated by its built-in base and filled in, so the signature of its `__init__` does not matter.
+
+The requests and responses that HTTP clients hang on their exceptions.
+
+Only what a handler reads is kept: method, URL, status, the response's headers, and its body if that had been read.
+A request's headers and body are not: they hold the credentials. So these are not values in their own right.
 """
 
 import io
+import sys
+from collections.abc import Callable
 from contextlib import suppress
 from types import MemberDescriptorType
-from typing import Any
+from typing import Any, NamedTuple
 
-from playhead._values import exchanges, validation
-from playhead._values.classes import ancestry, descends, find, loaded, name_of, namespace, qualname
+from playhead._values import models
 from playhead._values.contract import Get, Put, Refusal, TagForm, Tagged, Undecodable, Unencodable, expect, is_plain_key
-from playhead._values.instances import blank, is_data_name, layout_bases, state_of, store
+from playhead._values.reflection import (
+    ancestry,
+    blank,
+    descends,
+    find,
+    is_data_name,
+    layout_bases,
+    loaded,
+    name_of,
+    namespace,
+    qualname,
+    required,
+    state_of,
+    store,
+)
 
 _ARGS, _CAUSE = vars(BaseException)["args"], vars(BaseException)["__cause__"]
 
@@ -26,14 +46,14 @@ def text_of(error: BaseException) -> str:
 def write_detail(error: BaseException, put: Put) -> Tagged:
     cls = type(error)
     detail: Tagged = {"type": name_of(cls), "args": _write_args(error, put)}
-    if validation.is_validation_error(cls):
-        detail["validation"] = validation.write(error, put)
+    if models.is_validation_error(cls):
+        detail["validation"] = models.write_validation_error(error, put)
     state = _builtin_members(error) | state_of(error)
     for name, value in state.items():
         if is_plain_key(name) and is_data_name(cls, name):
             # A half-built response is no reason to lose the exception.
             with suppress(Exception):
-                description = exchanges.describe(value)
+                description = _describe_http(value)
                 encoded = put(description or value, f".{name}")
                 detail.setdefault("http" if description else "attributes", {})[name] = encoded
     for key, value in (("notes", state.get("__notes__")), ("cause", _CAUSE.__get__(error))):
@@ -68,9 +88,9 @@ def _builtin_members(error: BaseException) -> dict[str, Any]:
 def read_detail(detail: Tagged, get: Get) -> BaseException:
     cls = _resolve(expect(detail["type"], str))
     args = tuple(get(argument) for argument in expect(detail.get("args", []), list))
-    if validation.is_validation_error(cls):
+    if models.is_validation_error(cls):
         blank_report = {"title": "", "errors": [], "mode": "python", "hide_input": False}
-        error = validation.read(cls, expect(detail.get("validation", blank_report), dict), get)
+        error = models.read_validation_error(cls, expect(detail.get("validation", blank_report), dict), get)
     elif _is_group(cls):
         message, members = args
         error = blank(cls, loaded("builtins", "BaseExceptionGroup"), expect(message, str), expect(members, list))
@@ -79,7 +99,7 @@ def read_detail(detail: Tagged, get: Get) -> BaseException:
     _ARGS.__set__(error, args)
 
     attributes = {name: get(item) for name, item in expect(detail.get("attributes", {}), dict).items()}
-    attributes |= {name: exchanges.build(get(item)) for name, item in expect(detail.get("http", {}), dict).items()}
+    attributes |= {name: _build_http(get(item)) for name, item in expect(detail.get("http", {}), dict).items()}
     if issubclass(cls, (UnicodeDecodeError, UnicodeEncodeError, UnicodeTranslateError)) and attributes:
         _check_unicode_error(cls, attributes)
     if descends(cls, "urllib.error", "HTTPError"):
@@ -138,3 +158,131 @@ EXCEPTION = TagForm(
     lambda value, put: {"$value": write_detail(value, put)},
     lambda data, get: read_detail(expect(data["$value"], dict), get),
 )
+
+
+# The body is kept decoded. Were the coding kept too, httpx would decompress whatever a fixture holds.
+_DROPPED_HEADERS = ("content-encoding", "transfer-encoding", "set-cookie")
+
+
+class _Part(NamedTuple):
+    module: str
+    name: str
+    describe: Callable[[Any], dict[str, Any]]
+    build: Callable[[Any, dict[str, Any]], object]
+
+
+def _describe_http(value: object) -> dict[str, Any] | None:
+    """Ordinary values that stand for a request, a response or headers; None for anything else."""
+    for key, part in _PARTS.items():
+        if descends(type(value), part.module, part.name):
+            return {"type": key, **part.describe(value)}
+    return None
+
+
+def _build_http(description: object) -> object:
+    fields = expect(description, dict)
+    if (part := _PARTS.get(expect(fields["type"], str))) is None:
+        raise Refusal("it is malformed: that is no request or response")
+    return part.build(required(part.module, part.name), fields)
+
+
+def _headers(headers: Any) -> dict[str, str]:
+    pairs = ((expect(name, str), expect(value, str)) for name, value in headers.items())
+    return {name: value for name, value in pairs if name.lower() not in _DROPPED_HEADERS}
+
+
+def _describe_headers(headers: Any) -> dict[str, Any]:
+    return {"headers": _headers({"".join(name): str(value) for name, value in headers.items()})}
+
+
+def _describe_request(request: Any) -> dict[str, Any]:
+    scheme, slashes, rest = str(request.url).partition("://")
+    authority, slash, path = rest.partition("/")
+    return {"method": request.method, "url": scheme + slashes + authority.rpartition("@")[2] + slash + path}
+
+
+def _describe_response(response: Any) -> dict[str, Any]:
+    # `.content` would read a body that is still streaming.
+    state = vars(response)
+    body, request = state.get("_content"), state.get("_request", state.get("request"))
+    return {
+        "status": None if response.status_code is None else int(response.status_code),
+        **_describe_headers(response.headers),
+        "body": body if type(body) is bytes else b"",
+        "request": _describe_http(request),
+        **{name: state[name] for name in ("reason", "encoding") if type(state.get(name)) is str},
+    }
+
+
+def _read_headers(fields: dict[str, Any]) -> dict[str, str]:
+    return _headers(expect(fields["headers"], dict))
+
+
+def _build_httpx_request(cls: Any, fields: dict[str, Any]) -> object:
+    return cls(expect(fields["method"], str), expect(fields["url"], str))
+
+
+def _build_httpx_response(cls: Any, fields: dict[str, Any]) -> object:
+    return cls(
+        expect(fields["status"], int),
+        headers=[(name.encode(), value.encode()) for name, value in _read_headers(fields).items()],
+        content=expect(fields["body"], bytes),
+        request=None if fields["request"] is None else _build_http(fields["request"]),
+    )
+
+
+def _build_requests_request(cls: Any, fields: dict[str, Any]) -> object:
+    request = cls()
+    request.method, request.url = expect(fields["method"], str), expect(fields["url"], str)
+    request.prepare_headers({})
+    return request
+
+
+def _build_requests_response(cls: Any, fields: dict[str, Any]) -> object:
+    response = cls()
+    response.headers.update(_read_headers(fields))
+    response._content, response._content_consumed = expect(fields["body"], bytes), True
+    for attribute, key, kind in (
+        ("status_code", "status", int),
+        ("reason", "reason", str),
+        ("encoding", "encoding", str),
+    ):
+        if fields.get(key) is not None:
+            setattr(response, attribute, expect(fields[key], kind))
+    if fields["request"] is not None:
+        response.request = _build_http(fields["request"])
+        response.url = expect(fields["request"]["url"], str)
+    return response
+
+
+def _build_aiohttp_headers(cls: Any, fields: dict[str, Any]) -> object:
+    return cls(sys.modules["multidict"].CIMultiDict(_read_headers(fields)))
+
+
+def _build_aiohttp_request(cls: Any, fields: dict[str, Any]) -> object:
+    url = required("yarl", "URL")(expect(fields["url"], str), encoded=True)
+    headers = _build_aiohttp_headers(required("multidict", "CIMultiDictProxy"), {"headers": {}})
+    return cls(url, expect(fields["method"], str), headers, url)
+
+
+def _build_message(cls: Any, fields: dict[str, Any]) -> object:
+    message = cls()
+    for name, value in _read_headers(fields).items():
+        message[name] = value
+    return message
+
+
+_PARTS = {
+    f"{part.module}.{part.name}": part
+    for part in (
+        _Part("httpx", "Request", _describe_request, _build_httpx_request),
+        _Part("httpx", "Response", _describe_response, _build_httpx_response),
+        _Part("httpx2", "Request", _describe_request, _build_httpx_request),
+        _Part("httpx2", "Response", _describe_response, _build_httpx_response),
+        _Part("requests", "PreparedRequest", _describe_request, _build_requests_request),
+        _Part("requests", "Response", _describe_response, _build_requests_response),
+        _Part("aiohttp", "RequestInfo", _describe_request, _build_aiohttp_request),
+        _Part("multidict", "CIMultiDictProxy", _describe_headers, _build_aiohttp_headers),
+        _Part("http.client", "HTTPMessage", _describe_headers, _build_message),
+    )
+}

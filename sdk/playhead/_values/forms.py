@@ -1,18 +1,30 @@
-"""Which form writes a class, and which reads a tag."""
+"""Which form writes a class, and which reads a tag.
+
+The user's own conversions. They come before every built-in form.
+"""
 
 from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
-from playhead._values import arrays, containers, enums, exceptions, models, records, scalars, subclasses, times
-from playhead._values.classes import ABSENT, class_attribute, descends, find, loaded, name_of
-from playhead._values.codecs import codec_for, codec_named
+from playhead._values import arrays, classes, containers, exceptions, models, scalars
 from playhead._values.contract import ClassForm, Get, Put, Refusal, TagForm, Tagged
-from playhead._values.instances import is_native, layout_bases
+from playhead._values.reflection import (
+    ABSENT,
+    ancestry,
+    class_attribute,
+    descends,
+    find,
+    is_native,
+    layout_bases,
+    loaded,
+    name_of,
+)
 
-_EXACT = (*containers.FORMS, *scalars.FORMS, *times.FORMS, arrays.ARRAY, models.CORE_URL)
+_EXACT = (*containers.FORMS, *scalars.FORMS, *scalars.TIME_FORMS, arrays.ARRAY, models.CORE_URL)
 _BY_TAG = {form.tag: form for form in (*_EXACT, arrays.SCALAR, exceptions.EXCEPTION)}
 # The first that fits is used: an enum may also be a dataclass or a str.
-_KINDS = (enums.ENUM, models.MODEL, models.SECRET, models.URL, records.RECORD, records.NAMED_TUPLE, subclasses.SUBCLASS)
+_KINDS = (classes.ENUM, models.MODEL, models.SECRET, models.URL, classes.RECORD, classes.NAMED_TUPLE, classes.SUBCLASS)
 
 # Weak, or a class defined in a function would outlive its call and make the next one ambiguous.
 _chosen: "WeakKeyDictionary[type, TagForm | ClassForm]" = WeakKeyDictionary()
@@ -69,3 +81,62 @@ def _choose(cls: type) -> TagForm | ClassForm:
 
 def _kind_of(cls: type) -> ClassForm | None:
     return next((form for form in _KINDS if form.fits(cls)), None)
+
+
+T = TypeVar("T")
+
+
+class Codec(NamedTuple):
+    name: str
+    encode: Callable[[Any], object]
+    decode: Callable[[Any], object]
+
+    def write(self, value: object, put: Put) -> Tagged:
+        return {"$type": self.name, "$value": put(self.encode(value), ""), "$codec": True}
+
+    def read(self, data: Tagged, get: Get) -> object:
+        content = get(data["$value"])
+        try:
+            return self.decode(content)
+        except Exception as error:
+            raise Refusal(f"its codec raised {type(error).__name__}: {error}") from error
+
+
+_codecs: dict[type, Codec] = {}
+
+
+def register_codec(
+    cls: type[T], encode: Callable[[T], object], decode: Callable[[Any], T], *, name: str | None = None
+) -> None:
+    """Teach Playhead to record instances of `cls` and of its subclasses.
+
+    `encode` turns one into any value that Playhead can record, and `decode` turns that back. `decode` is given what a
+    fixture holds, so it must not unpickle or evaluate it. `name` stands in recordings in place of the class's name.
+    """
+    if not isinstance(cls, type) or not callable(encode) or not callable(decode):
+        raise TypeError("register_codec takes a class and two functions")
+    if cls in (object, type(None), bool, int, float, str, list, dict):
+        raise ValueError(f"{cls.__name__} is recorded as plain JSON and cannot have a codec")
+    codec = Codec(name or name_of(cls), encode, decode)
+    for other, registered in list(_codecs.items()):
+        # The same class defined again, as by a reload, may take its name over.
+        if registered.name == codec.name and name_of(other) != name_of(cls):
+            raise ValueError(f"the codec name {codec.name} is taken by {name_of(other)}")
+    _codecs.pop(cls, None)
+    _codecs[cls] = codec
+
+
+def codec_for(cls: type) -> Codec | None:
+    """The codec of the class or of its nearest base."""
+    return next((_codecs[base] for base in ancestry(cls) if base in _codecs), None) if _codecs else None
+
+
+def codec_named(name: str) -> Codec:
+    """The newest codec of this name, else the only one whose name differs just in its module."""
+    by_name = {codec.name: codec for codec in list(_codecs.values())}
+    if name in by_name:
+        return by_name[name]
+    alike = [codec for other, codec in by_name.items() if other.rpartition(":")[2] == name.rpartition(":")[2]]
+    if len(alike) != 1:
+        raise Refusal("its codec is not registered. Call playhead.register_codec before the boundary is reached")
+    return alike[0]

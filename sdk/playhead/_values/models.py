@@ -1,22 +1,30 @@
-"""pydantic's models (versions 1 and 2), secrets and URLs. Fields go by name, not by alias, and nothing is validated."""
+"""pydantic's models (versions 1 and 2), secrets and URLs. Fields go by name, not by alias, and nothing is validated.
+
+pydantic's ValidationError, whose state is in Rust. Agents send its text to the model, so the text must hold.
+"""
 
 from contextlib import suppress
 from types import MemberDescriptorType
 from typing import Any
 
-from playhead._values.classes import ABSENT, class_attribute, descends, name_of, required
+from playhead._values.classes import Fields, read_fields, write_fields
 from playhead._values.containers import read_mapping, write_mapping
 from playhead._values.contract import ClassForm, Get, Put, Refusal, TagForm, Tagged, Unencodable, expect, is_plain_key
-from playhead._values.instances import (
+from playhead._values.reflection import (
+    ABSENT,
     blank,
+    class_attribute,
+    descends,
     fresh_default,
     is_data_name,
     is_dunder,
+    loaded,
+    name_of,
     refuse_undeclared,
+    required,
     state_of,
     store,
 )
-from playhead._values.records import Fields, read_fields, write_fields
 
 MASK = "**********"
 _PACKAGES = ("pydantic", "pydantic.v1")
@@ -169,3 +177,55 @@ MODEL = ClassForm(_is_model, _write_model, _read_model, has_fields=True)
 SECRET = ClassForm(_is_secret, _write_secret, _read_secret, has_fields=False)
 URL = ClassForm(lambda cls: descends(cls, "pydantic.networks", "_BaseUrl"), _write_url, _read_url, has_fields=False)
 CORE_URL = TagForm("pydantic-url", "pydantic_core", "Url", _write_url, _read_core_url)
+
+
+def is_validation_error(cls: type) -> bool:
+    return cls is loaded("pydantic_core", "ValidationError")
+
+
+def write_validation_error(error: Any, put: Put) -> Tagged:
+    text = str(error)
+    hidden = "input_value=" not in text
+    lines = error.errors(include_url=False)
+    # The error does not say whether it was JSON that failed, but its wording differs.
+    mode = "python" if str(_validation_error(type(error), error.title, lines, "python", hidden)) == text else "json"
+    written = []
+    for line in lines:
+        entry = {key: put(line[key], f".{key}") for key in ("type", "loc", "msg")}
+        for key in ("ctx",) if hidden else ("ctx", "input"):
+            with suppress(KeyError, Unencodable):
+                entry[key] = put(line[key], f".{key}")
+        written.append(entry)
+    return {"title": error.title, "errors": written, "mode": mode, "hide_input": hidden}
+
+
+def read_validation_error(cls: type, data: Tagged, get: Get) -> BaseException:
+    lines = [{key: get(item) for key, item in expect(line, dict).items()} for line in expect(data["errors"], list)]
+    return _validation_error(
+        cls, expect(data["title"], str), lines, expect(data["mode"], str), expect(data["hide_input"], bool)
+    )
+
+
+def _validation_error(cls: Any, title: str, lines: list[Tagged], mode: str, hidden: bool) -> BaseException:
+    error: BaseException = cls.from_exception_data(title, [_line(cls, line) for line in lines], mode, hidden)
+    return error
+
+
+def _line(cls: Any, line: Tagged) -> Tagged:
+    kind, context = expect(line["type"], str), expect(line.get("ctx", {}), dict)
+    location = tuple(step if type(step) is int else expect(step, str) for step in expect(line["loc"], tuple))
+    built = {"type": kind, "loc": location, "input": line.get("input"), **({"ctx": context} if context else {})}
+    if all(type(name) is str and _is_inert(name, item) for name, item in context.items()):
+        with suppress(KeyError, TypeError):
+            cls.from_exception_data("", [built])
+            return built
+    return {
+        **built,
+        "type": required("pydantic_core", "PydanticCustomError")(kind, expect(line["msg"], str), context or None),
+    }
+
+
+def _is_inert(name: str, item: object) -> bool:
+    """pydantic converts most of a context to numbers and text, which would call the methods of any other object."""
+    plain = (str, int, float, bool, type(None), loaded("decimal", "Decimal"))
+    return any(type(item) is kind for kind in plain) or (name == "error" and issubclass(type(item), BaseException))

@@ -33,11 +33,11 @@ def uses() -> list[Use]:
     trees = {file: ast.parse(file.read_text()) for each in _PACKAGES for file in sorted((ROOT / each).rglob("*.py"))}
     with _compiled() as built:
         spaces = {file: _namespace(file) for file in trees}
-        from playhead_proxy.redact import shapes
+        from playhead_proxy.redact import patterns
         from tests.fuzz.targets import TARGETS
 
-        for _, vendors_key in shapes._TOKENS:
-            shapes._compiled(vendors_key)
+        for _, vendors_key in patterns._TOKENS:
+            patterns._compiled(vendors_key)
         # Some patterns are built only when a run is read or replayed.
         for name in ("fixtures", "changed_prompts", "selectors"):
             for seed in TARGETS[name].seeds:

@@ -5,29 +5,29 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from playhead._definition import Definition
+from playhead._boundary.definition import Definition
+from playhead_proxy.config import rules
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals import suite
 from playhead_proxy.evals.blame import passages
-from playhead_proxy.evals.blame.spans import Span
+from playhead_proxy.evals.blame.spans import BodySpan
 from playhead_proxy.evals.judge import verdict
-from playhead_proxy.evals.judge.rubrics import Material
+from playhead_proxy.evals.judge.prompt import Material
 from playhead_proxy.formats import fixture, reading
-from playhead_proxy.formats.scrub import scrubbed
 from playhead_proxy.insight.diff import diff
-from playhead_proxy.match import paths, rulebook
-from playhead_proxy.match.renaming import renamed
-from playhead_proxy.match.rules import Rules
-from playhead_proxy.match.selector import Selector
-from playhead_proxy.match.slots import Scanner
+from playhead_proxy.match import canonical
+from playhead_proxy.match.ids import renamed
+from playhead_proxy.match.rules import Rules, Selector
+from playhead_proxy.match.slots import SlotScanner
 from playhead_proxy.redact import Redactor
-from playhead_proxy.store import delta
-from playhead_proxy.wire import dialects
-from tests.formats.fixture_samples import call, exchange, recording
-from tests.formats.samples_of_others import URL, archive, entry, interaction, named
+from playhead_proxy.redact.scrub import scrubbed
+from playhead_proxy.store.bodies import delta
+from playhead_proxy.wire import decoding
 from tests.fuzz.growth.timing import Pump, steep
 from tests.fuzz.target import saved
-from tests.match import scene
+from tests.unit.formats.fixture_samples import call, exchange, recording
+from tests.unit.formats.samples_of_others import URL, archive, entry, interaction, named
+from tests.unit.match import scene
 
 _UUID = "123e4567-e89b-12d3-a456-426614§"
 _MIDDLES = [
@@ -83,7 +83,7 @@ _PUMPS = [
     *(Pump("the same start ", middle, " and the same end") for middle in ("a ", "a\n", "a§ ")),
     *(Pump("", opener, "", closer) for opener, closer in ("[]", "()", ("<a>", "</a>"), ('{"token":', "}"))),
 ]
-_DECLARED = rulebook.parse({"secrets": {"patterns": [r"took (\d+)"]}}).secrets
+_DECLARED = rules.parse({"secrets": {"patterns": [r"took (\d+)"]}}).secrets
 
 
 def _redactor() -> Redactor:
@@ -132,7 +132,7 @@ def _suite(text: str) -> None:
 def _select(text: str) -> None:
     with suppress(ValueError):
         Selector.parse("*a*a*1*b").selects(call(text, {}))
-        paths.parse(f"body.{text}")
+        canonical.parse_path(f"body.{text}")
 
 
 def _named(text: str) -> None:
@@ -146,11 +146,11 @@ SCANNERS = {
     "redacting a reply": lambda text: _redactor().response(_both_ways(text).outcome.result),
     "redacting headers": _in_head,
     "redacting a command": lambda text: _redactor().command(["sh", "-c", text]),
-    "slots": lambda text: Scanner(["/srv"], ["/tmp"], [["made-up"]]).scan(text),
+    "slots": lambda text: SlotScanner(["/srv"], ["/tmp"], [["made-up"]]).scan(text),
     "explaining a miss": _miss,
     "renaming": lambda text: renamed(_both_ways(text).outcome.result, {"made-up": "other"}, {("id", "1"): "2"}),
     "comparing runs": lambda text: diff(recording(_both_ways(text)), recording(_both_ways(_changed(text))), Rules()),
-    "decoding a call": lambda text: dialects.decode(_both_ways(text)),
+    "decoding a call": lambda text: decoding.decode(_both_ways(text)),
     "selectors and paths": _select,
     "writing a fixture": lambda text: list(fixture.load(fixture.dump(recording(*[_both_ways(text)] * 2))).steps),
     "reading a file": _read,
@@ -158,8 +158,8 @@ SCANNERS = {
     "reading a suite": _suite,
     "scrubbing": lambda text: list(scrubbed(recording(_both_ways(text))).recording.steps),
     "deltas": lambda text: list(delta.copies(text.encode(), _changed(text).encode())),
-    "verdicts": lambda text: verdict.read(text, Material(text, "verdict: pass")),
-    "passages": lambda text: passages.data(Span.whole(json.dumps(text))),
+    "verdicts": lambda text: verdict.read_vote(text, Material(text, "verdict: pass")),
+    "passages": lambda text: passages.data(BodySpan.whole(json.dumps(text))),
 }
 
 

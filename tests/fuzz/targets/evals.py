@@ -8,10 +8,10 @@ from unittest import mock
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals import checks, suite
-from playhead_proxy.evals.blame import outline, passages
-from playhead_proxy.evals.blame.spans import Span
+from playhead_proxy.evals.blame import passages, spans
+from playhead_proxy.evals.blame.spans import BodySpan
 from playhead_proxy.evals.judge import verdict
-from playhead_proxy.evals.judge.rubrics import Material
+from playhead_proxy.evals.judge.prompt import Material
 from tests.fuzz.target import as_text, saved, target
 
 _SUITES = [
@@ -78,10 +78,10 @@ def eval_suites(data):
 )
 def judge_verdicts(data):
     reply = as_text(data)
-    vote = verdict.read(reply, Material("a question", "an answer"))
+    vote = verdict.read_vote(reply, Material("a question", "an answer"))
     assert vote.passed is not None or vote.reason
     # A judge that only repeats what it was shown has passed nothing.
-    assert verdict.read(reply, Material("", reply)).passed is not True
+    assert verdict.read_vote(reply, Material("", reply)).passed is not True
 
 
 @target(
@@ -95,10 +95,10 @@ def judge_verdicts(data):
 def blame_passages(data):
     """Whatever is taken out of a prompt, the request is still JSON and says nothing new."""
     body = json.dumps(text := as_text(data), ensure_ascii=len(data) % 2 == 0)
-    if not (node := passages.data(Span.whole(body))):
+    if not (node := passages.data(BodySpan.whole(body))):
         return
     pieces = list(node.pieces())
-    assert json.loads(outline.rendered(node, body, ()).join((body[: node.start], body[node.end :]))) == text
+    assert json.loads(spans.rendered(node, body, ()).join((body[: node.start], body[node.end :]))) == text
     for removed in (pieces, Random(data).sample(pieces, len(pieces) // 2)):
-        left = body[: node.start] + outline.rendered(node, body, removed) + body[node.end :]
+        left = body[: node.start] + spans.rendered(node, body, removed) + body[node.end :]
         assert isinstance(json.loads(left), str)

@@ -9,24 +9,23 @@ from pathlib import Path
 
 import yaml
 
-from playhead_proxy.cli.terminal.step import print_step
-from playhead_proxy.cli.terminal.timeline import print_timeline
+from playhead_proxy.cli.terminal.runs import print_step, print_timeline
+from playhead_proxy.config.settings import with_rules_of
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import fixture, har, otlp, safe
 from playhead_proxy.formats.fixture.rules import with_rules
-from playhead_proxy.formats.scrub import scrubbed
 from playhead_proxy.insight import views
-from playhead_proxy.insight.models import with_model_pins
+from playhead_proxy.insight.pins import with_model_pins
 from playhead_proxy.match.cursor import Cursor
-from playhead_proxy.match.evidence import Side
+from playhead_proxy.match.evidence import RunContext
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Note, Pins, Request, Response
 from playhead_proxy.redact import Redactor
-from playhead_proxy.settings import with_rules_of
+from playhead_proxy.redact.scrub import scrubbed
 from playhead_proxy.wire.bodies import on_the_wire
-from tests.formats import fixture_samples
-from tests.formats.samples_of_others import URL, archive, cassette, entry, interaction, named
 from tests.fuzz.target import saved, target
+from tests.unit.formats import fixture_samples
+from tests.unit.formats.samples_of_others import URL, archive, cassette, entry, interaction, named
 
 _ROOT = Path(__file__).parents[3]
 _PACKED = gzip.compress(b'{"a": 1}', mtime=0)
@@ -106,7 +105,7 @@ def _export(recording):
 def _replay(recording):
     rules = with_rules_of(recording, Rules())
     redactor = Redactor({}, rules.secrets)
-    side = Side.of(recording)
+    side = RunContext.of(recording)
     cursor = Cursor(recording.steps, side, replace(side, started=side.started + 60), rules)
     for step in recording.steps:
         cursor.take(step)

@@ -6,15 +6,15 @@ from datetime import datetime
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
-from playhead_proxy.match import clocks, paths
+from playhead_proxy.match import canonical, clocks
 from playhead_proxy.match.cursor import Hit
-from playhead_proxy.match.excerpt import changes, excerpt
-from playhead_proxy.match.selector import Selector
-from playhead_proxy.match.slots import Scanner
+from playhead_proxy.match.difference import changes, excerpt
+from playhead_proxy.match.rules import Selector
+from playhead_proxy.match.slots import SlotScanner
 from playhead_proxy.redact import Redactor
-from tests.formats import fixture_samples
 from tests.fuzz.target import as_text, target
-from tests.match import scene
+from tests.unit.formats import fixture_samples
+from tests.unit.match import scene
 
 _STEPS = fixture_samples.everything().steps
 _MOMENT = datetime(2026, 12, 25, 14, 30, 5, tzinfo=ZoneInfo("America/New_York"))
@@ -41,15 +41,15 @@ def selectors(data):
 @target(["body.messages[0].content", '$..a[*]["b\\"c"].*', "headers.X-Id", "arguments..[3]"], rounds=200)
 def rule_paths(data):
     text = as_text(data)
-    assert paths.parse(paths.written(("body", text, len(data)))) == ("body", text, len(data))
+    assert canonical.parse_path(canonical.format_path(("body", text, len(data)))) == ("body", text, len(data))
     with suppress(ValueError):
-        pattern = paths.parse(text)
-        assert len(paths.descend(pattern[1:] or pattern, "a")) <= 2
+        pattern = canonical.parse_path(text)
+        assert len(canonical.descend(pattern[1:] or pattern, "a")) <= 2
 
 
 @target(_TEXTS)
 def slots_and_clocks(data):
-    scanner = Scanner(["/srv/app"], ["/tmp"], [["ab_cd123"]])
+    scanner = SlotScanner(["/srv/app"], ["/tmp"], [["ab_cd123"]])
     text = scanner.scan(as_text(data), (re.compile(r"at (\d*)"),))
     assert all(a.start <= a.end <= b.start for a, b in pairwise(text.slots))
     for value in text.values:

@@ -2,7 +2,7 @@
 
 from random import Random
 
-from playhead_proxy.store import delta, pieces
+from playhead_proxy.store.bodies import delta, pieces
 from tests.fuzz.target import target
 
 _MATERIAL = Random(0).randbytes(3000) + b"ab" * 1000 + bytes(2000)

@@ -4,12 +4,12 @@ import json
 from contextlib import suppress
 
 from playhead._values import Undecodable, Unencodable, decode, decode_error, encode, encode_error
-from playhead_proxy.engine import events
-from playhead_proxy.engine.redaction import redacted_call, redacted_outcome
+from playhead_proxy.engine import sdk_protocol
+from playhead_proxy.engine.sdk_steps import redacted_call, redacted_outcome
 from playhead_proxy.redact import Redactor
 from playhead_proxy.wire import tagged
 from tests.fuzz.target import as_json, target
-from tests.sdk.values import samples
+from tests.unit.sdk.values import samples
 
 _ENCODED = [json.dumps(encode(value)) for value in samples.VALUES]
 _ID, _RUN = "0123456789abcdef", {"id": "fedcba9876543210", "name": "ticket"}
@@ -62,10 +62,10 @@ def tagged_values(data):
 )
 def sdk_events(data):
     try:
-        event = events.parse(sent := as_json(data))
-    except events.BadEvent:
+        event = sdk_protocol.parse(sent := as_json(data))
+    except sdk_protocol.BadEvent:
         return
-    if isinstance(event, events.Began) and _is_storable(sent):
+    if isinstance(event, sdk_protocol.Began) and _is_storable(sent):
         redacted_call(event.step, Redactor({}))
-    if isinstance(event, events.Ended) and _is_storable(sent):
+    if isinstance(event, sdk_protocol.Ended) and _is_storable(sent):
         redacted_outcome(event.outcome, Redactor({}))

@@ -9,12 +9,12 @@ from dataclasses import asdict, replace
 from playhead_proxy.match.canonical import canonical
 from playhead_proxy.model import Chunk, Kind, Outcome, Request, Response
 from playhead_proxy.redact import Declared, Redactor
-from playhead_proxy.wire import codings, deltas, dialects, eventstream, multipart, sse
-from playhead_proxy.wire.dialects.framing import unframe
+from playhead_proxy.wire import codings, decoding, multipart, streams
 from playhead_proxy.wire.edits import Edit
+from playhead_proxy.wire.llm.replies import events_of
 from tests.fuzz.target import as_bytes, as_json, chunked, target
-from tests.wire.dialects import exchanges
-from tests.wire.dialects.samples import SAMPLES
+from tests.unit.wire.dialects import exchanges
+from tests.unit.wire.dialects.samples import SAMPLES
 
 _LIMIT = 1 << 20
 _CODINGS = ("gzip", "deflate", "br", "zstd", "gzip, br", "aws-chunked")
@@ -34,24 +34,24 @@ def _reply(pieces) -> Response:
 
 @target([b"\xef\xbb\xbf: ping\r\nevent: a\r\ndata: 1\r\ndata\r\n\r\nid: 2\rdata:  x\r\r", *_REPLIES[:4]])
 def server_sent_events(data):
-    events = list(sse.events(data))
+    events = list(streams.sse_events(data))
     written = "".join(
         f"event: {event.name}\n" + "".join(f"data: {line}\n" for line in event.data.split("\n")) + "\n"
         for event in events
     )
     for line_end in ("\n", "\r\n", "\r"):
-        assert list(sse.events(written.replace("\n", line_end).encode())) == events
+        assert list(streams.sse_events(written.replace("\n", line_end).encode())) == events
 
 
 @target([b"\x01a\x00\x01b\x04\0\0\0\x07\x01c\x07\0\x02hi\x01d\x09" + bytes(16), *_REPLIES])
 def event_stream(data):
-    frames = list(eventstream.frames(data))
-    assert data.startswith(b"".join(eventstream.build(frame.raw_headers, frame.payload) for frame in frames))
+    frames = list(streams.aws_frames(data))
+    assert data.startswith(b"".join(streams.build_aws_frame(frame.raw_headers, frame.payload) for frame in frames))
     # No mutation guesses a checksum, so the data also goes inside frames that have the right ones.
-    for body in (eventstream.build(data, b"{}"), eventstream.build({":event-type": "chunk"}, data)):
-        assert [frame.end for frame in eventstream.frames(body + body[:-1])] in ([], [len(body)])
-        unframe(_reply([body]))
-        assert deltas.edited(_reply([body, body]), lambda text: []).body == body * 2
+    for body in (streams.build_aws_frame(data, b"{}"), streams.build_aws_frame({":event-type": "chunk"}, data)):
+        assert [frame.end for frame in streams.aws_frames(body + body[:-1])] in ([], [len(body)])
+        events_of(_reply([body]))
+        assert streams.edited(_reply([body, body]), lambda text: []).body == body * 2
 
 
 @target(_REPLIES, rounds=100)
@@ -60,8 +60,8 @@ def streamed_replies(data):
         return [Edit(at, at + 2, b"##") for at in [text.find(b"ll")] if at >= 0]
 
     whole, cut = _reply([data]), _reply(chunked(data))
-    assert repr([each.raw for each in unframe(whole).events]) == repr([each.raw for each in unframe(cut).events])
-    assert deltas.edited(whole, find).body == deltas.edited(cut, find).body
+    assert repr([each.raw for each in events_of(whole).events]) == repr([each.raw for each in events_of(cut).events])
+    assert streams.edited(whole, find).body == streams.edited(cut, find).body
     assert Redactor({}).response(whole).body == Redactor({}).response(cut).body
 
 
@@ -122,7 +122,7 @@ def dialect_decoders(data):
             request = Request("POST", "https", "api.test", 443, path, (), json.dumps(body).encode())
         case _:
             return
-    dialects.set_aside({"path": path, "body": body}, dialects.ASPECTS)
+    decoding.set_aside({"path": path, "body": body}, decoding.ASPECTS)
     for framed in _FRAMINGS:
         try:
             reply = framed([event for event in events if isinstance(event, dict)])
@@ -130,8 +130,8 @@ def dialect_decoders(data):
             reply = as_bytes(events)
         for status in (200, 400):
             outcome = Outcome(1.0, replace(_reply([reply]), status=status))
-            step = replace(exchanges.step("/", b""), kind=dialects.kind_of(request), input=request, outcome=outcome)
-            call = dialects.decode(step)
+            step = replace(exchanges.step("/", b""), kind=decoding.kind_of(request), input=request, outcome=outcome)
+            call = decoding.decode(step)
             if step.kind is Kind.LLM:
-                assert dialects.answer_of(step).answer == call.answer
+                assert decoding.answer_of(step).answer == call.answer
             json.dumps(call and asdict(call), allow_nan=False)

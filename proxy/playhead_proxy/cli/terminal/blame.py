@@ -2,12 +2,10 @@
 
 import json
 
-from playhead_proxy.cli.terminal.ink import Ink, block, line
-from playhead_proxy.evals.blame.confirming import LEVEL, Cause
+from playhead_proxy.cli.terminal.style import Styled, block, line
 from playhead_proxy.evals.blame.context import Standing
-from playhead_proxy.evals.blame.inquiry import Blame
-from playhead_proxy.evals.blame.report import explanation
-from playhead_proxy.evals.blame.sampling import Tally
+from playhead_proxy.evals.blame.inquiry import Blame, explanation
+from playhead_proxy.evals.blame.search import LEVEL, Cause, SampleCounts
 from playhead_proxy.evals.statistics import wilson
 from playhead_proxy.text import clip, count
 
@@ -16,31 +14,31 @@ _MOST_SHOWN = 2_000
 
 def print_blame(blame: Blame) -> None:
     finding, decision = blame.finding, blame.decision
-    line("The bad decision: ", Ink(decision.check, "strong"), f" is {json.dumps(decision.bad)}, as it was recorded.")
+    line("The bad decision: ", Styled(decision.check, "strong"), f" is {json.dumps(decision.bad)}, as it was recorded.")
     for rank, cause in enumerate(finding.causes):
         line()
         _print_cause(blame, cause, is_first=rank == 0)
     line()
     if not finding.causes:
-        line(Ink("Cannot tell: ", "warning"), explanation(finding), ".")
+        line(Styled("Cannot tell: ", "warning"), explanation(finding), ".")
         for part in blame.parts:
             if part.standing is Standing.REQUEST:
                 block(2, "request", part.text, full=False)
     elif finding.doubt:
-        line(Ink("There may be more: ", "warning"), explanation(finding), ".")
+        line(Styled("There may be more: ", "warning"), explanation(finding), ".")
     for warning in blame.warnings:
-        line(Ink("Note: ", "warning"), warning, ".")
+        line(Styled("Note: ", "warning"), warning, ".")
     spent = blame.spent
     totals = [count(len(blame.parts), "part"), count(spent.calls, "call")]
     totals += [count(tokens, "token")] if (tokens := spent.input_tokens + spent.output_tokens) else []
     totals += [f"{count(finding.errors, 'provider error')} not counted as answers"] if finding.errors else []
-    line(Ink(", ".join(totals), "faint"))
+    line(Styled(", ".join(totals), "faint"))
 
 
 def _print_cause(blame: Blame, cause: Cause, *, is_first: bool) -> None:
     several = len(cause.parts) > 1
     what = f"these {len(cause.parts)} parts, any one of which is enough" if several else "this part"
-    line(Ink(f"It {'depends on' if is_first else 'also needs'} {what}:", "error" if is_first else "strong"))
+    line(Styled(f"It {'depends on' if is_first else 'also needs'} {what}:", "error" if is_first else "strong"))
     for at, alone in zip(cause.parts, cause.alone, strict=True):
         part = blame.parts[at]
         source = f", retrieved at step {part.retrieved_by}" if part.retrieved_by else ""
@@ -57,7 +55,7 @@ def _print_cause(blame: Blame, cause: Cause, *, is_first: bool) -> None:
         block(2, "note", "without it the check is mostly neither true nor false: the model does something else")
 
 
-def _rate(tally: Tally) -> str:
+def _rate(tally: SampleCounts) -> str:
     low, high = wilson(tally.bad, tally.total)
     neither = f"; no true or false in {tally.neither}" * bool(tally.neither)
     return f"bad in {tally.bad} of {tally.total} (95% interval {low:.0%} to {high:.0%}){neither}"

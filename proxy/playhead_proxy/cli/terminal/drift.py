@@ -2,25 +2,27 @@
 
 from collections.abc import Sequence
 
-from playhead_proxy.cli.terminal.ink import Ink, block, line
 from playhead_proxy.cli.terminal.runs import when
-from playhead_proxy.insight.drift import Change, History
+from playhead_proxy.cli.terminal.style import Styled, block, line
+from playhead_proxy.insight.drift import ModelChange, ModelHistory
 from playhead_proxy.model import Run
 from playhead_proxy.text import clip, count
 
 _MOST = 3
 
 
-def print_drift(histories: Sequence[History]) -> None:
+def print_drift(histories: Sequence[ModelHistory]) -> None:
     for history in histories:
-        line(Ink(history.asked, "strong"), Ink(f"  {history.provider}, {count(len(history.runs), 'run')}", "faint"))
+        line(
+            Styled(history.asked, "strong"), Styled(f"  {history.provider}, {count(len(history.runs), 'run')}", "faint")
+        )
         served = [f"{each.value} ({count(len(each.runs), 'run')})" for each in history.served]
         block(2, "served", _some(served) or "the replies do not say")
         if history.fingerprints:
             rotating = f"rotates; {count(len(history.fingerprints), 'fingerprint')}: " * history.rotates
             block(2, "backend", rotating + _some([each.value for each in history.fingerprints]))
         if history.floating:
-            block(2, Ink("floating", "warning"), history.floating)
+            block(2, Styled("floating", "warning"), history.floating)
             block(2, "used by", _some(list(dict.fromkeys(clip(run.name, 40) for run in history.runs))))
         for what in ("model", "fingerprint"):
             changes = [change for change in history.changes if change.what == what]
@@ -31,13 +33,13 @@ def print_drift(histories: Sequence[History]) -> None:
         line()
     changes_in_all = sum(len(history.changes) for history in histories)
     floating = count(sum(bool(history.floating) for history in histories), "floating name")
-    found = Ink(count(changes_in_all, "change"), "error") if changes_in_all else Ink("No change seen", "good")
+    found = Styled(count(changes_in_all, "change"), "error") if changes_in_all else Styled("No change seen", "good")
     line(found, f", {floating}.")
 
 
-def _print_change(change: Change) -> None:
+def _print_change(change: ModelChange) -> None:
     again = f" ({change.times:,} times)" * (change.times > 1)
-    block(2, Ink("changed", "error"), f"{change.what} {_some(change.old)} → {_some(change.new)}{again}")
+    block(2, Styled("changed", "error"), f"{change.what} {_some(change.old)} → {_some(change.new)}{again}")
     sides = {"last old": change.before, "first new": change.after}
     for label, run in ({"within": change.after} if change.before is change.after else sides).items():
         block(4, label, _named(run))

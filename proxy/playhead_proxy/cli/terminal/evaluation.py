@@ -1,16 +1,62 @@
-"""An evaluation's summary: a table of cases, why trials failed, the variants, the judge, and the outcome."""
+"""An evaluation's progress bar. It is on stderr, and only if that is a terminal.
+
+An evaluation's summary: a table of cases, why trials failed, the variants, the judge, and the outcome.
+"""
 
 import shutil
 import textwrap
+from collections import Counter
 from itertools import groupby
+from typing import Self
 
-from playhead_proxy.cli.terminal.ink import Ink, duration, line
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from playhead_proxy.cli.terminal.style import Styled, duration, line
 from playhead_proxy.evals.results import Result
-from playhead_proxy.evals.summary import Comparison, Summary, Tally, Verdict
-from playhead_proxy.evals.summary.figures import p_value, percent, points, span, spending
+from playhead_proxy.evals.summary import (
+    Comparison,
+    ComparisonVerdict,
+    SeriesSummary,
+    Summary,
+    p_value,
+    percent,
+    points,
+    span,
+    spending,
+)
 from playhead_proxy.text import clip, count, printable
 
-_VERDICT_STYLES = {Verdict.BETTER: "good", Verdict.WORSE: "error", Verdict.INCONCLUSIVE: "plain"}
+
+class ProgressBar:
+    def __init__(self) -> None:
+        console = Console(stderr=True)
+        columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
+        self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self._task = self._bar.add_task("", total=None)
+        self._results = Counter[Result]()
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.stop()
+
+    def begin(self, total: int, done: int) -> None:
+        self._bar.update(self._task, total=total, completed=done)
+
+    def advance(self, result: Result | None) -> None:
+        self._results.update([result] if result else [])
+        tally = ", ".join(f"{self._results[each]} {each}" for each in Result if self._results[each])
+        self._bar.update(self._task, advance=1, description=tally)
+
+
+_VERDICT_STYLES = {
+    ComparisonVerdict.BETTER: "good",
+    ComparisonVerdict.WORSE: "error",
+    ComparisonVerdict.INCONCLUSIVE: "plain",
+}
 _MOST_REASONS = 3
 _LONGEST_REASON = 300
 _LEAST_NAME = 12
@@ -20,7 +66,7 @@ def print_summary(summary: Summary) -> None:
     evaluation = summary.evaluation
     _print_cases(summary)
     if summary.overall:
-        line(Ink("Variants, over all cases", "strong"))
+        line(Styled("Variants, over all cases", "strong"))
         for each in summary.overall:
             facts = f"{points(each.difference)} over {count(len(each.cases), 'case')}"
             _wrapped("  ", each.variant)
@@ -28,7 +74,7 @@ def print_summary(summary: Summary) -> None:
         _wrapped("  ", summary.method, "faint")
         line()
     if summary.rubrics:
-        line(Ink("Judge", "strong"), Ink(f"  {evaluation.judge_model}", "faint"))
+        line(Styled("Judge", "strong"), Styled(f"  {evaluation.judge_model}", "faint"))
         for rubric in summary.rubrics:
             _wrapped("  ", clip(rubric.name, _LONGEST_REASON))
             for finding in rubric.findings:
@@ -40,7 +86,7 @@ def print_summary(summary: Summary) -> None:
         _wrapped("warning: ", warning, "warning")
     trials = count(sum(each.trials for each in summary.tallies), "trial")
     _wrapped("", f"{trials} in {duration(evaluation.seconds)}; {spending(evaluation.spent)}", "faint")
-    line(Ink("OK", "good") if summary.ok else Ink("NOT OK", "error"))
+    line(Styled("OK", "good") if summary.ok else Styled("NOT OK", "error"))
     for reason in summary.reasons:
         _wrapped("  - ", reason)
 
@@ -58,41 +104,44 @@ def _print_cases(summary: Summary) -> None:
         return "  ".join(cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
 
     if rows:
-        line(Ink(f"  {'':{room}}  {aligned(heads)}", "strong"))
+        line(Styled(f"  {'':{room}}  {aligned(heads)}", "strong"))
     for case, tallies in groupby(summary.tallies, lambda each: each.series.case):
         _wrapped("", case, "strong")
         for tally in tallies:
             name = f"  {clip(printable(tally.series.variant), room):{room}}  "
-            status = Ink("  FAIL", "error") if summary.problems(tally) else Ink("  ok" * tally.gates, "good")
+            status = Styled("  FAIL", "error") if summary.problems(tally) else Styled("  ok" * tally.gates, "good")
             line(name, aligned(_figures(tally, k)), status)
             _print_details(tally, summary.comparison(tally))
         line()
 
 
-def _figures(tally: Tally, k: int) -> list[str]:
+def _figures(tally: SeriesSummary, k: int) -> list[str]:
     rates = [percent(tally.rate), span(tally.interval), percent(tally.pass_at(k)), percent(tally.pass_all(k))]
     return [f"{tally.passed}/{tally.graded}", *rates, str(tally.left), str(tally.errors)]
 
 
-def _print_details(tally: Tally, comparison: Comparison | None) -> None:
+def _print_details(tally: SeriesSummary, comparison: Comparison | None) -> None:
     if comparison:
         line("    against the baseline: ", *_verdict(comparison))
     if tally.forks_at is not None:
         sizes = [str(len(each.trials)) for each in tally.trajectories]
         shown = ", ".join(sizes[:6] + ["…"] * (len(sizes) > 6))
-        line(Ink(f"    {len(sizes)} trajectories ({shown}) fork at step {tally.forks_at}", "faint"))
+        line(Styled(f"    {len(sizes)} trajectories ({shown}) fork at step {tally.forks_at}", "faint"))
     for reason in tally.reasons[:_MOST_REASONS]:
         lead = f"    {reason.trials}× {reason.result}: "
         style = "plain" if reason.result is Result.FAILED else "warning"
         _wrapped(lead, clip(" ".join(reason.text.split()), _LONGEST_REASON), style)
-        line(" " * len(lead), Ink(f"playhead show {reason.run}", "faint"))
+        line(" " * len(lead), Styled(f"playhead show {reason.run}", "faint"))
     if (more := len(tally.reasons) - _MOST_REASONS) > 0:
-        line(Ink(f"    and {count(more, 'more reason')}", "faint"))
+        line(Styled(f"    and {count(more, 'more reason')}", "faint"))
 
 
-def _verdict(comparison: Comparison) -> list[Ink]:
+def _verdict(comparison: Comparison) -> list[Styled]:
     note = ", too few trials" * comparison.too_small
-    return [Ink(comparison.verdict, _VERDICT_STYLES[comparison.verdict]), Ink(f" ({p_value(comparison.p)}{note})")]
+    return [
+        Styled(comparison.verdict, _VERDICT_STYLES[comparison.verdict]),
+        Styled(f" ({p_value(comparison.p)}{note})"),
+    ]
 
 
 def _columns() -> int:
@@ -102,5 +151,5 @@ def _columns() -> int:
 def _wrapped(lead: str, text: str, style: str = "plain") -> None:
     width = max(40, _columns() - len(lead))
     for row in textwrap.wrap(printable(text), width, break_on_hyphens=False):
-        line(Ink(lead + row, style))
+        line(Styled(lead + row, style))
         lead = " " * len(lead)

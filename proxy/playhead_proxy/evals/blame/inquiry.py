@@ -1,26 +1,80 @@
-"""Runs the search against the live model."""
+"""The bad decision: whatever value the user's expression has on the recorded reply.
+
+Runs the search against the live model.
+
+What `blame` found, as JSON, and its doubts in words.
+"""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
+import jmespath
+from jmespath.exceptions import JMESPathError
+
+from playhead_proxy.engine.replay.checks import validate
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.evals.blame.context import Context, Part
-from playhead_proxy.evals.blame.decision import Decision
-from playhead_proxy.evals.blame.sampling import Failed, Removal, Seen
-from playhead_proxy.evals.blame.search import Doubt, Finding, search
-from playhead_proxy.evals.calling import Caller
-from playhead_proxy.evals.resending import cautions, reply_view, resendable
+from playhead_proxy.evals.blame.context import Context, ContextPart, Standing
+from playhead_proxy.evals.blame.search import (
+    LEVEL,
+    Cause,
+    Doubt,
+    Failed,
+    Removal,
+    Sample,
+    SampleCounts,
+    SearchResult,
+    search,
+)
+from playhead_proxy.evals.client import ModelClient, cautions, prepare, reply_view, resendable
 from playhead_proxy.evals.results import Spent
-from playhead_proxy.evals.sending import ready
+from playhead_proxy.evals.statistics import wilson
 from playhead_proxy.evals.variant import Variant
-from playhead_proxy.model import Recording, Step
+from playhead_proxy.model import Json, Recording, Step
 from playhead_proxy.redact import Declared
 from playhead_proxy.text import clip
-from playhead_proxy.wire.dialects import answer_of
-from playhead_proxy.wire.dialects.finish_reasons import is_abnormal
-from playhead_proxy.wire.meaning import Answer
+from playhead_proxy.wire.decoding import answer_of
+from playhead_proxy.wire.finish_reasons import is_abnormal
+from playhead_proxy.wire.llm import Answer
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    check: str
+    bad: bool
+
+    @classmethod
+    def recorded(cls, check: str, reply: Json) -> "Decision":
+        """With no boolean, a misspelt field would look like a decision that nothing can change."""
+        validate([check])
+        try:
+            value = _value(check, reply)
+        except (JMESPathError, TypeError) as error:
+            raise PlayheadError(f"--check fails on the recorded reply: {clip(str(error), 300)}") from None
+        if not isinstance(value, bool):
+            advice = (
+                "Compare its names with `llm` in `playhead show RUN STEP --json`. "
+                f"If the absence is the bad decision, write: ({check}) == `null`"
+                if value is None
+                else "Compare it with something"
+            )
+            shown = clip(json.dumps(value, ensure_ascii=False), 100)
+            raise PlayheadError(f"--check is {shown} on the recorded reply, and must be true or false. {advice}")
+        return cls(check, value)
+
+    def seen_in(self, reply: Json) -> Sample:
+        try:
+            value = _value(self.check, reply)
+        except (JMESPathError, TypeError):
+            return Sample.NEITHER
+        return Sample.NEITHER if not isinstance(value, bool) else Sample.BAD if value is self.bad else Sample.OPPOSITE
+
+
+def _value(check: str, reply: Json) -> object:
+    # JMESPath takes only lists for arrays, and a view has tuples.
+    return jmespath.search(check, json.loads(json.dumps(reply)))
+
 
 _KEPT_HISTORY = ("previous_response_id", "cachedContent", "cached_content", "context")
 
@@ -30,8 +84,8 @@ class Blame:
     run: str
     step: int
     decision: Decision
-    parts: Sequence[Part]
-    finding: Finding
+    parts: Sequence[ContextPart]
+    finding: SearchResult
     spent: Spent
     warnings: tuple[str, ...]
 
@@ -56,21 +110,21 @@ class Inquiry:
         self._run, self._number = recording.run.id, number
         self._question = variant.question(request, secrets)
         self.context = Context(self._question.request, [recording.steps[at] for at in range(number - 1)])
-        ready(self._question)
+        prepare(self._question)
         body = json.loads(request.body.decode("utf-8", "surrogateescape"))
         self._history = next(filter(body.get, _KEPT_HISTORY), "")
         self._warnings = tuple(cautions(request))
         if self._history:
             self._warnings += (f"the provider keeps part of its context ({self._history}), which was not searched",)
 
-    def run(self, caller: Caller, *, repeat: int, concurrency: int, progress: Callable[[int], None]) -> Blame:
+    def run(self, caller: ModelClient, *, repeat: int, concurrency: int, progress: Callable[[int], None]) -> Blame:
         """`progress` is told after each answer how many parts were left out for it."""
 
-        def ask(removal: Removal) -> Seen | Failed:
+        def ask(removal: Removal) -> Sample | Failed:
             asked = caller.ask(replace(self._question, request=self.context.without(removal)))
             return Failed(asked.error) if asked.error else self.decision.seen_in(reply_view(asked.step))
 
-        def model(removals: Sequence[Removal]) -> Iterator[Seen | Failed]:
+        def model(removals: Sequence[Removal]) -> Iterator[Sample | Failed]:
             for removal, seen in zip(removals, pool.map(ask, removals), strict=True):
                 progress(len(removal))
                 yield seen
@@ -90,3 +144,71 @@ class Inquiry:
 def _answer(step: Step) -> Answer:
     reply, call = step.response, answer_of(step)
     return call.answer if reply and reply.status < 300 and call else Answer()
+
+
+_EXPLANATIONS = {
+    Doubt.NOT_REPRODUCED: "the bad decision came back in {bad} of {total} live calls, too seldom to search on. "
+    "A higher --repeat tries for longer",
+    Doubt.NO_PART_MATTERS: "the bad decision outlived every removal that was tried. "
+    "It may come from the request itself, the tools' descriptions, an earlier tool call or the model",
+    Doubt.UNCONFIRMED: "some removals seemed to matter, but that did not hold on fresh samples. "
+    "A higher --repeat finds weaker effects",
+    Doubt.SPREAD: "the decision depends on more parts than can be singled out",
+    Doubt.CAP: "{detail}. Raise --max-calls or --max-tokens",
+    Doubt.PROVIDER_ERRORS: "the provider kept failing, the last time with {detail}",
+    Doubt.HISTORY_AT_PROVIDER: "the provider keeps this call's history, and {detail}",
+}
+
+
+def explanation(finding: SearchResult) -> str:
+    if finding.doubt is None:
+        return ""
+    seen = finding.unchanged
+    return _EXPLANATIONS[finding.doubt].format(bad=seen.bad, total=seen.total, detail=finding.detail)
+
+
+def blame_view(blame: Blame) -> Json:
+    finding = blame.finding
+    return {
+        "run": blame.run,
+        "step": blame.step,
+        "check": blame.decision.check,
+        "bad_value": blame.decision.bad,
+        "found": bool(finding.causes),
+        "causes": [_cause_view(cause, blame) for cause in finding.causes],
+        "reason": finding.doubt and finding.doubt.value,
+        "explanation": explanation(finding) or None,
+        "unchanged": _tally_view(finding.unchanged),
+        "parts": len(blame.parts),
+        "request": next((_part_view(part) for part in blame.parts if part.standing is Standing.REQUEST), None),
+        **asdict(blame.spent),
+        "errors": finding.errors,
+        "warnings": blame.warnings,
+    }
+
+
+def _cause_view(cause: Cause, blame: Blame) -> Json:
+    alone = zip(cause.parts, cause.alone, strict=True)
+    return {
+        "parts": [_part_view(blame.parts[at]) | {"alone": _tally_view(tally)} for at, tally in alone],
+        "with": _tally_view(cause.present),
+        "without": _tally_view(cause.absent),
+        "flips": cause.absent.flips,
+        "p": cause.p,
+        "level": LEVEL,
+    }
+
+
+def _part_view(part: ContextPart) -> dict[str, Json]:
+    return {
+        "text": part.text,
+        "role": part.role,
+        "path": part.path,
+        "within": part.within or None,
+        "retrieved_by": part.retrieved_by,
+        "may_be_request": part.standing >= Standing.MAYBE_REQUEST,
+    }
+
+
+def _tally_view(tally: SampleCounts) -> Json:
+    return {"trials": tally.total, **asdict(tally), "interval": wilson(tally.bad, tally.total)}

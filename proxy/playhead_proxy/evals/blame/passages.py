@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from playhead_proxy.evals.blame.outline import OMITTED, Node, Piece, branch, leaf
-from playhead_proxy.evals.blame.spans import Span, is_json
-from playhead_proxy.match.paths import Path
+from playhead_proxy.evals.blame.spans import OMITTED, BodySpan, Node, Piece, branch, is_json, leaf
+from playhead_proxy.match.canonical import Path
 
 _ASKING = r"(?:user(?:'s)?[ _-])?(?:question|query|request)"
 REQUEST_LABEL = re.compile(rf"(?:#+ *|\*\*)?{_ASKING}(?:\*\*)? *[:\n]|<{_ASKING}>", re.IGNORECASE)
@@ -35,7 +34,7 @@ _MOST_WASTED = 5_000_000
 _MOST_PASSES = 100
 
 
-def prose(span: Span, depth: int = 0, *, is_passage: bool = False) -> list[Node]:
+def prose(span: BodySpan, depth: int = 0, *, is_passage: bool = False) -> list[Node]:
     """The nodes have only white space between them."""
     span = span.cut(0)
     if span.text[:1] in ("[", "{") and is_json(span.text) and (node := data(span, (), depth + 1)):
@@ -47,7 +46,7 @@ def prose(span: Span, depth: int = 0, *, is_passage: bool = False) -> list[Node]
     return nodes + _paragraphs(span.cut(position), is_passage)
 
 
-def data(value: Span, within: Path = (), depth: int = 0) -> Node | None:
+def data(value: BodySpan, within: Path = (), depth: int = 0) -> Node | None:
     """None if this JSON value cannot be divided. The node never vanishes, and what is left of it is JSON."""
     if depth > _MOST_DEPTH:
         return None
@@ -70,16 +69,16 @@ def data(value: Span, within: Path = (), depth: int = 0) -> Node | None:
     return branch(value, records, "[]")
 
 
-def _entry(whole: Span, value: Span, within: Path, depth: int) -> Node:
+def _entry(whole: BodySpan, value: BodySpan, within: Path, depth: int) -> Node:
     inner = data(value, within, depth + 1)
     return branch(whole, [inner]) if inner else leaf(whole, Piece(_said(value), False, within))
 
 
-def _said(value: Span) -> str:
+def _said(value: BodySpan) -> str:
     return value.unquoted().text if value.is_string else value.text
 
 
-def _blocks(span: Span, depth: int) -> Iterator[tuple[int, int, Node]]:
+def _blocks(span: BodySpan, depth: int) -> Iterator[tuple[int, int, Node]]:
     """The tagged blocks and the bracketed lists in a text, each with its start and end."""
     text, position, wasted = span.text, 0, 0
     names = Counter(found["name"] for found in _OPENING.finditer(text))
@@ -110,7 +109,7 @@ def _blocks(span: Span, depth: int) -> Iterator[tuple[int, int, Node]]:
             wasted += len(text) - position
 
 
-def _paragraphs(span: Span, is_passage: bool) -> list[Node]:
+def _paragraphs(span: BodySpan, is_passage: bool) -> list[Node]:
     paragraphs = _split(span, [found.end() for found in _BLANK_LINE.finditer(span.text)])
     pieces = [each for paragraph in paragraphs for each in _split(paragraph, _breaks(paragraph.text, len(paragraphs)))]
     pieces = [each for piece in pieces for each in _split(piece, _breaks_in_line(piece.text, len(pieces)))]
@@ -152,5 +151,5 @@ def _breaks_in_line(piece: str, pieces: int) -> list[int]:
     return [found.end() for found in _SENTENCE_END.finditer(piece)] if is_long else []
 
 
-def _split(span: Span, breaks: list[int]) -> list[Span]:
+def _split(span: BodySpan, breaks: list[int]) -> list[BodySpan]:
     return [piece for start, end in pairwise([0, *breaks, len(span.text)]) if (piece := span.cut(start, end)).text]

@@ -1,19 +1,239 @@
-"""The search for what a decision depends on. It knows parts only by their positions and standings.
+"""What the model has answered so far, for each set of parts that was left out.
+
+Narrows a group of parts down to the few that matter, in as few calls as the model's noise allows.
+
+Nothing here is proof. It proposes, and `confirming` tests the proposal on samples that had no say in it.
+
+Tests a suspected cause on fresh samples, since those that pointed to it are biased in its favour.
+
+The search for what a decision depends on. It knows parts only by their positions and standings.
 
 A cause is a smallest set of parts whose removal stops the bad decision. Two passages that each suffice are one cause of
 two parts. Two that are needed together are two causes: once one is found it stays in, and the rest is searched again.
 """
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+import math
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
+from itertools import accumulate
 
-from playhead_proxy.evals.blame.confirming import Cause, confirmed
 from playhead_proxy.evals.blame.context import Standing
-from playhead_proxy.evals.blame.narrowing import Spread, cures, narrowed
-from playhead_proxy.evals.blame.sampling import NOTHING, Model, Samples, Tally, Unanswered
 from playhead_proxy.evals.budget import Stopped
+from playhead_proxy.evals.statistics import fisher
+
+type Removal = frozenset[int]
+
+NOTHING: Removal = frozenset()
+_MOST_ERRORS_IN_A_ROW = 5
+
+
+class Sample(Enum):
+    BAD = auto()
+    OPPOSITE = auto()
+    NEITHER = auto()
+    """The check gave no boolean, as when it reads the argument of a tool that was not called."""
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    """The provider gave no answer, which says nothing about the decision."""
+
+    error: str
+
+
+type Model = Callable[[Sequence[Removal]], Iterable[Sample | Failed]]
+"""Asks once for each removal, all at once if it can, and answers in their order."""
+
+
+class Unanswered(Exception):
+    """The provider keeps failing. Holds its last error."""
+
+
+@dataclass(frozen=True, slots=True)
+class SampleCounts:
+    bad: int = 0
+    opposite: int = 0
+    neither: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.bad + self.opposite + self.neither
+
+    @property
+    def flips(self) -> bool:
+        """The model mostly decided the other way, and did not just do something that the check is silent on."""
+        return self.opposite >= self.neither
+
+    def plus(self, seen: Sample) -> "SampleCounts":
+        return SampleCounts(
+            self.bad + (seen is Sample.BAD),
+            self.opposite + (seen is Sample.OPPOSITE),
+            self.neither + (seen is Sample.NEITHER),
+        )
+
+
+class Samples:
+    def __init__(self, model: Model) -> None:
+        self.tallies: dict[Removal, SampleCounts] = defaultdict(SampleCounts)
+        self.errors = 0
+        self._model, self._in_a_row = model, 0
+
+    def draw(self, removals: Sequence[Removal]) -> list[tuple[Removal, Sample]]:
+        """One answer for each, asking again where the provider failed. Raises `Unanswered`."""
+        drawn = []
+        while removals:
+            again, error = [], ""
+            for removal, seen in zip(removals, self._model(removals), strict=True):
+                if isinstance(seen, Failed):
+                    again.append(removal)
+                    error = seen.error
+                    self.errors += 1
+                    self._in_a_row += 1
+                else:
+                    drawn.append((removal, seen))
+                    self.tallies[removal] = self.tallies[removal].plus(seen)
+                    self._in_a_row = 0
+            if self._in_a_row >= _MOST_ERRORS_IN_A_ROW:
+                raise Unanswered(error)
+            removals = again
+        return drawn
+
+
+MOST_PARTS = 5
+"""In one cause. Any more that each bring the decision about, and no small part is to blame."""
+
+_CURED_SHARE = 1 / 6
+_HIGHEST_RATE = 0.9
+_ODDS_TO_ACCEPT = 50
+_ODDS_TO_DISMISS = 30
+_ODDS_AT_A_GLANCE = 5
+_SURE = 0.9
+# The smaller figure of a Beta prior that expects a rate near 0 or 1, and is soon talked out of it.
+_NOISE = 0.3
+
+
+class Spread(Exception):
+    """More than `MOST_PARTS` parts would have to go."""
+
+
+def cures(samples: Samples, removal: Removal, patience: int, *, at_a_glance: bool = False) -> bool:
+    """Wald's sequential test: is the bad decision as common as with nothing removed, or a small share of that?"""
+    whole = samples.tallies[NOTHING]
+    high = min((whole.bad + 0.5) / (whole.total + 1), _HIGHEST_RATE)
+    for_other, for_bad = math.log((1 - high * _CURED_SHARE) / (1 - high)), math.log(_CURED_SHARE)
+    lowest = -math.log(_ODDS_AT_A_GLANCE if at_a_glance else _ODDS_TO_DISMISS)
+    while removal:
+        tally = samples.tallies[removal]
+        odds = tally.bad * for_bad + (tally.total - tally.bad) * for_other
+        if not lowest < odds < math.log(_ODDS_TO_ACCEPT) or tally.total >= patience:
+            return odds > 0
+        samples.draw([removal])
+    return False
+
+
+def narrowed(samples: Samples, group: Sequence[int], patience: int) -> Removal | None:
+    """Some of `group`, whose removal cures, that cure too and have none to spare. None if noise led it astray."""
+    found = NOTHING
+    while not cures(samples, found, patience):
+        if not group or not cures(samples, found.union(group), patience):
+            return None
+        if len(found) == MOST_PARTS:
+            raise Spread
+        at = _turning_point(samples, found, group, 2 * patience)
+        # Whatever else must go stands before it: the decision had outlived the removal of those alone.
+        found, group = found | {group[at]}, group[:at]
+    for part in sorted(found):
+        if cures(samples, found - {part}, patience):
+            found -= {part}
+    return found
+
+
+def _turning_point(samples: Samples, found: Removal, group: Sequence[int], patience: int) -> int:
+    """If the parts are removed in order, the position of the one at which the decision changes.
+
+    A bisection that keeps a probability for every position and asks at the median, so a wrong answer costs a few more
+    calls and not the result.
+    """
+    tallies = {
+        size: tally
+        for removal, tally in samples.tallies.items()
+        if (size := len(removal) - len(found)) >= 0 and removal == found.union(group[:size])
+    }
+    chances = _chances(tallies, len(group))
+    for _ in range(patience):
+        if max(chances) >= _SURE:
+            break
+        below = list(accumulate(chances))
+        median = bisect_left(below, 0.5)
+        sizes = (size for size in (median, median + 1) if 0 < size < len(group))
+        size = min(sizes, key=lambda size: abs(below[size - 1] - 0.5))
+        removal = found.union(group[:size])
+        samples.draw([removal])
+        tallies[size] = samples.tallies[removal]
+        chances = _chances(tallies, len(group))
+    return chances.index(max(chances))
+
+
+def _chances(tallies: dict[int, SampleCounts], positions: int) -> list[float]:
+    """`tallies` is by how many were removed. The rates on both sides of the turning point are integrated out."""
+    all_bad, all_total = sum(each.bad for each in tallies.values()), sum(each.total for each in tallies.values())
+    logs, bad, other = [], 0, 0
+    for at in range(positions):
+        if tally := tallies.get(at):
+            bad, other = bad + tally.bad, other + tally.total - tally.bad
+        logs.append(_evidence(bad, other) + _evidence(all_total - all_bad - other, all_bad - bad))
+    highest = max(logs)
+    weights = [math.exp(each - highest) for each in logs]
+    total = sum(weights)
+    return [weight / total for weight in weights]
+
+
+def _evidence(expected: int, surprising: int) -> float:
+    return (
+        math.lgamma(expected + 1) + math.lgamma(surprising + _NOISE) - math.lgamma(expected + surprising + 1 + _NOISE)
+    )
+
+
+_LOOKS = (1, 2, 4, 8)
+"""The sizes at which the samples are tested, in multiples of the repeats."""
+LEVEL = 0.05 / len(_LOOKS)
+"""Of each look, so that all of them together confirm an innocent part at most 5% of the time."""
+_HOPELESS_FROM = 10
+_HOPELESS_SHARE = 0.7
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    parts: tuple[int, ...]
+    """If there are several, any one of them brings the decision about."""
+    present: SampleCounts
+    absent: SampleCounts
+    alone: tuple[SampleCounts, ...]
+    """For each part, with it and without the others."""
+    p: float
+    """The largest of the comparisons with `absent`."""
+
+
+def confirmed(samples: Samples, suspect: Removal, repeat: int) -> Cause | None:
+    parts = tuple(sorted(suspect))
+    alone = [suspect - {part} for part in parts]
+    fresh = dict.fromkeys([NOTHING, *alone, suspect], SampleCounts())
+    for size in (repeat * look for look in _LOOKS):
+        # In turns, so that a provider that changes meanwhile changes on all sides alike.
+        for removal, seen in samples.draw(list(fresh) * (size - fresh[suspect].total)):
+            fresh[removal] = fresh[removal].plus(seen)
+        absent = fresh[suspect]
+        fewest = min(tally.bad for removal, tally in fresh.items() if removal != suspect)
+        p = fisher(fewest, size, absent.bad, size)
+        if p <= LEVEL and fewest > absent.bad:
+            return Cause(parts, fresh[NOTHING], absent, tuple(fresh[each] for each in alone), p)
+        if size >= _HOPELESS_FROM and absent.bad >= fewest * _HOPELESS_SHARE:
+            break
+    return None
+
 
 _REPRODUCED = 4
 _LEAST_PATIENCE = 30
@@ -33,18 +253,18 @@ class Doubt(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class SearchResult:
     causes: tuple[Cause, ...] = ()
     """The most telling first."""
     doubt: Doubt | None = None
     """Why there is no cause or, if there is one, why there may be more."""
     detail: str = ""
-    unchanged: Tally = field(default_factory=Tally)
+    unchanged: SampleCounts = field(default_factory=SampleCounts)
     """All answers to the call as it was recorded."""
     errors: int = 0
 
 
-def search(standings: Sequence[Standing], model: Model, repeat: int) -> Finding:
+def search(standings: Sequence[Standing], model: Model, repeat: int) -> SearchResult:
     samples = Samples(model)
     searcher, detail = _Search(standings, samples, repeat), ""
     try:
@@ -56,7 +276,7 @@ def search(standings: Sequence[Standing], model: Model, repeat: int) -> Finding:
     except Unanswered as why:
         doubt, detail = Doubt.PROVIDER_ERRORS, str(why)
     causes = sorted(searcher.causes, key=lambda cause: (not cause.absent.flips, searcher.standing(cause.parts)))
-    return Finding(tuple(causes), doubt, detail, samples.tallies[NOTHING], samples.errors)
+    return SearchResult(tuple(causes), doubt, detail, samples.tallies[NOTHING], samples.errors)
 
 
 class _Search:

@@ -1,12 +1,16 @@
 """Stretches of a request's body that know where they stand in it, however many times they were quoted.
 
 A part is removed by cutting the body's own characters, so the spelling of everything else is the agent's.
+
+A body as a tree of what can be cut out of it, and the body without some of that.
 """
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+
+from playhead_proxy.match.canonical import Path
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 # Single quotes and round brackets are Python's: agents often put `str(documents)` in a prompt.
@@ -16,27 +20,27 @@ _ESCAPE = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.")
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class BodySpan:
     text: str
     offsets: Sequence[int]
     """Where each character starts in the body, and where the last one ends."""
 
     @classmethod
-    def whole(cls, body: str) -> "Span":
+    def whole(cls, body: str) -> "BodySpan":
         return cls(body, range(len(body) + 1))
 
-    def cut(self, start: int, end: int | None = None) -> "Span":
+    def cut(self, start: int, end: int | None = None) -> "BodySpan":
         """Without the white space at its ends."""
         text = self.text[start:end]
         start += len(text) - len(text.lstrip())
         text = text.strip()
-        return Span(text, self.offsets[start : start + len(text) + 1])
+        return BodySpan(text, self.offsets[start : start + len(text) + 1])
 
     @property
     def is_string(self) -> bool:
         return self.text.startswith('"')
 
-    def unquoted(self) -> "Span":
+    def unquoted(self) -> "BodySpan":
         """What a JSON string says."""
         offsets: list[int] = []
         position = 1
@@ -44,9 +48,9 @@ class Span:
             offsets += self.offsets[position : escape.start() + 1]
             position = escape.end()
         offsets += self.offsets[position : len(self.text)]
-        return Span(json.loads(self.text), offsets)
+        return BodySpan(json.loads(self.text), offsets)
 
-    def bracketed(self, start: int = 0) -> tuple[list["Span"], int] | None:
+    def bracketed(self, start: int = 0) -> tuple[list["BodySpan"], int] | None:
         """What the commas divide within the bracket at `start`, and where it has closed. None if it never does."""
         items, depth, position = [], 0, start + 1
         for token in _TOKEN.finditer(self.text, start):
@@ -61,18 +65,18 @@ class Span:
                 return [item for item in items if item.text], position
         return None
 
-    def items(self) -> list["Span"]:
+    def items(self) -> list["BodySpan"]:
         """Of a JSON array. Anything else has none."""
         found = self.text.startswith("[") and self.bracketed()
         return found[0] if found else []
 
-    def members(self) -> list[tuple[str, "Span", "Span"]]:
+    def members(self) -> list[tuple[str, "BodySpan", "BodySpan"]]:
         """Of a JSON object: each one's name, the whole of it, and its value."""
         found = self.text.startswith("{") and self.bracketed()
         named = ((member, _NAME.match(member.text)) for member in (found[0] if found else []))
         return [(json.loads(name[1]), member, member.cut(name.end())) for member, name in named if name]
 
-    def fields(self) -> dict[str, "Span"]:
+    def fields(self) -> dict[str, "BodySpan"]:
         """Without the nulls, which some clients write for every field that they do not use."""
         return {name: value for name, _, value in self.members() if value.text != "null"}
 
@@ -83,3 +87,60 @@ def is_json(text: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
+
+
+OMITTED = "[omitted]"
+"""Stands where a provider would refuse an empty text. No depth of quoting changes its spelling."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Piece:
+    text: str
+    is_passage: bool = False
+    """It is numbered, tagged or listed among others like it."""
+    within: Path = ()
+    """Its place in the JSON value that it is a piece of."""
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """With neither a piece nor children, it always stays."""
+
+    start: int
+    end: int
+    piece: Piece | None = None
+    children: tuple["Node", ...] = ()
+    """Next to one that can vanish there is only a separator: a comma, or white space."""
+    filler: str | None = None
+    """What it becomes when all its children have vanished. With None it vanishes too."""
+
+    def pieces(self) -> Iterator[Piece]:
+        if self.piece:
+            yield self.piece
+        for child in self.children:
+            yield from child.pieces()
+
+
+def leaf(span: BodySpan, piece: Piece | None) -> Node:
+    return Node(span.offsets[0], span.offsets[-1], piece)
+
+
+def branch(span: BodySpan, children: Iterable[Node], filler: str | None = None) -> Node:
+    return Node(span.offsets[0], span.offsets[-1], None, tuple(children), filler)
+
+
+def rendered(node: Node, body: str, removed: Container[Piece]) -> str | None:
+    """None if the node has vanished."""
+    if not node.children:
+        return None if node.piece and node.piece in removed else body[node.start : node.end]
+    kept: list[str] = []
+    gap, position = "", node.children[0].start
+    for child in node.children:
+        # The widest of the separators survives, so that a list's last item does not take a paragraph break with it.
+        gap, position = max(gap, body[position : child.start], key=len), child.end
+        if (text := rendered(child, body, removed)) is not None:
+            kept += [gap if kept else "", text]
+            gap = ""
+    if not kept:
+        return node.filler
+    return "".join([body[node.start : node.children[0].start], *kept, body[position : node.end]])

@@ -4,7 +4,7 @@
 it, `verdict` reads the reply, and `voting` does all that several times. Whatever is in doubt is an error, never a pass.
 """
 
-from playhead_proxy.evals.judge.rubrics import Example, Rubric
+from playhead_proxy.evals.judge.prompt import Example, Rubric
 from playhead_proxy.evals.judge.table import parse
 from playhead_proxy.evals.judge.voting import Judge, Judgement
 

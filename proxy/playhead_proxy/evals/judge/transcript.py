@@ -4,11 +4,11 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from playhead_proxy.evals.judge.rubrics import Material
+from playhead_proxy.evals.judge.prompt import Material
 from playhead_proxy.insight.views import error_view, input_view, output_view
 from playhead_proxy.model import Json, Kind, Request, Response, Step
-from playhead_proxy.wire.dialects import decode
-from playhead_proxy.wire.meaning import McpCall, ModelCall, Prompt, Turn
+from playhead_proxy.wire.decoding import decode
+from playhead_proxy.wire.llm import McpCall, ModelCall, Prompt, Turn
 
 type Entry = tuple[str, str]
 """Who spoke, in our words, and what they said, in theirs."""

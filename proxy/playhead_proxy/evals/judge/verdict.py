@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from playhead_proxy.evals.judge.briefing import BLANK
-from playhead_proxy.evals.judge.rubrics import Material
+from playhead_proxy.evals.judge.prompt import BLANK, Material
 from playhead_proxy.text import clip
 
 _LONGEST_REPLY = 100_000
@@ -37,7 +36,7 @@ class _Found:
     source: str
 
 
-def read(reply: str, material: Material, rubric: str = "") -> Vote:
+def read_vote(reply: str, material: Material, rubric: str = "") -> Vote:
     """A verdict that may have been copied from `material`, or from a sample in `rubric`, does not count."""
     if len(reply) > _LONGEST_REPLY:
         return Vote(None, f"the judge's reply is longer than {_LONGEST_REPLY:,} characters")

@@ -1,20 +1,79 @@
-"""Asks the judge several times about the same material."""
+"""A briefing as a request to an OpenAI-compatible or an Anthropic API.
 
+Asks the judge several times about the same material.
+"""
+
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.evals.calling import Asked, Caller
-from playhead_proxy.evals.judge.briefing import Briefing, briefing
-from playhead_proxy.evals.judge.endpoint import Endpoint
-from playhead_proxy.evals.judge.rubrics import Example, Material, Rubric
+from playhead_proxy.evals.client import ModelClient, ModelReply, ModelRequest, prepare
+from playhead_proxy.evals.credentials import Access
+from playhead_proxy.evals.judge.prompt import Example, JudgePrompt, Material, Rubric, judge_prompt
 from playhead_proxy.evals.judge.transcript import material_of
-from playhead_proxy.evals.judge.verdict import Vote, read
+from playhead_proxy.evals.judge.verdict import Vote, read_vote
 from playhead_proxy.evals.results import Labelled
-from playhead_proxy.evals.sending import ready
-from playhead_proxy.model import Step
+from playhead_proxy.evals.variant import sent_to
+from playhead_proxy.model import Headers, Json, Request, Step
 from playhead_proxy.redact import Declared
-from playhead_proxy.wire.dialects.finish_reasons import is_out_of_tokens
+from playhead_proxy.wire.finish_reasons import is_out_of_tokens
+from playhead_proxy.wire.providers import provider_at
+
+APIS = {"openai": ("api.openai.com", "/v1/chat/completions"), "anthropic": ("api.anthropic.com", "/v1/messages")}
+_ANTHROPIC_MAX_TOKENS = 2048
+# The reason comes first, so that the verdict can follow from it.
+_SCHEMA: Json = {
+    "type": "object",
+    "properties": {"reason": {"type": "string"}, "verdict": {"type": "string", "enum": ["pass", "fail"]}},
+    "required": ["reason", "verdict"],
+    "additionalProperties": False,
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JudgeEndpoint:
+    api: str = "openai"
+    url: str | None = None
+    """A base URL that has passed `check_endpoint`, or None for the provider's own."""
+    key_variable: str | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+    is_structured: bool = False
+
+    def question(self, model: str, briefing: JudgePrompt, secrets: Declared) -> ModelRequest:
+        host, path = APIS[self.api]
+        bare = Request("POST", "https", host, 443, path)
+        to = sent_to(bare, self.url) if self.url else bare
+        headers: Headers = (("content-type", "application/json"), ("accept", "application/json"))
+        if self.api == "anthropic":
+            headers += (("anthropic-version", "2023-06-01"),)
+        fields = self._anthropic(briefing) if self.api == "anthropic" else self._openai(briefing, to.host)
+        given = {"model": model, **fields, "temperature": self.temperature}
+        body = json.dumps({name: value for name, value in given.items() if value is not None}, ensure_ascii=False)
+        request = Request("POST", to.scheme, to.host, to.port, to.target, headers, body.encode())
+        # An endpoint that merely speaks a provider's dialect has no claim to that provider's key.
+        is_named = bool(self.key_variable or provider_at(to.host))
+        return ModelRequest(request, Access(is_named=is_named, variable=self.key_variable), secrets)
+
+    def _openai(self, briefing: JudgePrompt, host: str) -> dict[str, Json]:
+        # OpenAI's reasoning models refuse the old name, and many compatible servers know no other.
+        limit = "max_completion_tokens" if provider_at(host) in ("openai", "azure") else "max_tokens"
+        shape: Json = {"type": "json_schema", "json_schema": {"name": "verdict", "strict": True, "schema": _SCHEMA}}
+        return {
+            "messages": [{"role": "system", "content": briefing.system}, {"role": "user", "content": briefing.user}],
+            limit: self.max_tokens,
+            "response_format": shape if self.is_structured else None,
+        }
+
+    def _anthropic(self, briefing: JudgePrompt) -> dict[str, Json]:
+        return {
+            "system": briefing.system,
+            "messages": [{"role": "user", "content": briefing.user}],
+            "max_tokens": self.max_tokens or _ANTHROPIC_MAX_TOKENS,
+            "output_config": {"format": {"type": "json_schema", "schema": _SCHEMA}} if self.is_structured else None,
+        }
+
 
 _SMALLEST_WINDOW = 512
 
@@ -31,7 +90,7 @@ class Judge:
     """Its `repr` holds all that a verdict depends on. Any number of threads may use it at once."""
 
     model: str
-    endpoint: Endpoint
+    endpoint: JudgeEndpoint
     rubrics: Mapping[str, Rubric]
     examples: Sequence[Example]
     votes: int
@@ -40,29 +99,29 @@ class Judge:
     def check_ready(self, secrets: Declared) -> None:
         """Raises `PlayheadError` if no call could be sent. Sends none."""
         try:
-            ready(self.endpoint.question(self.model, Briefing("", ""), secrets))
+            prepare(self.endpoint.question(self.model, JudgePrompt("", ""), secrets))
         except PlayheadError as error:
             raise PlayheadError(f"the judge cannot be asked: {error}") from None
 
-    def judge(self, caller: Caller, secrets: Declared, rubric: str, steps: Sequence[Step]) -> Judgement:
+    def judge(self, caller: ModelClient, secrets: Declared, rubric: str, steps: Sequence[Step]) -> Judgement:
         """`steps` are redacted. Raises `Stopped`."""
         return self._poll(caller, secrets, self.rubrics[rubric], material_of(steps))
 
-    def measure(self, caller: Caller, secrets: Declared, example: Example) -> Labelled:
+    def measure(self, caller: ModelClient, secrets: Declared, example: Example) -> Labelled:
         """Raises `Stopped`."""
         votes = self._poll(caller, secrets, self.rubrics[example.rubric], example.material).votes
         return Labelled(example.rubric, example.name, example.should_pass, votes)
 
-    def _poll(self, caller: Caller, secrets: Declared, rubric: Rubric, material: Material) -> Judgement:
+    def _poll(self, caller: ModelClient, secrets: Declared, rubric: Rubric, material: Material) -> Judgement:
         if problem := self._unfit(material):
             return Judgement((None,) * self.votes, problem)
-        told = briefing(rubric, material)
+        told = judge_prompt(rubric, material)
         question = self.endpoint.question(self.model, told, secrets)
         votes = []
         for _ in range(self.votes):
             asked = caller.ask(question)
             problem = _unsound(asked, told)
-            votes.append(Vote(None, problem) if problem else read(asked.answer.text, material, rubric.text))
+            votes.append(Vote(None, problem) if problem else read_vote(asked.answer.text, material, rubric.text))
         reasons = [
             vote.reason or "the judge gave no reason" for kind in (None, False) for vote in votes if vote.passed is kind
         ]
@@ -78,7 +137,7 @@ class Judge:
         return "" if material.behaviour else "no model replied, so there is nothing to judge"
 
 
-def _unsound(asked: Asked, told: Briefing) -> str:
+def _unsound(asked: ModelReply, told: JudgePrompt) -> str:
     """Why a reply is worthless whatever it says, or else empty."""
     answer = asked.answer
     if is_out_of_tokens(answer.finish_reason):

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from playhead_proxy.evals.results import Trial
-from playhead_proxy.evals.summary import Comparison, Rubric, Summary, Tally
+from playhead_proxy.evals.summary import Comparison, RubricSummary, SeriesSummary, Summary
 from playhead_proxy.model import Json
 
 
@@ -27,7 +27,7 @@ def document(summary: Summary) -> dict[str, Json]:
     }
 
 
-def _case(summary: Summary, tally: Tally) -> dict[str, Json]:
+def _case(summary: Summary, tally: SeriesSummary) -> dict[str, Json]:
     series, comparison, problems = tally.series, summary.comparison(tally), summary.problems(tally)
     return {
         "name": series.case,
@@ -89,7 +89,7 @@ def _verdict(comparison: Comparison) -> dict[str, Json]:
     }
 
 
-def _rubric(rubric: Rubric) -> Json:
+def _rubric(rubric: RubricSummary) -> Json:
     return {
         "name": rubric.name,
         "votes": rubric.votes,

@@ -3,8 +3,7 @@
 from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from playhead_proxy.evals.summary import Summary, Tally, Verdict
-from playhead_proxy.evals.summary.figures import percent, span, spending
+from playhead_proxy.evals.summary import ComparisonVerdict, SeriesSummary, Summary, percent, span, spending
 from playhead_proxy.text import clip, printable
 
 _MOST_REASONS = 20
@@ -29,7 +28,7 @@ def junit(summary: Summary) -> bytes:
         kind = "error" if tally.shortfalls else "failure"
         add_test(summary.title(tally), seconds, _account(summary, tally), summary.problems(tally), kind)
     for each in summary.across_cases:
-        add_test(each.title, 0, [each.finding], [each.finding] * (each.verdict is Verdict.WORSE))
+        add_test(each.title, 0, [each.finding], [each.finding] * (each.verdict is ComparisonVerdict.WORSE))
     if not summary.tallies:
         add_test("suite", 0, [], summary.reasons, "error")
 
@@ -43,7 +42,7 @@ def junit(summary: Summary) -> bytes:
     return bytes(tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 
 
-def _account(summary: Summary, tally: Tally) -> list[str]:
+def _account(summary: Summary, tally: SeriesSummary) -> list[str]:
     k, comparison = summary.evaluation.k, summary.comparison(tally)
     return [
         f"{tally.passed} passed, {tally.failed} failed, {tally.left} left the recording, {tally.errors} met an error",

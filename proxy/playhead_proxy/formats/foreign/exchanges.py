@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
-from playhead_proxy.formats.foreign import limits
+from playhead_proxy.formats.foreign import values
 from playhead_proxy.model import (
     Failure,
     FailureKind,
@@ -31,7 +31,7 @@ _LATEST = 1e11
 
 
 @dataclass(frozen=True, slots=True)
-class Exchange:
+class ImportedExchange:
     request: Request
     response: Response | None
     failure: Failure | None = None
@@ -41,12 +41,12 @@ class Exchange:
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class ImportedFile:
     dialect: str
-    exchanges: Iterable[Exchange]
+    exchanges: Iterable[ImportedExchange]
 
 
-def recording(source: Source, name: str) -> Recording:
+def recording(source: ImportedFile, name: str) -> Recording:
     steps = sorted(map(_step, _timed(_bounded(source.exchanges))), key=lambda step: step.started)
     started = steps[0].started if steps else time.time()
     ended = max((step.outcome.ended for step in steps if step.outcome), default=started)
@@ -56,18 +56,18 @@ def recording(source: Source, name: str) -> Recording:
     return Recording(run, steps)
 
 
-def _bounded(exchanges: Iterable[Exchange]) -> list[Exchange]:
-    kept: list[Exchange] = []
+def _bounded(exchanges: Iterable[ImportedExchange]) -> list[ImportedExchange]:
+    kept: list[ImportedExchange] = []
     size = 0
     for exchange in exchanges:
         kept.append(exchange)
         size += len(exchange.request.body) + len(exchange.response.body if exchange.response else b"")
-        if size > limits.BODIES:
-            raise limits.too_large("its bodies decompress to", limits.BODIES)
+        if size > values.MAX_BODY_BYTES:
+            raise values.too_large("its bodies decompress to", values.MAX_BODY_BYTES)
     return kept
 
 
-def _timed(exchanges: list[Exchange]) -> Iterable[Exchange]:
+def _timed(exchanges: list[ImportedExchange]) -> Iterable[ImportedExchange]:
     """One with no time follows the one before it, at its reply's Date if that is later."""
     known = [_reply_date(exchange) if exchange.started is None else exchange.started for exchange in exchanges]
     known = [moment if moment is not None and 0 <= moment < _LATEST else None for moment in known]
@@ -78,7 +78,7 @@ def _timed(exchanges: list[Exchange]) -> Iterable[Exchange]:
         yield replace(exchange, started=started)
 
 
-def _reply_date(exchange: Exchange) -> float | None:
+def _reply_date(exchange: ImportedExchange) -> float | None:
     try:
         date = parsedate_to_datetime(header(exchange.response.headers, "date") if exchange.response else "")
         return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
@@ -86,7 +86,7 @@ def _reply_date(exchange: Exchange) -> float | None:
         return None
 
 
-def _step(exchange: Exchange) -> Step:
+def _step(exchange: ImportedExchange) -> Step:
     request, started = exchange.request, exchange.started or 0.0
     outcome = Outcome(started + exchange.duration, exchange.response, exchange.failure)
     return Step(new_id(), Kind.HTTP, f"{request.method} {request.authority}{request.path}", started, request, outcome)

@@ -1,4 +1,7 @@
-"""Typed access to parsed JSON or YAML. An error names the field and never its value, which may be a secret."""
+"""How much a file may ask of the machine that imports it.
+
+Typed access to parsed JSON or YAML. An error names the field and never its value, which may be a secret.
+"""
 
 import base64
 import math
@@ -6,6 +9,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from playhead_proxy.wire.codings import TooLarge
+
+MAX_FILE_BYTES = 256 << 20
+"""Bytes in a file, also once it is decompressed or its YAML aliases are expanded."""
+MAX_FIXTURE_BYTES = 512 << 20
+"""The same for a fixture, which may hold the largest body that can be recorded, in base64."""
+MAX_BODY_BYTES = 512 << 20
+"""Bytes in all of a file's bodies, decompressed."""
+MAX_YAML_DEPTH = 256
+"""Levels of nesting in YAML."""
+MAX_YAML_VALUES = 5_000_000
+"""Scalars, lists and mappings in YAML."""
+MAX_JSON_VALUES = 10_000_000
+
+
+def too_large(what: str, limit: int) -> ValueError:
+    return ValueError(f"too large: {what} more than {limit >> 20} MiB")
+
 
 type Fields = dict[str, object]
 

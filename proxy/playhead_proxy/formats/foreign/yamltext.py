@@ -1,17 +1,91 @@
-"""YAML as plain data, built from the parser's events.
+"""The YAML tags that are read, each as plain data. No tag names code that is then imported or called.
+
+YAML as plain data, built from the parser's events.
 
 PyYAML's own builders recurse, in C without a limit, and cannot tell how much an alias stands for.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import yaml
 
-from playhead_proxy.formats.foreign import limits, tags, values
+from playhead_proxy.formats.foreign import values
+from playhead_proxy.text import clip, printable
+
+_CORE = "tag:yaml.org,2002:"
+_WORDS: dict[str, object] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+    ".inf": float("inf"),
+    "-.inf": float("-inf"),
+    ".nan": float("nan"),
+}
+# As YAML 1.1 writers spell numbers: they leave the string 1e5 unquoted.
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,3999})(\.[0-9]*(?:[eE][-+][0-9]+)?)?")
+
+
+def plain(content: str) -> object:
+    """A scalar with no quotes and no tag. A date stays text, as it was in the header or JSON that it came from."""
+    if content in _WORDS:
+        return _WORDS[content]
+    if found := _NUMBER.fullmatch(content):
+        return float(content) if found[1] else int(content)
+    return content
+
+
+def _binary(content: str) -> bytes:
+    return values.unbase64(content, "!!binary")
+
+
+def _unchanged(content: object) -> object:
+    return content
+
+
+def _first_argument(content: object) -> object:
+    """PyYAML writes an object as a list of its arguments, or as a mapping with `args` or `state`."""
+    if isinstance(content, dict):
+        content = content.get("args") or content.get("state")
+    return content[0] if isinstance(content, list) and content else None
+
+
+_SCALARS: dict[str, Callable[[str], object]] = {
+    **dict.fromkeys(("!", "!!str", "!!timestamp", "!!python/str", "!!python/unicode"), str),
+    **dict.fromkeys(("!!null", "!!bool", "!!int", "!!float", "!!python/long"), plain),
+    **dict.fromkeys(("!!binary", "!binary", "!!python/bytes"), _binary),
+}
+_COLLECTIONS: dict[str, Callable[[object], object]] = {
+    **dict.fromkeys(("!", "!!map", "!!seq", "!!python/tuple", "!!python/list", "!!python/dict"), _unchanged),
+    # botocore's request bodies.
+    "!!python/object/new:_io.BytesIO": _first_argument,
+    # aiohttp's header names, and the URL of its response.
+    "!!python/object/new:multidict._istr.istr": _first_argument,
+    "!!python/object/new:multidict._multidict.istr": _first_argument,
+    "!!python/object/apply:multidict._multidict.istr": _first_argument,
+    "!!python/object/new:yarl.URL": _unchanged,
+    "!!python/object/new:urllib.parse.SplitResult": _unchanged,
+}
+
+
+def scalar_reader(tag: str) -> Callable[[str], object]:
+    return _reader(_SCALARS, tag)
+
+
+def collection_reader(tag: str | None) -> Callable[[object], object]:
+    return _unchanged if tag is None else _reader(_COLLECTIONS, tag)
+
+
+def _reader[Reader](table: dict[str, Reader], tag: str) -> Reader:
+    short = tag.replace(_CORE, "!!", 1)
+    if short not in table:
+        raise ValueError(f"the YAML tag {printable(clip(short, 80))} asks for an object, and Playhead builds none")
+    return table[short]
+
 
 _FAST = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_TOO_DEEP = f"too deep: it nests more than {limits.DEPTH} levels"
+_TOO_DEEP = f"too deep: it nests more than {values.MAX_YAML_DEPTH} levels"
 _WEIGHT = 64
 """What a value counts for, in bytes, beside its text."""
 
@@ -52,15 +126,15 @@ class _Open:
 
 class _Builder:
     def __init__(self) -> None:
-        self._open = [_Open(False, tags.collection_reader(None))]
+        self._open = [_Open(False, collection_reader(None))]
         self._anchors: dict[str, tuple[object, int]] = {}
         self._weight = 0
         self._aliased = 0
 
     def build(self, text: str, loader: type) -> object:
         for count, event in enumerate(yaml.parse(text, loader)):
-            if count > limits.VALUES:
-                raise ValueError(f"too large: it holds more than {limits.VALUES:,} YAML values")
+            if count > values.MAX_YAML_VALUES:
+                raise ValueError(f"too large: it holds more than {values.MAX_YAML_VALUES:,} YAML values")
             try:
                 self._take(event)
             except ValueError as error:
@@ -77,15 +151,15 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             self._weight += _WEIGHT + len(event.value)
             if event.tag:
-                self._add(tags.scalar_reader(event.tag)(event.value), event.anchor, before)
+                self._add(scalar_reader(event.tag)(event.value), event.anchor, before)
             else:
-                self._add(event.value if event.style else tags.plain(event.value), event.anchor, before)
+                self._add(event.value if event.style else plain(event.value), event.anchor, before)
         elif isinstance(event, yaml.CollectionStartEvent):
-            if len(self._open) > limits.DEPTH:
+            if len(self._open) > values.MAX_YAML_DEPTH:
                 raise ValueError(_TOO_DEEP)
             self._weight += _WEIGHT
             is_mapping = isinstance(event, yaml.MappingStartEvent)
-            self._open.append(_Open(is_mapping, tags.collection_reader(event.tag), event.anchor, before))
+            self._open.append(_Open(is_mapping, collection_reader(event.tag), event.anchor, before))
         elif isinstance(event, yaml.CollectionEndEvent):
             ended = self._open.pop()
             content = _paired(ended.items) if ended.is_mapping else ended.items
@@ -104,8 +178,8 @@ class _Builder:
         value, weight = self._anchors[anchor]
         self._weight += weight
         self._aliased += weight
-        if self._aliased > limits.FILE:
-            raise limits.too_large("its YAML aliases expand to", limits.FILE)
+        if self._aliased > values.MAX_FILE_BYTES:
+            raise values.too_large("its YAML aliases expand to", values.MAX_FILE_BYTES)
         return value
 
 

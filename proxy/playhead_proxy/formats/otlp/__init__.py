@@ -1,6 +1,191 @@
-"""A run as one OpenTelemetry trace, with the attributes of OpenInference."""
+"""A run as one OpenTelemetry trace, with the attributes of OpenInference.
 
-from playhead_proxy.formats.otlp.document import dump
-from playhead_proxy.formats.otlp.endpoint import send
+OTLP/JSON: one export request on one line, which is also how a collector's file receiver reads it.
+
+Sends spans to a collector: protobuf over HTTP, which all of them take.
+"""
+
+import json
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from http.client import HTTPException
+from urllib.error import HTTPError, URLError
+from urllib.parse import urlsplit
+from urllib.request import HTTPRedirectHandler, Request, build_opener
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.formats.otlp.spans import SCOPE, Attributes, Span, pairs_in, resource, spans
+from playhead_proxy.model import Json, Recording
+from playhead_proxy.text import clip, count
 
 __all__ = ["dump", "send"]
+
+
+_FIELDS = {str: "stringValue", bool: "boolValue", int: "intValue", float: "doubleValue"}
+
+
+def dump(recording: Recording, environ: Mapping[str, str]) -> Iterator[str]:
+    """In pieces, because every span holds its whole prompt."""
+    about = _json({"attributes": _attributes(resource(recording.run, environ))})
+    yield f'{{"resourceSpans":[{{"resource":{about},"scopeSpans":[{{"scope":{{"name":"{SCOPE}"}},"spans":['
+    for position, span in enumerate(spans(recording)):
+        yield "," * (position > 0) + _json(_span(span))
+    yield "]}]}]}\n"
+
+
+def _json(value: Json) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _span(span: Span) -> Json:
+    """Unlike protobuf's usual JSON, OTLP writes ids in hex and enums as numbers."""
+    return {
+        "traceId": span.trace_id.hex(),
+        "spanId": span.id.hex(),
+        **({"parentSpanId": span.parent_id.hex()} if span.parent_id else {}),
+        "name": span.name,
+        "kind": span.kind,
+        "startTimeUnixNano": str(span.start),
+        "endTimeUnixNano": str(span.end),
+        "attributes": _attributes(span.attributes),
+        "status": {"code": span.status, **({"message": span.error} if span.error else {})},
+    }
+
+
+def _attributes(attributes: Attributes) -> Json:
+    return [
+        {"key": key, "value": {_FIELDS[type(value)]: str(value) if type(value) is int else value}}
+        for key, value in attributes.items()
+    ]
+
+
+BATCH_BYTES = 2 << 20
+BATCH_SPANS = 256
+
+_PROTOBUF = "application/x-protobuf"
+_TIMEOUT = 30
+_PAUSES = (0.5, 2.0, 8.0)
+_BUSY = (429, 502, 503, 504)
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+=[\t -~]*", re.ASCII)
+
+
+class _NoRedirects(HTTPRedirectHandler):
+    """The headers hold credentials, and go only where the user said."""
+
+    def redirect_request(self, *_: object, **__: object) -> None:
+        return None
+
+
+def send(recording: Recording, url: str, environ: Mapping[str, str]) -> str:
+    """Returns the endpoint, in a form that is safe to print. Raises PlayheadError."""
+    url, shown = _endpoint(url)
+    headers = {**_headers(environ), "Content-Type": _PROTOBUF}
+    about = Resource(attributes=_protobuf_attributes(resource(recording.run, environ)))
+    sent = 0
+    for batch in _batches(map(_protobuf_span, spans(recording))):
+        scope = trace_pb2.ScopeSpans(scope=InstrumentationScope(name=SCOPE), spans=batch)
+        body = ExportTraceServiceRequest(resource_spans=[trace_pb2.ResourceSpans(resource=about, scope_spans=[scope])])
+        if problem := _post(Request(url, body.SerializeToString(), headers)):
+            earlier = f"; it had taken {count(sent, 'span')}" if sent else ""
+            raise PlayheadError(f"cannot export to {shown}: {problem}{earlier}")
+        sent += len(batch)
+    return shown
+
+
+def _endpoint(url: str) -> tuple[str, str]:
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.hostname and parts.port != 0 and re.fullmatch(r"[!-~]+", url)
+    except ValueError:
+        is_valid = False
+    if not is_valid or "@" in parts.netloc:
+        advice = "credentials go in OTEL_EXPORTER_OTLP_HEADERS"
+        raise PlayheadError(f"the endpoint must be a URL such as http://localhost:6006/v1/traces; {advice}")
+    parts = parts._replace(path=parts.path if parts.path.strip("/") else "/v1/traces", fragment="")
+    return parts.geturl(), parts._replace(query="").geturl()
+
+
+def _headers(environ: Mapping[str, str]) -> dict[str, str]:
+    name = next(filter(environ.get, ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS")), "")
+    given = environ.get(name, "")
+    headers = pairs_in(given)
+    is_whole = all("=" in each for each in given.split(",") if each.strip())
+    if not is_whole or not all(_HEADER.fullmatch(f"{key}={value}") for key, value in headers.items()):
+        raise PlayheadError(f"{name} must be of the form NAME=VALUE,NAME=VALUE")
+    return headers
+
+
+def _batches(all_spans: Iterable[trace_pb2.Span]) -> Iterator[list[trace_pb2.Span]]:
+    batch: list[trace_pb2.Span] = []
+    size = 0
+    for span in all_spans:
+        if batch and (size + span.ByteSize() > BATCH_BYTES or len(batch) == BATCH_SPANS):
+            yield batch
+            batch, size = [], 0
+        batch.append(span)
+        size += span.ByteSize()
+    yield batch
+
+
+def _post(request: Request) -> str:
+    """What went wrong, if anything did."""
+    pauses = iter(_PAUSES)
+    while True:
+        try:
+            with build_opener(_NoRedirects).open(request, timeout=_TIMEOUT) as response:
+                if response.headers.get_content_type() == "text/html":
+                    return "it answered with a web page; an OTLP endpoint usually ends in /v1/traces"
+                return _rejection(response.read(1 << 16))
+        except HTTPError as error:
+            error.close()
+            if error.code not in _BUSY or (pause := next(pauses, None)) is None:
+                advice = "; set OTEL_EXPORTER_OTLP_HEADERS" if error.code in (401, 403) else ""
+                return f"it answered {error.code} {clip(error.reason, 80)}".strip() + advice
+            time.sleep(pause)
+        except (OSError, HTTPException, ValueError) as error:
+            return clip(str(error.reason if isinstance(error, URLError) else error), 200) or type(error).__name__
+
+
+def _rejection(reply: bytes) -> str:
+    with suppress(DecodeError):
+        partly = ExportTraceServiceResponse.FromString(reply).partial_success
+        if partly.rejected_spans:
+            return f"it rejected {count(partly.rejected_spans, 'span')}: {clip(partly.error_message, 200)}"
+    return ""
+
+
+def _protobuf_span(span: Span) -> trace_pb2.Span:
+    return trace_pb2.Span(
+        trace_id=span.trace_id,
+        span_id=span.id,
+        parent_span_id=span.parent_id,
+        name=span.name,
+        kind=trace_pb2.Span.SpanKind.ValueType(span.kind),
+        start_time_unix_nano=span.start,
+        end_time_unix_nano=span.end,
+        attributes=_protobuf_attributes(span.attributes),
+        status=trace_pb2.Status(code=trace_pb2.Status.StatusCode.ValueType(span.status), message=span.error),
+    )
+
+
+def _protobuf_attributes(attributes: Attributes) -> list[KeyValue]:
+    return [KeyValue(key=key, value=_value(value)) for key, value in attributes.items()]
+
+
+def _value(value: str | int | float | bool) -> AnyValue:
+    if isinstance(value, str):
+        return AnyValue(string_value=value)
+    if isinstance(value, bool):
+        return AnyValue(bool_value=value)
+    return AnyValue(int_value=value) if isinstance(value, int) else AnyValue(double_value=value)

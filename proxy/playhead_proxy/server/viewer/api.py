@@ -1,19 +1,27 @@
-"""What the page can ask. Each endpoint blocks on the store, and runs on a worker thread."""
+"""What the page can ask. Each endpoint blocks on the store, and runs on a worker thread.
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+The diff of two runs, a page at a time, with each stretch of steps that agree folded into one entry.
+
+The command that replays a run, safe to paste into a shell whatever the recording says it was.
+"""
+
+import shlex
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
 from functools import lru_cache
+from itertools import groupby
+from pathlib import Path
 
+from playhead_proxy.config.settings import with_rules_of
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.insight.diff import Agreement, Diff, Pair, diff
 from playhead_proxy.insight.views import run_summary
 from playhead_proxy.match.rules import Rules
-from playhead_proxy.model import Json, Step
-from playhead_proxy.server.viewer import exchange, passages
-from playhead_proxy.server.viewer.command import replay_command, shell_words
-from playhead_proxy.server.viewer.comparison import Comparisons
-from playhead_proxy.server.viewer.conversation import Conversation
-from playhead_proxy.server.viewer.listing import Listing
-from playhead_proxy.server.viewer.shelf import Shelf
+from playhead_proxy.model import Json, Run, Status, Step
+from playhead_proxy.server.viewer import conversation, exchange
+from playhead_proxy.server.viewer.conversation import ConversationPages
+from playhead_proxy.server.viewer.run_source import RunList, RunSource
 from playhead_proxy.server.viewer.waterfall import Waterfall
 from playhead_proxy.text import clip, count
 
@@ -22,7 +30,7 @@ _LONGEST_PAGE = 500
 
 
 @dataclass(frozen=True, slots=True)
-class Query:
+class Parameters:
     given: Mapping[str, str]
 
     def text(self, name: str, default: str | None = None) -> str:
@@ -43,30 +51,30 @@ class Query:
 
 
 class Api:
-    def __init__(self, shelf: Shelf, rules: Rules) -> None:
+    def __init__(self, shelf: RunSource, rules: Rules) -> None:
         self._shelf = shelf
-        self._listing = Listing(shelf)
+        self._listing = RunList(shelf)
         self._comparisons = Comparisons(shelf, rules)
         self._waterfall = lru_cache(_OPEN_RUNS)(lambda run_id: Waterfall(shelf, run_id))
-        self._conversation = lru_cache(_OPEN_RUNS)(lambda run_id: Conversation(shelf, run_id))
+        self._conversation = lru_cache(_OPEN_RUNS)(lambda run_id: ConversationPages(shelf, run_id))
 
-    def endpoints(self) -> dict[str, Callable[[Query], Json]]:
+    def endpoints(self) -> dict[str, Callable[[Parameters], Json]]:
         return {
             "runs": lambda query: self._listing.page(query.text("q", ""), query.page()),
             "search": lambda query: self._listing.search(query.text("q"), query.number("offset", 0)),
             "run": self._run,
             "conversation": lambda query: self._conversation(self._id(query)).page(query.page()),
-            "step": lambda query: passages.whole_step(self._step(query)),
+            "step": lambda query: conversation.whole_step(self._step(query)),
             "exchange": lambda query: exchange.overview(self._step(query)),
             "body": lambda query: exchange.body(self._step(query), query.text("part"), query.number("offset", 0)),
             "pieces": lambda query: exchange.pieces(self._step(query), query.page()),
             "diff": lambda query: self._comparisons.page(query.text("left"), query.text("right"), query.page()),
         }
 
-    def _id(self, query: Query) -> str:
+    def _id(self, query: Parameters) -> str:
         return self._shelf.find(query.text("run")).id
 
-    def _run(self, query: Query) -> Json:
+    def _run(self, query: Parameters) -> Json:
         recording, revision, rows = self._waterfall(self._id(query)).changes(query.text("since", ""))
         run = recording.run
         details: dict[str, Json] = {
@@ -77,7 +85,7 @@ class Api:
         }
         return {"run": run_summary(run) | details, "revision": revision, "rows": rows}
 
-    def _step(self, query: Query) -> Step:
+    def _step(self, query: Parameters) -> Step:
         index = query.number("step")
         steps = self._shelf.load(self._id(query)).steps
         if not 1 <= index <= len(steps):
@@ -87,6 +95,73 @@ class Api:
 
 def _pin_lines(name: str, value: Json) -> list[str]:
     if not isinstance(value, list | tuple):
-        return [passages.as_text(value)]
-    lines = [passages.as_text(each) for each in value]
+        return [conversation.as_text(value)]
+    lines = [conversation.as_text(each) for each in value]
     return [shell_words(lines)] if name == "command" else lines
+
+
+class Comparisons:
+    def __init__(self, shelf: RunSource, rules: Rules) -> None:
+        self._shelf = shelf
+        self._rules = rules
+        self._remembered = lru_cache(4)(self._compare)
+
+    def page(self, left: str, right: str, page: range) -> Json:
+        a, b = self._shelf.find(left), self._shelf.find(right)
+        found = (self._compare if Status.RECORDING in (a.status, b.status) else self._remembered)(a.id, b.id)
+        entries = list(_folded(found.pairs))
+        return {
+            "left": run_summary(a),
+            "right": run_summary(b),
+            "pins": [asdict(pin) for pin in found.pins],
+            "first": None if found.first is None else asdict(found.pairs[found.first]),
+            "tally": Counter(pair.status.value for pair in found.pairs),
+            "entries": [_entry(pairs) for pairs in entries[page.start : page.stop]],
+            "next": page.stop if page.stop < len(entries) else None,
+        }
+
+    def _compare(self, left: str, right: str) -> Diff:
+        a = self._shelf.load(left)
+        return diff(a, self._shelf.load(right), with_rules_of(a, self._rules))
+
+
+def _folded(pairs: tuple[Pair, ...]) -> Iterator[list[Pair]]:
+    for agree, stretch in groupby(pairs, key=lambda pair: pair.status is Agreement.SAME):
+        together = list(stretch)
+        yield from [together] if agree else ([pair] for pair in together)
+
+
+def _entry(pairs: list[Pair]) -> Json:
+    return asdict(pairs[0]) | {"count": len(pairs)}
+
+
+_DEFAULT_STORE = Path(".playhead")
+
+
+def replay_command(run: Run, store: Path) -> str:
+    """`RUN` and `COMMAND` stand for what cannot be taken from the recording."""
+    words = run.pins.command or ()
+    agent = words if words and not any("\0" in word for word in words) else ("COMMAND",)
+    reference = "RUN" if run.id.startswith("-") else run.id
+    where = [] if store == _DEFAULT_STORE else ["--store", str(store)]
+    return shell_words(["playhead", "replay", reference, *where, "--", *agent])
+
+
+def shell_words(words: Iterable[str]) -> str:
+    return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    # A terminal acts on a pasted control character whatever the quotes, and fish reads a backslash inside them.
+    if word.isprintable() and "\\" not in word:
+        return shlex.quote(word)
+    return "$'" + "".join(map(_escaped, word)) + "'"
+
+
+def _escaped(character: str) -> str:
+    """A quote is never written `\\'`, which would end the string in a shell that has no `$'...'`."""
+    if character.isprintable() and character not in "\\'!":
+        return character
+    is_stray_byte = "\udc80" <= character <= "\udcff"
+    data = character.encode(errors="surrogateescape" if is_stray_byte else "surrogatepass")
+    return {"\n": r"\n", "\t": r"\t"}.get(character) or "".join(f"\\{byte:03o}" for byte in data)

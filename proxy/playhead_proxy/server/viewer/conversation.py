@@ -1,17 +1,22 @@
-"""A run read as a conversation, a page at a time. What a prompt adds depends on all the steps before it."""
+"""A run read as a conversation, a page at a time. What a prompt adds depends on all the steps before it.
+
+What a step meant, for the page. Values go as JSON text, since a browser would round their big numbers.
+"""
 
 import threading
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 
-from playhead_proxy.insight.timeline import Row, Timeline
-from playhead_proxy.model import Json, Kind, Status, Step
-from playhead_proxy.server.viewer.passages import passage
-from playhead_proxy.server.viewer.shelf import Shelf
-from playhead_proxy.wire.meaning import ModelCall
+from playhead_proxy.insight.timeline import Row, Timeline, body_text, json_text, result_text
+from playhead_proxy.model import FailureKind, Json, Kind, Request, Status, Step
+from playhead_proxy.server.viewer.run_source import RunSource
+from playhead_proxy.text import count
+from playhead_proxy.wire import tagged
+from playhead_proxy.wire.decoding import decode
+from playhead_proxy.wire.llm import Answer, McpCall, ModelCall, Prompt, Turn
 
 
-class Conversation:
-    def __init__(self, shelf: Shelf, run_id: str) -> None:
+class ConversationPages:
+    def __init__(self, shelf: RunSource, run_id: str) -> None:
         self._shelf = shelf
         self._run_id = run_id
         self._timeline = Timeline()
@@ -45,3 +50,96 @@ def _after_the_last_answer(call: ModelCall) -> ModelCall:
     turns = call.prompt.messages
     known = max((number for number, turn in enumerate(turns, 1) if turn.role == "assistant"), default=0)
     return replace(call, prompt=replace(call.prompt, system="", messages=turns[known:])) if known else call
+
+
+_IN_A_PASSAGE = 20_000
+_IN_A_STEP = 200_000
+
+
+def as_text(value: Json) -> str:
+    return value if isinstance(value, str) else json_text(value)
+
+
+def whole_step(step: Step) -> Json:
+    return _Texts(_IN_A_STEP).step(step, decode(step))
+
+
+def passage(row: Row, step: Step) -> Json:
+    """A step of the conversation. The row's own step lacks the request's body."""
+    return _Texts(_IN_A_PASSAGE).step(step, row.call) | {
+        "index": row.index,
+        "kind": step.kind.value,
+        "depth": row.depth,
+        "title": row.title,
+        "status": row.status,
+        "is_error": row.is_error,
+        "thread": row.thread,
+        "extends": row.extends,
+        "usage": asdict(row.call.answer.usage) if isinstance(row.call, ModelCall) else None,
+        "duration": step.outcome.ended - step.started if step.outcome else None,
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class _Texts:
+    longest: int
+
+    def step(self, step: Step, call: ModelCall | McpCall | None) -> dict[str, Json]:
+        result, failure = step.output, step.outcome.failure if step.outcome else None
+        view: dict[str, Json] = {"is_http": isinstance(step.input, Request)}
+        # A client that has the model's last event hangs up without waiting for the stream's end.
+        is_done = isinstance(call, ModelCall) and call.answer.finish_reason
+        if failure and not (is_done and failure.kind is FailureKind.ABANDONED):
+            view["failure"] = {"kind": failure.kind.value, "message": self._cut(failure.message)}
+        if isinstance(call, ModelCall):
+            return view | {"model": {"prompt": self._prompt(call.prompt), "answer": self._answer(call.answer)}}
+        if call:
+            sent = call.method if call.arguments is None else json_text(call.arguments)
+            received = call.error or call.text or ("" if call.result is None else json_text(call.result))
+        else:
+            sent, received = self._sent(step), result_text(result, self.longest + 1)
+        return view | {"sent": self._cut(sent), "received": self._cut(received)}
+
+    def _sent(self, step: Step) -> str:
+        if not isinstance(given := step.input, Request):
+            return json_text(tagged.compared(given.arguments))
+        return body_text(given.body, self.longest + 1) or (f"?{given.query}" if given.query else "")
+
+    def _prompt(self, prompt: Prompt) -> Json:
+        tools: list[Json] = [
+            {
+                "name": tool.name,
+                "description": self._cut(tool.description),
+                "parameters": "" if tool.parameters is None else self._cut(json_text(tool.parameters)),
+                "is_hosted": tool.is_hosted,
+            }
+            for tool in prompt.tools
+        ]
+        settings = {"model": prompt.model, **prompt.settings} if prompt.model else prompt.settings
+        return {
+            "system": self._cut(prompt.system),
+            "messages": [self._turn(turn) for turn in prompt.messages],
+            "tools": tools,
+            "settings": [(name, self._cut(as_text(value))) for name, value in settings.items()],
+            "continues": prompt.continues,
+        }
+
+    def _turn(self, turn: Turn) -> Json:
+        results: list[Json] = [asdict(result) | {"text": self._cut(result.text)} for result in turn.tool_results]
+        return self._said(turn) | {"role": turn.role, "tool_results": results, "attachments": turn.attachments}
+
+    def _answer(self, answer: Answer) -> Json:
+        about = {"model": answer.model, "fingerprint": answer.fingerprint, "finish_reason": answer.finish_reason}
+        return {**self._said(answer), **about, "error": self._cut(answer.error)}
+
+    def _said(self, said: Turn | Answer) -> dict[str, Json]:
+        calls: list[Json] = [
+            {"name": call.name, "id": call.id, "arguments": self._cut(as_text(call.arguments))}
+            for call in said.tool_calls
+        ]
+        return {"text": self._cut(said.text), "reasoning": self._cut(said.reasoning), "tool_calls": calls}
+
+    def _cut(self, text: str) -> str:
+        if len(text) <= self.longest:
+            return text
+        return f"{text[: self.longest]}… [cut at {count(self.longest, 'character')}; the raw step has the rest]"

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from playhead_proxy.insight.timeline import Timeline, brief
 from playhead_proxy.model import Json, Kind, Recording, Request, Step, header, new_id
-from playhead_proxy.server.viewer.shelf import Shelf
+from playhead_proxy.server.viewer.run_source import RunSource
 from playhead_proxy.text import clip
 
 _LONGEST_TITLE = 300
@@ -20,7 +20,7 @@ class _Row:
 
 
 class Waterfall:
-    def __init__(self, shelf: Shelf, run_id: str) -> None:
+    def __init__(self, shelf: RunSource, run_id: str) -> None:
         self._shelf = shelf
         self._run_id = run_id
         self._rows: list[_Row] = []

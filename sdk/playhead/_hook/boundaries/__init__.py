@@ -11,9 +11,9 @@ import os
 def install() -> None:
     if os.environ.get("PLAYHEAD_CONTEXT"):
         # Started inside a boundary or a run. A client that ignores the proxy URL would lose track of that.
-        from playhead import _stamps
+        from playhead._context import stamps
 
-        _stamps.install()
+        stamps.install()
     if lines := os.environ.get("PLAYHEAD_BOUNDARIES", "").split():
         from playhead._hook.boundaries import loading, specs
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from playhead._hook import imports
+from playhead._hook import patching
 from playhead._hook.boundaries import rewriting, specs
 
 TYPE_CHECKING = False
@@ -25,8 +25,8 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 def install() -> None:
     for spec in specs.ALL:
         if spec.module != "__main__":
-            imports.after(spec.module, _patcher(spec))
-    imports.after("runpy", _rewrite_main)
+            patching.after(spec.module, _patcher(spec))
+    patching.after("runpy", _rewrite_main)
     # Just before the finder of files, so that others, such as pytest's, keep the modules that they claim.
     place = next((n for n, one in enumerate(sys.meta_path) if getattr(one, "__name__", "") == "PathFinder"), 0)
     sys.meta_path.insert(place, _Finder())
@@ -135,4 +135,4 @@ def _rewrite_main(runpy: Any) -> None:
             return namespace
         return real(code, namespace, initial, name, found, *rest, **options)
 
-    imports.wrap(runpy, "_run_code", run_code)
+    patching.wrap(runpy, "_run_code", run_code)

@@ -86,7 +86,7 @@ class Spec:
 
     def _boundary(self, target: Any) -> Any:
         try:
-            from playhead._boundary import boundary, definition_of
+            from playhead._boundary.decorator import boundary, definition_of
 
             if definition_of(target):
                 self._report()

@@ -4,7 +4,7 @@ Where a client would open a TCP connection to its origin, it is handed a CONNECT
 that it does next (TLS, headers, pooling, retries) is its own. A client that has a proxy already is left alone.
 """
 
-from playhead._hook import imports
+from playhead._hook import patching
 
 # The library's module, and the module and function here that patch it. Each is loaded only if the agent needs it.
 _PATCHES = {
@@ -21,10 +21,10 @@ _PATCHES = {
 }
 
 
-@imports.once
+@patching.once
 def install() -> None:
     for library in _PATCHES:
-        imports.after(library, _patch)
+        patching.after(library, _patch)
 
 
 def _patch(library: object) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from playhead._hook import addresses, imports
+from playhead._hook import addresses, patching
 from playhead._hook.routes import tunnel
 
 TYPE_CHECKING = False
@@ -47,7 +47,7 @@ def route(module: Any) -> None:
         tls = {"ssl": context, "server_hostname": name}
         return (await adopt(self, self._factory, req=req, timeout=timeout, sock=sock, **tls))[1]
 
-    imports.wrap(connector, "_create_connection", create_connection)
+    patching.wrap(connector, "_create_connection", create_connection)
 
 
 async def _open(loop: Any, sock: Any, handshake: tunnel.Handshake) -> None:

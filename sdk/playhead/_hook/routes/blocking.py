@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from playhead._hook import addresses, imports
+from playhead._hook import addresses, patching
 from playhead._hook.routes import tunnel
 
 TYPE_CHECKING = False
@@ -29,8 +29,8 @@ def route_http_client(client: Any) -> None:
         finally:
             self._create_connection = dial
 
-    imports.wrap(client.HTTPConnection, "putrequest", putrequest)
-    imports.wrap(client.HTTPConnection, "connect", connect)
+    patching.wrap(client.HTTPConnection, "putrequest", putrequest)
+    patching.wrap(client.HTTPConnection, "connect", connect)
 
 
 def route_urllib3(connection: Any) -> None:
@@ -47,7 +47,7 @@ def route_urllib3(connection: Any) -> None:
         twin._dns_host, twin.port = addresses.PROXY
         return _open(real(twin), host, self.port)
 
-    imports.wrap(connection.HTTPConnection, "_new_conn", new_conn)
+    patching.wrap(connection.HTTPConnection, "_new_conn", new_conn)
 
 
 def _open(sock: Any, host: str, port: int) -> Any:

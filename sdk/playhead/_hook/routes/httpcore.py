@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from playhead._hook import addresses, imports
+from playhead._hook import addresses, patching
 from playhead._hook.routes import tunnel
 
 TYPE_CHECKING = False
@@ -29,7 +29,7 @@ def _route(connection: Any, backend: type[_Backend], failure: type[Exception]) -
             self._network_backend = backend(self._network_backend, failure)
         return real(self, request, *arguments, **options)
 
-    imports.wrap(connection, "_connect", connect)
+    patching.wrap(connection, "_connect", connect)
 
 
 def _goes_direct(connection: Any, request: Any) -> bool:

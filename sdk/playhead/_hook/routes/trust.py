@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from playhead._hook import addresses, imports
+from playhead._hook import addresses, patching
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def extend(ssl: Any) -> None:
             if self.protocol != ssl.PROTOCOL_TLS_SERVER and os.path.exists(addresses.CERTIFICATE):
                 load(self, addresses.CERTIFICATE)
 
-        imports.wrap(ssl.SSLContext, method, extended)
+        patching.wrap(ssl.SSLContext, method, extended)
 
     also_ours("load_verify_locations")
     also_ours("set_default_verify_paths")

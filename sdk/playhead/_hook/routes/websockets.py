@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from playhead._hook import addresses, imports
+from playhead._hook import addresses, patching
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ def _proxy_url() -> str | None:
 
 def route(client: Any) -> None:
     real = client.get_proxy
-    imports.wrap(client, "get_proxy", lambda uri: real(uri) or _proxy_url())
+    patching.wrap(client, "get_proxy", lambda uri: real(uri) or _proxy_url())
     entry = getattr(client, "reconnect", client.connect)
     if isinstance(entry, type):
         _default_to_proxy(entry, "__init__")
@@ -33,4 +33,4 @@ def _default_to_proxy(owner: object, name: str) -> None:
             options["proxy"] = _proxy_url()
         return real(*arguments, **options)
 
-    imports.wrap(owner, name, connect)
+    patching.wrap(owner, name, connect)

@@ -1,0 +1,275 @@
+"""Conversions between mitmproxy's messages and the protocol's plain values.
+
+One forwarded exchange: its bytes pass through unchanged while an observer watches.
+
+One served exchange: turns what the handler plays into things for `internals` to send.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+
+import wsproto
+from mitmproxy import http
+from wsproto import events
+from wsproto.utilities import generate_accept_token
+
+from playhead_addons import limits
+from playhead_addons._mitm import backpressure
+from playhead_addons.listeners import TOKEN_HEADER
+from playhead_addons.protocol import Culprit, Handler, Headers, Observer, Play, RawRequest
+
+_TOKEN_CARRIERS = ("proxy-authorization", TOKEN_HEADER)
+
+
+def to_pairs(headers: http.Headers | None) -> Headers:
+    if headers is None:
+        return ()
+    return tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.fields)
+
+
+def to_fields(headers: Headers) -> http.Headers:
+    return http.Headers([(_one_line(name), _one_line(value)) for name, value in headers])
+
+
+def to_request(
+    request: http.Request, host: str, proxy_credentials: tuple[str, str], *, is_too_large: bool
+) -> RawRequest:
+    return RawRequest(
+        method=request.data.method.decode("latin-1"),
+        scheme=request.scheme,
+        host=host.lower(),
+        port=request.port,
+        target=request.data.path.decode("latin-1"),
+        headers=tuple(pair for pair in to_pairs(request.headers) if pair[0].lower() not in _TOKEN_CARRIERS),
+        body=request.raw_content or b"",
+        http_version=request.http_version,
+        proxy_credentials=proxy_credentials,
+        is_too_large=is_too_large,
+    )
+
+
+def to_response(
+    status: int, reason: str, headers: Headers, http_version: str = "HTTP/1.1", body: bytes | None = None
+) -> http.Response:
+    # mitmproxy adapts an HTTP/1 head to an HTTP/2 client, so every response starts out as one.
+    version = b"HTTP/1.0" if http_version == "HTTP/1.0" else b"HTTP/1.1"
+    return http.Response(version, status, _one_line(reason), to_fields(headers), body, None, time.time(), None)
+
+
+def _one_line(text: str) -> bytes:
+    """A recording is untrusted: a line break in it must not start another header."""
+    return text.encode("latin-1", "replace").translate(_BLANK_BREAKS)
+
+
+_BLANK_BREAKS = bytes.maketrans(b"\r\n\0", b"   ")
+
+
+EXCHANGE = "playhead"
+"""The key in `flow.metadata` under which the addon leaves a flow's `ForwardedExchange` or `Served`."""
+
+
+class ForwardedExchange:
+    def __init__(self, observer: Observer, handler: Handler) -> None:
+        self._observer = observer
+        self._handler = handler
+        self._remaining: int | None = None
+        self.culprit: Culprit = "client"
+        self.held = b""
+        """The chunk that completes a body of known length. The client gets it once the observer has seen the end."""
+
+    def head(self, response: http.Response) -> None:
+        length = response.headers.get("content-length", "")
+        if length.isdecimal() and "transfer-encoding" not in response.headers:
+            self._remaining = int(length)
+        response.stream = self._pass
+        with self._guarded():
+            reason = response.data.reason.decode("latin-1")
+            self._observer.head(response.status_code, reason, to_pairs(response.headers), response.http_version)
+
+    def _pass(self, data: bytes) -> list[bytes]:
+        # An empty chunk would end a chunked HTTP/1.1 body, so "nothing" is an empty list.
+        if not data:
+            return []
+        with self._guarded():
+            self._observer.data(data)
+        if self._remaining is not None:
+            self._remaining -= len(data)
+            if self._remaining <= 0:
+                self.held += data
+                return []
+        return [data]
+
+    async def end(self, response: http.Response) -> None:
+        with self._guarded():
+            await self._observer.end(to_pairs(response.trailers))
+
+    def message(self, from_client: bool, is_text: bool, data: bytes) -> None:
+        with self._guarded():
+            self._observer.message(from_client, is_text, data)
+
+    def closed(self, from_client: bool, code: int, reason: str) -> None:
+        with self._guarded():
+            self._observer.closed(from_client, code, reason)
+
+    def failed(self, message: str) -> None:
+        with self._guarded():
+            self._observer.failed(self.culprit, message)
+
+    def lost(self, cause: str) -> None:
+        with self._guarded():
+            self._observer.lost(cause)
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._handler.crashed(error)
+
+
+NO_CLOSING_FRAME = 1006
+
+_LEAST_WEIGHT = 1024
+"""What sending the smallest piece costs, counted in bytes."""
+_TOO_LARGE = f"({limits.passed('this message', limits.MESSAGE)})".encode()
+"""Stands for a message that was not kept, so that it is a miss which names the limit."""
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    trailers: http.Headers
+
+
+@dataclass(frozen=True, slots=True)
+class Drop:
+    """Hang up; or, given the reason why an origin could not be reached, answer 502."""
+
+    unreachable: str | None = None
+
+
+type Output = http.Response | bytes | End | Drop
+
+
+class ServedExchange:
+    """A `protocol.Client` that queues its output."""
+
+    def __init__(self, request: http.Request, verdict: Play, handler: Handler) -> None:
+        self._request = request
+        self._handler = handler
+        self._outbox: deque[Output | memoryview] = deque()
+        self._ready = asyncio.Event()
+        self._websocket: wsproto.Connection | None = None
+        self._message = bytearray()
+        self._inbox: asyncio.Queue[tuple[bool, bytes] | None] = asyncio.Queue()
+        self._task = asyncio.create_task(verdict.play(self))
+        self._task.add_done_callback(self._played)
+
+    def _played(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            self._handler.crashed(error)
+        self.drop()  # Has no effect after a proper end.
+
+    def _put(self, output: Output) -> None:
+        self._outbox.append(output)
+        self._ready.set()
+
+    async def wait(self) -> None:
+        await self._ready.wait()
+
+    def take(self) -> list[Output]:
+        """About a slice of the output."""
+        taken: list[Output] = []
+        room = backpressure.SLICE
+        while self._outbox and room > 0:
+            output = self._outbox.popleft()
+            if isinstance(output, bytes | memoryview):
+                if len(output) > backpressure.SLICE:
+                    self._outbox.appendleft(memoryview(output)[backpressure.SLICE :])
+                output = bytes(output[: backpressure.SLICE])
+                room -= max(len(output), _LEAST_WEIGHT)
+            taken.append(output)
+        self._ready.clear()
+        return taken
+
+    @property
+    def has_more(self) -> bool:
+        return bool(self._outbox)
+
+    def client_left(self) -> None:
+        if self._websocket:
+            # Not cancelled: messages that came just before the close have yet to be received.
+            self._inbox.put_nowait(None)
+        else:
+            self._task.cancel()
+
+    def client_sent(self, data: bytes) -> None:
+        assert self._websocket
+        self._websocket.receive_data(data)
+        for event in self._websocket.events():
+            if isinstance(event, events.Message):
+                self._gather(event.data.encode() if isinstance(event.data, str) else event.data, event)
+            elif isinstance(event, events.Ping):
+                self._send(event.response())
+            elif isinstance(event, events.CloseConnection):
+                self.close(event.code, event.reason or "")
+
+    def _gather(self, data: bytes | bytearray, event: events.Message[Any]) -> None:
+        if len(self._message) <= limits.MESSAGE:
+            self._message += data
+        if event.message_finished:
+            whole = isinstance(event, events.TextMessage), bytes(self._message)
+            self._inbox.put_nowait((True, _TOO_LARGE) if len(self._message) > limits.MESSAGE else whole)
+            self._message.clear()
+
+    def _send(self, event: events.Event) -> None:
+        if self._websocket and self._websocket.state is wsproto.ConnectionState.OPEN:
+            self._put(self._websocket.send(event))
+
+    def head(self, status: int, reason: str, headers: Headers, http_version: str) -> None:
+        response = to_response(status, reason, headers, http_version)
+        if status == HTTPStatus.SWITCHING_PROTOCOLS:
+            key = self._request.headers.get("sec-websocket-key", "").encode()
+            response.headers["Sec-WebSocket-Accept"] = generate_accept_token(key).decode()
+            response.headers.pop("sec-websocket-extensions", None)
+            self._websocket = wsproto.Connection(wsproto.ConnectionType.SERVER)
+        elif self._request.is_http10:
+            response.headers.pop("transfer-encoding", None)
+        elif not http_version.startswith("HTTP/1") and not self._request.is_http2 and self._needs_framing(response):
+            response.headers["transfer-encoding"] = "chunked"
+        self._put(response)
+
+    def _needs_framing(self, response: http.Response) -> bool:
+        bodiless = self._request.method == "HEAD" or response.status_code in (204, 304)
+        return not bodiless and "content-length" not in response.headers
+
+    def data(self, data: bytes) -> None:
+        if data:
+            self._put(data)
+
+    def end(self, trailers: Headers) -> None:
+        self._put(End(to_fields(trailers if self._request.is_http2 else ())))
+
+    def drop(self) -> None:
+        self._put(Drop())
+        self._inbox.put_nowait(None)
+
+    def unreachable(self, message: str) -> None:
+        self._put(Drop(message))
+
+    def message(self, is_text: bool, data: bytes) -> None:
+        self._send(events.TextMessage(data.decode(errors="replace")) if is_text else events.BytesMessage(data))
+
+    def close(self, code: int, reason: str) -> None:
+        closable = (wsproto.ConnectionState.OPEN, wsproto.ConnectionState.REMOTE_CLOSING)
+        if self._websocket and self._websocket.state in closable and code != NO_CLOSING_FRAME:
+            self._put(self._websocket.send(events.CloseConnection(code, reason)))
+        self.drop()
+
+    async def receive(self) -> tuple[bool, bytes] | None:
+        return await self._inbox.get()

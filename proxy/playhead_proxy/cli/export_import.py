@@ -1,0 +1,146 @@
+"""The commands that take runs out of the store and bring them in."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from playhead_proxy.cli import options
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.model import Recording
+from playhead_proxy.redact import Redactor
+from playhead_proxy.store import Store, Writer
+from playhead_proxy.text import count, printable
+
+
+def _patterns(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[re.Pattern[str]]:
+    try:
+        return [re.compile(value) for value in values]
+    except (re.error, OverflowError, RecursionError) as error:
+        raise click.BadParameter(f"it is not a regular expression: {error}") from None
+
+
+@click.command()
+@click.argument("run")
+@click.option("-o", "--output", metavar="FILE", required=True, help="`-` is stdout. For otlp, also an http(s) URL.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["fixture", "har", "otlp"]),
+    help="[default: har for a FILE that ends in .har, else fixture]",
+)
+@click.option(
+    "--thread", metavar="N", type=click.IntRange(min=1), help="Only this conversation and the calls that go with it."
+)
+@click.option("--scrub", is_flag=True, help="Replace e-mail addresses, phone numbers and card numbers by stand-ins.")
+@click.option(
+    "--scrub-pattern",
+    "patterns",
+    metavar="REGEX",
+    multiple=True,
+    callback=_patterns,
+    help="Also replace what this matches, or its first group. Implies --scrub.",
+)
+@click.option("--pytest", "with_test", is_flag=True, help="Also write a test beside the fixture.")
+@click.option("--step", metavar="SELECTOR", help="The call that --pytest tests.  [default: the last tool boundary]")
+@options.store
+def export(
+    run: str,
+    output: str,
+    form: str | None,
+    thread: int | None,
+    scrub: bool,
+    patterns: list[re.Pattern[str]],
+    with_test: bool,
+    step: str | None,
+    store: Path,
+) -> int:
+    """Write a run as a fixture, a HAR file or OpenTelemetry spans.
+
+    RUN is an id, the start of one, a name (its newest run), `last` or a file's path.
+    """
+    from playhead_proxy.formats import safe, writing
+    from playhead_proxy.formats.fixture.rules import with_rules
+    from playhead_proxy.insight.pins import with_model_pins
+    from playhead_proxy.redact.scrub import scrubbed
+    from playhead_proxy.related.standalone import lacks
+
+    form = form or ("har" if output.lower().endswith(".har") else "fixture")
+    if writing.is_endpoint(output) and form != "otlp":
+        raise PlayheadError("only spans can be sent to a URL: add --format otlp, or name a file")
+    if step is not None and not with_test:
+        raise PlayheadError("--step goes with --pytest")
+    if with_test and (form != "fixture" or output == "-"):
+        raise PlayheadError("--pytest writes a test beside a fixture, so it needs -o FILE and that format")
+    with options.opened_run(store, run) as whole, Store.open(store) as opened:
+        redactor, recording = _redactor(), _copied(opened, whole, thread)
+        for each in [whole] if recording is whole else [whole, recording]:
+            safe.teach(redactor, each)
+        recording = with_model_pins(recording.as_copy())
+        recording = with_rules(safe.cleaned(recording, redactor), options.settings().rule_tables)
+        scrubbing = scrubbed(recording, patterns) if scrub or patterns else None
+        exported, test = scrubbing.recording if scrubbing else recording, None
+        if with_test:
+            from playhead_proxy.testing.scaffold import scaffold
+
+            test = scaffold(exported, Path(output).expanduser(), step)
+        where, shortcomings = writing.deliver(exported, form, output, _say), list(lacks(recording))
+    _say(f"exported run {recording.run.id} ({count(len(recording.steps), 'step')}) to {where}")
+    for line in shortcomings:
+        _say(line)
+    if test:
+        test.write()
+        _say(f"wrote {test.file}" + (f"; {test.advice}" if test.advice else ""))
+    if scrubbing:
+        for line in (scrubbing.summary(), *(scrubbing.advice() if form == "fixture" else ())):
+            _say(line)
+    return 0
+
+
+def _copied(store: Store, recording: Recording, thread: int | None) -> Recording:
+    from playhead_proxy.related import threads
+    from playhead_proxy.related.standalone import RunCopier
+
+    copy = RunCopier(store).copy(recording)
+    if thread is None:
+        return copy
+    return threads.narrowed(copy, thread if copy is recording else threads.renumbered(thread, recording, copy))
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--name", help="What to call the run.  [default: a fixture's own name, else the file's]")
+@options.store
+def import_(file: Path, name: str | None, store: Path) -> int:
+    """Add a fixture, a VCR.py cassette or a HAR file to the store, and print the run's id."""
+    from playhead_proxy.formats import safe
+    from playhead_proxy.insight.duplicates import placed
+    from playhead_proxy.insight.pins import with_model_pins
+
+    redactor = _redactor()
+    recording = with_model_pins(safe.load(file, redactor).as_copy())
+    if name:
+        recording = replace(recording, run=replace(recording.run, name=redactor.text(name)))
+    with Store.open(store, create=True) as opened:
+        recording, is_there = placed(opened, recording)
+        if not is_there:
+            with Writer(opened) as writer:
+                writer.put_recording(recording).result()
+    steps = count(len(recording.steps), "step")
+    _say(f"{file} is in the store already" if is_there else f"imported {steps} as {recording.run.name}")
+    click.echo(recording.run.id)
+    return 0
+
+
+def _redactor() -> Redactor:
+    from playhead_proxy.session.agent_env import visible_environment
+
+    return Redactor(visible_environment(), options.settings().rules.secrets)
+
+
+def _say(message: str) -> None:
+    click.echo(f"playhead: {printable(message)}", err=True)
+
+
+COMMANDS = (export, import_)

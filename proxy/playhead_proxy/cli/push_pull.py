@@ -1,0 +1,104 @@
+"""The commands that move runs between the store and object storage."""
+
+import os
+import shlex
+from pathlib import Path
+
+import click
+
+from playhead_proxy.cli import options
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.model import Kind, Recording, Status
+from playhead_proxy.store import Store
+from playhead_proxy.text import count, printable
+
+_remote = click.option(
+    "--remote",
+    "url",
+    metavar="URL",
+    help="s3://BUCKET/PREFIX or file:///FOLDER.  [default: $PLAYHEAD_REMOTE, else the setting `remote`]",
+)
+
+
+def chosen(url: str | None) -> str:
+    if found := url or os.environ.get("PLAYHEAD_REMOTE") or options.settings().defaults.get("remote"):
+        return str(found)
+    raise PlayheadError("no remote is named: give --remote URL, or set PLAYHEAD_REMOTE or `remote` in playhead.toml")
+
+
+@click.command()
+@click.argument("runs", metavar="[RUN]...", nargs=-1)
+@_remote
+@options.store
+def push(runs: tuple[str, ...], url: str | None, store: Path) -> int:
+    """Copy runs to object storage. With no RUN, every finished run that has not been shipped there."""
+    from playhead_proxy.related.standalone import RunCopier
+    from playhead_proxy.remote import objects
+    from playhead_proxy.remote.bucket import Bucket, BucketError
+    from playhead_proxy.remote.shipped import ShippedRuns
+
+    bucket, failed = Bucket(chosen(url)), 0
+    with Store.open(store) as opened:
+        ledger, copier = ShippedRuns(opened, bucket.url), RunCopier(opened)
+        named = {run.id: run for run in map(opened.find, runs)}
+        for run in named.values():
+            if run.status is Status.RECORDING:
+                raise PlayheadError(f"run {run.id} is still being recorded. Push it when it has ended")
+        ids = list(named) or ledger.unshipped()
+        for run_id in ids:
+            try:
+                objects.send(bucket, copier.for_a_remote(recording := opened.load(run_id)))
+            except BucketError:
+                raise
+            except PlayheadError as error:
+                failed += 1
+                _say(str(error))
+            else:
+                ledger.add(recording.run)
+                click.echo(run_id)
+    _say(f"pushed {count(len(ids) - failed, 'run')} to {bucket.url}" if ids else f"{store} has nothing new to push")
+    return int(failed > 0)
+
+
+@click.command()
+@click.argument("run")
+@_remote
+@options.store
+def pull(run: str, url: str | None, store: Path) -> None:
+    """Copy a run from object storage into the store, and print its id.
+
+    RUN is an id, the start of one, a name (its newest run) or `last`.
+    """
+    from playhead_proxy.redact import Redactor
+    from playhead_proxy.related.standalone import lacks
+    from playhead_proxy.remote import pulling
+    from playhead_proxy.remote.bucket import Bucket
+    from playhead_proxy.session.agent_env import visible_environment
+
+    redactor = Redactor(visible_environment(), options.settings().rules.secrets)
+    pulled = pulling.pull(Bucket(chosen(url)), run, store, redactor, _say)
+    found, steps = pulled.recording.run, count(len(pulled.recording.steps), "step")
+    _say(f"pulled {found.name} ({steps})" if pulled.is_news else f"run {found.id} is in the store already")
+    if pulled.neighbours:
+        _say(f"also pulled {count(pulled.neighbours, 'neighbouring run')}")
+    for line in lacks(pulled.recording):
+        _say(line)
+    _say(f"replay it with: {_replay_command(pulled.recording, store)}")
+    click.echo(found.id)
+
+
+def _replay_command(recording: Recording, store: Path) -> str:
+    """The run's own command is not offered: it came from outside, and this line is made to be pasted into a shell."""
+    words = ["playhead", "replay", recording.run.id]
+    if store != Path(os.environ.get("PLAYHEAD_STORE") or str(options.settings().defaults.get("store", ".playhead"))):
+        words += ["--store", str(store)]
+    if any(step.kind is Kind.INBOUND for step in recording.steps):
+        return shlex.join([*words, "--inbound", "http://127.0.0.1:8000", "--", "uvicorn", "app:app"])
+    return shlex.join([*words, "--", "python", "agent.py"])
+
+
+def _say(message: str) -> None:
+    click.echo(f"playhead: {printable(message)}", err=True)
+
+
+COMMANDS = (push, pull)

@@ -1,0 +1,186 @@
+"""The commands for a proxy that stands on its own."""
+
+import http.client
+import json
+import os
+import shlex
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlsplit
+
+import click
+
+from playhead_proxy.cli import options
+from playhead_proxy.cli.units import DURATION, SIZE
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.server.address import Address
+from playhead_proxy.sidecar import RecordingConfig, SidecarConfig
+from playhead_proxy.store import Store
+
+if TYPE_CHECKING:
+    from playhead_proxy.server.authority import Authority
+
+_SHORTEST_TOKEN = 8
+
+
+class _Route(click.ParamType[tuple[Address, str]]):
+    name = "HOST:PORT=URL"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[Address, str]:
+        address, _, target = str(value).partition("=")
+        try:
+            url = urlsplit(target)
+            is_valid = url.scheme in ("http", "https") and url.hostname and url.port != 0 and not url.username
+            is_valid = is_valid and not (url.query or url.fragment or "@" in url.netloc)
+        except ValueError:
+            is_valid = False
+        if not is_valid:
+            self.fail("it takes HOST:PORT=URL, as in 127.0.0.1:9000=https://api.openai.com", param, ctx)
+        return options.AddressType().convert(address, param, ctx), target
+
+
+def _token(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+    if value and (len(value) < _SHORTEST_TOKEN or quote(value, safe="+/=") != value or "~" in value):
+        raise click.BadParameter(f"it needs {_SHORTEST_TOKEN} or more letters, digits or any of - _ . + / =")
+    return value or None
+
+
+def _option[F: Callable[..., Any]](name: str, about: str, **more: Any) -> Callable[[F], F]:
+    return click.option(f"--{name}", envvar=f"PLAYHEAD_{name.upper().replace('-', '_')}", help=about, **more)
+
+
+@click.command()
+@click.option(
+    "--replay", "run", metavar="RUN", envvar="PLAYHEAD_REPLAY", help="Answer from this run instead of recording."
+)
+@options.listen
+@options.control
+@_option("token", "Clients must give this on both ports. Needed for any address but loopback.", callback=_token)
+@_option("reverse", "Also listen here, for a client that takes only a base URL.", type=_Route(), multiple=True)
+@_option("transparent", "Also listen here, for connections that a firewall redirects.", type=options.AddressType())
+@_option("ingress", "Stand here in front of the agent, and open a run for each request.", type=_Route())
+@_option(
+    "pass-through", "Leave this host alone, unrecorded. * stands for anything.", metavar="HOST[:PORT]", multiple=True
+)
+@_option(
+    "publish-ca", "Write the certificate, and a bundle with it, here.", metavar="DIR", type=click.Path(path_type=Path)
+)
+@click.option("--name", default="ambient", show_default=True, help="What to call the runs of traffic that names none.")
+@options.labels
+@_option("push", "Ship finished runs to this s3:// or file:// URL.", metavar="URL")
+@_option("strict", "Refuse traffic that cannot be recorded.", is_flag=True)
+@_option("idle", "End a run after so long without a step.  [default: 60s; in replay 10m]", type=DURATION)
+@_option("drain", "On SIGTERM, wait so long for calls in flight.", type=DURATION, default="10s", show_default=True)
+@_option("max-age", "Remove runs older than this, such as 7d.", type=DURATION)
+@_option("max-size", "Remove the oldest runs beyond this size, such as 2GB.", type=SIZE)
+@_option("log-format", "How to write the log.", type=click.Choice(["text", "json"]), default="text")
+@options.matching
+@options.checks
+@options.store
+def serve(run: str | None, checks: tuple[str, ...], **given: Any) -> None:
+    """Run the proxy until it is stopped, for agents started elsewhere.
+
+    `playhead env` prints the variables that point a process at it.
+    """
+    config, keeping = (
+        kind(**{each.name: given.pop(each.name) for each in fields(kind)}) for kind in (SidecarConfig, RecordingConfig)
+    )
+    assert isinstance(config, SidecarConfig) and isinstance(keeping, RecordingConfig)
+    if run is None:
+        from playhead_proxy.sidecar.recording import RecordingService
+
+        if checks or any(given[name] for name in ("live", "stub", "fault", "until", "thread")):
+            raise PlayheadError("cut-points and checks need --replay RUN")
+        RecordingService(config, keeping, options.settings().rules).run()
+        return
+    if keeping.ingress or keeping.pass_through:
+        raise PlayheadError("--ingress and --pass-through are for recording. A replay lets nothing out unnamed")
+    from playhead_proxy.related.prelude import relatives
+    from playhead_proxy.sidecar.replaying import ReplayingService
+
+    with options.opened_run(config.store, run) as recording, Store.open(config.store) as store:
+        family = partial(relatives, store, recording.run)
+        ReplayingService(config, recording, options.replay_options(recording, **given), checks, family).run()
+
+
+@click.command()
+@options.listen
+@options.control
+@click.option("--name", help="Put the shell's traffic into a run of this name.")
+@click.option("--mode", type=click.Choice(["record", "replay"]), help="What the sidecar does.  [default: ask it]")
+@options.store
+def env(listen: Address, control: Address, name: str | None, mode: str | None, store: Path) -> None:
+    """Print the variables that point a shell at `playhead serve`.
+
+    Use it as: eval "$(playhead env)"
+    """
+    from playhead_proxy.session.agent_env import proxy_variables, write_bundle
+
+    authority, token = _authority(store), os.environ.get("PLAYHEAD_TOKEN")
+    # Without a password, several clients drop the user.
+    user = f"{quote(name or '-', safe='')}:{quote(token or 'x', safe='')}@" if name or token else ""
+    variables = proxy_variables(f"{user}{listen}", write_bundle(authority, authority.key_file.parent))
+    variables |= {"PLAYHEAD_URL": f"http://{control}", "PLAYHEAD_PROXY": str(listen)}
+    variables["PLAYHEAD_MODE"] = _mode(control, mode)
+    for variable, value in variables.items():
+        click.echo(f"export {variable}={shlex.quote(value)}")
+
+
+def _mode(control: Address, stated: str | None) -> str:
+    """The SDK must know it even if the sidecar then goes away. Empty if unknown, so that no earlier value stays."""
+    try:
+        found = str(_ask(control, "/healthz")[1].get("mode", ""))
+    except PlayheadError as error:
+        if stated is None:
+            remedy = "Boundaries will refuse to run while it is down. Start it first, or pass --mode"
+            click.echo(f"playhead: the mode is not known, because {error}. {remedy}.", err=True)
+        return stated or ""
+    if stated and found != stated:
+        raise PlayheadError(f"--mode says {stated}, but the mode of the sidecar at {control} is {found or 'unknown'}")
+    return found
+
+
+@click.command()
+@options.store
+def ca(store: Path) -> None:
+    """Print the certificate that clients of `playhead serve` must trust."""
+    click.echo(_authority(store).certificate.decode(), nl=False)
+
+
+@click.command()
+@options.control
+@click.option("--ready", is_flag=True, help="Ask whether it takes traffic, not whether it is alive.")
+def health(control: Address, ready: bool) -> int:
+    """Ask a running sidecar how it is. Exits with 1 if it does not answer, or says that it is down."""
+    try:
+        status, state = _ask(control, "/readyz" if ready else "/healthz")
+    except PlayheadError as error:
+        click.echo(f"playhead: {error}", err=True)
+        return 1
+    click.echo(json.dumps(state))
+    return int(status != 200)
+
+
+def _ask(control: Address, path: str) -> tuple[int, dict[str, Any]]:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(control.host, control.host)
+    try:
+        with closing(http.client.HTTPConnection(host, control.port, timeout=3)) as connection:
+            connection.request("GET", path)
+            reply = connection.getresponse()
+            return reply.status, dict(json.loads(reply.read(65536)))
+    except (OSError, ValueError, TypeError, http.client.HTTPException) as error:
+        raise PlayheadError(f"no sidecar answers at {control}: {type(error).__name__}") from None
+
+
+def _authority(store: Path) -> "Authority":
+    from playhead_proxy.server.authority import Authority
+
+    with Store.open(store, create=not store.exists()):
+        return Authority.open(store)
+
+
+COMMANDS = (serve, env, ca, health)

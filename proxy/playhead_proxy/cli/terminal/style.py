@@ -1,0 +1,76 @@
+"""Styled lines. Colour is left out for a pipe and under NO_COLOR."""
+
+import os
+import shutil
+import sys
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from playhead_proxy.match.difference import Excerpt
+from playhead_proxy.text import count, printable
+
+_STYLES: dict[str, dict[str, Any]] = {
+    "plain": {},
+    "strong": {"bold": True},
+    "faint": {"dim": True},
+    "good": {"fg": "green"},
+    "warning": {"fg": "yellow"},
+    "error": {"fg": "red", "bold": True},
+    "told": {"fg": "blue"},
+    "said": {"fg": "magenta"},
+    "decided": {"fg": "magenta", "bold": True},
+    "marked": {"reverse": True},
+}
+_MOST_LINES = 4
+_LABEL = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Styled:
+    text: str
+    style: str = "plain"
+
+
+def line(*parts: str | Styled) -> None:
+    inks = [Styled(part) if isinstance(part, str) else part for part in parts]
+    styled = (
+        click.style(printable(ink.text), **_STYLES[ink.style]) if _STYLES[ink.style] else printable(ink.text)
+        for ink in inks
+        if ink.text
+    )
+    text = "".join(styled).rstrip(" ")
+    encoding = getattr(sys.stdout, "encoding", None) or "ascii"
+    colour = False if os.environ.get("NO_COLOR") else True if os.environ.get("FORCE_COLOR") else None
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), color=colour)
+
+
+def block(indent: int, label: str | Styled, text: str, style: str = "plain", *, full: bool = True) -> None:
+    """A labelled text, wrapped under itself. Unless `full`, a long one keeps its start and its end."""
+    label = Styled(label, "faint") if isinstance(label, str) else label
+    width = max(40, shutil.get_terminal_size((160, 24)).columns - indent - _LABEL - 1)
+    room = _MOST_LINES * width
+    if not full:
+        text = " ".join(text.split())
+        if len(text) > room:
+            head, tail = text[: room * 5 // 8], text[-room // 4 :]
+            text = f"{head} … {count(len(text) - len(head) - len(tail), 'more character')} … {tail}"
+    paragraphs = [printable(each.expandtabs(4)) for each in text.replace("\r\n", "\n").split("\n")]
+    # Through a pipe, a line stays whole for grep.
+    wraps = bool(sys.stdout and sys.stdout.isatty()) and len(text) < 100_000
+    for each in paragraphs:
+        for row in textwrap.wrap(each, width, break_on_hyphens=False) or [""] if wraps else [each]:
+            line(" " * indent, Styled(f"{label.text:{_LABEL}}", label.style), Styled(row, style))
+            label = Styled("")
+
+
+def marked(excerpt: Excerpt, style: str = "marked") -> list[Styled]:
+    return [Styled(excerpt.before), Styled(excerpt.changed, style), Styled(excerpt.after)]
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds // 60:.0f} min {seconds % 60:.0f} s"

@@ -1,0 +1,52 @@
+"""TOML files that people write, and errors that name the line."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from playhead_proxy.config.rules import ConfigError, Place
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.text import decode_text
+
+_SIZE_LIMIT = 1024 * 1024
+
+
+def read(file: Path) -> tuple[str, dict[str, Any]]:
+    """Its text, and what that says."""
+    try:
+        text = decode_text(raw(file))
+        return text, tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise PlayheadError(f"{file}: {error}") from None
+
+
+def raw(file: Path) -> bytes:
+    try:
+        with file.open("rb") as opened:
+            data = opened.read(_SIZE_LIMIT + 1)
+    except OSError as error:
+        raise PlayheadError(f"cannot read {file}: {error.strerror}") from None
+    if len(data) > _SIZE_LIMIT:
+        raise PlayheadError(f"{file} is larger than the limit of 1 MiB")
+    return data
+
+
+def located(error: ConfigError, file: Path, text: str, prefix: str = "") -> PlayheadError:
+    """`prefix` names the table that the error's place is in, as in `tool.playhead.`."""
+    name = (prefix + ".".join(part for part in error.place if isinstance(part, str))).rstrip(".")
+    return PlayheadError(f"{file}:{_line(text, prefix, error.place)}: {name + ': ' if name else ''}{error}")
+
+
+def _line(text: str, prefix: str, place: Place) -> int:
+    """tomllib keeps no positions, so the key is looked for again: table by table, as far as it can be found."""
+    position = max(0, text.find("[" + prefix.rstrip("."))) if prefix else 0
+    for index, part in enumerate(place):
+        if isinstance(part, str):
+            name = re.escape(part).replace("_", "[_-]")
+            pattern = rf"""(?m)(?:^[ \t]*(?:\[+[ \t]*)?(?:[\w-]+\.)*|[{{,][ \t]*)["']?{name}["']?[ \t]*[\]=.]"""
+            found = list(re.compile(pattern).finditer(text, max(0, text.rfind("\n", 0, position + 1))))
+            nth = next((each for each in place[index + 1 : index + 2] if isinstance(each, int)), 0)
+            if found:
+                position = found[min(nth, len(found) - 1)].start()
+    return text.count("\n", 0, position) + 1

@@ -1,0 +1,227 @@
+"""Cut-points: the steps that a replay runs live, stubs, breaks or stops at, as the user named them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from playhead_proxy.engine.replay.injections import Fault, Stub
+from playhead_proxy.engine.sdk_steps import is_inbound
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.match.index import IndexedStep
+from playhead_proxy.match.rules import Rules, Selector
+from playhead_proxy.model import Kind, Request, Step, header
+from playhead_proxy.text import clip
+from playhead_proxy.wire.hosted import hosted_tools, stored_conversation, unannounced_tools
+
+
+class OnMiss(StrEnum):
+    FAIL = "fail"
+    STALE = "stale"
+    LIVE = "live"
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    flag: str
+    selector: Selector
+    stub: Stub | None = None
+    fault: Fault | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.flag == "--live"
+
+    def __str__(self) -> str:
+        return f"{self.flag} {self.selector.text!r}"
+
+
+@dataclass(frozen=True, slots=True)
+class Cuts:
+    cuts: tuple[Cut, ...] = ()
+    """Where two select one step, the earlier counts."""
+    on_miss: OnMiss = OnMiss.FAIL
+
+    @classmethod
+    def parse(
+        cls,
+        *,
+        live: Sequence[str] = (),
+        stub: Sequence[str] = (),
+        fault: Sequence[str] = (),
+        until: str | None = None,
+        on_miss: str = "fail",
+    ) -> "Cuts":
+        """From the flags' values."""
+        cuts = [Cut("--fault", chosen, fault=Fault.parse(text)) for chosen, text in _pairs("--fault", "FAULT", fault)]
+        cuts += [Cut("--stub", chosen, Stub.read(Path(file))) for chosen, file in _pairs("--stub", "FILE", stub)]
+        cuts += [Cut("--live", selector(text, "--live")) for text in live]
+        cuts += [Cut("--until", selector(until, "--until"))] if until is not None else []
+        if on_miss not in OnMiss:
+            raise PlayheadError(f"--on-miss is one of {', '.join(OnMiss)}, not {on_miss!r}")
+        return cls(tuple(cuts), OnMiss(on_miss))
+
+    @property
+    def go_live(self) -> bool:
+        return self.on_miss is OnMiss.LIVE or any(cut.is_live for cut in self.cuts)
+
+
+def _pairs(flag: str, what: str, values: Sequence[str]) -> Iterator[tuple[Selector, str]]:
+    for value in values:
+        text, equals, rest = value.partition("=")
+        if not equals or not rest:
+            raise PlayheadError(f"{flag} takes SELECTOR={what}, not {value!r}")
+        yield selector(text, flag), rest
+
+
+def selector(text: str, flag: str = "") -> Selector:
+    """One that the user gave for a single run. A complaint names `flag`, if it came with one."""
+    try:
+        return Selector.parse(text, numbered=True)
+    except (ValueError, TypeError) as error:
+        raise PlayheadError(f"{flag} {text!r} is not a selector: {error}".lstrip()) from None
+
+
+def _resolved(cut: Cut, steps: Sequence[Step]) -> Selector:
+    try:
+        return cut.selector.resolved(steps)
+    except ValueError as error:
+        raise PlayheadError(f"{cut} {error}") from None
+
+
+def is_harmless(step: Step, rules: Rules, run: Sequence[Step] = (), counterpart: IndexedStep | None = None) -> bool:
+    """Whether it may run for real unnamed: it is no tool, has the provider run none, and changes nothing.
+
+    `run` is the recording, which can show what a model call's own request does not.
+    """
+    if not _looks_harmless(step, rules):
+        return False
+    if rules.is_read_only(step) or step.kind is not Kind.LLM or not isinstance(to := step.input, Request):
+        return True
+    if hosted_tools(step, run) or stored_conversation(to):
+        return False
+    if counterpart is None:
+        return True
+    # A WebSocket's requests are still to come, so those that were recorded stand for them.
+    recorded = run[counterpart.position]
+    return not (hosted_tools(recorded, run) if header(to.headers, "upgrade") else unannounced_tools(recorded))
+
+
+def _looks_harmless(step: Step, rules: Rules) -> bool:
+    """As far as its outline tells. What a model call has the provider do shows only when the call is made."""
+    if rules.is_read_only(step):
+        return True
+    if rules.orders(step) or step.kind in (Kind.TOOL, Kind.INBOUND):
+        return False
+    if isinstance(to := step.input, Request):
+        return step.kind is Kind.LLM or (to.method in ("GET", "HEAD", "OPTIONS") and not header(to.headers, "upgrade"))
+    return step.kind is not Kind.HTTP
+
+
+def may_go_live_on_miss(
+    step: Step, rules: Rules, run: Sequence[Step] = (), counterpart: IndexedStep | None = None
+) -> bool:
+    """Never a boundary's body, nor a WebSocket, in which anything may follow."""
+    return (
+        isinstance(step.input, Request)
+        and not header(step.input.headers, "upgrade")
+        and is_harmless(step, rules, run, counterpart)
+    )
+
+
+class CutPlan:
+    """The cuts, laid over one run's steps."""
+
+    def __init__(self, cuts: Cuts, steps: Sequence[IndexedStep], rules: Rules) -> None:
+        self._cuts = cuts.cuts
+        self._steps = steps
+        self._rules = rules
+        outlines = [step.outline for step in steps]
+        self._selectors = {cut: _resolved(cut, outlines) for cut in self._cuts}
+        self._selected = {cut: each.positions(outlines) for cut, each in self._selectors.items()}
+        self._at: dict[int, Cut] = {}
+        for cut in self._cuts:
+            for position in self._selected[cut] if cut.flag != "--until" else ():
+                if self._applies(cut, steps[position].outline):
+                    self._at.setdefault(position, cut)
+        self._bring_sessions()
+        ends = [each for cut in self._cuts if cut.flag == "--until" for each in self._selected[cut]]
+        self.until = next((steps[each] for each in ends if self._served_ancestor(each) is None), None)
+
+    def _bring_sessions(self) -> None:
+        """An MCP server knows no session that was served from the run, so a live call takes its handshake along."""
+        endpoints = {
+            (to.authority, to.path): cut
+            for position, cut in self._at.items()
+            if cut.is_live
+            and isinstance(to := self._steps[position].outline.input, Request)
+            and header(to.headers, "mcp-session-id")
+        }
+        for each in self._steps if endpoints else ():
+            to = each.outline.input
+            cut = endpoints.get((to.authority, to.path)) if isinstance(to, Request) and to.method != "GET" else None
+            if cut and each.outline.kind is Kind.HTTP:
+                self._at.setdefault(each.position, cut)
+
+    def _applies(self, cut: Cut, step: Step) -> bool:
+        if is_inbound(step):
+            return cut.is_live and cut.selector.is_name
+        if cut.is_live:
+            return step.kind is not Kind.STATE and (cut.selector.is_name or _looks_harmless(step, self._rules))
+        return cut.fault is None or cut.fault.fits(step)
+
+    def at(self, position: int) -> Cut | None:
+        return self._at.get(position)
+
+    def spend(self, position: int) -> None:
+        """A fault aimed at one call fails that call, and lets its retry through."""
+        if not self._at[position].selector.is_open_ended:
+            del self._at[position]
+
+    def for_new(self, step: Step, reached: int) -> Cut | None:
+        """For an input with no counterpart, when the replay has come as far as step number `reached`."""
+        cuts = (cut for cut in self._cuts if cut.is_live or cut.stub)
+        return next(
+            (cut for cut in cuts if self._selectors[cut].takes_new(step, reached) and self._applies(cut, step)), None
+        )
+
+    def _served_ancestor(self, position: int) -> IndexedStep | None:
+        outermost, parent = None, self._steps[position].parent
+        while parent is not None:
+            if not (is_inbound(self._steps[parent].outline) or ((cut := self._at.get(parent)) and cut.is_live)):
+                outermost = self._steps[parent]
+            parent = self._steps[parent].parent
+        return outermost
+
+    def objections(self) -> Iterator[tuple[Cut, str]]:
+        """Each cut that could have no effect on this run, with the reason."""
+        for cut in self._cuts:
+            selected = self._selected[cut]
+            fitting = [
+                each for each in selected if cut.flag == "--until" or self._applies(cut, self._steps[each].outline)
+            ]
+            ancestors = [self._served_ancestor(each) for each in fitting]
+            if not selected:
+                yield cut, self._why_no_step(cut.selector)
+            elif not fitting and all(is_inbound(self._steps[each].outline) for each in selected):
+                yield cut, "selects only the inbound request, which the agent always answers for real"
+            elif not fitting and cut.is_live and all(self._steps[each].outline.kind is Kind.STATE for each in selected):
+                yield cut, "selects only snapshots, and the code that makes one always runs"
+            elif not fitting and cut.fault:
+                yield cut, "cannot take that fault: a status is for requests, and an exception for boundaries"
+            elif not fitting:
+                name = self._steps[selected[0]].name
+                yield cut, f"selects only tools or requests that change something. To run one, name it: --live {name!r}"
+            elif ancestors[0] and all(ancestors):
+                yield (
+                    cut,
+                    f"selects only steps inside {ancestors[0].name}, which is served. Add --live {ancestors[0].name!r}",
+                )
+
+    def _why_no_step(self, wanted: Selector) -> str:
+        names = list(dict.fromkeys(step.name for step in self._steps))
+        why = f"selects no step. The run has: {clip(', '.join(names[:30]), 600) or 'none'}"
+        if all(part.isidentifier() for part in wanted.text.split(".")):
+            why += ". A function is a step only if it was recorded with @playhead.boundary"
+            why += " or --boundary MODULE:FUNCTION"
+        return why

@@ -1,0 +1,86 @@
+"""The agent's own files, which a cluster's workers are sent."""
+
+import os
+from collections.abc import Iterator, Mapping
+from hashlib import blake2b
+from itertools import islice
+from pathlib import Path
+
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.evals.cases.command.task import File
+from playhead_proxy.evals.suite import Command
+
+_SOURCES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
+_PROMPTS = (".txt", ".md", ".prompt", ".j2", ".jinja", ".jinja2", ".yaml", ".yml")
+_NOT_THE_AGENTS = ("node_modules", "site-packages", "__pycache__")
+_MOST_FILES = 5_000
+_MOST_BYTES = 64 << 20
+
+
+def listed(command: Command) -> list[Path]:
+    """Those that `files` names, or else the sources; and those that the command names. Relative to its folder."""
+    root = command.cwd
+    try:
+        globbed = (root / each for pattern in command.files for each in _matching(root, pattern))
+        found = list(islice(globbed if command.files else _sources(root), _MOST_FILES + 1))
+    except (ValueError, NotImplementedError) as error:
+        raise PlayheadError(f"files: {error}") from None
+    named = [Path(word) for word in command.words if not os.path.isabs(word) and os.path.isfile(root / word)]
+    found += [root / each for each in named if not any(part.startswith(".") for part in each.parts)]
+    relative = {Path(os.path.relpath(each, root)) for each in found}
+    return sorted(each for each in relative if ".." not in each.parts)
+
+
+def _matching(root: Path, pattern: str) -> Iterator[Path]:
+    if ".." in Path(pattern).parts:
+        raise ValueError(f"{pattern} is outside {root}; set cwd to a folder that holds it")
+    matches = list(islice(root.glob(pattern), _MOST_FILES + 1))
+    if not matches:
+        raise ValueError(f"nothing in {root} matches {pattern}")
+    for match in matches:
+        yield from _sources(match, "") if match.is_dir() else [match]
+
+
+def _sources(root: Path, endings: str | tuple[str, ...] = _SOURCES) -> Iterator[Path]:
+    """Hidden files, where keys are kept, are left out, and so are environments."""
+    for folder, folders, names in root.walk():
+        if "pyvenv.cfg" in names or "conda-meta" in folders:
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _NOT_THE_AGENTS)
+        files = (folder / name for name in sorted(names) if name.endswith(endings) and not name.startswith("."))
+        yield from filter(Path.is_file, files)
+
+
+def digest(command: Command) -> str:
+    """Of more than a worker is sent: a file too many only makes a resumed evaluation start over."""
+    root, whole = command.cwd, blake2b(digest_size=16)
+    named = (root / word for word in command.words[1:] if os.path.isfile(root / word))
+    prompts = islice(_sources(root, _SOURCES + _PROMPTS), _MOST_FILES)
+    for file in sorted({*(root / each for each in listed(command)), *named, *prompts}):
+        size = file.stat().st_size
+        whole.update(os.fsencode(f"{os.path.relpath(file, root)}:{size}:"))
+        if size <= _MOST_BYTES and os.access(file, os.R_OK):
+            whole.update(file.read_bytes())
+    return whole.hexdigest()
+
+
+def packed(root: Path, files: list[Path]) -> dict[str, File]:
+    if len(files) > _MOST_FILES or sum((root / each).stat().st_size for each in files) > _MOST_BYTES:
+        raise PlayheadError(
+            f"{root} has more than the {_MOST_FILES:,} files or {_MOST_BYTES >> 20} MiB that a worker is sent. "
+            "Name the agent's own under `files`"
+        )
+    try:
+        return {str(each): File((root / each).read_bytes(), os.access(root / each, os.X_OK)) for each in files}
+    except OSError as error:
+        raise PlayheadError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def unpack(files: Mapping[str, File], root: Path) -> Path:
+    root.mkdir()
+    for name, file in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(file.content)
+        (root / name).chmod(0o700 if file.is_executable else 0o600)
+    return root

@@ -1,0 +1,306 @@
+"""Sends one model call, once. It runs wherever the trial does, with that machine's keys, trust and proxy.
+
+Asks a model until it has answered or plainly will not, within a budget.
+
+Whether a recorded step can be sent again, and what a check sees of the reply.
+"""
+
+import asyncio
+import math
+import os
+import random
+import re
+import ssl
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from email.utils import parsedate_to_datetime
+from functools import lru_cache
+
+import aiohttp
+from yarl import URL
+
+from playhead_proxy.engine.capture import Capture
+from playhead_proxy.engine.steps import http_outcome, http_step
+from playhead_proxy.errors import PlayheadError
+from playhead_proxy.evals.budget import Budget
+from playhead_proxy.evals.credentials import Access, authorised
+from playhead_proxy.evals.results import Spent
+from playhead_proxy.insight.views import meaning_view
+from playhead_proxy.model import Headers, Json, Kind, Outcome, Recording, Request, Step, header, without
+from playhead_proxy.redact import PLACEHOLDER, Declared, Redactor
+from playhead_proxy.server import upstream as outside
+from playhead_proxy.server.ingress import as_headers
+from playhead_proxy.session.agent_env import visible_environment
+from playhead_proxy.text import clip, count
+from playhead_proxy.wire import hosted
+from playhead_proxy.wire.decoding import answer_of, decode
+from playhead_proxy.wire.finish_reasons import is_abnormal, is_pause
+from playhead_proxy.wire.llm import Answer, ModelCall
+
+IDEMPOTENCY_KEYS = ("idempotency-key", "x-idempotency-key")
+"""With the same one, a provider would answer every trial from its cache."""
+
+_NOT_RESENT = (
+    *("host", "connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "upgrade", "expect"),
+    *("content-length", "content-encoding", "transfer-encoding", "accept-encoding", "content-md5", "content-digest"),
+    *IDEMPOTENCY_KEYS,
+    *("traceparent", "tracestate"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRequest:
+    request: Request
+    """Its body is not compressed."""
+    access: Access = field(default_factory=Access)
+    secrets: Declared = field(default_factory=Declared)
+    timeout: float = 600.0
+    accept_finish: tuple[str, ...] = ()
+    """Abnormal finish reasons with which a reply counts as an answer all the same."""
+
+
+def prepare(question: ModelRequest) -> Request:
+    """The request as it will be sent. Raises `PlayheadError` if it cannot be."""
+    outside.trusted(os.environ)
+    outside.route(os.environ)
+    headers = (pair for pair in without(question.request.headers, *_NOT_RESENT) if not pair[0].startswith(":"))
+    request = replace(question.request, headers=tuple(headers), http_version="HTTP/1.1")
+    return authorised(request, question.access, visible_environment(), question.secrets)
+
+
+def check_ready(question: ModelRequest) -> None:
+    """As `prepare`, for a worker, which must not send back a request that holds its key."""
+    prepare(question)
+
+
+def send(question: ModelRequest) -> Step:
+    """The exchange as a redacted step. What goes wrong on the network is its failure."""
+    return exchange(question)[0]
+
+
+def exchange(question: ModelRequest) -> tuple[Step, Outcome]:
+    """As `send`, and also the outcome as it came: not redacted, and timed from the step's start."""
+    request = prepare(question)
+    environ, secrets = visible_environment(), question.secrets
+    redactor = Redactor(environ, replace(secrets, env=(*secrets.env, *filter(None, [question.access.variable]))))
+    step = http_step(request, time.time(), redactor, kind=Kind.LLM)
+    outcomes: list[Outcome] = []
+
+    def keep(_: Capture, outcome: Outcome) -> Future[None]:
+        outcomes.append(outcome)
+        kept: Future[None] = Future()
+        kept.set_result(None)
+        return kept
+
+    asyncio.run(_fetch(request, question.timeout, Capture(keep), outcomes))
+    return replace(step, outcome=http_outcome(step, outcomes[0], redactor)), outcomes[0]
+
+
+@lru_cache(maxsize=4)
+def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
+    return ssl.create_default_context(cafile=file, capath=folder)
+
+
+async def _fetch(request: Request, seconds: float, capture: Capture, ended: list[Outcome]) -> None:
+    route = outside.route(os.environ)
+    upstream = route(request.scheme, request.host, request.port) if route else None
+    through = {"proxy-authorization": upstream.authorization} if upstream and upstream.authorization else {}
+    try:
+        async with (
+            aiohttp.ClientSession(auto_decompress=False, timeout=aiohttp.ClientTimeout(seconds)) as session,
+            session.request(
+                request.method,
+                URL(request.url, encoded=True),
+                headers=[*request.headers, *(through.items() if request.scheme == "http" else ())],
+                data=request.body,
+                skip_auto_headers=("accept", "accept-encoding", "content-type"),
+                # A redirect would carry the key to a host that nobody named.
+                allow_redirects=False,
+                ssl=_trust(*outside.trusted(os.environ)),
+                proxy=URL.build(scheme=upstream.scheme, host=upstream.host, port=upstream.port) if upstream else None,
+                proxy_headers=through,
+            ) as reply,
+        ):
+            capture.head(reply.status, reply.reason or "", as_headers(reply.raw_headers), "HTTP/1.1")
+            while not ended and (data := await reply.content.readany()):
+                capture.data(data)
+            await capture.end(())
+    except TimeoutError:
+        capture.failed("origin", f"no whole answer came within {seconds:g} s")
+    except (aiohttp.ClientConnectorError, ValueError) as error:
+        capture.failed("unreachable", str(error))
+    except (aiohttp.ClientError, OSError) as error:
+        capture.failed("origin", str(error) or type(error).__name__)
+
+
+_RATE_LIMITED = (429, 529)
+_PASSING_TROUBLE = (408, 500, 502, 503, 504)
+_SUMMARY = re.compile(rb'"type"\s*:\s*"compaction"')
+_PATIENT_RETRIES = 8
+_LONGEST_WAIT = 60.0
+_BYTES_PER_TOKEN = 4
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReply:
+    step: Step
+    """The last attempt, redacted."""
+    answer: Answer
+    error: str
+    """Why there is no whole answer. Empty if there is one."""
+    spent: Spent
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether the answer is not whole yet, and an agent can have the rest by sending it back."""
+        return bool(self.error) and is_pause(self.answer.finish_reason)
+
+    @property
+    def resumes(self) -> bool:
+        """Whether the call asked the model to go on with a turn of its own, or from its summary of the conversation."""
+        if isinstance(request := self.step.input, Request) and _SUMMARY.search(request.body):
+            return True
+        call = decode(self.step)
+        return isinstance(call, ModelCall) and [turn.role for turn in call.prompt.messages[-1:]] == ["assistant"]
+
+
+class ModelClient:
+    """Any number of threads may ask at once."""
+
+    def __init__(self, budget: Budget, sender: Callable[[ModelRequest], Step] = send, *, retries: int = 2) -> None:
+        """`retries` is for server errors and broken connections. A rate limit is waited out for longer."""
+        self.budget = budget
+        self._send, self._retries = sender, retries
+
+    def ask(self, question: ModelRequest) -> ModelReply:
+        """Raises `Stopped`, or `PlayheadError` if the call cannot be sent at all."""
+        spent, limited, troubled = Spent(), 0, 0
+        while True:
+            asked = self._attempt(question)
+            spent += asked.spent
+            reply = asked.step.response
+            is_broken = bool(asked.step.outcome and asked.step.outcome.failure)
+            status, headers = (reply.status, reply.headers) if reply else (0, ())
+            # OpenAI answers 429 to an account without credit too, and waiting does not mend that.
+            if (
+                reply
+                and status in _RATE_LIMITED
+                and limited < _PATIENT_RETRIES
+                and b"insufficient_quota" not in reply.body
+            ):
+                self.budget.pause(_wait(headers, limited))
+                limited += 1
+            elif (status in _PASSING_TROUBLE or (is_broken and status < 400)) and troubled < self._retries:
+                self.budget.sleep(_wait(headers, troubled))
+                troubled += 1
+            else:
+                return ModelReply(asked.step, asked.answer, asked.error, spent)
+
+    def _attempt(self, question: ModelRequest) -> ModelReply:
+        self.budget.reserve()
+        spent, guess = Spent(), 0
+        try:
+            step = self._send(question)
+            call = answer_of(step)
+            answer = call.answer if call else Answer()
+            error, usage = _error(step, answer, question.accept_finish), answer.usage
+            has_generated = not error or bool(answer.finish_reason)
+            is_uncounted = has_generated and usage.input_tokens is None and usage.output_tokens is None
+            spent = Spent(1, usage.input_tokens or 0, usage.output_tokens or 0, int(is_uncounted))
+            guess = is_uncounted * _guessed_tokens(question.request, answer)
+        finally:
+            self.budget.settle(1, spent, guess)
+        return ModelReply(step, answer, error, spent)
+
+
+def _error(step: Step, answer: Answer, accept_finish: tuple[str, ...]) -> str:
+    reply, failure = step.response, step.outcome and step.outcome.failure
+    if reply and reply.status >= 300:
+        return clip(f"HTTP {reply.status}: {answer.error or reply.reason}", 500)
+    if failure or answer.error:
+        return clip(f"{failure.kind}: {failure.message}" if failure else answer.error, 500)
+    ending, has_said = answer.finish_reason, answer.text or answer.tool_calls or answer.attachments
+    if is_abnormal(ending) and ending.casefold() not in map(str.casefold, accept_finish):
+        return f"the model gave no whole answer: its finish reason is {clip(ending, 100)}"
+    if not (has_said or ending or answer.reasoning):
+        return f"the reply is not a model's answer: {clip(repr(reply.body[:200] if reply else b'')[1:], 200)}"
+    # A check that something is absent would pass on a stream that stopped early.
+    return "the stream ended before the model had finished" if answer.is_streamed and not answer.finish_reason else ""
+
+
+def _guessed_tokens(request: Request, answer: Answer) -> int:
+    said = len(answer.text) + len(answer.reasoning) + sum(len(str(call.arguments)) for call in answer.tool_calls)
+    return (len(request.body) + said) // _BYTES_PER_TOKEN
+
+
+def _wait(headers: Headers, attempt: int) -> float:
+    """What the provider asks for, or else twice as long each time."""
+    told = header(headers, "retry-after")
+    readings: tuple[Callable[[], float], ...] = (
+        lambda: float(header(headers, "retry-after-ms")) / 1000,
+        lambda: float(told),
+        lambda: parsedate_to_datetime(told).timestamp() - time.time(),
+    )
+    for read in readings:
+        with suppress(ValueError, OverflowError):
+            if not math.isnan(seconds := read()):
+                return min(max(seconds, 0.0), _LONGEST_WAIT)
+    return min(0.5 * 2.0**attempt * random.uniform(0.75, 1.0), _LONGEST_WAIT)
+
+
+def resendable(recording: Recording, number: int, *, hosted_tools: bool, how_to_allow: str) -> tuple[Step, Request]:
+    """`number` counts from 1. Raises `PlayheadError` unless that step is a model call that is safe to repeat."""
+    steps = recording.steps
+    step = steps[number - 1] if 1 <= number <= len(steps) else None
+    if step is None or not isinstance(decode(step), ModelCall):
+        problem = (
+            f"step {number}, {clip(step.name, 100)}, is not a model call over HTTP"
+            if step
+            else f"there is no step {number}"
+        )
+        calls = [
+            str(at) for at, each in enumerate(steps, 1) if each.kind is Kind.LLM and isinstance(each.input, Request)
+        ]
+        others = f"these steps: {clip(', '.join(calls), 200)}" if calls else f"none of its {count(len(steps), 'step')}"
+        raise PlayheadError(f"{problem}. The run's model calls are {others}")
+    assert isinstance(step.input, Request)
+    earlier = (steps[at] for at in range(number - 1))
+    check_resendable(step, number, earlier, hosted_tools=hosted_tools, how_to_allow=how_to_allow)
+    if not step.input.body:
+        raise PlayheadError(f"step {number} was recorded without its request's body")
+    return step, step.input
+
+
+def check_resendable(
+    step: Step, number: int, earlier: Iterable[Step] = (), *, hosted_tools: bool, how_to_allow: str
+) -> bool:
+    """Whether a replay sends the call only if it is named. Raises `PlayheadError` for hosted tools not allowed.
+
+    A call in a stored conversation passes here, since a variant may still take it out of that conversation.
+    """
+    if isinstance(step.input, Request) and step.input.method != "POST":
+        raise PlayheadError(f"step {number} is a model call over a WebSocket, which cannot be resent")
+    tools = hosted.hosted_tools(step, earlier)
+    if tools and not hosted_tools:
+        raise PlayheadError(
+            f"step {number} has tools that the provider would run for real: {clip(', '.join(tools), 200)}. "
+            f"If that is harmless, {how_to_allow}"
+        )
+    return bool(tools or (isinstance(step.input, Request) and hosted.stored_conversation(step.input)))
+
+
+def cautions(request: Request) -> Iterator[str]:
+    """What makes repeats of this request tell less than they seem to."""
+    if PLACEHOLDER.encode() in request.body:
+        yield "its prompt had a secret, so the model is shown a placeholder that it did not see then"
+    call = decode(Step("", Kind.LLM, "", 0, request))
+    if isinstance(call, ModelCall) and call.prompt.settings.get("seed") is not None:
+        yield "it sets a seed, so its repeats may be copies of one another, and not independent"
+
+
+def reply_view(step: Step) -> Json:
+    """As `llm` in `playhead show --json`."""
+    return meaning_view(step).get("llm")

@@ -1,0 +1,443 @@
+"""Numbers as every report spells them.
+
+The counts of one series. A trial that left the recording or met an error is in no rate.
+
+Each variant against its baseline: case by case, and over all its cases.
+
+How far the judge can be trusted: its agreement with itself, and with the labels.
+
+What an evaluation comes to: rates, comparisons, and whether it is ok. docs/eval-reports.md states the rules.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from math import comb
+
+from playhead_proxy.evals import statistics
+from playhead_proxy.evals.results import BASELINE, Evaluation, Labelled, Result, Series, Spent, Trial, majority
+from playhead_proxy.evals.statistics import Contingency, excess, holm, least_p, stratified, wilson
+from playhead_proxy.text import count
+
+
+def percent(share: float | None) -> str:
+    """Never 0% or 100% by rounding."""
+    if share is None:
+        return "–"
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def threshold(share: float) -> str:
+    return f"{share * 100:g}%"
+
+
+def span(interval: tuple[float, float]) -> str:
+    return f"{percent(interval[0]).removesuffix('%')}–{percent(interval[1])}"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.0001" if p < 0.0001 else f"p = {p:.2g}"
+
+
+def points(difference: float | None) -> str:
+    return "–" if difference is None else f"{round(difference * 100):+} points"
+
+
+def spending(spent: Spent) -> str:
+    uncounted = f" ({count(spent.uncounted, 'reply', 'replies')} gave no count)" * bool(spent.uncounted)
+    return f"{count(spent.calls, 'call')}, {spent.input_tokens:,} tokens in, {spent.output_tokens:,} out{uncounted}"
+
+
+@dataclass(frozen=True, slots=True)
+class Trajectory:
+    steps: tuple[str, ...]
+    trials: tuple[Trial, ...]
+    forks_at: int | None
+    """The step at which it parts from the commonest trajectory. None for that one."""
+
+    @property
+    def results(self) -> Counter[Result]:
+        return Counter(trial.result for trial in self.trials)
+
+
+@dataclass(frozen=True, slots=True)
+class FailureReason:
+    result: Result
+    text: str
+    trials: int
+    run: str
+    """Of the first trial that gave it."""
+
+
+@dataclass(frozen=True, slots=True)
+class SeriesSummary:
+    series: Series
+    gates: bool
+    """Whether its threshold counts."""
+    passed: int
+    failed: int
+    left: int
+    errors: int
+    spent: Spent
+    trajectories: tuple[Trajectory, ...]
+    """The commonest first, as are `reasons`."""
+    reasons: tuple[FailureReason, ...]
+
+    @property
+    def trials(self) -> int:
+        return len(self.series.trials)
+
+    @property
+    def graded(self) -> int:
+        return self.passed + self.failed
+
+    @property
+    def rate(self) -> float | None:
+        return self.passed / self.graded if self.graded else None
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return statistics.wilson(self.passed, self.graded)
+
+    def pass_at(self, k: int) -> float | None:
+        return statistics.pass_at_k(self.passed, self.graded, k)
+
+    def pass_all(self, k: int) -> float | None:
+        return statistics.pass_all_k(self.passed, self.graded, k)
+
+    @property
+    def forks_at(self) -> int | None:
+        """The first step at which any two trials differ."""
+        return min((each.forks_at for each in self.trajectories if each.forks_at is not None), default=None)
+
+    @property
+    def below_threshold(self) -> str:
+        # A quotient is rounded as the written threshold was, so 7/100 meets 0.07; the product 0.07 * 100 exceeds 7.
+        if not self.gates or self.rate is None or self.rate >= self.series.min_pass_rate:
+            return ""
+        return f"{self.passed} of {self.graded} passed, below the threshold of {threshold(self.series.min_pass_rate)}"
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """Why its rate cannot be relied on."""
+        found = []
+        if self.trials < self.series.planned or not self.trials:
+            found.append(f"only {self.trials} of {count(self.series.planned, 'trial')} ran")
+        if self.trials and (not self.graded or self.graded / self.trials < self.series.min_graded):
+            lost = [f"{self.left} left the recording"] * bool(self.left)
+            lost += [count(self.errors, "error")] * bool(self.errors)
+            need = f", and {threshold(self.series.min_graded)} must be" * bool(self.graded)
+            found.append(f"{self.graded} of {count(self.trials, 'trial')} could be graded{need} ({', '.join(lost)})")
+        return found
+
+
+def summarize_series(series: Series, *, gates: bool) -> SeriesSummary:
+    results = Counter(trial.result for trial in series.trials)
+    return SeriesSummary(
+        series,
+        gates,
+        passed=results[Result.PASSED],
+        failed=results[Result.FAILED],
+        left=results[Result.LEFT],
+        errors=results[Result.ERROR],
+        spent=sum((trial.spent for trial in series.trials), Spent()),
+        trajectories=_trajectories(series),
+        reasons=_reasons(series),
+    )
+
+
+def _trajectories(series: Series) -> tuple[Trajectory, ...]:
+    groups: dict[tuple[str, ...], list[Trial]] = {}
+    for trial in series.trials:
+        if trial.trajectory:
+            groups.setdefault(trial.trajectory, []).append(trial)
+    ranked = sorted(groups, key=lambda steps: -len(groups[steps]))
+    return tuple(
+        Trajectory(steps, tuple(groups[steps]), series.first_step + _shared(steps, ranked[0]) if rank else None)
+        for rank, steps in enumerate(ranked)
+    )
+
+
+def _shared(a: tuple[str, ...], b: tuple[str, ...]) -> int:
+    return next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+
+
+def _reasons(series: Series) -> tuple[FailureReason, ...]:
+    runs: dict[tuple[Result, str], list[str]] = {}
+    for trial in series.trials:
+        if trial.result is not Result.PASSED:
+            for text in dict.fromkeys(trial.reasons or ["no reason was given"]):
+                runs.setdefault((trial.result, text), []).append(trial.run)
+    reasons = (FailureReason(result, text, len(ids), ids[0]) for (result, text), ids in runs.items())
+    return tuple(sorted(reasons, key=lambda reason: -reason.trials))
+
+
+FISHER = "Fisher's exact test"
+STRATIFIED = "exact Cochran-Mantel-Haenszel test"
+
+type _Pair = tuple[SeriesSummary, SeriesSummary]
+"""A baseline and a variant."""
+
+
+class ComparisonVerdict(StrEnum):
+    BETTER = "better"
+    WORSE = "worse"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    variant: str
+    cases: tuple[str, ...]
+    verdict: ComparisonVerdict
+    test: str
+    alpha: float
+    p: float
+    """With Holm's correction. This is what is held against `alpha`."""
+    raw_p: float
+    difference: float | None
+    """The variant's pass rate less the baseline's. Cases are weighted as the test weighs them."""
+    too_small: bool
+    """Not even the starkest outcome of so few graded trials would have been significant."""
+    uneven: str
+    """A warning, if one side lost clearly more of its trials."""
+
+    @property
+    def title(self) -> str:
+        if self.test == FISHER:
+            return f"{self.cases[0]} [{self.variant}]"
+        return f"{self.variant} over {count(len(self.cases), 'case')}"
+
+    @property
+    def finding(self) -> str:
+        link = "against" if self.verdict is ComparisonVerdict.INCONCLUSIVE else "than"
+        return f"{self.verdict} {link} the baseline ({self.test}, {p_value(self.p)}, level {self.alpha:g})"
+
+
+def compare(tallies: Sequence[SeriesSummary], alpha: float) -> tuple[list[Comparison], list[Comparison]]:
+    """In each case, and overall."""
+    baselines = {each.series.case: each for each in tallies if each.series.variant == BASELINE}
+    pairs = [
+        (baselines[each.series.case], each)
+        for each in tallies
+        if each.series.variant != BASELINE and each.series.case in baselines
+    ]
+    by_variant: dict[str, list[_Pair]] = {}
+    for pair in pairs:
+        by_variant.setdefault(pair[1].series.variant, []).append(pair)
+    return _family([[pair] for pair in pairs], FISHER, alpha), _family(list(by_variant.values()), STRATIFIED, alpha)
+
+
+def _family(groups: list[list[_Pair]], test: str, alpha: float) -> list[Comparison]:
+    """Comparisons that share one allowance for a false finding."""
+    tables = [[Contingency(a.passed, a.graded, b.passed, b.graded) for a, b in pairs] for pairs in groups]
+    raw = [stratified(each) for each in tables]
+    comparisons = []
+    for index, (pairs, own, p) in enumerate(zip(groups, tables, holm(raw), strict=True)):
+        gain = excess(own)
+        weight = sum(each.n_a * each.n_b / (each.n_a + each.n_b) for each in own if each.n_a + each.n_b)
+        least = least_p([(each.n_a, each.n_b) for each in own])
+        comparisons.append(
+            Comparison(
+                variant=pairs[0][1].series.variant,
+                cases=tuple(baseline.series.case for baseline, _ in pairs),
+                verdict=ComparisonVerdict.INCONCLUSIVE
+                if p > alpha
+                else ComparisonVerdict.BETTER
+                if gain > 0
+                else ComparisonVerdict.WORSE,
+                test=test,
+                alpha=alpha,
+                p=p,
+                raw_p=raw[index],
+                difference=gain / weight if weight else None,
+                too_small=least * len(raw) > alpha and holm([least, *raw[:index], *raw[index + 1 :]])[0] > alpha,
+                uneven=_uneven(pairs, alpha),
+            )
+        )
+    return comparisons
+
+
+def _uneven(pairs: list[_Pair], alpha: float) -> str:
+    """The trials that are lost may be just those that would have failed."""
+    tables = [Contingency(a.trials - a.graded, a.trials, b.trials - b.graded, b.trials) for a, b in pairs]
+    if stratified(tables) > alpha:
+        return ""
+    lost_a, n_a, lost_b, n_b = map(sum, zip(*tables, strict=True))
+    return (
+        f"{lost_b} of {n_b} trials left the recording or met an error, against {lost_a} of the baseline's {n_a}, "
+        "so comparing the rest may mislead"
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class RubricSummary:
+    name: str
+    votes: int
+    """On trials and labelled examples alike."""
+    unreadable: int
+    pairs: int
+    """Of readable votes on the same text."""
+    agreeing: int
+    labelled: int
+    false_passes: tuple[str, ...]
+    """The names of the examples."""
+    false_fails: tuple[str, ...]
+    errors: tuple[str, ...]
+
+    @property
+    def agreement(self) -> float | None:
+        return self.agreeing / self.pairs if self.pairs else None
+
+    @property
+    def decided(self) -> int:
+        return self.labelled - len(self.errors)
+
+    @property
+    def correct(self) -> int:
+        return self.decided - len(self.false_passes) - len(self.false_fails)
+
+    @property
+    def accuracy(self) -> float | None:
+        return self.correct / self.decided if self.decided else None
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return wilson(self.correct, self.decided)
+
+    @property
+    def findings(self) -> list[str]:
+        agreement = f"agrees with itself in {percent(self.agreement)} of {count(self.pairs, 'pair')} of votes"
+        if not self.pairs:
+            agreement = "agreement is unknown without two readable votes on one text"
+        accuracy = (
+            f"right on {self.correct} of {count(self.decided, 'labelled example')} ({percent(self.accuracy)}, 95% "
+            f"interval {span(self.interval)}): {count(len(self.false_passes), 'false pass', 'false passes')}, "
+            f"{count(len(self.false_fails), 'false fail')}"
+        )
+        if not self.decided:
+            accuracy = "accuracy is unknown" + " without labelled examples" * (not self.labelled)
+        if self.errors:
+            accuracy += f"; no verdict on {len(self.errors)} of the {self.labelled} given"
+        return [f"{agreement}; {self.unreadable} of {count(self.votes, 'vote')} unreadable", accuracy]
+
+
+def _rubric_summaries(evaluation: Evaluation) -> tuple[RubricSummary, ...]:
+    ballots: dict[str, list[tuple[bool | None, ...]]] = {}
+    for series in evaluation.series:
+        for trial in series.trials:
+            for name, votes in trial.votes.items():
+                ballots.setdefault(name, []).append(votes)
+    for example in evaluation.labelled:
+        ballots.setdefault(example.rubric, []).append(example.votes)
+    return tuple(
+        _rubric(name, own, [example for example in evaluation.labelled if example.rubric == name])
+        for name, own in ballots.items()
+    )
+
+
+def _rubric(name: str, ballots: list[tuple[bool | None, ...]], examples: list[Labelled]) -> RubricSummary:
+    return RubricSummary(
+        name,
+        votes=sum(map(len, ballots)),
+        unreadable=sum(votes.count(None) for votes in ballots),
+        pairs=sum(comb(len(votes) - votes.count(None), 2) for votes in ballots),
+        agreeing=sum(comb(votes.count(True), 2) + comb(votes.count(False), 2) for votes in ballots),
+        labelled=len(examples),
+        false_passes=tuple(each.name for each in examples if majority(each.votes) and not each.should_pass),
+        false_fails=tuple(each.name for each in examples if majority(each.votes) is False and each.should_pass),
+        errors=tuple(each.name for each in examples if majority(each.votes) is None),
+    )
+
+
+__all__ = ["Comparison", "ComparisonVerdict", "RubricSummary", "SeriesSummary", "Summary", "summarize"]
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    evaluation: Evaluation
+    tallies: tuple[SeriesSummary, ...]
+    """One for each series."""
+    comparisons: dict[tuple[str, str], Comparison]
+    """By case and variant."""
+    overall: tuple[Comparison, ...]
+    """One for each variant, over its cases."""
+    rubrics: tuple[RubricSummary, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self.reasons
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why it is not ok."""
+        if not self.tallies and (self.evaluation.stopped or not self.rubrics):
+            return ["no case was evaluated"]
+        if not self.tallies:
+            mute = [each for each in self.rubrics if each.decided < len(each.errors)]
+            return [f"the judge gave no verdict on most examples of {each.name}" for each in mute]
+        own = [f"{self.title(each)}: {problem}" for each in self.tallies for problem in self.problems(each)]
+        return own + [
+            f"{each.title}: {each.finding}" for each in self.across_cases if each.verdict is ComparisonVerdict.WORSE
+        ]
+
+    @property
+    def warnings(self) -> list[str]:
+        """What to know before trusting the numbers. None of it decides `ok`."""
+        compared = [*self.comparisons.values(), *self.across_cases]
+        warnings = [*self.evaluation.warnings, *(f"{each.title}: {each.uneven}" for each in compared if each.uneven)]
+        if small := [each for each in compared if each.too_small]:
+            which = "; ".join(each.title for each in small) if len(small) <= 2 else f"{len(small)} comparisons"
+            warnings.append(f"too few graded trials for any result to be significant in {which}. Raise `repeat`")
+        unproven = [each.name for each in self.rubrics if each.labelled and each.interval[0] <= 0.5]
+        return warnings + [f"the examples do not show that the judge beats a coin on {name}" for name in unproven]
+
+    @property
+    def across_cases(self) -> list[Comparison]:
+        """Of `overall`, those that say more than a single case's comparison does."""
+        return [
+            each
+            for each in self.overall
+            if len(each.cases) > 1 or each.verdict is not self.comparisons[each.cases[0], each.variant].verdict
+        ]
+
+    @property
+    def method(self) -> str:
+        """How the verdicts were reached. Empty if there are no variants."""
+        if not self.comparisons:
+            return ""
+        return (
+            f"Each variant is compared with the baseline, two-sided, at level {self.evaluation.alpha:g}: in one case "
+            "by Fisher's exact test, and over all cases by the exact Cochran-Mantel-Haenszel test. Each p has Holm's "
+            f"correction, for the comparisons in single cases ({len(self.comparisons)}) or the variants "
+            f"({len(self.overall)}). Inconclusive does not mean equal."
+        )
+
+    def comparison(self, tally: SeriesSummary) -> Comparison | None:
+        return self.comparisons.get((tally.series.case, tally.series.variant))
+
+    def problems(self, tally: SeriesSummary) -> list[str]:
+        """Why one series is not ok."""
+        found = self.comparison(tally)
+        worse = [found.finding] if found and found.verdict is ComparisonVerdict.WORSE else []
+        return [*tally.shortfalls, *filter(None, [tally.below_threshold]), *worse]
+
+    def title(self, tally: SeriesSummary) -> str:
+        series = tally.series
+        return series.case if series.variant == BASELINE and tally.gates else f"{series.case} [{series.variant}]"
+
+
+def summarize(evaluation: Evaluation) -> Summary:
+    varied = {series.case for series in evaluation.series if series.variant != BASELINE}
+    # Beside a variant, the baseline is the incident that the variant is meant to fix, and is expected to fail.
+    tallies = tuple(
+        summarize_series(series, gates=series.variant != BASELINE or series.case not in varied)
+        for series in evaluation.series
+    )
+    each, overall = compare(tallies, evaluation.alpha)
+    return Summary(
+        evaluation, tallies, {(c.cases[0], c.variant): c for c in each}, tuple(overall), _rubric_summaries(evaluation)
+    )

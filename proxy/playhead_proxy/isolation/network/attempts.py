@@ -1,0 +1,182 @@
+"""Decides which of the agent's attempts were blocked, as opposed to its dealings with itself. No I/O.
+
+A packet socket inside the namespace, which is shown how each TCP handshake ended, and each DNS query.
+
+The kernel filters, so the agent's ordinary traffic never wakes us.
+"""
+
+import ctypes
+import socket
+import struct
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import ip_address
+
+from playhead_proxy.isolation.helper import Helper
+from playhead_proxy.isolation.network.loopback import Ip
+
+type Blocked = Callable[[str, int | None], None]
+
+
+@dataclass(frozen=True, slots=True)
+class LocalNetwork:
+    own_addresses: Set[Ip]
+    """The machine's, besides loopback. The agent's own servers may be reached at them."""
+    relayed: Set[tuple[Ip, int]]
+    names: Mapping[Ip, str]
+    """What the user called an address in `--allow`."""
+    local_names: Set[str]
+    """Looking one of these up is no attempt to leave."""
+    search_domains: Set[str]
+
+
+class Attempts:
+    """Reports each destination once: at once where that is certain, and otherwise in `finish`."""
+
+    def __init__(self, surroundings: LocalNetwork, blocked: Blocked) -> None:
+        self._around = surroundings
+        self._blocked = blocked
+        self._reported: set[tuple[str, int | None]] = set()
+        self._refused: dict[int, Ip] = {}
+        self._served: set[int] = set()
+        self._asked: dict[str, None] = {}
+
+    def connected(self, ip: Ip, port: int, *, accepted: bool) -> None:
+        if ip.is_loopback or ip in self._around.own_addresses:
+            # By port alone, and only in the end: the agent may be waiting for a server of its own, or trying ::1 first.
+            if accepted:
+                self._served.add(port)
+            elif port not in self._refused or ip.version < self._refused[port].version:
+                self._refused[port] = ip
+        elif (ip, port) not in self._around.relayed:
+            # Even if it was accepted: a server of the agent's that binds every address is not the one that was meant.
+            self.report(self._around.names.get(ip, str(ip)), port)
+
+    def looked_up(self, name: str) -> None:
+        stems = self._stems(name)
+        if any(each in self._around.local_names or each.endswith(".localhost") for each in (name, *stems)):
+            return
+        self._asked[name] = None
+        if not stems:
+            self.report(name, None)
+
+    def report(self, host: str, port: int | None) -> None:
+        if (host, port) not in self._reported:
+            self._reported.add((host, port))
+            self._blocked(host, port)
+
+    def finish(self) -> None:
+        for port, ip in self._refused.items():
+            if port not in self._served:
+                self.report(str(ip), port)
+        for name in self._asked:
+            # A resolver that adds a search domain also asks for the name as it was given.
+            if not any(stem in self._asked for stem in self._stems(name)):
+                self.report(name, None)
+
+    def _stems(self, name: str) -> list[str]:
+        return [name[: -len(domain) - 1] for domain in self._around.search_domains if name.endswith(f".{domain}")]
+
+
+_ETH_P_ALL = 3
+_SO_ATTACH_FILTER = 26
+_SYN, _RST, _ACK = 0x02, 0x04, 0x10
+_KEPT_BYTES = 512
+
+# Classic BPF. X holds the length of the IP header, so the loads that end in _X read the TCP or UDP header.
+_WORD, _BYTE, _WORD_X, _HALF_X, _BYTE_X = 0x20, 0x30, 0x40, 0x48, 0x50
+_SET_X, _SET_X_TO_IPV4_LENGTH = 0x01, 0xB1
+_IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x15, 0x45, 0x06
+_PACKET_TYPE, _OUTGOING = 0xFFFFF004, 4
+
+
+@dataclass(frozen=True, slots=True)
+class Handshake:
+    ip: Ip
+    port: int
+    accepted: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    message: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class _Instruction:
+    code: int
+    operand: int
+    label: str = ""
+    then: str = ""
+    otherwise: str = ""
+
+
+def open_tap(helper: Helper, proxy_port: int) -> socket.socket:
+    tap = helper.open_socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_ETH_P_ALL))
+    program = _filter(proxy_port)
+    code = ctypes.create_string_buffer(_assemble(program))
+    try:
+        tap.setblocking(False)
+        tap.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 8 << 20)
+        tap.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(program), ctypes.addressof(code)))
+    except OSError:
+        tap.close()
+        raise
+    return tap
+
+
+def read(tap: socket.socket, limit: int) -> Iterator[Handshake | Query]:
+    with suppress(BlockingIOError):
+        for _ in range(limit):
+            packet = tap.recv(_KEPT_BYTES)
+            if packet[0] >> 4 == 4:
+                protocol, source, segment = packet[9], packet[12:16], packet[(packet[0] & 0xF) * 4 :]
+            else:
+                protocol, source, segment = packet[6], packet[8:24], packet[40:]
+            if protocol == socket.IPPROTO_UDP:
+                yield Query(segment[8:])
+            else:
+                yield Handshake(ip_address(source), int.from_bytes(segment[:2]), accepted=not segment[13] & _RST)
+
+
+def _filter(proxy_port: int) -> list[_Instruction]:
+    return [
+        # Loopback shows each packet twice.
+        _Instruction(_WORD, _PACKET_TYPE),
+        _Instruction(_IF_EQUAL, _OUTGOING, then="drop"),
+        _Instruction(_BYTE, 0),
+        _Instruction(_IF_ANY_BIT, 0x20, then="ipv6"),
+        _Instruction(_SET_X_TO_IPV4_LENGTH, 0),
+        # A fragment other than the first has no transport header.
+        _Instruction(_WORD, 4),
+        _Instruction(_IF_ANY_BIT, 0x1FFF, then="drop"),
+        _Instruction(_BYTE, 9),
+        _Instruction(_IF_EQUAL, socket.IPPROTO_TCP, then="tcp", otherwise="udp"),
+        _Instruction(_SET_X, 40, "ipv6"),
+        _Instruction(_BYTE, 6),
+        _Instruction(_IF_EQUAL, socket.IPPROTO_TCP, then="tcp"),
+        _Instruction(_IF_EQUAL, socket.IPPROTO_UDP, "udp", otherwise="drop"),
+        _Instruction(_HALF_X, 2),
+        _Instruction(_IF_EQUAL, 53, then="keep", otherwise="drop"),
+        _Instruction(_BYTE_X, 13, "tcp"),
+        _Instruction(_IF_ANY_BIT, _ACK, otherwise="drop"),
+        _Instruction(_IF_ANY_BIT, _RST, then="reset"),
+        _Instruction(_IF_ANY_BIT, _SYN, otherwise="drop"),
+        _Instruction(_HALF_X, 0),
+        _Instruction(_IF_EQUAL, proxy_port, then="drop", otherwise="keep"),
+        # The reset that refuses a SYN has sequence number 0, unlike one that ends a connection.
+        _Instruction(_WORD_X, 4, "reset"),
+        _Instruction(_IF_EQUAL, 0, otherwise="drop"),
+        _Instruction(_RETURN, _KEPT_BYTES, "keep"),
+        _Instruction(_RETURN, 0, "drop"),
+    ]
+
+
+def _assemble(program: list[_Instruction]) -> bytes:
+    places = {instruction.label: place for place, instruction in enumerate(program)}
+    code = b""
+    for following, instruction in enumerate(program, 1):
+        jumps = [places[label] - following if label else 0 for label in (instruction.then, instruction.otherwise)]
+        code += struct.pack("HBBI", instruction.code, *jumps, instruction.operand)
+    return code

@@ -1,0 +1,188 @@
+"""JSON-RPC messages, one a line, and what of a request makes a step.
+
+One request as a step: the events that record it, and the messages that a verdict on it stands for.
+
+A step returns the request's `result`. The notifications that came before it are kept there too, rather than as a
+generator's items, so that answers which overlapped are released in order and a stub is simply a result.
+"""
+
+import json
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from playhead import _context
+from playhead._boundary.step import run_field
+from playhead._client.link import Link
+from playhead._values import decode, encode
+from playhead_proxy.mcp.identity import ServerIdentity
+
+type Message = dict[str, Any]
+
+PROGRESS = "notifications/progress"
+_SERVER_ERROR = -32000
+_OTHER_PARAMS = "mcp.params"
+_SERVER_ARGUMENTS = "mcp.server"
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A request, without what differs from one execution to the next."""
+
+    kind: str
+    name: str
+    arguments: dict[str, Any]
+
+    @classmethod
+    def of(cls, request: Message, server: ServerIdentity) -> "Question":
+        params = {name: value for name, value in params_of(request).items() if name != "_meta"}
+        tool, arguments = params.get("name"), params.get("arguments") or {}
+        whose: dict[str, Any] = {_SERVER_ARGUMENTS: list(server.arguments)} if server.arguments else {}
+        whose |= {"$self": server.label, "$environment": dict(server.environment)}
+        if request["method"] == "tools/call" and tool and isinstance(tool, str) and isinstance(arguments, dict):
+            others = {name: value for name, value in params.items() if name not in ("name", "arguments")}
+            return cls("tool", tool, arguments | ({_OTHER_PARAMS: others} if others else {}) | whose)
+        if isinstance(client := params.get("clientInfo"), dict):
+            params["clientInfo"] = {name: value for name, value in client.items() if name != "version"}
+        return cls("http", f"{server.name} {request['method']}", params | whose)
+
+
+def parse(line: bytes) -> Message:
+    """Empty for a line that is not one message."""
+    try:
+        message = json.loads(line)
+    except (ValueError, RecursionError):
+        return {}
+    return message if isinstance(message, dict) else {}
+
+
+def to_line(message: Message) -> bytes:
+    return json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")).encode() + b"\n"
+
+
+def is_request(message: Message) -> bool:
+    return "method" in message and "id" in message
+
+
+def id_key(id: object) -> str:
+    """An id as a key, in which 1 is not "1"."""
+    return json.dumps(id)
+
+
+def params_of(message: Message) -> Message:
+    params = message.get("params")
+    return params if isinstance(params, dict) else {}
+
+
+def progress_token(request: Message) -> object:
+    meta = params_of(request).get("_meta")
+    return meta.get("progressToken") if isinstance(meta, dict) else None
+
+
+def error_reply(text: str) -> Message:
+    return {"error": {"code": _SERVER_ERROR, "message": text}}
+
+
+_NOTIFICATIONS = "mcp.notifications"
+
+
+@dataclass(frozen=True, slots=True)
+class McpAnswer:
+    notifications: list[Message] = field(default_factory=list)
+    reply: Message | None = None
+    """None if the server gave none: it exited, or the client gave up first."""
+    exit_code: int | None = None
+
+
+class McpCall:
+    def __init__(self, link: Link, scope: _context.Scope, request: Message, server: ServerIdentity) -> None:
+        self.request = request
+        self.lost = ""
+        """Why it cannot be replayed."""
+        self._link = link
+        self._id = _context.new_id()
+        self._notifications: list[Message] = []
+        question = Question.of(request, server)
+        self.name = question.name
+        self.begin: dict[str, Any] = {
+            "event": "begin",
+            "id": self._id,
+            "run": run_field(scope.run),
+            "parent": scope.parent,
+            "kind": question.kind,
+            "name": question.name,
+            "time": time.time(),
+            "mutates": False,
+        }
+        try:
+            self.begin["arguments"] = {name: encode(value) for name, value in question.arguments.items()}
+        except Exception as error:
+            self.begin["lost"] = f"its arguments could not be recorded: {error}"
+        if request["method"] == "subscriptions/listen":
+            self.lost = "subscriptions over stdio are not recorded"
+
+    def notified(self, notification: Message) -> None:
+        params = {name: value for name, value in params_of(notification).items() if name != "progressToken"}
+        self._notifications.append({"method": notification["method"], "params": params})
+
+    def answered(self, reply: Message) -> None:
+        if "error" in reply:
+            said = reply["error"].get("message") if isinstance(reply["error"], dict) else reply["error"]
+            self._end({"error": reply["error"]}, "exception", str(said))
+        else:
+            self._end(reply.get("result"))
+
+    def server_exited(self, code: int) -> None:
+        self._end({"exit": code}, "exception", f"the server exited with {code}")
+
+    def abandoned(self) -> None:
+        self._end({}, "abandoned", "cancelled")
+
+    def missed(self, reason: str) -> McpAnswer:
+        text = f"{self.name} cannot be replayed: {reason}"
+        self._link.send({"event": "miss", "id": self._id, "message": text})
+        self._link.settle()
+        return McpAnswer(reply=error_reply(text))
+
+    def served(self, verdict: dict[str, Any]) -> McpAnswer:
+        failure = verdict.get("error") or {}
+        try:
+            value = decode(failure.get("detail") if failure else verdict.get("returned"))
+        except Exception as error:
+            return self.missed(f"its recorded answer cannot be read: {error}")
+        if not failure and not isinstance(value, dict):
+            return self.missed('an MCP result is an object, such as {"content": [{"type": "text", "text": "..."}]}')
+        content = value if isinstance(value, dict) else {}
+        before = self._addressed(content.pop(_NOTIFICATIONS, []))
+        if not failure:
+            return McpAnswer(before, {"result": content})
+        if "error" in content:
+            return McpAnswer(before, {"error": content["error"]})
+        if "exit" in content or failure.get("kind") == "abandoned":
+            return McpAnswer(before, None, content.get("exit"))
+        return McpAnswer(before, error_reply(str(failure.get("message") or content.get("type"))))
+
+    def _addressed(self, notifications: list[Message]) -> list[Message]:
+        """Progress is told under this request's token, and only if it has one."""
+        token = progress_token(self.request)
+        return [
+            {**each, "params": {**each["params"], "progressToken": token}} if each["method"] == PROGRESS else each
+            for each in notifications
+            if each["method"] != PROGRESS or token is not None
+        ]
+
+    def _end(self, value: object, failure: str = "", text: str = "") -> None:
+        event: dict[str, Any] = {"event": "end", "id": self._id, "time": time.time()}
+        if self._notifications and isinstance(value, dict):
+            value = {**value, _NOTIFICATIONS: self._notifications}
+        try:
+            kept = encode(value)
+        except Exception as error:
+            kept, self.lost = None, f"its answer could not be recorded: {error}"
+        if self.lost and not (self._link.is_replay and kept):
+            event["error"] = {"kind": "lost", "message": self.lost, "detail": {}}
+        elif failure:
+            event["error"] = {"kind": failure, "message": text, "detail": kept}
+        else:
+            event["returned"] = kept
+        self._link.send(event)

@@ -1,0 +1,132 @@
+"""Which server a command starts, in terms that are likely the same on another machine.
+
+The part of a server's environment that counts in matching: what the client configured, not what the machine has.
+"""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Self
+
+import psutil
+
+from playhead_proxy.model import Json
+from playhead_proxy.redact.environment import is_secret
+from playhead_proxy.redact.names import NOTHING_DECLARED
+from playhead_proxy.session.agent_env import proxy_variables
+
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".jar")
+_TEMPORARY = re.compile(r"tmp\w{8}")
+_RUNNERS = re.compile(r"python[\d.]*|node|npx|bunx|uvx?|pipx|docker|podman")
+
+
+@dataclass(frozen=True, slots=True)
+class ServerIdentity:
+    name: str
+    label: str
+    """The name, after the folder of a script that is named by a relative path. It tells two servers' tools apart."""
+    arguments: Sequence[str]
+    """What follows the server's own word in its command, redacted. It may choose an account or a folder."""
+    environment: Mapping[str, Json]
+    """What the client configured for it."""
+
+    @classmethod
+    def of(cls, command: Sequence[str], name: str | None, agents: Mapping[str, str]) -> Self:
+        """`agents` is the environment that the agent was started with."""
+        found, place = _named(command)
+        if arguments := command[place + 1 :]:
+            from playhead_proxy.redact import Redactor
+
+            # Only here is it known that these are a command's words, in which a flag can name a secret.
+            arguments = Redactor({}).command(arguments)
+        script = command[place] if command[place].endswith(_SCRIPTS) else None
+        folder = PurePath(script or "").parent
+        label = name or (found if folder.is_absolute() else str(folder / found))
+        environment = configured(os.environ, agents, name or found, script)
+        if chosen := _chosen_folder():
+            environment["working folder"] = chosen
+        return cls(name or found, label, arguments, environment)
+
+
+def _chosen_folder() -> str:
+    """The working folder, if the client chose one, without the part of its path that is the machine's."""
+    try:
+        here, clients = Path.cwd(), Path(psutil.Process(os.getppid()).cwd())
+    except (psutil.Error, OSError):
+        return ""
+    if clients.is_relative_to(here) or here == Path.home() or _TEMPORARY.fullmatch(here.name):
+        return ""
+    return str(here.relative_to(clients)) if here.is_relative_to(clients) else here.name
+
+
+def _named(command: Sequence[str]) -> tuple[str, int]:
+    """Its script, else its module or package, else the program; and where that stands."""
+    words = [
+        (place, word)
+        for place, word in enumerate(command)
+        if place and not word.startswith("-") and word not in ("run", "exec", "tool")
+    ]
+    for place, word in words:
+        if word.endswith(_SCRIPTS):
+            return PurePath(word).stem, place
+    program = PurePath(command[0]).name
+    if words and _RUNNERS.fullmatch(program):
+        place, word = words[0]
+        return PurePath(word).name.partition("@")[0] or program, place
+    return program, 0
+
+
+# Shells, launchers, test runners and Playhead set these, each in its own way.
+_OF_THE_MACHINE = re.compile(
+    r"_|PATH|HOME|(?:OLD)?PWD|SHLVL|SHELL|TERM|COLORTERM|TMPDIR|TE?MP|HOSTNAME|LC_CTYPE|COLUMNS|LINES|DISPLAY"
+    r"|VIRTUAL_ENV\w*|NODE_(?:OPTIONS|PATH)|PYTHON\w*|(?:PLAYHEAD|PYTEST|COVERAGE|XDG|SSH|UV|CONDA|LD|DYLD|npm|__CF)_\w+"
+)
+# Clients pass these on unasked, so they count only if the client gave them another value.
+_OF_THE_LOGIN = re.compile(r"USER|LOGNAME|LANG|LANGUAGE|LC_\w+|TZ")
+_SAYS_WHOSE = re.compile(r"(?:\w+_)?(?:ACCOUNT|TENANT|CUSTOMER)(?:_ID)?")
+_QUOTED_NAME = re.compile(r"""(?:["']|env\.)(\w+)""")
+_LONGEST_SCRIPT = 1 << 20
+
+
+def configured(given: Mapping[str, str], agents: Mapping[str, str], name: str, script: str | None) -> dict[str, Json]:
+    """`given` is the server's environment, and `agents` is the one that the agent was started with.
+
+    A client that passes on its whole environment has chosen none of it. Then a variable counts if the agent set it, or
+    if it is evidently the server's: it says whose account is meant, has the server's name, or stands in its `script`.
+    """
+    is_inherited = 2 * len(agents.keys() & given.keys()) > len(agents) and "PLAYHEAD_URL" in given
+    mentioned = set(_words_in(Path(script)) if is_inherited and script else ())
+    words = set(re.split(r"[\W_]+", name.upper())) - {"MCP", "SERVER", "MAIN", "INDEX", "APP", ""}
+    routing = proxy_variables("", Path())
+
+    def counts(variable: str, value: str) -> bool:
+        if variable in routing or _OF_THE_MACHINE.fullmatch(variable):
+            return False
+        is_set_by_the_agent = agents.get(variable) != value
+        if _OF_THE_LOGIN.fullmatch(variable):
+            return is_set_by_the_agent and not (is_inherited and variable == "TZ")
+        if not is_inherited or variable in mentioned or _SAYS_WHOSE.fullmatch(variable):
+            return True
+        # A replay inside a test sets dummy credentials after the process has started.
+        return variable.partition("_")[0] in words or (is_set_by_the_agent and not _is_secret(variable, value))
+
+    # Under the name `password`, a value is redacted whatever it looks like.
+    return {
+        variable: {"password": value} if _is_secret(variable, value) else value
+        for variable, value in sorted(given.items())
+        if counts(variable, value)
+    }
+
+
+def _is_secret(variable: str, value: str) -> bool:
+    return is_secret(variable, value.encode(errors="surrogateescape"), NOTHING_DECLARED)
+
+
+def _words_in(script: Path) -> list[str]:
+    try:
+        with script.open(encoding="utf-8", errors="replace") as file:
+            return _QUOTED_NAME.findall(file.read(_LONGEST_SCRIPT))
+    except OSError:
+        return []

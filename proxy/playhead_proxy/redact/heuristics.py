@@ -1,0 +1,143 @@
+"""What a value looks like, for when its name alone does not settle whether it is a secret."""
+
+import re
+
+from playhead_proxy.redact.placeholders import can_be_said, without_placeholders
+
+SHORTEST = 8
+"""A shorter value would turn up in text by chance."""
+SHORTEST_TAGGED = 12
+"""A shorter value could be found from its digest by trying them all."""
+
+_STOCK = re.compile(
+    rb"(?i)(?:password|postgres(?:ql)?|change.?(?:me|it)|not.?(?:needed|required|used|set)|placeholder|undefined"
+    rb"|disabled|required|optional|anything|whatever|localhost|lm.?studio|minioadmin|localstack|redacted|12345678"
+    rb"|(?:sk|test|fake|dummy|mock|your|my|no|api|key|token|secret|here|value|[_-]){1,9}+)"
+)
+_TEMPLATE = re.compile(
+    rb"\$\{[^{}]*+\}|\$[A-Z_]++|\$\([^()]*+\)|\{\{[^{}]*+\}\}|\{[\w.]*+\}|<[\w -]*+>|%s|%\(\w++\)s|\*++|\.\.\."
+    rb"|(?i:str|string|null|none|true|false|\W{0,2}(?:redacted|filtered|scrubbed)\W{0,2})"
+)
+_WORDS = re.compile(rb"(?:(?:[A-Z]?[a-z]{2,12}+(?![a-z])|[A-Z]{1,12}+(?![A-Za-z]))[ ._-]?)++\d{0,4}")
+_CONSTANT = re.compile(rb"[A-Za-z]++(?:[_.-](?:[A-Za-z]++|\d{1,5}+))++")
+_TOKEN = re.compile(rb"[\w.~+/|:-]{16,}+={0,2}")
+_TURN = re.compile(rb"[A-Za-z](?=\d)|\d(?=[A-Za-z])")
+_CASE_TURN = re.compile(rb"[a-z](?=[A-Z])")
+_LONG_RUN = re.compile(rb"(?<![A-Za-z0-9])(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[A-Za-z0-9]{16}")
+_UUID = re.compile(rb"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_ACCOUNT_ADDRESS = re.compile(rb"0x[0-9a-fA-F]{40}")
+_SOLANA_ADDRESS = re.compile(rb"[1-9A-HJ-NP-Za-km-z]{43,44}")
+_PATH = re.compile(
+    rb"\A(?:~?/|\.\.?/|[A-Za-z]:\\|arn:|\w{1,16}://)|\.(?:json|pem|key|p12|txt|ya?ml|csv|pdf|png|jpe?g)\Z"
+)
+_BASE64_KEY = re.compile(rb"(?=[^A-Z]*+[A-Z])(?=[^\d+]*+[\d+])[A-Za-z0-9+/]{40,}+={0,2}")
+_ROOTED_KEY = re.compile(rb"/(?=\D*+\d)[\w+-]{16,}+={0,2}")
+_SWITCH = re.compile(rb"(?i)true|false|yes|no|on|off|none|null|enabled|disabled")
+_ONE_WORD = re.compile(rb"[A-Za-z][a-z]{0,14}|[A-Z]{1,15}|[\w.-]{1,7}")
+_ONE_PIECE = re.compile(rb"[\w.~+|-]{%d,}+={0,2}" % SHORTEST_TAGGED)
+_KINDS = tuple(re.compile(kind) for kind in (rb"[a-z]", rb"[A-Z]", rb"\d"))
+_SAYS_SECRET = re.compile(rb"(?i)key(?![a-z])|secret(?!ar)|token(?![a-z])|passw|cookie")
+_LONGEST_WORD = 14
+_ABOUT_PASSWORDS = re.compile(
+    r"(?i)\b(?:pass ?(?:word|phrase|code)s?|passwort|kennwort|mot de passe|contraseña|clave|senha|palavra-passe"
+    r"|wachtwoord|lösenord|passord|adgangskode|salasana|hasło|heslo|jelszó|parola|şifre|пароль|kata sandi|mật khẩu"
+    r"|confirm[a-z]{0,5}|required|invalid|incorrect|blank|too short|too weak)\b"
+    r"|密码|密碼|パスワード|비밀번호|كلمة المرور|סיסמה|पासवर्ड"
+)
+_FIELD_NAME = re.compile(
+    rb"(?i)(?:access|api|auth|bearer|client|confirm(?:ation)?|cookies?|csrf|id|key|name|new|old|page|password|primary"
+    rb"|private|public|refresh|reset|secret|session|token|type|user|[._-])++"
+)
+
+
+def is_stock(value: bytes) -> bool:
+    """A default or a filler that everyone knows, and that ordinary text may hold."""
+    return len(set(value)) < 3 or _STOCK.fullmatch(value) is not None
+
+
+def is_template(value: bytes) -> bool:
+    """It marks where a secret would go: `${TOKEN}`, `<your key>`, `****`, a type's name."""
+    return _TEMPLATE.fullmatch(value) is not None
+
+
+def is_location(value: bytes) -> bool:
+    return _PATH.search(value) is not None and not (_BASE64_KEY.fullmatch(value) or _ROOTED_KEY.fullmatch(value))
+
+
+def is_switch(value: bytes) -> bool:
+    return _SWITCH.fullmatch(value) is not None
+
+
+def is_symbol(value: bytes) -> bool:
+    """It names a thing, as `ETH`, `ethereum` and a public address do."""
+    return bool(_ONE_WORD.fullmatch(value) or _ACCOUNT_ADDRESS.fullmatch(value)) and not says_secret(value)
+
+
+def is_constant(value: bytes) -> bool:
+    """Words and small numbers that are joined into a name, such as `RESOURCE_NOT_FOUND`."""
+    return _CONSTANT.fullmatch(value) is not None and not is_random(value)
+
+
+def is_caption(value: bytes) -> bool:
+    """Words for a reader that speak of a password, and are not one: `Mot de passe`, `This field may not be blank.`"""
+    text = value.decode(errors="replace")
+    is_sentence = text.count(" ") >= 2 and text.endswith(".")
+    is_prose = all(char.isalpha() or char in " .,:!?'-" for char in text)
+    return is_prose and (is_sentence or _ABOUT_PASSWORDS.search(text) is not None)
+
+
+def is_word(value: bytes) -> bool:
+    """One ordinary word, which prose may hold by chance."""
+    text = value.decode(errors="replace")
+    is_plain = text.isalpha() and text in (text.lower(), text.capitalize(), text.upper())
+    return is_plain and len(text) <= _LONGEST_WORD and can_be_said(text) and not says_secret(value)
+
+
+def is_searchable(secret: bytes) -> bool:
+    """Whether a value that is known to be a secret is worth looking for elsewhere."""
+    return len(secret) >= SHORTEST and not (is_stock(secret) or is_template(secret))
+
+
+def says_secret(value: bytes) -> bool:
+    """It calls itself a secret, as those that people make up tend to."""
+    return _SAYS_SECRET.search(value) is not None and not _FIELD_NAME.fullmatch(value)
+
+
+def is_distinctive(value: bytes) -> bool:
+    """Wherever this value turns up, it is the same thing and not a coincidence."""
+    if len(value) < SHORTEST or len(value.split()) != 1 or is_stock(value) or is_template(value):
+        return False
+    if _ACCOUNT_ADDRESS.fullmatch(value):
+        return False
+    return len(value) >= 20 or not (value.isdigit() or _WORDS.fullmatch(value))
+
+
+def is_random(value: bytes) -> bool:
+    """A machine made it up: it is not a word, an identifier in code, a path or a public address."""
+    value = without_placeholders(value)
+    if not _TOKEN.fullmatch(value) or is_location(value) or _ACCOUNT_ADDRESS.fullmatch(value):
+        return False
+    sample = value[:256]
+    turns = len(_TURN.findall(sample))
+    if turns * 8 >= min(len(sample), 32) + 8 or len(_CASE_TURN.findall(sample)) * 5 > len(sample):
+        return True
+    return _LONG_RUN.search(sample) is not None and (turns > 2 or not _CASE_TURN.search(sample))
+
+
+def is_solana_address(value: bytes) -> bool:
+    return _SOLANA_ADDRESS.fullmatch(value) is not None
+
+
+def is_credible(value: bytes) -> bool:
+    """It could be a credential, whether a machine or a person made it up. So could many a record's key."""
+    if is_random(value):
+        return True
+    value = without_placeholders(value)
+    if not _ONE_PIECE.fullmatch(value) or is_stock(value) or is_location(value) or _ACCOUNT_ADDRESS.fullmatch(value):
+        return False
+    lower, upper, digit = (kind.search(value) is not None for kind in _KINDS)
+    if _UUID.fullmatch(value) or (lower and upper and digit):
+        return True
+    if len(value) >= 16 and ((digit and (lower or upper)) or (upper and not lower and not value.isalpha())):
+        return True
+    return says_secret(value) and (digit or not value.isalpha() or len(value) >= 16)

@@ -1,0 +1,102 @@
+"""Takes every text and value of a recording through an editor, such as the redactor."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Protocol
+
+from playhead_proxy.model import (
+    Call,
+    Item,
+    Json,
+    LazySteps,
+    Note,
+    Outcome,
+    Pins,
+    Recording,
+    Request,
+    Response,
+    Step,
+    Value,
+)
+
+RULES = "rules"
+"""The kind of the note that carries a run's matching rules."""
+
+
+class Editor(Protocol):
+    def request(self, request: Request) -> Request: ...
+    def response(self, response: Response, *, is_cut: bool = False) -> Response: ...
+    def labels(self, labels: Mapping[str, str]) -> dict[str, str]: ...
+    def value(self, value: Json) -> Json: ...
+    def text(self, text: str) -> str: ...
+
+
+def rewritten(recording: Recording, editor: Editor, pin: Callable[[str, Json], Json]) -> Recording:
+    """Steps are edited as they are asked for. The rules stay as they are: an edited pattern may not be one."""
+    run, steps = recording.run, recording.steps
+    name, labels = editor.text(run.name), editor.labels(run.labels)
+    pins = {editor.text(key): pin(key, value) for key, value in run.pins.to_stored().items()}
+    run = replace(run, name=name, labels=labels, pins=Pins.from_stored(pins))
+    notes = tuple(
+        note if note.kind == RULES else Note(editor.text(note.kind), _table(note.data, editor))
+        for note in recording.notes
+    )
+    return Recording(run, LazySteps(lambda position: edited(steps[position], editor), range(len(steps))), notes)
+
+
+def without_parts(recording: Recording, secrets: Iterable[str]) -> Recording:
+    """For a recording from which these secrets have been edited out. Its notes list the ids that its steps held.
+
+    An id may be all that is random in a secret, as in `tok_ID`. So it goes too, unless a step still holds it by itself.
+    """
+    whole = "\n".join(secrets)
+    parts = {value for note in recording.notes for value in _listed(note) if value in whole}
+    steps = iter(recording.steps)
+    while parts and (step := next(steps, None)):
+        text = repr(step)
+        parts = {part for part in parts if part not in text}
+    if not parts:
+        return recording
+    notes = (
+        Note(note.kind, {**note.data, "values": [value for value in values if value not in parts]})
+        if (values := _listed(note))
+        else note
+        for note in recording.notes
+    )
+    return replace(recording, notes=tuple(notes))
+
+
+def _listed(note: Note) -> list[str]:
+    values = note.data.get("values")
+    return list(map(str, values)) if isinstance(values, list) else []
+
+
+def edited(step: Step, editor: Editor) -> Step:
+    old = step.input
+    new = editor.request(old) if isinstance(old, Request) else Call(_table(old.arguments, editor))
+    outcome = step.outcome and _outcome(step.outcome, editor)
+    # A name that was made from a request must still agree with it.
+    if isinstance(old, Request) and isinstance(new, Request) and step.name == _name(old):
+        return replace(step, name=_name(new), input=new, outcome=outcome)
+    return replace(step, name=editor.text(step.name), input=new, outcome=outcome)
+
+
+def _name(request: Request) -> str:
+    return f"{request.method} {request.authority}{request.path}"
+
+
+def _outcome(outcome: Outcome, editor: Editor) -> Outcome:
+    result, failure = outcome.result, outcome.failure
+    if isinstance(result, Response):
+        result = editor.response(result, is_cut=failure is not None)
+    elif result:
+        items = result.items and tuple(Item(item.at, editor.value(item.value)) for item in result.items)
+        result = Value(editor.value(result.returned), items, editor.value(result.changed))
+    failure = failure and replace(failure, message=editor.text(failure.message), detail=editor.value(failure.detail))
+    return Outcome(outcome.ended, result, failure)
+
+
+def _table(table: Mapping[str, Json], editor: Editor) -> Mapping[str, Json]:
+    result = editor.value(table)
+    assert isinstance(result, Mapping)
+    return result

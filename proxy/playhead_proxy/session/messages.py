@@ -1,0 +1,127 @@
+"""What Playhead says while an agent runs. It all goes to stderr: stdout is the agent's."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from playhead_proxy.engine.record.recorder import GAP, UNRECORDED
+from playhead_proxy.engine.replay.report import ChangeKind, Played, Report
+from playhead_proxy.match.explain import Adaptation
+from playhead_proxy.model import Recording, Run, Status
+from playhead_proxy.text import before_and_after, clip, count, printable
+
+STEERED = "steered"
+"""The kind of a note on a trial whose model calls were changed after the agent had made them."""
+
+_MOST_SHOWN = 10
+_CACHE = re.compile(r"/(\.cache|\.(pytest|mypy|ruff)_cache|\.npm|node-compile-cache)(/|$)")
+
+
+def say(message: str) -> None:
+    prefix = "playhead:"
+    # Nobody listening is no reason to stop recording.
+    with suppress(OSError, ValueError, AttributeError):
+        if sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
+            prefix = f"\x1b[1;36m{prefix}\x1b[0m"
+        sys.stderr.write(f"{prefix} {printable(message, keep='\n')}\n")
+        sys.stderr.flush()
+
+
+def say_recorded(runs: Sequence[Run]) -> None:
+    for run in runs[:_MOST_SHOWN]:
+        say(f"recorded {count(run.step_count, 'step')} as {run.id} ({printable(run.name)})")
+    if (more := len(runs) - _MOST_SHOWN) > 0:
+        say(f"and {count(more, 'more run')}; `playhead ls` lists them")
+
+
+def say_shortcomings(recording: Recording) -> None:
+    for line in shortcomings(recording):
+        say(line)
+
+
+def say_report(report: Report) -> None:
+    for line in report_lines(report):
+        say(line)
+
+
+def shortcomings(recording: Recording) -> Iterator[str]:
+    """What the run is known to lack, before anyone relies on a replay of it."""
+    run = recording.run
+    if run.status is not Status.COMPLETE:
+        state = "is still recording" if run.status is Status.RECORDING else "was interrupted"
+        yield f"run {run.id} {state}, so it may lack its last steps"
+    for note in recording.notes:
+        if note.kind == GAP:
+            yield printable(f"run {run.id} has a gap: {note.data.get('cause')}")
+        elif note.kind == STEERED:
+            yield printable(
+                f"the model's answers in run {run.id} are to its calls as {note.data.get('variant')} changed them"
+            )
+        elif note.kind == UNRECORDED:
+            yield printable(f"traffic to {note.data.get('address')} is not in the run: {note.data.get('why')}")
+
+
+def report_lines(report: Report) -> Iterator[str]:
+    """The last is the verdict."""
+    for line in _adaptations(report):
+        yield printable(line)
+    if report.ignored:
+        yield printable(clip(f"ignored: {', '.join(dict.fromkeys(report.ignored))}", 400))
+    unplayed = report.overdue
+    for step in unplayed[:_MOST_SHOWN]:
+        yield f"unplayed: step {step.position + 1}, {printable(clip(step.name, 200))}, was never asked for"
+    if (more := len(unplayed) - _MOST_SHOWN) > 0:
+        yield f"unplayed: and {count(more, 'more step')}"
+    for entry in report.entries:
+        if entry.outcome in (Played.LIVE, Played.CHANGED, Played.INJECTED):
+            step_number = "" if entry.position is None else f"step {entry.position + 1}, "
+            yield printable(f"{entry.outcome}: {step_number}{clip(entry.name, 200)}")
+    yield from map(printable, _file_lines(report))
+    for failure in report.failed_checks:
+        yield printable(f"check failed: {failure}")
+    numbers = {outcome.value: report.count(outcome) for outcome in Played}
+    numbers |= {"unplayed": len(unplayed), "skipped": len(report.skipped), "ignored": len(report.ignored)}
+    tally = [count(n, word, word + "es" * (word == Played.MISS)) for word, n in numbers.items() if n] or ["no steps"]
+    if report.refused:
+        tally.append(count(len(report.refused), "refused write"))
+    is_faithful = all(entry.outcome in (Played.EXACT, Played.ADAPTED) for entry in report.entries)
+    verdict = "the replay diverged" if report.diverged else "replayed faithfully" if is_faithful else "replayed"
+    yield f"{verdict}: {', '.join(tally)}"
+
+
+def _file_lines(report: Report) -> Iterator[str]:
+    discarded = [file for file in report.files if not file.is_refused]
+    for change in (ChangeKind.DELETED, ChangeKind.CHANGED, ChangeKind.CREATED):
+        paths = [file.path for file in discarded if file.change == change]
+        if names := [_short(path) for path in paths if not _CACHE.search(path) and "/.git/" not in path]:
+            more = f", and {len(names) - _MOST_SHOWN:,} more" if len(names) > _MOST_SHOWN else ""
+            yield f"discarded: the agent {change} {', '.join(names[:_MOST_SHOWN])}{more}"
+    for repository in dict.fromkeys(file.path.partition("/.git/")[0] for file in discarded if "/.git/" in file.path):
+        yield f"discarded: the agent's changes to {_short(repository + '/.git')}"
+    for file in report.refused[:_MOST_SHOWN]:
+        yield f"refused: the agent would have {file.change} {file.path}; let it with --write {shlex.quote(file.path)}"
+    if (unnamed := len(report.refused) - _MOST_SHOWN) > 0:
+        yield f"refused: and {count(unnamed, 'more write')}"
+
+
+def _short(path: str) -> str:
+    with suppress(OSError):  # The working folder may be gone.
+        return clip(path.removeprefix(os.path.join(os.getcwd(), "")), 200)
+    return path
+
+
+def _adaptations(report: Report) -> Iterator[str]:
+    """One line for each place and reason, since a history repeats its clocks and ids in every later step."""
+    groups: dict[tuple[str, str], list[tuple[int, Adaptation]]] = {}
+    first_path: dict[tuple[str, str], str] = {}
+    for entry in report.entries:
+        for each in entry.adaptations:
+            path = first_path.setdefault((each.recorded, each.actual), re.sub(r"\[\d+\]", "[*]", each.path))
+            groups.setdefault((each.reason, path), []).append(((entry.position or 0) + 1, each))
+    for (step, first), *others in groups.values():
+        change = before_and_after(first.recorded, first.actual)
+        more = f", and {count(len(others), 'more time')}" if others else ""
+        yield f"adapted: step {step}, {first.path}: {first.reason}, {change}{more}"

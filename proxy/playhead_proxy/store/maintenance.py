@@ -1,0 +1,118 @@
+"""Which runs a store can let go of, to stay within an age and a size.
+
+Writes every run anew, through an editor, into a file that takes the old one's place.
+
+Editing records where they lie would not erase anything. A text may be spread over blobs that many steps share, a step
+that was written twice leaves blobs that nothing names, and LMDB keeps old pages. So each run is read as its steps and
+stored again, in a store of its own inside the directory. The locks are those of compaction.
+"""
+
+import os
+import shutil
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from playhead_proxy.model import LazySteps, Recording, Run, Status
+from playhead_proxy.store import catalog, directory, keys, records
+from playhead_proxy.store.bodies import BodyReader, Recent
+from playhead_proxy.store.catalog import is_kept
+from playhead_proxy.store.errors import StoreDamage, StoreRefusal, explaining
+from playhead_proxy.store.lmdb_file.pages import DATA_FILE
+from playhead_proxy.store.reader import Store
+from playhead_proxy.store.table import Table
+from playhead_proxy.store.writer import Writer, size_of
+
+
+def expired(
+    store: Store, *, max_age: float | None, max_size: int | None, spare: Callable[[Run], bool] = lambda run: False
+) -> list[Run]:
+    """Oldest first: the runs that ended over `max_age` seconds ago, and more until the rest fit in `max_size` bytes.
+
+    A run that is recording, kept or spared is never among them, so the rest may still not fit.
+    """
+    if max_age is None and max_size is None:
+        return []
+    sizes = {} if max_size is None else store.sizes()
+    excess = sum(sizes.values()) - (max_size or 0)
+    now = time.time()
+    chosen = []
+    for run in sorted(store.runs(), key=lambda run: (_last_active(run), run.started)):
+        if excess <= 0 and (max_age is None or now - _last_active(run) <= max_age):
+            break
+        if run.status is not Status.RECORDING and not is_kept(run) and not spare(run):
+            chosen.append(run)
+            excess -= sizes.get(run.id, 0)
+    return chosen
+
+
+def _last_active(run: Run) -> float:
+    return run.started if run.ended is None else run.ended
+
+
+_CACHE_BYTES = 32 << 20
+_QUEUED_BYTES, _QUEUED_WRITES = 32 << 20, 1000
+
+
+def rebuild(path: Path, edit: Callable[[Recording], Recording]) -> None:
+    """Changes all the runs or none. Raises `StoreError` if any process has the store open, this one included."""
+    with explaining(path, "rewritten"), ExitStack() as held:
+        try:
+            folder, file, tree = held.enter_context(directory.alone(path))
+        except BlockingIOError:
+            raise StoreRefusal(
+                "is open in another process, so nothing was changed. "
+                "Stop any recording, replay, sidecar or viewer that uses it, and try again."
+            ) from None
+        draft = path / directory.DRAFT_STORE
+        held.callback(shutil.rmtree, draft, ignore_errors=True)
+        with Store.open(draft, create=True) as store, Writer(store) as writer:
+            _write(writer, map(edit, _recordings(Table(tree))))
+        directory.install(draft / DATA_FILE, path, folder, like=os.fstat(file))
+
+
+def _recordings(table: Table) -> Iterator[Recording]:
+    """In order of arrival, which `last` and names go by. No writer is alive, so no run is still recording."""
+    if catalog.check_version(table) != catalog.FORMAT_VERSION:
+        raise StoreRefusal("has an older format, and could not be converted. Check that it is writable.")
+    listings = [catalog.need(table, record["id"]) for record in table.scan(keys.RUNS)]
+    if len(listings) != table.need(keys.CENSUS)["runs"]:
+        raise StoreDamage("the number of its runs is wrong")
+    for listing in sorted(listings, key=lambda listing: listing.serial):
+        yield _recording(table, listing).as_copy()
+
+
+def _recording(table: Table, listing: catalog.Listing) -> Recording:
+    entries = records.entries(table, listing.serial)
+    bodies = BodyReader(table, listing.serial, Recent[int, Any](_CACHE_BYTES))
+    steps = LazySteps(lambda at: records.get_step(entries[at], bodies, with_body=True), range(len(entries)))
+    return Recording(listing.run, steps, records.notes(table, listing.serial))
+
+
+def _write(writer: Writer, recordings: Iterator[Recording]) -> None:
+    """Many writes share a commit, but only so many wait in memory."""
+    queued: deque[Future[None]] = deque()
+    size = 0
+    for written, weight in _writes(writer, recordings):
+        queued.append(written)
+        size += weight
+        if size > _QUEUED_BYTES or len(queued) > _QUEUED_WRITES:
+            size = 0
+            while queued:
+                queued.popleft().result()
+    for written in queued:
+        written.result()
+
+
+def _writes(writer: Writer, recordings: Iterator[Recording]) -> Iterator[tuple[Future[None], int]]:
+    for recording in recordings:
+        run = recording.run
+        yield writer.put_run(run), 0
+        for step in recording.steps:
+            yield writer.put_step(run.id, step, can_wait=True), size_of(step)
+        for note in recording.notes:
+            yield writer.put_note(run.id, note), 0

@@ -1,0 +1,93 @@
+"""Anthropic's Messages and legacy Text Completions, which Vertex and Bedrock also carry."""
+
+from collections.abc import Iterator, Sequence
+
+from playhead_proxy.wire.llm import Prompt, Tool, ToolResult, Turn
+from playhead_proxy.wire.llm.builder import MessageBuilder, ToolCallBuilder, assemble, describe_attachment, plain_turns
+from playhead_proxy.wire.llm.loose import Loose, total
+
+_INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+# Anthropic defines these and the agent runs them. Any other tool with a type of its own is taken to be hosted.
+_RUN_BY_THE_AGENT = ("custom", "bash_", "text_editor_", "computer_", "browser_", "memory_", "wait_")
+_ATTACHED = ("image", "document", "container_upload", "search_result")
+
+
+def prompt(body: Loose) -> Prompt:
+    turns = [_turn(message) for message in body["messages"]] or plain_turns(body["prompt"])
+    system = "\n\n".join(block.text or block["text"].text for block in body["system"])
+    return assemble(body, turns, tools(body), system=system)
+
+
+def read(draft: MessageBuilder, events: Sequence[Loose]) -> None:
+    calls: dict[int | None, ToolCallBuilder | None] = {}
+    usage: dict[str, Loose] = {}
+    for event in events:
+        kind, delta, index = event["type"].text, event["delta"], event["index"].count
+        if kind == "content_block_start":
+            calls[index] = _add_block(draft, event["content_block"])
+        elif kind == "content_block_delta":
+            draft.text.append(delta["text"].text)
+            draft.reasoning.append(delta["thinking"].text)
+            if call := calls.get(index):
+                call.pieces.append(delta["partial_json"].text)
+        else:
+            message = event["message"] if kind == "message_start" else event
+            draft.note(id=message["id"], model=message["model"], finish_reason=(delta or message)["stop_reason"])
+            draft.text.append(message["completion"].text)
+            for block in message["content"]:
+                _add_block(draft, block)
+            usage.update(message["usage"].members())
+    draft.count(
+        total(*(usage[name] for name in _INPUT_COUNTS if name in usage)), usage.get("output_tokens", Loose()).count
+    )
+
+
+def tools(body: Loose) -> Iterator[Tool]:
+    declared = [*body["tools"], *_added_tools(body)]
+    for tool in declared:
+        kind = tool["type"].text
+        is_hosted = bool(kind) and not kind.startswith(_RUN_BY_THE_AGENT)
+        name = tool["name", "mcp_server_name", "server_name", "type"].text
+        yield Tool(name, tool["description"].text, tool["input_schema"].json, is_hosted)
+    listed = {tool["mcp_server_name"].text for tool in declared if "mcp_server_name" in tool}
+    for server in body["mcp_servers"]:
+        if server["name"].text not in listed:
+            yield Tool(server["name"].text, is_hosted=True)
+
+
+def _added_tools(body: Loose) -> Iterator[Loose]:
+    """A `tool_addition` stands in a message, or in the compaction block that has replaced that message."""
+    for message in body["messages"]:
+        for block in message["content"]:
+            for change in (block, *block["tool_changes"]):
+                # A plain reference names a tool that is declared elsewhere in the request.
+                if change["type"].text == "tool_addition" and change["tool"]["type"].text != "tool_reference":
+                    yield change["tool"]["definition"] or change["tool"]
+
+
+def _turn(message: Loose) -> Turn:
+    draft = MessageBuilder()
+    for block in message["content"]:
+        if block["type"].text == "tool_result":
+            draft.results.append(_result(block))
+        else:
+            _add_block(draft, block)
+    return draft.turn(message["role"].text)
+
+
+def _result(block: Loose) -> ToolResult:
+    content = MessageBuilder()
+    for part in block["content"]:
+        _add_block(content, part)
+    return ToolResult(content.result_text(), block["tool_use_id"].text, is_error=bool(block["is_error"]))
+
+
+def _add_block(draft: MessageBuilder, block: Loose) -> ToolCallBuilder | None:
+    kind = block["type"].text
+    if kind.endswith("tool_use"):
+        return draft.call(block["name"], block["id"], block["input"], is_hosted=kind != "tool_use")
+    if kind in _ATTACHED:
+        draft.attachments.append(describe_attachment(kind, block))
+    draft.text.append(block.text or block["text"].text)
+    draft.reasoning.append(block["thinking"].text)
+    return None

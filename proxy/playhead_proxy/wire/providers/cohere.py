@@ -1,0 +1,99 @@
+"""Cohere's Chat, versions 1 and 2, and Generate. Version 2 writes its messages much as OpenAI does."""
+
+from collections.abc import Iterator, Sequence
+
+from playhead_proxy.wire.llm import Prompt, Tool, ToolResult, Turn
+from playhead_proxy.wire.llm.builder import MessageBuilder, ToolCallBuilder, assemble
+from playhead_proxy.wire.llm.loose import NOTHING, Loose
+from playhead_proxy.wire.providers import openai_chat
+
+
+def prompt(body: Loose) -> Prompt:
+    if "messages" in body or "prompt" in body:
+        return openai_chat.prompt(body)
+    latest = [body] if body["message"] or body["tool_results"] else []
+    return assemble(
+        body, map(_v1_turn, [*body["chat_history"], *latest]), _v1_tools(body), system=body["preamble"].text
+    )
+
+
+def read(draft: MessageBuilder, events: Sequence[Loose]) -> None:
+    calls: dict[int | None, ToolCallBuilder] = {}
+    for event in events:
+        if "type" in event:
+            _read_v2_event(draft, event, calls)
+        else:
+            _read_v1_event(draft, event, calls)
+
+
+def _v1_tools(body: Loose) -> Iterator[Tool]:
+    for tool in body["tools"]:
+        yield Tool(tool["name"].text, tool["description"].text, tool["parameter_definitions"].json)
+    for connector in body["connectors"]:
+        yield Tool(connector["id"].text, is_hosted=True)
+
+
+def _v1_turn(message: Loose) -> Turn:
+    draft = MessageBuilder(text=[message["message"].text])
+    _add_v1_calls(draft, message)
+    for result in message["tool_results"]:
+        draft.results.append(ToolResult(result["outputs"].spelt, name=result["call"]["name"].text))
+    return draft.turn(message["role"].text)
+
+
+def _add_v1_calls(draft: MessageBuilder, message: Loose) -> None:
+    for call in message["tool_calls"]:
+        draft.call(call["name"], NOTHING, call["parameters"])
+
+
+def _read_v1_event(draft: MessageBuilder, event: Loose, calls: dict[int | None, ToolCallBuilder]) -> None:
+    if event["event_type"].text == "tool-calls-generation":  # It repeats what the chunks before it brought.
+        draft.calls.clear()
+        _add_v1_calls(draft, event)
+    elif delta := event["tool_call_delta"]:
+        draft.text.append((delta["text"] or event["text"]).text)
+        if delta["name"]:
+            calls[delta["index"].count] = draft.call(delta["name"], NOTHING, NOTHING)
+        if call := calls.get(delta["index"].count):
+            call.pieces.append(delta["parameters"].text)
+    elif "event_type" in event or "is_finished" in event:
+        draft.text.append("" if event["index"].count else event["text"].text)
+        _read_whole(draft, event["response"])
+        draft.note(finish_reason=event["finish_reason"])
+    else:
+        _read_whole(draft, event)
+
+
+def _read_whole(draft: MessageBuilder, reply: Loose) -> None:
+    """A reply of either version, or the copy of one that ends a stream of version 1."""
+    said = reply["generations"].first or reply
+    if said["text"]:
+        if "is_finished" not in said:
+            draft.text.clear()
+        draft.text.append(said["text"].text)
+    if reply["tool_calls"]:
+        draft.calls.clear()
+        _add_v1_calls(draft, reply)
+    openai_chat.add_message(draft, reply["message"])
+    draft.note(id=reply["response_id", "id"], finish_reason=said["finish_reason"])
+    _count(draft, reply["usage", "meta"])
+
+
+def _read_v2_event(draft: MessageBuilder, event: Loose, calls: dict[int | None, ToolCallBuilder]) -> None:
+    delta, index = event["delta"], event["index"].count
+    message = delta["message"]
+    draft.text.append(message["content"]["text"].text)
+    draft.reasoning.append((message["content"]["thinking"] or message["tool_plan"]).text)
+    function = message["tool_calls"].first["function"]
+    if event["type"].text == "tool-call-start":
+        calls[index] = draft.call(function["name"], message["tool_calls"].first["id"], NOTHING)
+    if function and index in calls:
+        calls[index].pieces.append(function["arguments"].text)
+    draft.note(id=event["id"], finish_reason=delta["finish_reason"], error=delta["error"])
+    _count(draft, delta["usage"])
+
+
+def _count(draft: MessageBuilder, usage: Loose) -> None:
+    """Billing leaves out the tokens of Cohere's own template, but it is all that some replies have."""
+    for counts in (usage["billed_units"], usage["tokens"]):
+        draft.count(counts["input_tokens"].count, counts["output_tokens"].count)

@@ -1,0 +1,53 @@
+"""Embeddings at OpenAI and its compatibles, Voyage, Cohere, Gemini, Vertex, Ollama and Bedrock.
+
+Each input is a user's turn. The vectors are described, not kept.
+"""
+
+from collections.abc import Sequence
+
+from playhead_proxy.text import count
+from playhead_proxy.wire.llm import Prompt, Turn
+from playhead_proxy.wire.llm.builder import MessageBuilder, assemble, plain_turns
+from playhead_proxy.wire.llm.loose import Loose, total
+from playhead_proxy.wire.providers import gemini, openai_chat
+
+_INPUTS = ("input", "texts", "inputText", "prompt")
+
+
+def prompt(body: Loose) -> Prompt:
+    if "content" in body or "requests" in body:
+        requests = body["requests"] or body
+        return assemble(requests.first, (gemini.turn(each["content"]) for each in requests))
+    if "instances" in body:
+        return assemble(body, (Turn("user", each["content", "text", "prompt"].text) for each in body["instances"]))
+    if "inputs" in body:
+        return assemble(body, map(openai_chat.turn, body["inputs"]))
+    if "singleEmbeddingParams" in body:  # Nova's.
+        return assemble(body, plain_turns(body["singleEmbeddingParams"]["text"]["value"]))
+    return assemble(body, plain_turns(body[_INPUTS]))
+
+
+def read(draft: MessageBuilder, events: Sequence[Loose]) -> None:
+    for reply in events[:1]:
+        usage = reply["usage"]["prompt_tokens", "total_tokens"].count
+        others = (
+            reply["meta"]["billed_units"]["input_tokens"],
+            reply["prompt_eval_count", "inputTextTokenCount"],
+            reply["usageMetadata"]["promptTokenCount"],
+            *(each["embeddings"]["statistics"]["token_count"] for each in reply["predictions"]),
+        )
+        draft.count(total(*others) if usage is None else usage, None)
+        draft.note(model=reply["model"], id=reply["id"])
+        if vectors := _vectors(reply):
+            first = vectors[0].raw
+            size = f" of {count(len(first), 'dimension')}" if isinstance(first, list) else ""
+            draft.attachments.append(count(len(vectors), "embedding") + size)
+
+
+def _vectors(reply: Loose) -> list[Loose]:
+    listed = reply["data", "embeddings", "predictions"]
+    if isinstance(listed.raw, dict):  # Cohere gives one list for each type of number asked for.
+        listed = next((each for _, each in listed.members()), Loose())
+    holders = list(listed) or ([reply] if "embedding" in reply else [])
+    held = (each["embedding", "embeddings"] or each for each in holders)
+    return [each["values"] or each for each in held]

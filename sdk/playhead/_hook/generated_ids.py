@@ -1,0 +1,142 @@
+"""Reports the values that the agent makes up, as evidence that a changed id in a request is no real change.
+
+A `made` line holds a whole id or temporary name. A `drawn` line holds randomness from which the agent may spell one.
+"""
+
+from __future__ import annotations
+
+import _thread
+import os
+import time
+
+from playhead._hook import addresses, journal, patching, seeds
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_UUIDS = ("uuid1", "uuid4", "uuid6", "uuid7")
+# Libraries whose randomness comes from native code, or is spelt in a way of their own.
+_LIBRARIES = {
+    "uuid_utils": _UUIDS,
+    "uuid_utils.compat": _UUIDS,
+    "fastuuid": _UUIDS,
+    "nanoid.method": ("method",),
+    "cuid2.generator": ("Cuid.generate",),
+}
+_FEWEST_BYTES, _MOST_BYTES = 4, 256
+_DRAWS_PER_SECOND = 5000
+"""A simulation draws millions of numbers, and must not wait for each to be written down."""
+
+_FIXED = "_playhead_is_fixed"
+"""Marks a generator that the agent has given a constant seed. What it gives is as constant."""
+
+_second = 0
+_draws: dict[str, int] = {}
+"""In this second, by source, so that a busy one does not silence the others."""
+
+
+@patching.once
+def install() -> None:
+    journal.write("drawn", "watching")
+    patching.after("uuid", lambda uuid: _watch(uuid, _made, *_UUIDS))
+    patching.after("secrets", lambda secrets: _watch(secrets, _made, "token_hex", "token_urlsafe"))
+    patching.after("tempfile", lambda tempfile: _watch(tempfile._RandomNameSequence, _made, "__next__"))
+    patching.wrap(os, "urandom", patching.Builtin(_reporting(os.urandom, _drawn_bytes)))
+    os.urandom.__module__ = "os"  # Where pickle will look for it.
+    patching.after("random", _watch_random)
+    patching.after("shortuuid.main", _watch_shortuuid)
+    for module, names in _LIBRARIES.items():
+        patching.after(module, lambda library, names=names: _watch(library, _drawn_text, *names))  # type: ignore[misc]
+
+
+def _watch(module: object, report: Callable[..., None], *names: str) -> None:
+    for dotted in names:
+        holder, _, name = dotted.rpartition(".")
+        owner = getattr(module, holder) if holder else module
+        if hasattr(getattr(owner, name, None), "__code__"):
+            patching.redirect(getattr(owner, name), lambda generate: _reporting(generate, report))
+        elif hasattr(owner, name):
+            patching.wrap(owner, name, patching.Builtin(_reporting(getattr(owner, name), report)))
+
+
+def _reporting(generate: Any, report: Callable[..., None]) -> Any:
+    def reported(*arguments: object, **options: object) -> object:
+        value = generate(*arguments, **options)
+        report(value, *arguments, *options.values())
+        return value
+
+    return reported
+
+
+def _made(value: object, *_: object) -> None:
+    if not addresses.is_exempt():
+        journal.write("made", str(value))
+
+
+def _drawn(source: str, *fields: str) -> None:
+    global _second, _draws
+    if (now := int(time.monotonic())) != _second:
+        _second, _draws = now, {}
+    if (count := _draws.get(source, 0)) < _DRAWS_PER_SECOND and not addresses.is_exempt():
+        _draws[source] = count + 1
+        journal.write("drawn", *fields)
+
+
+def _drawn_text(value: object, *_: object) -> None:
+    _drawn("library", "text", str(value))
+
+
+def _drawn_bytes(value: bytes, *_: object) -> None:
+    if _FEWEST_BYTES <= len(value) <= _MOST_BYTES:
+        _drawn("system", "bytes", value.hex())
+
+
+def _watch_shortuuid(module: Any) -> None:
+    def unless_named(value: str, generator: object, name: object = None, *_: object) -> None:
+        if not isinstance(name, str):
+            _drawn_text(value)
+
+    _watch(module.ShortUUID, unless_named, "uuid")
+
+
+def _watch_random(random: Any) -> None:
+    random._urandom = os.urandom
+    _watch(random.Random, _seeded, "seed")
+    _watch(random.Random, _chosen, "choices", "sample")
+    _watch(random.Random, _chosen_one, "choice")
+    draw = random.Random.getrandbits
+
+    def getrandbits(self: object, bits: int, /) -> int:
+        number: int = draw(self, bits)
+        if 8 * _FEWEST_BYTES <= bits <= 8 * _MOST_BYTES and not _is_fixed(self):
+            _drawn("bits", "bytes", number.to_bytes((bits + 7) // 8, "big").hex())
+        return number
+
+    patching.wrap(random.Random, "getrandbits", getrandbits)
+    random.getrandbits = random._inst.getrandbits
+
+
+def _seeded(_: object, generator: object, seed: object = None, *__: object) -> None:
+    vars(generator)[_FIXED] = not (seed is None or isinstance(seed, seeds.Seed) or _is_the_clock(seed))
+
+
+def _is_the_clock(seed: object) -> bool:
+    now, units = time.time(), (1, 1e3, 1e6, 1e9)
+    return isinstance(seed, (int, float)) and any((now - 2) * unit < seed < (now + 1) * unit for unit in units)
+
+
+def _is_fixed(generator: object) -> bool:
+    return getattr(generator, _FIXED, False)
+
+
+def _chosen_one(item: object, generator: object, *_: object) -> None:
+    if type(item) is str and len(item) == 1 and not _is_fixed(generator):
+        _drawn("letters", "chosen", item, f"{os.getpid()} {_thread.get_ident()}")
+
+
+def _chosen(items: list[object], generator: object, *_: object) -> None:
+    are_letters = len(items) <= _MOST_BYTES and all(type(item) is str and len(item) == 1 for item in items)
+    if are_letters and not _is_fixed(generator):
+        _drawn("letters", "chosen", "".join(map(str, items)), f"{os.getpid()} {_thread.get_ident()}")

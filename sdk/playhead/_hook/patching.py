@@ -1,0 +1,168 @@
+"""Patches a module just after the agent imports it, so that the hook never has to import one first.
+
+Redirects a Python function from the inside, so that it also holds for those who imported the function earlier.
+"""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+    Patch = Callable[[Any], None]
+
+_patches: dict[str, list[Patch]] = {}
+
+
+def after(name: str, patch: Patch) -> None:
+    """Applies the patch each time the module is loaded, and now if it has been."""
+    if not _patches:
+        sys.meta_path.insert(0, _Finder())
+    _patches.setdefault(name, []).append(patch)
+    if module := sys.modules.get(name):
+        _apply(patch, module)
+
+
+def once(install: Callable[[], None]) -> Callable[[], None]:
+    """For patches that a process may ask for many times."""
+    pending = [install]
+    return lambda: pending.pop()() if pending else None
+
+
+def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
+    """Puts the wrapper in a function's place, under its name and signature, which pickle and inspect go by."""
+    original = getattr(owner, name)
+    for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
+        if hasattr(original, attribute):
+            setattr(wrapper, attribute, getattr(original, attribute))
+    vars(wrapper)["__wrapped__"] = original
+    setattr(owner, name, wrapper)
+
+
+class Builtin:
+    """Unlike a function, it does not become a method in a class, as `logging.Formatter.converter` requires."""
+
+    def __init__(self, call: Callable[..., object]) -> None:
+        self._call = call
+
+    def __call__(self, *arguments: object, **options: object) -> object:
+        return self._call(*arguments, **options)
+
+    def __reduce__(self) -> str:
+        return str(vars(self)["__name__"])
+
+
+def _apply(patch: Patch, module: ModuleType) -> None:
+    try:
+        patch(module)
+    except Exception:
+        # Another version of the library, or a module of the agent's with the same name. It stays as it is.
+        return
+
+
+class _Finder:
+    """Finds nothing itself: it asks the other finders, and borrows the loader's place in their answer."""
+
+    def __init__(self) -> None:
+        self._asking: set[str] = set()
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        # A tracing library's finder works the same way, and would ask us in turn.
+        if name not in _patches or name in self._asking:
+            return None
+        self._asking.add(name)
+        try:
+            answers = (finder.find_spec(name, path, target) for finder in sys.meta_path if hasattr(finder, "find_spec"))
+            spec: Any = next(filter(None, answers), None)
+        finally:
+            self._asking.discard(name)
+        if spec is None or not hasattr(spec.loader, "exec_module"):
+            return None
+        spec.loader = _Loader(spec)
+        return spec  # type: ignore[no-any-return]
+
+
+class _Loader:
+    """Stands in for the real loader until the module runs, and then leaves no trace."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        self._spec: Any = spec
+        self._real: Any = spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_real"), name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._real)
+
+    def exec_module(self, module: Any) -> None:
+        if self._spec.loader is self:
+            self._spec.loader = self._real
+        if getattr(module, "__loader__", None) is self:
+            module.__loader__ = self._real
+        self._real.exec_module(module)
+        for patch in _patches[self._spec.name]:
+            _apply(patch, module)
+
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_CALL = "__playhead__(*__arguments, **__options)"
+# By the flag in a function's code. The stub is of the same sort, because frameworks ask `inspect` how to call it.
+_FORMS = {
+    0x20: ("def", f"return (yield from {_CALL})"),
+    0x80: ("async def", f"return await {_CALL}"),
+    0x200: (
+        "async def",
+        f"""__items = {_CALL}
+        __step, __given = __items.asend, None
+        while True:
+            try: __item = await __step(__given)
+            except StopAsyncIteration: return
+            try: __step, __given = __items.asend, (yield __item)
+            except BaseException as __error: __step, __given = __items.athrow, __error""",
+    ),
+}
+
+
+def redirect(function: Any, around: Callable[[Any], Any]) -> Callable[[], None]:
+    """Sends calls to `around(twin)`, where the twin does what the function did. Returns what undoes it."""
+    code, defaults, keywords = function.__code__, function.__defaults__, function.__kwdefaults__
+    attributes = dict(vars(function))
+    twin = type(function)(code, function.__globals__, function.__name__, defaults, function.__closure__)
+    for name in ("__qualname__", "__module__", "__doc__", "__kwdefaults__"):
+        setattr(twin, name, getattr(function, name))
+    vars(twin).update(attributes)
+    target = around(twin)
+    function.__code__ = _stub(code)
+    function.__defaults__, function.__kwdefaults__ = None, {"__playhead__": target}
+    vars(function).update(vars(target), __wrapped__=twin)
+
+    def undo() -> None:
+        function.__code__, function.__defaults__, function.__kwdefaults__ = code, defaults, keywords
+        vars(function).clear()
+        vars(function).update(attributes)
+
+    return undo
+
+
+def _stub(code: Any) -> Any:
+    """A function's code can be replaced only by code with as many free variables."""
+    keyword, body = next((form for flag, form in _FORMS.items() if code.co_flags & flag), ("def", f"return {_CALL}"))
+    free = ", ".join(f"free{number}" for number in range(len(code.co_freevars)))
+    source = f"""def outer({free}):
+    {keyword} stub(*__arguments, __playhead__, **__options):
+        if False: [{free}]
+        {body}
+    return stub.__code__"""
+    namespace: dict[str, Any] = {}
+    exec(compile(source, "<playhead>", "exec"), namespace)
+    return namespace["outer"](*code.co_freevars).replace(co_name=code.co_name)

@@ -1,0 +1,1 @@
+from tests.unit.evals.conftest import trader  # noqa: F401

@@ -1,0 +1,175 @@
+"""The damaged stores are read in a process of their own, where a crash is a failed test like any other."""
+
+import os
+import random
+
+import lmdb
+import pytest
+
+from playhead_proxy.model import Pins, Run
+from playhead_proxy.store import Store, StoreError, Writer, compact, keys, verify
+from playhead_proxy.store.lmdb_file import audit, pages
+from playhead_proxy.store.lmdb_file.tree import Tree
+from tests.unit.store.samples import conversation, record, step
+
+READ_EACH_VARIANT = """
+    from playhead_proxy.store import audit
+
+    def everything():
+        with Store.open(path) as store:
+            return list(store.runs()), store.find("last"), store.find(RUN.name), list(store.load(RUN.id).steps)
+
+    def flipped(at, bit=None):
+        return data[:at] + bytes([data[at] ^ 1 << (chance.randrange(8) if bit is None else bit)]) + data[at + 1 :]
+
+    audit.WALKED_UP_TO = 0  # as in a large store
+    right, data, chance = everything(), (path / "data.mdb").read_bytes(), random.Random(0)
+    for variant in eval(sys.argv[2]):
+        with (path / "data.mdb").open("r+b") as file:
+            file.write(variant)
+            file.truncate()
+        try:
+            print("right" if everything() == right else "wrong")
+        except StoreError as error:
+            print("refused" if "is damaged" in str(error) else error)
+        if chance.random() < 0.5:
+            try:
+                with Store.open(path) as store, Writer(store) as writer:
+                    writer.put_step(RUN.id, step(99, bytes(9000)))
+                    writer.remove(RUN.id)
+            except StoreError:
+                pass
+"""
+VARIANTS = {
+    "a bit anywhere": "(flipped(chance.randrange(len(data))) for _ in range(250))",
+    "a bit of a page's header": "(flipped(page + at) for page in range(0, len(data), 4096) for at in range(8, 24))",
+    "a bit of an offset": "(flipped(page + at) for page in range(0, len(data), 4096) for at in range(24, 36))",
+    "any bit of a header": "(flipped(page + at, n) for page in (0, 4096) for at in range(16, 152) for n in range(3))",
+    "a page of zeros": "(data[:page] + bytes(4096) + data[page + 4096 :] for page in range(0, len(data), 4096))",
+    "truncation": "(data[:length] for length in [*range(0, len(data), 1024), 1, len(data) - 1])",
+}
+
+
+@pytest.mark.parametrize("damage", VARIANTS)
+def test_damage_gives_an_error_and_never_a_crash_or_wrong_data(path, spawn, damage):
+    record(path, conversation(8, system=9000))
+    child = spawn(READ_EACH_VARIANT, VARIANTS[damage])
+
+    assert set(child.stdout.read().splitlines()) - {"right"} == {"refused"}
+    assert child.wait() == 0
+
+
+def test_a_store_too_large_to_walk_is_still_checked_for_truncation(path, monkeypatch):
+    monkeypatch.setattr(audit, "WALKED_UP_TO", 0)
+    record(path, conversation(20))
+    os.truncate(path / "data.mdb", 40_000)
+
+    with pytest.raises(StoreError, match=r"data\.mdb is truncated to 40,000 of"):
+        Store.open(path)
+
+
+def test_a_file_truncated_while_it_is_open_gives_an_error(path, spawn):
+    record(path, conversation(20))
+    child = spawn("""
+        steps = Store.open(path).load(RUN.id).steps
+        os.truncate(path / "data.mdb", 0)
+        try:
+            steps[-1]
+        except StoreError as error:
+            print(error)
+    """)
+    assert "is truncated" in child.stdout.read()
+
+
+@pytest.mark.parametrize("prefix", [keys.steps(0), keys.blob(0, 0), keys.BY_START])
+def test_a_record_that_has_vanished_is_noticed(path, prefix):
+    record(path, conversation(3))
+    with lmdb.open(str(path)) as environment, environment.begin(write=True) as transaction:
+        cursor = transaction.cursor()
+        cursor.set_range(prefix)
+        cursor.delete()
+
+    with Store.open(path) as store, pytest.raises(StoreError, match="is damaged"):
+        [list(store.load(run.id).steps) for run in store.runs()]
+
+
+def test_another_programs_database_is_refused(path):
+    with lmdb.open(str(path)) as environment, environment.begin(write=True) as transaction:
+        transaction.put(b"their key", b"their value")
+
+    with pytest.raises(StoreError, match="another program's"):
+        Store.open(path, create=True)
+
+
+def test_a_sound_store_is_never_called_damaged_however_its_records_grow_and_shrink(path, writer):
+    chance = random.Random(0)
+    with (path / "data.mdb").open("rb") as file:
+        for _ in range(30):
+            for _ in range(chance.choice([1, 20])):
+                pins = {"padding": chance.randbytes(chance.choice([1, 900, 5000, 30_000])).hex()}
+                written = writer.put_run(
+                    Run(str(chance.randrange(10)), "n", chance.random(), pins=Pins.from_stored(pins))
+                )
+            written.result()
+            audit.check(file.fileno())
+
+
+@pytest.mark.parametrize("commits", range(1, 6))
+def test_no_bit_of_a_commits_number_brings_back_the_commit_before(path, commits):
+    with Store.open(path, create=True) as store, Writer(store) as writer:
+        for number in range(commits):
+            writer.put_run(Run(str(number), "n", 0.0)).result()
+    data = (path / "data.mdb").read_bytes()
+
+    for at in (144, 4096 + 144):
+        for bit in range(8):
+            (path / "data.mdb").write_bytes(data[:at] + bytes([data[at] ^ 1 << bit]) + data[at + 1 :])
+            with pytest.raises(StoreError, match="is damaged"):
+                Store.open(path)
+
+
+def test_a_deep_tree_stays_sound_as_runs_come_and_go(path):
+    chance, ids = random.Random(0), []
+    for round_ in range(4):
+        with Store.open(path, create=True) as store, Writer(store) as writer:
+            written = []
+            for number in range(150):
+                ids.append(f"{round_}-{number}".ljust(chance.choice([8, 400]), "x"))
+                writer.put_run(Run(ids[-1], "n", chance.random()))
+                for index in range(chance.randrange(12)):
+                    body = chance.randbytes(chance.choice([10, 900, 1500, 9000]))
+                    written.append(writer.put_step(ids[-1], step(index, body)))
+                if chance.random() < 0.6:
+                    writer.remove(ids.pop(chance.randrange(len(ids)))).result()
+        assert not any(each.exception() for each in written)
+        verdict = verify(path)
+        assert (verdict.faults, verdict.damaged, verdict.runs) == ([], [], len(ids))
+        assert round_ != 1 or compact(path)
+
+
+def test_no_writer_overwrites_a_page_that_is_wrongly_listed_as_free(path, monkeypatch):
+    monkeypatch.setattr(audit, "WALKED_UP_TO", 0)
+    record(path, conversation(40))
+    file = path / "data.mdb"
+    with file.open("r+b") as opened:
+        header = audit.newest(opened.fileno(), pages.read_headers(opened.fileno()))
+        lists, records = (Tree(opened.fileno(), header, root) for root in (header.free_lists, header.records))
+        in_use = records.locate(keys.blob(0, 12))[0] // header.page_size
+        # A list is a count and then page numbers, the highest first. The middle of one is not checked at opening.
+        at, _ = next(place for place in lists.page(lists.top).places if place[1] >= 32)
+        os.pwrite(opened.fileno(), in_use.to_bytes(8, "little"), at + 16)
+    damaged = file.read_bytes()
+
+    with Store.open(path) as store, Writer(store) as writer, pytest.raises(StoreError, match="is damaged"):
+        writer.put_run(Run("new", "new", 1.0)).result()
+    assert file.read_bytes() == damaged
+
+
+def test_a_writer_walks_no_pages_of_a_store_that_is_as_the_last_one_left_it(path, monkeypatch):
+    monkeypatch.setattr(audit, "WALKED_UP_TO", 0)
+    record(path, conversation(5))
+    walks = []
+    monkeypatch.setattr(audit, "check_pages", lambda *_: walks.append(1))
+    with Store.open(path) as store, Writer(store) as writer:
+        writer.put_run(Run("new", "new", 1.0)).result()
+    assert walks == []

@@ -1,0 +1,175 @@
+import random
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from playhead_proxy.model import Recording, Run, Status
+from playhead_proxy.store import Store, StoreError, Writer, compact, expired, file_size, is_kept, verify
+from tests.unit.store.conftest import PRELUDE
+from tests.unit.store.samples import DONE, RUN, conversation, record, same, step
+
+DAY = 86_400
+
+
+def add(writer: Writer, name: str, *, days: float = 0, size: int = 0, **fields) -> bytes:
+    body = random.Random(name).randbytes(size)
+    run = Run(name, name, 0.0, Status.COMPLETE, ended=time.time() - days * DAY)
+    writer.put_recording(Recording(replace(run, **fields), [step(0, body)])).result()
+    return body
+
+
+def ids(runs) -> list[str]:
+    return [run.id for run in runs]
+
+
+def test_runs_expire_oldest_first_unless_kept_recording_or_spared(store, writer):
+    add(writer, "new", days=1)
+    add(writer, "old", days=8)
+    add(writer, "older", days=9)
+    add(writer, "kept", days=9, labels={"keep": ""})
+    add(writer, "recording", status=Status.RECORDING, ended=None)
+    add(writer, "spared", days=9)
+
+    chosen = expired(store, max_age=7 * DAY, max_size=None, spare=lambda run: run.id == "spared")
+
+    assert ids(chosen) == ["older", "old"]
+    assert expired(store, max_age=None, max_size=None) == []
+
+
+def test_only_as_many_runs_expire_as_it_takes_to_fit(store, writer):
+    for name, days, size in (("a", 4, 10_000), ("b", 3, 900_000), ("c", 2, 200_000), ("d", 1, 200_000)):
+        add(writer, name, days=days, size=size)
+
+    assert ids(expired(store, max_age=None, max_size=2_000_000)) == []
+    assert ids(expired(store, max_age=None, max_size=500_000)) == ["a", "b"]
+    assert ids(expired(store, max_age=None, max_size=300_000)) == ["a", "b", "c"]
+
+
+def test_the_file_stops_growing_when_expired_runs_are_removed(path, store, writer):
+    for number in range(100):
+        add(writer, str(number), size=50_000)
+        for run in expired(store, max_age=None, max_size=500_000):
+            writer.remove(run.id).result()
+
+    assert file_size(path) < 1_000_000
+
+
+def test_a_run_kept_while_it_is_recorded_stays_kept(store, writer):
+    writer.put_run(RUN)
+    writer.keep(RUN.id)
+    writer.put_run(DONE)
+    writer.expire(RUN.id).result()
+    assert is_kept(store.run(RUN.id))
+
+    writer.keep(RUN.id, False)
+    writer.expire(RUN.id).result()
+    assert list(store.runs()) == []
+
+
+def test_compaction_erases_a_removed_run_and_keeps_the_rest(path):
+    record(path, conversation(10))
+    with Store.open(path) as store, Writer(store) as writer:
+        bodies = [add(writer, "secret-small", size=300), add(writer, "secret-large", size=2_000_000)]
+        writer.remove("secret-small")
+        writer.remove("secret-large").result()
+    assert bodies[1][5000:5040] in (path / "data.mdb").read_bytes()
+
+    assert compact(path)
+
+    data = (path / "data.mdb").read_bytes()
+    assert len(data) < 200_000
+    assert not any(trace in data for trace in (b"secret-", bodies[0][:40], bodies[1][5000:5040]))
+    assert (path / "data.mdb").stat().st_mode & 0o777 == 0o600
+    with Store.open(path) as store:
+        assert same(store.load(RUN.id).steps, conversation(10))
+
+
+def test_no_write_is_lost_to_compactions_that_race_with_it(path, spawn):
+    record(path, [])
+    child = spawn("""
+        import time
+        for number in range(60):
+            with Store.open(path) as store, Writer(store) as writer:
+                writer.put_step(RUN.id, step(number)).result()
+            time.sleep(0.005)
+    """)
+    outcomes = set()
+    while child.poll() is None:
+        outcomes.add(compact(path))
+        time.sleep(0.002)
+
+    assert (child.returncode, outcomes) == (0, {True, False})
+    with Store.open(path) as store:
+        assert same(store.load(RUN.id).steps, map(step, range(60)))
+
+
+def test_a_compaction_that_is_killed_leaves_the_store_whole_and_the_next_clears_up(path, spawn):
+    record(path, conversation(10))
+    child = spawn("""
+        from playhead_proxy.store import compact
+        Path.replace = lambda *_: os.kill(os.getpid(), 9)
+        compact(path)
+    """)
+    assert child.wait() == -9
+    assert (verify(path).is_sound, verify(path).steps) == (True, 10)
+
+    assert compact(path)
+    assert not (path / "data.mdb.new").exists()
+
+
+def test_a_damaged_store_is_not_compacted(path):
+    with Store.open(path, create=True) as store, Writer(store) as writer:
+        body = add(writer, "a", size=9000)
+    damaged = (path / "data.mdb").read_bytes().replace(body[100:140], bytes(40))
+    (path / "data.mdb").write_bytes(damaged)
+
+    with pytest.raises(StoreError, match="playhead verify"):
+        compact(path)
+    assert (path / "data.mdb").read_bytes() == damaged
+
+
+ON_A_SMALL_DISK = """
+from contextlib import suppress
+from playhead_proxy.store import compact, verify
+
+def fill():
+    with suppress(OSError):
+        (path / "filler").write_bytes(bytes(4 << 20))
+
+def large(number):
+    return step(number, random.Random(number).randbytes(200_000))
+
+with Store.open(path / "store", create=True) as store, Writer(store) as writer:
+    writer.put_run(RUN)
+    writer.put_step(RUN.id, large(0)).result()
+    fill()
+    print(writer.put_step(RUN.id, large(1)).exception())
+    assert same(store.load(RUN.id).steps, [large(0)])
+    (path / "filler").unlink()
+    writer.put_step(RUN.id, large(2)).result()
+    assert same(store.load(RUN.id).steps, [large(0), large(2)])
+fill()
+for attempt in (lambda: compact(path / "store"), lambda: Store.open(path / "other", create=True)):
+    try:
+        attempt()
+    except StoreError as error:
+        print(error)
+assert verify(path / "store").is_sound
+"""
+
+
+def test_a_full_disk_is_called_full_and_the_same_writer_goes_on_once_there_is_room(tmp_path):
+    script = 'mount -t tmpfs -o size=2m none "$0" && exec "$@"'
+    mounted = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(tmp_path)]
+    if sys.platform != "linux" or subprocess.run([*mounted, "true"], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace")
+
+    command = [*mounted, sys.executable, "-c", PRELUDE + ON_A_SMALL_DISK, str(tmp_path)]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[3])
+
+    assert result.returncode == 0, result.stderr
+    assert ["its disk is full" in line for line in result.stdout.splitlines()] == [True] * 3
