@@ -2,8 +2,6 @@
 
 Times named `started` and `ended` are seconds since the epoch. Times named `at` are seconds since the step started.
 Header names, header values and request targets are the wire's bytes read as Latin-1, so nothing is lost.
-
-Steps that are made when they are asked for, so that a long run is never in memory all at once.
 """
 
 import secrets
@@ -36,6 +34,8 @@ def media_type(headers: Headers) -> str:
 
 
 class Kind(StrEnum):
+    """The kinds of step. A new kind needs only a member here: it is then recorded, matched and selected like a tool."""
+
     LLM = "llm"
     TOOL = "tool"
     RETRIEVAL = "retrieval"
@@ -43,6 +43,11 @@ class Kind(StrEnum):
     HTTP = "http"
     INBOUND = "inbound"
     STATE = "state"
+
+    @property
+    def only_reads(self) -> bool:
+        """Whether such a call changes nothing outside the agent, so that a broad `--live` selector may run it."""
+        return self in (Kind.LLM, Kind.RETRIEVAL, Kind.MEMORY, Kind.STATE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -411,6 +416,8 @@ class Recording:
 
 
 class LazySteps(Sequence[Step]):
+    """Steps that are made when they are asked for, so that a long run is never in memory all at once."""
+
     def __init__(self, make: Callable[[int], Step], positions: Sequence[int]) -> None:
         self._make = make
         self._positions = positions

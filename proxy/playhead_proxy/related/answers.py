@@ -1,8 +1,7 @@
 """Whether two steps asked the same, and whether they were told the same.
 
-Tokens that are one credential: those that the same sign-in was given at different times.
-
-A long-lived process renews its token, so the shared steps of a run carry several. A replay signs in once and has one.
+A long-lived process renews its token, so the shared steps of a run carry several where a replay, which signs in once,
+has one. `renewals` finds the tokens that count as the same credential.
 """
 
 import json

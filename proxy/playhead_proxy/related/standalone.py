@@ -1,6 +1,6 @@
 """Makes a run stand alone: with the steps that it needs from shared runs and, for a copy, with nobody else's.
 
-Keeps runs whole when others are removed. A run that depends on one of them first takes the steps that it needs.
+`settle` does the same inside the store, for the runs that depend on one which is about to be removed.
 """
 
 import time

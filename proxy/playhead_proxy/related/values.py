@@ -2,8 +2,6 @@
 
 A *mark* is a value that two steps do not share by chance: a credential's identity, an id or a phrase. Any other value,
 such as `7` or `alice`, is evidence only together with the place where it stands.
-
-Whom the ingress has been answering, so that one user's background work is not put into the next user's run.
 """
 
 import json
@@ -220,6 +218,8 @@ def names_in(request: Request) -> set[str]:
 
 
 class RecentUsers:
+    """The users whom the ingress has just answered, so that their background work is not put into the next run."""
+
     def __init__(self) -> None:
         self._left: dict[str, float] = {}
         """When the last request with each name ended, oldest first."""
