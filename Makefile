@@ -22,7 +22,7 @@ FRAMEWORK_TESTS ?= tests/external/frameworks
 # A folder of tests that needs npm packages lists them in a package.json of its own.
 NODE_STAMPS := $(patsubst %/package.json,%/node_modules/.installed,$(wildcard tests/e2e/*/package.json))
 
-.PHONY: help demo check test docs lint format test-browser test-install test-frameworks test-real-model test-phoenix test-deploy test-staging bench examples mutation fuzz pins clean product-env dev-env test-tools
+.PHONY: help demo check test docs reference lint format test-browser test-install test-frameworks test-real-model test-phoenix test-deploy test-staging bench examples mutation fuzz pins clean product-env dev-env test-tools
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -40,6 +40,9 @@ test: test-tools lint $(NODE_STAMPS) ## Run the linters and every test that need
 
 docs: dev-env ## Build the manual as a site in build/site, and check its links
 	"$(BIN)/mkdocs" build --strict --site-dir build/site
+
+reference: dev-env ## Write the manual's reference of commands and settings again, from the code
+	"$(BIN)/python" scripts/write_reference.py
 
 lint: dev-env ## Check style, types and layers
 	"$(BIN)/ruff" check .
