@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 from playhead import _context, _runtime
-from playhead._boundary.step import run_field
 from playhead._client import link as _link
+from playhead._client.link import run_field
 from playhead._errors import warn_once
 from playhead._integrations import inbound
 from playhead._integrations.inbound import App, InboundRequest, Receive, Scope, Send, header

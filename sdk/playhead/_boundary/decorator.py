@@ -78,7 +78,7 @@ def boundary(
     return decorate if function is None else decorate(function)
 
 
-def find(name: str) -> list[Callable[..., Any]]:
+def find_boundaries(name: str) -> list[Callable[..., Any]]:
     """The boundaries of this name, oldest first. Failing those, the ones whose name can be filled in to give it."""
     declared = [(wrapper, vars(wrapper)[_MARK]) for wrapper in list(_declared)]
     fitting = [(wrapper, one.name) for wrapper, one in declared if one.answers_to(name) and not one.is_superseded]
@@ -106,3 +106,6 @@ def _wrap(definition: Definition) -> Callable[..., Any]:
     _declared[wrapper] = None
     link.prepare()
     return wrapper
+
+
+find = find_boundaries

@@ -9,8 +9,9 @@ from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
 from playhead import _context, _runtime
-from playhead._boundary.step import Step, run_field
+from playhead._boundary.step import Step
 from playhead._client import link as _link
+from playhead._client.link import run_field
 from playhead._errors import warn_once
 from playhead._values import encode
 

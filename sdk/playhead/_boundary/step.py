@@ -6,22 +6,17 @@ from collections.abc import Awaitable, Generator, Iterator
 from contextlib import nullcontext
 from types import coroutine
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
 
 from playhead import _context, _runtime
 from playhead._boundary.served import CANCELLED, Served, with_reply
+from playhead._client.link import Link, run_field
 from playhead._errors import ReplayMiss, warn_once
 from playhead._values import encode, encode_error
 
 if TYPE_CHECKING:
-    from playhead._client.link import Link
     from playhead._state import Watch
 
 MOST_ITEMS = 200_000
-
-
-def run_field(run: _context.Run | None) -> dict[str, str] | None:
-    return None if run is None else {"id": run.id, "name": unquote(run.quoted_name)}
 
 
 def _is_encodable(value: object) -> bool:

@@ -7,10 +7,12 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from threading import RLock
 from typing import Any, NoReturn
+from urllib.parse import unquote
 
-from playhead import _product, _runtime
+from playhead import _context, _runtime
 from playhead._client import exits
 from playhead._client.control import ControlClient, Unreachable
 from playhead._client.outbox import Outbox
@@ -23,6 +25,11 @@ _FLUSH_SECONDS = 10.0
 _ASK_SECONDS = 300.0
 
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def run_field(run: _context.Run | None) -> dict[str, str] | None:
+    """A run as the protocol's events name it."""
+    return None if run is None else {"id": run.id, "name": unquote(run.quoted_name)}
 
 
 class Link:
@@ -171,15 +178,26 @@ def _read_environment() -> None:
     with _connecting:
         if not _is_known and (url := os.environ.get("PLAYHEAD_URL")):
             _connect(url, os.environ.get("PLAYHEAD_MODE", ""), _exit_quietly)
-            _product.warn_if_installed_twice()
+            _warn_if_installed_twice()
         _is_known = True
+
+
+def _warn_if_installed_twice() -> None:
+    """Lists the folder that holds this package, but only if the product is in it too."""
+    folder = Path(__file__).parents[2]
+    if (folder / "playhead_proxy").is_dir() and any(folder.glob("playhead_sdk-*.dist-info")):
+        warn_once(
+            "installed twice",
+            "both playhead and playhead-sdk are installed, and they own the same files. "
+            "Uninstall both, then install one",
+        )
 
 
 def _connect(url: str, mode: str, on_stop: Callable[[], NoReturn]) -> Link:
     global _link, _is_known
     link = Link(url, mode, on_stop)
     stamps.install()
-    propagation.install()
+    propagation.install(current)
     exits.before_exit(_close)
     _link, _is_known = link, True
     return link

@@ -7,6 +7,7 @@ still holds it is in the nearest scope around it that is open. The start-up hook
 from __future__ import annotations
 
 import os
+from _collections_abc import Mapping
 from _contextvars import ContextVar
 
 VARIABLE = "PLAYHEAD_CONTEXT"
@@ -48,8 +49,12 @@ def parse(text: str) -> Scope:
     return Scope(Run(run_id, name) if run_id else None, parent or None)
 
 
-# What this process was started in.
-ROOT = parse(os.environ.get(VARIABLE, ""))
+def inherited_scope(environment: Mapping[str, str]) -> Scope:
+    """The scope that a process with these variables was started in."""
+    return parse(environment.get(VARIABLE, ""))
+
+
+ROOT = inherited_scope(os.environ)
 held: ContextVar[Scope] = ContextVar("playhead", default=ROOT)
 
 

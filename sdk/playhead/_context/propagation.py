@@ -1,10 +1,8 @@
-"""Threads, multiprocessing and pools. A pool's workers belong to nobody: each task brings its own scope.
+"""Carries the current scope to wherever work is handed: threads, pools and child processes.
 
-Commands that `subprocess` starts. Python reads its scope from a variable; any other has it in its proxy URL.
-
-Carries the current run and parent to wherever work is handed: threads, pools and child processes.
-
-Only Playhead's own context variable is carried. The agent's behave as they always have.
+Only Playhead's own context variable is carried; the agent's behave as they always have. A pool's workers belong to no
+scope, because each task brings its own. A Python child of `subprocess` reads its scope from a variable, and any other
+child has it in its proxy URL.
 """
 
 from __future__ import annotations
@@ -18,8 +16,32 @@ from playhead import _context
 from playhead._context import stamps
 from playhead._hook import addresses, patching
 
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ws_proxy", "wss_proxy")
+_POSITION_OF_ENV = 10
+# What is left of a password without these is a token, which the child needs too.
+_NOT_THE_TOKEN = re.compile(r"^x$|(^|~)([0-9a-f]{16})?\.([0-9a-f]{16})?$")
+
+_connect: Callable[[], object] | None = None
+
+
+def install(connect: Callable[[], object]) -> None:
+    """A child process calls `connect` when work reaches it, so that its requests are stamped with the scope."""
+    global _connect
+    if _connect is None:
+        _connect = connect
+        patching.after("threading", _carry_into_threads)
+        patching.after("concurrent.futures.thread", lambda module: _carry_per_task(module.ThreadPoolExecutor, "submit"))
+        patching.after(
+            "concurrent.futures.process", lambda module: _carry_per_task(module.ProcessPoolExecutor, "submit")
+        )
+        patching.after("multiprocessing.process", _carry_into_processes)
+        patching.after("multiprocessing.pool", _carry_into_pools)
+        patching.after("subprocess", _carry_into_commands)
+
 
 class _Task:
+    """A function that runs inside a scope, in whichever thread or process calls it."""
+
     def __init__(self, scope: _context.Scope, function: Callable[..., Any]) -> None:
         self._scope = scope
         self._function = function
@@ -32,37 +54,30 @@ class _Task:
             _context.held.reset(token)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _arrive_with, (self._scope, self._function)
+        return _arrive_with, (_connect, self._scope, self._function)
 
 
 class _Inheritance:
-    """Unpickled with its Process, in the main thread of a child that was not forked."""
+    """It is unpickled with its Process, in the main thread of a child that was not forked."""
 
     def __init__(self, scope: _context.Scope) -> None:
         self._scope = scope
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _arrive_in, (self._scope,)
+        return _arrive_in, (_connect, self._scope)
 
 
-def _connect() -> None:
-    """A child needs its requests stamped even if none of its code uses the SDK."""
-    from playhead._client import link
-
-    link.current()
-
-
-def _arrive_with(scope: _context.Scope, function: Callable[..., Any]) -> _Task:
-    _connect()
+def _arrive_with(connect: Callable[[], object], scope: _context.Scope, function: Callable[..., Any]) -> _Task:
+    connect()
     return _Task(scope, function)
 
 
-def _arrive_in(scope: _context.Scope) -> None:
-    _connect()
+def _arrive_in(connect: Callable[[], object], scope: _context.Scope) -> None:
+    connect()
     _context.held.set(scope)
 
 
-def carry_into_threads(threading: Any) -> None:
+def _carry_into_threads(threading: Any) -> None:
     real = threading.Thread.start
 
     def start(self: Any) -> None:
@@ -82,7 +97,7 @@ def carry_into_threads(threading: Any) -> None:
     patching.wrap(threading.Thread, "start", start)
 
 
-def carry_into_processes(module: Any) -> None:
+def _carry_into_processes(module: Any) -> None:
     real = module.BaseProcess.start
 
     def start(self: Any) -> None:
@@ -97,11 +112,7 @@ def carry_into_processes(module: Any) -> None:
     patching.wrap(module.BaseProcess, "start", start)
 
 
-def carry_into_executor(executor: Any) -> None:
-    _carry_per_task(executor, "submit")
-
-
-def carry_into_pools(module: Any) -> None:
+def _carry_into_pools(module: Any) -> None:
     start = _Task(_context.ROOT, module.Pool.__init__)
     patching.wrap(module.Pool, "__init__", lambda *arguments, **options: start(*arguments, **options))
     for method in ("apply_async", "_map_async", "imap", "imap_unordered"):
@@ -125,13 +136,7 @@ def _carry_per_task(pool: Any, method: str, keyword: str | None = None) -> None:
     patching.wrap(pool, method, hand_over)
 
 
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ws_proxy", "wss_proxy")
-_POSITION_OF_ENV = 10
-# What is left of a password without these is a token, which the child needs too.
-_NOT_THE_TOKEN = re.compile(r"^x$|(^|~)([0-9a-f]{16})?\.([0-9a-f]{16})?$")
-
-
-def carry_into_commands(subprocess: Any) -> None:
+def _carry_into_commands(subprocess: Any) -> None:
     real = subprocess.Popen.__init__
 
     def start(self: object, /, *arguments: Any, **options: Any) -> None:
@@ -166,18 +171,3 @@ def _with_scope(url: str, scope: _context.Scope) -> str:
     token = _NOT_THE_TOKEN.sub("", password)
     name, _, ids = str(scope).partition(":")
     return f"http://{name if scope.run else user or name}:{token + '~' if token else ''}{ids}@{place}"
-
-
-_PATCHES = {
-    "threading": carry_into_threads,
-    "concurrent.futures.thread": lambda module: carry_into_executor(module.ThreadPoolExecutor),
-    "concurrent.futures.process": lambda module: carry_into_executor(module.ProcessPoolExecutor),
-    "multiprocessing.process": carry_into_processes,
-    "multiprocessing.pool": carry_into_pools,
-    "subprocess": carry_into_commands,
-}
-
-
-def install() -> None:
-    while _PATCHES:
-        patching.after(*_PATCHES.popitem())

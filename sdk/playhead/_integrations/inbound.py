@@ -14,7 +14,7 @@ from urllib.parse import quote
 from weakref import WeakKeyDictionary, WeakSet
 
 from playhead import _context, _runtime
-from playhead._boundary.step import run_field
+from playhead._client.link import run_field
 
 if TYPE_CHECKING:
     from playhead._client.link import Link

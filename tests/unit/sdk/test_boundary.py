@@ -96,8 +96,8 @@ def test_methods_are_named_after_their_class_or_instance_and_stored_with_its_sta
         ("Shelf.make", "tool", {"size": 1, "$self": {"$type": "Shelf"}}, False),
         ("Shelf.drop", "tool", {"name": "a"}, True),
     ]
-    assert Shelf.search in decorator.find("law.search")
-    assert decorator.find("Shelf.drop") == [Shelf.drop]
+    assert Shelf.search in decorator.find_boundaries("law.search")
+    assert decorator.find_boundaries("Shelf.drop") == [Shelf.drop]
 
 
 def test_wrong_arguments_raise_the_functions_own_error_and_make_no_step(sidecar):
@@ -210,7 +210,7 @@ def test_a_call_that_timed_out_times_out_again_and_misses_if_nobody_gives_up(sid
         with mode():
             asyncio.run(main())
     assert sidecar.steps[0]["error"]["kind"] == "abandoned"
-    monkeypatch.setattr(served, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(served, "CANCEL_TIMEOUT_S", 0)
     with sidecar.replaying(), pytest.raises(playhead.ReplayMiss, match="cancelled"):
         asyncio.run(stall())
 

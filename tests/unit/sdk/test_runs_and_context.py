@@ -33,6 +33,11 @@ def test_importing_the_package_imports_nothing_else(python):
     assert python(source).stdout == "{'playhead'}\n"
 
 
+def test_one_name_of_the_embedding_interface_does_not_load_the_rest(python):
+    source = "import sys; from playhead._embedding import now; print(*sorted(m for m in sys.modules if 'playh' in m))"
+    assert python(source).stdout == "playhead playhead._embedding playhead._runtime\n"
+
+
 def test_replay_says_what_to_install_if_only_the_sdk_is_there(python):
     result = python("import playhead; playhead.replay('last')", command=["-S", "agent.py"], code=1)
     assert "needs the full product" in result.stderr
