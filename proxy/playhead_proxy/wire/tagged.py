@@ -6,7 +6,9 @@ from playhead_proxy.model import Json
 
 OBJECTS = "$objects"
 """Says which objects a call was made on. Its values are new in each process, so they are not compared."""
-STATE = ("$self", "$context", "$config", "$environment", "$secrets")
+VARIABLES = "$variables"
+"""What a call's code reads from around it, by name. A name is compared only if both sides have it."""
+STATE = ("$self", "$context", "$config", "$environment", "$secrets", VARIABLES)
 """What a call depends on besides its parameters. These stand among its arguments, and are compared like them."""
 
 
