@@ -17,7 +17,7 @@ from playhead_proxy.match.index import IndexedStep
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.model import Kind, Recording, Request, Step
 from playhead_proxy.redact import PLACEHOLDER
-from playhead_proxy.related import answers, borrowing, ownership, prelude, values
+from playhead_proxy.related import answers, borrowing, ownership, prelude, trimming, values
 from playhead_proxy.related.prelude import START_UP
 from playhead_proxy.related.threads import Conversations
 from playhead_proxy.related.values import PATH, Values
@@ -76,6 +76,8 @@ class SharedSteps:
 
     def settle(self, first: Match | None, *, is_own: bool) -> tuple[Match | None, Miss | None]:
         """The step that answers an input whose first match this is, or the miss that says why none does."""
+        if first and any(trimming.was_left_out(self._recording, new) for _, new in first.attempt.guesses):
+            return None, Miss(first.step.name, "has the credential of a user whose steps were left out of this copy")
         if first is None or not (self._borrowed or self._is_shared(first.candidate)):
             return first, None
         if _is_exact(first) and (position := first.candidate.position) in self._in_order:

@@ -183,6 +183,9 @@ def lacks(copy: Recording) -> Iterator[str]:
     """What to tell whoever takes the copy."""
     run = copy.run
     yield from (f"run {run.id} has a gap: {note.data.get('cause')}" for note in copy.notes if note.kind == "gap")
+    untied = borrowing.ids_in(copy) - borrowing.ids_in(copy, "own")
+    if number := sum(step.id in untied and not borrowing.is_withheld(step) for step in (copy.steps if untied else ())):
+        yield f"run {run.id} holds {count(number, 'call')} that may have been made for another user at the same time"
     if run.pins.ambient:
         yield f"run {run.id} is one cut of a sidecar's ambient traffic, and an execution may go on in the next"
     elif _is_a_scripts(copy):

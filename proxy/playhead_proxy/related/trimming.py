@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from hashlib import sha256
 
 from playhead_proxy.match.evidence import GIVEN, MADE, plain_id
 from playhead_proxy.model import Json, Kind, Note, Pins, Recording, Step
@@ -12,21 +13,11 @@ from playhead_proxy.related.runs import PRELUDE
 from playhead_proxy.related.values import PATH, RUN_NAME, Values
 
 _LEFT_OUT = "(left out)"
+_STRANGERS = "strangers"
+"""The kind of the note that holds `digests` of the credentials which only the steps that were left out had sent."""
 _SURROUNDINGS = (
-    *(
-        "boundaries",
-        "clock_shift",
-        "commit",
-        "credentials",
-        "cwd",
-        "hash_seed",
-        "home",
-        "models",
-        "neighbours",
-        "node",
-        "packages",
-    ),
-    *("prelude", "process_started", "python", "random_seed", "temp", "timezone", "utc_offset"),
+    *("boundaries", "clock_shift", "commit", "credentials", "cwd", "hash_seed", "home", "models", "neighbours", "node"),
+    *("packages", "prelude", "process_started", "python", "random_seed", "temp", "timezone", "utc_offset"),
 )
 """Pins that describe the process and no user."""
 
@@ -118,7 +109,20 @@ def with_only(recording: Recording, steps: Sequence[Step], dropped: Sequence[Ste
     sent = plain_id("\n".join(value for step in steps for _, value in values.sent(step).pairs))
     absent = {step.name for step in dropped} - {step.name for step in steps}
     notes = (_trimmed(note, ids, sent, absent) for note in recording.notes)
-    return Recording(run, steps, [note for note in notes if note])
+    strangers = Values.union(map(values.sent, dropped)).identities - kept.identities
+    digests = sorted(_digest(run.id, identity) for identity in strangers)
+    return Recording(run, steps, [*filter(None, notes), *([Note(_STRANGERS, {"digests": digests})] if digests else [])])
+
+
+def was_left_out(recording: Recording, identity: str) -> bool:
+    """Whether the credential was another user's in the recording that this is a copy of, and so is no rotated key."""
+    lists = (note.data.get("digests") for note in recording.notes if note.kind == _STRANGERS)
+    return any(isinstance(digests, list) and _digest(recording.run.id, identity) in digests for digests in lists)
+
+
+def _digest(run_id: str, identity: str) -> str:
+    """It is salted with the run's id, so that two copies do not show which users they have in common."""
+    return sha256(f"{run_id} {identity.lower()}".encode(errors="replace")).hexdigest()[:12]
 
 
 def _trimmed(note: Note, ids: set[str], sent: str, absent: set[str]) -> Note | None:

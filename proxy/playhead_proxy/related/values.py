@@ -78,6 +78,10 @@ class Values:
     def credentials(self) -> set[str]:
         return {text for text in self._texts if text.startswith(_IDENTITY)}
 
+    @property
+    def identities(self) -> set[str]:
+        return {text.removeprefix(_IDENTITY) for text in self.credentials}
+
     @cached_property
     def personal(self) -> set[str]:
         """The credentials, the cookies, and the values that stand where a user is named."""
