@@ -10,8 +10,9 @@ from itertools import batched
 from pathlib import Path
 
 from playhead_proxy.engine.record.sidecar_router import SidecarRouter
+from playhead_proxy.engine.record.value_origins import ValueOrigins
 from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
-from playhead_proxy.engine.replay.playback import Playback
+from playhead_proxy.engine.replay.decisions import Serve
 from playhead_proxy.engine.replay.replayer import ResolvedOptions
 from playhead_proxy.engine.steps import Stamp
 from playhead_proxy.match.evidence import RunContext
@@ -66,7 +67,7 @@ def record(store: Path, requests: Iterable[tuple[str, Request]]) -> None:
     """Each request goes to the sidecar's run that is named beside it."""
 
     async def exchange(number: int, name: str, request: Request) -> None:
-        capture = recordings.begin(request, Stamp(name=name))
+        capture = recordings.named(name).begin(request)
         capture.head(200, "OK", _JSON, "HTTP/1.1")
         capture.data(answer(number))
         await capture.end(())
@@ -76,7 +77,9 @@ def record(store: Path, requests: Iterable[tuple[str, Request]]) -> None:
             await asyncio.gather(*(exchange(number, *named) for number, named in batch))
 
     with Store.open(store, create=True) as opened:
-        recordings = SidecarRouter(Writer(opened), Redactor({}), Run(new_id(), "ambient", time.time()), print, 60)
+        recordings = SidecarRouter(
+            Writer(opened), Redactor({}), Run(new_id(), "ambient", time.time()), print, ValueOrigins([]), idle=60
+        )
         asyncio.run(send())
         recordings.close()
 
@@ -92,8 +95,8 @@ def replay(store: Path, name: str, requests: Sequence[Request]) -> Counter[str]:
 
     async def send() -> None:
         for request in requests:
-            if isinstance(verdict := replays.http(request, Stamp()), Playback):
-                await verdict.play(client)
+            if isinstance(decision := await replays.decide_request(request, Stamp()), Serve):
+                await replays.playback(decision).play(client)
 
     with Store.open(store) as opened:
         recorded = opened.load(opened.find(name).id)

@@ -37,8 +37,10 @@ def test_padding_between_gzip_members_is_passed_over_wherever_the_chunks_end():
 
 @pytest.mark.parametrize("fields", [{"time": HUGE}, {"time": 1, "items": [[HUGE, "a"]]}], ids=["time", "item"])
 def test_an_event_with_a_time_too_large_for_a_float_is_a_bad_event(fields):
-    with pytest.raises(sdk_protocol.BadEvent, match=r"seconds|SECONDS"):
-        sdk_protocol.parse({"event": "end", "id": "0" * 16, **fields})
+    with pytest.raises(sdk_protocol.BadEvent, match=r"at `\$\.events\[0\]\.(time|items)"):
+        sdk_protocol.parse(
+            {"process": "p", "events": [{"event": "end", "seq": 1, "id": "0" * 16, **fields}]}, sdk_protocol.Batch
+        )
 
 
 def load_case(folder, lines):

@@ -1,19 +1,29 @@
 """A recording and its replay through the engine, with no process and no socket.
 
-An agent is a function of `ask` and its environment. `ask` takes a request and gives the reply, or the `Miss`.
+An agent is a function of `ask` and its environment. `ask` takes a request and gives the reply, or the `Miss`:
+
+    recording = record(agent, origin)
+    assert replay(recording, agent).told == [...]
+
+In a test that goes through the handlers, `raw`, `answer` and `Client` stand in for the addon, and `Sdk` for the SDK.
 """
 
+import asyncio
+import itertools
 import json
 import time
 from dataclasses import dataclass, replace
 
+from playhead_addons import protocol
+from playhead_proxy.engine import sdk_protocol
+from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
 from playhead_proxy.engine.replay.decisions import Refuse
 from playhead_proxy.engine.replay.ledger import Ledger
-from playhead_proxy.engine.replay.replayer import Replayer, ResolvedOptions
-from playhead_proxy.engine.steps import http_outcome, http_step
+from playhead_proxy.engine.replay.replayer import ResolvedOptions
+from playhead_proxy.engine.steps import Stamp, http_outcome, http_step
 from playhead_proxy.match.evidence import RunContext
 from playhead_proxy.match.miss import Miss
-from playhead_proxy.model import Chunk, Outcome, Pins, Recording, Request, Response, Run
+from playhead_proxy.model import Chunk, Outcome, Pins, Recording, Request, Response, Run, new_id
 from playhead_proxy.redact import Declared, Redactor
 from playhead_proxy.session import pins
 
@@ -58,17 +68,77 @@ class Replayed:
 
 
 def replay(recording, agent, environ=None, *, exact=False, made=()):
-    environ = environ or {}
-    redactor, ledger, replies = Redactor(environ), Ledger(lambda _: None, Pins(), Pins), []
-    live = RunContext(time.time())
+    environ, replies = environ or {}, []
+    redactor, live = Redactor(environ), RunContext(time.time())
     for value in made:
         live.made.add(value)
-    replayer = Replayer(recording, live, redactor, ResolvedOptions(exact=exact), ledger)
+    coordinator = ReplayCoordinator(recording, live, redactor, ResolvedOptions(exact=exact), lambda _: None)
 
     def ask(request):
-        decision = replayer.decide(http_step(request, time.time(), redactor))
-        replies.append(decision.miss if isinstance(decision, Refuse) else decision.adapt(decision.step.response))
+        decision = coordinator.decide(http_step(request, time.time(), redactor), Stamp())
+        replies.append(decision.miss if isinstance(decision, Refuse) else decision.step.response)
         return replies[-1]
 
     agent(ask, environ | pins.restored_variables(recording.run, environ, Declared()))
-    return Replayed(replies, ledger)
+    return Replayed(replies, coordinator.ledger)
+
+
+def coordinator(recording, say=lambda _: None, **options):
+    return ReplayCoordinator(recording, RunContext(time.time()), Redactor({}), ResolvedOptions(**options), say)
+
+
+def decide(coordinator, request, stamp=None):
+    return asyncio.run(coordinator.decide_request(request, stamp or Stamp()))
+
+
+def raw(request, parent=None):
+    """The request as the addon hands it over."""
+    headers = (*request.headers, ("x-playhead-parent", parent)) if parent else request.headers
+    where = request.method, request.scheme, request.host, request.port, request.target
+    return protocol.RawRequest(*where, headers, request.body, request.http_version)
+
+
+async def answer(observer, reply):
+    """Shows an observer this reply, as the addon does when an origin sends it."""
+    observer.head(reply.status, reply.reason, reply.headers, reply.http_version)
+    for chunk in reply.chunks:
+        observer.data(chunk.data)
+    await observer.end(())
+
+
+class Client:
+    """The client of a served exchange. It notes all that it is sent, and says its `messages` when it is asked."""
+
+    def __init__(self, *messages):
+        self.got, self._messages = [], list(messages)
+
+    def __getattr__(self, name):
+        return lambda *arguments: self.got.append((name, *arguments))
+
+    async def receive(self):
+        return (True, self._messages.pop(0)) if self._messages else None
+
+
+def begin(name, arguments, kind="tool", **more):
+    event = {"event": "begin", "id": new_id(), "kind": kind, "name": name, "time": time.time(), "arguments": arguments}
+    return event | more
+
+
+def end(step_id, returned, **more):
+    return {"event": "end", "id": step_id, "time": time.time(), "returned": returned} | more
+
+
+class Sdk:
+    """One process that talks to a handler in the SDK's protocol."""
+
+    def __init__(self, handler):
+        self._handler, self._process, self._seq = handler, new_id(), itertools.count(1)
+
+    def send(self, *events):
+        """Returns once the events are stored."""
+        batch = {"process": self._process, "events": [{"seq": next(self._seq)} | each for each in events]}
+        for written in self._handler.receive(sdk_protocol.parse(batch, sdk_protocol.Batch), ""):
+            written.result(30)
+
+    def ask(self, event):
+        return asyncio.run(self._handler.call(sdk_protocol.parse(event, sdk_protocol.Began), ""))

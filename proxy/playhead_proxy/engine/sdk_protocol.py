@@ -1,169 +1,128 @@
-"""The SDK's events, checked and made into the model's terms. docs/protocol.md has their JSON."""
+"""The events that the SDK sends, declared as they are on the wire. The manual's page on the protocol describes them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from playhead_proxy.engine.steps import ID, Block
-from playhead_proxy.model import Call, Failure, FailureKind, Item, Json, Kind, Outcome, Step, Value
+import msgspec
+from msgspec import Meta, Struct
 
-_SDK_FAILURES = (FailureKind.EXCEPTION, FailureKind.ABANDONED, FailureKind.LOST)
+from playhead_proxy.engine.steps import Block
+from playhead_proxy.model import Call, Failure, FailureKind, Item, Kind, Outcome, Step, Value
+
 _YEAR_9000 = 2e11
+
+Id = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}\Z")]
+Seconds = Annotated[float, Meta(gt=-_YEAR_9000, lt=_YEAR_9000)]
 
 
 class BadEvent(ValueError):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class Began:
-    block: Block | None
-    step: Step
-    """It has an outcome already if an argument could not be encoded."""
-    run_name: str = ""
-    """What its process calls the run that it is in, outside any block."""
+class _Run(Struct):
+    id: Id
+    name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Ended:
-    id: str
-    outcome: Outcome
+class _Error(Struct):
+    kind: Literal["exception", "abandoned", "lost"]
+    message: str | None = None
+    detail: Any = None
 
 
-@dataclass(frozen=True, slots=True)
-class RunBegan:
-    block: Block
-    time: float
-    labels: Mapping[str, str]
+class _Event(Struct, tag_field="event", kw_only=True):
+    seq: int | None = None
+    run: _Run | None = None
+
+    @property
+    def block(self) -> Block | None:
+        return Block(self.run.id, self.run.name) if self.run else None
 
 
-@dataclass(frozen=True, slots=True)
-class RunEnded:
-    block: Block
-    time: float
+class Began(_Event, tag="begin"):
+    id: Id
+    kind: Kind
+    name: str
+    time: Seconds
+    arguments: dict[str, Any] | None = None
+    parent: Annotated[str, Meta(pattern=r"^([0-9a-f]{16})?\Z")] | None = None
+    mutates: bool | None = None
+    lost: str | None = None
+
+    @property
+    def step(self) -> Step:
+        """The step is not redacted yet. It has an outcome already if an argument could not be encoded."""
+        outcome = Outcome(self.time, None, Failure(FailureKind.LOST, self.lost)) if self.lost else None
+        given, mutates = Call(self.arguments or {}), self.mutates or self.kind is Kind.STATE
+        return Step(self.id, self.kind, self.name, self.time, given, outcome, self.parent or None, mutates)
 
 
-@dataclass(frozen=True, slots=True)
-class Pinned:
-    block: Block | None
-    pins: Mapping[str, Json]
-    run_name: str = ""
+class Ended(_Event, tag="end"):
+    id: Id
+    time: Seconds
+    returned: Any = None
+    items: list[tuple[Seconds, Any]] | None = None
+    changed: dict[str, Any] | None = None
+    error: _Error | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        error = self.error
+        failure = Failure(FailureKind(error.kind), error.message or "", error.detail) if error else None
+        if failure and self.items is None and self.changed is None:
+            return Outcome(self.time, None, failure)
+        items = None if self.items is None else tuple(Item(*each) for each in self.items)
+        return Outcome(self.time, Value(self.returned, items, self.changed), failure)
 
 
-@dataclass(frozen=True, slots=True)
-class Missed:
-    id: str
+class RunBegan(_Event, tag="run"):
+    run: _Run
+    time: Seconds
+    labels: dict[str, Any] | None = None
+
+
+class RunEnded(_Event, tag="run-end"):
+    run: _Run
+    time: Seconds
+
+
+class Pinned(_Event, tag="pin"):
+    pins: dict[str, Any]
+
+
+class Missed(_Event, tag="miss"):
+    id: Id
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class Secrets:
-    """What a process was started with. It is learnt from, and never stored."""
+class Secrets(_Event, tag="secrets"):
+    """What a process was started with. The redactor learns from it, and it is never stored."""
 
-    block: Block | None
-    variables: Mapping[str, str] = field(repr=False)
-    command: Sequence[str] = field(repr=False)
-    run_name: str = ""
+    variables: dict[str, str] | None = None
+    command: list[str] | None = None
+
+    def __repr__(self) -> str:
+        return "Secrets(...)"
 
 
-@dataclass(frozen=True, slots=True)
-class Bye:
+class Bye(_Event, tag="bye"):
     pass
 
 
-type Event = Began | Ended | RunBegan | RunEnded | Pinned | Missed | Secrets | Bye
+Event = Began | Ended | RunBegan | RunEnded | Pinned | Missed | Secrets | Bye
 
 
-def parse(data: object, run_name: str = "") -> Event:
-    event = _Fields(data)
-    match event.get("event", str):
-        case "begin":
-            return began(data, run_name)
-        case "end":
-            return Ended(event.id("id"), _outcome(event))
-        case "run" if block := event.block():
-            labels = {name: str(value) for name, value in event.get("labels", dict, {}).items()}
-            return RunBegan(block, event.time(), labels)
-        case "run-end" if block := event.block():
-            return RunEnded(block, event.time())
-        case "pin":
-            return Pinned(event.block(), event.get("pins", dict), run_name)
-        case "miss":
-            return Missed(event.id("id"), event.get("message", str))
-        case "secrets":
-            variables, command = event.get("variables", dict, {}), event.get("command", list, [])
-            if not all(isinstance(each, str) for each in (*variables.values(), *command)):
-                raise BadEvent("`variables` and `command` hold only strings")
-            return Secrets(event.block(), variables, command, run_name)
-        case "bye":
-            return Bye()
-        case other:
-            raise BadEvent(f"{other!r} is not an event, or lacks its run")
+class Batch(Struct):
+    process: str
+    events: list[Event]
+
+    def __post_init__(self) -> None:
+        if any(event.seq is None for event in self.events):
+            raise ValueError("each event needs a whole number as its `seq`")
 
 
-def began(data: object, run_name: str = "") -> Began:
-    event = _Fields(data)
-    if (kind := event.get("kind", str)) not in Kind:
-        raise BadEvent(f"{kind!r} is not a kind; the kinds are {', '.join(Kind)}")
-    started, lost = event.time(), event.get("lost", str, "")
-    step = Step(
-        event.id("id"),
-        Kind(kind),
-        event.get("name", str),
-        started,
-        Call(event.get("arguments", dict, {})),
-        Outcome(started, None, Failure(FailureKind.LOST, lost)) if lost else None,
-        event.id("parent") if event.get("parent", str, "") else None,
-        event.get("mutates", bool, False) or kind == Kind.STATE,
-    )
-    return Began(event.block(), step, run_name)
-
-
-def _outcome(event: "_Fields") -> Outcome:
-    items = failure = None
-    if (listed := event.get("items", list, None)) is not None:
-        if not all(isinstance(each, list) and len(each) == 2 and _is_seconds(each[0]) for each in listed):
-            raise BadEvent("each of `items` must be [SECONDS, VALUE]")
-        items = tuple(Item(float(at), value) for at, value in listed)
-    if error := event.get("error", dict, None):
-        fields = _Fields(error)
-        if (kind := fields.get("kind", str)) not in _SDK_FAILURES:
-            raise BadEvent(f"an error's kind must be one of {', '.join(_SDK_FAILURES)}")
-        failure = Failure(FailureKind(kind), fields.get("message", str, ""), error.get("detail"))
-    changed = event.get("changed", dict, None)
-    is_empty = failure and items is None and changed is None
-    result = None if is_empty else Value(event.get("returned", object, None), items, changed)
-    return Outcome(event.time(), result, failure)
-
-
-def _is_seconds(value: object) -> bool:
-    return isinstance(value, int | float) and abs(value) < _YEAR_9000
-
-
-class _Fields:
-    def __init__(self, data: object) -> None:
-        if not isinstance(data, dict):
-            raise BadEvent("an event must be an object")
-        self._data = data
-
-    def get(self, name: str, kind: type, default: object = ...) -> Any:
-        value = self._data.get(name)
-        if value is None and default is not ...:
-            return default
-        if not isinstance(value, kind):
-            raise BadEvent(f"`{name}` is missing, or is not of type {kind.__name__}")
-        return value
-
-    def id(self, name: str) -> str:
-        if not ID.fullmatch(value := self.get(name, str)):
-            raise BadEvent(f"`{name}` must be 16 hex digits")
-        return str(value)
-
-    def time(self) -> float:
-        if not _is_seconds(value := self._data.get("time")):
-            raise BadEvent("`time` must be seconds since the epoch")
-        return float(value)  # type: ignore[arg-type]
-
-    def block(self) -> Block | None:
-        run = self.get("run", dict, None)
-        return None if run is None else Block(_Fields(run).id("id"), _Fields(run).get("name", str))
+def parse[T: (Batch, Began)](data: object, expected: type[T]) -> T:
+    """`data` comes from `json.loads`, since msgspec's own decoder refuses lone surrogates and NaN."""
+    try:
+        return msgspec.convert(data, expected)
+    except ValueError as error:
+        raise BadEvent(f"this is not an event of the SDK's protocol: {error}") from None

@@ -1,21 +1,14 @@
-"""The request that starts a run. The SDK's middleware and the ingress both leave it as an HTTP step of one form.
-
-Redacts a call inside the agent, and what came of it.
-
-Secrets in an instance's attributes. A name such as `key` or `pw` says little in a request, and much there.
-"""
+"""Turns a call that the SDK tells of into a redacted step, and its end into a redacted outcome."""
 
 import re
 from base64 import b64decode
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, cast
-from urllib.parse import urlsplit
 
 from playhead_proxy.engine.sdk_protocol import BadEvent
-from playhead_proxy.engine.steps import http_outcome, http_step
+from playhead_proxy.engine.steps import host_and_port, http_outcome, http_step, is_inbound
 from playhead_proxy.model import (
-    DEFAULT_PORTS,
     Call,
     Chunk,
     Failure,
@@ -28,7 +21,6 @@ from playhead_proxy.model import (
     Response,
     Step,
     Value,
-    header,
 )
 from playhead_proxy.redact import Redactor, heuristics
 from playhead_proxy.redact.environment import is_secret
@@ -36,34 +28,32 @@ from playhead_proxy.redact.names import DOUBTFUL, NOTHING_DECLARED, Holds, field
 from playhead_proxy.wire import tagged
 
 _HTTP = "$http"
+_HOLDERS = ("$self", "$context", "$config", "$variables")
+"""These arguments hold an object's attributes. A name such as `key` or `pw` says little elsewhere, and much there."""
+
+_PASSWORD = re.compile(r"(?i)(?:\w*_)?(?:pw|pwd|passcode|pin|secret)|_*pass")
+_LOGIN = re.compile(r"(?i)(?:\w*_)?(?:auth|creds|credentials?|login)")
+_CREDENTIALS = re.compile(r"(?i)(?:\w*_)?(?:auth|creds|credentials?|bearer|pat|sk|cookies)|_*(?:tokens|secrets)")
+_SETTINGS = re.compile(r"(?i)\$\w+|(?:\w*_)?(?:config|cfg|settings|options|params|headers|env)")
 
 
-def is_inbound(step: Step) -> bool:
-    return step.kind is Kind.INBOUND and isinstance(step.input, Request)
-
-
-def is_from_middleware(step: Step) -> bool:
-    """For a step as the SDK sent it."""
-    return step.kind is Kind.INBOUND and isinstance(step.input, Call) and _HTTP in step.input.arguments
-
-
-def addressed(scheme: str, headers: Headers) -> tuple[str, int]:
-    """The host and port that the client asked for."""
-    default = DEFAULT_PORTS.get(scheme, 80)
-    try:
-        parts = urlsplit(f"//{header(headers, 'host')}")
-        return parts.hostname or "localhost", parts.port or default
-    except ValueError:
-        return "localhost", default
-
-
-def as_http(step: Step, redactor: Redactor) -> Step:
-    """The middleware's `begin` event, redacted like any request."""
+def sdk_step(step: Step, redactor: Redactor) -> Step:
+    """The middleware sends an inbound request as a call. That becomes an HTTP step, as it would at the ingress."""
     assert isinstance(step.input, Call)
-    sent: Any = step.input.arguments[_HTTP]
+    if step.kind is Kind.INBOUND and _HTTP in step.input.arguments:
+        return _inbound_step(step, step.input.arguments[_HTTP], redactor)
+    return redacted_call(step, redactor)
+
+
+def sdk_outcome(step: Step, outcome: Outcome, redactor: Redactor) -> Outcome:
+    """`step` is what `sdk_step` gave."""
+    return _inbound_outcome(step, outcome, redactor) if is_inbound(step) else _redacted_outcome(outcome, redactor)
+
+
+def _inbound_step(step: Step, sent: Any, redactor: Redactor) -> Step:
     try:
         headers, scheme = _headers(sent["headers"]), str(sent.get("scheme", "http"))
-        where = addressed(scheme, headers)
+        where = host_and_port(scheme, headers)
         body, version = b64decode(sent.get("body", "")), str(sent.get("version", "HTTP/1.1"))
         request = Request(str(sent["method"]), scheme, *where, str(sent["target"]), headers, body, version)
     except (KeyError, TypeError, ValueError):
@@ -72,8 +62,7 @@ def as_http(step: Step, redactor: Redactor) -> Step:
     return replace(made, id=step.id, outcome=step.outcome or made.outcome)
 
 
-def as_http_outcome(step: Step, outcome: Outcome, redactor: Redactor) -> Outcome:
-    """The middleware's `end` event, redacted like any reply. `step` is what `as_http` gave."""
+def _inbound_outcome(step: Step, outcome: Outcome, redactor: Redactor) -> Outcome:
     value, response = outcome.result, None
     if isinstance(value, Value) and isinstance(value.returned, Mapping):
         head: Any = value.returned
@@ -89,24 +78,21 @@ def _headers(pairs: Any) -> Headers:
     return tuple((str(name), str(value)) for name, value in pairs)
 
 
-_HOLDERS = ("$self", "$context", "$config")
-
-
 def redacted_call(step: Step, redactor: Redactor) -> Step:
     assert isinstance(step.input, Call)
     given = step.input.arguments
-    state = {name: redacted_attributes(name, given[name], redactor) for name in _HOLDERS if name in given}
+    state = {name: _redacted_attributes(name, given[name], redactor) for name in _HOLDERS if name in given}
     arguments = redactor.value({**given, **state})
     assert isinstance(arguments, Mapping)
     if step.kind is Kind.STATE and "value" in arguments:  # A snapshot's name says what its value is.
         named = redactor.value({step.name: arguments["value"]})
         assert isinstance(named, Mapping)
         arguments = {**arguments, "value": next(iter(named.values()))}
-    outcome = step.outcome and redacted_outcome(step.outcome, redactor)
+    outcome = step.outcome and _redacted_outcome(step.outcome, redactor)
     return replace(step, name=redactor.text(step.name), input=Call(arguments), outcome=outcome)
 
 
-def redacted_outcome(outcome: Outcome, redactor: Redactor) -> Outcome:
+def _redacted_outcome(outcome: Outcome, redactor: Redactor) -> Outcome:
     result, failure = outcome.result, outcome.failure
     if isinstance(result, Value):
         # The changes come first: a value that is stored as `self.token` is then known where it is returned.
@@ -125,7 +111,7 @@ def _with_redacted_attributes(changed: Json, redactor: Redactor) -> Json:
         if not isinstance(value := change.get("value"), Mapping):
             return change
         of_holders = {name: part for name, part in value.items() if name.startswith(_HOLDERS)}
-        hidden = {name: redacted_attributes("$self", part, redactor) for name, part in of_holders.items()}
+        hidden = {name: _redacted_attributes("$self", part, redactor) for name, part in of_holders.items()}
         return {**change, "value": {**value, **hidden}}
 
     if not (isinstance(changed, Mapping) and (changes := tagged.changes_in(changed))):
@@ -142,7 +128,7 @@ def _redacted_items(items: tuple[Item, ...], redactor: Redactor) -> tuple[Item, 
 
 
 def _cut_like(pieces: list[str], whole: str) -> list[str]:
-    """For text yielded in pieces with a secret across them. Those before the first secret stay as they were."""
+    """Cuts text that had a secret across its pieces. The pieces before the first secret stay as they were."""
     kept, position = [], 0
     for piece in pieces[:-1]:
         if not whole.startswith(piece, position):
@@ -152,13 +138,7 @@ def _cut_like(pieces: list[str], whole: str) -> list[str]:
     return [*kept, whole[position:], *[""] * (len(pieces) - len(kept) - 1)]
 
 
-_PASSWORD = re.compile(r"(?i)(?:\w*_)?(?:pw|pwd|passcode|pin|secret)|_*pass")
-_LOGIN = re.compile(r"(?i)(?:\w*_)?(?:auth|creds|credentials?|login)")
-_CREDENTIALS = re.compile(r"(?i)(?:\w*_)?(?:auth|creds|credentials?|bearer|pat|sk|cookies)|_*(?:tokens|secrets)")
-_SETTINGS = re.compile(r"(?i)\$\w+|(?:\w*_)?(?:config|cfg|settings|options|params|headers|env)")
-
-
-def redacted_attributes(
+def _redacted_attributes(
     name: str, value: Json, redactor: Redactor, *, in_credentials: bool = False, in_data: bool = False
 ) -> Json:
     """`value` is what the attribute `name` holds. A list, and a dict that holds no settings, are data.
@@ -168,7 +148,7 @@ def redacted_attributes(
     in_credentials = in_credentials or (not in_data and _CREDENTIALS.fullmatch(name) is not None)
 
     def inner(name: str, part: Json) -> Json:
-        return redacted_attributes(name, part, redactor, in_credentials=in_credentials, in_data=in_data or not name)
+        return _redacted_attributes(name, part, redactor, in_credentials=in_credentials, in_data=in_data or not name)
 
     match value:
         case Mapping() if "$type" in value and "$value" in value:  # Bytes, say, or a new object in a change.
@@ -179,24 +159,28 @@ def redacted_attributes(
                 key: part if key == "$type" else inner(key if has_names else "", part) for key, part in value.items()
             }
         case [str(user), str(password)] if _LOGIN.fullmatch(name):
-            return [user, _as("password", password, redactor)]
+            return [user, _redacted_as("password", password, redactor)]
         case [*items]:
             return [inner("", item) for item in items]
         case str() | int() if name or in_credentials:
             text = value.encode(errors="replace") if isinstance(value, str) else b""
             if _PASSWORD.fullmatch(name) and not heuristics.is_location(text):
-                return _as("password", value, redactor)
+                return _redacted_as("password", value, redactor)
             is_left_to_the_rules = field_holds(name, NOTHING_DECLARED) not in (None, Holds.CODE, *DOUBTFUL)
-            if text and not is_left_to_the_rules and (in_credentials or (not in_data and _is_named_so(name, text))):
-                return _as("token", value, redactor)
+            if (
+                text
+                and not is_left_to_the_rules
+                and (in_credentials or (not in_data and _is_credential_name(name, text)))
+            ):
+                return _redacted_as("token", value, redactor)
     return value
 
 
-def _is_named_so(name: str, value: bytes) -> bool:
-    """As a header or an environment variable that holds a credential would be."""
+def _is_credential_name(name: str, value: bytes) -> bool:
+    """Whether a header or an environment variable of this name would be taken to hold a credential."""
     is_key = name.lower().endswith("key") and is_secret(name, value, NOTHING_DECLARED)
     return is_key or header_holds(name, NOTHING_DECLARED) is not None
 
 
-def _as(name: str, value: Json, redactor: Redactor) -> Json:
+def _redacted_as(name: str, value: Json, redactor: Redactor) -> Json:
     return cast(Mapping[str, Json], redactor.value({name: value}))[name]

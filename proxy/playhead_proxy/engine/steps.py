@@ -1,24 +1,34 @@
-"""Which run and which boundary a request says that it belongs to. See docs/protocol.md.
-
-How an exchange on the wire becomes a step, the same way in recording and in replay.
-"""
+"""Turns an HTTP exchange into a redacted step, and reads the stamp that says which run and boundary it belongs to."""
 
 import re
 from dataclasses import dataclass, replace
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
-from playhead_proxy.engine import apart
-from playhead_proxy.model import Failure, FailureKind, Kind, Outcome, Request, Response, Step, header, new_id
+from playhead_proxy.model import (
+    DEFAULT_PORTS,
+    Failure,
+    FailureKind,
+    Headers,
+    Kind,
+    Outcome,
+    Request,
+    Response,
+    Step,
+    header,
+    new_id,
+)
 from playhead_proxy.redact import Redactor
 from playhead_proxy.wire.bodies import decoded_request, decoded_response
 from playhead_proxy.wire.codings import TooLarge
 from playhead_proxy.wire.decoding import kind_of, name_of
 
-ID = re.compile(r"[0-9a-f]{16}")
-LOOK_BACK = 10.0
+LOOK_BACK_S = 10.0
 """A sidecar sees no process start, and takes one to have read its clock at most this long before its first step."""
 
+_ID = re.compile(r"[0-9a-f]{16}")
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-((?!0{32})[0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
+# A header that could not be parsed may be a credential's, and no rule can tell where its value starts.
+_UNPARSED_HEADER = re.compile(r"(?<=Invalid header line): .*", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,28 +41,28 @@ class Block:
 
 @dataclass(frozen=True, slots=True)
 class Stamp:
+    """What an input says about where it was made. `name` and `trace` choose a run only in a sidecar."""
+
     block: Block | None = None
     parent: str | None = None
     name: str = ""
     trace: str = ""
-    """These two name a run only in a sidecar."""
 
 
 def unstamped(request: Request, proxy_user: str, proxy_password: str) -> tuple[Request, Stamp]:
-    """The request as its origin will see it, and what was stamped on it. Headers win over the proxy URL."""
+    """Returns the request as its origin will see it, and what was stamped on it. Headers win over the proxy URL."""
     name, run, parent = (header(request.headers, f"x-playhead-{each}") for each in ("run", "run-id", "parent"))
     if not (run or parent):
         run, _, parent = proxy_password.partition(".")
     name = name or proxy_user
-    block = Block(run, unquote(name)) if ID.fullmatch(run) else None
+    block = Block(run, unquote(name)) if _ID.fullmatch(run) else None
+    stamp = Stamp(block, parent if _ID.fullmatch(parent) else None, run_name(name), trace_of(request))
     headers = tuple(pair for pair in request.headers if not pair[0].lower().startswith(("x-playhead-", "proxy-")))
-    return replace(request, headers=headers), Stamp(
-        block, parent if ID.fullmatch(parent) else None, run_name(name), trace_of(request)
-    )
+    return replace(request, headers=headers), stamp
 
 
-def run_name(written: str) -> str:
-    return "" if written == "-" else unquote(written)
+def run_name(stamped: str) -> str:
+    return "" if stamped == "-" else unquote(stamped)
 
 
 def trace_of(request: Request) -> str:
@@ -60,16 +70,12 @@ def trace_of(request: Request) -> str:
     return trace[1] if trace else ""
 
 
-# A header that could not be parsed may be a credential's, and no rule can tell where its value starts.
-_UNPARSED_HEADER = re.compile(r"(?<=Invalid header line): .*", re.DOTALL)
-
-
 def http_step(
     request: Request, started: float, redactor: Redactor, parent: str | None = None, kind: Kind | None = None
 ) -> Step:
-    """One whose body is past the limit is kept without it, and has ended already, as lost."""
+    """A request whose body is past the limit is kept without it, and its step has ended already, as lost."""
     try:
-        safe, outcome = apart.request(redactor, decoded_request(request)), None
+        safe, outcome = redactor.request(decoded_request(request)), None
     except TooLarge as limit:
         lost = Failure(FailureKind.LOST, str(limit))
         safe, outcome = redactor.request(replace(request, body=b"")), Outcome(started, None, lost)
@@ -80,13 +86,28 @@ def http_step(
 
 
 def http_outcome(step: Step, captured: Outcome, redactor: Redactor) -> Outcome:
-    """From what a `Capture` gathered, which is compressed, unredacted, and timed from the step's start."""
+    """`captured` is what a `Capture` gathered: it is compressed, unredacted, and timed from the step's start."""
     assert isinstance(step.input, Request)
     result, failure = captured.result, captured.failure
     if isinstance(result, Response):
         try:
-            result = apart.response(redactor, decoded_response(step.input, result), is_cut=failure is not None)
+            result = redactor.response(decoded_response(step.input, result), is_cut=failure is not None)
         except TooLarge as limit:
             result, failure = redactor.response(replace(result, chunks=())), Failure(FailureKind.LOST, str(limit))
     failure = failure and replace(failure, message=redactor.text(_UNPARSED_HEADER.sub("", failure.message)))
     return Outcome(step.started + captured.ended, result, failure)
+
+
+def is_inbound(step: Step) -> bool:
+    """Whether it is the request that started a run. The middleware and the ingress both leave it in this form."""
+    return step.kind is Kind.INBOUND and isinstance(step.input, Request)
+
+
+def host_and_port(scheme: str, headers: Headers) -> tuple[str, int]:
+    """Returns the address that the client of an inbound request asked for."""
+    default = DEFAULT_PORTS.get(scheme, 80)
+    try:
+        parts = urlsplit(f"//{header(headers, 'host')}")
+        return parts.hostname or "localhost", parts.port or default
+    except ValueError:
+        return "localhost", default

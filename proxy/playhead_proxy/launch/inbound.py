@@ -16,7 +16,7 @@ from http.client import HTTPConnection, HTTPException, IncompleteRead
 from urllib.parse import urlsplit
 
 from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
-from playhead_proxy.engine.sdk_steps import is_inbound
+from playhead_proxy.engine.steps import is_inbound
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.isolation import process
 from playhead_proxy.model import (
@@ -105,7 +105,7 @@ async def drive(inbound: Inbound, dial: Dial, replays: ReplayCoordinator, agent:
             await _background(replays, supervised)
     finally:
         was_stopped = not supervised.done()
-        replays.arrivals.is_over = True
+        replays.inbound.is_over = True
         process.end(agent)
         code = await supervised
     return 0 if was_stopped else code
@@ -137,14 +137,14 @@ async def _exchange(inbound: Inbound, connection: socket.socket, replays: Replay
     assert isinstance(step.input, Request)
     kept = without(step.input.headers, *(name.lower() for name, _ in inbound.headers))
     request = replace(step.input, headers=kept + inbound.headers)
-    replays.arrivals.send(position, request)
+    replays.inbound.send(position, request)
     was = step.outcome
     # A client that left early leaves as early again.
     has_left = was and was.failure and was.failure.kind in (FailureKind.ABANDONED, FailureKind.OPEN)
     enough = len(was.result.body) if was and has_left and isinstance(was.result, Response) else None
     outcome = await asyncio.to_thread(call, connection, request, inbound.patience, enough)
     if not replays.has_ended or not outcome.failure:
-        replays.arrivals.heard(outcome)
+        replays.inbound.heard(outcome)
         _show(request, outcome)
 
 
@@ -171,7 +171,7 @@ def _show(request: Request, outcome: Outcome) -> None:
 
 async def _background(replays: ReplayCoordinator, supervised: asyncio.Task[int]) -> None:
     idle = _IDLE + min(_LONGEST_PAUSE, _longest_pause(replays.recording, replays.options.pace))
-    seen, since, arrivals = -1, 0.0, replays.arrivals
+    seen, since, arrivals = -1, 0.0, replays.inbound
     while not (supervised.done() or arrivals.has_block_ended or replays.has_ended):
         if seen != len(replays.ledger.entries) or replays.is_running_live:
             seen, since = len(replays.ledger.entries), time.monotonic()

@@ -69,7 +69,7 @@ def record(
         for complaint in wrapped.complaints():
             recordings.outside.gap(complaint)
         runs = recordings.finish(code, keep_if_empty=name is not None)
-    warnings = list(tool_warnings(recordings.workers.tools.unguarded(), runs[0].pins))
+    warnings = list(tool_warnings(recordings.pipeline.tools.unguarded(), runs[0].pins))
     for problem, remedy in warnings:
         say(f"{problem}; {remedy}")
     say_recorded(runs)

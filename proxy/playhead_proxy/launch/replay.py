@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -134,7 +135,14 @@ def replaying(
         )
 
     options = replace(options, allowed=launch.isolation.addresses)
-    replays = ReplayCoordinator(recording, live, redactor, options, say, pins_now=pins_now, relatives=family)
+    agents: list[subprocess.Popen[bytes]] = []
+
+    def end(asks_for_more: bool) -> None:
+        asyncio.get_running_loop().call_later(0 if asks_for_more else _AFTER_UNTIL, process.end, agents[0])
+
+    replays = ReplayCoordinator(
+        recording, live, redactor, options, say, pins_now=pins_now, relatives=family, on_until=end
+    )
     say_shortcomings(recording)
     with (
         closing(replays.ledger.transcript),
@@ -149,7 +157,7 @@ def replaying(
             live.shift = RunContext.of(recording).started - time.time()
             reported.pins |= Pins(clock_shift=live.shift)
             variables["PLAYHEAD_CLOCK_SHIFT"] = repr(live.shift)
-        code = runner.run(_run(replays, stage, confinement, listeners, command, variables, launch))
+        code = runner.run(_run(replays, stage, confinement, listeners, command, variables, launch, agents))
         for complaint in boundaries.complaints():
             say(complaint)
         report = replace(replays.report(), files=confinement.files.finish(launch.keep_files))
@@ -175,6 +183,7 @@ async def _run(
     command: Sequence[str],
     variables: Mapping[str, str],
     launch: Launch,
+    agents: list[subprocess.Popen[bytes]],
 ) -> int:
     blocked = partial(miss_blocked, replays, "let the agent reach it with --allow {}")
     catch_up = partial(stage.journal.read, {**listeners, "blocked": lambda fields: blocked(*split_address(fields[0]))})
@@ -187,12 +196,7 @@ async def _run(
         confinement.watching(blocked),
     ):
         dial = request and confinement.dialer(request.address)
-        agent = confinement.start(command, environment)
-
-        def end(asks_for_more: bool) -> None:
-            asyncio.get_running_loop().call_later(0 if asks_for_more else _AFTER_UNTIL, process.end, agent)
-
-        replays.on_until = end
+        agents.append(agent := confinement.start(command, environment))
         code = await (inbound.drive(request, dial, replays, agent) if request and dial else process.supervise(agent))
     catch_up()
     return code

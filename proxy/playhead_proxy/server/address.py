@@ -1,7 +1,4 @@
-"""HOST:PORT as users write it, and listening on one.
-
-Reaching the agent's own server, from this process, wherever the agent is confined.
-"""
+"""HOST:PORT as users write it, listening on one, and connecting to the agent's own server."""
 
 import ipaddress
 import socket
@@ -42,7 +39,7 @@ ANY_PORT = Address("127.0.0.1", 0)
 
 
 def split_address(text: str) -> tuple[str, int | None]:
-    """HOST:PORT in two; a bare name or the path of a Unix socket with no port."""
+    """A bare name, or the path of a Unix socket, comes back with no port."""
     host, _, port = text.rpartition(":")
     return (host.strip("[]"), int(port)) if host and port.isdecimal() and "/" not in text else (text, None)
 

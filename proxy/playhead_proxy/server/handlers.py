@@ -1,22 +1,20 @@
-"""What the addon and the SDK's endpoint hand their work to: once for recording, and once for replay.
+"""Joins the proxy and the SDK's endpoint to the engine. The addon's `Handler` describes the methods that it calls.
 
 `before_each` reads what the start-up hooks have reported, so that it is known before the input that it bears on.
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
 
 from playhead_addons import protocol
-from playhead_proxy.engine import sdk_protocol
-from playhead_proxy.engine.capture import Capture
-from playhead_proxy.engine.record.router import RunRouter
-from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
-from playhead_proxy.engine.replay.decisions import ENDED
-from playhead_proxy.engine.replay.executions import Executions
+from playhead_proxy.engine.record.router import Router
+from playhead_proxy.engine.replay.coordinator import ReplaySource
+from playhead_proxy.engine.replay.decisions import GoLive, Serve, Stop, as_response, as_verdict
+from playhead_proxy.engine.sdk_protocol import Batch, Began, Secrets
 from playhead_proxy.engine.steps import Stamp, unstamped
-from playhead_proxy.model import Json, Request, Response
-from playhead_proxy.wire.bodies import UNREAD, is_heavy
+from playhead_proxy.model import Json, Request
+from playhead_proxy.wire.bodies import UNREAD
 
 _DISTRUSTED = "its client rejected Playhead's certificate. Make that client trust the output of `playhead ca`."
 _NOT_RECORDED = protocol.Respond(
@@ -27,62 +25,48 @@ _NOT_RECORDED = protocol.Respond(
 )
 
 
-def request_of(sent: protocol.RawRequest) -> tuple[Request, Stamp]:
-    body = UNREAD if sent.is_too_large else sent.body
-    whole = Request(sent.method, sent.scheme, sent.host, sent.port, sent.target, sent.headers, body, sent.http_version)
-    return unstamped(whole, *sent.proxy_credentials)
-
-
-async def _say_nothing(_: protocol.Client) -> None:
-    await asyncio.Event().wait()
-
-
 class RecordHandler:
-    """Forwards everything, even when it cannot be recorded, unless it is strict."""
+    """Forwards everything. Unless it is strict, it does so even when a request cannot be recorded."""
 
     forwards = True
 
-    def __init__(
-        self, recordings: RunRouter, before_each: Callable[[], None] = lambda: None, *, strict: bool = False
-    ) -> None:
-        self._is_strict = strict
-        self._recordings = recordings
-        self._before_each = before_each
+    def __init__(self, router: Router, before_each: Callable[[], None] = lambda: None, *, strict: bool = False) -> None:
+        self._router, self._before_each, self._is_strict = router, before_each, strict
 
-    async def exchange(self, request: protocol.RawRequest) -> protocol.Verdict:
+    async def exchange(self, raw: protocol.RawRequest) -> protocol.Verdict:
         try:
             self._before_each()
-            capture = self._recordings.begin(*request_of(request))
+            request, stamp = _unpacked(raw)
+            recorder = self._router.route(request, stamp)
+            capture = recorder.begin(request, stamp.parent)
         except Exception as error:
             self.crashed(error)
             return _NOT_RECORDED if self._is_strict else protocol.Forward()
-        if self._is_strict and capture.begun:
-            try:
-                await capture.begun()
-            except Exception:
-                capture.failed("unreachable", "refused, because it could not be recorded")
-                return _NOT_RECORDED
+        if self._is_strict and not await recorder.confirm(capture):
+            capture.failed("unreachable", "refused, because it could not be recorded")
+            return _NOT_RECORDED
         return protocol.Forward(capture)
 
-    def receive(self, process: str, numbered: Sequence[tuple[int, sdk_protocol.Event]]) -> list[Future[None]]:
+    def receive(self, batch: Batch, run_name: str) -> list[Future[None]]:
+        """Returns the writes that must be done before the batch is acknowledged."""
         self._before_each()
-        return self._recordings.feed.receive(process, numbered)
+        return self._router.receive(batch, run_name)
 
     def tunnel(self, host: str, port: int) -> bool:
-        self._recordings.outside.unrecorded(f"{host}:{port}", "it is not HTTP")
+        self._router.outside.unrecorded(f"{host}:{port}", "it is not HTTP")
         return not self._is_strict
 
     def distrusted(self, host: str) -> None:
-        self._recordings.outside.unrecorded(host, _DISTRUSTED)
+        self._router.outside.unrecorded(host, _DISTRUSTED)
 
     def turned_away(self, cause: str) -> None:
-        self._recordings.outside.gap(f"a request was refused: {cause}")
+        self._router.outside.gap(f"a request was refused: {cause}")
 
     def crashed(self, error: BaseException) -> None:
-        self._recordings.outside.crashed(error)
+        self._router.outside.crashed(error)
 
     def stop(self) -> None:
-        self._recordings.stop_steps()
+        self._router.stop_steps()
 
 
 class ReplayHandler:
@@ -90,54 +74,83 @@ class ReplayHandler:
 
     def __init__(
         self,
-        replays: ReplayCoordinator | Executions,
+        source: ReplaySource,
         before_each: Callable[[], None] = lambda: None,
         *,
         holds_after_until: bool = False,
+        intercept: Callable[[Request, protocol.Observer], protocol.Verdict | None] = lambda *_: None,
+        allow_hint: str = "let the agent reach it with --allow {}",
     ) -> None:
-        """`holds_after_until` is for an agent that is about to be ended, and should see no error first."""
-        self._holds_after_until = holds_after_until
-        self.forwards = replays.forwards
-        self._replays = replays
-        self._before_each = before_each
+        """`holds_after_until` is for an agent that is about to be ended, and should see no error first.
 
-    async def exchange(self, request: protocol.RawRequest) -> protocol.Verdict:
+        `intercept` may answer a live request in its origin's place. It must then tell the observer what it sent.
+        `allow_hint` is the remedy for a blocked tunnel, and is formatted with its address.
+        """
+        self.forwards = source.forwards
+        self._source, self._before_each = source, before_each
+        self._holds_after_until, self._intercept, self._allow_hint = holds_after_until, intercept, allow_hint
+
+    async def exchange(self, raw: protocol.RawRequest) -> protocol.Verdict:
         self._before_each()
-        if self._replays.has_heavy_replies or is_heavy(request.headers, len(request.body), [request.body]):
-            answer = await self._replays.heavy_http(*request_of(request))
-        else:
-            answer = self._replays.http(*request_of(request))
-        if answer is ENDED and self._holds_after_until:
-            return protocol.Play(_say_nothing)
-        if isinstance(answer, Response):
-            return protocol.Respond(answer.status, answer.reason, answer.headers, answer.body)
-        return protocol.Forward(answer) if isinstance(answer, Capture) else protocol.Play(answer.play)
+        request, stamp = _unpacked(raw)
+        replay = self._source.replay_for(stamp)
+        match decision := await replay.decide_request(request, stamp):
+            case Serve():
+                return protocol.Play(replay.playback(decision).play)
+            case GoLive():
+                capture = replay.capture(decision, request)
+                return self._intercept(request, capture) or protocol.Forward(capture)
+            case Stop() if self._holds_after_until:
+                return protocol.Play(_say_nothing)
+            case _:
+                reply = as_response(decision, request)
+                return protocol.Respond(reply.status, reply.reason, reply.headers, reply.body)
 
-    async def call(self, began: sdk_protocol.Began) -> dict[str, Json]:
+    async def call(self, began: Began, run_name: str) -> dict[str, Json]:
         self._before_each()
-        return await self._replays.call(began)
+        replay = self._source.replay_for(Stamp(began.block, name=run_name))
+        if isinstance(decision := replay.decide_call(began), Serve):
+            await replay.playback(decision).wait_for_call()
+        return as_verdict(decision, replay.options.pace)
 
-    def receive(self, process: str, numbered: Sequence[tuple[int, sdk_protocol.Event]]) -> list[Future[None]]:
-        return self._replays.receive(process, numbered)
+    def receive(self, batch: Batch, run_name: str) -> list[Future[None]]:
+        for event in batch.events:
+            if isinstance(event, Secrets):  # It may be the first that is heard of its execution.
+                self._source.replay_for(Stamp(event.block, name=run_name))
+        for replay in self._source.open_replays():
+            replay.receive(batch)
+        return []
 
     def tunnel(self, host: str, port: int) -> bool:
-        if self._replays.allows(host, port):
+        replay = self._source.replay_for(Stamp())
+        if (host, port) in replay.options.allowed:
             return True
         problem = "was blocked: it is not HTTP, so the run has no answer for it"
-        self._replays.blocked(host, port, problem, f"let the agent reach it with --allow {host}:{port}")
+        replay.blocked(host, port, problem, self._allow_hint.format(f"{host}:{port}"))
         return False
 
     def distrusted(self, host: str) -> None:
-        self._replays.blocked(host, None, f"failed: {_DISTRUSTED}")
+        self._source.replay_for(Stamp()).blocked(host, None, f"failed: {_DISTRUSTED}")
 
     def turned_away(self, cause: str) -> None:
-        self._replays.blocked("the proxy", None, f"sent a request that was refused: {cause}")
+        self._source.replay_for(Stamp()).blocked("the proxy", None, f"sent a request that was refused: {cause}")
 
     def crashed(self, error: BaseException) -> None:
-        self._replays.crashed(error)
+        self._source.replay_for(Stamp()).crashed(error)
 
     def stop(self) -> None:
-        self._replays.stop()
+        for replay in self._source.open_replays():
+            replay.stop()
 
 
 type AnyHandler = RecordHandler | ReplayHandler
+
+
+def _unpacked(raw: protocol.RawRequest) -> tuple[Request, Stamp]:
+    body = UNREAD if raw.is_too_large else raw.body
+    request = Request(raw.method, raw.scheme, raw.host, raw.port, raw.target, raw.headers, body, raw.http_version)
+    return unstamped(request, *raw.proxy_credentials)
+
+
+async def _say_nothing(_: protocol.Client) -> None:
+    await asyncio.Event().wait()

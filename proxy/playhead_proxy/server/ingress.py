@@ -1,8 +1,7 @@
-"""Records one request that passes the ingress, as a run. A failure to record does not fail the request.
+"""A reverse proxy in front of an unchanged agent. Each request that it passes on starts a run.
 
-Passes a WebSocket through the ingress, message by message. It starts no run.
-
-A reverse proxy in front of an unchanged agent. Each request that it passes on starts a run.
+A failure to record does not fail the request, unless the sidecar is strict. A WebSocket passes through, message by
+message, and starts no run.
 """
 
 import asyncio
@@ -23,176 +22,20 @@ from playhead.asgi import SKIPPED
 from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.record.recorder import Recorder
 from playhead_proxy.engine.record.sidecar_router import SidecarRouter
-from playhead_proxy.engine.sdk_steps import addressed
-from playhead_proxy.engine.steps import trace_of
+from playhead_proxy.engine.steps import host_and_port, trace_of
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Headers, Request, header
 from playhead_proxy.wire.bodies import BODY_LIMIT, UNREAD
 
-
-def as_headers(raw: Iterable[tuple[bytes, bytes]]) -> Headers:
-    return tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in raw)
-
-
-def traced(headers: CIMultiDict[str]) -> str:
-    """The request's `traceparent`, which is added if it has none."""
-    return headers.setdefault("traceparent", f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01")
-
-
-class Visit:
-    """The step begins when the agent is about to have the whole body, or has answered without it."""
-
-    def __init__(self, recordings: SidecarRouter, request: web.Request, traceparent: str) -> None:
-        self._recordings, self._content = recordings, request.content
-        headers = as_headers(request.raw_headers)
-        headers += () if header(headers, "traceparent") else (("traceparent", traceparent),)
-        target = request.rel_url.raw_path_qs.encode(errors="surrogateescape").decode("latin-1")
-        version = f"HTTP/{request.version.major}.{request.version.minor}"
-        self._request = Request(request.method, "http", *addressed("http", headers), target, headers, b"", version)
-        self._body = bytearray()
-        self._read_ahead: list[bytes] = []
-        self._recorder: Recorder | None = None
-        self._capture: Capture | None = None
-        self._has_begun = False
-        name = f"{request.method} {request.path}"
-        self._is_wanted = not any(fnmatchcase(each, pattern) for pattern in SKIPPED for each in (name, request.path))
-        if self._is_wanted:
-            with self._harmlessly():
-                name = unquote(header(headers, "x-playhead-run")) or name
-                self._recorder = recordings.open_inbound(name[:200], trace_of(self._request) or secrets.token_hex(16))
-
-    @contextmanager
-    def _harmlessly(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            (self._recorder or self._recordings.outside).crashed(error)
-
-    async def is_on_disk(self) -> bool:
-        """Reads the body, which `body` gives again, and waits for the store. True for a skipped request."""
-        if not (self._is_wanted and self._recorder):
-            return not self._is_wanted
-        async for data in self._arriving():
-            self._read_ahead.append(data)
-            if self._has_begun:
-                break
-        if not (self._capture and self._capture.begun):
-            return False
-        try:
-            await self._capture.begun()
-        except Exception:
-            return False
-        return True
-
-    async def body(self) -> AsyncIterator[bytes]:
-        while self._read_ahead:
-            yield self._read_ahead.pop(0)
-        async for data in self._arriving():
-            yield data
-
-    async def _arriving(self) -> AsyncIterator[bytes]:
-        while data := await self._content.readany():
-            if self._recorder and not self._has_begun:
-                self._body += data
-                if self._content.at_eof() or len(self._body) > BODY_LIMIT:
-                    self.begin()
-            elif self._recorder:
-                self._recorder.gap("the request's body went on after the reply had begun, or past the size limit")
-            yield data
-        self.begin()
-
-    def begin(self) -> None:
-        if self._recorder and not self._has_begun:
-            self._has_begun = True
-            body = UNREAD if len(self._body) > BODY_LIMIT else bytes(self._body)
-            with self._harmlessly():
-                self._capture = self._recordings.begin_inbound(self._recorder, replace(self._request, body=body))
-            self._body.clear()
-
-    def head(self, status: int, reason: str, headers: Headers) -> None:
-        self.begin()
-        if self._capture:
-            self._capture.head(status, reason, headers, "HTTP/1.1")
-
-    def data(self, data: bytes) -> None:
-        if self._capture and data:
-            with self._harmlessly():
-                self._capture.data(data)
-
-    async def end(self) -> None:
-        if self._capture:
-            with self._harmlessly():
-                await self._capture.end(())
-
-    def failed(self, culprit: str, message: str) -> None:
-        self.begin()
-        if self._capture:
-            with self._harmlessly():
-                self._capture.failed(culprit, message)
-
-    def close(self) -> None:
-        if self._recorder:
-            with self._harmlessly():
-                self._recordings.close_inbound(self._recorder)
-
-
-type _End = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
-
-_HANDSHAKE = ("Key", "Version", "Extensions", "Protocol")
-_NEVER_SENT = (0, 1005, WSCloseCode.ABNORMAL_CLOSURE)
-
-
-async def relay(
-    request: web.Request, session: aiohttp.ClientSession, url: URL, headers: CIMultiDict[str]
-) -> web.StreamResponse:
-    offered = [each.strip() for each in ",".join(headers.getall("Sec-WebSocket-Protocol", ())).split(",") if each]
-    for name in _HANDSHAKE:
-        headers.popall(f"Sec-WebSocket-{name}", None)
-    try:
-        agent = await session.ws_connect(url, headers=headers, protocols=offered, autoping=False, max_msg_size=0)
-    except aiohttp.WSServerHandshakeError as refusal:
-        return web.Response(status=refusal.status if refusal.status >= 300 else 502)
-    except aiohttp.ClientError:
-        return web.Response(status=502, text=f"playhead: the agent at {url.origin()} could not be reached\n")
-    async with agent:
-        client = web.WebSocketResponse(
-            protocols=[agent.protocol] if agent.protocol else (), autoping=False, max_msg_size=0, compress=False
-        )
-        await client.prepare(request)
-        await asyncio.gather(_pump(client, agent), _pump(agent, client))
-    return client
-
-
-async def _pump(source: _End, sink: _End) -> None:
-    code, reason = int(WSCloseCode.GOING_AWAY), b""
-    with suppress(ConnectionError):
-        while True:
-            message = await source.receive()
-            match message.type:
-                case WSMsgType.TEXT:
-                    await sink.send_str(message.data)
-                case WSMsgType.BINARY:
-                    await sink.send_bytes(message.data)
-                case WSMsgType.PING:
-                    await sink.ping(message.data)
-                case WSMsgType.PONG:
-                    await sink.pong(message.data)
-                case WSMsgType.CLOSE:
-                    code = WSCloseCode.OK if message.data in _NEVER_SENT else message.data
-                    reason = (message.extra or "").encode()
-                    break
-                case WSMsgType.CLOSING:  # The other pump is closing it.
-                    return
-                case _:
-                    break
-    await sink.close(code=code, message=reason)
-
-
 _HOP_BY_HOP = ("connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade", "expect")
 _ADDED_BY_CLIENT = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 _ADDED_BY_SERVER = ("Content-Type", "Date", "Server")
-_LONGEST_HEADER = 1 << 16
-_TIME_TO_DRAIN = 5.0
+_MAX_HEADER_BYTES = 1 << 16
+_DRAIN_S = 5.0
+_HANDSHAKE = ("Key", "Version", "Extensions", "Protocol")
+_NEVER_SENT = (0, 1005, WSCloseCode.ABNORMAL_CLOSURE)
+
+type _End = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
 class _Reply(web.StreamResponse):
@@ -203,7 +46,7 @@ class _Reply(web.StreamResponse):
 
 @asynccontextmanager
 async def ingress(
-    listener: socket.socket, target: str, recordings: SidecarRouter, *, strict: bool = False
+    listener: socket.socket, target: str, router: SidecarRouter, *, strict: bool = False
 ) -> AsyncIterator[None]:
     origin = _origin(target)
     session = aiohttp.ClientSession(
@@ -212,15 +55,16 @@ async def ingress(
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
         auto_decompress=False,
         skip_auto_headers=_ADDED_BY_CLIENT,
-        max_field_size=_LONGEST_HEADER,
+        max_field_size=_MAX_HEADER_BYTES,
     )
 
     async def handle(request: web.Request) -> web.StreamResponse:
         url = URL(origin + request.rel_url.raw_path_qs, encoded=True)
         headers = _end_to_end(CIMultiDict(request.headers))
         if request.headers.get("Upgrade", "").lower() == "websocket":
-            return await relay(request, session, url, headers)
-        visit = Visit(recordings, request, traced(headers))
+            return await _relay_websocket(request, session, url, headers)
+        traceparent = headers.setdefault("traceparent", f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01")
+        visit = _Visit(router, request, traceparent)
         try:
             if strict and not await visit.is_on_disk():
                 visit.failed("unreachable", "refused, because it could not be recorded")
@@ -242,11 +86,11 @@ async def ingress(
     runner = web.AppRunner(
         app,
         access_log=None,
-        shutdown_timeout=_TIME_TO_DRAIN,
+        shutdown_timeout=_DRAIN_S,
         handler_cancellation=True,
         auto_decompress=False,
-        max_line_size=_LONGEST_HEADER,
-        max_field_size=_LONGEST_HEADER,
+        max_line_size=_MAX_HEADER_BYTES,
+        max_field_size=_MAX_HEADER_BYTES,
     )
     async with session:
         await runner.setup()
@@ -258,7 +102,7 @@ async def ingress(
 
 
 async def _forward(
-    request: web.Request, session: aiohttp.ClientSession, url: URL, headers: CIMultiDict[str], visit: Visit
+    request: web.Request, session: aiohttp.ClientSession, url: URL, headers: CIMultiDict[str], visit: "_Visit"
 ) -> web.StreamResponse:
     body = visit.body() if request.body_exists else None
     if body is None:
@@ -308,3 +152,144 @@ def _origin(target: str) -> str:
     if url.scheme not in ("http", "https") or not url.host or url.path != "/" or url.query_string or url.user:
         raise PlayheadError("--ingress takes HOST:PORT=URL, with a URL that has no path, as in http://127.0.0.1:8000")
     return str(url.origin())
+
+
+def as_headers(raw: Iterable[tuple[bytes, bytes]]) -> Headers:
+    return tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in raw)
+
+
+class _Visit:
+    """Records one request as a run. Its step begins when the agent is about to have the whole body, or has answered."""
+
+    def __init__(self, router: SidecarRouter, request: web.Request, traceparent: str) -> None:
+        self._router, self._content = router, request.content
+        headers = as_headers(request.raw_headers)
+        headers += () if header(headers, "traceparent") else (("traceparent", traceparent),)
+        target = request.rel_url.raw_path_qs.encode(errors="surrogateescape").decode("latin-1")
+        version = f"HTTP/{request.version.major}.{request.version.minor}"
+        self._request = Request(request.method, "http", *host_and_port("http", headers), target, headers, b"", version)
+        self._body = bytearray()
+        self._read_ahead: list[bytes] = []
+        self._recorder: Recorder | None = None
+        self._capture: Capture | None = None
+        self._has_begun = False
+        name = f"{request.method} {request.path}"
+        self._is_wanted = not any(fnmatchcase(each, pattern) for pattern in SKIPPED for each in (name, request.path))
+        if self._is_wanted:
+            with self._noting_errors():
+                name = unquote(header(headers, "x-playhead-run")) or name
+                self._recorder = router.open_inbound(name[:200], trace_of(self._request) or secrets.token_hex(16))
+
+    @contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            (self._recorder or self._router.outside).crashed(error)
+
+    async def is_on_disk(self) -> bool:
+        """Reads the body, which `body` gives again, and waits for the store. True for a skipped request."""
+        if not (self._is_wanted and self._recorder):
+            return not self._is_wanted
+        async for data in self._arriving():
+            self._read_ahead.append(data)
+            if self._has_begun:
+                break
+        return self._capture is not None and await self._recorder.confirm(self._capture)
+
+    async def body(self) -> AsyncIterator[bytes]:
+        while self._read_ahead:
+            yield self._read_ahead.pop(0)
+        async for data in self._arriving():
+            yield data
+
+    async def _arriving(self) -> AsyncIterator[bytes]:
+        while data := await self._content.readany():
+            if self._recorder and not self._has_begun:
+                self._body += data
+                if self._content.at_eof() or len(self._body) > BODY_LIMIT:
+                    self.begin()
+            elif self._recorder:
+                self._recorder.gap("the request's body went on after the reply had begun, or past the size limit")
+            yield data
+        self.begin()
+
+    def begin(self) -> None:
+        if self._recorder and not self._has_begun:
+            self._has_begun = True
+            body = UNREAD if len(self._body) > BODY_LIMIT else bytes(self._body)
+            with self._noting_errors():
+                self._capture = self._router.begin_inbound(self._recorder, replace(self._request, body=body))
+            self._body.clear()
+
+    def head(self, status: int, reason: str, headers: Headers) -> None:
+        self.begin()
+        if self._capture:
+            self._capture.head(status, reason, headers, "HTTP/1.1")
+
+    def data(self, data: bytes) -> None:
+        if self._capture and data:
+            with self._noting_errors():
+                self._capture.data(data)
+
+    async def end(self) -> None:
+        if self._capture:
+            with self._noting_errors():
+                await self._capture.end(())
+
+    def failed(self, culprit: str, message: str) -> None:
+        self.begin()
+        if self._capture:
+            with self._noting_errors():
+                self._capture.failed(culprit, message)
+
+    def close(self) -> None:
+        if self._recorder:
+            with self._noting_errors():
+                self._router.close_inbound(self._recorder)
+
+
+async def _relay_websocket(
+    request: web.Request, session: aiohttp.ClientSession, url: URL, headers: CIMultiDict[str]
+) -> web.StreamResponse:
+    offered = [each.strip() for each in ",".join(headers.getall("Sec-WebSocket-Protocol", ())).split(",") if each]
+    for name in _HANDSHAKE:
+        headers.popall(f"Sec-WebSocket-{name}", None)
+    try:
+        agent = await session.ws_connect(url, headers=headers, protocols=offered, autoping=False, max_msg_size=0)
+    except aiohttp.WSServerHandshakeError as refusal:
+        return web.Response(status=refusal.status if refusal.status >= 300 else 502)
+    except aiohttp.ClientError:
+        return web.Response(status=502, text=f"playhead: the agent at {url.origin()} could not be reached\n")
+    async with agent:
+        client = web.WebSocketResponse(
+            protocols=[agent.protocol] if agent.protocol else (), autoping=False, max_msg_size=0, compress=False
+        )
+        await client.prepare(request)
+        await asyncio.gather(_pump(client, agent), _pump(agent, client))
+    return client
+
+
+async def _pump(source: _End, sink: _End) -> None:
+    code, reason = int(WSCloseCode.GOING_AWAY), b""
+    with suppress(ConnectionError):
+        while True:
+            message = await source.receive()
+            match message.type:
+                case WSMsgType.TEXT:
+                    await sink.send_str(message.data)
+                case WSMsgType.BINARY:
+                    await sink.send_bytes(message.data)
+                case WSMsgType.PING:
+                    await sink.ping(message.data)
+                case WSMsgType.PONG:
+                    await sink.pong(message.data)
+                case WSMsgType.CLOSE:
+                    code = WSCloseCode.OK if message.data in _NEVER_SENT else message.data
+                    reason = (message.extra or "").encode()
+                    break
+                case WSMsgType.CLOSING:  # The other pump is closing it.
+                    return
+                case _:
+                    break
+    await sink.close(code=code, message=reason)

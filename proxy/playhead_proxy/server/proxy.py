@@ -1,4 +1,4 @@
-"""The proxy's life, from listening to its last step."""
+"""Runs the proxy, from listening to its last step."""
 
 import asyncio
 import os
@@ -11,8 +11,8 @@ from playhead_proxy.server import upstream
 from playhead_proxy.server.authority import Authority
 from playhead_proxy.server.handlers import AnyHandler
 
-_LINGER = 0.25
-"""Seconds in which the proxy hears the last of clients that have just exited."""
+_LINGER_S = 0.25
+"""How long the proxy goes on reading from clients that have just exited."""
 
 
 @asynccontextmanager
@@ -21,7 +21,7 @@ async def proxying(
     listener: socket.socket,
     control: socket.socket | None,
     authority: Authority,
-    linger: float = _LINGER,
+    linger: float = _LINGER_S,
     *,
     token: str | None = None,
     pass_through: Callable[[str, int], bool] | None = None,
@@ -50,10 +50,10 @@ async def _control(listener: socket.socket | None, handler: AnyHandler) -> None:
     """Most agents never use the control port, so aiohttp is not imported until someone connects."""
     if listener is None:
         return
-    loop, knocked = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(listener, knocked.set)
+    loop, has_client = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(listener, has_client.set)
     try:
-        await knocked.wait()
+        await has_client.wait()
     finally:
         loop.remove_reader(listener)
     from playhead_proxy.server.control import controlling

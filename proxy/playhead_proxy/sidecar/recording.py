@@ -13,6 +13,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from playhead_proxy.engine.record.sidecar_router import SidecarRouter
+from playhead_proxy.engine.record.value_origins import ValueOrigins
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.insight.views import run_summary
 from playhead_proxy.match.rules import Rules
@@ -50,9 +51,16 @@ class RecordingService(Service):
             self.log.warn(f"nothing is being recorded, and traffic flows all the same: {self._standby.error}")
         template = Run(new_id(), keeping.name, time.time(), labels=keeping.labels, pins=zone())
         redactor = Redactor({**visible_environment(), "PLAYHEAD_TOKEN": config.token or ""}, rules.secrets)
-        self._recordings = SidecarRouter(self._standby, redactor, template, self.log.warn, config.idle or _IDLE)
-        self._recordings.on_finished = self._finished
-        self._recordings.on_lent_more = self._ship
+        self._recordings = SidecarRouter(
+            self._standby,
+            redactor,
+            template,
+            self.log.warn,
+            ValueOrigins([]),
+            idle=config.idle or _IDLE,
+            on_finished=self._finished,
+            on_lent_more=self._ship,
+        )
         self.handler = handlers.RecordHandler(self._recordings, strict=keeping.strict)
         self._shipper: Shipper | None = None
         self._start_shipping()
@@ -114,13 +122,15 @@ class RecordingService(Service):
             self.log.warn(f"old runs could not be removed: {error}")
 
     def problems(self) -> list[str]:
-        is_store_failing = bool(self._standby.error) or self._recordings.workers.is_failing
+        is_store_failing = bool(self._standby.error) or self._recordings.pipeline.is_failing
         return ["store"] * is_store_failing + ["push"] * bool(self._shipper and self._shipper.is_failing)
 
     def series(self) -> Iterator[Series]:
         recordings = self._recordings
-        yield Series("playhead_steps_total", "Steps begun.", recordings.workers.steps)
-        yield Series("playhead_store_failures_total", "Writes that failed. Each is a gap.", recordings.workers.failures)
+        yield Series("playhead_steps_total", "Steps begun.", recordings.pipeline.steps)
+        yield Series(
+            "playhead_store_failures_total", "Writes that failed. Each is a gap.", recordings.pipeline.failures
+        )
         yield Series("playhead_runs_open", "Runs being recorded.", len(recordings.open))
         yield Series("playhead_runs_finished_total", "Runs that have ended.", recordings.finished)
         yield Series("playhead_runs_removed_total", "Runs removed for their age or the store's size.", self._removed)
@@ -206,10 +216,6 @@ class RetryingWriter:
 
     def put_step(self, run_id: str, step: Step, *, can_wait: bool = False) -> Future[None]:
         return self._write(lambda writer: writer.put_step(run_id, step, can_wait=can_wait))
-
-    def stage(self, run_id: str, step: Step) -> None:
-        if self._writer:
-            self._writer.stage(run_id, step)
 
     def put_note(self, run_id: str, note: Note) -> Future[None]:
         return self._write(lambda writer: writer.put_note(run_id, note))

@@ -49,9 +49,8 @@ class ReplayingService(Service):
             redactor = Redactor(visible, chosen.rules.secrets)
             return ReplayCoordinator(recording, live, redactor, chosen, self.log.warn, relatives=relatives)
 
-        self._executions = Executions(options, expressions, start, config.idle or _IDLE)
-        self._executions.on_finished = self._finished
-        self.handler = handlers.ReplayHandler(self._executions)
+        self._executions = Executions(options, expressions, start, config.idle or _IDLE, on_finished=self._finished)
+        self.handler = handlers.ReplayHandler(self._executions, allow_hint="")
         for line in shortcomings(recording):
             self.log.warn(line)
 

@@ -10,10 +10,8 @@ from typing import Any, NoReturn
 
 from playhead import flush
 from playhead_proxy import model
-from playhead_proxy.engine.record.recorder import Recorder
 from playhead_proxy.engine.record.router import RunRouter
 from playhead_proxy.engine.record.value_origins import ValueOrigins
-from playhead_proxy.engine.steps import Block
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import fixture, safe, writing
 from playhead_proxy.formats.fixture.rules import with_rules
@@ -31,16 +29,6 @@ from playhead_proxy.testing.options import Choices
 RECORDED_BY = "recorded-by", "pytest"
 
 _LINGER = 0.05
-
-
-class _OneRun(RunRouter):
-    """A fixture holds one run, so `playhead.run` blocks make none of their own."""
-
-    def recorder_for(self, block: Block | None, name: str = "") -> Recorder:
-        return self.outside
-
-    def _end_block(self, block: Block, ended: float) -> None:
-        pass
 
 
 class InProcessRecording:
@@ -87,7 +75,9 @@ class InProcessRecording:
             stage = self._sidecar.stage
             self._store = stack.enter_context(Store.open(stage.folder / "store", create=True))
             writer = stack.enter_context(Writer(self._store))
-            self._recordings = recordings = _OneRun(writer, self._redactor, self._run, self._say, self._witness)
+            self._recordings = recordings = RunRouter(
+                writer, self._redactor, self._run, self._say, self._witness, one_run=True
+            )
             listeners = {
                 **self._boundaries.listeners,
                 **self._witness.listeners,

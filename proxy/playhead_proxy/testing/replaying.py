@@ -76,7 +76,7 @@ class Account:
 
 class _Switchable(ReplayHandler):
     def switch(self, replays: ReplayCoordinator) -> None:
-        self._replays = replays
+        self._source = replays
 
 
 class Replay:
@@ -212,9 +212,15 @@ class Replay:
         elif self._is_stored:
             family = partial(relatives, self._held.enter_context(Store.open(self._choices.store)), recording.run)
         replays = ReplayCoordinator(
-            recording, self._live, self._redactor, options, self._say, pins_now=_now, relatives=family
+            recording,
+            self._live,
+            self._redactor,
+            options,
+            self._say,
+            pins_now=_now,
+            relatives=family,
+            on_until=self._reached_until,
         )
-        replays.on_until = self._reached_until
         self._account.parts.append(replays)
         return replays
 

@@ -12,6 +12,6 @@ limits.BODY = limits.MESSAGE = bodies.BODY_LIMIT = {MIB}
 from playhead_proxy.cli import main
 from playhead_proxy.engine import capture
 
-capture.MOST_PIECES = {PIECES}
+capture.MAX_PIECES = {PIECES}
 main()
 """

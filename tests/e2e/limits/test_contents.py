@@ -3,11 +3,9 @@
 import gzip
 import json
 import random
-from dataclasses import replace
 
 import pytest
 
-from playhead_proxy.engine.record import value_origins
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import fixture, reading
 from playhead_proxy.formats.fixture import reader
@@ -63,17 +61,3 @@ def test_many_gzip_members_decode_across_slices():
     assert codings.decode([gzip.compress(b"ab") * 10_000], "gzip", 20_000) == [b"ab" * 10_000]
     with pytest.raises(codings.TooLarge):
         codings.decode([gzip.compress(b"ab") * 10_000], "gzip", 19_999)
-
-
-def test_a_body_is_heavy_by_what_it_expands_to():
-    headers = (("Content-Encoding", "gzip"),)
-    for size in (bodies.HEAVY, bodies.HEAVY + 1):
-        packed = gzip.compress(b"ab" * (size // 2) + b"a" * (size % 2), 1)
-        assert bodies.is_heavy(headers, len(packed), [packed]) == (size > bodies.HEAVY)
-
-
-def test_a_value_across_two_slices_of_a_large_body_is_witnessed(monkeypatch):
-    monkeypatch.setattr(value_origins, "_SLICE", 100)
-    given = "0b5e7c1a-93d4-4f6e-8a21-5c7d9e0f1a2b"
-    request = replace(step(0).input, body=b" " * 90 + given.encode())
-    assert [values for _, values in value_origins.ValueOrigins([given]).in_input(request)] == [[given]]

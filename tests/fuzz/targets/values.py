@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from playhead._values import Undecodable, Unencodable, decode, decode_error, encode, encode_error
 from playhead_proxy.engine import sdk_protocol
-from playhead_proxy.engine.sdk_steps import redacted_call, redacted_outcome
+from playhead_proxy.engine.sdk_steps import redacted_call, sdk_outcome
+from playhead_proxy.model import Call, Kind, Step
 from playhead_proxy.redact import Redactor
 from playhead_proxy.wire import tagged
 from tests.fuzz.target import as_json, target
@@ -62,10 +63,12 @@ def tagged_values(data):
 )
 def sdk_events(data):
     try:
-        event = sdk_protocol.parse(sent := as_json(data))
+        sent = as_json(data)
+        numbered = {**sent, "seq": 1} if isinstance(sent, dict) else sent
+        (event,) = sdk_protocol.parse({"process": _ID, "events": [numbered]}, sdk_protocol.Batch).events
     except sdk_protocol.BadEvent:
         return
     if isinstance(event, sdk_protocol.Began) and _is_storable(sent):
         redacted_call(event.step, Redactor({}))
     if isinstance(event, sdk_protocol.Ended) and _is_storable(sent):
-        redacted_outcome(event.outcome, Redactor({}))
+        sdk_outcome(Step(_ID, Kind.TOOL, "f", 0, Call({})), event.outcome, Redactor({}))

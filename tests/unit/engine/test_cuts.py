@@ -2,26 +2,22 @@
 
 import asyncio
 import json
-import time
 from dataclasses import replace
 
 import pytest
 
+from playhead_addons import protocol
 from playhead_proxy.config import rules as rulebook
-from playhead_proxy.engine import sdk_protocol
-from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.replay import checks
-from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
 from playhead_proxy.engine.replay.cuts import Cuts
-from playhead_proxy.engine.replay.playback import Playback
-from playhead_proxy.engine.replay.replayer import ResolvedOptions
 from playhead_proxy.engine.sdk_steps import redacted_call
-from playhead_proxy.engine.steps import Block, Stamp, http_step
+from playhead_proxy.engine.steps import http_step
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.match.evidence import RunContext
 from playhead_proxy.match.rules import Selector
 from playhead_proxy.model import Call, Chunk, Item, Kind, Outcome, Pins, Recording, Response, Run, Step, Value, new_id
 from playhead_proxy.redact import Redactor
+from playhead_proxy.server.handlers import ReplayHandler
+from tests.harness import offline
 from tests.unit.insight.runs import said
 from tests.unit.match.scene import call, chat
 
@@ -57,25 +53,26 @@ RUN = Recording(
 class Agent:
     def __init__(self, rules=None, **cuts):
         self.said = []
-        options = ResolvedOptions(rules=rulebook.parse(rules or {}), cuts=Cuts.parse(**cuts))
-        self.replays = ReplayCoordinator(RUN, RunContext(time.time()), Redactor({}), options, self.said.append)
+        self.replays = offline.coordinator(
+            RUN, self.said.append, rules=rulebook.parse(rules or {}), cuts=Cuts.parse(**cuts)
+        )
+        self._handler = ReplayHandler(self.replays)
+        self._sdk = offline.Sdk(self._handler)
 
     def ask(self, name, arguments, parent=None, kind=Kind.TOOL):
-        self.last = new_id()
-        step = Step(self.last, kind, name, 0, Call(arguments), parent=parent, mutates=kind is Kind.STATE)
-        return asyncio.run(self.replays.call(sdk_protocol.Began(None, step)))
+        event = offline.begin(name, arguments, kind, parent=parent)
+        self.last = event["id"]
+        return self._sdk.ask(event)
 
     def end(self, step_id, returned):
-        self.replays.receive("p", [(1, sdk_protocol.Ended(step_id, Outcome(0, Value(returned))))])
+        self._sdk.send(offline.end(step_id, returned))
 
     def send(self, request, parent=None, live_reply=None):
-        answer = self.replays.http(request, Stamp(None, parent))
-        if isinstance(answer, Capture):
-            answer.head(200, "OK", (), "HTTP/1.1")
-            answer.data(json.dumps(live_reply).encode())
-            asyncio.run(answer.end(()))
-        elif isinstance(answer, Playback):
-            asyncio.run(answer.play(type("Deaf", (), {"__getattr__": lambda *_: lambda *_: None})()))
+        match asyncio.run(self._handler.exchange(offline.raw(request, parent))):
+            case protocol.Forward(observer):
+                asyncio.run(offline.answer(observer, offline.says(live_reply)))
+            case protocol.Play(play):
+                asyncio.run(play(offline.Client()))
 
     def start(self):
         self.ask("search", {"q": "ACME"}, kind=Kind.RETRIEVAL)
@@ -291,17 +288,11 @@ def test_a_block_that_is_not_in_the_run_neither_takes_it_nor_runs_live():
         Run("r", "ticket-beta", 100.0, pins=Pins(prelude="gone")),
         [boundary("refund", 101, 102, {"to": "beta"}, Value(1))],
     )
-    replays = ReplayCoordinator(
-        recording,
-        RunContext(time.time()),
-        Redactor({}),
-        ResolvedOptions(cuts=Cuts.parse(live=["refund"])),
-        lambda _: None,
-    )
+    replays = offline.coordinator(recording, cuts=Cuts.parse(live=["refund"]))
 
     def ask(name):
-        step = Step(new_id(), Kind.TOOL, "refund", 0, Call({"to": name}))
-        return asyncio.run(replays.call(sdk_protocol.Began(Block(new_id(), f"ticket-{name}"), step)))["verdict"]
+        event = offline.begin("refund", {"to": name}, run={"id": new_id(), "name": f"ticket-{name}"})
+        return offline.Sdk(ReplayHandler(replays)).ask(event)["verdict"]
 
     assert [ask("acme"), ask("beta")] == ["miss", "run"]
     assert replays.report().entries[0].name == "the block ticket-acme"

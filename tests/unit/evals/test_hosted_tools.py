@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
 from playhead_proxy.engine.replay.cuts import Cuts
+from playhead_proxy.engine.replay.decisions import GoLive
 from playhead_proxy.engine.replay.replayer import ResolvedOptions
 from playhead_proxy.engine.steps import Stamp, http_step
 from playhead_proxy.errors import PlayheadError
@@ -90,7 +90,7 @@ def goes_live(run, sent, **cuts):
     replays = ReplayCoordinator(
         run, RunContext(time.time()), Redactor({}), ResolvedOptions(cuts=Cuts.parse(**cuts)), lambda _: None
     )
-    return isinstance(replays.http(sent, Stamp(None, None)), Capture)
+    return isinstance(replays.decide(http_step(sent, time.time(), Redactor({})), Stamp()), GoLive)
 
 
 def is_resent(run):

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from playhead_proxy.cli import playhead as command_line
 from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
 from playhead_proxy.engine.replay.replayer import ResolvedOptions
-from playhead_proxy.engine.steps import Stamp
+from playhead_proxy.engine.steps import Stamp, http_step
 from playhead_proxy.launch.inbound import position_in
 from playhead_proxy.match.evidence import RunContext
 from playhead_proxy.model import Request
@@ -30,11 +30,11 @@ class Replay(ExitStack):
         super().__init__()
         self.recording = self.enter_context(opened_run(Path(store), str(run), Declared()))
         family = partial(relatives, self.enter_context(Store.open(Path(store))), self.recording.run)
-        self.said = []
+        self.said, self._redactor = [], Redactor({})
         self.replays = ReplayCoordinator(
             self.recording,
             RunContext(time.time()),
-            Redactor({}),
+            self._redactor,
             ResolvedOptions(**options),
             self.said.append,
             relatives=family,
@@ -44,12 +44,12 @@ class Replay(ExitStack):
     def send_inbound(self):
         """As `--inbound` does. Returns the request."""
         position = position_in(self.recording)
-        self.replays.arrivals.send(position, request := self.recording.steps[position].input)
+        self.replays.inbound.send(position, request := self.recording.steps[position].input)
         return request
 
     def answer(self, request, block=None):
         """The recorded reply that the request gets, or None for a miss."""
-        self.replays.http(request, Stamp(block))
+        self.replays.decide(http_step(request, time.time(), self._redactor), Stamp(block))
         entries = self.replays.ledger.entries
         return None if entries[-1].miss else self.replays.ledger.transcript.step(len(entries) - 1).response
 

@@ -18,23 +18,23 @@ from playhead_proxy.redact.rewriting import edited
 from playhead_proxy.redact.scan_cache import ScanCache
 from playhead_proxy.wire.bodies import HEAVY
 
-MOST_BYTES = 8 << 20
-"""Of distinct long words. The oldest are forgotten."""
+_MAX_BYTES = 8 << 20
+"""The limit on distinct long words. The oldest are forgotten."""
 
 _LONGEST_WORD = 4096
 _PAGE_BYTES, _PAGE_SECONDS = 64 << 10, 1.0
-_RECENT = 600.0
-_MOST_WORDS, _MOST_RUNS, _MOST_SPANS = 100_000, 10_000, 64
+_RECENT_S = 600.0
+_MAX_WORDS, _MAX_RUNS, _MAX_SPANS = 100_000, 10_000, 64
 _WORD_BYTES = bytes(byte if re.match(rb"[\w-]", bytes([byte])) else ord(" ") for byte in range(256))
 
 
 class LateSecrets:
-    """Safe to use from several threads."""
+    """It is safe to use from several threads."""
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
         self._lock = Lock()
-        self._stretches = ScanCache(self._add_words, lambda _: None)
+        self._scan_cache = ScanCache(self._add_words, lambda _: None)
         self._words: set[bytes] = set()
         self._pages: deque[tuple[float, bytearray]] = deque()
         self._size = 0
@@ -42,22 +42,22 @@ class LateSecrets:
         self._unread: set[str] = set()
         """The runs with a body too large to note, which any new credential may be in."""
         self._suspects: set[str] = set()
-        self._spans: deque[tuple[float, float]] = deque(maxlen=_MOST_SPANS)
+        self._spans: deque[tuple[float, float]] = deque(maxlen=_MAX_SPANS)
         """From when each late secret was first stored until it was known."""
 
     def note(self, run_id: str, stored: Run | Request | Call | Outcome) -> None:
-        """For what has been redacted, and is about to be written."""
+        """Takes what has been redacted, and is about to be written."""
         with self._lock:
             self._catch_up()
             self._last_written[run_id] = time.time()
             self._last_written.move_to_end(run_id)
-            if len(self._last_written) > _MOST_RUNS:
+            if len(self._last_written) > _MAX_RUNS:
                 self._unread.discard(self._last_written.popitem(last=False)[0])
             for text in _texts(stored):
                 if len(text) > HEAVY:
                     self._unread.add(run_id)
                 else:
-                    self._stretches.read(text)
+                    self._scan_cache.read(text)
 
     def suspects(self) -> set[str]:
         """The ids of the runs that may hold a credential."""
@@ -70,7 +70,7 @@ class LateSecrets:
             self._suspects.discard(run_id)
 
     def cleaned(self, step: Step) -> Step:
-        """For a step that was redacted some time ago, and is to be copied into another run."""
+        """Takes any late secret out of a step that was redacted some time ago, and is to be copied to another run."""
         with self._lock:
             self._catch_up()
             ended = step.outcome.ended if step.outcome else step.started
@@ -91,7 +91,7 @@ class LateSecrets:
         """Escaping leaves a secret's longest word as it is. One with no long word is sought in the recent runs."""
         own, *encoded = (_longest_word(each) for each in (secret, *spellings.in_base64(secret)))
         if len(own) < heuristics.SHORTEST:
-            return time.time() - _RECENT
+            return time.time() - _RECENT_S
         words = {own, *(each for each in encoded if len(each) >= heuristics.SHORTEST)}
         return next((since for since, page in self._pages if any(word in page for word in words)), None)
 
@@ -99,7 +99,7 @@ class LateSecrets:
         words = set(text.translate(_WORD_BYTES).split()) - self._words
         if not (new := [word for word in words if heuristics.SHORTEST <= len(word) <= _LONGEST_WORD]):
             return
-        if len(self._words) > _MOST_WORDS:
+        if len(self._words) > _MAX_WORDS:
             self._words.clear()
         self._words.update(new)
         now = self._last_written[next(reversed(self._last_written))]
@@ -107,7 +107,7 @@ class LateSecrets:
             self._pages.append((now, bytearray()))
         self._pages[-1][1].extend(joined := b" ".join([*new, b""]))
         self._size += len(joined)
-        while self._size > MOST_BYTES:
+        while self._size > _MAX_BYTES:
             self._size -= len(self._pages.popleft()[1])
 
 

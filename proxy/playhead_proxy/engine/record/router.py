@@ -1,18 +1,15 @@
-"""The SDK's events, taken once each and in order, with any that are missing marked as a gap.
-
-All that one command records: a run for each `playhead.run` block, and one for whatever happens outside them.
-"""
+"""Chooses the run that each input is recorded in, and takes the SDK's events once each and in order."""
 
 import time
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import replace
 
-from playhead_proxy.engine import sdk_protocol
-from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.record.pipeline import Pipeline, StoreWriter
 from playhead_proxy.engine.record.recorder import Recorder
 from playhead_proxy.engine.record.value_origins import ValueOrigins
+from playhead_proxy.engine.sdk_protocol import Batch, Began, Bye, Ended, Event, Pinned, RunBegan, RunEnded, Secrets
 from playhead_proxy.engine.steps import Block, Stamp
 from playhead_proxy.model import Pins, Request, Run, Status, new_id
 from playhead_proxy.redact import Redactor
@@ -24,100 +21,130 @@ _OWN_PINS = frozenset(
     "boundaries clock_shift command credentials cwd hash_seed home imported neighbours partial prelude "  # noqa: SIM905
     "process_started random_seed sidecar temp timezone utc_offset".split()
 )
-_MOST_PROCESSES = 10_000
+_MAX_PROCESSES = 10_000
 
 
-class Feed:
-    def __init__(
-        self,
-        recorder_for: Callable[[Block | None, str], Recorder],
-        end: Callable[[Block, float], None],
-        redactor: Redactor,
-    ) -> None:
-        self._redactor = redactor
-        self._recorder_for = recorder_for
-        self._end = end
+class Router(ABC):
+    """What the router of a command and that of a sidecar have in common."""
+
+    def __init__(self, pipeline: Pipeline, run: Run, origins: ValueOrigins) -> None:
+        """`run` is the model for `outside`, and has the labels that every run gets."""
+        self.pipeline, self.template, self.origins = pipeline, run, origins
+        self.prelude = Prelude()
         self._calls: dict[str, Recorder] = {}
         self._last_seq: dict[str, int] = {}
         self._unfinished: dict[str, set[Recorder]] = {}
         """The open runs of each process that has not said goodbye."""
 
-    def receive(self, process: str, numbered: Sequence[tuple[int, sdk_protocol.Event]]) -> list[Future[None]]:
-        """Returns what must be done before the batch is acknowledged."""
+    @property
+    @abstractmethod
+    def outside(self) -> Recorder:
+        """The recorder of whatever belongs to no other run."""
+
+    @property
+    @abstractmethod
+    def recorders(self) -> list[Recorder]: ...
+
+    @abstractmethod
+    def recorder_for(self, block: Block | None, name: str = "") -> Recorder:
+        """`name` is what the process calls the run that it is in, outside any block."""
+
+    @abstractmethod
+    def end_block(self, recorder: Recorder, ended: float) -> None: ...
+
+    def route(self, request: Request, stamp: Stamp) -> Recorder:
+        return self.recorder_for(stamp.block, stamp.name)
+
+    @property
+    def failed(self) -> bool:
+        return self.pipeline.failures > 0
+
+    def open_inner(self, name: str, pins: Pins) -> Recorder:
+        """Opens one of the runs of a long-lived process. It starts with a copy of that process's prelude."""
+        run = Run(new_id(), name, time.time(), labels=self.template.labels, pins=pins)
+        recorder = Recorder(self.pipeline, run, self.origins.anew(), self.prelude.add_if_set_up)
+        recorder.carry(self.prelude)
+        return recorder
+
+    def stop_steps(self) -> None:
+        for recorder in self.recorders:
+            recorder.stop_steps()
+
+    def receive(self, batch: Batch, run_name: str = "") -> list[Future[None]]:
+        """Returns the writes that must be done before the batch is acknowledged. Missing events leave a gap."""
         pending = []
-        for seq, event in numbered:
-            last = self._last_seq.pop(process, 0)
-            self._last_seq[process] = max(seq, last)
+        for event in batch.events:
+            seq, last = event.seq or 0, self._last_seq.pop(batch.process, 0)
+            self._last_seq[batch.process] = max(seq, last)
             if seq <= last:
                 continue
-            runs = self._unfinished.setdefault(process, set())
+            runs = self._unfinished.setdefault(batch.process, set())
             if seq > last + 1:
                 self._gap(runs, f"the SDK dropped {count(seq - last - 1, 'event')}, which it could not send in time")
-            pending += self._apply(event, runs)
-            if isinstance(event, sdk_protocol.Bye):
-                del self._unfinished[process]
-        if len(self._last_seq) > _MOST_PROCESSES:
+            if written := self._apply(event, runs, run_name):
+                pending.append(written)
+            if isinstance(event, Bye):
+                del self._unfinished[batch.process]
+        if len(self._last_seq) > _MAX_PROCESSES:
             self._last_seq.pop(oldest := next(iter(self._last_seq)))
             self._unfinished.pop(oldest, None)
         return pending
 
-    def _apply(self, event: sdk_protocol.Event, runs: set[Recorder]) -> list[Future[None]]:
-        if isinstance(event, sdk_protocol.Ended):
-            recorder = self._calls.pop(event.id, None)
-            return [recorder.end_call(event.id, event.outcome)] if recorder and recorder.awaits(event.id) else []
-        if isinstance(event, sdk_protocol.Secrets):
-            self._redactor.learn_from_process(event.variables, event.command)
-        if isinstance(event, sdk_protocol.Missed | sdk_protocol.Secrets | sdk_protocol.Bye):
-            return []
-        name = event.run_name if isinstance(event, sdk_protocol.Began | sdk_protocol.Pinned) else ""
-        runs.add(recorder := self._recorder_for(event.block, name))
+    def _apply(self, event: Event, runs: set[Recorder], run_name: str) -> Future[None] | None:
+        if isinstance(event, Began | Pinned | RunBegan):
+            runs.add(recorder := self.recorder_for(event.block, run_name))
         match event:
-            case sdk_protocol.Began(_, step):
-                self._calls[step.id] = recorder
-                recorder.begin_call(step)
-            case sdk_protocol.RunBegan(_, started, labels):
-                recorder.label(labels, started)
-            case sdk_protocol.RunEnded(block, ended):
-                runs.discard(recorder)
-                self._end(block, ended)
-            case sdk_protocol.Pinned(_, pins):
-                renamed = {f"agent_{name}" if name in _OWN_PINS else name: value for name, value in pins.items()}
-                recorder.pin(Pins.from_stored(renamed))
-        return []
+            case Began():
+                self._calls[event.id] = recorder
+                recorder.begin_call(event.step)
+            case Ended() if (began_in := self._calls.pop(event.id, None)) and began_in.awaits(event.id):
+                return began_in.end_call(event.id, event.outcome)
+            case RunBegan():
+                recorder.label({name: str(value) for name, value in (event.labels or {}).items()}, event.time)
+            case RunEnded():
+                runs.discard(recorder := self.recorder_for(event.block))
+                self.end_block(recorder, event.time)
+            case Pinned():
+                pins = {f"agent_{name}" if name in _OWN_PINS else name: value for name, value in event.pins.items()}
+                recorder.pin(Pins.from_stored(pins))
+            case Secrets():
+                self.pipeline.redactor.learn_from_process(event.variables or {}, event.command or ())
+        return None
 
     def _gap(self, runs: set[Recorder], cause: str) -> None:
-        for recorder in [each for each in runs if each.run.status is Status.RECORDING] or [
-            self._recorder_for(None, "")
-        ]:
+        for recorder in [each for each in runs if each.run.status is Status.RECORDING] or [self.outside]:
             recorder.gap(cause)
 
+    def note_silent_processes(self) -> None:
+        """Leaves a gap for each process that has not said goodbye. Call it when the agent has exited."""
+        for runs in self._unfinished.values():
+            self._gap(runs, "a process ended without sending its last SDK events")
+
     def forget(self, recorder: Recorder) -> None:
+        """Lets go of a run that will get no more events."""
         for runs in self._unfinished.values():
             runs.discard(recorder)
         self._calls = {id: each for id, each in self._calls.items() if each is not recorder}
 
-    def close(self) -> None:
-        """For when the agent has exited."""
-        for runs in self._unfinished.values():
-            self._gap(runs, "a process ended without sending its last SDK events")
 
+class RunRouter(Router):
+    """Records one command: a run for each `playhead.run` block, and one for whatever happens outside them."""
 
-class RunRouter:
     def __init__(
-        self, writer: StoreWriter, redactor: Redactor, run: Run, warn: Callable[[str], None], witness: ValueOrigins
+        self,
+        writer: StoreWriter,
+        redactor: Redactor,
+        run: Run,
+        warn: Callable[[str], None],
+        origins: ValueOrigins,
+        *,
+        one_run: bool = False,
     ) -> None:
-        """Returns once the run is on disk, or raises `StoreError`."""
-        self.workers = Pipeline(writer, redactor, warn)
-        self.feed = Feed(self.recorder_for, self._end_block, redactor)
-        self._run = run
-        self._witness = witness
-        self._prelude = Prelude()
+        """Returns once the run is on disk, or raises `StoreError`. With `one_run`, blocks make no runs of their own."""
+        super().__init__(Pipeline(writer, redactor, warn), run, origins)
+        self._is_one_run = one_run
         self._blocks: dict[str, Recorder] = {}
-        self._start()
-
-    def _start(self) -> None:
-        self._outside = Recorder(self.workers, self._run, self._witness)
-        self._outside.kept = self._prelude.add
+        self._outside = Recorder(self.pipeline, run, origins, self.prelude.add)
         self._outside.written.result()
 
     @property
@@ -126,56 +153,36 @@ class RunRouter:
 
     @property
     def recorders(self) -> list[Recorder]:
-        return [self.outside, *self._blocks.values()]
-
-    @property
-    def failed(self) -> bool:
-        return self.workers.failures > 0
+        return [self._outside, *self._blocks.values()]
 
     def recorder_for(self, block: Block | None, name: str = "") -> Recorder:
-        """A `name` counts only in a sidecar."""
-        if block is None:
-            return self.outside
+        if block is None or self._is_one_run:
+            return self._outside
         if block.id not in self._blocks:
-            outer = self.outside.run
+            outer = self._outside.run
             pins = replace(outer.pins, models=None) | Pins(prelude=outer.id, process_started=outer.started)
-            self._blocks[block.id] = self._inner(block.name, pins)
+            self._blocks[block.id] = self.open_inner(block.name, pins)
         return self._blocks[block.id]
 
-    def _inner(self, name: str, pins: Pins) -> Recorder:
-        """A run of a long-lived process, which shares that process's prelude."""
-        recorder = Recorder(
-            self.workers, Run(new_id(), name, time.time(), labels=self._run.labels, pins=pins), self._witness.anew()
-        )
-        recorder.carry(self._prelude)
-        recorder.kept = self._prelude.add_if_set_up
-        return recorder
-
-    def _end_block(self, block: Block, ended: float) -> None:
-        self.recorder_for(block).finish(Status.COMPLETE, ended=ended)
-
-    def begin(self, request: Request, stamp: Stamp) -> Capture:
-        return self.recorder_for(stamp.block).begin(request, stamp.parent)
-
-    def stop_steps(self) -> None:
-        for recorder in self.recorders:
-            recorder.stop_steps()
+    def end_block(self, recorder: Recorder, ended: float) -> None:
+        if recorder is not self._outside:
+            recorder.finish(Status.COMPLETE, ended=ended)
 
     def finish(self, exit_code: int | None, *, interrupted: bool = False, keep_if_empty: bool = True) -> list[Run]:
         """Blocks until every run is on disk, or raises `StoreError`."""
         self.stop_steps()
-        self.feed.close()
-        self.workers.settle()
+        self.note_silent_processes()
+        self.pipeline.settle()
         for recorder in self._blocks.values():
             if recorder.run.status is Status.RECORDING:
                 recorder.finish(Status.INTERRUPTED)
-        self.outside.finish(Status.INTERRUPTED if interrupted else Status.COMPLETE, exit_code)
-        self.workers.close()
+        self._outside.finish(Status.INTERRUPTED if interrupted else Status.COMPLETE, exit_code)
+        self.pipeline.close()
         kept = self.recorders
         for recorder in kept:
-            recorder.mend()
+            recorder.retry_writes()
             recorder.written.result()
-        wait(list(map(self.workers.redact_again, self.workers.late_secrets.suspects())))
-        if self._blocks and not (self.outside.steps or self.outside.has_notes or keep_if_empty):
-            self.workers.writer.remove(kept.pop(0).run.id).result()
+        wait(list(map(self.pipeline.redact_again, self.pipeline.late_secrets.suspects())))
+        if self._blocks and not (self._outside.steps or self._outside.has_notes or keep_if_empty):
+            self.pipeline.writer.remove(kept.pop(0).run.id).result()
         return [replace(recorder.run, step_count=recorder.steps) for recorder in kept]

@@ -5,7 +5,6 @@ Only values that stand in a redacted input are noted, so a generated password or
 
 import json
 import re
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from urllib.parse import unquote_to_bytes
@@ -21,8 +20,6 @@ _HEX_AS_X = bytes(b"x"[0] if chr(byte) in "0123456789abcdefABCDEF" else b" "[0] 
 _HEX_RUN = re.compile(rb"xxxxxx+")
 _UUID = re.compile(HEX_ID.encode())
 _NAME = re.compile(rb"""\b([A-Za-z_-]{8,30})\\*["']?(?:: ?|=)\\*["']?(?:[A-Za-z]{1,20}[_-]){0,3}$""")
-_SLICE, _OVERLAP = 2 << 20, 4096
-"""A large body is searched in slices, between which other steps get the lock. No value is longer than the overlap."""
 
 
 class ValueOrigins:
@@ -35,13 +32,12 @@ class ValueOrigins:
         self._given = set(self._all_given)
         self._made = GeneratedIds() if made is None else made
         self._noted: set[bytes] = set()
-        self._lock = threading.Lock()
         # Values only ever leave `_given`, so a stretch that was searched once holds none that it missed.
         self._given_in = ScanCache(partial(_standing_in, self._given), union)
         self._ids_in = ScanCache(_hex_ids, union)
 
     def anew(self) -> "ValueOrigins":
-        """For another run of the same process, on which nothing has been noted yet."""
+        """Returns a copy for another run of the same process, on which nothing has been noted yet."""
         other = ValueOrigins([])
         other._made = self._made
         other._given.update(self._all_given)
@@ -51,12 +47,12 @@ class ValueOrigins:
         self._made.add(value)
 
     def hidden(self, values: Mapping[str, str]) -> None:
-        """For the doubtful values that redaction has just replaced, by their placeholders."""
+        """Takes the doubtful values that redaction has just replaced, each under its placeholder."""
         self._made.add_hidden(values)
 
     @property
     def listeners(self) -> dict[str, Callable[[list[str]], None]]:
-        """For the lines of the hook's journal."""
+        """These take the lines of the hook's journal."""
         return {"made": lambda fields: self.made(fields[0]), "drawn": self._made.draws.add}
 
     def in_input(self, given: Request | Call) -> Iterator[tuple[str, list[str]]]:
@@ -66,34 +62,26 @@ class ValueOrigins:
         lines = (f"{name}: {value}" if names_client_id(name) else value for name, value in request.headers)
         head = "\n".join([request.target, *lines]).encode(errors="replace")
         is_form = not request.body.startswith((b"{", b"[")) and len(request.body) < 1 << 20 and b"%" in request.body
-        escaped = head + b"\n" + request.body * is_form
+        escaped = head + b"\n" + (request.body if is_form else b"")
         return self.in_text(head + b"\n" + unquote_to_bytes(escaped.replace(b"+", b" ")), request.body)
 
     def in_text(self, *sent: bytes) -> Iterator[tuple[str, list[str]]]:
-        """Each kind of note, with the values that have not been noted before."""
-        given: set[str] = set()
-        made: set[bytes] = set()
-        constant: set[bytes] = set()
-        for text in (whole[at : at + _SLICE + _OVERLAP] for whole in sent for at in range(0, len(whole), _SLICE)):
-            with self._lock:
-                given |= self._given_values(text)
-                self._given -= given
-                for kind, value in self._ids(text):
-                    (made if kind == MADE else constant).add(value)
-                    self._noted.add(value)
-        notes = (
-            (GIVEN, sorted(given)),
-            (MADE, sorted(value.decode() for value in made)),
-            (CONSTANT, sorted(value.decode() for value in constant)),
-        )
-        return (note for note in notes if note[1])
+        """Yields each kind of note, with the values that have not been noted before."""
+        found: dict[str, set[str]] = {GIVEN: set(), MADE: set(), CONSTANT: set()}
+        for text in sent:
+            found[GIVEN] |= self._given_values(text)
+            self._given -= found[GIVEN]
+            for kind, value in self._ids(text):
+                found[kind].add(value.decode())
+                self._noted.add(value)
+        return ((kind, sorted(values)) for kind, values in found.items() if values)
 
     def _given_values(self, text: bytes) -> set[str]:
         spanning = [value for value in self._given if "," in value]
         return self._given & self._given_in.read(text) | _standing_in(spanning, text)
 
     def _ids(self, text: bytes) -> Iterator[tuple[str, bytes]]:
-        """Each id that is new to the notes, with the kind of note that it gets."""
+        """Yields each id that is new to the notes, with the kind of note that it gets."""
         names = (name.encode() for name in list(self._made.names))
         yield from ((MADE, name) for name in names if name not in self._noted and name in text)
         draws = self._made.draws

@@ -33,15 +33,14 @@ def failures(expressions: Sequence[str], report: Json) -> Iterator[str]:
             yield f"{expression} could not be evaluated: {clip(str(error), 300)}"
         else:
             if result is not True:
-                yield f"{expression} is {clip(json.dumps(result, ensure_ascii=False), 300)}" + ", not true" * (
-                    result is not False
-                )
+                shown = clip(json.dumps(result, ensure_ascii=False), 300)
+                yield f"{expression} is false" if result is False else f"{expression} is {shown}, not true"
 
 
 def judged(
     report: Report, isolation: str, step_of: Callable[[int], Step | None], expressions: Sequence[str]
 ) -> tuple[Report, Callable[[], Json]]:
-    """The report with its checks applied, and what gives it as JSON."""
+    """Returns the report with its checks applied, and a function that gives it as JSON."""
     if expressions:
         report = replace(report, failed_checks=tuple(failures(expressions, report_view(report, isolation, step_of))))
     return report, partial(report_view, report, isolation, step_of)

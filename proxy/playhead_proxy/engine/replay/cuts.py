@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from playhead_proxy.engine.replay.injections import Fault, Stub
-from playhead_proxy.engine.sdk_steps import is_inbound
+from playhead_proxy.engine.steps import is_inbound
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.match.index import IndexedStep
 from playhead_proxy.match.rules import Rules, Selector
@@ -52,7 +52,6 @@ class Cuts:
         until: str | None = None,
         on_miss: str = "fail",
     ) -> "Cuts":
-        """From the flags' values."""
         cuts = [Cut("--fault", chosen, fault=Fault.parse(text)) for chosen, text in _pairs("--fault", "FAULT", fault)]
         cuts += [Cut("--stub", chosen, Stub.read(Path(file))) for chosen, file in _pairs("--stub", "FILE", stub)]
         cuts += [Cut("--live", selector(text, "--live")) for text in live]
@@ -75,7 +74,7 @@ def _pairs(flag: str, what: str, values: Sequence[str]) -> Iterator[tuple[Select
 
 
 def selector(text: str, flag: str = "") -> Selector:
-    """One that the user gave for a single run. A complaint names `flag`, if it came with one."""
+    """Parses one that the user gave for a single run. An error names `flag`, if it came with one."""
     try:
         return Selector.parse(text, numbered=True)
     except (ValueError, TypeError) as error:
@@ -108,20 +107,20 @@ def is_harmless(step: Step, rules: Rules, run: Sequence[Step] = (), counterpart:
 
 
 def _looks_harmless(step: Step, rules: Rules) -> bool:
-    """As far as its outline tells. What a model call has the provider do shows only when the call is made."""
+    """Judges by the outline alone. What a model call has the provider do shows only when the call is made."""
     if rules.is_read_only(step):
         return True
     if rules.orders(step) or step.kind in (Kind.TOOL, Kind.INBOUND):
         return False
     if isinstance(to := step.input, Request):
         return step.kind is Kind.LLM or (to.method in ("GET", "HEAD", "OPTIONS") and not header(to.headers, "upgrade"))
-    return step.kind is not Kind.HTTP
+    return step.kind.only_reads
 
 
 def may_go_live_on_miss(
     step: Step, rules: Rules, run: Sequence[Step] = (), counterpart: IndexedStep | None = None
 ) -> bool:
-    """Never a boundary's body, nor a WebSocket, in which anything may follow."""
+    """A boundary's body never may, nor a WebSocket, in which anything may follow."""
     return (
         isinstance(step.input, Request)
         and not header(step.input.headers, "upgrade")
@@ -179,7 +178,7 @@ class CutPlan:
             del self._at[position]
 
     def for_new(self, step: Step, reached: int) -> Cut | None:
-        """For an input with no counterpart, when the replay has come as far as step number `reached`."""
+        """Finds the cut for an input with no counterpart, when the replay has come as far as step number `reached`."""
         cuts = (cut for cut in self._cuts if cut.is_live or cut.stub)
         return next(
             (cut for cut in cuts if self._selectors[cut].takes_new(step, reached) and self._applies(cut, step)), None
@@ -194,7 +193,7 @@ class CutPlan:
         return outermost
 
     def objections(self) -> Iterator[tuple[Cut, str]]:
-        """Each cut that could have no effect on this run, with the reason."""
+        """Yields each cut that could have no effect on this run, with the reason."""
         for cut in self._cuts:
             selected = self._selected[cut]
             fitting = [

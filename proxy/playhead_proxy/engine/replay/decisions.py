@@ -1,36 +1,49 @@
-"""What a replay does with one input, whether that came through the proxy or from the SDK.
+"""What a replay does with one input, and how that is spelt for an HTTP client and for the SDK.
 
-The replies that Playhead makes up: to ignored traffic, and to a miss, which no client retries and all show.
+A decision is plain data. It names its run, its recorded step and its place in the ledger by id and by number.
 """
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from playhead_proxy.engine.replay.reply_order import Lane
-from playhead_proxy.engine.replay.report import ReportEntry
 from playhead_proxy.match.canonical import json_or_text
 from playhead_proxy.match.miss import Miss
-from playhead_proxy.model import Chunk, Failure, FailureKind, Json, Message, Outcome, Request, Response, Step
+from playhead_proxy.model import Chunk, FailureKind, Json, Outcome, Request, Response, Step, Value
 from playhead_proxy.text import clip
+
+_JSON_RPC_SERVER_ERROR = -32000
+_JSON = ("content-type", "application/json")
+_NO_RETRY = ("x-should-retry", "false")
+_ENDED_BODY = b'{"error": {"message": "Playhead: the replay has ended, at its --until."}}'
 
 
 @dataclass(frozen=True, slots=True)
 class Serve:
+    """The input is answered with the outcome of `step`, which has this replay's ids in it already.
+
+    A WebSocket's messages get theirs only as they are sent, because the client may bring a new id at any time.
+    """
+
     step: Step
-    """With the outcome to give."""
-    lane: Lane | None
-    adapt: Callable[[Response], Response]
-    check: Callable[[Message | None, Message | None], Miss | None]
-    """Is given each recorded and actual client message of a WebSocket; None stands for a missing one."""
-    done: Callable[[], None]
-    entry: ReportEntry | None = None
+    run: str
+    position: int | None
+    """The input's counterpart in that run. A stub may have none."""
+    entry: int | None
+    """The input's number in the ledger. Ignored traffic has none."""
+    is_match: bool = True
+    """Whether the answer is the counterpart's own, and so keeps its place in the order of replies."""
 
 
 @dataclass(frozen=True, slots=True)
 class GoLive:
-    finish: Callable[[Outcome], None]
-    """Takes the redacted outcome."""
+    """The input, which is `step`, runs for real. `run`, `position` and `entry` are as for `Serve`."""
+
+    step: Step
+    run: str
+    position: int | None
+    entry: int | None
+    is_news: bool = True
+    """Whether its answer may change what the agent does next. That of an allowed host was live when recorded, too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +53,7 @@ class Refuse:
 
 @dataclass(frozen=True, slots=True)
 class Ignore:
-    pass
+    """A rule keeps the input out of the report, and the run has no answer for it. It gets an empty one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,27 +64,18 @@ class Stop:
 type Decision = Serve | GoLive | Refuse | Ignore | Stop
 
 
-_JSON_RPC_SERVER_ERROR = -32000
-
-IGNORED = Response(
-    200, (("content-type", "application/json"), ("x-playhead-outcome", "ignored")), (Chunk(0, b"{}"),), "OK"
-)
-
-
-_ENDED = b'{"error": {"message": "Playhead: the replay has ended, at its --until."}}'
-ENDED = Response(
-    422, (("content-type", "application/json"), ("x-should-retry", "false")), (Chunk(0, _ENDED),), "Replay ended"
-)
+def as_response(decision: Refuse | Ignore | Stop, request: Request) -> Response:
+    """Makes up the reply to a request that is neither served nor sent on. No client retries it."""
+    match decision:
+        case Refuse(miss):
+            return _miss_response(miss, request)
+        case Ignore():
+            return Response(200, (_JSON, ("x-playhead-outcome", "ignored")), (Chunk(0, b"{}"),), "OK")
+        case Stop():
+            return Response(422, (_JSON, _NO_RETRY), (Chunk(0, _ENDED_BODY),), "Replay ended")
 
 
-def refused(miss: Miss, step: Step) -> Outcome:
-    """What the agent got for a step that missed."""
-    if isinstance(step.input, Request):
-        return Outcome(step.started, miss_response(miss, step.input))
-    return Outcome(step.started, None, Failure(FailureKind.LOST, f"a miss: {miss.summary()}"))
-
-
-def miss_response(miss: Miss, request: Request) -> Response:
+def _miss_response(miss: Miss, request: Request) -> Response:
     # Provider SDKs show `error.message`, AWS shows `message`, and plain clients only the reason phrase.
     message = "Playhead miss: " + "\n".join(miss.lines())
     error: dict[str, Json] = {"message": message, "type": "playhead_miss", "code": "playhead_miss"}
@@ -80,5 +84,41 @@ def miss_response(miss: Miss, request: Request) -> Response:
     if isinstance(call, dict) and "jsonrpc" in call:
         body = {"jsonrpc": "2.0", "id": call.get("id"), "error": {"code": _JSON_RPC_SERVER_ERROR, "message": message}}
     reason = clip(f"Playhead miss: {miss.summary()}", 600).replace("…", "...").encode("ascii", "backslashreplace")
-    headers = (("content-type", "application/json"), ("x-should-retry", "false"), ("x-playhead-outcome", "miss"))
+    headers = (_JSON, _NO_RETRY, ("x-playhead-outcome", "miss"))
     return Response(422, headers, (Chunk(0, json.dumps(body, default=str).encode()),), reason.decode())
+
+
+def as_verdict(decision: Decision, pace: float) -> dict[str, Json]:
+    """Spells the decision on a call as the SDK's protocol does."""
+    match decision:
+        case Serve(step):
+            assert step.outcome
+            return {"verdict": "serve", **_served(step.outcome, step.started), "pace": pace}
+        case GoLive():
+            return {"verdict": "run"}
+        case Refuse(miss):
+            return {"verdict": "miss", "message": "\n".join(miss.lines())}
+        case Ignore():
+            return {"verdict": "serve", "returned": None, "items": None, "error": None, "seconds": 0, "pace": 0}
+        case Stop():
+            return {"verdict": "stop"}
+
+
+def _served(outcome: Outcome, started: float) -> dict[str, Json]:
+    value = outcome.result if isinstance(outcome.result, Value) else Value()
+    error: Json = None
+    if failure := outcome.failure:
+        kind = FailureKind.ABANDONED if is_left_waiting(outcome) else failure.kind
+        error = {"kind": kind, "message": failure.message, "detail": failure.detail}
+    return {
+        "returned": value.returned,
+        "items": None if value.items is None else [[item.at, item.value] for item in value.items],
+        "changed": value.changed,
+        "error": error,
+        "seconds": outcome.ended - started,
+    }
+
+
+def is_left_waiting(outcome: Outcome) -> bool:
+    """Whether the caller never got the end of its answer, and so must again be the one to give up."""
+    return outcome.failure is not None and outcome.failure.kind in (FailureKind.ABANDONED, FailureKind.OPEN)

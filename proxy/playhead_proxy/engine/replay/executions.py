@@ -3,19 +3,15 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from playhead_proxy.engine import sdk_protocol
-from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.replay.checks import judged
 from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
-from playhead_proxy.engine.replay.playback import Playback
 from playhead_proxy.engine.replay.replayer import ResolvedOptions
 from playhead_proxy.engine.replay.report import Report
 from playhead_proxy.engine.steps import Stamp, trace_of
-from playhead_proxy.model import Json, Request, Response
+from playhead_proxy.model import Json, Request
 
 _UNNAMED = "ambient"
 ISOLATION = "none"
@@ -42,19 +38,20 @@ class Executions:
         expressions: Sequence[str],
         start: Callable[[ResolvedOptions], ReplayCoordinator],
         idle: float,
+        *,
+        on_finished: Callable[[Execution, Report], None],
     ) -> None:
         """Raises `PlayheadError` if the options could have no effect on the run."""
         self.options = options
-        self.on_finished: Callable[[Execution, Report], None] = lambda *_: None
+        self._on_finished = on_finished
         self.open: dict[str, Execution] = {}
-        self.failed = False
+        self._has_failed = False
         self._checks = expressions
         self._start = start
         self._idle = idle
         self._past: Counter[str] = Counter()
         self._spare: ReplayCoordinator | None = start(options)
-        self.recording, self._say = self._spare.recording, self._spare.ledger.say
-        self.has_heavy_replies = self._spare.has_heavy_replies
+        self.recording = self._spare.recording
 
     def begin(
         self, key: str, name: str, options: ResolvedOptions | None = None, expressions: Sequence[str] | None = None
@@ -67,13 +64,17 @@ class Executions:
         self.open[key] = Execution(name, replays, self._checks if expressions is None else expressions)
         return self.open[key]
 
+    @property
+    def failed(self) -> bool:
+        return self._has_failed or any(each.failed for each in self.open_replays())
+
     @cached_property
     def _spans_traces(self) -> bool:
         """If the recorded execution had several traces, a new trace is no sign of a new execution."""
         traces = {trace_of(step.input) for step in self.recording.steps if isinstance(step.input, Request)}
         return len(traces) > 1 and not self.recording.run.pins.sidecar
 
-    def _for(self, stamp: Stamp) -> ReplayCoordinator:
+    def replay_for(self, stamp: Stamp) -> ReplayCoordinator:
         traced = f"trace-{stamp.trace}" if stamp.trace and not self._spans_traces else _UNNAMED
         name = stamp.block.name if stamp.block else stamp.name or traced
         key = stamp.block.id if stamp.block else name
@@ -92,9 +93,9 @@ class Executions:
         replays = execution.replays
         replays.stop()
         report, view = judged(replays.report(), ISOLATION, replays.ledger.transcript.step, execution.checks)
-        self.failed |= replays.failed
+        self._has_failed |= replays.failed
         self._past.update(entry.outcome.value for entry in report.entries)
-        self.on_finished(execution, report)
+        self._on_finished(execution, report)
         return view
 
     def sweep(self, now: float) -> None:
@@ -105,33 +106,5 @@ class Executions:
         entries = (entry for each in self.open.values() for entry in each.replays.ledger.entries)
         return self._past + Counter(entry.outcome.value for entry in entries)
 
-    def http(self, request: Request, stamp: Stamp) -> Playback | Response | Capture:
-        return self._for(stamp).http(request, stamp)
-
-    async def heavy_http(self, request: Request, stamp: Stamp) -> Playback | Response | Capture:
-        return await self._for(stamp).heavy_http(request, stamp)
-
-    async def call(self, began: sdk_protocol.Began) -> dict[str, Json]:
-        return await self._for(Stamp(began.block, name=began.run_name)).call(began)
-
-    def receive(self, process: str, numbered: Sequence[tuple[int, sdk_protocol.Event]]) -> list[Future[None]]:
-        for _, event in numbered:
-            if isinstance(event, sdk_protocol.Secrets):  # It may be the first that is heard of its execution.
-                self._for(Stamp(event.block, name=event.run_name))
-        for execution in self.open.values():
-            execution.replays.receive(process, numbered)
-        return []
-
-    def allows(self, host: str, port: int) -> bool:
-        return False
-
-    def blocked(self, host: str, port: int | None, problem: str, remedy: str = "") -> None:
-        self._for(Stamp()).blocked(host, port, problem)
-
-    def crashed(self, error: BaseException) -> None:
-        self.failed = True
-        self._for(Stamp()).crashed(error)
-
-    def stop(self) -> None:
-        for execution in self.open.values():
-            execution.replays.stop()
+    def open_replays(self) -> list[ReplayCoordinator]:
+        return [each.replays for each in self.open.values()]

@@ -56,7 +56,7 @@ def in_response(response: Response, elapsed: Elapsed) -> Response:
 
 
 def in_outcome(outcome: Outcome, elapsed: Elapsed) -> Outcome:
-    """For that of a call inside the agent."""
+    """This is for the outcome of a call inside the agent."""
     if not isinstance(value := outcome.result, Value):
         return outcome
     text = json.dumps([value.returned, value.changed])

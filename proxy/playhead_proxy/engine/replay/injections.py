@@ -32,8 +32,8 @@ _FAULT = re.compile(
     r"|(?:(?:raise|exception)(?::|$)|(?=[\w.]*[A-Z]))(?P<type>[A-Za-z_][\w.]*)?(?::(?P<message>.*))?",
     re.DOTALL,
 )
-_SILENCE = 50.0
-"""With the grace that a stalled client gets, a minute: longer than most clients' time-outs."""
+_TIMEOUT_FAULT_S = 50.0
+"""With the grace that a stalled client gets, this makes a minute, which is longer than most clients' timeouts."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +129,9 @@ class Fault:
             # Clients that back off need not really wait.
             return _reply(step, self.status, body, {"retry-after-ms": "1"})
         if self.word == "timeout":
-            return Outcome(step.started + (self.number or _SILENCE), None, Failure(FailureKind.ABANDONED, message))
+            return Outcome(
+                step.started + (self.number or _TIMEOUT_FAULT_S), None, Failure(FailureKind.ABANDONED, message)
+            )
         if self.word == "cut" and isinstance(was, Response):
             return Outcome(step.started, self._cut(was), Failure(FailureKind.CUT, message))
         return Outcome(step.started, None, Failure(FailureKind.RESET, message))

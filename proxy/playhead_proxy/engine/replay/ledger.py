@@ -1,7 +1,4 @@
-"""The steps of a replay as they really went, kept in case it is saved or reported.
-
-The account of one replay: what became of each input, in the order in which they came.
-"""
+"""The account of one replay: what became of each input, in the order in which they came."""
 
 import tempfile
 import weakref
@@ -13,57 +10,6 @@ from playhead_proxy.insight.pins import likely_causes
 from playhead_proxy.match.index import without_body
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.model import Outcome, Pins, Request, Step
-
-
-@dataclass(slots=True)
-class _Line:
-    step: Step
-    body: Callable[[], bytes]
-    outcome: Callable[[], Outcome | None]
-
-
-class Transcript:
-    """A long conversation's requests add up to far more than fits in memory, so each is fetched when it is wanted."""
-
-    def __init__(self) -> None:
-        self._lines: dict[int, _Line] = {}
-        self._spool = tempfile.SpooledTemporaryFile(8 << 20)  # noqa: SIM115
-        weakref.finalize(self, self._spool.close)
-
-    def add(
-        self, entry: int, step: Step, outcome: Callable[[], Outcome | None], same_as: Callable[[], Step] | None = None
-    ) -> None:
-        """`same_as` gives a recorded step whose body means the same, so that this one's need not be kept."""
-        body = (lambda: _body(same_as())) if same_as else self._spooled(_body(step))
-        self._lines[entry] = _Line(without_body(step), body, outcome)
-
-    def _spooled(self, body: bytes) -> Callable[[], bytes]:
-        start, size = self._spool.seek(0, 2), self._spool.write(body)
-
-        def read() -> bytes:
-            self._spool.seek(start)
-            return self._spool.read(size)
-
-        return read
-
-    def step(self, entry: int) -> Step | None:
-        """None for an entry that was no step, such as a blocked connection."""
-        line = self._lines.get(entry)
-        if line is None:
-            return None
-        given = line.step.input
-        whole = replace(given, body=line.body()) if isinstance(given, Request) else given
-        return replace(line.step, input=whole, outcome=line.outcome())
-
-    def __iter__(self) -> Iterator[Step]:
-        return (step for entry in self._lines if (step := self.step(entry)))
-
-    def close(self) -> None:
-        self._spool.close()
-
-
-def _body(step: Step) -> bytes:
-    return step.input.body if isinstance(step.input, Request) else b""
 
 
 class Ledger:
@@ -79,19 +25,18 @@ class Ledger:
         self,
         entry: ReportEntry,
         step: Step,
-        outcome: Callable[[], Outcome | None],
+        outcome: Callable[[], Outcome | None] = lambda: None,
         same_as: Callable[[], Step] | None = None,
-    ) -> ReportEntry:
+    ) -> int:
+        """Returns the entry's number. `same_as` gives a recorded step whose body means the same as this one's."""
         self.transcript.add(len(self.entries), step, outcome, same_as)
         self.entries.append(entry)
-        return entry
+        return len(self.entries) - 1
 
     def missed(self, entry: ReportEntry, miss: Miss) -> Miss:
-        """Says it, with what is likely to have caused it."""
-        cause = next(
-            (each for each in reversed(self.entries) if each.outcome in (Played.CHANGED, Played.INJECTED)), None
-        )
-        hint = None
+        """Marks the entry as a miss, and tells the user, with what is likely to have caused it."""
+        steered = (each for each in reversed(self.entries) if each.outcome in (Played.CHANGED, Played.INJECTED))
+        cause, hint = next(steered, None), None
         if cause and cause is not entry:
             miss = _without_rules(miss)
             how = "ran live and gave another result" if cause.outcome is Played.CHANGED else "was injected"
@@ -109,5 +54,66 @@ class Ledger:
 
 
 def _without_rules(miss: Miss) -> Miss:
-    """For a miss that may be an earlier step's doing. A rule would only hide that."""
+    """A miss that may be an earlier step's doing is offered no rule, which would only hide that."""
     return replace(miss, remedy="" if miss.rules else miss.remedy, rules=(), tolerable=())
+
+
+@dataclass(slots=True)
+class _Line:
+    step: Step
+    body: Callable[[], bytes]
+    outcome: Callable[[], Outcome | None]
+
+
+class Transcript:
+    """The steps of a replay as they really went, by their numbers in the ledger, in case it is saved or reported.
+
+    A long conversation's requests add up to far more than fits in memory, so each is fetched when it is wanted.
+    """
+
+    def __init__(self) -> None:
+        self._lines: dict[int, _Line] = {}
+        self._spool = tempfile.SpooledTemporaryFile(8 << 20)  # noqa: SIM115
+        weakref.finalize(self, self._spool.close)
+
+    def add(
+        self, entry: int, step: Step, outcome: Callable[[], Outcome | None], same_as: Callable[[], Step] | None
+    ) -> None:
+        body = (lambda: _body(same_as())) if same_as else self._spooled(_body(step))
+        self._lines[entry] = _Line(without_body(step), body, outcome)
+
+    def _spooled(self, body: bytes) -> Callable[[], bytes]:
+        start, size = self._spool.seek(0, 2), self._spool.write(body)
+
+        def read() -> bytes:
+            self._spool.seek(start)
+            return self._spool.read(size)
+
+        return read
+
+    def outcome(self, entry: int) -> Outcome | None:
+        return self._lines[entry].outcome()
+
+    def end(self, entry: int, outcome: Outcome) -> None:
+        """Gives a live step its outcome. Only the first counts."""
+        if self.outcome(entry) is None:
+            self._lines[entry].outcome = lambda: outcome
+
+    def step(self, entry: int) -> Step | None:
+        """Returns None for an entry that was no step, such as a blocked connection."""
+        line = self._lines.get(entry)
+        if line is None:
+            return None
+        given = line.step.input
+        whole = replace(given, body=line.body()) if isinstance(given, Request) else given
+        return replace(line.step, input=whole, outcome=line.outcome())
+
+    def __iter__(self) -> Iterator[Step]:
+        return (step for entry in self._lines if (step := self.step(entry)))
+
+    def close(self) -> None:
+        self._spool.close()
+
+
+def _body(step: Step) -> bytes:
+    return step.input.body if isinstance(step.input, Request) else b""

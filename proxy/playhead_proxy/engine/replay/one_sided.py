@@ -16,25 +16,25 @@ from playhead_proxy.model import Call, Request, Step
 from playhead_proxy.redact import Redactor, heuristics, identities, is_credential_header, placeholders, spellings
 from playhead_proxy.redact.placeholders import may_be_the_same
 
-MOST_STEPS = 8
+MAX_STEPS = 8
 """An input is held against this many recorded steps."""
 
 _CONTEXTS = ((24, 8), (4, 1))
 """Bytes before and after. The short one is for a placeholder that stands near a clock or a fresh id."""
-_MOST_PLACES = 512
-_MOST_CANDIDATES = 64
-_LONGEST = 8192
+_MAX_PLACES = 512
+_MAX_CANDIDATES = 64
+_MAX_VALUE_BYTES = 8192
 _RANDOM_END = 16
 
 
 def has_placeholders(step: Step) -> bool:
-    """Credential headers aside, which nearly every request has."""
+    """Credential headers do not count, since nearly every request has one."""
     texts = (text for name, text in _texts(step).items() if not (name.endswith(":") and is_credential_header(name)))
     return any(map(placeholders.has_placeholder, texts))
 
 
 def evened(step: Step, recorded: Step, redactor: Redactor, made: GeneratedIds) -> tuple[Step, list[bytes]]:
-    """The step with each such value spelt as the recorded step has it, and the secrets that this brought to light."""
+    """Returns the step with each such value spelt as the recorded step has it, and the secrets that this revealed."""
     texts, theirs = _texts(step), _texts(recorded)
     secrets: list[bytes] = []
     for name in texts.keys() & theirs.keys():
@@ -74,14 +74,14 @@ def _is_generated(value: bytes, made: GeneratedIds) -> bool:
 
 
 def _in_the_clear(redacted: bytes, other: bytes) -> Iterator[tuple[bytes, placeholders.FoundPlaceholder, bytes, bytes]]:
-    """Each placeholder with the text around it, and what `other` may have between the same two."""
-    every = [each for each in placeholders.find(redacted) if not each.is_doubtful][-_MOST_PLACES:]
+    """Yields each placeholder with the text around it, and what `other` may have between the same two."""
+    every = [each for each in placeholders.find(redacted) if not each.is_doubtful][-_MAX_PLACES:]
     floors, ceilings = [0, *(each.end for each in every)], [*(each.start for each in every[1:]), len(redacted)]
     for found, floor, ceiling in zip(every, floors, ceilings, strict=False):
         for before, after in _CONTEXTS:
             left = redacted[max(floor, found.start - before) : found.start]
             right = redacted[found.end : min(ceiling, found.end + after)]
-            candidates = list(islice(_between(other, left, right), _MOST_CANDIDATES))
+            candidates = list(islice(_between(other, left, right), _MAX_CANDIDATES))
             for clear in dict.fromkeys(candidates):
                 if clear and (not placeholders.has_placeholder(clear) or placeholders.TAGGED.fullmatch(clear)):
                     yield left, found, right, clear
@@ -93,19 +93,19 @@ def _between(data: bytes, left: bytes, right: bytes) -> Iterator[bytes]:
     start = data.find(left)
     while start >= 0:
         begin = start + len(left)
-        end = data.find(right, begin + 1, begin + _LONGEST) if right else len(data)
-        yield data[begin:end] if 0 <= end - begin <= _LONGEST else b""
+        end = data.find(right, begin + 1, begin + _MAX_VALUE_BYTES) if right else len(data)
+        yield data[begin:end] if 0 <= end - begin <= _MAX_VALUE_BYTES else b""
         start = data.find(left, begin) if left else -1
 
 
 def _verified(spelling: bytes, identity: str) -> bytes:
-    """The value that is spelt so, if it has this identity."""
+    """Returns the value that is spelt so, if it has this identity."""
     values = (spelling, spellings.unescape(spelling), spellings.unescape(spelling, 1), unquote_to_bytes(spelling))
     return next((value for value in dict.fromkeys(values) if identity == _identity_of(value)), b"")
 
 
 def _may_be(value: bytes, identity: str) -> bool:
-    """For a value that a person made up, and a run from another machine."""
+    """This is all that can be told of a value that a person made up, in a run from another machine."""
     return bool(identity) and len(value.split()) == 1 and may_be_the_same(identity, _identity_of(value))
 
 
@@ -114,7 +114,7 @@ def _identity_of(value: bytes) -> str:
 
 
 def _texts(step: Step) -> dict[str, bytes]:
-    """A header's is under its name and a colon."""
+    """A header's text is under its name and a colon."""
     given = step.input
     if isinstance(given, Call):
         return {"body": json.dumps(given.arguments).encode()}

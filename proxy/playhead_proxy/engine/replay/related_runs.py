@@ -1,4 +1,4 @@
-"""Which recorded run an input belongs to, when one process recorded several.
+"""Finds the recorded run that an input belongs to, when one process recorded several.
 
 A process with `playhead.run` blocks leaves a run for each block and one for what happened outside them. Replaying any
 of them runs the same command again, so the others must be at hand too.
@@ -83,8 +83,8 @@ class RelatedRuns:
         return self._chosen[block.id]
 
     def _choose(self, first: Step, block: Block) -> Replayer:
-        """By its name, of which ids and times may be new; else by its first input. A stranger gets an empty run."""
-        blocks = [self.main.recording] * self._is_block + [each for each in self._relatives if each.run.pins.is_block]
+        """Goes by the block's name, ids and times aside, or else by its first input. A new block gets an empty run."""
+        blocks = [each for each in (self.main.recording, *self._relatives) if each.run.pins.is_block]
         if not blocks:
             return self.main
         taken = {replayer.recording.run.id for replayer in self._chosen.values()}
@@ -98,8 +98,11 @@ class RelatedRuns:
         return self._open(named[0] if named else Recording(Run(block.id, block.name, first.started), ()))
 
     def expected(self) -> list[Replayer]:
-        """Those whose every step should be asked for: the main run, and its blocks if it is the outer one."""
+        """Returns those whose every step should be asked for: the main run, and its blocks if it is the outer one."""
         return [self.main, *([] if self._is_block else map(self._open, self._relatives))]
 
     def opened(self) -> list[Replayer]:
         return [self.main, *self._opened.values()]
+
+    def by_id(self, run_id: str) -> Replayer:
+        return self._opened.get(run_id, self.main)

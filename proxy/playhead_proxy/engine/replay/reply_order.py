@@ -6,19 +6,22 @@ Steps that did not overlap never wait for each other, and no wait is unbounded.
 """
 
 import asyncio
+import logging
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+logger = logging.getLogger(__name__)
+
 _NEVER = float("inf")
 # Two replies end as far apart as they did in the recording, within these bounds, for the client to take in the first.
-_LEAST_SPACING, _MOST_SPACING = 0.01, 0.1
-_ALL_SPACING = 2.0
-"""Seconds that a large fan-out's replies share for that."""
-_LONGEST_WAIT = 10.0
-_WAIT_OFF_COURSE = 0.25
+_MIN_SPACING_S, _MAX_SPACING_S = 0.01, 0.1
+_TOTAL_SPACING_S = 2.0
+"""A large fan-out's replies share this much time for that."""
+_MAX_WAIT_S = 10.0
+_WAIT_OFF_COURSE_S = 0.25
 
 
 class Span(NamedTuple):
@@ -34,7 +37,7 @@ class ReplyOrder:
         """`grace` is how much longer than in the recording a reply waits for a step that has not been asked for."""
         self._grace = grace
         self.is_off_course = False
-        """Whether a wait has been in vain, which shows that the agent does not overlap its calls as it did."""
+        """Whether a wait has timed out, which shows that the agent does not overlap its calls as it did."""
         steps = sorted(steps, key=lambda step: step.started)
         self._places = {step.position: place for place, step in enumerate(steps)}
         self._lanes = [Lane(self, step) for step in steps]
@@ -47,8 +50,8 @@ class ReplyOrder:
             self._open_at_start.append(still_open.copy())
             still_open.append(lane)
 
-    def patience(self, at: float) -> float:
-        return _WAIT_OFF_COURSE if self.is_off_course else min(at + self._grace, _LONGEST_WAIT)
+    def timeout(self, at: float) -> float:
+        return _WAIT_OFF_COURSE_S if self.is_off_course else min(at + self._grace, _MAX_WAIT_S)
 
     def lane(self, position: int) -> "Lane":
         return self._lanes[self._places[position]]
@@ -65,9 +68,9 @@ class ReplyOrder:
 class Lane:
     """One recorded step's place in the order."""
 
-    def __init__(self, release: ReplyOrder, step: Span) -> None:
+    def __init__(self, order: ReplyOrder, step: Span) -> None:
         self.step = step
-        self._release = release
+        self._order = order
         self._due: float | None = None
         """The recorded time of its next piece: None until it is asked for, never once it is done."""
         self._awaits_client = False
@@ -78,7 +81,7 @@ class Lane:
 
     @classmethod
     def alone(cls) -> "Lane":
-        """For a reply that has no place in the recording."""
+        """Returns a lane for a reply that has no place in the recording."""
         return ReplyOrder([Span(0, 0, 0, takes_turns=False)], grace=0).lane(0)
 
     def reach(self, at: float, *, awaits_client: bool = False) -> None:
@@ -101,19 +104,16 @@ class Lane:
         previous, moment = self._released, self.step.started + at
         self._released = moment
         self.reach(at)
-        if not self.step.takes_turns or not (is_last or self._release.any_began_or_ended(previous, moment)):
+        if not self.step.takes_turns or not (is_last or self._order.any_began_or_ended(previous, moment)):
             return
-        deadline = time.monotonic() + self._release.patience(at)
-        others = self._release.overlapping(self.step.position, moment)
+        deadline = time.monotonic() + self._order.timeout(at)
+        others = self._order.overlapping(self.step.position, moment)
         for other in others:
             await other._passed(moment, deadline)
         if is_last:
             if ends := [other._finished for other in others if other._finished and other._finished[0] <= moment]:
                 recorded, released = max(ends)
-                spacing = min(
-                    max(moment - recorded, _LEAST_SPACING),
-                    max(_LEAST_SPACING, min(_MOST_SPACING, _ALL_SPACING / len(others))),
-                )
+                spacing = max(_MIN_SPACING_S, min(moment - recorded, _MAX_SPACING_S, _TOTAL_SPACING_S / len(others)))
                 await asyncio.sleep(released + spacing - time.monotonic())
             self._finished = moment, time.monotonic()
 
@@ -127,5 +127,6 @@ class Lane:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._moved.wait(), left)
             else:
-                self._release.is_off_course = True
+                logger.debug("step %d was not asked for in time, and is no longer waited for", self.step.position + 1)
+                self._order.is_off_course = True
                 self.done()

@@ -32,6 +32,8 @@ class ReportEntry:
     """The name of the run that answered."""
     is_aside: bool = False
     """It belongs to another `playhead.run` block than the one that is being replayed."""
+    is_inbound: bool = False
+    """It is a request to the agent, which the agent always answers for real."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from playhead_proxy.evals.cases.command.task import Task
 from playhead_proxy.evals.client import ModelClient, ModelReply, ModelRequest, exchange
 from playhead_proxy.evals.results import Result
 from playhead_proxy.model import Kind, Outcome, Request, Response, Step
-from playhead_proxy.server.handlers import ReplayHandler, request_of
+from playhead_proxy.server.handlers import ReplayHandler
 from playhead_proxy.text import count
 from playhead_proxy.wire.bodies import decoded_request
 from playhead_proxy.wire.decoding import kind_of
@@ -44,7 +44,12 @@ class ModelCallInterceptor:
         self._turns = 0
 
     def handler(self, replays: ReplayCoordinator, before_each: Callable[[], None]) -> ReplayHandler:
-        return _Handler(replays, before_each, self)
+        def intercept(request: Request, observer: protocol.Observer) -> protocol.Verdict | None:
+            if request.method == "POST" and kind_of(plain := decoded_request(request)) is Kind.LLM:
+                return protocol.Play(partial(self.answer, replays, plain, observer))
+            return None
+
+        return ReplayHandler(replays, before_each, holds_after_until=True, intercept=intercept)
 
     def settle(self, result: Result, reason: str) -> None:
         self.settled = self.settled or (result, reason)
@@ -108,22 +113,6 @@ class ModelCallInterceptor:
 
         question = task.variant.question(request, task.options.rules.secrets, task.timeout, is_agents=True)
         return ModelClient(self.budget, send).ask(question), outcomes[-1]
-
-
-class _Handler(ReplayHandler):
-    def __init__(
-        self, replays: ReplayCoordinator, before_each: Callable[[], None], steersman: ModelCallInterceptor
-    ) -> None:
-        super().__init__(replays, before_each, holds_after_until=True)
-        self._answer = partial(steersman.answer, replays)
-
-    async def exchange(self, request: protocol.RawRequest) -> protocol.Verdict:
-        verdict = await super().exchange(request)
-        if isinstance(verdict, protocol.Forward) and verdict.observer and request.method == "POST":
-            plain = decoded_request(request_of(request)[0])
-            if kind_of(plain) is Kind.LLM:
-                return protocol.Play(partial(self._answer, plain, verdict.observer))
-        return verdict
 
 
 async def _in_thread[T](work: Callable[[], T]) -> T:
