@@ -16,6 +16,8 @@ from playhead_proxy.engine.steps import Stamp, unstamped
 from playhead_proxy.model import Json, Request
 from playhead_proxy.wire.bodies import UNREAD
 
+ALLOW_HINT = "let the agent reach it with --allow {}"
+
 _DISTRUSTED = "its client rejected Playhead's certificate. Make that client trust the output of `playhead ca`."
 _NOT_RECORDED = protocol.Respond(
     503,
@@ -79,7 +81,7 @@ class ReplayHandler:
         *,
         holds_after_until: bool = False,
         intercept: Callable[[Request, protocol.Observer], protocol.Verdict | None] = lambda *_: None,
-        allow_hint: str = "let the agent reach it with --allow {}",
+        allow_hint: str = ALLOW_HINT,
     ) -> None:
         """`holds_after_until` is for an agent that is about to be ended, and should see no error first.
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from playhead_proxy.config.replay_options import ReplayOptions
 from playhead_proxy.engine.replay import expiry, one_sided
 from playhead_proxy.engine.replay.cuts import Cut, CutPlan, Cuts, OnMiss, is_harmless, may_go_live_on_miss
 from playhead_proxy.engine.replay.decisions import Decision, GoLive, Ignore, Refuse, Serve, Stop, as_response
@@ -27,13 +28,12 @@ from playhead_proxy.related.answers import Renewals, renewals, with_first_tokens
 from playhead_proxy.related.shared_steps import SharedSteps, shared_steps
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ResolvedOptions:
+@dataclass(frozen=True, kw_only=True)
+class ResolvedOptions(ReplayOptions):
+    """The user's options, with what has been read from their selectors, files and addresses."""
+
     rules: Rules = field(default_factory=Rules)
     cuts: Cuts = field(default_factory=Cuts)
-    pace: float = 0.0
-    exact: bool = False
-    partial: bool = False
     only: frozenset[int] | None = None
     """The positions of the steps that may answer, if not all."""
     allowed: frozenset[tuple[str, int]] = frozenset()
