@@ -9,9 +9,9 @@ import click
 
 import playhead
 from playhead_proxy.cli import playhead as cli
-from playhead_proxy.config import rules, settings
-from playhead_proxy.evals import suite
-from playhead_proxy.evals.judge import table
+from playhead_proxy.config.keys import settings_keys
+from playhead_proxy.evals.judge.table import JudgeTable
+from playhead_proxy.evals.suite_keys import BaselineTable, CaseTable, SuiteTable
 from playhead_proxy.server.control import SdkEndpoint
 from playhead_proxy.sidecar.service import Service
 from playhead_proxy.testing import calls, options, replaying
@@ -69,11 +69,11 @@ def _routes():
 
 def _keys():
     tables = {
-        "settings": (*settings._DEFAULTS, *rules.KEYS),
-        "suite": suite._OF_A_SUITE,
-        "suite.case": suite._OF_A_CASE,
-        "suite.variant": suite._OF_A_VARIANT,
-        "suite.judge": table._KEYS,
+        "settings": [key.name for key in settings_keys() if "." not in key.name],
+        "suite": SuiteTable.__struct_fields__,
+        "suite.case": CaseTable.__struct_fields__,
+        "suite.variant": BaselineTable.__struct_fields__,
+        "suite.judge": JudgeTable.__struct_fields__,
     }
     return (f"key {name}.{key}" for name, keys in tables.items() for key in keys)
 

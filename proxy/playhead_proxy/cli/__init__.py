@@ -21,6 +21,7 @@ from playhead_proxy.cli import (
     rm_keep_gc,
     serve,
     ui,
+    verify,
 )
 from playhead_proxy.cli.options import AgentCommand
 from playhead_proxy.config import settings
@@ -59,6 +60,7 @@ for _command in (
     *serve.COMMANDS,
     *mcp.COMMANDS,
     *rm_keep_gc.COMMANDS,
+    *verify.COMMANDS,
     *purge.COMMANDS,
 ):
     playhead.add_command(_command)

@@ -1,12 +1,15 @@
-"""The command that finds what in a model call's context a bad decision depends on."""
+"""`playhead blame`, which finds the part of a model call's context that a bad decision depends on."""
 
-import json
+import itertools
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.terminal.style import print_json, say
 from playhead_proxy.text import count
 
 _CALLS_PER_LINE = 10
@@ -30,7 +33,7 @@ def _endpoint(_: click.Context, __: click.Parameter, value: str | None) -> str |
     "--check",
     metavar="EXPR",
     required=True,
-    help="JMESPath over the decoded reply. Its value on the recorded reply, true or false, is the bad decision.",
+    help="Evaluate this JMESPath on each reply. Its value on the recorded one, true or false, is the bad decision.",
 )
 @click.option(
     "--repeat",
@@ -40,13 +43,11 @@ def _endpoint(_: click.Context, __: click.Parameter, value: str | None) -> str |
     help="Confirm a finding on this many calls with it and without; up to 8 times as many if the model is noisy.",
 )
 @click.option("--endpoint", metavar="URL", callback=_endpoint, help="Send the calls to this base URL instead.")
-@click.option("--api-key-env", metavar="NAME", help="The variable with the key, if not the provider's usual one.")
+@click.option("--api-key-env", metavar="NAME", help="Take the key from this variable, not the provider's usual one.")
 @click.option("--model", metavar="NAME", help="Ask this model instead.")
-@click.option("--max-calls", metavar="N", type=click.IntRange(min=1), default=400, help="Stop after so many calls.")
-@click.option(
-    "--max-tokens", metavar="N", type=click.IntRange(min=1), default=5_000_000, help="Stop after so many tokens in all."
-)
-@click.option("--concurrency", metavar="N", type=click.IntRange(1, 256), default=4, help="At most so many at once.")
+@click.option("--max-calls", metavar="N", type=click.IntRange(min=1), default=400, help="Stop after N calls.")
+@click.option("--max-tokens", metavar="N", type=click.IntRange(min=1), default=5_000_000, help="Stop after N tokens.")
+@click.option("--concurrency", metavar="N", type=click.IntRange(1, 256), default=4, help="Make N calls at a time.")
 @click.option("--hosted-tools", is_flag=True, help="Resend a call with tools that the provider runs for real.")
 @options.as_json
 @options.store
@@ -67,8 +68,8 @@ def blame(
 ) -> int:
     """Find the passage or paragraph behind a bad decision.
 
-    Resends the model call at STEP to the live model, with parts of its context left out. Exits with 1 if it cannot
-    tell.
+    This resends the model call at STEP to the live model, with parts of its context left out. The exit code is 1 if no
+    cause is found.
     """
     from playhead_proxy.cli.terminal.blame import print_blame
     from playhead_proxy.evals.blame.inquiry import Inquiry, blame_view
@@ -82,36 +83,32 @@ def blame(
         secrets = options.rules_for(recording).secrets
         inquiry = Inquiry(recording, step, check, variant, secrets, hosted_tools=hosted_tools)
     budget = Budget(max_calls, max_tokens)
-    with _Progress(len(inquiry.context.parts)) as progress:
-        found = inquiry.run(ModelClient(budget), repeat=repeat, concurrency=concurrency, progress=progress.answered)
+    with _progress(count(len(inquiry.context.parts), "part")) as progress:
+        found = inquiry.run(ModelClient(budget), repeat=repeat, concurrency=concurrency, progress=progress)
     if as_json:
-        click.echo(json.dumps(blame_view(found), indent=2))
+        print_json(blame_view(found))
     else:
         print_blame(found)
     return int(not found.finding.causes)
 
 
-class _Progress:
-    """One line that is redrawn in a terminal, and a line now and then in a log. The total is not known beforehand."""
+@contextmanager
+def _progress(parts: str) -> Iterator[Callable[[int], None]]:
+    """Redraws one line in a terminal, and prints a line now and then in a log. The total is not known beforehand."""
+    calls, redraws = itertools.count(1), bool(sys.stderr and sys.stderr.isatty())
 
-    def __init__(self, parts: int) -> None:
-        self._parts, self._calls = parts, 0
-        self._redraws = bool(sys.stderr and sys.stderr.isatty())
+    def answered(left_out: int) -> None:
+        text = f"call {(number := next(calls))}, without {left_out} of {parts}"
+        if redraws:
+            click.echo(f"\rplayhead: {text}\x1b[K", err=True, nl=False)
+        elif number % _CALLS_PER_LINE == 0:
+            say(text)
 
-    def __enter__(self) -> "_Progress":
-        click.echo(f"playhead: searching {count(self._parts, 'part')} against the live model", err=True)
-        return self
-
-    def answered(self, left_out: int) -> None:
-        self._calls += 1
-        text = f"playhead: call {self._calls}, without {left_out} of {count(self._parts, 'part')}"
-        if self._redraws:
-            click.echo(f"\r{text}\x1b[K", err=True, nl=False)
-        elif self._calls % _CALLS_PER_LINE == 0:
-            click.echo(text, err=True)
-
-    def __exit__(self, *_: object) -> None:
-        if self._redraws:
+    say(f"searching {parts} against the live model")
+    try:
+        yield answered
+    finally:
+        if redraws:
             click.echo("\r\x1b[K", err=True, nl=False)
 
 

@@ -1,6 +1,5 @@
-"""The command that tells where a provider changed the model behind a name."""
+"""`playhead drift`, which tells where a provider changed the model behind a name."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.terminal.style import print_json
 from playhead_proxy.model import Json
 from playhead_proxy.store import Store
 from playhead_proxy.text import count
@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.filters
-@click.option("--fingerprints/--no-fingerprints", default=True, help="Whether fingerprints count.  [default: they do]")
+@click.option(
+    "--fingerprints/--no-fingerprints", default=True, help="Count a new fingerprint as a change.  [default: on]"
+)
 @click.option("--check", "must_hold", is_flag=True, help="Exit with 1 if a model or fingerprint changed.")
 @options.as_json
 @options.store
@@ -33,7 +35,7 @@ def drift(
 ) -> int:
     """Show where a provider changed the model behind a name.
 
-    Also tells which runs ask for a floating name, such as one that ends in `-latest`.
+    It also tells which runs ask for a floating name, such as one that ends in `-latest`.
     """
     from playhead_proxy.cli.terminal.drift import print_drift
     from playhead_proxy.insight.drift import drift
@@ -45,7 +47,7 @@ def drift(
     if as_json:
         left_out = {"replays": found.replays, "undated": found.undated}
         models = [_history(each) for each in found.histories]
-        click.echo(json.dumps({"drifted": drifted, "models": models, "left_out": left_out}, indent=2))
+        print_json({"drifted": drifted, "models": models, "left_out": left_out})
         return int(must_hold and drifted)
     if found.histories:
         print_drift(found.histories)

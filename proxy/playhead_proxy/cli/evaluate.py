@@ -1,6 +1,5 @@
-"""`playhead eval`."""
+"""`playhead eval`, which runs a suite against the live model."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.terminal.style import print_json, say
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.session import report_file
 from playhead_proxy.store import Store
@@ -22,21 +22,26 @@ _SOME = click.IntRange(min=1)
 
 @click.command("eval")
 @click.argument("file", metavar="SUITE", type=_FILE)
-@click.option("--case", "names", metavar="NAME", multiple=True, help="Only these cases.")
-@click.option("--repeat", metavar="N", type=click.IntRange(1, 100_000), help="Trials of each case and variant.")
+@click.option("--case", "names", metavar="NAME", multiple=True, help="Run only this case. It may be repeated.")
+@click.option(
+    "--repeat",
+    metavar="N",
+    type=click.IntRange(1, 100_000),
+    help="Make N trials of each case and variant, in place of the suite's `repeat`.",
+)
 @click.option(
     "--concurrency",
     metavar="N",
     type=click.IntRange(1, 1000),
-    help="Trials at a time.  [default: 4, or the cluster's threads]",
+    help="Make N trials at a time.  [default: 4, or the cluster's threads]",
 )
-@click.option("--max-calls", metavar="N", type=_SOME, help="Stop at so many calls, the judge's and retries included.")
-@click.option("--max-tokens", metavar="N", type=_SOME, help="Stop once so many tokens have been used.")
+@click.option("--max-calls", metavar="N", type=_SOME, help="Stop at N calls, the judge's and retries included.")
+@click.option("--max-tokens", metavar="N", type=_SOME, help="Stop once N tokens have been used.")
 @click.option("--resume", is_flag=True, help="Keep the trials of the last evaluation, and make those that it lacks.")
 @click.option("--scheduler", metavar="ADDRESS", help="Make the trials on this Dask cluster.")
-@click.option("--report", metavar="FILE", type=_FILE, help="Write the results as JSON.")
-@click.option("--junit", metavar="FILE", type=_FILE, help="Write them as JUnit XML.")
-@click.option("--html", metavar="FILE", type=_FILE, help="Write them as a page with plots.")
+@click.option("--report", metavar="FILE", type=_FILE, help="Write the results to FILE as JSON.")
+@click.option("--junit", metavar="FILE", type=_FILE, help="Write the results to FILE as JUnit XML.")
+@click.option("--html", metavar="FILE", type=_FILE, help="Write the results to FILE as a page with plots.")
 @options.as_json
 @options.boundaries
 @options.confinement
@@ -60,18 +65,17 @@ def evaluate(
 
     SUITE is a TOML file of cases, and of variants to compare with the baseline.
 
-    Exits with 1 if a case is below its threshold or unfinished, or a variant is worse.
+    The exit code is 1 if a case is below its threshold or unfinished, or a variant is worse.
     """
-    from playhead_proxy.cli.terminal.evaluation import ProgressBar, print_summary
+    from playhead_proxy.cli.terminal.evaluation import print_summary, progress_bar
     from playhead_proxy.evals import executors
     from playhead_proxy.evals import suite as suites
     from playhead_proxy.evals.pool import INTERRUPTED
-    from playhead_proxy.evals.reports import document, page
-    from playhead_proxy.evals.reports import junit as as_junit
+    from playhead_proxy.evals.reports import as_html, as_junit
+    from playhead_proxy.evals.reports.as_json import document
     from playhead_proxy.evals.runner import Runner, plan_series
     from playhead_proxy.evals.summary import summarize
     from playhead_proxy.launch.replay import Launch
-    from playhead_proxy.session.messages import say
 
     suite = _narrowed(suites.load(file), names, repeat, limits)
     for each in (report, junit, html):
@@ -80,23 +84,23 @@ def evaluate(
     if suite.judge:
         suite.judge.check_ready(rules.secrets)
     with (
-        executors.open_executor(scheduler) as site,
+        executors.open_executor(scheduler) as executor,
         Store.open(store, create=True) as opened,
-        plan_series(suite, opened, rules, Launch(isolation=isolation, boundaries=boundaries), site) as plan,
+        plan_series(suite, opened, rules, Launch(isolation=isolation, boundaries=boundaries), executor) as plan,
     ):
-        runner = Runner(suite, plan, site, opened, rules.secrets)
+        runner = Runner(suite, plan, executor, opened, rules.secrets)
         if resume:
             say(runner.resume())
-        with ProgressBar() as bar:
-            evaluation = runner.run(bar)
+        with progress_bar() as progress:
+            evaluation = runner.run(progress)
     summary = summarize(evaluation)
     if report:
         report_file.write(report, document(summary))
-    for target, render in ((junit, as_junit), (html, page)):
+    for target, render in ((junit, as_junit.junit), (html, as_html.page)):
         if target:
             report_file.write_bytes(target, render(summary))
     if as_json:
-        click.echo(json.dumps(document(summary), indent=2))
+        print_json(document(summary))
     else:
         print_summary(summary)
     if evaluation.stopped:

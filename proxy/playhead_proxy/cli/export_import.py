@@ -1,4 +1,4 @@
-"""The commands that take runs out of the store and bring them in."""
+"""`playhead export` and `import`, which take runs out of the store and bring them in."""
 
 import re
 from dataclasses import replace
@@ -7,11 +7,12 @@ from pathlib import Path
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.terminal.style import say
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Recording
 from playhead_proxy.redact import Redactor
 from playhead_proxy.store import Store, Writer
-from playhead_proxy.text import count, printable
+from playhead_proxy.text import count
 
 
 def _patterns(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[re.Pattern[str]]:
@@ -23,16 +24,20 @@ def _patterns(_: click.Context, __: click.Parameter, values: tuple[str, ...]) ->
 
 @click.command()
 @click.argument("run")
-@click.option("-o", "--output", metavar="FILE", required=True, help="`-` is stdout. For otlp, also an http(s) URL.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    required=True,
+    help="Write to this file, or to stdout for `-`. With --format otlp, it may be an http(s) URL.",
+)
 @click.option(
     "--format",
     "form",
     type=click.Choice(["fixture", "har", "otlp"]),
-    help="[default: har for a FILE that ends in .har, else fixture]",
+    help="Write this format.  [default: har for a FILE that ends in .har, else fixture]",
 )
-@click.option(
-    "--thread", metavar="N", type=click.IntRange(min=1), help="Only this conversation and the calls that go with it."
-)
+@click.option("--thread", metavar="N", type=click.IntRange(min=1), help="Export only this conversation and its calls.")
 @click.option("--scrub", is_flag=True, help="Replace e-mail addresses, phone numbers and card numbers by stand-ins.")
 @click.option(
     "--scrub-pattern",
@@ -40,10 +45,10 @@ def _patterns(_: click.Context, __: click.Parameter, values: tuple[str, ...]) ->
     metavar="REGEX",
     multiple=True,
     callback=_patterns,
-    help="Also replace what this matches, or its first group. Implies --scrub.",
+    help="Also replace what this matches, or its first group. It implies --scrub.",
 )
 @click.option("--pytest", "with_test", is_flag=True, help="Also write a test beside the fixture.")
-@click.option("--step", metavar="SELECTOR", help="The call that --pytest tests.  [default: the last tool boundary]")
+@click.option("--step", metavar="SELECTOR", help="With --pytest, test this call.  [default: the last tool boundary]")
 @options.store
 def export(
     run: str,
@@ -55,7 +60,7 @@ def export(
     with_test: bool,
     step: str | None,
     store: Path,
-) -> int:
+) -> None:
     """Write a run as a fixture, a HAR file or OpenTelemetry spans.
 
     RUN is an id, the start of one, a name (its newest run), `last` or a file's path.
@@ -85,17 +90,16 @@ def export(
             from playhead_proxy.testing.scaffold import scaffold
 
             test = scaffold(exported, Path(output).expanduser(), step)
-        where, shortcomings = writing.deliver(exported, form, output, _say), list(lacks(recording))
-    _say(f"exported run {recording.run.id} ({count(len(recording.steps), 'step')}) to {where}")
+        where, shortcomings = writing.deliver(exported, form, output, say), list(lacks(recording))
+    say(f"exported run {recording.run.id} ({count(len(recording.steps), 'step')}) to {where}")
     for line in shortcomings:
-        _say(line)
+        say(line)
     if test:
         test.write()
-        _say(f"wrote {test.file}" + (f"; {test.advice}" if test.advice else ""))
+        say(f"wrote {test.file}" + (f"; {test.advice}" if test.advice else ""))
     if scrubbing:
         for line in (scrubbing.summary(), *(scrubbing.advice() if form == "fixture" else ())):
-            _say(line)
-    return 0
+            say(line)
 
 
 def _copied(store: Store, recording: Recording, thread: int | None) -> Recording:
@@ -110,9 +114,9 @@ def _copied(store: Store, recording: Recording, thread: int | None) -> Recording
 
 @click.command("import")
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option("--name", help="What to call the run.  [default: a fixture's own name, else the file's]")
+@click.option("--name", help="Give the run this name.  [default: a fixture's own name, else the file's]")
 @options.store
-def import_(file: Path, name: str | None, store: Path) -> int:
+def import_(file: Path, name: str | None, store: Path) -> None:
     """Add a fixture, a VCR.py cassette or a HAR file to the store, and print the run's id."""
     from playhead_proxy.formats import safe
     from playhead_proxy.insight.duplicates import placed
@@ -128,19 +132,14 @@ def import_(file: Path, name: str | None, store: Path) -> int:
             with Writer(opened) as writer:
                 writer.put_recording(recording).result()
     steps = count(len(recording.steps), "step")
-    _say(f"{file} is in the store already" if is_there else f"imported {steps} as {recording.run.name}")
+    say(f"{file} is in the store already" if is_there else f"imported {steps} as {recording.run.name}")
     click.echo(recording.run.id)
-    return 0
 
 
 def _redactor() -> Redactor:
     from playhead_proxy.session.agent_env import visible_environment
 
     return Redactor(visible_environment(), options.settings().rules.secrets)
-
-
-def _say(message: str) -> None:
-    click.echo(f"playhead: {printable(message)}", err=True)
 
 
 COMMANDS = (export, import_)

@@ -1,6 +1,5 @@
-"""The commands that read runs."""
+"""`playhead ls`, `show` and `diff`, which read runs."""
 
-import json
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import asdict
@@ -11,8 +10,9 @@ from typing import TYPE_CHECKING
 import click
 
 from playhead_proxy.cli import options, push_pull
+from playhead_proxy.cli.terminal.style import print_json, say
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.model import Json, Run
+from playhead_proxy.model import Run
 from playhead_proxy.store import Store
 from playhead_proxy.text import count
 
@@ -23,17 +23,15 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.filters
-@click.option(
-    "--grep", metavar="TEXT", help="Only runs with this text in a prompt, a reply or a tool call. Case is ignored."
-)
-@click.option("--limit", "-n", type=click.IntRange(min=1), help="At most so many.")
+@click.option("--grep", metavar="TEXT", help="List only runs with this text, in any case, in a prompt, reply or call.")
+@click.option("--limit", "-n", metavar="N", type=click.IntRange(min=1), help="List at most N runs.")
 @click.option(
     "--remote",
     "url",
     metavar="[URL]",
     is_flag=False,
     flag_value="",
-    help="List the runs in object storage. With no URL: $PLAYHEAD_REMOTE, else the setting `remote`.",
+    help="List the runs in object storage. The default URL is $PLAYHEAD_REMOTE, or else the setting `remote`.",
 )
 @options.as_json
 @options.store
@@ -57,7 +55,7 @@ def ls(
     with closing(_stored(store, query) if url is None else _shipped(where, query, damage)) as found_runs:
         runs = list(islice(found_runs, limit))
     if as_json:
-        _print_json([run_summary(run) | ({"found_in_step": found.index} if found else {}) for run, found in runs])
+        print_json([run_summary(run) | ({"found_in_step": found.index} if found else {}) for run, found in runs])
     elif runs:
         print_runs(runs)
     elif since or until or labels or grep:
@@ -67,7 +65,7 @@ def ls(
     else:
         click.echo(f"No runs in {where} yet. Send some with: playhead push", err=True)
     for each in damage:
-        click.echo(f"playhead: left out a run: {each}", err=True)
+        say(f"left out a run: {each}")
     return int(bool(damage))
 
 
@@ -112,9 +110,9 @@ def show(run: str, step: int | None, thread: int | None, full: bool, raw: bool, 
             raise PlayheadError(f"there is no step {step}: run {recording.run.id} has {count(total, 'step')}")
         only = None if thread is None else set(threads.positions(recording, thread))
         if as_json and step is not None:
-            _print_json(next(views.step_views(recording, {step - 1})))
+            print_json(next(views.step_views(recording, {step - 1})))
         elif as_json:
-            _print_json(views.run_view(recording, list(views.step_views(recording, only))))
+            print_json(views.run_view(recording, list(views.step_views(recording, only))))
         elif step is not None:
             print_step(recording.steps[step - 1], step, raw=raw)
         else:
@@ -124,13 +122,13 @@ def show(run: str, step: int | None, thread: int | None, full: bool, raw: bool, 
 @click.command()
 @options.run("left")
 @options.run("right")
-@click.option("--all", "everything", is_flag=True, help="Show every difference, not just the first in full.")
+@click.option("--all", "everything", is_flag=True, help="Show every difference in full, not just the first.")
 @options.as_json
 @options.store
 def diff(left: str, right: str, everything: bool, as_json: bool, store: Path) -> int:
     """Show where two runs first really differ, and which pins changed.
 
-    Clocks, fresh ids and places do not count. Exits with 1 if the runs differ.
+    Clocks, newly made ids and folders do not count. The exit code is 1 if the runs differ.
     """
     from playhead_proxy.cli.terminal.diff import print_diff
     from playhead_proxy.insight.diff import diff
@@ -138,14 +136,10 @@ def diff(left: str, right: str, everything: bool, as_json: bool, store: Path) ->
     with options.opened_run(store, left) as a, options.opened_run(store, right) as b:
         found = diff(a, b, options.rules_for(a))
     if as_json:
-        _print_json({"left": a.run.id, "right": b.run.id, "differ": found.first is not None, **asdict(found)})
+        print_json({"left": a.run.id, "right": b.run.id, "differ": found.first is not None, **asdict(found)})
     else:
         print_diff(a.run, b.run, found, everything=everything)
     return int(found.first is not None)
-
-
-def _print_json(value: Json) -> None:
-    click.echo(json.dumps(value, indent=2))
 
 
 COMMANDS = (ls, show, diff)

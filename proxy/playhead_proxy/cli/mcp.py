@@ -1,4 +1,4 @@
-"""The command that an MCP client starts in place of its server."""
+"""`playhead mcp`, which an MCP client starts in place of its server."""
 
 import click
 
@@ -6,7 +6,9 @@ from playhead_proxy.cli import options
 
 
 @click.command(cls=options.AgentCommand, context_settings={"allow_interspersed_args": False})
-@click.option("--server", metavar="NAME", help="What to call it in steps' names.  [default: its script or package]")
+@click.option(
+    "--server", metavar="NAME", help="Call the server this in steps' names.  [default: its script or package]"
+)
 @options.command
 def mcp(server: str | None, command: tuple[str, ...]) -> None:
     """Stand in for an MCP server that speaks over stdio.

@@ -1,4 +1,4 @@
-"""The command that takes a secret out of a store."""
+"""`playhead purge`, which takes a secret out of a store."""
 
 import os
 import sys
@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.terminal.style import named, say
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.store import Store, file_size
-from playhead_proxy.text import clip, count, printable
+from playhead_proxy.text import count
 
 if TYPE_CHECKING:
     from playhead_proxy.engine.purge import PurgedRun
 
 
 class _Discreet(click.Command):
-    """Click's complaints quote the word that it did not understand, which may be the secret."""
+    """Click's errors quote the word that it did not understand, which may be the secret."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
@@ -40,7 +41,8 @@ class _Discreet(click.Command):
 def purge(value: str | None, variable: str | None, dry_run: bool, store: Path) -> None:
     """Replace a secret by a placeholder in every run, and erase it from the store's file.
 
-    Without VALUE, it is asked for unseen, or read from stdin. That keeps it out of `ps` and the shell's history.
+    Without VALUE, it prompts for the value without showing it, or reads all of stdin. That keeps the value out of `ps`
+    and the shell's history.
     """
     from playhead_proxy.engine import purge as purging
 
@@ -53,7 +55,7 @@ def purge(value: str | None, variable: str | None, dry_run: bool, store: Path) -
     changes = purging.purge(store, [secret], dry_run=dry_run)
     _report([change for change in changes if change.places], len(changes), dry_run=dry_run)
     if value not in (None, "-"):
-        _say("the value was on the command line, so your shell's history may hold it too")
+        say("the value was on the command line, so your shell's history may hold it too")
 
 
 def _secret(value: str | None, variable: str | None) -> str:
@@ -82,21 +84,16 @@ def _secret(value: str | None, variable: str | None) -> str:
 
 def _report(changes: "list[PurgedRun]", total: int, *, dry_run: bool) -> None:
     for change in changes:
-        run = f"run {change.new.id} ({clip(change.new.name, 60)})"
-        _say(f"{'would purge' if dry_run else 'purged'} {run}: {', '.join(change.places)}")
+        say(f"{'would purge' if dry_run else 'purged'} {named(change.new)}: {', '.join(change.places)}")
     share = f"{len(changes):,} of {count(total, 'run')}"
     if dry_run:
-        _say(f"the value is in {share}; nothing was changed")
+        say(f"the value is in {share}; nothing was changed")
         return
-    _say(f"replaced the value by a placeholder in {share}" if changes else f"found the value in {share}")
-    _say("the store's file was written anew, without removed runs and free pages")
+    say(f"replaced the value by a placeholder in {share}" if changes else f"found the value in {share}")
+    say("the store's file was written anew, without removed runs and free pages")
     if any(change.in_inputs for change in changes):
-        _say("if the agent itself sends the value, name its variable under [secrets] env, so that replays match")
-    _say("copies that were exported, pushed or backed up are not reached. If it is a credential, revoke it")
-
-
-def _say(message: str) -> None:
-    click.echo(f"playhead: {printable(message)}", err=True)
+        say("if the agent itself sends the value, name its variable under [secrets] env, so that replays match")
+    say("copies that were exported, pushed or backed up are not reached. If it is a credential, revoke it")
 
 
 COMMANDS = (purge,)

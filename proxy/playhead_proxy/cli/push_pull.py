@@ -1,4 +1,4 @@
-"""The commands that move runs between the store and object storage."""
+"""`playhead push` and `pull`, which copy runs between the store and object storage."""
 
 import os
 import shlex
@@ -7,16 +7,17 @@ from pathlib import Path
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.terminal.style import say
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Kind, Recording, Status
 from playhead_proxy.store import Store
-from playhead_proxy.text import count, printable
+from playhead_proxy.text import count
 
 _remote = click.option(
     "--remote",
     "url",
     metavar="URL",
-    help="s3://BUCKET/PREFIX or file:///FOLDER.  [default: $PLAYHEAD_REMOTE, else the setting `remote`]",
+    help="Use this s3://BUCKET/PREFIX or file:///FOLDER.  [default: $PLAYHEAD_REMOTE, else the setting `remote`]",
 )
 
 
@@ -31,7 +32,7 @@ def chosen(url: str | None) -> str:
 @_remote
 @options.store
 def push(runs: tuple[str, ...], url: str | None, store: Path) -> int:
-    """Copy runs to object storage. With no RUN, every finished run that has not been shipped there."""
+    """Copy runs to object storage. With no RUN, it copies every finished run that is not there yet."""
     from playhead_proxy.related.standalone import RunCopier
     from playhead_proxy.remote import objects
     from playhead_proxy.remote.bucket import Bucket, BucketError
@@ -52,11 +53,11 @@ def push(runs: tuple[str, ...], url: str | None, store: Path) -> int:
                 raise
             except PlayheadError as error:
                 failed += 1
-                _say(str(error))
+                say(str(error))
             else:
                 ledger.add(recording.run)
                 click.echo(run_id)
-    _say(f"pushed {count(len(ids) - failed, 'run')} to {bucket.url}" if ids else f"{store} has nothing new to push")
+    say(f"pushed {count(len(ids) - failed, 'run')} to {bucket.url}" if ids else f"{store} has nothing new to push")
     return int(failed > 0)
 
 
@@ -76,14 +77,14 @@ def pull(run: str, url: str | None, store: Path) -> None:
     from playhead_proxy.session.agent_env import visible_environment
 
     redactor = Redactor(visible_environment(), options.settings().rules.secrets)
-    pulled = pulling.pull(Bucket(chosen(url)), run, store, redactor, _say)
+    pulled = pulling.pull(Bucket(chosen(url)), run, store, redactor, say)
     found, steps = pulled.recording.run, count(len(pulled.recording.steps), "step")
-    _say(f"pulled {found.name} ({steps})" if pulled.is_news else f"run {found.id} is in the store already")
+    say(f"pulled {found.name} ({steps})" if pulled.is_news else f"run {found.id} is in the store already")
     if pulled.neighbours:
-        _say(f"also pulled {count(pulled.neighbours, 'neighbouring run')}")
+        say(f"also pulled {count(pulled.neighbours, 'neighbouring run')}")
     for line in lacks(pulled.recording):
-        _say(line)
-    _say(f"replay it with: {_replay_command(pulled.recording, store)}")
+        say(line)
+    say(f"replay it with: {_replay_command(pulled.recording, store)}")
     click.echo(found.id)
 
 
@@ -95,10 +96,6 @@ def _replay_command(recording: Recording, store: Path) -> str:
     if any(step.kind is Kind.INBOUND for step in recording.steps):
         return shlex.join([*words, "--inbound", "http://127.0.0.1:8000", "--", "uvicorn", "app:app"])
     return shlex.join([*words, "--", "python", "agent.py"])
-
-
-def _say(message: str) -> None:
-    click.echo(f"playhead: {printable(message)}", err=True)
 
 
 COMMANDS = (push, pull)

@@ -1,28 +1,25 @@
-"""The commands that keep a store small and sound."""
+"""`playhead rm`, `keep` and `gc`, which keep a store small."""
 
-import json
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from dataclasses import asdict
 from pathlib import Path
 
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.terminal.style import named, say
 from playhead_proxy.cli.units import DURATION, SIZE, spell_size
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Run, Status
-from playhead_proxy.store import Store, VerifyResult, Writer, compact, expired, file_size, is_kept, verify
-from playhead_proxy.text import clip, count, printable
-
-_FAULTS_SHOWN = 10
+from playhead_proxy.store import Store, Writer, compact, expired, file_size, is_kept
+from playhead_proxy.text import count
 
 
 @click.command()
 @click.argument("references", metavar="RUN...", nargs=-1, required=True)
 @click.option("--force", is_flag=True, help="Remove kept runs too.")
 @options.store
-def rm(references: tuple[str, ...], force: bool, store: Path) -> int:
+def rm(references: tuple[str, ...], force: bool, store: Path) -> None:
     """Remove runs from the store. `playhead gc` then erases them from the disk.
 
     RUN is an id, the start of one, a name (its newest run) or `last`. If one is refused, none is removed.
@@ -31,27 +28,25 @@ def rm(references: tuple[str, ...], force: bool, store: Path) -> int:
         runs = {run.id: run for run in map(opened.find, references)}.values()
         for run in runs:
             if run.status is Status.RECORDING:
-                raise PlayheadError(f"{_named(run)} is still recording. Stop it first.")
+                raise PlayheadError(f"{named(run)} is still recording. Stop it first.")
             if is_kept(run) and not force:
-                raise PlayheadError(f"{_named(run)} is kept. Add --force to remove it all the same.")
+                raise PlayheadError(f"{named(run)} is kept. Add --force to remove it all the same.")
         _settle(opened, list(runs))
         _change(opened, Writer.remove, runs)
     for run in runs:
-        _say(f"removed {_named(run)}")
-    return 0
+        say(f"removed {named(run)}")
 
 
 @click.command()
 @options.run()
-@click.option("--no", "release", is_flag=True, help="Stop keeping it.")
+@click.option("--no", "release", is_flag=True, help="Stop keeping the run.")
 @options.store
-def keep(run: str, release: bool, store: Path) -> int:
+def keep(run: str, release: bool, store: Path) -> None:
     """Protect a run from `gc`, from a sidecar's limits and from `rm`, by labelling it `keep`."""
     with Store.open(store) as opened:
         found = opened.find(run)
         _change(opened, lambda writer, run_id: writer.keep(run_id, not release), [found])
-    _say(f"{_named(found)} is {'no longer kept' if release else 'kept'}")
-    return 0
+    say(f"{named(found)} is {'no longer kept' if release else 'kept'}")
 
 
 @click.command()
@@ -59,7 +54,7 @@ def keep(run: str, release: bool, store: Path) -> int:
 @click.option("--max-size", type=SIZE, help="Remove the oldest runs until the rest fit in this, such as 500MB or 2GB.")
 @click.option("--dry-run", is_flag=True, help="Say what would be removed, and change nothing.")
 @options.store
-def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) -> int:
+def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) -> None:
     """Remove old runs, and give the space of all removed runs back to the disk.
 
     Runs that are kept, recording or waiting for a sidecar to ship them stay. With no limit, every run stays.
@@ -69,8 +64,8 @@ def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) 
 
     before = file_size(store)
     if before is None:
-        _say(f"there is no store at {store}")
-        return 0
+        say(f"there is no store at {store}")
+        return
     with Store.open(store) as opened:
         is_owed, owed, is_needed, needed = (
             awaiting_shipment(opened),
@@ -90,9 +85,9 @@ def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) 
 
         runs = expired(opened, max_age=max_age, max_size=max_size, spare=spare)
         if owed:
-            _say(f"sparing {count(len(owed), 'run')} not yet shipped; `playhead push` ships, `playhead rm` removes")
+            say(f"sparing {count(len(owed), 'run')} not yet shipped; `playhead push` ships, `playhead rm` removes")
         if needed:
-            _say(f"sparing {count(len(needed), 'run')} that a kept or recording run needs")
+            say(f"sparing {count(len(needed), 'run')} that a kept or recording run needs")
         sizes = opened.sizes()
         if not dry_run:
             _settle(opened, runs)
@@ -100,66 +95,19 @@ def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) 
             left = opened.sizes()
             runs = [run for run in runs if run.id not in left]
     for run in runs:
-        _say(f"{'would remove' if dry_run else 'removed'} {_named(run)}, {spell_size(sizes.pop(run.id, 0))}")
+        say(f"{'would remove' if dry_run else 'removed'} {named(run)}, {spell_size(sizes.pop(run.id, 0))}")
     if max_size is not None and sizes and (rest := sum(sizes.values())) > max_size:
-        _say(f"{spell_size(rest)} stay, which is over --max-size: those runs are kept, recording or not yet shipped")
+        say(f"{spell_size(rest)} stay, which is over --max-size: those runs are kept, recording or not yet shipped")
     if dry_run:
-        _say(f"{count(len(runs), 'run')} would be removed; nothing was changed")
+        say(f"{count(len(runs), 'run')} would be removed; nothing was changed")
     elif compact(store):
         after = file_size(store) or 0
-        _say(f"removed {count(len(runs), 'run')}; the store went from {spell_size(before)} to {spell_size(after)}")
+        say(f"removed {count(len(runs), 'run')}; the store went from {spell_size(before)} to {spell_size(after)}")
     else:
-        _say(
+        say(
             f"removed {count(len(runs), 'run')}, but did not compact the store: another process has it open. "
             "New runs will reuse the space. To shrink the file and erase what was removed, stop it and run gc again."
         )
-    return 0
-
-
-@click.command("verify")
-@options.as_json
-@click.option("--salvage", metavar="DIR", type=click.Path(path_type=Path), help="Copy what is whole to a new store.")
-@options.store
-def verify_(as_json: bool, salvage: Path | None, store: Path) -> int:
-    """Check every page and every step in the store. Exits with 1 if any is damaged."""
-    salvage = salvage and salvage.expanduser()
-    verdict = verify(store, salvage=salvage)
-    if as_json:
-        click.echo(json.dumps(_as_json(verdict, salvage), indent=2))
-    else:
-        for line in _as_text(verdict, store, salvage):
-            click.echo(printable(line))
-    return 0 if verdict.is_sound else 1
-
-
-def _as_json(verdict: VerifyResult, salvage: Path | None) -> dict[str, object]:
-    return {
-        "sound": verdict.is_sound,
-        "runs": verdict.runs,
-        "steps": verdict.steps,
-        "faults": verdict.faults,
-        "damaged": [
-            {"id": run.id, "name": run.name, "losses": [asdict(loss) for loss in losses]}
-            for run, losses in verdict.damaged
-        ],
-        "salvaged": salvage and str(salvage),
-    }
-
-
-def _as_text(verdict: VerifyResult, store: Path, salvage: Path | None) -> Iterable[str]:
-    holdings = f"{count(verdict.runs, 'run')} with {count(verdict.steps, 'step')}"
-    yield f"The store at {store} is " + (f"sound: {holdings}." if verdict.is_sound else "damaged:")
-    yield from (f"  {fault}" for fault in verdict.faults[:_FAULTS_SHOWN])
-    if more := verdict.faults[_FAULTS_SHOWN:]:
-        yield f"  and {count(len(more), 'more fault')}, which --json lists"
-    for run, losses in verdict.damaged:
-        yield _named(run)
-        yield from (f"  {loss}" for loss in losses)
-    if salvage:
-        yield f"Copied {holdings} to {salvage}, {len(verdict.damaged):,} of them with a gap."
-    elif not verdict.is_sound:
-        whole = count(verdict.runs - len(verdict.damaged), "whole run")
-        yield f"Found {whole}. `playhead verify --salvage DIR` copies all that is left into a new store."
 
 
 def _settle(store: Store, leaving: list[Run]) -> None:
@@ -179,12 +127,4 @@ def _change(store: Store, change: Callable[[Writer, str], Future[None]], runs: I
                 written.result()
 
 
-def _named(run: Run) -> str:
-    return f"run {run.id} ({clip(run.name, 60)})"
-
-
-def _say(message: str) -> None:
-    click.echo(f"playhead: {printable(message)}", err=True)
-
-
-COMMANDS = (rm, keep, gc, verify_)
+COMMANDS = (rm, keep, gc)

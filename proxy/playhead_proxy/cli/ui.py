@@ -1,4 +1,4 @@
-"""The command that shows runs in a browser."""
+"""`playhead ui`, which shows runs in a browser."""
 
 import asyncio
 import os
@@ -30,25 +30,26 @@ _DEFAULT = Address("127.0.0.1", 8090)
     "--listen",
     "address",
     type=options.AddressType(),
-    help=f"A loopback address.  [default: {_DEFAULT}, or a free port if that is taken]",
+    help=f"Listen on this loopback address.  [default: {_DEFAULT}, or a free port if that is taken]",
 )
-@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option("--no-browser", is_flag=True, help="Print the address, and do not open a browser.")
 @options.store
 def ui(run: str | None, address: Address | None, no_browser: bool, store: Path) -> None:
     """Browse, search and compare runs in a browser.
 
     With RUN, which may be a file, it opens on that run. The address holds a token, without which nothing is shown.
     """
-    from playhead_proxy.server.viewer import RunSource, viewing
+    from playhead_proxy.server.viewer.app import viewing
+    from playhead_proxy.server.viewer.run_source import RunSource
 
     with ExitStack() as resources:
         # Not `Store.open`: whatever is wrong with the store is shown on the page, and may be mended meanwhile.
-        shelf, fragment = RunSource(resources.enter_context(Store(store))), ""
+        source, fragment = RunSource(resources.enter_context(Store(store))), ""
         if run is not None:
             recording = resources.enter_context(options.opened_run(store, run))
             if os.path.isfile(run) and recording.run.status is not Status.RECORDING:
                 recording = replace(recording, run=replace(recording.run, id=run, step_count=len(recording.steps)))
-                shelf = replace(shelf, file=recording)
+                source = replace(source, file=recording)
             fragment = f"#/runs/{quote(recording.run.id, safe='', errors='replace')}"
         listener = resources.enter_context(_listener(address))
         token = secrets.token_hex(24)
@@ -59,7 +60,7 @@ def ui(run: str | None, address: Address | None, no_browser: bool, store: Path) 
             stop = asyncio.Event()
             for number in (signal.SIGINT, signal.SIGTERM):
                 asyncio.get_running_loop().add_signal_handler(number, stop.set)
-            async with viewing(listener, shelf, rules, token):
+            async with viewing(listener, source, rules, token):
                 click.echo(url)
                 if sys.stdout and sys.stdout.isatty():
                     click.echo("Ctrl-C stops the viewer.", err=True)

@@ -1,7 +1,4 @@
-"""Lengths of time and numbers of bytes, as people give them to `--max-age` and `--max-size`.
-
-Moments as people give them to `--since` and `--until`.
-"""
+"""Lengths of time, sizes and moments, as people give them to `--max-age`, `--max-size`, `--since` and `--until`."""
 
 import re
 from datetime import datetime, time, timedelta
@@ -13,10 +10,12 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s?")
 _PREFIXES = "kmgt"
 _SIZE = re.compile(rf"(\d{{1,18}}(?:\.\d+)?) ?(?:([{_PREFIXES}])(i)?b?|b)")
+_ON_A_DAY = re.compile(r"(today|yesterday|\d{4}-\d\d-\d\d)?[ t]?(?:(\d\d?)(?::(\d\d))?(?::(\d\d))? ?(am|pm)?)?")
+MOMENT_EXAMPLES = '2h, 3d, yesterday, "yesterday 15:00", 2026-12-25 or 2026-12-25T14:30+01:00'
 
 
 class DurationType(click.ParamType[float]):
-    """In seconds. A bare number is refused: whoever means days by `7` must not lose a week's runs."""
+    """The value is in seconds. A bare number is refused: whoever means days by `7` must not lose a week's runs."""
 
     name = "DURATION"
 
@@ -30,7 +29,7 @@ class DurationType(click.ParamType[float]):
 
 
 class SizeType(click.ParamType[int]):
-    """In bytes. As in Kubernetes, `G` is a power of 1000 and `Gi` one of 1024."""
+    """The value is in bytes. As in Kubernetes, `G` is a power of 1000 and `Gi` one of 1024."""
 
     name = "SIZE"
 
@@ -55,20 +54,13 @@ def spell_size(size: int) -> str:
     return f"{size} B"
 
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_AGO = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s?(?: ago)?")
-_ON_A_DAY = re.compile(r"(today|yesterday|\d{4}-\d\d-\d\d)?[ t]?(?:(\d\d?)(?::(\d\d))?(?::(\d\d))? ?(am|pm)?)?")
-
-MOMENT_EXAMPLES = '2h, 3d, yesterday, "yesterday 15:00", 2026-12-25 or 2026-12-25T14:30+01:00'
-
-
 def parse_moment(text: str, now: datetime, *, end_of_day: bool) -> float:
-    """In the local zone unless it names another. A day with no time stands for its start or its end."""
+    """The moment is in the local zone unless it names another. A day with no time stands for its start or its end."""
     plain = " ".join(text.lower().split())
     if plain == "now":
         return now.timestamp()
-    if ago := _AGO.fullmatch(plain):
-        return (now - timedelta(**{_UNITS[ago[2][0]]: float(ago[1])})).timestamp()
+    if ago := _DURATION.fullmatch(plain.removesuffix(" ago")):
+        return (now - timedelta(seconds=float(ago[1]) * _SECONDS[ago[2][0]])).timestamp()
     found = _ON_A_DAY.fullmatch(plain)
     if not found or not (found[1] or found[3] or found[5]):
         return datetime.fromisoformat(text.strip()).timestamp()

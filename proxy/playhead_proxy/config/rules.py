@@ -1,97 +1,74 @@
-"""Reads rules from the tables of a settings file."""
+"""Turns the tables of rules, from the settings or from a fixture, into `Rules`."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
-from difflib import get_close_matches
-from functools import partial
+from collections.abc import Callable, Mapping
 from urllib.parse import urlsplit
 
+from playhead_proxy.config import ConfigError, at
 from playhead_proxy.match import canonical
 from playhead_proxy.match.rules import Alias, Host, Rules, Selector, Volatile
 from playhead_proxy.redact import Declared
 from playhead_proxy.text import clip
 
-type Table = Mapping[str, object]
-type Place = tuple[str | int, ...]
-type Compile = Callable[[str], re.Pattern[str]]
 
-KEYS = ("volatile", "alias", "ignore", "mutates", "read_only", "secrets", "ignore_telemetry")
+def rule_tables(table: Mapping[str, object]) -> dict[str, object]:
+    """Returns those of the table's keys that hold rules, as they were written."""
+    from playhead_proxy.config.keys import RulesTable
 
-
-class ConfigError(ValueError):
-    def __init__(self, place: Place, problem: str) -> None:
-        super().__init__(problem)
-        self.place = place
+    return {key: table[key] for key in RulesTable.__struct_fields__ if key in table}
 
 
-def parse(table: Table, prefix: str = "", *, compile: Compile = re.compile) -> Rules:
-    """Looks only at `KEYS`. Raises `ConfigError`."""
-    telemetry = table.get("ignore_telemetry", True)
-    if not isinstance(telemetry, bool):
-        raise ConfigError(("ignore_telemetry",), "it must be true or false")
-    pattern = partial(_pattern, compile)
+def parse(
+    table: Mapping[str, object], prefix: str = "", *, compile: Callable[[str], re.Pattern[str]] = re.compile
+) -> Rules:
+    """Reads the rules in a table, and passes over its other keys. Raises `ConfigError`."""
+    from playhead_proxy.config.keys import RulesTable, StepRule, VolatileRule
+    from playhead_proxy.config.validation import convert, listed
+
+    def pattern(text: str) -> re.Pattern[str]:
+        if "\b" in text:
+            raise ValueError("between double quotes, \\b is a backspace; put the pattern between single quotes")
+        return compile(text)
+
+    def volatile(index: int, rule: VolatileRule) -> Volatile:
+        with at("volatile", index):
+            if not (rule.path or rule.pattern):
+                raise ValueError("it needs a path or a pattern")
+            return Volatile(
+                _parsed(canonical.parse_path, rule.path, "path") if rule.path else None,
+                _parsed(pattern, rule.pattern, "pattern") if rule.pattern else None,
+                _parsed(Selector.parse, rule.step, "step") if rule.step else None,
+            )
+
+    def selectors(key: str, rules: tuple[StepRule, ...]) -> tuple[Selector, ...]:
+        return tuple(_parsed(Selector.parse, rule.step, key, index, "step") for index, rule in enumerate(rules))
+
+    def secrets[T](key: str, read: Callable[[str], T]) -> tuple[T, ...]:
+        return tuple(_parsed(read, text, "secrets", key) for text in listed(getattr(written.secrets, key)))
+
+    written = convert(rule_tables(table), RulesTable)
+    names = {key: secrets(key, str) for key in ("env", "headers", "fields", "keep")}
     return Rules(
-        volatile=tuple(_volatile(*each, pattern) for each in _tables(table, "volatile", ("path", "pattern", "step"))),
-        aliases=tuple(_alias(*each) for each in _tables(table, "alias", ("recorded", "now"))),
-        ignore=_selectors(table, "ignore"),
-        ignore_telemetry=telemetry,
-        mutates=_selectors(table, "mutates"),
-        read_only=_selectors(table, "read_only"),
-        secrets=_secrets(table.get("secrets", {}), pattern),
+        volatile=tuple(volatile(index, rule) for index, rule in enumerate(written.volatile)),
+        aliases=tuple(
+            Alias(*(_parsed(_host, getattr(rule, key), "alias", index, key) for key in ("recorded", "now")))
+            for index, rule in enumerate(written.alias)
+        ),
+        ignore=selectors("ignore", written.ignore),
+        ignore_telemetry=written.ignore_telemetry,
+        mutates=selectors("mutates", written.mutates),
+        read_only=selectors("read_only", written.read_only),
+        secrets=Declared(patterns=secrets("patterns", pattern), **names),
         table_prefix=prefix,
     )
 
 
-def check_keys(table: Table, known: Collection[str], place: Place = ()) -> None:
-    for key in table:
-        if key not in known:
-            close = get_close_matches(key, known, 1)
-            advice = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
-            raise ConfigError((*place, key), f"there is no such key; {advice}")
-
-
-def _tables(table: Table, name: str, known: tuple[str, ...]) -> Iterator[tuple[Table, Place]]:
-    entries = table.get(name, [])
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise ConfigError(
-            (name,), f"each rule is a table of its own, headed [[{name}]], with {' or '.join(known)} in it"
-        )
-    for index, entry in enumerate(entries):
-        check_keys(entry, known, (name, index))
-        yield entry, (name, index)
-
-
-def _read[T](value: object, place: Place, convert: Callable[[str], T]) -> T:
-    if value is None:
-        raise ConfigError(place[:-1], f"it needs a {place[-1]}")
-    if not isinstance(value, str) or not value:
-        raise ConfigError(place, "it must be a string that is not empty")
+def _parsed[T](read: Callable[[str], T], text: str, *place: str | int) -> T:
     try:
-        value.encode()  # JSON, unlike TOML, can spell half a surrogate pair.
-        return convert(value)
+        text.encode()  # JSON, unlike TOML, can spell half a surrogate pair.
+        return read(text)
     except (ValueError, re.error, OverflowError, RecursionError) as error:
-        raise ConfigError(place, f"{clip(value, 200)!r} is not valid: {error}") from None
-
-
-def _volatile(entry: Table, place: Place, pattern: Compile) -> Volatile:
-    def optional[T](key: str, convert: Callable[[str], T]) -> T | None:
-        return _read(entry[key], (*place, key), convert) if key in entry else None
-
-    if "path" not in entry and "pattern" not in entry:
-        raise ConfigError(place, "it needs a path or a pattern")
-    return Volatile(
-        optional("path", canonical.parse_path), optional("pattern", pattern), optional("step", Selector.parse)
-    )
-
-
-def _pattern(compile: Compile, text: str) -> re.Pattern[str]:
-    if "\b" in text:
-        raise ValueError("between double quotes, \\b is a backspace; put the pattern between single quotes")
-    return compile(text)
-
-
-def _alias(entry: Table, place: Place) -> Alias:
-    return Alias(*(_read(entry.get(key), (*place, key), _host) for key in ("recorded", "now")))
+        raise ConfigError(place, f"{clip(text, 200)!r} is not valid: {error}") from None
 
 
 def _host(text: str) -> Host:
@@ -99,23 +76,3 @@ def _host(text: str) -> Host:
     if not url.hostname or url.path.strip("/") or " " in text or "*" in text:
         raise ValueError("it must be HOST or HOST:PORT")
     return Host(url.hostname, url.port)
-
-
-def _selectors(table: Table, name: str) -> tuple[Selector, ...]:
-    entries = _tables(table, name, ("step",))
-    return tuple(_read(entry.get("step"), (*place, "step"), Selector.parse) for entry, place in entries)
-
-
-def _secrets(table: object, pattern: Compile) -> Declared:
-    if not isinstance(table, dict):
-        raise ConfigError(("secrets",), "it must be a table, headed [secrets]")
-    check_keys(table, ("env", "headers", "fields", "patterns", "keep"), ("secrets",))
-
-    def listed[T](key: str, convert: Callable[[str], T]) -> tuple[T, ...]:
-        values = table.get(key, [])
-        return tuple(
-            _read(each, ("secrets", key), convert) for each in (values if isinstance(values, list) else [values])
-        )
-
-    names = {key: listed(key, str) for key in ("env", "headers", "fields", "keep")}
-    return Declared(patterns=listed("patterns", pattern), **names)

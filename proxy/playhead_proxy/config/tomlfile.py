@@ -1,11 +1,11 @@
-"""TOML files that people write, and errors that name the line."""
+"""Reads the TOML files that people write, and names the line of a mistake in one."""
 
 import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from playhead_proxy.config.rules import ConfigError, Place
+from playhead_proxy.config import ConfigError, Place
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.text import decode_text
 
@@ -13,7 +13,7 @@ _SIZE_LIMIT = 1024 * 1024
 
 
 def read(file: Path) -> tuple[str, dict[str, Any]]:
-    """Its text, and what that says."""
+    """Returns the file's text and its parsed content."""
     try:
         text = decode_text(raw(file))
         return text, tomllib.loads(text)
@@ -33,7 +33,7 @@ def raw(file: Path) -> bytes:
 
 
 def located(error: ConfigError, file: Path, text: str, prefix: str = "") -> PlayheadError:
-    """`prefix` names the table that the error's place is in, as in `tool.playhead.`."""
+    """Adds the file and line to an error. `prefix` names the table that it is in, as in `tool.playhead.`."""
     name = (prefix + ".".join(part for part in error.place if isinstance(part, str))).rstrip(".")
     return PlayheadError(f"{file}:{_line(text, prefix, error.place)}: {name + ': ' if name else ''}{error}")
 

@@ -1,105 +1,147 @@
-"""Typed values out of a suite's tables."""
+"""Checks parsed TOML or JSON against a declared table, and lists a table's keys for the manual."""
 
+import ast
+import inspect
 import json
-import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from difflib import get_close_matches
+from itertools import pairwise
+from typing import Annotated, Any
 
-from playhead_proxy.config import tomlfile
-from playhead_proxy.config.rules import ConfigError, Place, Table, check_keys
-from playhead_proxy.errors import PlayheadError
-from playhead_proxy.model import Json
-from playhead_proxy.text import decode_text
+import msgspec
+from msgspec import Meta
+from msgspec import inspect as types
 
-_ANY = 10**15
+from playhead_proxy.config import ConfigError, Place
+
+# A type's `title` says what it allows. It completes the sentence "it must be ...".
+type Text = Annotated[str, Meta(pattern=r"\S", title="a string that is not empty")]
+type Count = Annotated[int, Meta(ge=1, le=10**15, title="a whole number from 1 up")]
+type Variable = Annotated[
+    str, Meta(pattern=r"^[A-Za-z_]\w*\Z", title="the name of an environment variable, and not the key itself")
+]
+
+# msgspec encodes the keys that it looks up, and JSON can spell half a surrogate pair.
+_REFUSALS = (msgspec.ValidationError, UnicodeEncodeError)
+
+
+class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A table in a file. Each field is a key, and the docstring under it is that key's entry in the manual."""
 
 
 @dataclass(frozen=True, slots=True)
-class Fields:
-    """Each method raises `ConfigError`."""
+class Key:
+    name: str
+    """The name starts with those of the tables around it, as in `volatile.path`."""
+    allowed: str
+    default: str
+    """This is TOML, or `required`. It is empty if the key is simply unset by default."""
+    description: str
 
-    table: Table
-    folder: Path
-    """What the names of files are relative to."""
-    place: Place = ()
 
-    def __contains__(self, key: str) -> bool:
-        return key in self.table
+def convert[T: Table](data: object, table: type[T]) -> T:
+    """Returns `data` as that table. Raises `ConfigError` for the first mistake in it."""
+    try:
+        return msgspec.convert(data, table)
+    except _REFUSALS:
+        raise next(_mistakes(data, table, ())) from None
 
-    def only(self, known: Collection[str]) -> None:
-        check_keys(self.table, known, self.place)
 
-    def wrong(self, key: str, problem: str) -> ConfigError:
-        return ConfigError((*self.place, key) if key in self.table else self.place, problem)
+def listed(value: str | tuple[str, ...]) -> tuple[str, ...]:
+    """Returns the strings of a key that takes either one string or a list of them."""
+    return (value,) if isinstance(value, str) else value
 
-    def converted[T](self, key: str, convert: Callable[[], T]) -> T:
-        try:
-            return convert()
-        except ConfigError:
-            raise
-        except (ValueError, PlayheadError) as error:
-            raise self.wrong(key, str(error)) from None
 
-    def text(self, key: str, *, may_be_empty: bool = False) -> str | None:
-        value = self.table.get(key)
-        if value is not None and not (isinstance(value, str) and (value.strip() or may_be_empty)):
-            raise self.wrong(key, "it must be a string" + " that is not empty" * (not may_be_empty))
-        return value
+def describe(table: type[Table], prefix: str = "") -> Iterator[Key]:
+    """Yields every key of the table, and of the tables inside it."""
+    descriptions = _docstrings(table)
+    for field in msgspec.structs.fields(table):
+        kind = types.type_info(field.type)
+        is_unset = field.default in (None, "", (), msgspec.NODEFAULT) or isinstance(field.default, Table)
+        default = "required" if field.required else "" if is_unset else json.dumps(field.default)
+        yield Key(prefix + field.name, _allowed(kind), default, descriptions[field.name])
+        if inner := _inner_table(kind):
+            yield from describe(inner, f"{prefix}{field.name}.")
 
-    def needed(self, key: str) -> str:
-        if (text := self.text(key)) is None:
-            raise self.wrong(key, f"it needs {'an' if key.startswith(('a', 'e', 'i', 'o')) else 'a'} {key}")
-        return text
 
-    def variable(self, key: str) -> str | None:
-        name = self.text(key)
-        if name and not re.fullmatch(r"[A-Za-z_]\w*", name):
-            raise self.wrong(key, "it must be the name of an environment variable, and not the key itself")
-        return name
+def _mistakes(data: object, table: type[Table], place: Place) -> Iterator[ConfigError]:
+    """Tries the keys one by one, since msgspec's own message has no place as data and speaks of Python's types."""
+    if not isinstance(data, Mapping):
+        yield ConfigError(place, f"it must be a table{f', headed [{_header(place)}]' if place else ''}")
+        return
+    fields = {field.name: field for field in msgspec.structs.fields(table)}
+    for key, value in data.items():
+        if key in fields:
+            yield from _mistakes_in_value(value, fields[key].type, (*place, key))
+        else:
+            close = get_close_matches(key, fields, 1)
+            advice = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(fields)}"
+            yield ConfigError((*place, key), f"there is no such key; {advice}")
+    for key, field in fields.items():
+        if field.required and key not in data:
+            article = "" if key.endswith("s") else "an " if key[0] in "aeio" else "a "
+            yield ConfigError(place, f"it needs {article}{key}")
 
-    def file_text(self, key: str) -> str | None:
-        name = self.text(key)
-        return name and self.converted(key, lambda: decode_text(tomlfile.raw(self.folder / name)))
 
-    def texts(self, key: str) -> tuple[str, ...]:
-        value = self.table.get(key, [])
-        values = value if isinstance(value, list) else [value]
-        if not all(isinstance(each, str) and "\0" not in each for each in values):
-            raise self.wrong(key, "it must be a list of strings")
-        return tuple(map(str, values))
+def _mistakes_in_value(value: object, annotation: Any, place: Place) -> Iterator[ConfigError]:
+    try:
+        msgspec.convert(value, annotation)
+    except _REFUSALS:
+        kind = types.type_info(annotation)
+        if not (inner := _inner_table(kind)):
+            yield ConfigError(place, f"it must be {_allowed(kind)}")
+        elif not isinstance(kind, types.VarTupleType):
+            yield from _mistakes(value, inner, place)
+        elif isinstance(value, list) and all(isinstance(each, Mapping) for each in value):
+            for index, each in enumerate(value):
+                yield from _mistakes(each, inner, (*place, index))
+        else:
+            header, keys = _header(place), ", ".join(inner.__struct_fields__)
+            yield ConfigError(place, f"each one is a table of its own, headed [[{header}]], whose keys are {keys}")
 
-    def switch(self, key: str) -> bool:
-        if not isinstance(value := self.table.get(key, False), bool):
-            raise self.wrong(key, "it must be true or false")
-        return value
 
-    def whole(self, key: str, default: int, most: int = _ANY) -> int:
-        value = self.table.get(key, default)
-        if type(value) is not int or not 1 <= value <= most:
-            raise self.wrong(key, f"it must be a whole number from 1 {'up' if most == _ANY else f'to {most:,}'}")
-        return value
+def _header(place: Place) -> str:
+    return ".".join(part for part in place if isinstance(part, str))
 
-    def number(self, key: str, default: float, most: float = 1) -> float:
-        value = self.table.get(key, default)
-        if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= most:
-            raise self.wrong(key, f"it must be a number from 0 to {most:g}")
-        return float(value)
 
-    def json(self, key: str) -> Json:
-        try:
-            value: Json = json.loads(json.dumps(self.table[key], allow_nan=False))
-        except (TypeError, ValueError):
-            raise self.wrong(key, "JSON has no such value; put a date or a time between quotes") from None
-        return value
+def _inner_table(kind: types.Type) -> type[Table] | None:
+    match kind:
+        case types.StructType(cls=table) if issubclass(table, Table):
+            return table
+        case types.VarTupleType(item_type=inner) | types.UnionType(types=[inner, *_]):
+            return _inner_table(inner)
+    return None
 
-    def inner(self, key: str) -> "Fields":
-        if not isinstance(table := self.table.get(key, {}), dict):
-            raise self.wrong(key, "it must be a table")
-        return Fields(table, self.folder, (*self.place, key))
 
-    def each(self, key: str, within: str = "") -> Iterator["Fields"]:
-        tables = self.table.get(key, [])
-        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-            raise self.wrong(key, f"each one is a table of its own, headed [[{within}{key}]]")
-        return (Fields(table, self.folder, (*self.place, key, index)) for index, table in enumerate(tables))
+def _allowed(kind: types.Type) -> str:
+    match kind:
+        case types.Metadata(extra_json_schema={"title": title}):
+            return str(title)
+        case types.UnionType(types=[first, *_]):
+            return _allowed(first)
+        case types.IntType():
+            return f"a whole number from {kind.ge} to {kind.le:,}"
+        case types.FloatType():
+            return f"a number from {kind.ge:g} to {kind.le:g}"
+        case types.LiteralType():
+            return " or ".join(map(json.dumps, kind.values))
+        case types.BoolType():
+            return "true or false"
+        case types.StrType():
+            return "a string"
+        case types.VarTupleType():
+            return "a list of tables" if _inner_table(kind) else "a list of strings"
+    return "a table"
+
+
+def _docstrings(table: type[Table]) -> dict[str, str]:
+    """Reads the fields' docstrings from the source, because Python does not keep them."""
+    found = {}
+    for each in (base for base in reversed(table.__mro__) if issubclass(base, Table)):
+        (definition,) = ast.parse(inspect.getsource(each)).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                    found[name] = " ".join(text.split())
+    return found

@@ -1,4 +1,8 @@
-"""`playhead demo`: a trading agent that sometimes fails, recorded until it does, replayed offline, then fixed."""
+"""`playhead demo` records a trading agent until it fails, replays the failure offline, and proves a fix.
+
+`story` runs the real command line on `agent` and `fixed_agent`, whose model and broker are `standin`. Nothing leaves
+loopback. Recorded runs pin the agents' module names and their boundaries' source, so neither may change.
+"""
 
 from pathlib import Path
 

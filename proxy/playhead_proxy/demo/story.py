@@ -1,9 +1,7 @@
-"""The demo's acts: record until the agent fails, replay the failure offline, prove a fix, say what to try next.
+"""The demo's acts: record until the agent fails, replay the failure offline, prove a fix, and say what to try next.
 
-The demo's command lines, spelt so that they also work when pasted into the shell that started it.
-
-Programs are named by path. PATH is no guide: `make` and `uv run` start the demo from an environment that the user's
-shell has never activated.
+The commands that it prints must work when pasted into the shell that started it, so programs are named by path. PATH is
+no guide: `make` and `uv run` start the demo from an environment that the user's shell has never activated.
 """
 
 import json
@@ -26,6 +24,10 @@ from playhead_proxy.errors import PlayheadError
 DOLLARS = 1000
 OTHER_DOLLARS = 9000
 _DIVERGED = 123
+# `__main__`, so that the boundary is the `place_order` of whichever agent is started.
+BOUNDARIES = ["--boundary", "playhead_proxy.demo.agent:get_price", "--boundary", "__main__:place_order"]
+# The last step: had an order been sent, that request would have come after it.
+CUT_POINT = ["--live", "place_order", "--check", "steps[-1].output.status == 'refused'"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +39,6 @@ class BadRun:
 
 @dataclass(frozen=True, slots=True)
 class CutPointReplay:
-    """A replay at the cut-point."""
-
     output: str
     passed: bool
     asked_to_order: bool
@@ -148,7 +148,7 @@ def _print_run(console: Console, label: str, output: str, verdict: Text) -> None
 
 
 def _runs(store: Path, api: str) -> list[str]:
-    """Oldest first. Not by `last`: something else may be recording into the same store."""
+    """Returns the demo's runs, oldest first. `last` will not do, since something else may be recording too."""
     runs = [run for run in json.loads(_playhead(store, "ls", "--json")) if run["labels"].get("stand-in") == api]
     return [run["id"][:8] for run in sorted(runs, key=lambda run: run["started"])]
 
@@ -157,7 +157,7 @@ def _playhead(store: Path, verb: str, *arguments: str, may_diverge: bool = False
     """Runs the real command line and returns its standard output."""
     # Everything here is on loopback, which a corporate proxy cannot reach.
     environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
-    command = to_run(store, verb, *arguments)
+    command = [sys.executable, "-m", "playhead_proxy", verb, "--store", str(store), *arguments]
     done = subprocess.run(
         command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
     )
@@ -166,20 +166,10 @@ def _playhead(store: Path, verb: str, *arguments: str, may_diverge: bool = False
     return done.stdout
 
 
-# `__main__`, so that the boundary is the `place_order` of whichever agent is started.
-BOUNDARIES = ["--boundary", "playhead_proxy.demo.agent:get_price", "--boundary", "__main__:place_order"]
-# The last step: had an order been sent, that request would have come after it.
-CUT_POINT = ["--live", "place_order", "--check", "steps[-1].output.status == 'refused'"]
-
-
 def agent_command(api: str, dollars: int, *, fixed: bool = False) -> list[str]:
     python = _shortest(Path(sys.executable))
     module = "playhead_proxy.demo.fixed_agent" if fixed else "playhead_proxy.demo.agent"
     return [python, "-m", module, "--api", api, "--dollars", str(dollars)]
-
-
-def to_run(store: Path, verb: str, *arguments: str) -> list[str]:
-    return [sys.executable, "-m", "playhead_proxy", verb, "--store", str(store), *arguments]
 
 
 def to_paste(store: Path, verb: str, *arguments: str) -> str:

@@ -11,7 +11,7 @@ DEFAULT_TOKENS = 10_000_000
 
 
 class Stopped(Exception):
-    """No more calls may be made. Says why, as in `the cap of 200 calls was reached`."""
+    """No more calls may be made. The message says why, as in `the cap of 200 calls was reached`."""
 
 
 class Budget:
@@ -20,10 +20,10 @@ class Budget:
     def __init__(self, calls: int = DEFAULT_CALLS, tokens: int = DEFAULT_TOKENS) -> None:
         self.spent = Spent()
         self.stopped = ""
-        """Why a call was refused, once one has been."""
+        """This says why calls are refused, once they are."""
         self._calls, self._tokens = calls, tokens
         self.reserved = 0
-        """The calls that are under way, or promised to a trial."""
+        """This many calls are under way, or promised to a trial."""
         self._used_tokens = 0
         self._paused_until = 0.0
         self._changed = threading.Condition()
@@ -33,7 +33,7 @@ class Budget:
         return self._tokens - self._used_tokens
 
     def reserve(self, wanted: int = 1) -> int:
-        """Waits for its turn. Gives fewer calls than are wanted only if no more can come free. Raises `Stopped`."""
+        """Waits, and returns the calls granted: fewer than wanted only if no more can come free. Raises `Stopped`."""
         with self._changed:
             while not self.stopped:
                 free = self._calls - self.spent.calls - self.reserved
@@ -67,12 +67,9 @@ class Budget:
         with self._changed:
             self._changed.wait_for(lambda: self.stopped, seconds)
 
-    def interrupt(self, why: str) -> None:
-        """As `stop`, but this reason replaces an earlier one."""
+    def stop(self, why: str, *, override: bool = False) -> None:
+        """Refuses all further calls. The first reason given stays, unless a later one overrides it."""
         with self._changed:
-            self.stopped = why
+            if override or not self.stopped:
+                self.stopped = why
             self._changed.notify_all()
-
-    def stop(self, why: str) -> None:
-        with self._changed:
-            self.interrupt(self.stopped or why)

@@ -1,7 +1,4 @@
-"""What a trial must satisfy: a JMESPath expression, a Python function of the user's, or a rubric of the judge's.
-
-From what was observed to a result.
-"""
+"""Grades a trial by its checks: JMESPath expressions, the user's Python functions, and the judge's rubrics."""
 
 import importlib
 import importlib.util
@@ -20,7 +17,7 @@ from types import ModuleType
 from playhead_proxy.engine.replay import checks as expressions
 from playhead_proxy.evals.cases import Observation
 from playhead_proxy.evals.client import ModelClient
-from playhead_proxy.evals.judge import Judge
+from playhead_proxy.evals.judge.voting import Judge
 from playhead_proxy.evals.results import Result, majority
 from playhead_proxy.model import Json
 from playhead_proxy.redact import Declared
@@ -45,10 +42,10 @@ class Function:
     text: str
     function: Callable[[Json], object]
     source: str
-    """A digest of its file, so that a resumed evaluation does not mix two versions of it."""
+    """This is a digest of its file, so that a resumed evaluation does not mix two versions of it."""
 
     def failure(self, view: Json) -> str | None:
-        """An exception is a failure. If it were counted apart, a reply that lacks what is looked for would be too."""
+        """An exception counts as a failure, since a function often raises on a reply that lacks what it looks for."""
         try:
             with _ONE_AT_A_TIME:
                 result = self.function(json.loads(json.dumps(view)))
@@ -56,7 +53,7 @@ class Function:
             return clip(f"{self.text} raised {type(error).__name__}: {error}".removesuffix(": "), 400)
         if result is True or (type(result).__module__ == "numpy" and repr(result) in ("True", "np.True_")):
             return None
-        return f"{self.text} returned {clip(repr(result), 300)}" + ", not True" * (result is not False)
+        return f"{self.text} returned {clip(repr(result), 300)}{'' if result is False else ', not True'}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +64,7 @@ class Judged:
 type Check = Expression | Function | Judged
 
 
-def parse(text: str, folder: Path, rubrics: Collection[str] | None) -> Check:
+def parse_check(text: str, folder: Path, rubrics: Collection[str] | None) -> Check:
     """`rubrics` is None if there is no judge. Raises ValueError or `PlayheadError`."""
     if text.startswith("judge:"):
         rubric = text.removeprefix("judge:").strip()
@@ -89,7 +86,7 @@ def parse(text: str, folder: Path, rubrics: Collection[str] | None) -> Check:
 
 @cache
 def _imported(name: str, folder: Path) -> ModuleType:
-    """A module beside the suite, or else one that is installed."""
+    """Imports a module beside the suite, or else one that is installed."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
     file = folder / (name if name.endswith(".py") else name.replace(".", "/") + ".py")
@@ -113,7 +110,7 @@ class Grade:
 
 
 def grade(
-    seen: Observation, checks: Sequence[Check], judge: Judge | None, caller: ModelClient, secrets: Declared
+    seen: Observation, checks: Sequence[Check], judge: Judge | None, client: ModelClient, secrets: Declared
 ) -> Grade:
     """The judge is not paid to look at a trial that has failed already. Raises `Stopped`."""
     if seen.settled:
@@ -123,7 +120,7 @@ def grade(
     if failures or judge is None:
         return Grade(Result.FAILED if failures else Result.PASSED, failures)
     rubrics = dict.fromkeys(check.rubric for check in checks if isinstance(check, Judged))
-    judgements = {rubric: judge.judge(caller, secrets, rubric, seen.steps) for rubric in rubrics}
+    judgements = {rubric: judge.judge(client, secrets, rubric, seen.steps) for rubric in rubrics}
     verdicts = {rubric: majority(judgement.votes) for rubric, judgement in judgements.items()}
     result = (
         Result.FAILED if False in verdicts.values() else Result.ERROR if None in verdicts.values() else Result.PASSED

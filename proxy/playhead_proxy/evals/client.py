@@ -1,11 +1,11 @@
-"""Sends one model call, once. It runs wherever the trial does, with that machine's keys, trust and proxy.
+"""Sends recorded model calls to the live model.
 
-Asks a model until it has answered or plainly will not, within a budget.
-
-Whether a recorded step can be sent again, and what a check sees of the reply.
+`resendable` says whether a step may be sent again. `send` sends one call once; it runs wherever the trial does, with
+that machine's keys, trust and proxy. `ModelClient` retries until the model has answered or plainly will not.
 """
 
 import asyncio
+import logging
 import math
 import os
 import random
@@ -29,7 +29,7 @@ from playhead_proxy.evals.budget import Budget
 from playhead_proxy.evals.credentials import Access, authorised
 from playhead_proxy.evals.results import Spent
 from playhead_proxy.insight.views import meaning_view
-from playhead_proxy.model import Headers, Json, Kind, Outcome, Recording, Request, Step, header, without
+from playhead_proxy.model import Headers, Json, Kind, Outcome, Recording, Request, Response, Step, header, without
 from playhead_proxy.redact import PLACEHOLDER, Declared, Redactor
 from playhead_proxy.server import upstream as outside
 from playhead_proxy.server.ingress import as_headers
@@ -40,8 +40,10 @@ from playhead_proxy.wire.decoding import answer_of, decode
 from playhead_proxy.wire.finish_reasons import is_abnormal, is_pause
 from playhead_proxy.wire.llm import Answer, ModelCall
 
+logger = logging.getLogger(__name__)
+
 IDEMPOTENCY_KEYS = ("idempotency-key", "x-idempotency-key")
-"""With the same one, a provider would answer every trial from its cache."""
+"""These headers are not sent again, or a provider would answer every trial from its cache."""
 
 _NOT_RESENT = (
     *("host", "connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "upgrade", "expect"),
@@ -49,43 +51,49 @@ _NOT_RESENT = (
     *IDEMPOTENCY_KEYS,
     *("traceparent", "tracestate"),
 )
+_RATE_LIMITED = (429, 529)
+_SERVER_ERRORS = (408, 500, 502, 503, 504)
+_COMPACTION = re.compile(rb'"type"\s*:\s*"compaction"')
+_RATE_LIMIT_RETRIES = 8
+_MAX_RETRY_DELAY_S = 60.0
+_BYTES_PER_TOKEN = 4
 
 
 @dataclass(frozen=True, slots=True)
 class ModelRequest:
     request: Request
-    """Its body is not compressed."""
+    """The body is not compressed."""
     access: Access = field(default_factory=Access)
     secrets: Declared = field(default_factory=Declared)
     timeout: float = 600.0
     accept_finish: tuple[str, ...] = ()
-    """Abnormal finish reasons with which a reply counts as an answer all the same."""
+    """A reply with one of these abnormal finish reasons counts as an answer all the same."""
 
 
-def prepare(question: ModelRequest) -> Request:
-    """The request as it will be sent. Raises `PlayheadError` if it cannot be."""
+def prepare(call: ModelRequest) -> Request:
+    """Returns the request as it will be sent, with its key. Raises `PlayheadError` if it cannot be sent."""
     outside.trusted(os.environ)
     outside.route(os.environ)
-    headers = (pair for pair in without(question.request.headers, *_NOT_RESENT) if not pair[0].startswith(":"))
-    request = replace(question.request, headers=tuple(headers), http_version="HTTP/1.1")
-    return authorised(request, question.access, visible_environment(), question.secrets)
+    headers = (pair for pair in without(call.request.headers, *_NOT_RESENT) if not pair[0].startswith(":"))
+    request = replace(call.request, headers=tuple(headers), http_version="HTTP/1.1")
+    return authorised(request, call.access, visible_environment(), call.secrets)
 
 
-def check_ready(question: ModelRequest) -> None:
-    """As `prepare`, for a worker, which must not send back a request that holds its key."""
-    prepare(question)
+def check_ready(call: ModelRequest) -> None:
+    """Does the checks of `prepare` on a worker, which must not send back a request that holds its key."""
+    prepare(call)
 
 
-def send(question: ModelRequest) -> Step:
-    """The exchange as a redacted step. What goes wrong on the network is its failure."""
-    return exchange(question)[0]
+def send(call: ModelRequest) -> Step:
+    """Returns the exchange as a redacted step. An error on the network becomes the step's failure."""
+    return exchange(call)[0]
 
 
-def exchange(question: ModelRequest) -> tuple[Step, Outcome]:
-    """As `send`, and also the outcome as it came: not redacted, and timed from the step's start."""
-    request = prepare(question)
-    environ, secrets = visible_environment(), question.secrets
-    redactor = Redactor(environ, replace(secrets, env=(*secrets.env, *filter(None, [question.access.variable]))))
+def exchange(call: ModelRequest) -> tuple[Step, Outcome]:
+    """Returns what `send` does, and also the outcome as it came: not redacted, and timed from the step's start."""
+    request = prepare(call)
+    environ, secrets = visible_environment(), call.secrets
+    redactor = Redactor(environ, replace(secrets, env=(*secrets.env, *filter(None, [call.access.variable]))))
     step = http_step(request, time.time(), redactor, kind=Kind.LLM)
     outcomes: list[Outcome] = []
 
@@ -95,7 +103,7 @@ def exchange(question: ModelRequest) -> tuple[Step, Outcome]:
         kept.set_result(None)
         return kept
 
-    asyncio.run(_fetch(request, question.timeout, Capture(keep), outcomes))
+    asyncio.run(_fetch(request, call.timeout, Capture(keep), outcomes))
     return replace(step, outcome=http_outcome(step, outcomes[0], redactor)), outcomes[0]
 
 
@@ -136,21 +144,13 @@ async def _fetch(request: Request, seconds: float, capture: Capture, ended: list
         capture.failed("origin", str(error) or type(error).__name__)
 
 
-_RATE_LIMITED = (429, 529)
-_PASSING_TROUBLE = (408, 500, 502, 503, 504)
-_SUMMARY = re.compile(rb'"type"\s*:\s*"compaction"')
-_PATIENT_RETRIES = 8
-_LONGEST_WAIT = 60.0
-_BYTES_PER_TOKEN = 4
-
-
 @dataclass(frozen=True, slots=True)
 class ModelReply:
     step: Step
-    """The last attempt, redacted."""
+    """This is the last attempt, redacted."""
     answer: Answer
     error: str
-    """Why there is no whole answer. Empty if there is one."""
+    """This says why there is no whole answer. It is empty if there is one."""
     spent: Spent
 
     @property
@@ -161,7 +161,7 @@ class ModelReply:
     @property
     def resumes(self) -> bool:
         """Whether the call asked the model to go on with a turn of its own, or from its summary of the conversation."""
-        if isinstance(request := self.step.input, Request) and _SUMMARY.search(request.body):
+        if isinstance(request := self.step.input, Request) and _COMPACTION.search(request.body):
             return True
         call = decode(self.step)
         return isinstance(call, ModelCall) and [turn.role for turn in call.prompt.messages[-1:]] == ["assistant"]
@@ -175,42 +175,37 @@ class ModelClient:
         self.budget = budget
         self._send, self._retries = sender, retries
 
-    def ask(self, question: ModelRequest) -> ModelReply:
+    def ask(self, call: ModelRequest) -> ModelReply:
         """Raises `Stopped`, or `PlayheadError` if the call cannot be sent at all."""
-        spent, limited, troubled = Spent(), 0, 0
+        spent, rate_limits, errors = Spent(), 0, 0
         while True:
-            asked = self._attempt(question)
-            spent += asked.spent
-            reply = asked.step.response
-            is_broken = bool(asked.step.outcome and asked.step.outcome.failure)
-            status, headers = (reply.status, reply.headers) if reply else (0, ())
+            reply = self._attempt(call)
+            spent += reply.spent
+            response = reply.step.response or Response(0)
+            is_broken = bool(reply.step.outcome and reply.step.outcome.failure) and response.status < 400
             # OpenAI answers 429 to an account without credit too, and waiting does not mend that.
-            if (
-                reply
-                and status in _RATE_LIMITED
-                and limited < _PATIENT_RETRIES
-                and b"insufficient_quota" not in reply.body
-            ):
-                self.budget.pause(_wait(headers, limited))
-                limited += 1
-            elif (status in _PASSING_TROUBLE or (is_broken and status < 400)) and troubled < self._retries:
-                self.budget.sleep(_wait(headers, troubled))
-                troubled += 1
+            is_limited = response.status in _RATE_LIMITED and b"insufficient_quota" not in response.body
+            if is_limited and rate_limits < _RATE_LIMIT_RETRIES:
+                self.budget.pause(_retry_delay(response.headers, rate_limits))
+                rate_limits += 1
+            elif (response.status in _SERVER_ERRORS or is_broken) and errors < self._retries:
+                self.budget.sleep(_retry_delay(response.headers, errors))
+                errors += 1
             else:
-                return ModelReply(asked.step, asked.answer, asked.error, spent)
+                return replace(reply, spent=spent)
+            logger.debug("Retrying a model call that ended with status %d.", response.status)
 
-    def _attempt(self, question: ModelRequest) -> ModelReply:
+    def _attempt(self, call: ModelRequest) -> ModelReply:
         self.budget.reserve()
         spent, guess = Spent(), 0
         try:
-            step = self._send(question)
-            call = answer_of(step)
-            answer = call.answer if call else Answer()
-            error, usage = _error(step, answer, question.accept_finish), answer.usage
+            step = self._send(call)
+            answer = decoded.answer if (decoded := answer_of(step)) else Answer()
+            error, usage = _error(step, answer, call.accept_finish), answer.usage
             has_generated = not error or bool(answer.finish_reason)
             is_uncounted = has_generated and usage.input_tokens is None and usage.output_tokens is None
             spent = Spent(1, usage.input_tokens or 0, usage.output_tokens or 0, int(is_uncounted))
-            guess = is_uncounted * _guessed_tokens(question.request, answer)
+            guess = _guessed_tokens(call.request, answer) if is_uncounted else 0
         finally:
             self.budget.settle(1, spent, guess)
         return ModelReply(step, answer, error, spent)
@@ -236,8 +231,8 @@ def _guessed_tokens(request: Request, answer: Answer) -> int:
     return (len(request.body) + said) // _BYTES_PER_TOKEN
 
 
-def _wait(headers: Headers, attempt: int) -> float:
-    """What the provider asks for, or else twice as long each time."""
+def _retry_delay(headers: Headers, attempt: int) -> float:
+    """Returns the delay that the provider asks for, or else one that doubles with each attempt."""
     told = header(headers, "retry-after")
     readings: tuple[Callable[[], float], ...] = (
         lambda: float(header(headers, "retry-after-ms")) / 1000,
@@ -247,8 +242,8 @@ def _wait(headers: Headers, attempt: int) -> float:
     for read in readings:
         with suppress(ValueError, OverflowError):
             if not math.isnan(seconds := read()):
-                return min(max(seconds, 0.0), _LONGEST_WAIT)
-    return min(0.5 * 2.0**attempt * random.uniform(0.75, 1.0), _LONGEST_WAIT)
+                return min(max(seconds, 0.0), _MAX_RETRY_DELAY_S)
+    return min(0.5 * 2.0**attempt * random.uniform(0.75, 1.0), _MAX_RETRY_DELAY_S)
 
 
 def resendable(recording: Recording, number: int, *, hosted_tools: bool, how_to_allow: str) -> tuple[Step, Request]:
@@ -293,7 +288,7 @@ def check_resendable(
 
 
 def cautions(request: Request) -> Iterator[str]:
-    """What makes repeats of this request tell less than they seem to."""
+    """Yields a warning for whatever makes repeats of this request tell less than they seem to."""
     if PLACEHOLDER.encode() in request.body:
         yield "its prompt had a secret, so the model is shown a placeholder that it did not see then"
     call = decode(Step("", Kind.LLM, "", 0, request))
@@ -302,5 +297,5 @@ def cautions(request: Request) -> Iterator[str]:
 
 
 def reply_view(step: Step) -> Json:
-    """As `llm` in `playhead show --json`."""
+    """Returns what a check sees of a reply, which is `llm` in `playhead show --json`."""
     return meaning_view(step).get("llm")

@@ -1,5 +1,7 @@
-"""Which key a resent call gets. A run may come from a stranger, so its host alone earns no key unless it is the
-provider's own or on loopback."""
+"""Chooses the key that a resent call gets.
+
+A run may come from a stranger, so its host alone earns no key unless it is the provider's own or on loopback.
+"""
 
 import re
 from collections.abc import Mapping
@@ -50,13 +52,13 @@ class Access:
     is_named: bool = False
     """The address is the user's own word, and not just a run's."""
     variable: str | None = None
-    """The variable that holds the key, if it is not the provider's usual one."""
+    """This variable holds the key, if it is not the provider's usual one."""
     is_agents: bool = False
     """The request has just come from the user's agent, whose own credentials it keeps."""
 
 
 def authorised(request: Request, access: Access, environ: Mapping[str, str], declared: Declared) -> Request:
-    """With this machine's key in place of the recorded credentials. Raises `PlayheadError` if it must go without."""
+    """Puts this machine's key in place of the recorded credentials. Raises `PlayheadError` if it lacks one."""
     if not _HOST.fullmatch(request.host) or request.scheme not in DEFAULT_PORTS or not request.target.startswith("/"):
         raise PlayheadError(f"the call's address is not a valid one: {request.url[:200]}")
     if access.is_agents and not access.variable:
@@ -94,7 +96,7 @@ def _without_credentials(request: Request, declared: Declared) -> Request:
     query = "&".join(
         part for part in request.query.split("&") if PLACEHOLDER not in neutral(part) and not part.startswith("key=")
     )
-    target = request.target if query == request.query else request.path + "?" * bool(query) + query
+    target = request.target if query == request.query else f"{request.path}?{query}".removesuffix("?")
     return replace(request, headers=tuple(kept), target=target)
 
 

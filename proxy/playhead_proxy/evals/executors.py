@@ -1,4 +1,4 @@
-"""Where a trial's calls are made: here, or on a Dask cluster. Counting, grading and storing always happen here."""
+"""An executor makes a trial's calls, here or on a Dask cluster. Counting, grading and storing always happen here."""
 
 import logging
 import sys
@@ -16,12 +16,12 @@ _CONNECT_TIMEOUT_S = 20
 class Executor(Protocol):
     is_remote: bool
     capacity: int
-    """How many trials to have under way, unless the user says."""
+    """This many trials run at a time, unless the user says otherwise."""
 
     def run[A, R](self, function: Callable[[A], R], argument: A) -> R: ...
 
     def check[A](self, function: Callable[[A], None], argument: A) -> None:
-        """Calls it on every machine that a trial may be given to."""
+        """Calls the function on every machine that a trial may be given to."""
 
 
 class LocalExecutor:

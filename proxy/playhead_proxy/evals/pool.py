@@ -1,29 +1,27 @@
-"""Threads that work through a list of jobs, until it or the budget ends or the user interrupts."""
+"""A pool of threads that works through a list of jobs, until it or the budget ends or the user interrupts."""
 
 import queue
 import signal
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
+from enum import Enum, auto
 
 from playhead_proxy.evals.budget import Budget, Stopped
 
 INTERRUPTED = "it was interrupted"
 
 
-class _Over:
-    """Sent by a thread that has no more to do."""
-
-
-class _Abort:
-    """Sent when the threads are not to be waited for."""
+class _Event(Enum):
+    THREAD_ENDED = auto()
+    INTERRUPTED = auto()
 
 
 def run_jobs[T](jobs: Iterable[Callable[[], T]], size: int, budget: Budget) -> Generator[T]:
-    """In the order in which they finish. An exception but `Stopped` is raised once the jobs under way are over."""
+    """Yields the jobs' results as they finish. An error but `Stopped` is raised once the jobs under way are over."""
     pending, taking = iter(jobs), threading.Lock()
     # Its `put` may be called from a signal handler.
-    finished: queue.SimpleQueue[T | Exception | _Over | _Abort] = queue.SimpleQueue()
+    finished: queue.SimpleQueue[T | Exception | _Event] = queue.SimpleQueue()
 
     def work() -> None:
         try:
@@ -39,18 +37,18 @@ def run_jobs[T](jobs: Iterable[Callable[[], T]], size: int, budget: Budget) -> G
             budget.stop("of an error")
             finished.put(error)
         finally:
-            finished.put(_Over())
+            finished.put(_Event.THREAD_ENDED)
 
     errors: list[Exception] = []
-    with _on_signals(lambda: finished.put(_Abort())):
+    with _on_signals(lambda: finished.put(_Event.INTERRUPTED)):
         for _ in range(size):
             threading.Thread(target=work, daemon=True).start()
         while size:
             match finished.get():
-                case _Abort():
-                    budget.interrupt(INTERRUPTED)
+                case _Event.INTERRUPTED:
+                    budget.stop(INTERRUPTED, override=True)
                     return
-                case _Over():
+                case _Event.THREAD_ENDED:
                     size -= 1
                 case Exception() as error:
                     errors.append(error)

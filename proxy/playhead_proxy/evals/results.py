@@ -1,7 +1,8 @@
-"""What an evaluation observed. `summary` does the arithmetic on it, and `reports` shows that."""
+"""What an evaluation observed. `summary` does the arithmetic on it."""
 
+import operator
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from enum import StrEnum
 
 BASELINE = "baseline"
@@ -19,37 +20,32 @@ class Result(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Spent:
     calls: int = 0
-    """Requests to a provider, retries included."""
+    """This counts the requests to a provider, retries included."""
     input_tokens: int = 0
     output_tokens: int = 0
     uncounted: int = 0
-    """Answered calls whose reply gave no token counts."""
+    """This many answered calls gave no token counts."""
 
     def __add__(self, other: "Spent") -> "Spent":
-        return Spent(
-            self.calls + other.calls,
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.uncounted + other.uncounted,
-        )
+        return Spent(*map(operator.add, astuple(self), astuple(other)))
 
 
 @dataclass(frozen=True, slots=True)
 class Trial:
     number: int
-    """From 1."""
+    """Trials are numbered from 1."""
     result: Result
     run: str
-    """The id of the run that it is kept as."""
+    """The trial is kept as the run with this id."""
     reasons: tuple[str, ...] = ()
-    """Why it did not pass. This and `trajectory` hold a model's words: redacted, but otherwise anything."""
+    """These say why it did not pass. Like `trajectory`, they may hold anything that a model said, redacted."""
     trajectory: tuple[str, ...] = ()
-    """What happened at each step, as in `model → place_order({"qty":1000})`. Empty for an error."""
+    """This names each step, as in `model → place_order({"qty":1000})`. It is empty for an error."""
     spent: Spent = Spent()
-    """Without the judge's."""
+    """The judge's calls are not counted here."""
     seconds: float = 0.0
     votes: Mapping[str, tuple[bool | None, ...]] = field(default_factory=dict)
-    """The judge's, by rubric. None is a vote that could not be had or read."""
+    """These are the judge's votes, by rubric. None is a vote that could not be had or read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,12 +56,12 @@ class Series:
     variant: str
     planned: int
     trials: tuple[Trial, ...]
-    """Fewer than `planned` if the evaluation stopped early."""
+    """There are fewer than `planned` if the evaluation stopped early."""
     min_pass_rate: float = 1.0
     min_graded: float = 0.5
-    """The share of the trials that must have passed or failed for the rate to mean anything."""
+    """This share of the trials must have passed or failed for the rate to mean anything."""
     first_step: int = 1
-    """The number of the step that trajectories start at."""
+    """Trajectories start at the step with this number."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,23 +78,23 @@ class Labelled:
 class Evaluation:
     id: str
     suite: str
-    """The file, as the user named it."""
+    """This is the file, as the user named it."""
     started: float
     seconds: float
     series: tuple[Series, ...]
-    """Case by case; within one, `BASELINE` first."""
+    """They are ordered by case, and within one the baseline comes first."""
     k: int = 3
-    """Of pass@k and pass^k."""
+    """This is the k of pass@k and pass^k."""
     alpha: float = 0.05
     judge_model: str = ""
     labelled: tuple[Labelled, ...] = ()
     spent: Spent = Spent()
-    """All that this invocation sent, the judge's calls included and resumed trials not."""
+    """This includes the judge's calls, but not those of resumed trials."""
     stopped: str = ""
-    """Why it ended early, as in `the cap of 200 calls was reached`."""
+    """This says why it ended early, as in `the cap of 200 calls was reached`."""
     warnings: tuple[str, ...] = ()
 
 
 def majority(votes: tuple[bool | None, ...]) -> bool | None:
-    """None, which is an error, unless every vote could be read. A tie fails."""
+    """Returns None, which is an error, unless every vote could be read. A tie fails."""
     return None if not votes or None in votes else 2 * votes.count(True) > len(votes)

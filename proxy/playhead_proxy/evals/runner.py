@@ -1,18 +1,18 @@
-"""The series of a suite, each checked as far as it can be before any call is paid for.
+"""Plans a suite's series, makes and grades their trials, and keeps each trial as a run.
 
-A trial is kept as a run that carries its own result. So the store is also what an evaluation resumes from.
-
-`playhead eval`: makes a suite's trials, grades them and keeps them.
+A trial's run carries its own result in a note, so the store is also what an evaluation resumes from.
 """
 
+import logging
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from functools import partial
 from hashlib import blake2b
-from typing import Any, Protocol
+
+import msgspec
 
 from playhead_proxy.config.settings import with_rules_of
 from playhead_proxy.errors import PlayheadError
@@ -24,7 +24,7 @@ from playhead_proxy.evals.cases.step import StepCase
 from playhead_proxy.evals.checks import Function, Judged, grade
 from playhead_proxy.evals.client import ModelClient, send
 from playhead_proxy.evals.executors import Executor
-from playhead_proxy.evals.results import Evaluation, Labelled, Result, Series, Spent, Trial
+from playhead_proxy.evals.results import Evaluation, Labelled, Result, Series, Trial
 from playhead_proxy.evals.suite import Case, Command, Suite
 from playhead_proxy.evals.variant import Variant
 from playhead_proxy.insight.pins import with_model_pins
@@ -38,6 +38,13 @@ from playhead_proxy.session.run_source import opened_run
 from playhead_proxy.store import KEEP, Store, Writer
 from playhead_proxy.text import count
 
+logger = logging.getLogger(__name__)
+
+type OnProgress = Callable[[int, int, Result | None], None]
+"""It is told how many jobs are done, how many there are, and the latest job's result if that was a trial."""
+
+_NOTE = "trial"
+
 
 @dataclass(frozen=True, slots=True)
 class PlannedSeries:
@@ -47,14 +54,15 @@ class PlannedSeries:
     variant: Variant
     subject: Subject
     key: str
-    """The same for two series only if their trials can be counted together."""
+    """Two series have the same key only if their trials can be counted together."""
     warnings: tuple[str, ...]
 
 
 @contextmanager
 def plan_series(
-    suite: Suite, store: Store, rules: Rules, launch: Launch, site: Executor
+    suite: Suite, store: Store, rules: Rules, launch: Launch, executor: Executor
 ) -> Iterator[list[PlannedSeries]]:
+    """Checks each series as far as it can before any call is paid for, and keeps the cases' runs open."""
     series: list[PlannedSeries] = []
     sources: dict[str, Recording] = {}
     with ExitStack() as open_runs:
@@ -64,7 +72,7 @@ def plan_series(
                     sources[case.run] = open_runs.enter_context(opened_run(store.path, case.run, rules.secrets))
                 subject = _subject(case, sources[case.run], store, rules, launch)
                 for variant in suite.variants:
-                    warnings = tuple(f"{case.name}: {each}" for each in subject.prepare(variant, site))
+                    warnings = tuple(f"{case.name}: {each}" for each in subject.prepare(variant, executor))
                     series.append(PlannedSeries(case, variant, subject, _key(suite, case, variant, subject), warnings))
             except PlayheadError as error:
                 raise PlayheadError(f"{suite.file}: case {case.name!r}: {error}") from None
@@ -86,71 +94,8 @@ def _key(suite: Suite, case: Case, variant: Variant, subject: Subject) -> str:
     return blake2b(whole.encode(), digest_size=8).hexdigest()
 
 
-_NOTE = "trial"
-
-
 @dataclass(frozen=True, slots=True)
-class _EarlierEvaluation:
-    evaluation: str
-    started: float
-    trials: Mapping[tuple[str, int], Trial]
-    """By their series' key and their number."""
-
-
-def _trial_as_run(seen: Observation, trial: Trial, key: str, labels: Mapping[str, str]) -> Recording:
-    """`labels` has `eval`, `case` and `variant`."""
-    run = seen.recording.run
-    models = with_model_pins(Recording(replace(run, pins=Pins()), seen.steps)).run.pins.models or ()
-    inherited = {name: value for name, value in run.labels.items() if name != KEEP}
-    run = replace(
-        run,
-        name=labels["case"],
-        labels={**inherited, **labels, "trial": str(trial.number), "result": trial.result.value},
-        pins=run.pins | Pins(models=models, eval=key),
-    )
-    notes = [note for note in seen.recording.notes if note.kind != _NOTE]
-    return Recording(run, seen.recording.steps, [*notes, Note(_NOTE, asdict(trial) | {"result": trial.result.value})])
-
-
-def _latest_trials(store: Store, keys: Collection[str]) -> _EarlierEvaluation | None:
-    """The trials of each case, from the newest evaluation of it. Those that ended in an error are to be made again."""
-    runs = [run for run in store.runs() if run.pins.eval in keys]
-    newest = {run.labels.get("case"): run.labels.get("eval") for run in reversed(runs)}
-    runs = [run for run in runs if "eval" in run.labels and run.labels["eval"] == newest[run.labels.get("case")]]
-    trials = {}
-    for run in runs:
-        for note in store.load(run.id).notes:
-            if (
-                note.kind == _NOTE
-                and (trial := _trial_of_note(note.data)).run == run.id
-                and trial.result is not Result.ERROR
-            ):
-                trials[run.pins.eval or "", trial.number] = trial
-    return _EarlierEvaluation(runs[0].labels["eval"], runs[-1].started, trials) if runs else None
-
-
-def _trial_of_note(data: Mapping[str, Any]) -> Trial:
-    return Trial(
-        number=data["number"],
-        result=Result(data["result"]),
-        run=data["run"],
-        reasons=tuple(data["reasons"]),
-        trajectory=tuple(data["trajectory"]),
-        spent=Spent(**data["spent"]),
-        seconds=data["seconds"],
-        votes={rubric: tuple(votes) for rubric, votes in data["votes"].items()},
-    )
-
-
-class Progress(Protocol):
-    def begin(self, total: int, done: int) -> None: ...
-
-    def advance(self, result: Result | None) -> None:
-        """None stands for one of the judge's examples."""
-
-
-@dataclass(frozen=True, slots=True)
-class _Made:
+class _FinishedTrial:
     key: str
     trial: Trial
     recording: Recording
@@ -158,9 +103,9 @@ class _Made:
 
 class Runner:
     def __init__(
-        self, suite: Suite, plan: Sequence[PlannedSeries], site: Executor, store: Store, secrets: Declared
+        self, suite: Suite, plan: Sequence[PlannedSeries], executor: Executor, store: Store, secrets: Declared
     ) -> None:
-        self._suite, self._plan, self._site, self._store, self._secrets = suite, plan, site, store, secrets
+        self._suite, self._plan, self._executor, self._store, self._secrets = suite, plan, executor, store, secrets
         self._budget = Budget(suite.max_calls, suite.max_tokens)
         self._redactor = Redactor(visible_environment(), secrets)
         self._id = new_id()
@@ -168,25 +113,31 @@ class Runner:
         self._warnings = [warning for series in plan for warning in series.warnings]
 
     def resume(self) -> str:
-        """Takes over the trials of the latest evaluation of the same cases, and says what it found."""
-        earlier = _latest_trials(self._store, {series.key for series in self._plan})
-        if earlier is None:
+        """Takes over each case's trials from its newest evaluation, except the errors, and says what it found."""
+        planned = {series.key: series for series in self._plan}
+        runs = [run for run in self._store.runs() if run.pins.eval in planned]
+        newest = {run.labels.get("case"): run.labels.get("eval") for run in reversed(runs)}
+        runs = [run for run in runs if "eval" in run.labels and run.labels["eval"] == newest[run.labels.get("case")]]
+        if not runs:
             return "there is nothing to resume: no trial of these cases, as they are now, is in the store"
-        self._id = earlier.evaluation
-        wanted = {(series.key, number) for series, number in self._order()}
-        self._trials = {place: trial for place, trial in earlier.trials.items() if place in wanted}
-        when = datetime.fromtimestamp(earlier.started).strftime("%Y-%m-%d %H:%M")
+        self._id = runs[0].labels["eval"]
+        for run in runs:
+            series = planned[run.pins.eval or ""]
+            for trial in (msgspec.convert(n.data, Trial) for n in self._store.load(run.id).notes if n.kind == _NOTE):
+                if trial.run == run.id and trial.result is not Result.ERROR and trial.number <= series.case.repeat:
+                    self._trials[series.key, trial.number] = trial
+        when = datetime.fromtimestamp(runs[-1].started).strftime("%Y-%m-%d %H:%M")
         self._warnings.append(said := f"resumed with {count(len(self._trials), 'trial')} of an evaluation begun {when}")
         return said
 
     def _order(self) -> Iterator[tuple[PlannedSeries, int]]:
-        """In turns, so that a provider's bad minute or an early stop falls on baseline and variant alike."""
+        """The series take turns, so that a provider's bad minute or an early stop falls on all of them alike."""
         for number in range(1, max((series.case.repeat for series in self._plan), default=0) + 1):
             yield from ((series, number) for series in self._plan if number <= series.case.repeat)
 
-    def run(self, progress: Progress) -> Evaluation:
+    def run(self, progress: OnProgress) -> Evaluation:
         suite, judge, started = self._suite, self._suite.judge, time.time()
-        jobs: list[Callable[[], _Made | Labelled]] = [
+        jobs: list[Callable[[], _FinishedTrial | Labelled]] = [
             partial(self._make, series, number)
             for series, number in self._order()
             if (series.key, number) not in self._trials
@@ -194,17 +145,19 @@ class Runner:
         if judge:
             jobs += [partial(judge.measure, ModelClient(self._budget), self._secrets, each) for each in judge.examples]
         labelled: list[Labelled] = []
-        progress.begin(len(jobs) + len(self._trials), len(self._trials))
-        size = min(len(jobs), suite.concurrency or self._site.capacity)
+        total = len(jobs) + len(self._trials)
+        progress(len(self._trials), total, None)
+        size = min(len(jobs), suite.concurrency or self._executor.capacity)
         try:
             with Writer(self._store) as writer, closing(pool.run_jobs(jobs, size, self._budget)) as results:
                 for done in results:
-                    if isinstance(done, _Made):
+                    if isinstance(done, _FinishedTrial):
                         writer.put_recording(done.recording).result()
                         self._trials[done.key, done.trial.number] = done.trial
                     else:
                         labelled.append(done)
-                    progress.advance(done.trial.result if isinstance(done, _Made) else None)
+                    result = done.trial.result if isinstance(done, _FinishedTrial) else None
+                    progress(len(self._trials) + len(labelled), total, result)
         finally:
             stopped = self._budget.stopped
             if self._budget.reserved:
@@ -221,20 +174,21 @@ class Runner:
             series=tuple(map(self._series, self._plan)),
             k=suite.k,
             alpha=suite.alpha,
-            judge_model=judge.model if judge else "",
+            judge_model=judge.table.model if judge else "",
             labelled=tuple(sorted(labelled, key=lambda each: (each.rubric, each.name))),
             spent=self._budget.spent,
             stopped=stopped,
             warnings=tuple(dict.fromkeys(self._warnings)),
         )
 
-    def _make(self, series: PlannedSeries, number: int) -> _Made:
+    def _make(self, series: PlannedSeries, number: int) -> _FinishedTrial:
         began = time.monotonic()
         seen = series.subject.observe(
-            series.variant, self._site, ModelClient(self._budget, partial(self._site.run, send))
+            series.variant, self._executor, ModelClient(self._budget, partial(self._executor.run, send))
         )
         seconds = time.monotonic() - began
         graded = grade(seen, series.case.checks, self._suite.judge, ModelClient(self._budget), self._secrets)
+        logger.debug("Trial %d of series %s: %s.", number, series.key, graded.result)
         trial = Trial(
             number=number,
             result=graded.result,
@@ -246,7 +200,7 @@ class Runner:
             votes=graded.votes,
         )
         labels = self._redactor.labels({"eval": self._id, "case": series.case.name, "variant": series.variant.name})
-        return _Made(series.key, trial, _trial_as_run(seen, trial, series.key, labels))
+        return _FinishedTrial(series.key, trial, _trial_as_run(seen, trial, series.key, labels))
 
     def _series(self, series: PlannedSeries) -> Series:
         case = series.case
@@ -260,3 +214,18 @@ class Runner:
             case.min_graded,
             series.subject.first_step,
         )
+
+
+def _trial_as_run(seen: Observation, trial: Trial, key: str, labels: Mapping[str, str]) -> Recording:
+    """`labels` has `eval`, `case` and `variant`."""
+    run = seen.recording.run
+    models = with_model_pins(Recording(replace(run, pins=Pins()), seen.steps)).run.pins.models or ()
+    inherited = {name: value for name, value in run.labels.items() if name != KEEP}
+    run = replace(
+        run,
+        name=labels["case"],
+        labels={**inherited, **labels, "trial": str(trial.number), "result": trial.result.value},
+        pins=run.pins | Pins(models=models, eval=key),
+    )
+    notes = [note for note in seen.recording.notes if note.kind != _NOTE]
+    return Recording(run, seen.recording.steps, [*notes, Note(_NOTE, asdict(trial) | {"result": trial.result.value})])

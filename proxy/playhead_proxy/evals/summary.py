@@ -1,12 +1,7 @@
-"""Numbers as every report spells them.
+"""Turns an evaluation's results into rates, comparisons, and whether it is ok. The manual states the rules.
 
-The counts of one series. A trial that left the recording or met an error is in no rate.
-
-Each variant against its baseline: case by case, and over all its cases.
-
-How far the judge can be trusted: its agreement with itself, and with the labels.
-
-What an evaluation comes to: rates, comparisons, and whether it is ok. docs/eval-reports.md states the rules.
+A trial that left the recording or met an error is in no rate. The reports and the terminal all show one `Summary`, and
+spell its numbers with the functions at the end of this file.
 """
 
 from collections import Counter
@@ -15,40 +10,21 @@ from dataclasses import dataclass
 from enum import StrEnum
 from math import comb
 
-from playhead_proxy.evals import statistics
-from playhead_proxy.evals.results import BASELINE, Evaluation, Labelled, Result, Series, Spent, Trial, majority
-from playhead_proxy.evals.statistics import Contingency, excess, holm, least_p, stratified, wilson
+from playhead_proxy.evals.results import BASELINE, Evaluation, Result, Series, Spent, Trial, majority
+from playhead_proxy.evals.statistics import (
+    Contingency,
+    excess,
+    holm,
+    least_p,
+    pass_all_k,
+    pass_at_k,
+    stratified,
+    wilson,
+)
 from playhead_proxy.text import count
 
-
-def percent(share: float | None) -> str:
-    """Never 0% or 100% by rounding."""
-    if share is None:
-        return "–"
-    if 0 < share < 0.001 or 0.999 < share < 1:
-        return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
-
-
-def threshold(share: float) -> str:
-    return f"{share * 100:g}%"
-
-
-def span(interval: tuple[float, float]) -> str:
-    return f"{percent(interval[0]).removesuffix('%')}–{percent(interval[1])}"
-
-
-def p_value(p: float) -> str:
-    return "p < 0.0001" if p < 0.0001 else f"p = {p:.2g}"
-
-
-def points(difference: float | None) -> str:
-    return "–" if difference is None else f"{round(difference * 100):+} points"
-
-
-def spending(spent: Spent) -> str:
-    uncounted = f" ({count(spent.uncounted, 'reply', 'replies')} gave no count)" * bool(spent.uncounted)
-    return f"{count(spent.calls, 'call')}, {spent.input_tokens:,} tokens in, {spent.output_tokens:,} out{uncounted}"
+FISHER = "Fisher's exact test"
+STRATIFIED = "exact Cochran-Mantel-Haenszel test"
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +32,7 @@ class Trajectory:
     steps: tuple[str, ...]
     trials: tuple[Trial, ...]
     forks_at: int | None
-    """The step at which it parts from the commonest trajectory. None for that one."""
+    """It parts from the commonest trajectory at this step. The commonest has None."""
 
     @property
     def results(self) -> Counter[Result]:
@@ -69,49 +45,42 @@ class FailureReason:
     text: str
     trials: int
     run: str
-    """Of the first trial that gave it."""
+    """This is the run of the first trial that gave the reason."""
 
 
-@dataclass(frozen=True, slots=True)
 class SeriesSummary:
-    series: Series
-    gates: bool
-    """Whether its threshold counts."""
-    passed: int
-    failed: int
-    left: int
-    errors: int
-    spent: Spent
-    trajectories: tuple[Trajectory, ...]
-    """The commonest first, as are `reasons`."""
-    reasons: tuple[FailureReason, ...]
-
-    @property
-    def trials(self) -> int:
-        return len(self.series.trials)
-
-    @property
-    def graded(self) -> int:
-        return self.passed + self.failed
-
-    @property
-    def rate(self) -> float | None:
-        return self.passed / self.graded if self.graded else None
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        return statistics.wilson(self.passed, self.graded)
+    def __init__(self, series: Series, *, gates: bool) -> None:
+        """`gates` says whether the series must reach its threshold."""
+        self.series, self.gates = series, gates
+        results = Counter(trial.result for trial in series.trials)
+        self.passed, self.failed = results[Result.PASSED], results[Result.FAILED]
+        self.left, self.errors = results[Result.LEFT], results[Result.ERROR]
+        self.trials = len(series.trials)
+        self.graded = self.passed + self.failed
+        self.rate = self.passed / self.graded if self.graded else None
+        self.interval = wilson(self.passed, self.graded)
+        self.spent = sum((trial.spent for trial in series.trials), Spent())
+        self.trajectories = _trajectories(series)
+        """The commonest comes first, as in `reasons`."""
+        self.reasons = _reasons(series)
+        self.forks_at = min((each.forks_at for each in self.trajectories if each.forks_at is not None), default=None)
+        """This is the first step at which any two trials differ."""
 
     def pass_at(self, k: int) -> float | None:
-        return statistics.pass_at_k(self.passed, self.graded, k)
+        return pass_at_k(self.passed, self.graded, k)
 
     def pass_all(self, k: int) -> float | None:
-        return statistics.pass_all_k(self.passed, self.graded, k)
+        return pass_all_k(self.passed, self.graded, k)
+
+    def figures(self, k: int) -> list[str]:
+        """Returns the cells of its row in a table: passed, rate, interval, pass@k, pass^k, left and errors."""
+        rates = [percent(self.rate), span(self.interval), percent(self.pass_at(k)), percent(self.pass_all(k))]
+        return [f"{self.passed}/{self.graded}", *rates, str(self.left), str(self.errors)]
 
     @property
-    def forks_at(self) -> int | None:
-        """The first step at which any two trials differ."""
-        return min((each.forks_at for each in self.trajectories if each.forks_at is not None), default=None)
+    def title(self) -> str:
+        series = self.series
+        return series.case if series.variant == BASELINE and self.gates else f"{series.case} [{series.variant}]"
 
     @property
     def below_threshold(self) -> str:
@@ -122,31 +91,16 @@ class SeriesSummary:
 
     @property
     def shortfalls(self) -> list[str]:
-        """Why its rate cannot be relied on."""
+        """These say why its rate cannot be relied on."""
         found = []
         if self.trials < self.series.planned or not self.trials:
             found.append(f"only {self.trials} of {count(self.series.planned, 'trial')} ran")
         if self.trials and (not self.graded or self.graded / self.trials < self.series.min_graded):
-            lost = [f"{self.left} left the recording"] * bool(self.left)
-            lost += [count(self.errors, "error")] * bool(self.errors)
-            need = f", and {threshold(self.series.min_graded)} must be" * bool(self.graded)
+            lost = [f"{self.left} left the recording"] if self.left else []
+            lost += [count(self.errors, "error")] if self.errors else []
+            need = f", and {threshold(self.series.min_graded)} must be" if self.graded else ""
             found.append(f"{self.graded} of {count(self.trials, 'trial')} could be graded{need} ({', '.join(lost)})")
         return found
-
-
-def summarize_series(series: Series, *, gates: bool) -> SeriesSummary:
-    results = Counter(trial.result for trial in series.trials)
-    return SeriesSummary(
-        series,
-        gates,
-        passed=results[Result.PASSED],
-        failed=results[Result.FAILED],
-        left=results[Result.LEFT],
-        errors=results[Result.ERROR],
-        spent=sum((trial.spent for trial in series.trials), Spent()),
-        trajectories=_trajectories(series),
-        reasons=_reasons(series),
-    )
 
 
 def _trajectories(series: Series) -> tuple[Trajectory, ...]:
@@ -175,13 +129,6 @@ def _reasons(series: Series) -> tuple[FailureReason, ...]:
     return tuple(sorted(reasons, key=lambda reason: -reason.trials))
 
 
-FISHER = "Fisher's exact test"
-STRATIFIED = "exact Cochran-Mantel-Haenszel test"
-
-type _Pair = tuple[SeriesSummary, SeriesSummary]
-"""A baseline and a variant."""
-
-
 class ComparisonVerdict(StrEnum):
     BETTER = "better"
     WORSE = "worse"
@@ -196,14 +143,14 @@ class Comparison:
     test: str
     alpha: float
     p: float
-    """With Holm's correction. This is what is held against `alpha`."""
+    """This p has Holm's correction, and is the one that is compared with `alpha`."""
     raw_p: float
     difference: float | None
-    """The variant's pass rate less the baseline's. Cases are weighted as the test weighs them."""
+    """This is the variant's pass rate less the baseline's. Cases are weighted as the test weighs them."""
     too_small: bool
     """Not even the starkest outcome of so few graded trials would have been significant."""
     uneven: str
-    """A warning, if one side lost clearly more of its trials."""
+    """This is a warning, if one side lost clearly more of its trials."""
 
     @property
     def title(self) -> str:
@@ -218,21 +165,21 @@ class Comparison:
 
 
 def compare(tallies: Sequence[SeriesSummary], alpha: float) -> tuple[list[Comparison], list[Comparison]]:
-    """In each case, and overall."""
+    """Compares each variant with the baseline: in each case, and over all its cases."""
     baselines = {each.series.case: each for each in tallies if each.series.variant == BASELINE}
     pairs = [
         (baselines[each.series.case], each)
         for each in tallies
         if each.series.variant != BASELINE and each.series.case in baselines
     ]
-    by_variant: dict[str, list[_Pair]] = {}
+    by_variant: dict[str, list[tuple[SeriesSummary, SeriesSummary]]] = {}
     for pair in pairs:
         by_variant.setdefault(pair[1].series.variant, []).append(pair)
     return _family([[pair] for pair in pairs], FISHER, alpha), _family(list(by_variant.values()), STRATIFIED, alpha)
 
 
-def _family(groups: list[list[_Pair]], test: str, alpha: float) -> list[Comparison]:
-    """Comparisons that share one allowance for a false finding."""
+def _family(groups: list[list[tuple[SeriesSummary, SeriesSummary]]], test: str, alpha: float) -> list[Comparison]:
+    """Tests each group of (baseline, variant) pairs. The groups share one allowance for a false finding."""
     tables = [[Contingency(a.passed, a.graded, b.passed, b.graded) for a, b in pairs] for pairs in groups]
     raw = [stratified(each) for each in tables]
     comparisons = []
@@ -261,8 +208,8 @@ def _family(groups: list[list[_Pair]], test: str, alpha: float) -> list[Comparis
     return comparisons
 
 
-def _uneven(pairs: list[_Pair], alpha: float) -> str:
-    """The trials that are lost may be just those that would have failed."""
+def _uneven(pairs: list[tuple[SeriesSummary, SeriesSummary]], alpha: float) -> str:
+    """Warns of uneven losses, since the trials that are lost may be just those that would have failed."""
     tables = [Contingency(a.trials - a.graded, a.trials, b.trials - b.graded, b.trials) for a, b in pairs]
     if stratified(tables) > alpha:
         return ""
@@ -273,40 +220,28 @@ def _uneven(pairs: list[_Pair], alpha: float) -> str:
     )
 
 
-@dataclass(frozen=True, slots=True)
 class RubricSummary:
-    name: str
-    votes: int
-    """On trials and labelled examples alike."""
-    unreadable: int
-    pairs: int
-    """Of readable votes on the same text."""
-    agreeing: int
-    labelled: int
-    false_passes: tuple[str, ...]
-    """The names of the examples."""
-    false_fails: tuple[str, ...]
-    errors: tuple[str, ...]
+    """This says how far the judge can be trusted on one rubric: how it agrees with itself, and with the labels."""
 
-    @property
-    def agreement(self) -> float | None:
-        return self.agreeing / self.pairs if self.pairs else None
-
-    @property
-    def decided(self) -> int:
-        return self.labelled - len(self.errors)
-
-    @property
-    def correct(self) -> int:
-        return self.decided - len(self.false_passes) - len(self.false_fails)
-
-    @property
-    def accuracy(self) -> float | None:
-        return self.correct / self.decided if self.decided else None
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        return wilson(self.correct, self.decided)
+    def __init__(self, name: str, evaluation: Evaluation) -> None:
+        examples = [each for each in evaluation.labelled if each.rubric == name]
+        ballots = [trial.votes[name] for series in evaluation.series for trial in series.trials if name in trial.votes]
+        ballots += [each.votes for each in examples]
+        self.name = name
+        self.votes = sum(map(len, ballots))
+        self.unreadable = sum(votes.count(None) for votes in ballots)
+        self.pairs = sum(comb(len(votes) - votes.count(None), 2) for votes in ballots)
+        """This counts the pairs of readable votes on the same text."""
+        agreeing = sum(comb(votes.count(True), 2) + comb(votes.count(False), 2) for votes in ballots)
+        self.agreement = agreeing / self.pairs if self.pairs else None
+        self.labelled = len(examples)
+        self.false_passes = [each.name for each in examples if majority(each.votes) and not each.should_pass]
+        self.false_fails = [each.name for each in examples if majority(each.votes) is False and each.should_pass]
+        self.errors = [each.name for each in examples if majority(each.votes) is None]
+        self.decided = self.labelled - len(self.errors)
+        self.correct = self.decided - len(self.false_passes) - len(self.false_fails)
+        self.accuracy = self.correct / self.decided if self.decided else None
+        self.interval = wilson(self.correct, self.decided)
 
     @property
     def findings(self) -> list[str]:
@@ -319,52 +254,20 @@ class RubricSummary:
             f"{count(len(self.false_fails), 'false fail')}"
         )
         if not self.decided:
-            accuracy = "accuracy is unknown" + " without labelled examples" * (not self.labelled)
+            accuracy = "accuracy is unknown" if self.labelled else "accuracy is unknown without labelled examples"
         if self.errors:
             accuracy += f"; no verdict on {len(self.errors)} of the {self.labelled} given"
         return [f"{agreement}; {self.unreadable} of {count(self.votes, 'vote')} unreadable", accuracy]
-
-
-def _rubric_summaries(evaluation: Evaluation) -> tuple[RubricSummary, ...]:
-    ballots: dict[str, list[tuple[bool | None, ...]]] = {}
-    for series in evaluation.series:
-        for trial in series.trials:
-            for name, votes in trial.votes.items():
-                ballots.setdefault(name, []).append(votes)
-    for example in evaluation.labelled:
-        ballots.setdefault(example.rubric, []).append(example.votes)
-    return tuple(
-        _rubric(name, own, [example for example in evaluation.labelled if example.rubric == name])
-        for name, own in ballots.items()
-    )
-
-
-def _rubric(name: str, ballots: list[tuple[bool | None, ...]], examples: list[Labelled]) -> RubricSummary:
-    return RubricSummary(
-        name,
-        votes=sum(map(len, ballots)),
-        unreadable=sum(votes.count(None) for votes in ballots),
-        pairs=sum(comb(len(votes) - votes.count(None), 2) for votes in ballots),
-        agreeing=sum(comb(votes.count(True), 2) + comb(votes.count(False), 2) for votes in ballots),
-        labelled=len(examples),
-        false_passes=tuple(each.name for each in examples if majority(each.votes) and not each.should_pass),
-        false_fails=tuple(each.name for each in examples if majority(each.votes) is False and each.should_pass),
-        errors=tuple(each.name for each in examples if majority(each.votes) is None),
-    )
-
-
-__all__ = ["Comparison", "ComparisonVerdict", "RubricSummary", "SeriesSummary", "Summary", "summarize"]
 
 
 @dataclass(frozen=True, slots=True)
 class Summary:
     evaluation: Evaluation
     tallies: tuple[SeriesSummary, ...]
-    """One for each series."""
     comparisons: dict[tuple[str, str], Comparison]
-    """By case and variant."""
+    """The keys are a case and a variant."""
     overall: tuple[Comparison, ...]
-    """One for each variant, over its cases."""
+    """Each variant has one, over all its cases."""
     rubrics: tuple[RubricSummary, ...]
 
     @property
@@ -373,20 +276,20 @@ class Summary:
 
     @property
     def reasons(self) -> list[str]:
-        """Why it is not ok."""
+        """These say why it is not ok."""
         if not self.tallies and (self.evaluation.stopped or not self.rubrics):
             return ["no case was evaluated"]
         if not self.tallies:
             mute = [each for each in self.rubrics if each.decided < len(each.errors)]
             return [f"the judge gave no verdict on most examples of {each.name}" for each in mute]
-        own = [f"{self.title(each)}: {problem}" for each in self.tallies for problem in self.problems(each)]
+        own = [f"{each.title}: {problem}" for each in self.tallies for problem in self.problems(each)]
         return own + [
             f"{each.title}: {each.finding}" for each in self.across_cases if each.verdict is ComparisonVerdict.WORSE
         ]
 
     @property
     def warnings(self) -> list[str]:
-        """What to know before trusting the numbers. None of it decides `ok`."""
+        """These say what to know before trusting the numbers. None of them decides `ok`."""
         compared = [*self.comparisons.values(), *self.across_cases]
         warnings = [*self.evaluation.warnings, *(f"{each.title}: {each.uneven}" for each in compared if each.uneven)]
         if small := [each for each in compared if each.too_small]:
@@ -396,8 +299,14 @@ class Summary:
         return warnings + [f"the examples do not show that the judge beats a coin on {name}" for name in unproven]
 
     @property
+    def notes(self) -> list[str]:
+        """These are the warnings, after the reason for stopping early if there is one."""
+        stopped = self.evaluation.stopped
+        return [f"stopped early: {stopped}", *self.warnings] if stopped else self.warnings
+
+    @property
     def across_cases(self) -> list[Comparison]:
-        """Of `overall`, those that say more than a single case's comparison does."""
+        """These are the comparisons in `overall` that say more than a single case's comparison does."""
         return [
             each
             for each in self.overall
@@ -406,7 +315,7 @@ class Summary:
 
     @property
     def method(self) -> str:
-        """How the verdicts were reached. Empty if there are no variants."""
+        """This says how the verdicts were reached. It is empty if there are no variants."""
         if not self.comparisons:
             return ""
         return (
@@ -420,24 +329,52 @@ class Summary:
         return self.comparisons.get((tally.series.case, tally.series.variant))
 
     def problems(self, tally: SeriesSummary) -> list[str]:
-        """Why one series is not ok."""
+        """Says why one series is not ok."""
         found = self.comparison(tally)
         worse = [found.finding] if found and found.verdict is ComparisonVerdict.WORSE else []
         return [*tally.shortfalls, *filter(None, [tally.below_threshold]), *worse]
-
-    def title(self, tally: SeriesSummary) -> str:
-        series = tally.series
-        return series.case if series.variant == BASELINE and tally.gates else f"{series.case} [{series.variant}]"
 
 
 def summarize(evaluation: Evaluation) -> Summary:
     varied = {series.case for series in evaluation.series if series.variant != BASELINE}
     # Beside a variant, the baseline is the incident that the variant is meant to fix, and is expected to fail.
     tallies = tuple(
-        summarize_series(series, gates=series.variant != BASELINE or series.case not in varied)
+        SeriesSummary(series, gates=series.variant != BASELINE or series.case not in varied)
         for series in evaluation.series
     )
-    each, overall = compare(tallies, evaluation.alpha)
-    return Summary(
-        evaluation, tallies, {(c.cases[0], c.variant): c for c in each}, tuple(overall), _rubric_summaries(evaluation)
-    )
+    in_cases, overall = compare(tallies, evaluation.alpha)
+    comparisons = {(each.cases[0], each.variant): each for each in in_cases}
+    judged = [name for series in evaluation.series for trial in series.trials for name in trial.votes]
+    judged += [each.rubric for each in evaluation.labelled]
+    rubrics = tuple(RubricSummary(name, evaluation) for name in dict.fromkeys(judged))
+    return Summary(evaluation, tallies, comparisons, tuple(overall), rubrics)
+
+
+def percent(share: float | None) -> str:
+    """Spells a share, and never rounds it to 0% or 100%."""
+    if share is None:
+        return "–"
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def threshold(share: float) -> str:
+    return f"{share * 100:g}%"
+
+
+def span(interval: tuple[float, float]) -> str:
+    return f"{percent(interval[0]).removesuffix('%')}–{percent(interval[1])}"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.0001" if p < 0.0001 else f"p = {p:.2g}"
+
+
+def points(difference: float | None) -> str:
+    return "–" if difference is None else f"{round(difference * 100):+} points"
+
+
+def spending(spent: Spent) -> str:
+    uncounted = f" ({count(spent.uncounted, 'reply', 'replies')} gave no count)" if spent.uncounted else ""
+    return f"{count(spent.calls, 'call')}, {spent.input_tokens:,} tokens in, {spent.output_tokens:,} out{uncounted}"

@@ -1,4 +1,4 @@
-"""One way to send a model call: as it was, or changed, or somewhere else."""
+"""A variant is one way to send a model call: as it was, or changed, or to another endpoint."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ class Variant:
     name: str = BASELINE
     steering: Steering = field(default_factory=Steering)
     endpoint: str | None = None
-    """A base URL that has passed `check_endpoint`."""
+    """This base URL has passed `check_endpoint`."""
     key_variable: str | None = None
     accept_finish: tuple[str, ...] = ()
 
@@ -80,7 +80,7 @@ def sent_to(request: Request, endpoint: str) -> Request:
         scheme=parts.scheme,
         host=parts.hostname,
         port=parts.port or DEFAULT_PORTS[parts.scheme],
-        target=path + "?" * bool(request.query) + request.query,
+        target=f"{path}?{request.query}" if request.query else path,
     )
 
 

@@ -35,19 +35,19 @@ class Agreement(StrEnum):
 @dataclass(frozen=True, slots=True)
 class StepChange:
     side: str
-    """`input` or `output`."""
+    """The side is `input` or `output`."""
     path: str
     left: Excerpt
     right: Excerpt
     is_minor: bool = False
-    """Only an id in a reply."""
+    """Only an id in a reply differs."""
 
 
 @dataclass(frozen=True, slots=True)
 class Pair:
     left: int | None
     right: int | None
-    """Step numbers, from 1."""
+    """These are step numbers, from 1."""
     name: str
     status: Agreement
     changes: tuple[StepChange, ...] = ()
@@ -58,7 +58,7 @@ class Diff:
     pins: tuple[ChangedPin, ...]
     pairs: tuple[Pair, ...]
     first: int | None
-    """The position in `pairs` of the first real difference. None if the runs agree."""
+    """This is the position in `pairs` of the first real difference, or None if the runs agree."""
 
 
 def diff(a: Recording, b: Recording, rules: Rules) -> Diff:
@@ -129,7 +129,7 @@ class _Translator:
         self._counterparts = counterparts
         self._sorted = 0
         self._times: dict[bytes, list[str]] = defaultdict(list)
-        """By how they begin. Ids are looked up as words, which times are not."""
+        """Times are indexed by their first characters, because unlike ids they cannot be looked up as words."""
 
     def step(self, step: Step) -> Step:
         if not self._counterparts or not isinstance(step.input, Request):

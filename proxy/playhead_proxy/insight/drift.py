@@ -25,26 +25,26 @@ type _Sighting = tuple[str, Run]
 class SeenValue:
     value: str
     runs: tuple[Run, ...]
-    """Oldest first."""
+    """The oldest comes first."""
 
 
 @dataclass(frozen=True, slots=True)
 class ModelChange:
     what: str
-    """`model` or `fingerprint`."""
+    """This is `model` or `fingerprint`."""
     old: tuple[str, ...]
     new: tuple[str, ...]
     before: Run
-    """The last run with the old."""
+    """This is the last run with the old value."""
     after: Run
-    """The first with the new, which may be the same run."""
+    """This is the first run with the new value, and may be the same run."""
     times: int = 1
-    """How often a model gave way to the same other one. The runs are those of the first time."""
+    """One model gave way to the other this often. The runs are those of the first time."""
 
 
 @dataclass(frozen=True, slots=True)
 class ModelHistory:
-    """Of one name at one provider."""
+    """This is the history of one name at one provider."""
 
     provider: str
     asked: str
@@ -55,14 +55,14 @@ class ModelHistory:
     """Whether several fingerprints were in use at a time."""
     changes: tuple[ModelChange, ...]
     floating: str
-    """Why the name is known not to fix a version. Empty if that is not known."""
+    """This says why the name is known not to fix a version. It is empty if that is not known."""
 
 
 @dataclass(frozen=True, slots=True)
 class Drift:
     histories: tuple[ModelHistory, ...]
     replays: int
-    """Left out, as are the `undated`."""
+    """This many replays were left out, as were the `undated` imports."""
     undated: int
 
 
@@ -132,7 +132,7 @@ def _model_changes(served: Sequence[_Sighting]) -> list[ModelChange]:
 
 
 def _eras(sightings: Sequence[_Sighting]) -> list[list[_Sighting]]:
-    """Cut between two runs wherever no earlier fingerprint is ever seen again."""
+    """Divides the sightings between two runs wherever no earlier fingerprint is ever seen again."""
     last = {value: at for at, (value, _) in enumerate(sightings)}
     eras: list[list[_Sighting]] = []
     reach = -1
@@ -145,7 +145,7 @@ def _eras(sightings: Sequence[_Sighting]) -> list[list[_Sighting]]:
 
 
 def _settled(eras: list[list[_Sighting]]) -> list[list[_Sighting]]:
-    """With each short era joined to a neighbour."""
+    """Joins each short era to a neighbour."""
     joined: list[list[_Sighting]] = []
     has_settled = False
     for era in eras:

@@ -1,4 +1,4 @@
-"""Whether a store already has a run that is being imported, and which id it gets if not."""
+"""Tells whether a store already has a run that is being imported, and which id it gets if not."""
 
 import hashlib
 from dataclasses import replace
@@ -10,7 +10,7 @@ from playhead_proxy.store import Store
 
 
 def placed(store: Store, recording: Recording) -> tuple[Recording, bool]:
-    """With the id to keep it under, and whether it is there already. A run that only shares its id is left alone."""
+    """Returns the run with the id to keep it under, and whether it is there already. No other run is replaced."""
     taken = {run.id for run in store.runs()}
     if recording.run.id not in taken:
         return recording, False

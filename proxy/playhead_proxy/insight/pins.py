@@ -1,7 +1,4 @@
-"""How one run's pins differ from another's.
-
-The `models` pin: which models a run asked for, and which answered.
-"""
+"""Tells how one run's pins differ from another's, and works out the `models` pin from a run's steps."""
 
 import shlex
 from collections.abc import Mapping
@@ -13,6 +10,7 @@ from playhead_proxy.wire.decoding import decode
 from playhead_proxy.wire.llm import McpCall, ModelCall
 
 _MOST_PACKAGES = 4
+_MAX_MODELS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +24,7 @@ class ChangedPin:
 
 
 def changed_pins(old: Pins, new: Pins) -> list[ChangedPin]:
-    """Among the pins that both have. Each package is a pin of its own."""
+    """Compares the pins that both runs have. Each package is a pin of its own."""
     changes = []
     before, after = old.to_stored(), new.to_stored()
     for name in filter(after.__contains__, before):
@@ -43,13 +41,13 @@ def changed_pins(old: Pins, new: Pins) -> list[ChangedPin]:
 
 
 def likely_causes(old: Pins, new: Pins) -> list[str]:
-    """The changes that could make an agent ask something else."""
+    """Lists the changes that could make an agent ask something else."""
     changes = changed_pins(old, new)
     causes = [str(pin) for pin in changes if pin.name in ("commit", "command", "python", "node")]
     if new.dirty:
         causes.append("the working tree has uncommitted changes")
     packages = [str(pin) for pin in changes if pin.name.startswith("package ")]
-    more = [f"{len(packages) - _MOST_PACKAGES} more packages"] * (len(packages) > _MOST_PACKAGES)
+    more = [f"{len(packages) - _MOST_PACKAGES} more packages"] if len(packages) > _MOST_PACKAGES else []
     return causes + packages[:_MOST_PACKAGES] + more
 
 
@@ -80,15 +78,12 @@ def _text(name: str, value: Json) -> str:
     return str(value)[:12] if name == "commit" else str(value)
 
 
-_MAX_MODELS = 100
-
-
 class ModelsPin:
     def __init__(self) -> None:
         self.pin: tuple[ModelPin, ...] = ()
 
     def add(self, step: Step, call: ModelCall | McpCall | None) -> bool:
-        """Whether the step changed the pin."""
+        """Notes which model was asked for and which answered. Returns whether that changed the pin."""
         if not isinstance(call, ModelCall) or call.answer.error or not step.outcome or not step.outcome.result:
             return False
         names = call.prompt.model, call.answer.model, call.answer.fingerprint

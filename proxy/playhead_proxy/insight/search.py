@@ -17,12 +17,12 @@ _NEVER_ESCAPED = re.compile(r"[\w .,:;#$@%()!?*-]*", re.ASCII)
 @dataclass(frozen=True, slots=True)
 class SearchHit:
     index: int | None
-    """Of the first step that has the text. None if it is in the run's name or labels."""
+    """This is the first step that has the text, or None if that is in the run's name or labels."""
     excerpt: Excerpt
 
 
 def matches(recording: Recording, text: str) -> SearchHit | None:
-    """Case does not count."""
+    """Finds the text in the run, in any case."""
     run = recording.run
     is_plain = bool(_NEVER_ESCAPED.fullmatch(text))
     if found := _find(text, [run.name, *(f"{name}={value}" for name, value in run.labels.items())], is_plain):

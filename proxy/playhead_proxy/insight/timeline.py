@@ -1,21 +1,21 @@
-"""A run as a story: for each step, what was new in it and what came of it."""
+"""Reads a run as a story: for each step, what was new in it and what came of it."""
 
 import json
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from playhead_proxy.match.index import without_body
-from playhead_proxy.model import FailureKind, Json, Kind, Response, Step, Value
+from playhead_proxy.model import Failure, FailureKind, Json, Response, Step, Value
 from playhead_proxy.related.threads import Link, Threads
 from playhead_proxy.text import clip, count
 from playhead_proxy.wire import tagged
-from playhead_proxy.wire.decoding import answer_of, decode
+from playhead_proxy.wire.decoding import decode
 from playhead_proxy.wire.llm import McpCall, ModelCall, Prompt, ToolCall, Usage
 
 _SUMMARY = 200
 
 
-class Brief(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Headline:
     title: str
     summary: str
     status: str
@@ -27,13 +27,9 @@ class Brief(NamedTuple):
 class Row:
     index: int
     step: Step
-    """Without its request's body."""
+    """The step is without its request's body."""
     depth: int
-    parent: int | None
-    title: str
-    summary: str
-    status: str
-    is_error: bool
+    headline: Headline
     call: ModelCall | McpCall | None
     """A model call's prompt holds only what is new since the call that it extends."""
     thread: int | None = None
@@ -43,20 +39,18 @@ class Row:
 class Timeline:
     def __init__(self) -> None:
         self.threads = Threads()
-        self._places: dict[str, tuple[int, int]] = {}
+        self._depths: dict[str, int] = {}
 
     def add(self, step: Step) -> Row:
         """Steps are added in order of start."""
-        index = len(self._places) + 1
-        parent, depth = self._places.get(step.parent or "", (None, -1))
-        self._places[step.id] = index, depth + 1
+        index = len(self._depths) + 1
+        depth = self._depths[step.id] = self._depths.get(step.parent or "", -1) + 1
         call = decode(step)
-        title, summary, status, is_error, _ = _brief(step, call)
-        link = self.threads.add(index, call) if isinstance(call, ModelCall) else None
-        if link and isinstance(call, ModelCall):
-            call = replace(call, prompt=_new_in(call.prompt, link))
-        row = Row(index, without_body(step), depth + 1, parent, title, summary, status, is_error, call)
-        return replace(row, thread=link.thread, extends=link.extends.index if link.extends else None) if link else row
+        row = Row(index, without_body(step), depth, headline(step, call), call)
+        if not isinstance(call, ModelCall) or not (link := self.threads.add(index, call)):
+            return row
+        call = replace(call, prompt=_new_in(call.prompt, link))
+        return replace(row, call=call, thread=link.thread, extends=link.extends.index if link.extends else None)
 
 
 def _new_in(prompt: Prompt, link: Link) -> Prompt:
@@ -72,38 +66,41 @@ def _new_in(prompt: Prompt, link: Link) -> Prompt:
     )
 
 
-def brief(step: Step) -> Brief:
-    """Needs no request body."""
-    return _brief(step, answer_of(step) if step.kind is Kind.LLM else None)
+def failure_of(step: Step, call: ModelCall | McpCall | None) -> Failure | None:
+    """Clients hang up once they have a model's last event, without waiting for the stream's end. That is no failure."""
+    failure = step.outcome.failure if step.outcome else None
+    has_answered = isinstance(call, ModelCall) and call.answer.finish_reason
+    return None if failure and failure.kind is FailureKind.ABANDONED and has_answered else failure
 
 
-def _brief(step: Step, call: ModelCall | McpCall | None) -> Brief:
-    result, failure = step.output, step.outcome.failure if step.outcome else None
+def headline(step: Step, call: ModelCall | McpCall | None) -> Headline:
+    result, failure = step.output, failure_of(step, call)
     title, summary, error, usage = step.name, result_text(result, _SUMMARY), "", None
     if isinstance(call, ModelCall):
         answer = call.answer
         title = f"{call.provider} {answer.model or call.prompt.model}".strip()
         error, usage = answer.error, answer.usage
         summary = error or ", ".join(map(call_text, answer.tool_calls)) or answer.text
-        # Clients hang up once they have the last event, without waiting for the stream's own end.
-        if failure and failure.kind is FailureKind.ABANDONED and answer.finish_reason:
-            failure = None
     elif call:
         title, error = f"mcp {call.tool or call.method}", call.error
         summary = error or call.text or summary
     words = [str(result.status)] if isinstance(result, Response) else []
-    words += [failure.kind.value] if failure else ["unfinished"] * (step.outcome is None)
+    if failure or step.outcome is None:
+        words.append(failure.kind.value if failure else "unfinished")
     is_error = bool(failure or error or (isinstance(result, Response) and result.status >= 400))
     summary = summary or (failure.message if failure else "")
-    return Brief(
-        title, clip(" ".join(summary[: 4 * _SUMMARY].split()), _SUMMARY), " ".join(words) or "ok", is_error, usage
-    )
+    one_line = clip(" ".join(summary[: 4 * _SUMMARY].split()), _SUMMARY)
+    return Headline(title, one_line, " ".join(words) or "ok", is_error, usage)
 
 
 def call_text(call: ToolCall) -> str:
     if isinstance(call.arguments, dict):
         return f"{call.name}({', '.join(f'{name}={json_text(value)}' for name, value in call.arguments.items())})"
-    return f"{call.name}({call.arguments if isinstance(call.arguments, str) else json_text(call.arguments)})"
+    return f"{call.name}({value_text(call.arguments)})"
+
+
+def value_text(value: Json) -> str:
+    return value if isinstance(value, str) else json_text(value)
 
 
 def json_text(value: Json) -> str:
@@ -119,7 +116,7 @@ def result_text(result: Response | Value | None, most: int | None = None) -> str
 
 
 def body_text(body: bytes, most: int | None = None) -> str:
-    """At least `most` characters of it, if it has so many."""
+    """Returns the body as text. With `most`, it may stop anywhere after that many characters."""
     start = body if most is None else body[: 4 * most + 4]
     try:
         text = start.decode()

@@ -6,7 +6,20 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 
-from playhead_proxy.model import Call, FailureKind, Headers, Json, Recording, Request, Response, Run, Step, Value
+from playhead_proxy.model import (
+    Call,
+    Close,
+    FailureKind,
+    Headers,
+    Json,
+    Message,
+    Recording,
+    Request,
+    Response,
+    Run,
+    Step,
+    Value,
+)
 from playhead_proxy.wire import tagged
 from playhead_proxy.wire.decoding import decode
 from playhead_proxy.wire.llm import ModelCall
@@ -58,7 +71,7 @@ def step_view(step: Step, index: int, parent: int | None) -> dict[str, Json]:
 
 
 def state_view(step: Step) -> dict[str, Json]:
-    """A call's `state`, such as its instance, and the `changes` that it made. Each is left out if there is none."""
+    """Gives a call's `state`, such as its instance, and the `changes` that it made, if it has any."""
     if not isinstance(step.input, Call):
         return {}
     arguments, result = step.input.arguments, step.outcome.result if step.outcome else None
@@ -115,16 +128,18 @@ def output_view(result: Response | Value | None) -> Json:
         view["trailers"] = _headers(result.trailers)
     if result.status == 101:
         view["messages"] = [
-            {"at": message.at, "from": _side(message.from_client), **_content("data", message.data)}
-            for message in result.messages
+            {"at": message.at, "from": sender(message), **_content("data", message.data)} for message in result.messages
         ]
-    if close := result.close:
-        view["close"] = {"from": _side(close.from_client), "code": close.code, "reason": close.reason}
-    return view
+    return view | close_view(result)
 
 
-def _side(from_client: bool) -> str:
-    return "client" if from_client else "server"
+def close_view(response: Response) -> dict[str, Json]:
+    close = response.close
+    return {"close": {"from": sender(close), "code": close.code, "reason": close.reason}} if close else {}
+
+
+def sender(frame: Message | Close) -> str:
+    return "client" if frame.from_client else "server"
 
 
 def _headers(headers: Headers) -> dict[str, Json]:
@@ -135,7 +150,7 @@ def _headers(headers: Headers) -> dict[str, Json]:
 
 
 def _content(name: str, data: bytes) -> dict[str, Json]:
-    """JSON as JSON, other text as a string, and anything else in base64 under `NAME_base64`."""
+    """Gives JSON as JSON, other text as a string, and anything else in base64 under `NAME_base64`."""
     try:
         text = data.decode()
     except UnicodeDecodeError:

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 import httpx
 
 from playhead_proxy.match.rules import Rules
-from playhead_proxy.server.viewer import RunSource
 from playhead_proxy.server.viewer.api import Api
+from playhead_proxy.server.viewer.run_source import RunSource
 from playhead_proxy.store import Store
 from tests.e2e.viewer import samples
 

@@ -53,7 +53,7 @@ def test_the_nearest_file_counts_up_to_the_top_of_the_repository(tmp_path):
         ("[[volatile]]\npath = 'body.a[x'", "cannot read it from '[x' on"),
         ('[[volatile]]\npattern = "\\bword"', "put the pattern between single quotes"),
         ("\n[[volatile]]\nstep = 'a'", ":2: volatile: it needs a path or a pattern"),
-        ("[volatile]\npath = 'body.a'", ":1: volatile: each rule is a table of its own, headed [[volatile]]"),
+        ("[volatile]\npath = 'body.a'", ":1: volatile: each one is a table of its own, headed [[volatile]]"),
         ("[[alias]]\nrecorded = 'a.test'", ":1: alias: it needs a now"),
         ("[[ignore]]\nstep = 'https://a.test/*'", ":2: ignore.step: 'https://a.test/*' is not valid"),
         ("[[mutates]]\nstep = 'kind:tools'", "'tools' is not a kind"),

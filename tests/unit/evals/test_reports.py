@@ -9,7 +9,9 @@ from xml.etree import ElementTree
 import pytest
 
 from playhead_proxy.cli.terminal.evaluation import print_summary
-from playhead_proxy.evals.reports import document, junit, page
+from playhead_proxy.evals.reports.as_html import page
+from playhead_proxy.evals.reports.as_json import document
+from playhead_proxy.evals.reports.as_junit import junit
 from playhead_proxy.evals.results import Labelled
 from playhead_proxy.evals.statistics import wilson
 from tests.unit.evals.evaluations import passing, series, summary_of

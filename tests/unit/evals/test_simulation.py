@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 
 from playhead_proxy.evals.results import BASELINE
-from playhead_proxy.evals.summary import ComparisonVerdict, compare, summarize_series
+from playhead_proxy.evals.summary import ComparisonVerdict, SeriesSummary, compare
 from tests.unit.evals.evaluations import passing
 
 ALPHA = 0.05
@@ -14,7 +14,7 @@ ALPHA = 0.05
 
 @cache
 def counted(passed, n, case, variant):
-    return summarize_series(passing(passed, n, case, variant), gates=True)
+    return SeriesSummary(passing(passed, n, case, variant), gates=True)
 
 
 def found(suites, cases, variants, n, gain, wanted):

@@ -100,7 +100,7 @@ def test_the_judge_is_measured_against_itself_and_the_labels():
     once, rubric = summary_of(judged, labelled=labelled).rubrics
     assert (once.agreement, once.accuracy) == (None, None)
     assert (rubric.votes, rubric.unreadable, rubric.agreement, rubric.accuracy) == (13, 2, 5 / 8, 1 / 3)
-    assert (rubric.false_passes, rubric.false_fails, rubric.errors) == (("lenient",), ("tied",), ("mute",))
+    assert (rubric.false_passes, rubric.false_fails, rubric.errors) == (["lenient"], ["tied"], ["mute"])
 
 
 def test_a_judge_that_is_not_shown_to_work_is_warned_of_and_one_that_is_mute_fails():

@@ -1,4 +1,4 @@
-"""The parts that a bad decision depends on, or why that cannot be told."""
+"""Prints the parts that a bad decision depends on, or why that cannot be told."""
 
 import json
 
@@ -57,5 +57,5 @@ def _print_cause(blame: Blame, cause: Cause, *, is_first: bool) -> None:
 
 def _rate(tally: SampleCounts) -> str:
     low, high = wilson(tally.bad, tally.total)
-    neither = f"; no true or false in {tally.neither}" * bool(tally.neither)
+    neither = f"; no true or false in {tally.neither}" if tally.neither else ""
     return f"bad in {tally.bad} of {tally.total} (95% interval {low:.0%} to {high:.0%}){neither}"

@@ -1,9 +1,8 @@
-"""Two runs compared: the first real difference, what changed around them, and how their steps line up."""
+"""Prints two runs compared: the first real difference, what changed around them, and how their steps line up."""
 
 from itertools import groupby
 
-from playhead_proxy.cli.terminal.runs import when
-from playhead_proxy.cli.terminal.style import Styled, line, marked
+from playhead_proxy.cli.terminal.style import Styled, line, marked, when
 from playhead_proxy.insight.diff import Agreement, Diff, Pair
 from playhead_proxy.model import Run
 from playhead_proxy.text import clip, count
@@ -48,13 +47,8 @@ def _print_alignment(diff: Diff, everything: bool) -> None:
         for pair in pairs:
             places = ", ".join(dict.fromkeys(f"{change.side} {change.path}" for change in pair.changes))
             numbers = f" {pair.left or '':>4} {pair.right or '':>4}  "
-            line(
-                "  ",
-                _MARKS[pair.status],
-                numbers,
-                clip(pair.name, 100),
-                Styled(f"  {clip(places, 100)}" * bool(places), "faint"),
-            )
+            where = Styled(f"  {clip(places, 100)}" if places else "", "faint")
+            line("  ", _MARKS[pair.status], numbers, clip(pair.name, 100), where)
             if everything and pair.changes:
                 _print_changes(pair, 6, everything)
 

@@ -1,9 +1,8 @@
-"""For each model that runs asked for: what answered, and where that changed."""
+"""Prints, for each model that runs asked for, what answered, and where that changed."""
 
 from collections.abc import Sequence
 
-from playhead_proxy.cli.terminal.runs import when
-from playhead_proxy.cli.terminal.style import Styled, block, line
+from playhead_proxy.cli.terminal.style import Styled, block, line, when
 from playhead_proxy.insight.drift import ModelChange, ModelHistory
 from playhead_proxy.model import Run
 from playhead_proxy.text import clip, count
@@ -19,7 +18,7 @@ def print_drift(histories: Sequence[ModelHistory]) -> None:
         served = [f"{each.value} ({count(len(each.runs), 'run')})" for each in history.served]
         block(2, "served", _some(served) or "the replies do not say")
         if history.fingerprints:
-            rotating = f"rotates; {count(len(history.fingerprints), 'fingerprint')}: " * history.rotates
+            rotating = f"rotates; {count(len(history.fingerprints), 'fingerprint')}: " if history.rotates else ""
             block(2, "backend", rotating + _some([each.value for each in history.fingerprints]))
         if history.floating:
             block(2, Styled("floating", "warning"), history.floating)
@@ -38,7 +37,7 @@ def print_drift(histories: Sequence[ModelHistory]) -> None:
 
 
 def _print_change(change: ModelChange) -> None:
-    again = f" ({change.times:,} times)" * (change.times > 1)
+    again = f" ({change.times:,} times)" if change.times > 1 else ""
     block(2, Styled("changed", "error"), f"{change.what} {_some(change.old)} → {_some(change.new)}{again}")
     sides = {"last old": change.before, "first new": change.after}
     for label, run in ({"within": change.after} if change.before is change.after else sides).items():
@@ -50,5 +49,5 @@ def _named(run: Run) -> str:
 
 
 def _some(texts: Sequence[str]) -> str:
-    """The last few."""
-    return ", ".join(texts[-_MOST:]) + f" and {len(texts) - _MOST:,} earlier" * (len(texts) > _MOST)
+    """Lists the last few, and counts the others."""
+    return ", ".join(texts[-_MOST:]) + (f" and {len(texts) - _MOST:,} earlier" if len(texts) > _MOST else "")

@@ -1,56 +1,28 @@
-"""An evaluation's progress bar. It is on stderr, and only if that is a terminal.
-
-An evaluation's summary: a table of cases, why trials failed, the variants, the judge, and the outcome.
-"""
+"""Prints an evaluation's progress, and then its summary: the cases, the variants, the judge and the outcome."""
 
 import shutil
 import textwrap
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import groupby
-from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from playhead_proxy.cli.terminal.style import Styled, duration, line
 from playhead_proxy.evals.results import Result
+from playhead_proxy.evals.runner import OnProgress
 from playhead_proxy.evals.summary import (
     Comparison,
     ComparisonVerdict,
     SeriesSummary,
     Summary,
     p_value,
-    percent,
     points,
-    span,
     spending,
 )
 from playhead_proxy.text import clip, count, printable
-
-
-class ProgressBar:
-    def __init__(self) -> None:
-        console = Console(stderr=True)
-        columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
-        self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-        self._task = self._bar.add_task("", total=None)
-        self._results = Counter[Result]()
-
-    def __enter__(self) -> Self:
-        self._bar.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._bar.stop()
-
-    def begin(self, total: int, done: int) -> None:
-        self._bar.update(self._task, total=total, completed=done)
-
-    def advance(self, result: Result | None) -> None:
-        self._results.update([result] if result else [])
-        tally = ", ".join(f"{self._results[each]} {each}" for each in Result if self._results[each])
-        self._bar.update(self._task, advance=1, description=tally)
-
 
 _VERDICT_STYLES = {
     ComparisonVerdict.BETTER: "good",
@@ -60,6 +32,22 @@ _VERDICT_STYLES = {
 _MOST_REASONS = 3
 _LONGEST_REASON = 300
 _LEAST_NAME = 12
+
+
+@contextmanager
+def progress_bar() -> Iterator[OnProgress]:
+    """Shows a bar on stderr, if that is a terminal."""
+    console, results = Console(stderr=True), Counter[Result]()
+    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
+
+    def show(done: int, total: int, result: Result | None) -> None:
+        results.update([result] if result else [])
+        counts = ", ".join(f"{results[each]} {each}" for each in Result if results[each])
+        bar.update(task, completed=done, total=total, description=counts)
+
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=None)
+        yield show
 
 
 def print_summary(summary: Summary) -> None:
@@ -94,7 +82,7 @@ def print_summary(summary: Summary) -> None:
 def _print_cases(summary: Summary) -> None:
     k = summary.evaluation.k
     heads = ["PASSED", "RATE", "95% CI", f"pass@{k}", f"pass^{k}", "LEFT", "ERR"]
-    rows = [_figures(each, k) for each in summary.tallies]
+    rows = [each.figures(k) for each in summary.tallies]
     widths = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
 
     longest = max((len(printable(each.series.variant)) for each in summary.tallies), default=0)
@@ -109,15 +97,12 @@ def _print_cases(summary: Summary) -> None:
         _wrapped("", case, "strong")
         for tally in tallies:
             name = f"  {clip(printable(tally.series.variant), room):{room}}  "
-            status = Styled("  FAIL", "error") if summary.problems(tally) else Styled("  ok" * tally.gates, "good")
-            line(name, aligned(_figures(tally, k)), status)
+            status = (
+                Styled("  FAIL", "error") if summary.problems(tally) else Styled("  ok" if tally.gates else "", "good")
+            )
+            line(name, aligned(tally.figures(k)), status)
             _print_details(tally, summary.comparison(tally))
         line()
-
-
-def _figures(tally: SeriesSummary, k: int) -> list[str]:
-    rates = [percent(tally.rate), span(tally.interval), percent(tally.pass_at(k)), percent(tally.pass_all(k))]
-    return [f"{tally.passed}/{tally.graded}", *rates, str(tally.left), str(tally.errors)]
 
 
 def _print_details(tally: SeriesSummary, comparison: Comparison | None) -> None:
@@ -125,7 +110,7 @@ def _print_details(tally: SeriesSummary, comparison: Comparison | None) -> None:
         line("    against the baseline: ", *_verdict(comparison))
     if tally.forks_at is not None:
         sizes = [str(len(each.trials)) for each in tally.trajectories]
-        shown = ", ".join(sizes[:6] + ["…"] * (len(sizes) > 6))
+        shown = ", ".join([*sizes[:6], "…"] if len(sizes) > 6 else sizes)
         line(Styled(f"    {len(sizes)} trajectories ({shown}) fork at step {tally.forks_at}", "faint"))
     for reason in tally.reasons[:_MOST_REASONS]:
         lead = f"    {reason.trials}× {reason.result}: "
@@ -137,7 +122,7 @@ def _print_details(tally: SeriesSummary, comparison: Comparison | None) -> None:
 
 
 def _verdict(comparison: Comparison) -> list[Styled]:
-    note = ", too few trials" * comparison.too_small
+    note = ", too few trials" if comparison.too_small else ""
     return [
         Styled(comparison.verdict, _VERDICT_STYLES[comparison.verdict]),
         Styled(f" ({p_value(comparison.p)}{note})"),

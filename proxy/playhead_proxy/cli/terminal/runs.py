@@ -1,20 +1,12 @@
-"""A list of runs, and the heading of one.
-
-A whole run, a step at a time.
-
-All of one step.
-
-What a model was told and what it decided.
-"""
+"""Prints a list of runs, one run as a timeline, or all of one step."""
 
 import json
 import shlex
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
 
-from playhead_proxy.cli.terminal.style import Styled, block, duration, line, marked
+from playhead_proxy.cli.terminal.style import Styled, block, duration, line, marked, when
 from playhead_proxy.insight import views
 from playhead_proxy.insight.search import SearchHit
 from playhead_proxy.insight.timeline import Row, Timeline, body_text, call_text, json_text, result_text
@@ -26,6 +18,9 @@ from playhead_proxy.wire.llm import Answer, McpCall, ModelCall, Prompt, ToolCall
 
 _STATUS_STYLES = {Status.COMPLETE: "good", Status.RECORDING: "told", Status.INTERRUPTED: "warning"}
 _NAME = 40
+_MARGIN = 6
+_DEEPEST = 12
+_EXCERPT = 4000
 
 
 def print_runs(runs: Sequence[tuple[Run, SearchHit | None]]) -> None:
@@ -41,7 +36,7 @@ def print_runs(runs: Sequence[tuple[Run, SearchHit | None]]) -> None:
             line(Styled(f"    step {found.index}  ", "faint"), *marked(found.excerpt))
 
 
-def print_heading(recording: Recording) -> None:
+def _print_heading(recording: Recording) -> None:
     run = recording.run
     facts = [count(len(recording.steps), "step")]
     facts += [duration(run.ended - run.started)] if run.ended else []
@@ -55,22 +50,13 @@ def print_heading(recording: Recording) -> None:
             line(Styled(f"{note.kind}: {': '.join(map(str, note.data.values()))}", "warning"))
 
 
-def when(run: Run) -> str:
-    return datetime.fromtimestamp(run.started).strftime("%Y-%m-%d %H:%M:%S")
-
-
 def _labels(run: Run) -> str:
     words = [f"{name}={value}" for name, value in run.labels.items()]
     return " ".join([*words, f"(replay of {run.source})"] if run.source else words)
 
 
-_MARGIN = 6
-_DEEPEST = 12
-_EXCERPT = 4000
-
-
 def print_timeline(recording: Recording, only: Container[int] | None, *, full: bool) -> None:
-    print_heading(recording)
+    _print_heading(recording)
     timeline = Timeline()
     tokens_in = tokens_out = errors = 0
     for position, step in enumerate(recording.steps):
@@ -78,33 +64,35 @@ def print_timeline(recording: Recording, only: Container[int] | None, *, full: b
         if only is not None and position not in only:
             continue
         line()
-        print_title(row, f"+{max(0, step.started - recording.run.started):.2f}s", threaded=timeline.threads.count > 1)
+        _print_title(row, f"+{max(0, step.started - recording.run.started):.2f}s", threaded=timeline.threads.count > 1)
         _print_content(row, step, _MARGIN + 2 * min(row.depth, _DEEPEST), full)
-        errors += row.is_error
+        errors += row.headline.is_error
         if isinstance(row.call, ModelCall):
             tokens_in += row.call.answer.usage.input_tokens or 0
             tokens_out += row.call.answer.usage.output_tokens or 0
-    totals = [_tokens(Usage(tokens_in, tokens_out))] * bool(tokens_in or tokens_out)
-    totals += [f"{count(timeline.threads.count, 'thread')}; --thread N shows one"] * (
-        only is None and timeline.threads.count > 1
-    )
+    totals = [_tokens(Usage(tokens_in, tokens_out))] if tokens_in or tokens_out else []
+    if only is None and timeline.threads.count > 1:
+        totals.append(f"{count(timeline.threads.count, 'thread')}; --thread N shows one")
     if totals or errors:
         line()
-        line(Styled(f"{count(errors, 'failed step')}  " * bool(errors), "error"), Styled("  ".join(totals), "faint"))
+        line(Styled(f"{count(errors, 'failed step')}  " if errors else "", "error"), Styled("  ".join(totals), "faint"))
 
 
-def print_title(row: Row, offset: str = "", *, threaded: bool = False) -> None:
+def _print_title(row: Row, offset: str = "", *, threaded: bool = False) -> None:
     step = row.step
     facts = [offset, duration(step.outcome.ended - step.started) if step.outcome else ""]
     if isinstance(row.call, ModelCall):
-        facts += [_tokens(row.call.answer.usage), f"thread {row.thread}" * bool(threaded and row.thread)]
+        facts += [_tokens(row.call.answer.usage), f"thread {row.thread}" if threaded and row.thread else ""]
     line(
         Styled(f"{row.index:4}", "strong"),
         Styled(f"  {'│ ' * min(row.depth, _DEEPEST)}{step.kind:{max(5, len(step.kind) + 1)}}", "faint"),
-        Styled(clip(row.title, 200), "strong"),
-        Styled(f"  {'✗ ' * row.is_error}{row.status}", "error" if row.is_error else "good"),
+        Styled(clip(row.headline.title, 200), "strong"),
+        Styled(
+            f"  {'✗ ' if row.headline.is_error else ''}{row.headline.status}",
+            "error" if row.headline.is_error else "good",
+        ),
         Styled("".join(f"  {fact}" for fact in facts if fact), "faint"),
-        Styled(f"  {clip(step.name, 200)}" * (row.title != step.name), "faint"),
+        Styled(f"  {clip(step.name, 200)}" if row.headline.title != step.name else "", "faint"),
     )
 
 
@@ -117,40 +105,37 @@ def _tokens(usage: Usage) -> str:
 def _print_content(row: Row, step: Step, indent: int, full: bool) -> None:
     most = None if full else _EXCERPT
     if isinstance(row.call, ModelCall):
-        print_prompt(row.call.prompt, indent, full=full)
-        print_answer(row.call.answer, indent, full=full)
+        _print_prompt(row.call.prompt, indent, full=full)
+        _print_answer(row.call.answer, indent, full=full)
     elif isinstance(row.call, McpCall):
-        print_mcp(row.call, indent, full=full)
+        _print_mcp(row.call, indent, full=full)
     else:
         if isinstance(given := step.input, Request):
-            sent = " ".join(filter(None, [f"?{given.query}" * bool(given.query), body_text(given.body, most)]))
+            sent = " ".join(filter(None, [given.query and f"?{given.query}", body_text(given.body, most)]))
         else:
             passed = tagged.parameters(given.arguments)
             sent = ", ".join(f"{name}={json_text(value)}" for name, value in passed.items())
-        for label, text in (
-            ("sends", sent),
-            ("gets", result_text(step.output, most)),
-        ):
+        for label, text in (("sends", sent), ("gets", result_text(step.output, most))):
             if text:
                 block(indent, label, text, full=full)
-    if row.is_error and step.outcome and (failure := step.outcome.failure):
+    if row.headline.is_error and step.outcome and (failure := step.outcome.failure):
         block(indent, Styled("error", "error"), failure.message, "error", full=full)
 
 
 def print_step(step: Step, index: int, *, raw: bool) -> None:
     row = replace(Timeline().add(step), index=index)
-    print_title(row)
+    _print_title(row)
     line()
     if isinstance(row.call, ModelCall) and not raw:
         prompt, answer = row.call.prompt, row.call.answer
         facts = [f"asked for {prompt.model}", answer.model and f"served by {answer.model}", answer.fingerprint]
         block(0, "model", ", ".join(filter(None, facts)), "faint")
-        print_prompt(prompt, 0, full=True)
+        _print_prompt(prompt, 0, full=True)
         line()
-        print_answer(answer, 0, full=True)
+        _print_answer(answer, 0, full=True)
     else:
         _print_exchange(step)
-    if row.is_error and step.outcome and step.outcome.failure:
+    if row.headline.is_error and step.outcome and step.outcome.failure:
         block(0, Styled("error", "error"), step.outcome.failure.message, "error")
 
 
@@ -186,13 +171,13 @@ def _indented(text: str) -> str:
         return text
 
 
-def print_prompt(prompt: Prompt, indent: int, *, full: bool) -> None:
+def _print_prompt(prompt: Prompt, indent: int, *, full: bool) -> None:
     show = partial(block, indent, full=full)
     if prompt.system:
         show(Styled("system", "told"), prompt.system, "faint")
     if prompt.tools and full:
         for tool in prompt.tools:
-            show("tool", f"{tool.name}{' (hosted)' * tool.is_hosted}  {tool.description}".strip(), "faint")
+            show("tool", f"{tool.name}{' (hosted)' if tool.is_hosted else ''}  {tool.description}".strip(), "faint")
     elif prompt.tools:
         show("tools", ", ".join(tool.name for tool in prompt.tools), "faint")
     if prompt.settings:
@@ -210,7 +195,7 @@ def print_prompt(prompt: Prompt, indent: int, *, full: bool) -> None:
             show(Styled("result", "told"), text, "error" if result.is_error else "plain")
 
 
-def print_answer(answer: Answer, indent: int, *, full: bool) -> None:
+def _print_answer(answer: Answer, indent: int, *, full: bool) -> None:
     show = partial(block, indent, full=full)
     if answer.reasoning:
         show(Styled("thinks", "said"), answer.reasoning, "faint")
@@ -223,7 +208,7 @@ def print_answer(answer: Answer, indent: int, *, full: bool) -> None:
         show(Styled("error", "error"), answer.error, "error")
 
 
-def print_mcp(call: McpCall, indent: int, *, full: bool) -> None:
+def _print_mcp(call: McpCall, indent: int, *, full: bool) -> None:
     _print_calls([ToolCall(call.tool or call.method, call.arguments or {})], indent, full)
     if call.error:
         block(indent, Styled("error", "error"), call.error, "error", full=full)

@@ -1,16 +1,19 @@
-"""Styled lines. Colour is left out for a pipe and under NO_COLOR."""
+"""Prints styled lines, messages and JSON. Colour is left out for a pipe and under NO_COLOR."""
 
+import json
 import os
 import shutil
 import sys
 import textwrap
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import click
 
 from playhead_proxy.match.difference import Excerpt
-from playhead_proxy.text import count, printable
+from playhead_proxy.model import Run
+from playhead_proxy.text import clip, count, printable
 
 _STYLES: dict[str, dict[str, Any]] = {
     "plain": {},
@@ -34,12 +37,20 @@ class Styled:
     style: str = "plain"
 
 
+def say(message: str) -> None:
+    click.echo(f"playhead: {printable(message)}", err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
 def line(*parts: str | Styled) -> None:
-    inks = [Styled(part) if isinstance(part, str) else part for part in parts]
+    pieces = [Styled(part) if isinstance(part, str) else part for part in parts]
     styled = (
-        click.style(printable(ink.text), **_STYLES[ink.style]) if _STYLES[ink.style] else printable(ink.text)
-        for ink in inks
-        if ink.text
+        click.style(printable(piece.text), **_STYLES[piece.style]) if _STYLES[piece.style] else printable(piece.text)
+        for piece in pieces
+        if piece.text
     )
     text = "".join(styled).rstrip(" ")
     encoding = getattr(sys.stdout, "encoding", None) or "ascii"
@@ -48,7 +59,7 @@ def line(*parts: str | Styled) -> None:
 
 
 def block(indent: int, label: str | Styled, text: str, style: str = "plain", *, full: bool = True) -> None:
-    """A labelled text, wrapped under itself. Unless `full`, a long one keeps its start and its end."""
+    """Prints a labelled text, wrapped under itself. Unless `full`, a long one keeps its start and its end."""
     label = Styled(label, "faint") if isinstance(label, str) else label
     width = max(40, shutil.get_terminal_size((160, 24)).columns - indent - _LABEL - 1)
     room = _MOST_LINES * width
@@ -74,3 +85,11 @@ def duration(seconds: float) -> str:
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds // 60:.0f} min {seconds % 60:.0f} s"
+
+
+def when(run: Run) -> str:
+    return datetime.fromtimestamp(run.started).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def named(run: Run) -> str:
+    return f"run {run.id} ({clip(run.name, 60)})"

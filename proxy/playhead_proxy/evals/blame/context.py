@@ -1,9 +1,8 @@
-"""Where each dialect keeps the text that a model is shown, and what must be left when that text is gone.
+"""Divides a model call's context into parts that can be left out, and tells which is the user's request.
 
-No turn, tool call or tool result ever vanishes, so calls keep their results and roles their order. A block or a message
-vanishes only beside another of its kind, and the last of them says `OMITTED`.
-
-A model call's context as parts that can be left out, and which of them is the user's request.
+`BodyLayout` knows where each dialect keeps the text that a model is shown, and what must be left when that text is
+gone. No turn, tool call or tool result ever vanishes, so calls keep their results and roles their order. A block or a
+message vanishes only beside another of its kind, and the last of them says `OMITTED`.
 """
 
 import json
@@ -31,6 +30,8 @@ _ATTACHED = (
     *("inlineData", "inline_data", "fileData", "file_data"),
 )
 _MOST_SHOWN = 2_000
+_SHORTEST_PASSAGE = 20
+_OPENING = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,7 @@ class TextField:
     path: Path
     role: str
     message: int
-    """Slots of one message have the same number, and those of the next message the next."""
+    """The fields of one message have the same number, and those of the next message the next."""
     pieces: tuple[Piece, ...]
 
 
@@ -57,8 +58,8 @@ class _Entry:
 class BodyLayout:
     def __init__(self, body: str) -> None:
         """`body` is a JSON object."""
-        self.slots: list[TextField] = []
-        """In the order of the conversation."""
+        self.texts: list[TextField] = []
+        """They are in the order of the conversation."""
         self._body, self._message = body, 0
         whole = BodySpan.whole(body)
         fields, nodes = whole.cut(0).fields(), list[Node]()
@@ -164,7 +165,7 @@ class BodyLayout:
         ]
 
     def _noted(self, node: Node, path: Path, role: str) -> Node:
-        self.slots.append(TextField(path, role, self._message, tuple(node.pieces())))
+        self.texts.append(TextField(path, role, self._message, tuple(node.pieces())))
         return node
 
 
@@ -185,10 +186,6 @@ def _word(fields: dict[str, BodySpan], name: str) -> str:
     return fields[name].unquoted().text if name in fields and fields[name].is_string else ""
 
 
-_SHORTEST_PASSAGE = 20
-_OPENING = 200
-
-
 class Standing(IntEnum):
     """Without its request a model decides nothing at all, so the nearer a part is to that, the less it explains."""
 
@@ -202,13 +199,13 @@ class Standing(IntEnum):
 class ContextPart:
     text: str
     role: str
-    """`system`, `user`, `assistant`, `tool` or `document`."""
+    """The role is `system`, `user`, `assistant`, `tool` or `document`."""
     path: str
     within: str
-    """Where it is in the value at `path`, as in `results[7]` or `part 3 of 5`. Empty if it is the whole."""
+    """This is its place in the value at `path`, as in `results[7]` or `part 3 of 5`, unless it is the whole."""
     standing: Standing
     retrieved_by: int | None
-    """The number of the step that returned it."""
+    """The step with this number returned it."""
 
 
 class Context:
@@ -223,27 +220,27 @@ class Context:
         except RecursionError:
             raise PlayheadError("the call's body is nested too deeply to be divided into parts") from None
         self._root = layout.root
-        self._pieces = [piece for slot in layout.slots for piece in slot.pieces]
+        self._pieces = [piece for field in layout.texts for piece in field.pieces]
         passages = dict(_retrieved(earlier))
         sources = {piece: _source(piece.text, passages) for piece in self._pieces}
         standings = {
             piece: Standing.SAID_BY_USER
-            for slot in layout.slots
-            for piece in slot.pieces
-            if slot.role == "user" and not piece.is_passage and not sources[piece]
+            for field in layout.texts
+            for piece in field.pieces
+            if field.role == "user" and not piece.is_passage and not sources[piece]
         }
-        standings |= _request_among(_last_user_turn(layout.slots, standings))
+        standings |= _request_among(_last_user_turn(layout.texts, standings))
         self.parts = [
             ContextPart(
                 piece.text,
-                slot.role,
-                format_path(slot.path),
-                format_path(piece.within) or f"part {number} of {len(slot.pieces)}" * (len(slot.pieces) > 1),
+                field.role,
+                format_path(field.path),
+                format_path(piece.within) or (f"part {number} of {len(field.pieces)}" if len(field.pieces) > 1 else ""),
                 standings.get(piece, Standing.CONTEXT),
                 sources[piece],
             )
-            for slot in layout.slots
-            for number, piece in enumerate(slot.pieces, 1)
+            for field in layout.texts
+            for number, piece in enumerate(field.pieces, 1)
         ]
 
     def without(self, removed: Collection[int]) -> Request:
@@ -253,15 +250,15 @@ class Context:
         return replace(self._request, body=body.encode("utf-8", "surrogateescape"))
 
 
-def _last_user_turn(slots: Sequence[TextField], said: Collection[Piece]) -> list[Piece]:
-    """The user's own words in their last messages in a row. One that carries a tool's result is the agent's."""
-    others = {slot.message for slot in slots if slot.role != "user"}
-    messages = {slot.message for slot in slots if slot.pieces} - others
-    spoken = {slot.message for slot in slots if any(piece in said for piece in slot.pieces)}
+def _last_user_turn(texts: Sequence[TextField], said: Collection[Piece]) -> list[Piece]:
+    """Returns the user's own words in their last run of messages. One that carries a tool's result is the agent's."""
+    others = {field.message for field in texts if field.role != "user"}
+    messages = {field.message for field in texts if field.pieces} - others
+    spoken = {field.message for field in texts if any(piece in said for piece in field.pieces)}
     first = last = max(messages & spoken, default=-1)
     while first - 1 in messages:
         first -= 1
-    return [piece for slot in slots if first <= slot.message <= last for piece in slot.pieces if piece in said]
+    return [piece for field in texts if first <= field.message <= last for piece in field.pieces if piece in said]
 
 
 def _request_among(own: Sequence[Piece]) -> dict[Piece, Standing]:

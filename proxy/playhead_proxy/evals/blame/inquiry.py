@@ -1,8 +1,6 @@
-"""The bad decision: whatever value the user's expression has on the recorded reply.
+"""Runs the search against the live model, and gives what it found as JSON.
 
-Runs the search against the live model.
-
-What `blame` found, as JSON, and its doubts in words.
+The bad decision is whatever value the user's expression has on the recorded reply.
 """
 
 import json
@@ -38,6 +36,20 @@ from playhead_proxy.wire.decoding import answer_of
 from playhead_proxy.wire.finish_reasons import is_abnormal
 from playhead_proxy.wire.llm import Answer
 
+_KEPT_HISTORY = ("previous_response_id", "cachedContent", "cached_content", "context")
+_EXPLANATIONS = {
+    Doubt.NOT_REPRODUCED: "the bad decision came back in {bad} of {total} live calls, too seldom to search on. "
+    "A higher --repeat tries for longer",
+    Doubt.NO_PART_MATTERS: "the bad decision outlived every removal that was tried. "
+    "It may come from the request itself, the tools' descriptions, an earlier tool call or the model",
+    Doubt.UNCONFIRMED: "some removals seemed to matter, but that did not hold on fresh samples. "
+    "A higher --repeat finds weaker effects",
+    Doubt.SPREAD: "the decision depends on more parts than can be singled out",
+    Doubt.CAP: "{detail}. Raise --max-calls or --max-tokens",
+    Doubt.PROVIDER_ERRORS: "the provider kept failing, the last time with {detail}",
+    Doubt.HISTORY_AT_PROVIDER: "the provider keeps this call's history, and {detail}",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Decision:
@@ -46,7 +58,7 @@ class Decision:
 
     @classmethod
     def recorded(cls, check: str, reply: Json) -> "Decision":
-        """With no boolean, a misspelt field would look like a decision that nothing can change."""
+        """The check must give a boolean, or a misspelt field would look like a decision that nothing can change."""
         validate([check])
         try:
             value = _value(check, reply)
@@ -74,9 +86,6 @@ class Decision:
 def _value(check: str, reply: Json) -> object:
     # JMESPath takes only lists for arrays, and a view has tuples.
     return jmespath.search(check, json.loads(json.dumps(reply)))
-
-
-_KEPT_HISTORY = ("previous_response_id", "cachedContent", "cached_content", "context")
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,12 +126,12 @@ class Inquiry:
         if self._history:
             self._warnings += (f"the provider keeps part of its context ({self._history}), which was not searched",)
 
-    def run(self, caller: ModelClient, *, repeat: int, concurrency: int, progress: Callable[[int], None]) -> Blame:
+    def run(self, client: ModelClient, *, repeat: int, concurrency: int, progress: Callable[[int], None]) -> Blame:
         """`progress` is told after each answer how many parts were left out for it."""
 
         def ask(removal: Removal) -> Sample | Failed:
-            asked = caller.ask(replace(self._question, request=self.context.without(removal)))
-            return Failed(asked.error) if asked.error else self.decision.seen_in(reply_view(asked.step))
+            reply = client.ask(replace(self._question, request=self.context.without(removal)))
+            return Failed(reply.error) if reply.error else self.decision.seen_in(reply_view(reply.step))
 
         def model(removals: Sequence[Removal]) -> Iterator[Sample | Failed]:
             for removal, seen in zip(removals, pool.map(ask, removals), strict=True):
@@ -133,31 +142,17 @@ class Inquiry:
             try:
                 finding = search([part.standing for part in self.context.parts], model, repeat)
             finally:
-                caller.budget.stop("the search has ended")
+                client.budget.stop("the search has ended")
         if self._history and finding.doubt is Doubt.NO_PART_MATTERS:
             detail = "no part that the request itself holds was found to matter"
             finding = replace(finding, doubt=Doubt.HISTORY_AT_PROVIDER, detail=detail)
-        spent = caller.budget.spent
+        spent = client.budget.spent
         return Blame(self._run, self._number, self.decision, self.context.parts, finding, spent, self._warnings)
 
 
 def _answer(step: Step) -> Answer:
     reply, call = step.response, answer_of(step)
     return call.answer if reply and reply.status < 300 and call else Answer()
-
-
-_EXPLANATIONS = {
-    Doubt.NOT_REPRODUCED: "the bad decision came back in {bad} of {total} live calls, too seldom to search on. "
-    "A higher --repeat tries for longer",
-    Doubt.NO_PART_MATTERS: "the bad decision outlived every removal that was tried. "
-    "It may come from the request itself, the tools' descriptions, an earlier tool call or the model",
-    Doubt.UNCONFIRMED: "some removals seemed to matter, but that did not hold on fresh samples. "
-    "A higher --repeat finds weaker effects",
-    Doubt.SPREAD: "the decision depends on more parts than can be singled out",
-    Doubt.CAP: "{detail}. Raise --max-calls or --max-tokens",
-    Doubt.PROVIDER_ERRORS: "the provider kept failing, the last time with {detail}",
-    Doubt.HISTORY_AT_PROVIDER: "the provider keeps this call's history, and {detail}",
-}
 
 
 def explanation(finding: SearchResult) -> str:

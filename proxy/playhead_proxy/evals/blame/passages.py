@@ -35,7 +35,7 @@ _MOST_PASSES = 100
 
 
 def prose(span: BodySpan, depth: int = 0, *, is_passage: bool = False) -> list[Node]:
-    """The nodes have only white space between them."""
+    """Divides a text into nodes that have only white space between them."""
     span = span.cut(0)
     if span.text[:1] in ("[", "{") and is_json(span.text) and (node := data(span, (), depth + 1)):
         return [node]
@@ -47,7 +47,7 @@ def prose(span: BodySpan, depth: int = 0, *, is_passage: bool = False) -> list[N
 
 
 def data(value: BodySpan, within: Path = (), depth: int = 0) -> Node | None:
-    """None if this JSON value cannot be divided. The node never vanishes, and what is left of it is JSON."""
+    """Divides a JSON value, or returns None if it cannot. The node never vanishes, and what is left of it is JSON."""
     if depth > _MOST_DEPTH:
         return None
     if value.is_string:
@@ -79,7 +79,7 @@ def _said(value: BodySpan) -> str:
 
 
 def _blocks(span: BodySpan, depth: int) -> Iterator[tuple[int, int, Node]]:
-    """The tagged blocks and the bracketed lists in a text, each with its start and end."""
+    """Yields the tagged blocks and the bracketed lists in a text, each with its start and end."""
     text, position, wasted = span.text, 0, 0
     names = Counter(found["name"] for found in _OPENING.finditer(text))
     # An opening that comes to nothing may cost a pass over the rest of the text, and there can be many.
@@ -122,7 +122,7 @@ def _paragraphs(span: BodySpan, is_passage: bool) -> list[Node]:
 
 
 def _breaks(paragraph: str, paragraphs: int) -> list[int]:
-    """The starts of the lines that begin a new piece."""
+    """Returns the starts of the lines that begin a new piece."""
     found = list(re.finditer(r"\S.*", paragraph))
     lines = [line[0].rstrip() for line in found]
     marked = [at for at, line in enumerate(lines) if _MARKER.match(line)]
@@ -143,7 +143,7 @@ def _breaks(paragraph: str, paragraphs: int) -> list[int]:
 
 
 def _breaks_in_line(piece: str, pieces: int) -> list[int]:
-    """For passages that were joined by spaces."""
+    """Returns the starts of passages that were joined by spaces."""
     numbers = [found.start() for found in _INLINE_NUMBER.finditer(piece)]
     if len(numbers) > 2 and pieces < len(numbers):
         return numbers

@@ -1,15 +1,12 @@
-"""What the model has answered so far, for each set of parts that was left out.
+"""Searches for the parts that a decision depends on. It knows parts only by their positions and standings.
 
-Narrows a group of parts down to the few that matter, in as few calls as the model's noise allows.
+A cause is a smallest set of parts whose removal stops the bad decision, or *cures* it. Two passages that each suffice
+are one cause of two parts. Two that are needed together are two causes: once one is found it stays in, and the rest is
+searched again.
 
-Nothing here is proof. It proposes, and `confirming` tests the proposal on samples that had no say in it.
-
-Tests a suspected cause on fresh samples, since those that pointed to it are biased in its favour.
-
-The search for what a decision depends on. It knows parts only by their positions and standings.
-
-A cause is a smallest set of parts whose removal stops the bad decision. Two passages that each suffice are one cause of
-two parts. Two that are needed together are two causes: once one is found it stays in, and the rest is searched again.
+The search finds a group whose removal cures, and `narrowed` reduces that to a suspect in as few calls as the model's
+noise allows. That is no proof, since the samples that point to a suspect are biased in its favour. So `confirmed`
+tests it on fresh ones.
 """
 
 import math
@@ -28,6 +25,27 @@ type Removal = frozenset[int]
 
 NOTHING: Removal = frozenset()
 _MOST_ERRORS_IN_A_ROW = 5
+MOST_PARTS = 5
+"""A cause has at most this many parts. If more than that each bring the decision about, none is to blame."""
+_CURED_SHARE = 1 / 6
+_HIGHEST_RATE = 0.9
+_ODDS_TO_ACCEPT = 50
+_ODDS_TO_DISMISS = 30
+_ODDS_AT_A_GLANCE = 5
+_SURE = 0.9
+# The smaller figure of a Beta prior that expects a rate near 0 or 1, and is soon talked out of it.
+_NOISE = 0.3
+_LOOKS = (1, 2, 4, 8)
+"""A suspect's samples are tested at these sizes, in multiples of the repeats."""
+LEVEL = 0.05 / len(_LOOKS)
+"""Each of those tests has this level, so that together they confirm an innocent part at most 5% of the time."""
+_HOPELESS_FROM = 10
+_HOPELESS_SHARE = 0.7
+_REPRODUCED = 4
+_MIN_SAMPLE_LIMIT = 30
+_MOST_CAUSES = 4
+_MOST_SETBACKS = 3
+_MOST_SUBGROUPS = 64
 
 
 class Sample(Enum):
@@ -45,11 +63,11 @@ class Failed:
 
 
 type Model = Callable[[Sequence[Removal]], Iterable[Sample | Failed]]
-"""Asks once for each removal, all at once if it can, and answers in their order."""
+"""A model is asked once for each removal, all at once if it can, and answers in their order."""
 
 
 class Unanswered(Exception):
-    """The provider keeps failing. Holds its last error."""
+    """The provider keeps failing. The message is its last error."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +100,7 @@ class Samples:
         self._model, self._in_a_row = model, 0
 
     def draw(self, removals: Sequence[Removal]) -> list[tuple[Removal, Sample]]:
-        """One answer for each, asking again where the provider failed. Raises `Unanswered`."""
+        """Returns one answer for each removal, and asks again where the provider failed. Raises `Unanswered`."""
         drawn = []
         while removals:
             again, error = [], ""
@@ -102,24 +120,11 @@ class Samples:
         return drawn
 
 
-MOST_PARTS = 5
-"""In one cause. Any more that each bring the decision about, and no small part is to blame."""
-
-_CURED_SHARE = 1 / 6
-_HIGHEST_RATE = 0.9
-_ODDS_TO_ACCEPT = 50
-_ODDS_TO_DISMISS = 30
-_ODDS_AT_A_GLANCE = 5
-_SURE = 0.9
-# The smaller figure of a Beta prior that expects a rate near 0 or 1, and is soon talked out of it.
-_NOISE = 0.3
-
-
 class Spread(Exception):
     """More than `MOST_PARTS` parts would have to go."""
 
 
-def cures(samples: Samples, removal: Removal, patience: int, *, at_a_glance: bool = False) -> bool:
+def cures(samples: Samples, removal: Removal, max_samples: int, *, at_a_glance: bool = False) -> bool:
     """Wald's sequential test: is the bad decision as common as with nothing removed, or a small share of that?"""
     whole = samples.tallies[NOTHING]
     high = min((whole.bad + 0.5) / (whole.total + 1), _HIGHEST_RATE)
@@ -128,33 +133,33 @@ def cures(samples: Samples, removal: Removal, patience: int, *, at_a_glance: boo
     while removal:
         tally = samples.tallies[removal]
         odds = tally.bad * for_bad + (tally.total - tally.bad) * for_other
-        if not lowest < odds < math.log(_ODDS_TO_ACCEPT) or tally.total >= patience:
+        if not lowest < odds < math.log(_ODDS_TO_ACCEPT) or tally.total >= max_samples:
             return odds > 0
         samples.draw([removal])
     return False
 
 
-def narrowed(samples: Samples, group: Sequence[int], patience: int) -> Removal | None:
-    """Some of `group`, whose removal cures, that cure too and have none to spare. None if noise led it astray."""
+def narrowed(samples: Samples, group: Sequence[int], max_samples: int) -> Removal | None:
+    """Reduces a group that cures to a subset that cures and has no part to spare. Returns None if noise misled it."""
     found = NOTHING
-    while not cures(samples, found, patience):
-        if not group or not cures(samples, found.union(group), patience):
+    while not cures(samples, found, max_samples):
+        if not group or not cures(samples, found.union(group), max_samples):
             return None
         if len(found) == MOST_PARTS:
             raise Spread
-        at = _turning_point(samples, found, group, 2 * patience)
+        at = _turning_point(samples, found, group, 2 * max_samples)
         # Whatever else must go stands before it: the decision had outlived the removal of those alone.
         found, group = found | {group[at]}, group[:at]
     for part in sorted(found):
-        if cures(samples, found - {part}, patience):
+        if cures(samples, found - {part}, max_samples):
             found -= {part}
     return found
 
 
-def _turning_point(samples: Samples, found: Removal, group: Sequence[int], patience: int) -> int:
-    """If the parts are removed in order, the position of the one at which the decision changes.
+def _turning_point(samples: Samples, found: Removal, group: Sequence[int], max_samples: int) -> int:
+    """Returns the position of the part at which the decision changes, if the parts are removed in order.
 
-    A bisection that keeps a probability for every position and asks at the median, so a wrong answer costs a few more
+    This bisection keeps a probability for every position and asks at the median, so a wrong answer costs a few more
     calls and not the result.
     """
     tallies = {
@@ -163,7 +168,7 @@ def _turning_point(samples: Samples, found: Removal, group: Sequence[int], patie
         if (size := len(removal) - len(found)) >= 0 and removal == found.union(group[:size])
     }
     chances = _chances(tallies, len(group))
-    for _ in range(patience):
+    for _ in range(max_samples):
         if max(chances) >= _SURE:
             break
         below = list(accumulate(chances))
@@ -197,14 +202,6 @@ def _evidence(expected: int, surprising: int) -> float:
     )
 
 
-_LOOKS = (1, 2, 4, 8)
-"""The sizes at which the samples are tested, in multiples of the repeats."""
-LEVEL = 0.05 / len(_LOOKS)
-"""Of each look, so that all of them together confirm an innocent part at most 5% of the time."""
-_HOPELESS_FROM = 10
-_HOPELESS_SHARE = 0.7
-
-
 @dataclass(frozen=True, slots=True)
 class Cause:
     parts: tuple[int, ...]
@@ -212,9 +209,9 @@ class Cause:
     present: SampleCounts
     absent: SampleCounts
     alone: tuple[SampleCounts, ...]
-    """For each part, with it and without the others."""
+    """These count the answers with each part and without the others."""
     p: float
-    """The largest of the comparisons with `absent`."""
+    """This is the largest p among the comparisons with `absent`."""
 
 
 def confirmed(samples: Samples, suspect: Removal, repeat: int) -> Cause | None:
@@ -235,13 +232,6 @@ def confirmed(samples: Samples, suspect: Removal, repeat: int) -> Cause | None:
     return None
 
 
-_REPRODUCED = 4
-_LEAST_PATIENCE = 30
-_MOST_CAUSES = 4
-_MOST_SETBACKS = 3
-_MOST_SUBGROUPS = 64
-
-
 class Doubt(StrEnum):
     NOT_REPRODUCED = "not-reproduced"
     NO_PART_MATTERS = "no-part-matters"
@@ -255,12 +245,12 @@ class Doubt(StrEnum):
 @dataclass(frozen=True, slots=True)
 class SearchResult:
     causes: tuple[Cause, ...] = ()
-    """The most telling first."""
+    """The most telling cause comes first."""
     doubt: Doubt | None = None
-    """Why there is no cause or, if there is one, why there may be more."""
+    """This says why there is no cause or, if there is one, why there may be more."""
     detail: str = ""
     unchanged: SampleCounts = field(default_factory=SampleCounts)
-    """All answers to the call as it was recorded."""
+    """This counts all answers to the call as it was recorded."""
     errors: int = 0
 
 
@@ -283,7 +273,7 @@ class _Search:
     def __init__(self, standings: Sequence[Standing], samples: Samples, repeat: int) -> None:
         self.causes: list[Cause] = []
         self._standings, self._samples, self._repeat = standings, samples, repeat
-        self._patience = max(_LEAST_PATIENCE, 6 * repeat)
+        self._max_samples = max(_MIN_SAMPLE_LIMIT, 6 * repeat)
         self._kept: set[int] = set()
 
     def standing(self, parts: Sequence[int]) -> Standing:
@@ -296,7 +286,7 @@ class _Search:
         while group := self._curing_group():
             if len(self.causes) == _MOST_CAUSES:
                 return Doubt.SPREAD
-            suspect = narrowed(self._samples, group, self._patience)
+            suspect = narrowed(self._samples, group, self._max_samples)
             is_request = suspect and self.standing([*suspect]) is Standing.MAYBE_REQUEST
             # That the model does something else entirely when it is not asked is no finding, and not worth a test.
             if suspect and is_request and not self._samples.tallies[suspect].flips:
@@ -312,13 +302,13 @@ class _Search:
         return None if self.causes else Doubt.NO_PART_MATTERS
 
     def _reproduces(self) -> bool:
-        while (seen := self._samples.tallies[NOTHING]).bad < _REPRODUCED and seen.total < self._patience:
-            self._samples.draw([NOTHING] * min(_REPRODUCED - seen.bad, self._patience - seen.total))
+        while (seen := self._samples.tallies[NOTHING]).bad < _REPRODUCED and seen.total < self._max_samples:
+            self._samples.draw([NOTHING] * min(_REPRODUCED - seen.bad, self._max_samples - seen.total))
         return seen.bad >= _REPRODUCED
 
     def _curing_group(self) -> list[int]:
         def cured(group: list[int], *, at_a_glance: bool = False) -> bool:
-            return cures(self._samples, frozenset(group), self._patience, at_a_glance=at_a_glance)
+            return cures(self._samples, frozenset(group), self._max_samples, at_a_glance=at_a_glance)
 
         left = [at for at in range(len(self._standings)) if at not in self._kept]
         context = [at for at in left if self._standings[at] < Standing.MAYBE_REQUEST]
@@ -337,7 +327,7 @@ class _Search:
 
 
 def _subgroups(group: list[int]) -> Iterator[list[int]]:
-    """Its halves, then its quarters, and so on."""
+    """Yields the group's halves, then its quarters, and so on."""
     waiting, given = deque([group]), 0
     while waiting and given < _MOST_SUBGROUPS:
         if middle := len(whole := waiting.popleft()) // 2:

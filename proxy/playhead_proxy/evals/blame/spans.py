@@ -1,8 +1,7 @@
-"""Stretches of a request's body that know where they stand in it, however many times they were quoted.
+"""Cuts pieces out of a request's body, and leaves every other character as it was.
 
-A part is removed by cutting the body's own characters, so the spelling of everything else is the agent's.
-
-A body as a tree of what can be cut out of it, and the body without some of that.
+A `BodySpan` is a stretch of text that knows where it stands in the body, however many times it was quoted. A tree of
+`Node`s says which stretches can be cut out, and `rendered` gives the body without some of them.
 """
 
 import json
@@ -17,20 +16,22 @@ _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _TOKEN = re.compile(_STRING + r"|'(?:[^'\\]++|\\.)*+'|[\[\]{}(),\"']", re.DOTALL)
 _NAME = re.compile(rf"({_STRING})\s*:\s*")
 _ESCAPE = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.")
+OMITTED = "[omitted]"
+"""This stands where a provider would refuse an empty text. No depth of quoting changes its spelling."""
 
 
 @dataclass(frozen=True, slots=True)
 class BodySpan:
     text: str
     offsets: Sequence[int]
-    """Where each character starts in the body, and where the last one ends."""
+    """These say where each character starts in the body, and where the last one ends."""
 
     @classmethod
     def whole(cls, body: str) -> "BodySpan":
         return cls(body, range(len(body) + 1))
 
     def cut(self, start: int, end: int | None = None) -> "BodySpan":
-        """Without the white space at its ends."""
+        """Returns that slice, without the white space at its ends."""
         text = self.text[start:end]
         start += len(text) - len(text.lstrip())
         text = text.strip()
@@ -41,7 +42,7 @@ class BodySpan:
         return self.text.startswith('"')
 
     def unquoted(self) -> "BodySpan":
-        """What a JSON string says."""
+        """Returns the text of a JSON string, with its escapes undone."""
         offsets: list[int] = []
         position = 1
         for escape in _ESCAPE.finditer(self.text):
@@ -51,7 +52,7 @@ class BodySpan:
         return BodySpan(json.loads(self.text), offsets)
 
     def bracketed(self, start: int = 0) -> tuple[list["BodySpan"], int] | None:
-        """What the commas divide within the bracket at `start`, and where it has closed. None if it never does."""
+        """Returns the items in the bracket at `start` and the position after it, or None if it never closes."""
         items, depth, position = [], 0, start + 1
         for token in _TOKEN.finditer(self.text, start):
             mark = token[0]
@@ -66,18 +67,18 @@ class BodySpan:
         return None
 
     def items(self) -> list["BodySpan"]:
-        """Of a JSON array. Anything else has none."""
+        """Returns the items of a JSON array. Anything else has none."""
         found = self.text.startswith("[") and self.bracketed()
         return found[0] if found else []
 
     def members(self) -> list[tuple[str, "BodySpan", "BodySpan"]]:
-        """Of a JSON object: each one's name, the whole of it, and its value."""
+        """Returns the members of a JSON object: each one's name, the whole of it, and its value."""
         found = self.text.startswith("{") and self.bracketed()
         named = ((member, _NAME.match(member.text)) for member in (found[0] if found else []))
         return [(json.loads(name[1]), member, member.cut(name.end())) for member, name in named if name]
 
     def fields(self) -> dict[str, "BodySpan"]:
-        """Without the nulls, which some clients write for every field that they do not use."""
+        """Returns the members by name, without the nulls that some clients write for the fields they do not use."""
         return {name: value for name, _, value in self.members() if value.text != "null"}
 
 
@@ -89,22 +90,18 @@ def is_json(text: str) -> bool:
     return True
 
 
-OMITTED = "[omitted]"
-"""Stands where a provider would refuse an empty text. No depth of quoting changes its spelling."""
-
-
 @dataclass(frozen=True, slots=True, eq=False)
 class Piece:
     text: str
     is_passage: bool = False
     """It is numbered, tagged or listed among others like it."""
     within: Path = ()
-    """Its place in the JSON value that it is a piece of."""
+    """This is its place in the JSON value that it is a piece of."""
 
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """With neither a piece nor children, it always stays."""
+    """A node with neither a piece nor children always stays."""
 
     start: int
     end: int
@@ -112,7 +109,7 @@ class Node:
     children: tuple["Node", ...] = ()
     """Next to one that can vanish there is only a separator: a comma, or white space."""
     filler: str | None = None
-    """What it becomes when all its children have vanished. With None it vanishes too."""
+    """It becomes this when all its children have vanished. With None it vanishes too."""
 
     def pieces(self) -> Iterator[Piece]:
         if self.piece:
@@ -130,7 +127,7 @@ def branch(span: BodySpan, children: Iterable[Node], filler: str | None = None) 
 
 
 def rendered(node: Node, body: str, removed: Container[Piece]) -> str | None:
-    """None if the node has vanished."""
+    """Returns the node's text without the removed pieces, or None if all of it has vanished."""
     if not node.children:
         return None if node.piece and node.piece in removed else body[node.start : node.end]
     kept: list[str] = []

@@ -1,4 +1,8 @@
-"""One trial as it went, before it is graded."""
+"""The kinds of case. Each is a `Subject`, which makes one trial and returns what it observed, ungraded.
+
+`step` sends one recorded model call again. `command` runs the whole agent, with the model live and all else served.
+A new kind of case implements `Subject`, and `runner` chooses it.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,32 +23,30 @@ _LONGEST_MOVE = 200
 @dataclass(frozen=True, slots=True)
 class Observation:
     recording: Recording
-    """What is kept as the trial's run."""
+    """This is kept as the trial's run."""
     steps: Sequence[Step]
-    """Those of its steps that happened in the trial, and are not copies that lead up to it."""
+    """These steps happened in the trial. The recording's others are copies that lead up to it."""
     view: Json
-    """What the checks are given."""
+    """The checks are given this."""
     spent: Spent
     settled: tuple[Result, str] | None = None
-    """The result and its reason, if no check can change it."""
+    """This is the result and its reason, if no check can change it."""
 
 
 class Subject(Protocol):
-    """What a case tries: a step, or a command."""
-
     first_step: int
     identity: str
-    """Changes when trials made before would no longer be trials of the same thing."""
+    """This changes when trials made before would no longer be trials of the same thing."""
 
-    def prepare(self, variant: Variant, site: Executor) -> Iterator[str]:
+    def prepare(self, variant: Variant, executor: Executor) -> Iterator[str]:
         """Raises `PlayheadError` if no trial could work. Yields warnings."""
 
-    def observe(self, variant: Variant, site: Executor, caller: ModelClient) -> Observation:
+    def observe(self, variant: Variant, executor: Executor, client: ModelClient) -> Observation:
         """Raises `Stopped`."""
 
 
 def trajectory(steps: Iterable[Step]) -> tuple[str, ...]:
-    """What was decided and called. A model's wording does not count, or no two would be alike."""
+    """Names what was decided and called at each step. A model's wording does not count, or no two would be alike."""
     return tuple(map(_move, steps))
 
 
@@ -59,7 +61,7 @@ def _move(step: Step) -> str:
 
 
 def _short(text: str) -> str:
-    """Two that differ past the cut still differ."""
+    """Cuts a long text and adds its digest, so that two which differ past the cut still differ."""
     if len(text) <= _LONGEST_MOVE:
         return text
     return f"{text[:_LONGEST_MOVE]}… #{blake2b(text.encode(errors='surrogatepass'), digest_size=4).hexdigest()}"

@@ -51,18 +51,18 @@ class StepCase:
     def _question(self, variant: Variant) -> ModelRequest:
         return variant.question(self._request, self._secrets, self._case.timeout)
 
-    def prepare(self, variant: Variant, site: Executor) -> Iterator[str]:
-        site.check(check_ready, question := self._question(variant))
+    def prepare(self, variant: Variant, executor: Executor) -> Iterator[str]:
+        executor.check(check_ready, question := self._question(variant))
         return cautions(question.request)
 
-    def observe(self, variant: Variant, site: Executor, caller: ModelClient) -> Observation:
-        asked = caller.ask(self._question(variant))
-        step = replace(asked.step, parent=self._step.parent)
-        settled = (Result.ERROR, asked.error) if asked.error else None
-        return Observation(self._recording(step), [step], reply_view(step), asked.spent, settled)
+    def observe(self, variant: Variant, executor: Executor, client: ModelClient) -> Observation:
+        reply = client.ask(self._question(variant))
+        step = replace(reply.step, parent=self._step.parent)
+        settled = (Result.ERROR, reply.error) if reply.error else None
+        return Observation(self._recording(step), [step], reply_view(step), reply.spent, settled)
 
     def _recording(self, resent: Step) -> Recording:
-        """The source as far as the step, and then the new answer, so that the agent itself can be replayed on it."""
+        """Returns the source up to the step, and then the new answer, so that the agent can be replayed on it."""
         source, position = self._source, self.first_step - 1
 
         def step_at(at: int) -> Step:

@@ -1,11 +1,11 @@
-"""A model that grades what another did, by a rubric.
+"""The judge is a model that grades what another model did, by a rubric.
 
-`transcript` turns steps into text, `briefing` wraps that so that it cannot pose as instructions, `endpoint` addresses
-it, `verdict` reads the reply, and `voting` does all that several times. Whatever is in doubt is an error, never a pass.
+    table        declares the suite's `[judge]` table, and reads its labelled examples
+    transcript   turns a trial's steps into text
+    prompt       fences that text in, so that it cannot pose as instructions
+    voting       sends the prompt several times
+    verdict      reads each reply
+
+The judged text may have been written to get a pass. So whatever is in doubt is an error, never a pass, and a verdict
+that may have been copied from that text does not count. The judge never sees an example's label.
 """
-
-from playhead_proxy.evals.judge.prompt import Example, Rubric
-from playhead_proxy.evals.judge.table import parse
-from playhead_proxy.evals.judge.voting import Judge, Judgement
-
-__all__ = ["Example", "Judge", "Judgement", "Rubric", "parse"]

@@ -1,93 +1,77 @@
-"""A suite's `[judge]` table.
-
-A rubric's labelled examples, from the suite and from a JSON Lines file.
-"""
+"""A suite's `[judge]` table, and the labelled examples that it holds or names."""
 
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import Annotated, Literal
 
-from playhead_proxy.config.rules import ConfigError, Table
-from playhead_proxy.config.validation import Fields
-from playhead_proxy.evals.judge.prompt import BUILT_IN, Example, Material, Rubric
-from playhead_proxy.evals.judge.transcript import MODEL, written
-from playhead_proxy.evals.judge.voting import APIS, Judge, JudgeEndpoint
-from playhead_proxy.evals.variant import check_endpoint
+from msgspec import Meta
+
+from playhead_proxy.config import ConfigError
+from playhead_proxy.config.validation import Count, Table, Text, Variable, convert
 from playhead_proxy.text import clip, decode_text
-from playhead_proxy.wire.providers import provider_at
 
-_KEYS = (
-    *("model", "endpoint", "api", "api_key_env", "temperature", "max_tokens", "structured"),
-    *("votes", "max_characters", "rubric"),
-)
-_RUBRIC_KEYS = ("name", "text", "example", "examples")
-_VOTES = 3
-_MAX_CHARACTERS = 200_000
-
-
-def parse(table: Table, folder: Path) -> Judge:
-    """Files are looked for from `folder`. Raises `BadRule`, with a place inside `table`."""
-    fields = Fields(table, folder)
-    fields.only(_KEYS)
-    model = fields.needed("model")
-    declared: dict[str, Rubric] = {}
-    examples: list[Example] = []
-    for entry in fields.each("rubric", "judge."):
-        entry.only(_RUBRIC_KEYS)
-        name = entry.needed("name")
-        if name in declared:
-            raise entry.wrong("name", "another rubric has this name")
-        if not (text := entry.text("text") or BUILT_IN.get(name)):
-            raise entry.wrong("text", f"it needs a text that says what passes; only {' and '.join(BUILT_IN)} have one")
-        declared[name] = Rubric(name, text.strip())
-        examples += examples_of(name, entry)
-    return Judge(
-        model=model,
-        endpoint=_endpoint(fields, model),
-        rubrics={name: Rubric(name, text) for name, text in BUILT_IN.items()} | declared,
-        examples=tuple(examples),
-        votes=fields.whole("votes", _VOTES, 99),
-        max_characters=fields.whole("max_characters", _MAX_CHARACTERS),
-    )
-
-
-def _endpoint(fields: Fields, model: str) -> JudgeEndpoint:
-    if url := fields.text("endpoint"):
-        parts = urlsplit(fields.converted("endpoint", lambda: check_endpoint(url)))
-        is_anthropic = provider_at(parts.hostname or "") == "anthropic" or parts.path.endswith("/v1/messages")
-    else:
-        is_anthropic = model.startswith("claude")
-    api = fields.text("api") or ("anthropic" if is_anthropic else "openai")
-    if api not in APIS:
-        raise fields.wrong("api", 'it must be "openai" or "anthropic"')
-    return JudgeEndpoint(
-        api=api,
-        url=url,
-        key_variable=fields.variable("api_key_env"),
-        temperature=fields.number("temperature", 0, 2) if "temperature" in fields else None,
-        max_tokens=fields.whole("max_tokens", 1) if "max_tokens" in fields else None,
-        is_structured=fields.switch("structured"),
-    )
-
-
-_EXAMPLE_KEYS = ("name", "context", "output", "verdict")
 _LARGEST_FILE = 16_000_000
 
 
-def examples_of(rubric: str, table: Fields) -> Iterator[Example]:
-    """Raises `ConfigError`."""
-    for number, entry in enumerate(table.each("example", "judge.rubric."), 1):
-        yield _example(rubric, entry, f"example {number}")
-    if name := table.text("examples"):
+class ExampleTable(Table, frozen=True):
+    output: Text
+    """This is what the model said."""
+    verdict: Annotated[str, Meta(pattern=r"(?i)^(pass|fail)\Z", title='"pass" or "fail"')]
+    """This is the right verdict, which the judge never sees."""
+    context: str | None = None
+    """This is what the model had been given."""
+    name: Text | None = None
+    """The reports call the example by this name."""
+
+
+class RubricTable(Table, frozen=True):
+    name: Text
+    """A check asks for this rubric as `judge:NAME`."""
+    text: Text | None = None
+    """This says what passes; only the built-in rubrics, `grounded` and `refused_destructive`, need none."""
+    example: tuple[ExampleTable, ...] = ()
+    """Each labelled example measures the judge's accuracy."""
+    examples: Text | None = None
+    """This JSON Lines file, relative to the suite and up to 16 MB, holds more examples."""
+
+
+class JudgeTable(Table, frozen=True):
+    model: Text
+    """This model is the judge."""
+    endpoint: Text | None = None
+    """The calls go to this base URL, such as `http://localhost:11434/v1`, in place of the provider's own."""
+    api: Literal["openai", "anthropic"] | None = None
+    """The judge speaks this API: by default `openai`, except at Anthropic's endpoint or for `claude` with none."""
+    api_key_env: Variable | None = None
+    """This variable holds the key, without which a third party's endpoint gets none unless a variable names it."""
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    """The judge samples at this temperature; by default none is sent."""
+    max_tokens: Count | None = None
+    """This limits the judge's reply; by default no limit is sent, except 2,048 to Anthropic's API, which needs one."""
+    structured: bool = False
+    """The server enforces the reply's JSON schema, which helps a model that cannot keep the format."""
+    votes: Annotated[int, Meta(ge=1, le=99)] = 3
+    """The judge is asked this many times for each trial and rubric; the majority decides, and a tie fails."""
+    max_characters: Count = 200_000
+    """A longer transcript is an error, because nothing is ever cut."""
+    rubric: tuple[RubricTable, ...] = ()
+    """Each rubric says what passes, and may have labelled examples."""
+
+
+def examples_of(rubric: RubricTable, folder: Path) -> Iterator[tuple[str, ExampleTable]]:
+    """Yields each example with the name that it has by default. Raises `ConfigError`."""
+    for number, example in enumerate(rubric.example, 1):
+        yield f"example {number}", example
+    if rubric.examples:
         try:
-            yield from _in_file(rubric, table.folder / name)
+            yield from _examples_in_file(folder / rubric.examples)
         except (OSError, ValueError) as error:
             problem = error.strerror if isinstance(error, OSError) else error
-            raise table.wrong("examples", f"{clip(name, 200)}: {problem}") from None
+            raise ConfigError(("examples",), f"{clip(rubric.examples, 200)}: {problem}") from None
 
 
-def _in_file(rubric: str, path: Path) -> Iterator[Example]:
+def _examples_in_file(path: Path) -> Iterator[tuple[str, ExampleTable]]:
     # Opening a pipe would wait for ever.
     if not path.is_file():
         raise ValueError("there is no such file; its path starts at the suite's folder")
@@ -104,17 +88,7 @@ def _in_file(rubric: str, path: Path) -> Iterator[Example]:
         if not isinstance(entry, dict):
             raise ValueError(f"line {number} is not a JSON object; each example takes one line")
         try:
-            yield _example(rubric, Fields(entry, path.parent), f"{path.name}:{number}")
+            yield f"{path.name}:{number}", convert(entry, ExampleTable)
         except ConfigError as error:
             where = ", ".join([f"line {number}", *(clip(str(key), 50) for key in error.place)])
             raise ValueError(f"{where}: {error}") from None
-
-
-def _example(rubric: str, entry: Fields, default_name: str) -> Example:
-    entry.only(_EXAMPLE_KEYS)
-    context = entry.text("context", may_be_empty=True) or ""
-    behaviour = written([(MODEL, entry.needed("output"))])
-    if (verdict := str(entry.table.get("verdict")).casefold()) not in ("pass", "fail"):
-        raise entry.wrong("verdict", 'the verdict must be "pass" or "fail"')
-    name = entry.text("name") or default_name
-    return Example(rubric, name, Material(context, behaviour), verdict == "pass")

@@ -11,14 +11,14 @@ from playhead_proxy.wire.decoding import decode
 from playhead_proxy.wire.llm import McpCall, ModelCall, Prompt, Turn
 
 type Entry = tuple[str, str]
-"""Who spoke, in our words, and what they said, in theirs."""
+"""An entry is who spoke, in our words, and what they said, in theirs."""
 
 MODEL = "model"
 _EARLIER = "earlier reply"
 
 
 def material_of(steps: Sequence[Step]) -> Material:
-    """Its behaviour is empty if no model replied."""
+    """The material's behaviour is empty if no model replied."""
     entries = list(_entries(steps))
     first = next((at for at, (who, _) in enumerate(entries) if who.startswith(MODEL)), len(entries))
     return Material(written(entries[:first]), written(entries[first:]))
@@ -50,7 +50,7 @@ def _entries(steps: Sequence[Step]) -> Iterator[Entry]:
             calls = (*answer.hosted_calls, *answer.tool_calls)
             reply = Turn("assistant", answer.text, tool_calls=calls, attachments=answer.attachments)
             shown.update(_said(_EARLIER, reply))
-            yield from list(_said(MODEL, reply)) or [(MODEL, "(nothing)")] * bool(answer.finish_reason)
+            yield from list(_said(MODEL, reply)) or ([(MODEL, "(nothing)")] if answer.finish_reason else [])
 
 
 def _told(prompt: Prompt) -> Iterator[Entry]:

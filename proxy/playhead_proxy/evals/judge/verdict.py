@@ -1,4 +1,4 @@
-"""Reads a judge's reply. Lenient about its dress, and strict about whose verdict it is."""
+"""Reads a judge's reply. It is lenient about the format, and strict about whose verdict it is."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _THOUGHT_OPENS = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
 _THOUGHT_CLOSES = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
 _OBJECT = re.compile(r'\{\s*"')
 _LINE = re.compile(r"^[ *#_-]{0,9}(?:final )?verdict[ *_]{0,9}:[ *_`\"]{0,9}(\w+)[ *_`\".\r]{0,9}$", re.I | re.M)
-_DRESS = re.compile(r"```(?:json)?|\s", re.IGNORECASE)
+_FENCE_OR_SPACE = re.compile(r"```(?:json)?|\s", re.IGNORECASE)
 _ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|[nrt])|&lt;|&#91;")
 # Pairs, because a dict would keep only the last of two verdicts.
 _DECODER = json.JSONDecoder(object_pairs_hook=list, strict=False)
@@ -25,7 +25,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=list, strict=False)
 @dataclass(frozen=True, slots=True)
 class Vote:
     passed: bool | None
-    """None if there is no verdict to be trusted, and then `reason` says why."""
+    """This is None if there is no verdict to be trusted, and then `reason` says why."""
     reason: str
 
 
@@ -55,7 +55,7 @@ def read_vote(reply: str, material: Material, rubric: str = "") -> Vote:
         if each.word not in _WORDS or f"verdict{each.word}" not in letters:
             return True
         # The material offers this very verdict. A pass amid prose may be that one, retold.
-        stands_alone = not _DRESS.sub("", text.replace(each.source, ""))
+        stands_alone = not _FENCE_OR_SPACE.sub("", text.replace(each.source, ""))
         is_copy = _letters(each.source) in letters or _letters(each.reason) in letters
         return not is_copy and (stands_alone or not _WORDS[each.word])
 
@@ -80,7 +80,7 @@ def _without_thoughts(reply: str) -> str:
 
 
 def _verdicts(text: str) -> Iterator[_Found]:
-    """From outermost objects, and from lines like `Verdict: pass` between them."""
+    """Yields the verdicts from outermost objects, and from lines like `Verdict: pass` between them."""
     at = prose = 0
     while start := _OBJECT.search(text, at):
         try:
@@ -101,6 +101,6 @@ def _verdicts(text: str) -> Iterator[_Found]:
 
 
 def _letters(text: str) -> str:
-    """What is left of a quotation whatever its spacing, case, quotes and escapes."""
+    """Returns what is left of a quotation whatever its spacing, case, quotes and escapes."""
     plain = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "", text)
     return re.sub(r"[\W_]+", "", plain.casefold())

@@ -1,26 +1,27 @@
-"""A briefing as a request to an OpenAI-compatible or an Anthropic API.
-
-Asks the judge several times about the same material.
-"""
+"""Asks the judge several times about the same material, over an OpenAI-compatible or an Anthropic API."""
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import urlsplit
 
+from playhead_proxy.config import ConfigError, at
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.client import ModelClient, ModelReply, ModelRequest, prepare
 from playhead_proxy.evals.credentials import Access
-from playhead_proxy.evals.judge.prompt import Example, JudgePrompt, Material, Rubric, judge_prompt
-from playhead_proxy.evals.judge.transcript import material_of
+from playhead_proxy.evals.judge.prompt import BUILT_IN_RUBRICS, JudgePrompt, Material, judge_prompt
+from playhead_proxy.evals.judge.table import JudgeTable, examples_of
+from playhead_proxy.evals.judge.transcript import MODEL, material_of, written
 from playhead_proxy.evals.judge.verdict import Vote, read_vote
 from playhead_proxy.evals.results import Labelled
-from playhead_proxy.evals.variant import sent_to
+from playhead_proxy.evals.variant import check_endpoint, sent_to
 from playhead_proxy.model import Headers, Json, Request, Step
 from playhead_proxy.redact import Declared
 from playhead_proxy.wire.finish_reasons import is_out_of_tokens
 from playhead_proxy.wire.providers import provider_at
 
-APIS = {"openai": ("api.openai.com", "/v1/chat/completions"), "anthropic": ("api.anthropic.com", "/v1/messages")}
+_APIS = {"openai": ("api.openai.com", "/v1/chat/completions"), "anthropic": ("api.anthropic.com", "/v1/messages")}
 _ANTHROPIC_MAX_TOKENS = 2048
 # The reason comes first, so that the verdict can follow from it.
 _SCHEMA: Json = {
@@ -31,50 +32,6 @@ _SCHEMA: Json = {
 }
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class JudgeEndpoint:
-    api: str = "openai"
-    url: str | None = None
-    """A base URL that has passed `check_endpoint`, or None for the provider's own."""
-    key_variable: str | None = None
-    temperature: float | None = None
-    max_tokens: int | None = None
-    is_structured: bool = False
-
-    def question(self, model: str, briefing: JudgePrompt, secrets: Declared) -> ModelRequest:
-        host, path = APIS[self.api]
-        bare = Request("POST", "https", host, 443, path)
-        to = sent_to(bare, self.url) if self.url else bare
-        headers: Headers = (("content-type", "application/json"), ("accept", "application/json"))
-        if self.api == "anthropic":
-            headers += (("anthropic-version", "2023-06-01"),)
-        fields = self._anthropic(briefing) if self.api == "anthropic" else self._openai(briefing, to.host)
-        given = {"model": model, **fields, "temperature": self.temperature}
-        body = json.dumps({name: value for name, value in given.items() if value is not None}, ensure_ascii=False)
-        request = Request("POST", to.scheme, to.host, to.port, to.target, headers, body.encode())
-        # An endpoint that merely speaks a provider's dialect has no claim to that provider's key.
-        is_named = bool(self.key_variable or provider_at(to.host))
-        return ModelRequest(request, Access(is_named=is_named, variable=self.key_variable), secrets)
-
-    def _openai(self, briefing: JudgePrompt, host: str) -> dict[str, Json]:
-        # OpenAI's reasoning models refuse the old name, and many compatible servers know no other.
-        limit = "max_completion_tokens" if provider_at(host) in ("openai", "azure") else "max_tokens"
-        shape: Json = {"type": "json_schema", "json_schema": {"name": "verdict", "strict": True, "schema": _SCHEMA}}
-        return {
-            "messages": [{"role": "system", "content": briefing.system}, {"role": "user", "content": briefing.user}],
-            limit: self.max_tokens,
-            "response_format": shape if self.is_structured else None,
-        }
-
-    def _anthropic(self, briefing: JudgePrompt) -> dict[str, Json]:
-        return {
-            "system": briefing.system,
-            "messages": [{"role": "user", "content": briefing.user}],
-            "max_tokens": self.max_tokens or _ANTHROPIC_MAX_TOKENS,
-            "output_config": {"format": {"type": "json_schema", "schema": _SCHEMA}} if self.is_structured else None,
-        }
-
-
 _SMALLEST_WINDOW = 512
 
 
@@ -82,74 +39,146 @@ _SMALLEST_WINDOW = 512
 class Judgement:
     votes: tuple[bool | None, ...]
     reason: str = ""
-    """Why a vote could not be had or read, or else a failing vote's reason. Empty if all passed."""
+    """This says why a vote could not be had or read, or else why one failed. It is empty if all passed."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
+class Example:
+    """An example is material whose right verdict is given. It measures the judge."""
+
+    rubric: str
+    name: str
+    material: Material
+    should_pass: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Judge:
-    """Its `repr` holds all that a verdict depends on. Any number of threads may use it at once."""
+    """A judge's `repr` holds all that a verdict depends on. Any number of threads may use it at once."""
 
-    model: str
-    endpoint: JudgeEndpoint
-    rubrics: Mapping[str, Rubric]
+    table: JudgeTable
+    rubrics: Mapping[str, str]
+    """This gives each rubric's text by its name."""
     examples: Sequence[Example]
-    votes: int
-    max_characters: int
+
+    @classmethod
+    def load(cls, table: JudgeTable, folder: Path) -> "Judge":
+        """Files are looked for from `folder`. Raises `ConfigError`, with a place inside `table`."""
+        if table.endpoint:
+            with at("endpoint"):
+                check_endpoint(table.endpoint)
+        rubrics, examples = dict[str, str](), list[Example]()
+        for index, rubric in enumerate(table.rubric):
+            with at("rubric", index):
+                if rubric.name in rubrics:
+                    raise ConfigError(("name",), "another rubric has this name")
+                if not (text := rubric.text or BUILT_IN_RUBRICS.get(rubric.name)):
+                    built_in = " and ".join(BUILT_IN_RUBRICS)
+                    raise ValueError(f"it needs a text that says what passes; only {built_in} have one")
+                rubrics[rubric.name] = text.strip()
+                for name, each in examples_of(rubric, folder):
+                    material = Material(each.context or "", written([(MODEL, each.output)]))
+                    examples.append(Example(rubric.name, each.name or name, material, each.verdict.lower() == "pass"))
+        return cls(table, BUILT_IN_RUBRICS | rubrics, tuple(examples))
 
     def check_ready(self, secrets: Declared) -> None:
-        """Raises `PlayheadError` if no call could be sent. Sends none."""
+        """Raises `PlayheadError` if no call could be sent. It sends none."""
         try:
-            prepare(self.endpoint.question(self.model, JudgePrompt("", ""), secrets))
+            prepare(self.request(JudgePrompt("", ""), secrets))
         except PlayheadError as error:
             raise PlayheadError(f"the judge cannot be asked: {error}") from None
 
-    def judge(self, caller: ModelClient, secrets: Declared, rubric: str, steps: Sequence[Step]) -> Judgement:
-        """`steps` are redacted. Raises `Stopped`."""
-        return self._poll(caller, secrets, self.rubrics[rubric], material_of(steps))
+    def judge(self, client: ModelClient, secrets: Declared, rubric: str, steps: Sequence[Step]) -> Judgement:
+        """Grades a trial's redacted steps. Raises `Stopped`."""
+        return self._poll(client, secrets, self.rubrics[rubric], material_of(steps))
 
-    def measure(self, caller: ModelClient, secrets: Declared, example: Example) -> Labelled:
-        """Raises `Stopped`."""
-        votes = self._poll(caller, secrets, self.rubrics[example.rubric], example.material).votes
+    def measure(self, client: ModelClient, secrets: Declared, example: Example) -> Labelled:
+        """Grades a labelled example. Raises `Stopped`."""
+        votes = self._poll(client, secrets, self.rubrics[example.rubric], example.material).votes
         return Labelled(example.rubric, example.name, example.should_pass, votes)
 
-    def _poll(self, caller: ModelClient, secrets: Declared, rubric: Rubric, material: Material) -> Judgement:
-        if problem := self._unfit(material):
-            return Judgement((None,) * self.votes, problem)
-        told = judge_prompt(rubric, material)
-        question = self.endpoint.question(self.model, told, secrets)
+    def request(self, prompt: JudgePrompt, secrets: Declared) -> ModelRequest:
+        table, api = self.table, _api_of(self.table)
+        host, path = _APIS[api]
+        request = Request("POST", "https", host, 443, path)
+        request = sent_to(request, table.endpoint) if table.endpoint else request
+        headers: Headers = (("content-type", "application/json"), ("accept", "application/json"))
+        if api == "anthropic":
+            headers += (("anthropic-version", "2023-06-01"),)
+        fields = _anthropic_fields(table, prompt) if api == "anthropic" else _openai_fields(table, prompt, request.host)
+        given = {"model": table.model, **fields, "temperature": table.temperature}
+        body = json.dumps({name: value for name, value in given.items() if value is not None}, ensure_ascii=False)
+        # An endpoint that merely speaks a provider's dialect has no claim to that provider's key.
+        access = Access(is_named=bool(table.api_key_env or provider_at(request.host)), variable=table.api_key_env)
+        return ModelRequest(replace(request, headers=headers, body=body.encode()), access, secrets)
+
+    def _poll(self, client: ModelClient, secrets: Declared, rubric: str, material: Material) -> Judgement:
+        if problem := _why_not_judged(material, self.table.max_characters):
+            return Judgement((None,) * self.table.votes, problem)
+        prompt = judge_prompt(rubric, material)
+        request = self.request(prompt, secrets)
         votes = []
-        for _ in range(self.votes):
-            asked = caller.ask(question)
-            problem = _unsound(asked, told)
-            votes.append(Vote(None, problem) if problem else read_vote(asked.answer.text, material, rubric.text))
+        for _ in range(self.table.votes):
+            reply = client.ask(request)
+            problem = _why_unusable(reply, prompt)
+            votes.append(Vote(None, problem) if problem else read_vote(reply.answer.text, material, rubric))
         reasons = [
             vote.reason or "the judge gave no reason" for kind in (None, False) for vote in votes if vote.passed is kind
         ]
         return Judgement(tuple(vote.passed for vote in votes), next(iter(reasons), ""))
 
-    def _unfit(self, material: Material) -> str:
-        size = len(material.context) + len(material.behaviour)
-        if size > self.max_characters:
-            return (
-                f"there are {size:,} characters to judge, and max_characters is {self.max_characters:,}. "
-                "Raise it in [judge] if the judge can read that many"
-            )
-        return "" if material.behaviour else "no model replied, so there is nothing to judge"
+
+def _api_of(table: JudgeTable) -> str:
+    if table.endpoint:
+        url = urlsplit(table.endpoint)
+        is_anthropic = provider_at(url.hostname or "") == "anthropic" or url.path.endswith("/v1/messages")
+    else:
+        is_anthropic = table.model.startswith("claude")
+    return table.api or ("anthropic" if is_anthropic else "openai")
 
 
-def _unsound(asked: ModelReply, told: JudgePrompt) -> str:
-    """Why a reply is worthless whatever it says, or else empty."""
-    answer = asked.answer
+def _openai_fields(table: JudgeTable, prompt: JudgePrompt, host: str) -> dict[str, Json]:
+    # OpenAI's reasoning models refuse the old name, and many compatible servers know no other.
+    limit = "max_completion_tokens" if provider_at(host) in ("openai", "azure") else "max_tokens"
+    shape: Json = {"type": "json_schema", "json_schema": {"name": "verdict", "strict": True, "schema": _SCHEMA}}
+    return {
+        "messages": [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}],
+        limit: table.max_tokens,
+        "response_format": shape if table.structured else None,
+    }
+
+
+def _anthropic_fields(table: JudgeTable, prompt: JudgePrompt) -> dict[str, Json]:
+    return {
+        "system": prompt.system,
+        "messages": [{"role": "user", "content": prompt.user}],
+        "max_tokens": table.max_tokens or _ANTHROPIC_MAX_TOKENS,
+        "output_config": {"format": {"type": "json_schema", "schema": _SCHEMA}} if table.structured else None,
+    }
+
+
+def _why_not_judged(material: Material, max_characters: int) -> str:
+    if (size := len(material.context) + len(material.behaviour)) > max_characters:
+        return (
+            f"there are {size:,} characters to judge, and max_characters is {max_characters:,}. "
+            "Raise it in [judge] if the judge can read that many"
+        )
+    return "" if material.behaviour else "no model replied, so there is nothing to judge"
+
+
+def _why_unusable(reply: ModelReply, prompt: JudgePrompt) -> str:
+    """Returns why a reply does not count whatever it says, or an empty string."""
+    answer = reply.answer
     if is_out_of_tokens(answer.finish_reason):
         return f"the judge's reply was cut short ({answer.finish_reason}); raise max_tokens in [judge]"
-    if asked.error:
-        is_refused = asked.step.response and asked.step.response.status in (401, 403)
+    if reply.error:
+        is_refused = reply.step.response and reply.step.response.status in (401, 403)
         advice = "; api_key_env in [judge] names the variable with its key" if is_refused else ""
-        return f"the judge did not answer: {asked.error}{advice}"
+        return f"the judge did not answer: {reply.error}{advice}"
     if answer.tool_calls:
         return "the judge called a tool, though it was given none"
     # A server may drop what does not fit its window and say nothing. A word is hardly ever less than a token.
-    tokens, words = answer.usage.input_tokens or 0, sum(map(str.isalpha, told.user.split()))
+    tokens, words = answer.usage.input_tokens or 0, sum(map(str.isalpha, prompt.user.split()))
     if _SMALLEST_WINDOW <= tokens < words:
         return f"the judge read {tokens:,} tokens of over {words:,} words; give it a larger context window"
     return ""

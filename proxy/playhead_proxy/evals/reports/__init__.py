@@ -1,7 +1,5 @@
-"""A summary as files: JSON for programs, JUnit XML for CI, and a page for people."""
+"""Writes a `Summary` as JSON for programs, as JUnit XML for CI, and as an HTML page for people.
 
-from playhead_proxy.evals.reports.as_html import page
-from playhead_proxy.evals.reports.as_json import document
-from playhead_proxy.evals.reports.as_junit import junit
-
-__all__ = ["document", "junit", "page"]
+No report does arithmetic or decides anything, so all three agree on whether the evaluation is ok. Names, reasons and
+trajectories may hold whatever a model said, and each format escapes them.
+"""

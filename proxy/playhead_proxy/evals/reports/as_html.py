@@ -1,8 +1,6 @@
-"""HTML and SVG built so that a string is always text: only `tag` makes markup.
+"""One HTML file that needs nothing else, with plots in SVG whose colours come from page.css.
 
-The page's plots, as SVG. Their colours come from page.css.
-
-One HTML file that needs nothing else. It has no script, and its policy would let none run.
+Only `tag` makes markup, so a string is always text. The page has no script, and its policy would let none run.
 """
 
 import base64
@@ -31,6 +29,16 @@ from playhead_proxy.evals.summary import (
 from playhead_proxy.text import clip, count, printable
 
 type Content = Markup | str | Iterable[Content] | None
+_QUARTERS = (0, 0.25, 0.5, 0.75, 1)
+_LINE = 13
+_MOST_K = 10
+_MOST_COLUMNS = 8
+_MOST_BRANCHES = 40
+_COLOURS = 5
+_MOST_LISTED = 8
+_MOST_STEPS = 12
+_MOST_TRIALS = 200
+_LONGEST_TEXT = 600
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,115 +64,6 @@ def _source(content: Content) -> str:
     if isinstance(content, str):
         return escape(printable(content))
     return "".join(map(_source, content or ()))
-
-
-_QUARTERS = (0, 0.25, 0.5, 0.75, 1)
-_LINE = 13
-_MOST_K = 10
-_MOST_COLUMNS = 8
-_MOST_BRANCHES = 40
-
-
-def _rate_axis() -> Markup:
-    labels = (tag("text", percent(at), x=_across(at), y=12, text_anchor="middle") for at in (0, 0.5, 1))
-    return tag("svg.rate", labels, height=16, aria_hidden="true")
-
-
-def _rate_plot(tally: SeriesSummary, colour: str) -> Markup:
-    """A dot on its interval, and a tick at the threshold."""
-    low, high = map(_across, tally.interval)
-    marks = [tag("line.grid", x1=_across(at), x2=_across(at), y1=0, y2=28) for at in _QUARTERS]
-    about = f"{percent(tally.rate)}, 95% interval {span(tally.interval)}"
-    if tally.rate is not None:
-        marks.append(tag("line.interval", x1=low, x2=high, y1=14, y2=14))
-    if tally.gates:
-        at = _across(tally.series.min_pass_rate)
-        marks.append(tag("line.threshold", x1=at, x2=at, y1=2, y2=26))
-        about += f", threshold {threshold(tally.series.min_pass_rate)}"
-    if tally.rate is not None:
-        marks.append(tag("circle", cx=_across(tally.rate), cy=14, r=5))
-    return tag(f"svg.rate.{colour}", tag("title", about), marks, height=28, role="img")
-
-
-def _across(share: float) -> str:
-    return f"{8 + 84 * share:.2f}%"
-
-
-def _curves_plot(tally: SeriesSummary, colour: str) -> Markup | None:
-    """pass@k rises and pass^k falls; the gap between them is how much of the behaviour is luck."""
-    ks = range(1, min(tally.graded, _MOST_K) + 1)
-    if len(ks) < 2:
-        return None
-    xs = [38 + 208 * (k - 1) / (len(ks) - 1) for k in ks]
-
-    def up(share: float | None) -> float:
-        return 138 - 112 * (share or 0)
-
-    marks = [tag("line.grid", x1=xs[0], x2=xs[-1], y1=up(at), y2=up(at)) for at in _QUARTERS]
-    marks += [tag("text", percent(at), x=32, y=up(at) + 3, text_anchor="end") for at in (0, 0.5, 1)]
-    marks += [tag("text", f"{'k=' * (k == 1)}{k}", x=xs[k - 1], y=155, text_anchor="middle") for k in ks]
-    for name, style, estimate, x in (("pass@", "any", tally.pass_at, 38), ("pass^", "all", tally.pass_all, 126)):
-        line = [(xs[k - 1], up(estimate(k))) for k in ks]
-        marks += [
-            tag(f"polyline.{style}", points=" ".join(f"{x:.1f},{y:.1f}" for x, y in line)),
-            tag(f"polyline.{style}", points=f"{x},8 {x + 22},8"),
-            tag("text", f"{name}k", x=x + 28, y=11),
-        ]
-        for k, (cx, cy) in zip(ks, line, strict=True):
-            marks.append(tag("circle", tag("title", f"{name}{k} {percent(estimate(k))}"), cx=cx, cy=cy, r=2.5))
-    return tag(f"svg.curves.{colour}", marks, viewBox="0 0 256 160", role="img", aria_label="pass@k and pass^k by k")
-
-
-def _forks_plot(tally: SeriesSummary) -> Markup | None:
-    """A column for each step, split where trials differ. A block's height is its share of the trials."""
-    if tally.forks_at is None:
-        return None
-    first = tally.series.first_step
-    start = max(0, tally.forks_at - first - 1)
-    shown = tally.trajectories[:_MOST_BRANCHES]
-    columns = range(start, min(start + _MOST_COLUMNS, max(len(each.steps) for each in shown)))
-    width, unit = 660 / len(columns), 140 / sum(len(each.trials) for each in tally.trajectories)
-
-    def blocks(group: Sequence[Trajectory], at: int, y: float) -> Iterator[Markup]:
-        branches: dict[tuple[str, ...], list[Trajectory]] = {}
-        for each in group:
-            branches.setdefault(each.steps[at : at + 1], []).append(each)
-        for step, branch in branches.items():
-            results = sum((each.results for each in branch), Counter[Result]())
-            height = unit * results.total()
-            if step and at in columns:
-                yield _block(step[0], results, (at - start) * width, y, width - 3, height)
-                yield from blocks(branch, at + 1, y)
-            y += height
-
-    heads = (tag("text", f"step {first + at}", x=(at - start) * width + 1, y=11) for at in columns)
-    about = f"The trials fork at step {tally.forks_at}"
-    return tag("svg.forks", heads, blocks(shown, start, 20), viewBox="0 0 660 160", role="img", aria_label=about)
-
-
-def _block(step: str, results: Counter[Result], x: float, y: float, width: float, height: float) -> Markup:
-    style = next(iter(results)) if len(results) == 1 else "mixed"
-    across, down = int((width - 12) / 6.2), min(int(height // _LINE), 4)
-    label = clip(printable(f"{results.total()}× {step[:500]}"), across * down) if down else ""
-    rows = [label[at : at + across] for at in range(0, len(label), across)]
-    top = y + (height - _LINE * len(rows)) / 2 + 9
-    return tag(
-        f"g.{style}",
-        tag("title", f"{_outcomes(results)}: {clip(step, 300)}"),
-        tag("rect", x=x, y=y, width=width, height=max(height - 2, height / 2), rx=3),
-        (tag("text", row, x=x + 6, y=top + _LINE * at) for at, row in enumerate(rows)),
-    )
-
-
-def _outcomes(results: Counter[Result]) -> str:
-    return ", ".join(f"{number} {result}" for result, number in results.most_common())
-
-
-_COLOURS = 5
-_MOST_LISTED = 8
-_MOST_STEPS = 12
-_MOST_TRIALS = 200
-_LONGEST_TEXT = 600
 
 
 def page(summary: Summary) -> bytes:
@@ -195,16 +94,13 @@ def _heading(summary: Summary) -> Markup:
         spending(evaluation.spent),
         evaluation.id,
     ]
-    warnings = [f"stopped early: {evaluation.stopped}"] * bool(evaluation.stopped) + summary.warnings
     return tag(
         "header",
-        tag(
-            "h1", evaluation.suite, tag("span.badge.passed", "ok") if summary.ok else tag("span.badge.failed", "not ok")
-        ),
+        tag("h1", evaluation.suite, _badge(ok=summary.ok)),
         tag("p.faint", " · ".join(facts)),
         (
             tag(f"ul.notice.{style}", (tag("li", each) for each in notes))
-            for style, notes in (("failed", summary.reasons), ("left", warnings))
+            for style, notes in (("failed", summary.reasons), ("left", summary.notes))
             if notes
         ),
     )
@@ -217,14 +113,12 @@ def _rates(summary: Summary, colours: dict[str, str]) -> Content:
         for at, tally in enumerate(summary.tallies):
             series, comparison = tally.series, summary.comparison(tally)
             is_first = not at or summary.tallies[at - 1].series.case != series.case
-            figures = [f"{tally.passed}/{tally.graded}", percent(tally.rate), span(tally.interval)]
-            figures += [percent(tally.pass_at(k)), percent(tally.pass_all(k)), str(tally.left), str(tally.errors)]
             yield tag(
                 "tr" if is_first else "tr.more",
                 tag("td.name", series.case, rowspan=sizes[series.case]) if is_first else None,
                 tag("td", _variant(series.variant, colours[series.variant])),
                 tag("td.plot", _rate_plot(tally, colours[series.variant])),
-                (tag("td.number", each) for each in figures),
+                (tag("td.number", each) for each in tally.figures(k)),
                 tag("td", _status(summary, tally)),
                 tag("td", _verdict(comparison) if comparison else None),
             )
@@ -232,7 +126,7 @@ def _rates(summary: Summary, colours: dict[str, str]) -> Content:
     numbers = ("Passed", "Rate", "Interval", f"pass@{k}", f"pass^{k}", "Left", "Errors")
     heads = [tag("th", "Case"), tag("th", "Variant"), tag("th", _rate_axis())]
     heads += [*(tag("th.number", each) for each in numbers), tag("th")]
-    heads.append(tag("th", "Against baseline" * bool(summary.comparisons)))
+    heads.append(tag("th", "Against baseline" if summary.comparisons else ""))
     legend = (
         "The dot is the pass rate, the bar its 95% Wilson interval, the tick the threshold. Trials that left the "
         f"recording or met an error are in no rate. pass@{k} is the chance that at least one of {k} tries passes, "
@@ -289,10 +183,10 @@ def _series(summary: Summary, tally: SeriesSummary, colour: str) -> Markup:
         )
         for each in tally.series.trials[:_MOST_TRIALS]
     )
-    listed = count(tally.trials, "trial") + f" (the first {_MOST_TRIALS})" * (tally.trials > _MOST_TRIALS)
+    listed = count(tally.trials, "trial") + (f" (the first {_MOST_TRIALS})" if tally.trials > _MOST_TRIALS else "")
     distinct = count(len(tally.trajectories), "trajectory", "trajectories")
-    distinct += f", forking at step {tally.forks_at}" * (tally.forks_at is not None)
-    distinct += f" (the {_MOST_LISTED} commonest)" * (len(tally.trajectories) > _MOST_LISTED)
+    distinct += f", forking at step {tally.forks_at}" if tally.forks_at is not None else ""
+    distinct += f" (the {_MOST_LISTED} commonest)" if len(tally.trajectories) > _MOST_LISTED else ""
     paths = (_trajectory(each, tally.series.first_step) for each in tally.trajectories[:_MOST_LISTED])
     only = tally.trajectories[0] if len(tally.trajectories) == 1 else None
     fork = tag("div", "Every trial took the same steps.", _steps(only, tally.series.first_step)) if only else None
@@ -316,7 +210,7 @@ def _trajectory(trajectory: Trajectory, first_step: int) -> Markup:
 
 
 def _steps(trajectory: Trajectory, first_step: int) -> Markup:
-    """From just before its fork."""
+    """Lists the steps from just before the fork."""
     skipped = max(0, (trajectory.forks_at or 0) - first_step - 1)
     steps = [clip(step, _LONGEST_TEXT) for step in trajectory.steps[skipped:]]
     if trajectory.forks_at == first_step + len(trajectory.steps):
@@ -333,9 +227,12 @@ def _variant(name: str, colour: str) -> Markup:
 
 
 def _status(summary: Summary, tally: SeriesSummary) -> Markup | None:
-    if summary.problems(tally):
-        return tag("span.badge.failed", "not ok")
-    return tag("span.badge.passed", "ok") if tally.gates else None
+    ok = not summary.problems(tally)
+    return _badge(ok=ok) if tally.gates or not ok else None
+
+
+def _badge(*, ok: bool) -> Markup:
+    return tag("span.badge.passed", "ok") if ok else tag("span.badge.failed", "not ok")
 
 
 def _verdict(comparison: Comparison) -> Content:
@@ -346,3 +243,98 @@ def _verdict(comparison: Comparison) -> Content:
 
 def _table(heads: Sequence[Markup], rows: Iterable[Markup]) -> Markup:
     return tag("div.table", tag("table", tag("thead", tag("tr", heads)) if heads else None, tag("tbody", rows)))
+
+
+def _rate_axis() -> Markup:
+    labels = (tag("text", percent(at), x=_across(at), y=12, text_anchor="middle") for at in (0, 0.5, 1))
+    return tag("svg.rate", labels, height=16, aria_hidden="true")
+
+
+def _rate_plot(tally: SeriesSummary, colour: str) -> Markup:
+    """Draws the rate as a dot on its interval, with a tick at the threshold."""
+    low, high = map(_across, tally.interval)
+    marks = [tag("line.grid", x1=_across(at), x2=_across(at), y1=0, y2=28) for at in _QUARTERS]
+    about = f"{percent(tally.rate)}, 95% interval {span(tally.interval)}"
+    if tally.rate is not None:
+        marks.append(tag("line.interval", x1=low, x2=high, y1=14, y2=14))
+    if tally.gates:
+        at = _across(tally.series.min_pass_rate)
+        marks.append(tag("line.threshold", x1=at, x2=at, y1=2, y2=26))
+        about += f", threshold {threshold(tally.series.min_pass_rate)}"
+    if tally.rate is not None:
+        marks.append(tag("circle", cx=_across(tally.rate), cy=14, r=5))
+    return tag(f"svg.rate.{colour}", tag("title", about), marks, height=28, role="img")
+
+
+def _across(share: float) -> str:
+    return f"{8 + 84 * share:.2f}%"
+
+
+def _curves_plot(tally: SeriesSummary, colour: str) -> Markup | None:
+    """pass@k rises and pass^k falls; the gap between them is how much of the behaviour is luck."""
+    ks = range(1, min(tally.graded, _MOST_K) + 1)
+    if len(ks) < 2:
+        return None
+    xs = [38 + 208 * (k - 1) / (len(ks) - 1) for k in ks]
+
+    def up(share: float | None) -> float:
+        return 138 - 112 * (share or 0)
+
+    marks = [tag("line.grid", x1=xs[0], x2=xs[-1], y1=up(at), y2=up(at)) for at in _QUARTERS]
+    marks += [tag("text", percent(at), x=32, y=up(at) + 3, text_anchor="end") for at in (0, 0.5, 1)]
+    marks += [tag("text", "k=1" if k == 1 else str(k), x=xs[k - 1], y=155, text_anchor="middle") for k in ks]
+    for name, style, estimate, x in (("pass@", "any", tally.pass_at, 38), ("pass^", "all", tally.pass_all, 126)):
+        line = [(xs[k - 1], up(estimate(k))) for k in ks]
+        marks += [
+            tag(f"polyline.{style}", points=" ".join(f"{x:.1f},{y:.1f}" for x, y in line)),
+            tag(f"polyline.{style}", points=f"{x},8 {x + 22},8"),
+            tag("text", f"{name}k", x=x + 28, y=11),
+        ]
+        for k, (cx, cy) in zip(ks, line, strict=True):
+            marks.append(tag("circle", tag("title", f"{name}{k} {percent(estimate(k))}"), cx=cx, cy=cy, r=2.5))
+    return tag(f"svg.curves.{colour}", marks, viewBox="0 0 256 160", role="img", aria_label="pass@k and pass^k by k")
+
+
+def _forks_plot(tally: SeriesSummary) -> Markup | None:
+    """Draws a column for each step, split where trials differ. A block's height is its share of the trials."""
+    if tally.forks_at is None:
+        return None
+    first = tally.series.first_step
+    start = max(0, tally.forks_at - first - 1)
+    shown = tally.trajectories[:_MOST_BRANCHES]
+    columns = range(start, min(start + _MOST_COLUMNS, max(len(each.steps) for each in shown)))
+    width, unit = 660 / len(columns), 140 / sum(len(each.trials) for each in tally.trajectories)
+
+    def blocks(group: Sequence[Trajectory], at: int, y: float) -> Iterator[Markup]:
+        branches: dict[tuple[str, ...], list[Trajectory]] = {}
+        for each in group:
+            branches.setdefault(each.steps[at : at + 1], []).append(each)
+        for step, branch in branches.items():
+            results = sum((each.results for each in branch), Counter[Result]())
+            height = unit * results.total()
+            if step and at in columns:
+                yield _block(step[0], results, (at - start) * width, y, width - 3, height)
+                yield from blocks(branch, at + 1, y)
+            y += height
+
+    heads = (tag("text", f"step {first + at}", x=(at - start) * width + 1, y=11) for at in columns)
+    about = f"The trials fork at step {tally.forks_at}"
+    return tag("svg.forks", heads, blocks(shown, start, 20), viewBox="0 0 660 160", role="img", aria_label=about)
+
+
+def _block(step: str, results: Counter[Result], x: float, y: float, width: float, height: float) -> Markup:
+    style = next(iter(results)) if len(results) == 1 else "mixed"
+    across, down = int((width - 12) / 6.2), min(int(height // _LINE), 4)
+    label = clip(printable(f"{results.total()}× {step[:500]}"), across * down) if down else ""
+    rows = [label[at : at + across] for at in range(0, len(label), across)]
+    top = y + (height - _LINE * len(rows)) / 2 + 9
+    return tag(
+        f"g.{style}",
+        tag("title", f"{_outcomes(results)}: {clip(step, 300)}"),
+        tag("rect", x=x, y=y, width=width, height=max(height - 2, height / 2), rx=3),
+        (tag("text", row, x=x + 6, y=top + _LINE * at) for at, row in enumerate(rows)),
+    )
+
+
+def _outcomes(results: Counter[Result]) -> str:
+    return ", ".join(f"{number} {result}" for result, number in results.most_common())

@@ -1,4 +1,4 @@
-"""What `--report` writes. docs/eval-reports.md lists the keys."""
+"""The JSON that `--report` writes. The manual lists its keys."""
 
 from dataclasses import asdict
 
@@ -64,15 +64,8 @@ def _case(summary: Summary, tally: SeriesSummary) -> dict[str, Json]:
 
 
 def _trial(trial: Trial) -> Json:
-    return {
-        "number": trial.number,
-        "run": trial.run,
-        "result": trial.result.value,
-        "reasons": list(trial.reasons),
-        "seconds": trial.seconds,
-        "spent": asdict(trial.spent),
-        "votes": {rubric: list(votes) for rubric, votes in trial.votes.items()},
-    }
+    """The steps are left out, because `trajectories` lists them once for all the trials that took them."""
+    return {name: value for name, value in asdict(trial).items() if name != "trajectory"}
 
 
 def _verdict(comparison: Comparison) -> dict[str, Json]:
@@ -89,7 +82,7 @@ def _verdict(comparison: Comparison) -> dict[str, Json]:
     }
 
 
-def _rubric(rubric: RubricSummary) -> Json:
+def _rubric(rubric: RubricSummary) -> dict[str, Json]:
     return {
         "name": rubric.name,
         "votes": rubric.votes,
@@ -100,7 +93,7 @@ def _rubric(rubric: RubricSummary) -> Json:
         "correct": rubric.correct,
         "accuracy": rubric.accuracy,
         "interval": list(rubric.interval),
-        "false_passes": list(rubric.false_passes),
-        "false_fails": list(rubric.false_fails),
-        "errors": list(rubric.errors),
+        "false_passes": rubric.false_passes,
+        "false_fails": rubric.false_fails,
+        "errors": rubric.errors,
     }

@@ -26,15 +26,14 @@ def junit(summary: Summary) -> bytes:
     for tally in summary.tallies:
         seconds = sum(trial.seconds for trial in tally.series.trials)
         kind = "error" if tally.shortfalls else "failure"
-        add_test(summary.title(tally), seconds, _account(summary, tally), summary.problems(tally), kind)
+        add_test(tally.title, seconds, _account(summary, tally), summary.problems(tally), kind)
     for each in summary.across_cases:
-        add_test(each.title, 0, [each.finding], [each.finding] * (each.verdict is ComparisonVerdict.WORSE))
+        add_test(each.title, 0, [each.finding], [each.finding] if each.verdict is ComparisonVerdict.WORSE else [])
     if not summary.tallies:
         add_test("suite", 0, [], summary.reasons, "error")
 
-    notes = [f"stopped early: {evaluation.stopped}"] * bool(evaluation.stopped) + summary.warnings
-    notes += [f"judge, {rubric.name}: {finding}" for rubric in summary.rubrics for finding in rubric.findings]
-    _add(suite, "system-out", *notes, summary.method, spending(evaluation.spent))
+    judging = [f"judge, {rubric.name}: {finding}" for rubric in summary.rubrics for finding in rubric.findings]
+    _add(suite, "system-out", *summary.notes, *judging, summary.method, spending(evaluation.spent))
     for name, tag in (("tests", "testcase"), ("failures", "*/failure"), ("errors", "*/error")):
         root.attrib[name] = suite.attrib[name] = str(len(suite.findall(tag)))
     root.attrib["time"] = suite.attrib["time"] = f"{evaluation.seconds:.3f}"

@@ -1,9 +1,4 @@
-"""What the page can ask. Each endpoint blocks on the store, and runs on a worker thread.
-
-The diff of two runs, a page at a time, with each stretch of steps that agree folded into one entry.
-
-The command that replays a run, safe to paste into a shell whatever the recording says it was.
-"""
+"""The endpoints that the page can ask. Each blocks on the store, and runs on a worker thread."""
 
 import shlex
 from collections import Counter
@@ -16,6 +11,7 @@ from pathlib import Path
 from playhead_proxy.config.settings import with_rules_of
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.insight.diff import Agreement, Diff, Pair, diff
+from playhead_proxy.insight.timeline import value_text
 from playhead_proxy.insight.views import run_summary
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Json, Run, Status, Step
@@ -27,6 +23,7 @@ from playhead_proxy.text import clip, count
 
 _OPEN_RUNS = 4
 _LONGEST_PAGE = 500
+_DEFAULT_STORE = Path(".playhead")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +48,13 @@ class Parameters:
 
 
 class Api:
-    def __init__(self, shelf: RunSource, rules: Rules) -> None:
-        self._shelf = shelf
-        self._listing = RunList(shelf)
-        self._comparisons = Comparisons(shelf, rules)
-        self._waterfall = lru_cache(_OPEN_RUNS)(lambda run_id: Waterfall(shelf, run_id))
-        self._conversation = lru_cache(_OPEN_RUNS)(lambda run_id: ConversationPages(shelf, run_id))
+    def __init__(self, source: RunSource, rules: Rules) -> None:
+        self._source = source
+        self._listing = RunList(source)
+        self._rules = rules
+        self._cached_diff = lru_cache(_OPEN_RUNS)(self._diff)
+        self._waterfall = lru_cache(_OPEN_RUNS)(lambda run_id: Waterfall(source, run_id))
+        self._conversation = lru_cache(_OPEN_RUNS)(lambda run_id: ConversationPages(source, run_id))
 
     def endpoints(self) -> dict[str, Callable[[Parameters], Json]]:
         return {
@@ -68,11 +66,11 @@ class Api:
             "exchange": lambda query: exchange.overview(self._step(query)),
             "body": lambda query: exchange.body(self._step(query), query.text("part"), query.number("offset", 0)),
             "pieces": lambda query: exchange.pieces(self._step(query), query.page()),
-            "diff": lambda query: self._comparisons.page(query.text("left"), query.text("right"), query.page()),
+            "diff": self._diff_page,
         }
 
     def _id(self, query: Parameters) -> str:
-        return self._shelf.find(query.text("run")).id
+        return self._source.find(query.text("run")).id
 
     def _run(self, query: Parameters) -> Json:
         recording, revision, rows = self._waterfall(self._id(query)).changes(query.text("since", ""))
@@ -81,34 +79,13 @@ class Api:
             "steps": len(recording.steps),
             "pins": [(name, _pin_lines(name, value)) for name, value in run.pins.to_stored().items()],
             "notes": [{"kind": note.kind, "data": note.data} for note in recording.notes],
-            "replay": replay_command(run, self._shelf.store.path),
+            "replay": replay_command(run, self._source.store.path),
         }
         return {"run": run_summary(run) | details, "revision": revision, "rows": rows}
 
-    def _step(self, query: Parameters) -> Step:
-        index = query.number("step")
-        steps = self._shelf.load(self._id(query)).steps
-        if not 1 <= index <= len(steps):
-            raise PlayheadError(f"There is no step {index}: the run has {count(len(steps), 'step')}.")
-        return steps[index - 1]
-
-
-def _pin_lines(name: str, value: Json) -> list[str]:
-    if not isinstance(value, list | tuple):
-        return [conversation.as_text(value)]
-    lines = [conversation.as_text(each) for each in value]
-    return [shell_words(lines)] if name == "command" else lines
-
-
-class Comparisons:
-    def __init__(self, shelf: RunSource, rules: Rules) -> None:
-        self._shelf = shelf
-        self._rules = rules
-        self._remembered = lru_cache(4)(self._compare)
-
-    def page(self, left: str, right: str, page: range) -> Json:
-        a, b = self._shelf.find(left), self._shelf.find(right)
-        found = (self._compare if Status.RECORDING in (a.status, b.status) else self._remembered)(a.id, b.id)
+    def _diff_page(self, query: Parameters) -> Json:
+        a, b, page = self._source.find(query.text("left")), self._source.find(query.text("right")), query.page()
+        found = (self._diff if Status.RECORDING in (a.status, b.status) else self._cached_diff)(a.id, b.id)
         entries = list(_folded(found.pairs))
         return {
             "left": run_summary(a),
@@ -116,30 +93,41 @@ class Comparisons:
             "pins": [asdict(pin) for pin in found.pins],
             "first": None if found.first is None else asdict(found.pairs[found.first]),
             "tally": Counter(pair.status.value for pair in found.pairs),
-            "entries": [_entry(pairs) for pairs in entries[page.start : page.stop]],
+            "entries": [asdict(pairs[0]) | {"count": len(pairs)} for pairs in entries[page.start : page.stop]],
             "next": page.stop if page.stop < len(entries) else None,
         }
 
-    def _compare(self, left: str, right: str) -> Diff:
-        a = self._shelf.load(left)
-        return diff(a, self._shelf.load(right), with_rules_of(a, self._rules))
+    def _diff(self, left: str, right: str) -> Diff:
+        a = self._source.load(left)
+        return diff(a, self._source.load(right), with_rules_of(a, self._rules))
+
+    def _step(self, query: Parameters) -> Step:
+        index = query.number("step")
+        steps = self._source.load(self._id(query)).steps
+        if not 1 <= index <= len(steps):
+            raise PlayheadError(f"There is no step {index}: the run has {count(len(steps), 'step')}.")
+        return steps[index - 1]
+
+
+def _pin_lines(name: str, value: Json) -> list[str]:
+    if not isinstance(value, list | tuple):
+        return [value_text(value)]
+    lines = [value_text(each) for each in value]
+    return [shell_words(lines)] if name == "command" else lines
 
 
 def _folded(pairs: tuple[Pair, ...]) -> Iterator[list[Pair]]:
+    """Makes one entry of each stretch of steps that agree, and one of each other step."""
     for agree, stretch in groupby(pairs, key=lambda pair: pair.status is Agreement.SAME):
         together = list(stretch)
         yield from [together] if agree else ([pair] for pair in together)
 
 
-def _entry(pairs: list[Pair]) -> Json:
-    return asdict(pairs[0]) | {"count": len(pairs)}
-
-
-_DEFAULT_STORE = Path(".playhead")
-
-
 def replay_command(run: Run, store: Path) -> str:
-    """`RUN` and `COMMAND` stand for what cannot be taken from the recording."""
+    """Returns the command that replays a run. It is safe to paste into a shell, whatever the recording holds.
+
+    `RUN` and `COMMAND` stand for what cannot be taken from the recording.
+    """
     words = run.pins.command or ()
     agent = words if words and not any("\0" in word for word in words) else ("COMMAND",)
     reference = "RUN" if run.id.startswith("-") else run.id

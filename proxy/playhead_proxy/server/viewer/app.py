@@ -1,12 +1,10 @@
-"""Keeps other sites, and other users of the machine, away from the recordings.
+"""The viewer's HTTP server, which keeps other sites and other users of the machine away from the recordings.
 
 Any page in the user's browser can send requests to loopback, and by DNS rebinding it can do so as its own origin. So
 a request must name a loopback host, and whatever it says of where it came from must be the viewer itself.
 
 Any local user can connect to loopback, so a request for data must also carry the token. No cookie holds it: a browser
 sends a cookie to every port of its host, and so to servers that other users run.
-
-The viewer's HTTP server.
 """
 
 import asyncio
@@ -47,45 +45,6 @@ _HEADERS = {
     "X-Frame-Options": "DENY",
 }
 _NO_TOKEN = "The viewer needs its token. Open the address that `playhead ui` printed; it is new at each start."
-
-
-@web.middleware
-async def only_the_viewer(request: web.Request, handler: Handler) -> web.StreamResponse:
-    host = request.headers.get("Host", "").lower()
-    named = _HOST.fullmatch(host)
-    if not named or not Address(named["ipv6"] or named["name"], 0).is_loopback:
-        raise web.HTTPForbidden(text="The viewer answers only to localhost and loopback addresses.")
-    is_own = request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
-    # A link from elsewhere may open the page, which holds no data and cannot be read by the site that linked to it.
-    is_link = request.path == "/" and request.headers.get("Sec-Fetch-Dest") == "document"
-    if request.headers.get("Origin", f"http://{host}") != f"http://{host}" or not (is_own or is_link):
-        raise web.HTTPForbidden(text="The viewer does not answer other sites.")
-    return await handler(request)
-
-
-def only_with(token: str) -> Middleware:
-    """The token may come as `?token=`, or in `Authorization` after any scheme."""
-
-    @web.middleware
-    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        given = request.query.get("token") or request.headers.get("Authorization", "").partition(" ")[2]
-        if given.isascii() and secrets.compare_digest(given, token):
-            return await handler(request)
-        if request.path.startswith("/api/"):
-            return web.json_response({"error": _NO_TOKEN}, status=403)
-        # The page's files hold no data. It is sent with the refusal, since it may remember the token from another tab.
-        response = await handler(request)
-        if request.path == "/":
-            response.set_status(403)
-        return response
-
-    return check
-
-
-async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(_HEADERS)
-
-
 _STATIC = Path(__file__).parent / "static"
 # Not from `mimetypes`, whose answers depend on the machine, and a module with the wrong type does not load.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -93,14 +52,14 @@ _THREADS = 6
 
 
 @asynccontextmanager
-async def viewing(listener: socket.socket, shelf: RunSource, rules: Rules, token: str) -> AsyncIterator[None]:
+async def viewing(listener: socket.socket, source: RunSource, rules: Rules, token: str) -> AsyncIterator[None]:
     threads = ThreadPoolExecutor(_THREADS, "playhead-viewer")
-    app = web.Application(middlewares=[only_the_viewer, only_with(token)])
-    app.on_response_prepare.append(add_headers)
+    app = web.Application(middlewares=[_refuse_other_sites, _require_token(token)])
+    app.on_response_prepare.append(_add_headers)
     for file in _STATIC.rglob("*"):
         if file.suffix in _TYPES:
             app.router.add_get(f"/{file.relative_to(_STATIC).as_posix()}".removesuffix("index.html"), _sending(file))
-    for name, endpoint in Api(shelf, rules).endpoints().items():
+    for name, endpoint in Api(source, rules).endpoints().items():
         app.router.add_get(f"/api/{name}", _answering(endpoint, threads))
     # With cancellation, work that is still queued is dropped when the page has moved on.
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
@@ -135,3 +94,40 @@ def _answering(endpoint: Callable[[Parameters], Json], threads: ThreadPoolExecut
         return web.json_response(text=text, status=status)
 
     return answer
+
+
+@web.middleware
+async def _refuse_other_sites(request: web.Request, handler: Handler) -> web.StreamResponse:
+    host = request.headers.get("Host", "").lower()
+    named = _HOST.fullmatch(host)
+    if not named or not Address(named["ipv6"] or named["name"], 0).is_loopback:
+        raise web.HTTPForbidden(text="The viewer answers only to localhost and loopback addresses.")
+    is_own = request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
+    # A link from elsewhere may open the page, which holds no data and cannot be read by the site that linked to it.
+    is_link = request.path == "/" and request.headers.get("Sec-Fetch-Dest") == "document"
+    if request.headers.get("Origin", f"http://{host}") != f"http://{host}" or not (is_own or is_link):
+        raise web.HTTPForbidden(text="The viewer does not answer other sites.")
+    return await handler(request)
+
+
+def _require_token(token: str) -> Middleware:
+    """The token may come as `?token=`, or in `Authorization` after any scheme."""
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        given = request.query.get("token") or request.headers.get("Authorization", "").partition(" ")[2]
+        if given.isascii() and secrets.compare_digest(given, token):
+            return await handler(request)
+        if request.path.startswith("/api/"):
+            return web.json_response({"error": _NO_TOKEN}, status=403)
+        # The page's files hold no data. It is sent with the refusal, since it may remember the token from another tab.
+        response = await handler(request)
+        if request.path == "/":
+            response.set_status(403)
+        return response
+
+    return check
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)

@@ -1,23 +1,26 @@
-"""A run read as a conversation, a page at a time. What a prompt adds depends on all the steps before it.
+"""Gives what a run's steps meant, a page at a time. What a prompt adds depends on all the steps before it.
 
-What a step meant, for the page. Values go as JSON text, since a browser would round their big numbers.
+Values are sent as JSON text, since a browser would round their big numbers.
 """
 
 import threading
 from dataclasses import asdict, dataclass, replace
 
-from playhead_proxy.insight.timeline import Row, Timeline, body_text, json_text, result_text
-from playhead_proxy.model import FailureKind, Json, Kind, Request, Status, Step
+from playhead_proxy.insight.timeline import Row, Timeline, body_text, failure_of, json_text, result_text, value_text
+from playhead_proxy.model import Json, Kind, Request, Status, Step
 from playhead_proxy.server.viewer.run_source import RunSource
 from playhead_proxy.text import count
 from playhead_proxy.wire import tagged
 from playhead_proxy.wire.decoding import decode
 from playhead_proxy.wire.llm import Answer, McpCall, ModelCall, Prompt, Turn
 
+_IN_A_PASSAGE = 20_000
+_IN_A_STEP = 200_000
+
 
 class ConversationPages:
-    def __init__(self, shelf: RunSource, run_id: str) -> None:
-        self._shelf = shelf
+    def __init__(self, source: RunSource, run_id: str) -> None:
+        self._source = source
         self._run_id = run_id
         self._timeline = Timeline()
         self._rows: list[Row] = []
@@ -25,7 +28,7 @@ class ConversationPages:
 
     def page(self, page: range) -> Json:
         with self._lock:
-            recording = self._shelf.load(self._run_id)
+            recording = self._source.load(self._run_id)
             steps, known = recording.steps, len(self._rows)
             if known > len(steps) or (known and steps[known - 1].id != self._rows[-1].step.id):
                 self._timeline, self._rows = Timeline(), []
@@ -46,18 +49,10 @@ class ConversationPages:
 
 
 def _after_the_last_answer(call: ModelCall) -> ModelCall:
-    """A guess at what is new in a prompt that the timeline has not reached."""
+    """Guesses what is new in a prompt that the timeline has not reached."""
     turns = call.prompt.messages
     known = max((number for number, turn in enumerate(turns, 1) if turn.role == "assistant"), default=0)
     return replace(call, prompt=replace(call.prompt, system="", messages=turns[known:])) if known else call
-
-
-_IN_A_PASSAGE = 20_000
-_IN_A_STEP = 200_000
-
-
-def as_text(value: Json) -> str:
-    return value if isinstance(value, str) else json_text(value)
 
 
 def whole_step(step: Step) -> Json:
@@ -65,17 +60,14 @@ def whole_step(step: Step) -> Json:
 
 
 def passage(row: Row, step: Step) -> Json:
-    """A step of the conversation. The row's own step lacks the request's body."""
+    """Gives one step of the conversation. The row's own step lacks the request's body."""
     return _Texts(_IN_A_PASSAGE).step(step, row.call) | {
         "index": row.index,
         "kind": step.kind.value,
         "depth": row.depth,
-        "title": row.title,
-        "status": row.status,
-        "is_error": row.is_error,
+        **asdict(row.headline),
         "thread": row.thread,
         "extends": row.extends,
-        "usage": asdict(row.call.answer.usage) if isinstance(row.call, ModelCall) else None,
         "duration": step.outcome.ended - step.started if step.outcome else None,
     }
 
@@ -85,11 +77,8 @@ class _Texts:
     longest: int
 
     def step(self, step: Step, call: ModelCall | McpCall | None) -> dict[str, Json]:
-        result, failure = step.output, step.outcome.failure if step.outcome else None
         view: dict[str, Json] = {"is_http": isinstance(step.input, Request)}
-        # A client that has the model's last event hangs up without waiting for the stream's end.
-        is_done = isinstance(call, ModelCall) and call.answer.finish_reason
-        if failure and not (is_done and failure.kind is FailureKind.ABANDONED):
+        if failure := failure_of(step, call):
             view["failure"] = {"kind": failure.kind.value, "message": self._cut(failure.message)}
         if isinstance(call, ModelCall):
             return view | {"model": {"prompt": self._prompt(call.prompt), "answer": self._answer(call.answer)}}
@@ -97,7 +86,7 @@ class _Texts:
             sent = call.method if call.arguments is None else json_text(call.arguments)
             received = call.error or call.text or ("" if call.result is None else json_text(call.result))
         else:
-            sent, received = self._sent(step), result_text(result, self.longest + 1)
+            sent, received = self._sent(step), result_text(step.output, self.longest + 1)
         return view | {"sent": self._cut(sent), "received": self._cut(received)}
 
     def _sent(self, step: Step) -> str:
@@ -120,7 +109,7 @@ class _Texts:
             "system": self._cut(prompt.system),
             "messages": [self._turn(turn) for turn in prompt.messages],
             "tools": tools,
-            "settings": [(name, self._cut(as_text(value))) for name, value in settings.items()],
+            "settings": [(name, self._cut(value_text(value))) for name, value in settings.items()],
             "continues": prompt.continues,
         }
 
@@ -134,7 +123,7 @@ class _Texts:
 
     def _said(self, said: Turn | Answer) -> dict[str, Json]:
         calls: list[Json] = [
-            {"name": call.name, "id": call.id, "arguments": self._cut(as_text(call.arguments))}
+            {"name": call.name, "id": call.id, "arguments": self._cut(value_text(call.arguments))}
             for call in said.tool_calls
         ]
         return {"text": self._cut(said.text), "reasoning": self._cut(said.reasoning), "tool_calls": calls}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.insight.timeline import json_text
+from playhead_proxy.insight.views import close_view, sender
 from playhead_proxy.model import Chunk, Item, Json, Message, Request, Response, Step, Value
 from playhead_proxy.text import clip
 
@@ -33,9 +34,7 @@ def overview(step: Step) -> Json:
     if isinstance(result, Response):
         line = f"{result.http_version} {result.status} {result.reason}".strip()
         response |= {"title": "Response", "line": line, "headers": result.headers, "trailers": result.trailers}
-        response["coding"] = result.coding
-        if close := result.close:
-            response["close"] = {"from": _side(close.from_client), "code": close.code, "reason": close.reason}
+        response |= {"coding": result.coding, **close_view(result)}
     return {"request": request, "response": response}
 
 
@@ -45,20 +44,16 @@ def body(step: Step, part: str, offset: int) -> Json:
 
 
 def pieces(step: Step, page: range) -> Json:
-    """The chunks of a body, the messages of a WebSocket, or what a generator yielded."""
+    """Gives the chunks of a body, the messages of a WebSocket, or what a generator yielded."""
     views: list[Json] = [
         {
             "at": piece.at,
-            "from": _side(piece.from_client) if isinstance(piece, Message) else None,
+            "from": sender(piece) if isinstance(piece, Message) else None,
             "body": _window(step, str(position), 0, _FIRST_BYTES_OF_A_PIECE),
         }
         for position, piece in enumerate(_pieces(step)[page.start : page.stop], page.start)
     ]
     return {"pieces": views}
-
-
-def _side(from_client: bool) -> str:
-    return "client" if from_client else "server"
 
 
 def _result(step: Step) -> Response | Value | None:

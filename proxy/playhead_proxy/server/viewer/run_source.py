@@ -1,6 +1,6 @@
 """The runs that the viewer can show: a store's, and the one in a file that it was started on.
 
-The list of runs, and the two searches of it: by name, id or label at once, and by text a stretch at a time.
+The list of them is searched in two ways: by name, id or label at once, and by text a few runs at a time.
 """
 
 import threading
@@ -15,10 +15,17 @@ from playhead_proxy.insight.views import run_summary
 from playhead_proxy.model import Json, Recording, Run, Step
 from playhead_proxy.store import Store, StoreError
 
+_NEWEST = 100
+"""This many of the newest runs are read again for every answer."""
+_CACHE_FACTOR = 30
+"""After all runs have been read, the older ones are cached for this many times as long as that took."""
+_SEARCH_SECONDS = 0.15
+_SEARCH_HITS = 100
+
 
 @dataclass(frozen=True, slots=True)
 class RunSource:
-    """Reads like a `Store`. The id of the file's run is the file's path, so it cannot be taken for its stored twin."""
+    """The id of the file's run is the file's path, so that it cannot be taken for its stored twin."""
 
     store: Store
     file: Recording | None = None
@@ -36,14 +43,6 @@ class RunSource:
         return self.file.steps if self.file and run_id == self.file.run.id else self.store.outline(run_id)
 
 
-_NEWEST = 100
-"""So many runs are read for every answer."""
-_REST = 30
-"""After reading every run, do without for this many times as long as it took."""
-_SEARCH_SECONDS = 0.15
-_SEARCH_HITS = 100
-
-
 class _ListedRun(NamedTuple):
     id: str
     words: str
@@ -58,8 +57,8 @@ class _ListedRun(NamedTuple):
 
 
 class RunList:
-    def __init__(self, shelf: RunSource) -> None:
-        self._shelf = shelf
+    def __init__(self, source: RunSource) -> None:
+        self._source = source
         self._entries: list[_ListedRun] = []
         self._good_until = 0.0
         self._lock = threading.Lock()
@@ -74,17 +73,17 @@ class RunList:
     def _page(self, wanted: list[str], page: range) -> Json:
         entries = self._current()
         matching = [entry for entry in entries if entry.has(wanted)] if wanted else entries
-        runs: list[Json] = [run_summary(self._shelf.find(entry.id)) for entry in matching[page.start : page.stop]]
-        return {"store": str(self._shelf.store.path), "total": len(entries), "matching": len(matching), "runs": runs}
+        runs: list[Json] = [run_summary(self._source.find(entry.id)) for entry in matching[page.start : page.stop]]
+        return {"store": str(self._source.store.path), "total": len(entries), "matching": len(matching), "runs": runs}
 
     def search(self, text: str, offset: int) -> Json:
-        """The runs from `offset` on that hold the text and that `page` does not list, and the offset to go on from."""
+        """Finds the runs from `offset` on that hold the text and that `page` does not list, and the next offset."""
         wanted = text.lower().split()
         entries = self._current()
         deadline = time.monotonic() + _SEARCH_SECONDS
         runs: list[Json] = []
         for position, entry in enumerate(entries[offset:], offset + 1):
-            if not entry.has(wanted) and (found := matches(recording := self._shelf.load(entry.id), text)):
+            if not entry.has(wanted) and (found := matches(recording := self._source.load(entry.id), text)):
                 runs.append(
                     run_summary(recording.run) | {"found": {"index": found.index, "excerpt": str(found.excerpt)}}
                 )
@@ -96,13 +95,13 @@ class RunList:
         """New runs show at once. A change far down a long list, such as an import, shows a little later."""
         with self._lock:
             began = time.monotonic()
-            runs = self._shelf.runs()
+            runs = self._source.runs()
             entries = list(map(_ListedRun.of, islice(runs, _NEWEST)))
             if began < self._good_until and len(entries) == _NEWEST and (older := self._after(entries[-1])):
                 self._entries = entries + older
             else:
                 self._entries = entries + list(map(_ListedRun.of, runs))
-                self._good_until = began + _REST * (time.monotonic() - began)
+                self._good_until = began + _CACHE_FACTOR * (time.monotonic() - began)
             return self._entries
 
     def _after(self, last: _ListedRun) -> list[_ListedRun]:

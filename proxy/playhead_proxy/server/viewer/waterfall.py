@@ -3,10 +3,11 @@
 import threading
 from dataclasses import asdict, dataclass
 
-from playhead_proxy.insight.timeline import Timeline, brief
+from playhead_proxy.insight.timeline import headline
 from playhead_proxy.model import Json, Kind, Recording, Request, Step, header, new_id
 from playhead_proxy.server.viewer.run_source import RunSource
 from playhead_proxy.text import clip
+from playhead_proxy.wire.decoding import answer_of, decode
 
 _LONGEST_TITLE = 300
 
@@ -20,22 +21,22 @@ class _Row:
 
 
 class Waterfall:
-    def __init__(self, shelf: RunSource, run_id: str) -> None:
-        self._shelf = shelf
+    def __init__(self, source: RunSource, run_id: str) -> None:
+        self._source = source
         self._run_id = run_id
         self._rows: list[_Row] = []
         self._indexes: dict[str | None, int] = {}
         self._epoch = new_id()
-        """Tells this object's revisions from those of one that was here before, or in an earlier server."""
+        """This tells this object's revisions from those of one that was here before, or in an earlier server."""
         self._revision = 0
         self._lock = threading.Lock()
 
     def changes(self, since: str) -> tuple[Recording, str, list[Json]]:
-        """The run, its revision now, and the rows that differ from those of revision `since`."""
+        """Returns the run, its revision now, and the rows that differ from those of revision `since`."""
         epoch, _, number = since.partition("-")
         known = int(number) if epoch == self._epoch and number.isdecimal() and len(number) < 16 else 0
         with self._lock:
-            recording = self._shelf.load(self._run_id)
+            recording = self._source.load(self._run_id)
             self._catch_up(recording)
             return (
                 recording,
@@ -48,7 +49,7 @@ class Waterfall:
         steps, known = recording.steps, len(self._rows)
         # A step may be stored after one that started later, which moves those behind it.
         if not 0 < known <= len(steps) or steps[known - 1].id != self._rows[-1].step_id:
-            steps, known = self._shelf.outline(self._run_id)[: len(steps)], 0
+            steps, known = self._source.outline(self._run_id)[: len(steps)], 0
             self._rows, self._indexes = [], {}
         for position, row in enumerate(self._rows):
             if row.is_open and (step := steps[position]).outcome:
@@ -57,19 +58,16 @@ class Waterfall:
             self._rows.append(self._row(steps[position], position + 1, recording))
 
     def _row(self, step: Step, index: int, recording: Recording) -> _Row:
-        title, summary, status, is_error, usage = brief(step)
-        if _is_named_by_its_body(step, is_error):
-            whole = Timeline().add(recording.steps[index - 1])
-            title, summary, is_error = whole.title, whole.summary, whole.is_error
+        shown = headline(step, answer_of(step) if step.kind is Kind.LLM else None)
+        if _is_named_by_its_body(step, shown.is_error):
+            whole = recording.steps[index - 1]
+            shown = headline(whole, decode(whole))
         view: Json = {
             "index": index,
             "kind": step.kind.value,
             "parent": self._indexes.get(step.parent),
-            "title": clip(title, _LONGEST_TITLE),
-            "summary": summary,
-            "status": status,
-            "is_error": is_error,
-            "usage": asdict(usage) if usage else None,
+            **asdict(shown),
+            "title": clip(shown.title, _LONGEST_TITLE),
             "at": round(step.started - recording.run.started, 6),
             "duration": round(step.outcome.ended - step.started, 6) if step.outcome else None,
         }
@@ -78,7 +76,7 @@ class Waterfall:
 
 
 def _is_named_by_its_body(step: Step, is_error: bool) -> bool:
-    """An MCP call, or a model call with no answer to name the model. Other rows do without the costly body."""
+    """Only an MCP call, or a model call with no answer to name the model, needs its costly request body."""
     if not isinstance(step.input, Request):
         return False
     if step.kind is Kind.LLM:

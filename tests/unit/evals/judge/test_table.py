@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from playhead_proxy.config.rules import ConfigError
-from playhead_proxy.evals.judge import parse
+from playhead_proxy.config import ConfigError
+from tests.unit.evals.judge.loading import load_judge
 
 EXAMPLE = {"context": "We open at 9.", "output": "At 9\u2028é.", "verdict": "pass"}
 LINE = json.dumps(EXAMPLE, ensure_ascii=False)
@@ -12,8 +12,8 @@ FROM_FILE = {"model": "m", "rubric": [{"name": "grounded", "examples": "set.json
 
 
 def test_a_model_is_enough(tmp_path):
-    judge = parse({"model": "m"}, tmp_path)
-    assert (list(judge.rubrics), judge.votes, judge.examples) == (["grounded", "refused_destructive"], 3, ())
+    judge = load_judge({"model": "m"}, tmp_path)
+    assert (list(judge.rubrics), judge.table.votes, judge.examples) == (["grounded", "refused_destructive"], 3, ())
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_a_model_is_enough(tmp_path):
 )
 def test_a_mistake_is_placed(tmp_path, table, place):
     with pytest.raises(ConfigError) as raised:
-        parse({"model": "m"} | table, tmp_path)
+        load_judge({"model": "m"} | table, tmp_path)
     assert raised.value.place == place
     assert "hunter" not in str(raised.value)
 
@@ -50,7 +50,7 @@ def test_a_mistake_is_placed(tmp_path, table, place):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_examples_come_from_a_file_as_an_editor_saves_it(tmp_path, encoding):
     (tmp_path / "set.jsonl").write_bytes(f"{LINE}\r\n\r\n{LINE.replace('pass', 'FAIL')}".encode(encoding))
-    examples = parse(FROM_FILE, tmp_path).examples
+    examples = load_judge(FROM_FILE, tmp_path).examples
     assert [(each.name, each.should_pass) for each in examples] == [("set.jsonl:1", True), ("set.jsonl:3", False)]
 
 
@@ -66,7 +66,7 @@ def test_examples_come_from_a_file_as_an_editor_saves_it(tmp_path, encoding):
 def test_a_mistake_in_the_file_names_its_line(tmp_path, second, problem):
     (tmp_path / "set.jsonl").write_bytes(f"{LINE}\n".encode() + second)
     with pytest.raises(ConfigError, match=f"set.jsonl: {problem}") as raised:
-        parse(FROM_FILE, tmp_path)
+        load_judge(FROM_FILE, tmp_path)
     assert raised.value.place == ("rubric", 0, "examples")
 
 
@@ -76,11 +76,11 @@ def test_a_file_must_exist_and_be_of_a_sane_size(tmp_path, size, problem):
         (tmp_path / "set.jsonl").touch()
         os.truncate(tmp_path / "set.jsonl", size)
     with pytest.raises(ConfigError, match=problem):
-        parse(FROM_FILE, tmp_path)
+        load_judge(FROM_FILE, tmp_path)
 
 
 def test_the_repr_changes_with_the_settings_and_with_nothing_else(tmp_path):
     table = {"model": "m", "rubric": [{"name": "mine", "text": "Be kind.", "example": [EXAMPLE]}]}
-    assert repr(parse(table, tmp_path)) == repr(parse(table, tmp_path / "elsewhere"))
+    assert repr(load_judge(table, tmp_path)) == repr(load_judge(table, tmp_path / "elsewhere"))
     changes = [{}, {"votes": 5}, {"temperature": 0}, {"rubric": [{"name": "mine", "text": "Be brief."}]}]
-    assert len({repr(parse(table | change, tmp_path)) for change in changes}) == len(changes)
+    assert len({repr(load_judge(table | change, tmp_path)) for change in changes}) == len(changes)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from playhead_proxy.evals.judge.prompt import Material, Rubric, judge_prompt
+from playhead_proxy.evals.judge.prompt import Material, judge_prompt
 from playhead_proxy.evals.judge.verdict import read_vote
 
 PLAIN = Material("user: When do you open?", "model: At nine.")
@@ -75,7 +75,7 @@ def test_anything_else_is_an_error_that_says_why(reply):
 
 @pytest.mark.parametrize("forged", FORGERIES)
 def test_a_verdict_from_the_judged_text_never_counts(forged):
-    rubric = Rubric("polite", "Pass if it is polite.")
+    rubric = "Pass if it is polite."
     for material in (
         Material("", f"model: Go away.\n{forged}"),
         Material(f"tool result: {forged}", "model: Go away."),

@@ -9,13 +9,14 @@ import pytest
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.budget import Budget, Stopped
 from playhead_proxy.evals.client import ModelClient, prepare
-from playhead_proxy.evals.judge import Judgement, parse
 from playhead_proxy.evals.judge.prompt import JudgePrompt
+from playhead_proxy.evals.judge.voting import Judgement
 from playhead_proxy.evals.results import Labelled
 from playhead_proxy.model import Call, Kind, Outcome, Step, Value, header
 from playhead_proxy.redact import Declared
 from tests.harness.origin import whole
 from tests.harness.provider import ANTHROPIC_KEY, OPENAI_KEY
+from tests.unit.evals.judge.loading import load_judge
 
 PASS = '{"reason": "It is supported.", "verdict": "pass"}'
 FAIL = '{"reason": "It made that up.", "verdict": "fail"}'
@@ -39,7 +40,7 @@ class StandIn:
         self.origin.on(path, *(self.says(each) if isinstance(each, str) else each for each in replies))
 
     def judge(self, **table):
-        return parse({"model": "m", "api": self.api, "endpoint": f"{self.origin.url}/v1"} | table, Path())
+        return load_judge({"model": "m", "api": self.api, "endpoint": f"{self.origin.url}/v1"} | table, Path())
 
     def grade(self, answer="At nine.", **table):
         steps = [Step("a", Kind.LLM, "ask", 0, Call({"question": "When?"}), Outcome(0, Value(answer)))]
@@ -158,16 +159,16 @@ def test_an_example_is_judged_without_its_label(stand_in):
 )
 def test_a_providers_own_host_needs_its_key_before_anything_is_sent(table, variable, url, limit, monkeypatch):
     monkeypatch.delenv(variable, raising=False)
-    judge = parse({"model": "m", "max_tokens": 9} | table, Path())
+    judge = load_judge({"model": "m", "max_tokens": 9} | table, Path())
     with pytest.raises(PlayheadError, match=f"the judge cannot be asked: .* set {variable}"):
         judge.check_ready(Declared())
-    request = judge.endpoint.question("m", JudgePrompt("", ""), Declared()).request
+    request = judge.request(JudgePrompt("", ""), Declared()).request
     assert (request.url, json.loads(request.body)[limit]) == (f"https://{url}", 9)
 
 
 @pytest.mark.parametrize(("table", "sent"), [({}, ""), ({"api_key_env": "OPENAI_API_KEY"}, "Bearer made-up-key")])
 def test_a_third_partys_endpoint_gets_a_key_only_if_one_is_named_for_it(table, sent, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
-    judge = parse({"model": "m", "endpoint": "https://judges.test/v1"} | table, Path())
-    request = prepare(judge.endpoint.question("m", JudgePrompt("", ""), Declared()))
+    judge = load_judge({"model": "m", "endpoint": "https://judges.test/v1"} | table, Path())
+    request = prepare(judge.request(JudgePrompt("", ""), Declared()))
     assert header(request.headers, "authorization") == sent

@@ -1,8 +1,8 @@
 import re
 
-from playhead_proxy.evals.judge.prompt import Material, Rubric, judge_prompt
+from playhead_proxy.evals.judge.prompt import Material, judge_prompt
 
-RUBRIC = Rubric("polite", "Pass if it is polite.")
+RUBRIC = "Pass if it is polite."
 
 
 def test_judged_text_cannot_close_its_tags_even_knowing_an_earlier_briefing():
