@@ -1,1 +1,8 @@
-from tests.unit.evals.conftest import trader  # noqa: F401
+import pytest
+
+from tests.unit.evals.trading import Trader
+
+
+@pytest.fixture
+def trader(origin, playhead):
+    return Trader(origin, playhead)

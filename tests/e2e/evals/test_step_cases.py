@@ -166,3 +166,11 @@ def test_a_call_that_does_something_at_the_provider_is_not_resent_unasked(trader
     trader.write_incident({**ASKED, field: {"id": "1"}})
     assert f"{remedy} = " in trader.evaluate(CASE, code=2)
     assert not trader.origin.connections
+
+
+def test_neither_eval_nor_blame_sends_a_call_to_a_stored_agent(trader, playhead):
+    trader.write_incident({**ASKED, "agent_id": "ag_1"})
+    assert "a stored agent (agent_id)" in trader.evaluate(CASE, code=2)
+    refused = playhead.cli("blame", "incident.playhead", "1", "--check", "text == ''", code=2)
+    assert "a stored agent (agent_id)" in refused.stderr
+    assert trader.calls == []

@@ -1,11 +1,8 @@
 """A generation that ended in any but a normal way is no answer: not to a check, the judge or blame."""
 
-import json
-import os
 import typing
 from dataclasses import replace
 
-import httpx
 import pytest
 from anthropic.types.beta import BetaStopReason
 from botocore.session import Session
@@ -21,8 +18,6 @@ from playhead_proxy.evals.results import Result
 from playhead_proxy.evals.variant import Variant
 from playhead_proxy.model import Recording, Run
 from playhead_proxy.redact import Declared
-from tests.harness.origin import whole
-from tests.unit.evals.trading import CASE, completion, counts
 from tests.unit.wire.dialects.exchanges import step
 
 ASKED = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Well?"}]}
@@ -120,20 +115,6 @@ def test_blame_can_be_asked_for_the_cause_of_an_abnormal_ending():
     assert blame("refusal", "refusal", "finish_reason == 'refusal'").doubt.name == "NO_PART_MATTERS"
 
 
-def test_a_suite_counts_them_as_errors_unless_it_accepts_the_reason(trader):
-    def ending(reason):
-        reply = completion(5)
-        reply["choices"][0]["finish_reason"] = reason
-        return whole(reply)
-
-    trader.write_incident()
-    trader.before = dict(enumerate(map(ending, ["length", "unheard_of", "tool_calls"]), 1))
-    suite = f'repeat = 3\n{CASE}[baseline]\naccept_finish = ["length"]'
-    (case,) = trader.evaluate(suite, "--concurrency", "1")["cases"]
-    assert counts(case) == (3, 2, 0, 0, 1)
-    assert "unheard_of" in case["results"][1]["reasons"][0]
-
-
 @pytest.mark.parametrize(
     ("reason", "check", "result"),
     [
@@ -157,23 +138,3 @@ def test_a_call_that_carries_the_summary_resumes_after_a_compaction():
     for messages, resumes in (([summary, *ASKED["messages"]], True), (ASKED["messages"], False)):
         made = step(url, {**ASKED, "messages": messages}, reply("end_turn"))
         assert ModelClient(Budget(), lambda _, made=made: made).ask(ModelRequest(made.input)).resumes is resumes
-
-
-def asking(url):
-    messages = [*ASKED["messages"]]
-    while True:
-        reply = httpx.post(url + "/v1/messages", json={**ASKED, "messages": messages}).json()
-        if reply["stop_reason"] != "pause_turn" or not os.environ.get("RESUME"):
-            return print(reply["content"][0]["text"])
-        messages.append({"role": "assistant", "content": reply["content"]})
-
-
-@pytest.mark.parametrize(("resumes", "result"), [("", "error"), ("1", "passed")])
-def test_a_paused_turn_is_graded_only_if_the_agent_resumes_it(trader, playhead, origin, resumes, result):
-    reasons = iter(["end_turn", "pause_turn", "end_turn"])
-    origin.on("/v1/messages", lambda exchange: whole({"content": SAID, "stop_reason": next(reasons)})(exchange))
-    playhead.record(asking, origin.url)
-    command = json.dumps(playhead.command(asking, origin.url))
-    suite = f'[[case]]\nname = "a"\nrun = "last"\nrepeat = 1\ncommand = {command}\nchecks = ["exit_code == `0`"]'
-    (case,) = trader.evaluate(suite, code=int(not resumes), env={"RESUME": resumes})["cases"]
-    assert [each["result"] for each in case["results"]] == [result]

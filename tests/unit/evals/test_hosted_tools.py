@@ -15,7 +15,6 @@ from playhead_proxy.evals.client import resendable
 from playhead_proxy.match.evidence import RunContext
 from playhead_proxy.model import Message, Outcome, Recording, Response, Run
 from playhead_proxy.redact import Redactor
-from tests.unit.evals.trading import ASKED, CASE
 from tests.unit.wire.dialects.exchanges import encoded, request, step
 
 CHAT, RESPONSES = "https://api.openai.com/v1/chat/completions", "https://api.openai.com/v1/responses"
@@ -140,11 +139,3 @@ def test_a_websocket_is_judged_by_each_request_that_it_carried(tool, is_live):
     messages = tuple(Message(0, True, True, encoded(each)) for each in asked)
     socket = replace(http_step(opening, 0, Redactor({})), outcome=Outcome(1, Response(101, messages=messages)))
     assert goes_live(recording(socket), opening, live=["kind:llm"]) is is_live
-
-
-def test_neither_eval_nor_blame_sends_a_call_to_a_stored_agent(trader, playhead):
-    trader.write_incident({**ASKED, "agent_id": "ag_1"})
-    assert "a stored agent (agent_id)" in trader.evaluate(CASE, code=2)
-    refused = playhead.cli("blame", "incident.playhead", "1", "--check", "text == ''", code=2)
-    assert "a stored agent (agent_id)" in refused.stderr
-    assert trader.calls == []

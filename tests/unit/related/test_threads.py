@@ -37,7 +37,7 @@ def test_a_changed_system_prompt_is_new_but_starts_no_thread():
 def test_a_retry_stays_in_its_thread_and_the_failure_is_an_error():
     busy = Response(429, (), (Chunk(0, b'{"error": {"message": "Slow down."}}'),))
     failed, retried = rows(run_of(chat("Hi", reply=busy), chat("Hi", reply=said("Hello"))))
-    assert (failed.is_error, failed.summary, retried.is_error) == (True, "Slow down.", False)
+    assert (failed.headline.is_error, failed.headline.summary, retried.headline.is_error) == (True, "Slow down.", False)
     assert (retried.thread, retried.call.prompt.messages) == (1, ())
 
 
