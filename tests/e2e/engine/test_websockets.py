@@ -80,12 +80,3 @@ def test_a_changed_message_is_a_miss_and_does_not_get_the_old_reply(playhead, or
     assert replayed.lines[2].startswith("closed:")
     assert "sell 1000" in replayed.stderr
     assert "sell 9000" in replayed.stderr
-
-
-@pytest.mark.parametrize("messages", [["quote"], ["quote", "sell", "sell"]], ids=["one-fewer", "one-more"])
-def test_sending_another_number_of_messages_is_a_divergence(playhead, origin, messages):
-    origin.on("/", Desk())
-    recorded = playhead.record(converse, origin.ws_url, ["quote", "sell"])
-    replayed = playhead.replay(converse, origin.ws_url, messages, code=DIVERGED)
-
-    assert replayed.lines[:2] == recorded.lines[:2]

@@ -1,4 +1,4 @@
-"""Bodies so large that they take another way: a process of their own, a staged write, a thread in replay."""
+"""Bodies of many megabytes, and bodies past the real limit."""
 
 import base64
 import json

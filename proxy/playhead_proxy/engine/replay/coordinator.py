@@ -91,11 +91,12 @@ class ReplayCoordinator:
         main = open_run(recording, options, {})
         self._runs = RelatedRuns(main, relatives, lambda run: open_run(run, for_others, main.renewed))
         self.inbound = SentRequest(main, redactor)
-        objections = [dict(each.plan.objections()) for each in self._runs.expected()] if options.cuts.cuts else []
         for cut in options.cuts.cuts:
-            if all(cut in each for each in objections):
-                reasons = sorted((each[cut] for each in objections), key=lambda why: why.startswith("selects no step"))
-                raise PlayheadError(f"{cut} {reasons[0]}")
+            # A run with no steps was opened with no cuts.
+            reasons = [each.plan.objection(cut) if each.recording.steps else None for each in self._runs.expected()]
+            if all(reasons):
+                reason = min(filter(None, reasons), key=lambda why: why.startswith("selects no step"))
+                raise PlayheadError(f"{cut} {reason}")
 
     @property
     def forwards(self) -> bool:
@@ -137,7 +138,9 @@ class ReplayCoordinator:
         """Every input comes through here, as a redacted step."""
         self._live.made.add_hidden(self._redactor.take_new_doubts())
         block, is_own, main = stamp.block, self._is_own(stamp), self._runs.main
-        replayer = main if self.inbound.opened(block) else self._runs.replayer_for(step, block)
+        pins = self.recording.run.pins
+        is_mains = self.inbound.opened(block) if block else not (pins.is_block or pins.ambient)
+        replayer = main if is_mains else self._runs.replayer_for(step, block)
         if self.inbound.is_over and block is None and (self.has_ended or not replayer.has(step)):
             self.ledger.ignored.append(step.name)
             return Ignore()
@@ -166,7 +169,7 @@ class ReplayCoordinator:
         return self._has_begun
 
     def playback(self, serve: Serve) -> Playback:
-        return Playback(serve, self._runs.by_id(serve.run))
+        return Playback(serve, self._runs.opened[serve.run])
 
     def capture(self, live: GoLive, request: Request) -> Capture:
         """Returns what is to watch this request as it goes out. `request` has not been redacted."""
@@ -177,7 +180,7 @@ class ReplayCoordinator:
 
         def finish(_: Capture, captured: Outcome) -> None:
             self._live_requests -= 1
-            self._runs.by_id(live.run).finish(live, http_outcome(live.step, captured, self._redactor))
+            self._runs.opened[live.run].finish(live, http_outcome(live.step, captured, self._redactor))
 
         self._live_requests += 1
         return Capture(finish)
@@ -187,7 +190,7 @@ class ReplayCoordinator:
             match event:
                 case Ended() if live := self._live_calls.pop(event.id, None):
                     outcome = sdk_outcome(live.step, replace(event.outcome, ended=time.time()), self._redactor)
-                    self._runs.by_id(live.run).finish(live, outcome)
+                    self._runs.opened[live.run].finish(live, outcome)
                 case RunEnded() if self.inbound.opened(event.block):
                     self.inbound.has_block_ended = True
                 case Secrets():
@@ -217,13 +220,13 @@ class ReplayCoordinator:
         self.ledger.say(self._redactor.text(f"failed: {type(error).__name__}: {error}"))
 
     def stop(self) -> None:
-        for replayer in self._runs.opened():
+        for replayer in self._runs.opened.values():
             replayer.is_closing = True
 
     @property
     def has_ended(self) -> bool:
         """Whether the step that `--until` names is over."""
-        return any(replayer.has_ended for replayer in self._runs.opened())
+        return any(replayer.has_ended for replayer in self._runs.opened.values())
 
     @property
     def has_played_all(self) -> bool:
@@ -244,13 +247,13 @@ class ReplayCoordinator:
     def report(self) -> Report:
         self.inbound.close()
         was_steered = any(entry.outcome in _STEERED and not entry.is_inbound for entry in self.ledger.entries)
-        for replayer in self._runs.opened():
+        for replayer in self._runs.opened.values():
             if replayer.has_ended or not self.has_ended:
                 judge_replies(replayer, was_steered=was_steered or replayer.has_ended)
         expected = self._runs.expected()
         unplayed = [
             replace(step, is_excused=True) if self.has_ended and not replayer.has_ended else step
-            for replayer in dict.fromkeys([*expected, *self._runs.opened()])
+            for replayer in dict.fromkeys([*expected, *self._runs.opened.values()])
             for step in replayer.unplayed()
             if replayer in expected or replayer.owes(step.position)
         ]

@@ -88,10 +88,11 @@ def _resolved(cut: Cut, steps: Sequence[Step]) -> Selector:
         raise PlayheadError(f"{cut} {error}") from None
 
 
-def is_harmless(step: Step, rules: Rules, run: Sequence[Step] = (), counterpart: IndexedStep | None = None) -> bool:
+def is_harmless(step: Step, rules: Rules, run: Sequence[Step], position: int | None) -> bool:
     """Whether it may run for real unnamed: it is no tool, has the provider run none, and changes nothing.
 
-    `run` is the recording, which can show what a model call's own request does not.
+    `run` is the recording, which can show what a model call's own request does not. `position` is the step's
+    counterpart in it.
     """
     if not _looks_harmless(step, rules):
         return False
@@ -99,10 +100,10 @@ def is_harmless(step: Step, rules: Rules, run: Sequence[Step] = (), counterpart:
         return True
     if hosted_tools(step, run) or stored_conversation(to):
         return False
-    if counterpart is None:
+    if position is None:
         return True
     # A WebSocket's requests are still to come, so those that were recorded stand for them.
-    recorded = run[counterpart.position]
+    recorded = run[position]
     return not (hosted_tools(recorded, run) if header(to.headers, "upgrade") else unannounced_tools(recorded))
 
 
@@ -117,14 +118,12 @@ def _looks_harmless(step: Step, rules: Rules) -> bool:
     return step.kind.only_reads
 
 
-def may_go_live_on_miss(
-    step: Step, rules: Rules, run: Sequence[Step] = (), counterpart: IndexedStep | None = None
-) -> bool:
+def may_go_live_on_miss(step: Step, rules: Rules, run: Sequence[Step], position: int | None) -> bool:
     """A boundary's body never may, nor a WebSocket, in which anything may follow."""
     return (
         isinstance(step.input, Request)
         and not header(step.input.headers, "upgrade")
-        and is_harmless(step, rules, run, counterpart)
+        and is_harmless(step, rules, run, position)
     )
 
 
@@ -132,9 +131,7 @@ class CutPlan:
     """The cuts, laid over one run's steps."""
 
     def __init__(self, cuts: Cuts, steps: Sequence[IndexedStep], rules: Rules) -> None:
-        self._cuts = cuts.cuts
-        self._steps = steps
-        self._rules = rules
+        self._cuts, self._steps, self._rules = cuts.cuts, steps, rules
         outlines = [step.outline for step in steps]
         self._selectors = {cut: _resolved(cut, outlines) for cut in self._cuts}
         self._selected = {cut: each.positions(outlines) for cut, each in self._selectors.items()}
@@ -169,20 +166,17 @@ class CutPlan:
             return step.kind is not Kind.STATE and (cut.selector.is_name or _looks_harmless(step, self._rules))
         return cut.fault is None or cut.fault.fits(step)
 
-    def at(self, position: int) -> Cut | None:
-        return self._at.get(position)
-
     def spend(self, position: int) -> None:
         """A fault aimed at one call fails that call, and lets its retry through."""
         if not self._at[position].selector.is_open_ended:
             del self._at[position]
 
-    def for_new(self, step: Step, reached: int) -> Cut | None:
-        """Finds the cut for an input with no counterpart, when the replay has come as far as step number `reached`."""
-        cuts = (cut for cut in self._cuts if cut.is_live or cut.stub)
-        return next(
-            (cut for cut in cuts if self._selectors[cut].takes_new(step, reached) and self._applies(cut, step)), None
-        )
+    def cut_for(self, step: Step, position: int | None, reached: int) -> Cut | None:
+        """`position` is the input's counterpart, if it has one. The replay has come as far as step number `reached`."""
+        if position is not None:
+            return self._at.get(position)
+        cuts = (cut for cut in self._cuts if (cut.is_live or cut.stub) and self._applies(cut, step))
+        return next((cut for cut in cuts if self._selectors[cut].takes_new(step, reached)), None)
 
     def _served_ancestor(self, position: int) -> IndexedStep | None:
         outermost, parent = None, self._steps[position].parent
@@ -192,30 +186,24 @@ class CutPlan:
             parent = self._steps[parent].parent
         return outermost
 
-    def objections(self) -> Iterator[tuple[Cut, str]]:
-        """Yields each cut that could have no effect on this run, with the reason."""
-        for cut in self._cuts:
-            selected = self._selected[cut]
-            fitting = [
-                each for each in selected if cut.flag == "--until" or self._applies(cut, self._steps[each].outline)
-            ]
-            ancestors = [self._served_ancestor(each) for each in fitting]
-            if not selected:
-                yield cut, self._why_no_step(cut.selector)
-            elif not fitting and all(is_inbound(self._steps[each].outline) for each in selected):
-                yield cut, "selects only the inbound request, which the agent always answers for real"
-            elif not fitting and cut.is_live and all(self._steps[each].outline.kind is Kind.STATE for each in selected):
-                yield cut, "selects only snapshots, and the code that makes one always runs"
-            elif not fitting and cut.fault:
-                yield cut, "cannot take that fault: a status is for requests, and an exception for boundaries"
-            elif not fitting:
-                name = self._steps[selected[0]].name
-                yield cut, f"selects only tools or requests that change something. To run one, name it: --live {name!r}"
-            elif ancestors[0] and all(ancestors):
-                yield (
-                    cut,
-                    f"selects only steps inside {ancestors[0].name}, which is served. Add --live {ancestors[0].name!r}",
-                )
+    def objection(self, cut: Cut) -> str | None:
+        """Returns the reason why the cut could have no effect on this run, if there is one."""
+        selected = {position: self._steps[position].outline for position in self._selected[cut]}
+        if not selected:
+            return self._why_no_step(cut.selector)
+        if fitting := [at for at, step in selected.items() if cut.flag == "--until" or self._applies(cut, step)]:
+            outer, *others = map(self._served_ancestor, fitting)
+            if outer and all(others):
+                return f"selects only steps inside {outer.name}, which is served. Add --live {outer.name!r}"
+            return None
+        if all(map(is_inbound, selected.values())):
+            return "selects only the inbound request, which the agent always answers for real"
+        if cut.is_live and all(step.kind is Kind.STATE for step in selected.values()):
+            return "selects only snapshots, and the code that makes one always runs"
+        if cut.fault:
+            return "cannot take that fault: a status is for requests, and an exception for boundaries"
+        name = next(iter(selected.values())).name
+        return f"selects only tools or requests that change something. To run one, name it: --live {name!r}"
 
     def _why_no_step(self, wanted: Selector) -> str:
         names = list(dict.fromkeys(step.name for step in self._steps))

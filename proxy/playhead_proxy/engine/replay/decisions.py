@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from playhead_proxy.match.canonical import json_or_text
 from playhead_proxy.match.miss import Miss
-from playhead_proxy.model import Chunk, FailureKind, Json, Outcome, Request, Response, Step, Value
+from playhead_proxy.model import Chunk, Failure, FailureKind, Json, Outcome, Request, Response, Step, Value
 from playhead_proxy.text import clip
 
 _JSON_RPC_SERVER_ERROR = -32000
@@ -108,7 +108,7 @@ def _served(outcome: Outcome, started: float) -> dict[str, Json]:
     value = outcome.result if isinstance(outcome.result, Value) else Value()
     error: Json = None
     if failure := outcome.failure:
-        kind = FailureKind.ABANDONED if is_left_waiting(outcome) else failure.kind
+        kind = FailureKind.ABANDONED if is_left_waiting(failure) else failure.kind
         error = {"kind": kind, "message": failure.message, "detail": failure.detail}
     return {
         "returned": value.returned,
@@ -119,6 +119,6 @@ def _served(outcome: Outcome, started: float) -> dict[str, Json]:
     }
 
 
-def is_left_waiting(outcome: Outcome) -> bool:
+def is_left_waiting(failure: Failure | None) -> bool:
     """Whether the caller never got the end of its answer, and so must again be the one to give up."""
-    return outcome.failure is not None and outcome.failure.kind in (FailureKind.ABANDONED, FailureKind.OPEN)
+    return failure is not None and failure.kind in (FailureKind.ABANDONED, FailureKind.OPEN)

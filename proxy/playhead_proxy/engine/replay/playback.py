@@ -65,7 +65,7 @@ class Playback:
         # A generator's consumer does other things between its items, so nothing waits for those.
         is_generator = isinstance(value := self._outcome.result, Value) and value.items is not None
         with self._playing():
-            if self._serve.is_match and not is_generator and not is_left_waiting(self._outcome):
+            if self._serve.is_match and not is_generator and not is_left_waiting(self._outcome.failure):
                 self._lane.reach(self._duration)
                 await asyncio.sleep(self._duration * self._pace)
                 await self._lane.turn(self._duration, is_last=True)
@@ -93,7 +93,7 @@ class Playback:
             for chunk in response.chunks:
                 await self._until(chunk.at, is_last=chunk is response.chunks[-1])
                 client.data(chunk.data)
-        if is_left_waiting(self._outcome):
+        if failure and is_left_waiting(failure):
             await self._stall(request, response)
             return
         if last is None or self._duration - last > _AT_ONCE_S:

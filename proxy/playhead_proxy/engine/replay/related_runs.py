@@ -28,7 +28,8 @@ class RelatedRuns:
         self.main = main
         self._find_relatives = relatives
         self._open_other = open_other
-        self._opened: dict[str, Replayer] = {}
+        self.opened = {main.recording.run.id: main}
+        """The runs that have been needed so far, by their ids."""
         self._chosen: dict[str, Replayer] = {}
         run = main.recording.run
         self._is_block = run.pins.is_block
@@ -39,11 +40,9 @@ class RelatedRuns:
         return [] if self.main.recording.run.pins.sidecar else self._find_relatives()
 
     def _open(self, recording: Recording) -> Replayer:
-        if recording is self.main.recording:
-            return self.main
-        if recording.run.id not in self._opened:
-            self._opened[recording.run.id] = self._open_other(recording)
-        return self._opened[recording.run.id]
+        if recording.run.id not in self.opened:
+            self.opened[recording.run.id] = self._open_other(recording)
+        return self.opened[recording.run.id]
 
     @cached_property
     def _outside(self) -> Replayer | None:
@@ -100,9 +99,3 @@ class RelatedRuns:
     def expected(self) -> list[Replayer]:
         """Returns those whose every step should be asked for: the main run, and its blocks if it is the outer one."""
         return [self.main, *([] if self._is_block else map(self._open, self._relatives))]
-
-    def opened(self) -> list[Replayer]:
-        return [self.main, *self._opened.values()]
-
-    def by_id(self, run_id: str) -> Replayer:
-        return self._opened.get(run_id, self.main)

@@ -17,7 +17,6 @@ from playhead_proxy.engine.steps import is_inbound
 from playhead_proxy.match.cursor import Cursor, Hit, Match
 from playhead_proxy.match.evidence import RunContext
 from playhead_proxy.match.ids import renamed, renamed_outcome
-from playhead_proxy.match.index import IndexedStep
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.match.outcomes import OutcomeComparer
 from playhead_proxy.match.rules import Rules
@@ -116,9 +115,9 @@ class Replayer:
             return Stop()
         if is_inbound(step):
             return self.admit(step, position)
-        cut = self.plan.for_new(step, self._reached) if position is None else self.plan.at(position)
+        cut = self.plan.cut_for(step, position, self._reached) if self.options.cuts.cuts else None
         if cut and cut.is_live:
-            if cut.selector.is_name or is_harmless(step, rules, self.recording.steps, counterpart):
+            if cut.selector.is_name or is_harmless(step, rules, self.recording.steps, position):
                 return self._go_live(step, match, position)
             self.ledger.say(
                 f"{step.name} has tools that the provider would run, or adds to a conversation that it keeps. "
@@ -128,7 +127,7 @@ class Replayer:
             return self._inject(step, cut, position)
         if match:
             return self._serve(step, self._cursor.play(match))
-        return self._unmatched(step, counterpart, doubt)
+        return self._unmatched(step, position, doubt)
 
     def _evened(self, step: Step, within: int | None, *, is_own: bool) -> Match | None:
         """Finds the step that the input is, once secrets that only one of the two has had redacted are evened out."""
@@ -145,23 +144,22 @@ class Replayer:
                     return match
         return None
 
-    def _unmatched(self, step: Step, counterpart: IndexedStep | None, doubt: Miss | None) -> Decision:
+    def _unmatched(self, step: Step, position: int | None, doubt: Miss | None) -> Decision:
         to, options, on_miss = step.input, self.options, self.options.cuts.on_miss
         is_allowed = isinstance(to, Request) and (to.host, to.port) in options.allowed
         if isinstance(to, Request) and is_allowed and not self._cursor.index.has_address(to.authority):
             return replace(self._go_live(step, None, None), is_news=False)
-        if on_miss is OnMiss.LIVE and may_go_live_on_miss(step, options.rules, self.recording.steps, counterpart):
-            return self._go_live(step, None, counterpart.position if counterpart else None)
-        if on_miss is OnMiss.STALE and not doubt and counterpart and step.kind is not Kind.STATE:
-            position = counterpart.position
+        if on_miss is OnMiss.LIVE and may_go_live_on_miss(step, options.rules, self.recording.steps, position):
+            return self._go_live(step, None, position)
+        if on_miss is OnMiss.STALE and not doubt and position is not None and step.kind is not Kind.STATE:
             self.ledger.say(f"stale: {step.name} has changed, and gets the old answer of step {position + 1}")
             self._cursor.consume(position)
             return self._serve(step, Hit(position), Played.STALE)
         if cause := step.outcome and _unplayable(step):
             return self._refuse(step, Miss(step.name, f"cannot be replayed: {cause}"))
         miss = doubt or self._shared.explained(self._cursor.diagnose(step))
-        if step.kind is Kind.STATE and counterpart:
-            self._cursor.consume(counterpart.position)
+        if step.kind is Kind.STATE and position is not None:
+            self._cursor.consume(position)
         return self._refuse(step, miss)
 
     def _serve(self, step: Step, hit: Hit | Miss, played: Played | None = None) -> Serve | Refuse:
