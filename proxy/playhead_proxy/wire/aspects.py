@@ -1,4 +1,4 @@
-"""The parts of a model call that `--tolerate` can name, and where each dialect keeps them.
+"""Takes out of a model call the parts that `--tolerate` can name.
 
 The places do not collide between dialects, so they are all tried, and a request need not be recognised first.
 """
@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from itertools import takewhile
 from typing import Any
 
-from playhead_proxy.wire.providers import model_span
+from playhead_proxy.wire.providers import PROVIDERS, model_span
 
 type Path = tuple[str | int, ...]
 type _Object = dict[str, Any]
@@ -15,21 +15,11 @@ type _Place = tuple[Path, _Object]
 
 ASPECTS = ("system", "tool-descriptions", "model")
 
-_SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction", "preamble")
-_HISTORIES = ("messages", "input", "chat_history")
+_SYSTEM_FIELDS = [name for each in PROVIDERS for name in each.system_fields]
+_HISTORIES = [name for each in PROVIDERS for name in each.history_fields]
 _SYSTEM_ROLES = ("system", "developer", "SYSTEM", "System")
 
-_TOOL_LISTS = ("tools", "functions", "toolConfig")
-# A description is looked for only along these names. So one in a default, an example or an enum stays.
-_TOWARD_TOOLS = ("tools", "function", "custom", "toolSpec", "functionDeclarations", "function_declarations")
-_TOWARD_SCHEMAS = (
-    "parameters",
-    "input_schema",
-    "inputSchema",
-    "json",
-    "parametersJsonSchema",
-    "parameters_json_schema",
-)
+_TOOL_LISTS = [name for each in PROVIDERS for name in each.tool_lists]
 _WITHIN_SCHEMAS = (
     *("items", "prefixItems", "contains", "additionalItems", "additionalProperties", "propertyNames"),
     *("anyOf", "any_of", "oneOf", "allOf", "not", "if", "then", "else", "unevaluatedItems", "unevaluatedProperties"),
@@ -37,9 +27,10 @@ _WITHIN_SCHEMAS = (
 # In these the user chooses the names, so a member called `description` is a parameter.
 _SCHEMAS_BY_NAME = (
     *("properties", "patternProperties", "dependentSchemas", "$defs", "defs", "definitions"),
-    "parameter_definitions",
+    *(name for each in PROVIDERS for name in each.parameter_maps),
 )
-_ONWARD = frozenset(_TOWARD_TOOLS + _TOWARD_SCHEMAS + _WITHIN_SCHEMAS)
+# A description is looked for only along these names. So one in a default, an example or an enum stays.
+_ONWARD = frozenset(_WITHIN_SCHEMAS).union(*(each.tool_fields for each in PROVIDERS))
 
 
 def set_aside(tree: dict[str, Any], aspects: Collection[str]) -> dict[Path, object]:

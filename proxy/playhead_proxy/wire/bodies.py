@@ -1,7 +1,4 @@
-"""Between the wire's form of a message and the model's, in which bodies are not compressed.
-
-Tells whether JSON has too many values, without parsing it. Parsed, a value of two bytes can take a hundred.
-"""
+"""Converts between the wire's form of a message and the model's, in which bodies are not compressed."""
 
 import re
 from collections.abc import Iterable
@@ -13,6 +10,12 @@ from playhead_proxy.wire import codings
 
 BODY_LIMIT = 256 * 1024 * 1024
 """The most bytes kept of one body, compressed or not."""
+HEAVY = 2 << 20
+"""Work on a body of more bytes than this is kept out of the way of other exchanges."""
+_NEVER_HEAVY = 2048
+"""No real content of `HEAVY` bytes compresses to this few."""
+_DIGESTS = ("content-md5", "content-digest", "repr-digest", "digest", "x-goog-hash", "x-amz-checksum-", "x-amz-crc32")
+_UP_TO_A_VALUE = re.compile(r'(?:[^",\[{]++|"(?:[^"\\]++|\\.?)*+"?)*+(?:[,\[{]|\Z)', re.DOTALL)
 
 
 class _Unread(bytes):
@@ -21,13 +24,6 @@ class _Unread(bytes):
 
 UNREAD = _Unread()
 """Stands for the body of a request that was past the limit, and so was never held."""
-
-HEAVY = 2 << 20
-"""Work on a body of more bytes than this is kept out of the way of other exchanges."""
-
-_NEVER_HEAVY = 2048
-"""No real content of `HEAVY` bytes compresses to this few."""
-_DIGESTS = ("content-md5", "content-digest", "repr-digest", "digest", "x-goog-hash", "x-amz-checksum-", "x-amz-crc32")
 
 
 def is_heavy(headers: Headers, size: int, pieces: Iterable[bytes]) -> bool:
@@ -76,7 +72,7 @@ def decoded_response(request: Request, response: Response) -> Response:
 
 
 def on_the_wire(request: Request, response: Response, *, whole: bool) -> Response:
-    """The response as it is to be sent: compressed as its headers say, with a Content-Length that agrees."""
+    """Returns the response as it is to be sent: compressed as its headers say, with a Content-Length that agrees."""
     if request.method == "HEAD" or response.status in (101, 204, 304):
         return replace(response, chunks=())
     chunks = response.chunks
@@ -105,11 +101,8 @@ def _with_length(headers: Headers, size: int, whole: bool) -> Headers:
     return tuple((name, str(size) if name.lower() == "content-length" else value) for name, value in headers)
 
 
-_UP_TO_A_VALUE = re.compile(r'(?:[^",\[{]++|"(?:[^"\\]++|\\.?)*+"?)*+(?:[,\[{]|\Z)', re.DOTALL)
-
-
 def has_more_json_values(text: str, most: int) -> bool:
-    """Each comma and each opening bracket outside a string counts as one."""
+    """Counts the commas and opening brackets outside strings. Once parsed, a value of two bytes can take a hundred."""
     if len(text) <= most or sum(map(text.count, ",[{")) <= most:
         return False
     found = next(islice(_UP_TO_A_VALUE.finditer(text), most, None), None)

@@ -1,7 +1,4 @@
-"""The standard library's zstd module, or its backport before Python 3.14.
-
-Content codings (gzip, deflate, br, zstd, aws-chunked), undone and redone chunk by chunk.
-"""
+"""Undoes and redoes content codings (gzip, deflate, br, zstd, aws-chunked), chunk by chunk."""
 
 import re
 import sys
@@ -13,18 +10,16 @@ from itertools import pairwise
 import brotli
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
-
-__all__ = ["zstd"]
+    from backports import zstd as zstd
 
 
 type _Inflate = Callable[[bytes, int], bytes]
 """Takes the next chunk and the most bytes that it may give back."""
 
 MOST_CODINGS = 5
-"""On one body. Each may expand to the limit, so their number multiplies the work."""
+"""The most codings on one body. Each may expand to the limit, so their number multiplies the work."""
 
 _GZIP, _ZLIB, _RAW_DEFLATE = 31, 15, -15
 _COMPRESSIONS = ("gzip", "deflate", "zstd", "br")
@@ -49,20 +44,17 @@ class TooLarge(ValueError):
 
 
 def decode(chunks: Sequence[bytes], coding: str, limit: int) -> list[bytes]:
-    """What each chunk adds to the content. A body that was cut short decodes as far as it goes."""
+    """Returns what each chunk adds to the content. A body that was cut short decodes as far as it goes."""
     decoded = list(chunks)
     if len(names := _names(coding)) > MOST_CODINGS:
         raise TooLarge(f"a body had more than the limit of {MOST_CODINGS} content codings")
     for name in reversed(names):
-        try:
-            decoded = _undo(name, decoded, limit)
-        except _ERRORS as error:
-            raise Undecodable(f"not valid {name}: {error}") from None
+        decoded = _undo(name, decoded, limit)
     return decoded
 
 
 def encode(chunks: Sequence[bytes], coding: str, *, whole: bool) -> list[bytes]:
-    """Each chunk compressed so that it can be decoded on arrival. A body that is not `whole` gets no ending."""
+    """Compresses each chunk so that it can be decoded on arrival. A body that is not `whole` gets no ending."""
     encoded = list(chunks)
     for name in _names(coding):
         encoded = list(_redo(name, encoded, whole))
@@ -78,7 +70,7 @@ class Decoder:
         self._held = b""
 
     def feed(self, data: bytes, most: int) -> bytes:
-        """What `data` adds to the content. Past about `most` bytes, the rest is lost."""
+        """Returns what `data` adds to the content. Past about `most` bytes, the rest is lost."""
         for index, name in enumerate(self._names):
             if not data:
                 break
@@ -103,12 +95,12 @@ class Salvaged:
     is_damaged: bool
 
     def rebuilt(self, content: bytes) -> bytes:
-        """A body with other content, that fails to decode if this one did."""
+        """Returns a body with other content, which fails to decode if this one did."""
         return b"".join(encode([content], self.coding, whole=not self.is_damaged)) + _INVALID * self.is_damaged
 
 
 def salvage(body: bytes, coding: str, limit: int) -> Salvaged:
-    """All that the most lenient reader could get from `body`. Codings that are unknown or untrue are passed over."""
+    """Returns all that the most lenient reader could get from `body`. Unknown or untrue codings are passed over."""
     undone: list[str] = []
     is_damaged = False
     for name in reversed(_names(coding)):
@@ -124,7 +116,7 @@ def salvage(body: bytes, coding: str, limit: int) -> Salvaged:
 
 
 def _until_damage(name: str, body: bytes, cuts: Sequence[int], limit: int) -> tuple[bytes, int | None]:
-    """The content, and the start of the slice that failed."""
+    """Returns the content, and the start of the slice that failed."""
     decoder = Decoder(name)
     content = bytearray()
     for start, end in pairwise(cuts):
@@ -145,11 +137,11 @@ def _names(coding: str) -> list[str]:
 def _undo(name: str, chunks: list[bytes], limit: int) -> list[bytes]:
     if name == "aws-chunked":
         return [_aws_payload(b"".join(chunks)), *(b"" for _ in chunks[1:])]
-    inflate = _inflater(name, b"".join(chunk[:2] for chunk in chunks)[:2])
-    decoded = []
-    room = limit
+    if name not in _COMPRESSIONS:
+        raise Undecodable(f"unknown content coding {name!r}")
+    decoder, decoded, room = Decoder(name), [], limit
     for chunk in chunks:
-        decoded.append(inflate(chunk, room + 1))
+        decoded.append(decoder.feed(chunk, room + 1))
         room -= len(decoded[-1])
         if room < 0:
             raise TooLarge.past(limit)
@@ -196,7 +188,7 @@ def _members(start: Callable[[], "zlib._Decompress | zstd.ZstdDecompressor"]) ->
 
 
 def _aws_payload(body: bytes) -> bytes:
-    """The data alone: chunk signatures and trailing checksums follow from it and from the credentials."""
+    """Returns the data alone: chunk signatures and trailing checksums follow from it and from the credentials."""
     pieces: list[bytes] = []
     position = 0
     while head := _AWS_CHUNK_HEAD.match(body, position):

@@ -1,31 +1,18 @@
-"""A model call with another system prompt, model or sampling settings, each put where its dialect keeps it."""
+"""Gives a model call another system prompt, model or sampling settings, each where its dialect keeps it."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 from urllib.parse import quote
 
 from playhead_proxy.model import Json, Request
 from playhead_proxy.wire.aspects import set_aside
-from playhead_proxy.wire.llm.builder import setting_named, snake_case
-from playhead_proxy.wire.providers import model_span, route_of
+from playhead_proxy.wire.decoding import setting_named
+from playhead_proxy.wire.llm.builder import snake_case
+from playhead_proxy.wire.llm.provider import Body, Dialect
+from playhead_proxy.wire.providers import DIALECTS, model_span, route_of
 
 SETTINGS = ("temperature", "top_p", "top_k", "max_tokens", "seed", "stop")
-
-type _Body = dict[str, Any]
-
-# The object that holds a dialect's settings, and its name for each of SETTINGS. A dash is one that it lacks.
-_PLACES = {
-    "openai-chat": ("", "temperature top_p top_k max_tokens seed stop"),
-    "openai-completions": ("", "temperature top_p top_k max_tokens seed stop"),
-    "openai-responses": ("", "temperature top_p - max_output_tokens - -"),
-    "anthropic": ("", "temperature top_p top_k max_tokens - stop_sequences"),
-    "gemini": ("generationConfig", "temperature topP topK maxOutputTokens seed stopSequences"),
-    "bedrock-converse": ("inferenceConfig", "temperature topP - maxTokens - stopSequences"),
-    "ollama": ("options", "temperature top_p top_k num_predict seed stop"),
-    "cohere": ("", "temperature p k max_tokens seed stop_sequences"),
-}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,7 +39,7 @@ def steered(request: Request, steering: Steering) -> Request:
         body = None
     if not isinstance(body, dict):
         raise ValueError("its body is not a JSON object")
-    dialect = "anthropic" if "anthropic_version" in body else route.dialect
+    dialect = next((each for each in DIALECTS if each.marker and each.marker in body), route.speaks)
     target = request.target
     if steering.system is not None:
         _put_system(body, dialect, steering.system)
@@ -62,49 +49,33 @@ def steered(request: Request, steering: Steering) -> Request:
         if "model" in body or not span:
             body["model"] = steering.model
     for name, value in steering.settings.items():
-        # OpenAI's reasoning models refuse the older name, and many compatible servers ignore the newer one.
-        is_newer = name == "max_tokens" and dialect == "openai-chat" and request.host == "api.openai.com"
-        _put_setting(body, dialect, name, value, "max_completion_tokens" if is_newer else "")
-    body = {
-        name: value for name, value in {**body, **steering.body}.items() if steering.body.get(name, True) is not None
-    }
+        _put_setting(body, dialect, request.host, name, value)
+    removed = {name for name, value in steering.body.items() if value is None}
+    body = {name: value for name, value in {**body, **steering.body}.items() if name not in removed}
     return replace(request, target=target, body=json.dumps(body).encode())
 
 
-def _put_system(body: _Body, dialect: str, text: str) -> None:
-    removed = set_aside({"body": body}, ["system"])
-    if not text:
-        return
-    if dialect in ("openai-chat", "ollama", "cohere") and isinstance(body.get("messages"), list):
-        leading = removed.get(("body", "messages"))
-        body["messages"].insert(
-            0, {"role": leading[0]["role"] if isinstance(leading, list) else "system", "content": text}
-        )
-    elif dialect == "ollama" or (dialect == "anthropic" and "messages" in body):
-        body["system"] = text
-    elif dialect == "openai-responses":
-        body["instructions"] = text
-    elif dialect == "gemini":
-        body["systemInstruction"] = {"parts": [{"text": text}]}
-    elif dialect == "bedrock-converse":
-        body["system"] = [{"text": text}]
-    elif dialect == "cohere" and "prompt" not in body:
-        body["preamble"] = text
-    else:
-        raise ValueError(f"a call in the {dialect} dialect has no system prompt")
+def _put_system(body: Body, dialect: Dialect, text: str) -> None:
+    leading = set_aside({"body": body}, ["system"]).get(("body", "messages"))
+    if text:
+        role = leading[0]["role"] if isinstance(leading, list) else "system"
+        if not (fields := dialect.with_system and dialect.with_system(body, text, role)):
+            raise ValueError(f"a call in the {dialect.name} dialect has no system prompt")
+        body.update(fields)
 
 
-def _put_setting(body: _Body, dialect: str, name: str, value: Json, spelling: str) -> None:
-    group, spellings = _PLACES.get(dialect, ("", "- " * len(SETTINGS)))
-    spelling = spelling or spellings.split()[SETTINGS.index(name)]
+def _put_setting(body: Body, dialect: Dialect, host: str, name: str, value: Json) -> None:
     holder = body
-    if group:
+    if group := dialect.settings_in:
         group = snake_case(group) if snake_case(group) in body else group
         holder = body[group] = dict(body[group]) if isinstance(body.get(group), dict) else {}
-    spelling = next((key for key in holder if setting_named(key) == name), spelling)
+    usual = {**dialect.settings, **dialect.settings_by_host.get(host, {})}.get(name, "")
+    spelling = next((key for key in holder if setting_named(key) == name), usual)
     if value is None:
         holder.pop(spelling, None)
-    elif spelling == "-":
-        raise ValueError(f"Playhead knows no place for {name} in the {dialect} dialect; set the field under `body`")
-    else:
+    elif spelling:
         holder[spelling] = value
+    else:
+        raise ValueError(
+            f"Playhead knows no place for {name} in the {dialect.name} dialect; set the field under `body`"
+        )

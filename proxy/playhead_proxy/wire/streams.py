@@ -1,12 +1,10 @@
-"""Server-sent events, `text/event-stream`, read from a body that has already arrived.
+"""Reads streamed replies: server-sent events, AWS's binary event stream, and the text that a model sends in pieces.
 
-AWS's binary event stream, `application/vnd.amazon.eventstream`.
+An AWS frame is its total length, its headers' length, a CRC of those two, the headers, the payload, and a CRC of it
+all.
 
-A frame is its total length, its headers' length, a CRC of those two, the headers, the payload, and a CRC of it all.
-
-Text that a model streams in pieces, found and edited as the whole that its reader will join.
-
-This needs no provider's dialect: pieces belong together when they have one field name and one index.
+Text in pieces is found and edited as the whole that its reader will join. That needs no provider's dialect: pieces
+belong together when they have one field name and one index.
 """
 
 import re
@@ -22,6 +20,25 @@ from zlib import crc32
 
 from playhead_proxy.model import Response
 from playhead_proxy.wire.edits import Edit, apply, cut_like, disjoint
+
+type HeaderValue = bool | int | bytes | str
+_PRELUDE = struct.Struct(">III")
+_OVERHEAD = _PRELUDE.size + 4
+_MOST_HEADER_BYTES = 128 * 1024
+_TRUE, _FALSE, _BYTES, _STRING, _UUID = 0, 1, 6, 7, 9
+_INTEGER_SIZES = {2: 1, 3: 2, 4: 4, 5: 8, 8: 8}  # Type 8 is a time in milliseconds.
+WRAPPED_EVENT = re.compile(rb'("bytes"\s*+:\s*+")([A-Za-z0-9+/]++={0,2})(?=")')
+"""Bedrock wraps each of the model's own events in base64."""
+type Find = Callable[[bytes], Iterable[Edit]]
+type _Piece = tuple[int, int, int]
+"""An event's number, and where in that event the piece starts and ends."""
+_PIECE = re.compile(
+    rb'"(arguments|completion|content|delta|generation|input|outputText|partial_json|reasoning|reasoning_content'
+    rb'|refusal|response|text|thinking|tool_plan|transcript)": ?"((?:[^"\\]++|\\.)++)"'
+)
+_INDEX = re.compile(rb'"(?:index|output_index|content_index|contentBlockIndex)": ?(\d++)')
+_TYPE = re.compile(rb'"type": ?"([\w.]++)"')
+_NEXT_OBJECT = re.compile(rb"\}[ \r]*+,?[ \r]*+\n\s*+,?\s*+\{")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,18 +63,6 @@ def sse_events(body: bytes) -> Iterator[SseEvent]:
             name, lines = b"", []
 
 
-type HeaderValue = bool | int | bytes | str
-
-_PRELUDE = struct.Struct(">III")
-_OVERHEAD = _PRELUDE.size + 4
-_MOST_HEADER_BYTES = 128 * 1024
-_TRUE, _FALSE, _BYTES, _STRING, _UUID = 0, 1, 6, 7, 9
-_INTEGER_SIZES = {2: 1, 3: 2, 4: 4, 5: 8, 8: 8}  # Type 8 is a time in milliseconds.
-
-WRAPPED_EVENT = re.compile(rb'("bytes"\s*+:\s*+")([A-Za-z0-9+/]++={0,2})(?=")')
-"""Bedrock wraps each of the model's own events in base64."""
-
-
 @dataclass(frozen=True, slots=True)
 class AwsFrame:
     headers: Mapping[str, HeaderValue]
@@ -68,7 +73,7 @@ class AwsFrame:
 
 
 def aws_frames(body: bytes) -> Iterator[AwsFrame]:
-    """The whole, undamaged frames that `body` starts with. Whatever follows the last one's `end` is not a frame."""
+    """Yields the whole, undamaged frames that `body` starts with. What follows the last one's `end` is not a frame."""
     start = 0
     while len(body) - start >= _OVERHEAD:
         total, headers_size, checksum = _PRELUDE.unpack_from(body, start)
@@ -87,7 +92,7 @@ def aws_frames(body: bytes) -> Iterator[AwsFrame]:
 
 
 def build_aws_frame(headers: Mapping[str, str] | bytes, payload: bytes) -> bytes:
-    """One frame, from string headers or from another frame's `raw_headers`."""
+    """Builds one frame, from string headers or from another frame's `raw_headers`."""
     if not isinstance(headers, bytes):
         headers = b"".join(_encode_header(name.encode(), value.encode()) for name, value in headers.items())
     lengths = struct.pack(">II", _OVERHEAD + len(headers) + len(payload), len(headers))
@@ -125,21 +130,8 @@ def _decode_headers(raw: bytes) -> Iterator[tuple[str, HeaderValue]]:
             raise ValueError(f"unknown header type {kind}")
 
 
-type Find = Callable[[bytes], Iterable[Edit]]
-type _Piece = tuple[int, int, int]
-"""An event's number, and where in that event the piece starts and ends."""
-
-_PIECE = re.compile(
-    rb'"(arguments|completion|content|delta|generation|input|outputText|partial_json|reasoning|reasoning_content'
-    rb'|refusal|response|text|thinking|tool_plan|transcript)": ?"((?:[^"\\]++|\\.)++)"'
-)
-_INDEX = re.compile(rb'"(?:index|output_index|content_index|contentBlockIndex)": ?(\d++)')
-_TYPE = re.compile(rb'"type": ?"([\w.]++)"')
-_NEXT_OBJECT = re.compile(rb"\}[ \r]*+,?[ \r]*+\n\s*+,?\s*+\{")
-
-
 def texts(response: Response) -> Iterator[bytes]:
-    """The reply's content as it lies, then each text that it streams in pieces. JSON escapes are left in."""
+    """Yields the reply's content as it lies, then each text that it streams in pieces. JSON escapes are left in."""
     events = _Events(response)
     yield from events.contents if events.frames else [b"".join(events.contents)]
     for pieces in events.channels():
@@ -219,7 +211,7 @@ def _is_stream(body: bytes) -> bool:
 
 
 def unwrapped(payload: bytes) -> bytes:
-    """The model's own event in a frame's payload, if Bedrock has wrapped it, else the payload."""
+    """Returns the model's own event in a frame's payload, if Bedrock has wrapped it, else the payload."""
     found = WRAPPED_EVENT.search(payload)
     return b64decode(found[2]) if found and len(found[2]) % 4 == 0 else payload
 

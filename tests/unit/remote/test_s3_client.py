@@ -1,4 +1,4 @@
-"""What the S3 client does with its environment, against a scripted endpoint. tests/external/staging has a real server."""
+"""What the S3 client does with its environment, against a scripted endpoint. tests/external has a real server."""
 
 import pytest
 

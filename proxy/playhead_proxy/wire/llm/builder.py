@@ -1,9 +1,4 @@
-"""A message being put together, from the parts of a whole one or from the deltas of a stream.
-
-What all dialects' prompts share: one name for each setting, and the system text set apart from the turns.
-
-A few words in place of an image, a file or a sound.
-"""
+"""Puts a message together, from the parts of a whole one or from the deltas of a stream, and a prompt from messages."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import takewhile
 
-from playhead_proxy.model import Json
 from playhead_proxy.text import clip
 from playhead_proxy.wire.llm import Answer, Prompt, Tool, ToolCall, ToolResult, Turn, Usage
 from playhead_proxy.wire.llm.loose import NOTHING, Loose, parse
@@ -25,6 +19,12 @@ _ROLES = {
     "tool": "tool",
     "function": "tool",
 }
+_HUMP = re.compile("(?<=[a-z])(?=[A-Z])")
+_DATA_URL = re.compile(r"data:([^;,]{0,100})[^,]{0,100},")
+_HOLDERS = ("source", "image_url", "input_audio", "file", "video_url", "audio_url", "document_url", "resource")
+_CONTENTS = ("data", "bytes", "blob", "file_data", "result")
+_PLACES = ("url", "uri", "file_url", "file_uri", "fileUri", "file_id")
+_MEDIA_TYPES = ("media_type", "mime_type", "mimeType")
 
 
 @dataclass(slots=True)
@@ -52,6 +52,8 @@ class MessageBuilder:
     attachments: list[str] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
+    upstream_reason: str = ""
+    """The finish reason of the provider behind a gateway, if the gateway gives it beside its own."""
 
     def call(self, name: Loose, call_id: Loose, arguments: Loose, *, is_hosted: bool = False) -> ToolCallBuilder:
         self.calls.append(ToolCallBuilder(name.text, call_id.text, arguments, is_hosted=is_hosted))
@@ -114,51 +116,16 @@ def _joined(pieces: Iterable[str]) -> str:
     return text if text.isascii() else text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
-_GROUPS = ("generation_config", "inference_config", "text_generation_config", "options", "parameters")
-_MORE_GROUPS = ("additional_model_request_fields", "tool_config", "output_config", "text")
-_SPELLINGS = {
-    "temperature": "",
-    "top_p": "p",
-    "top_k": "k",
-    "min_p": "",
-    "max_tokens": "max_completion_tokens max_output_tokens max_new_tokens max_gen_len max_token_count "
-    "max_tokens_to_sample num_predict",
-    "seed": "random_seed",
-    "stop": "stop_sequences",
-    "n": "candidate_count num_generations",
-    "frequency_penalty": "",
-    "presence_penalty": "",
-    "repetition_penalty": "repeat_penalty",
-    "logit_bias": "",
-    "tool_choice": "function_call function_calling_config",
-    "parallel_tool_calls": "",
-    "response_format": "format output_format response_schema response_json_schema",
-    "response_mime_type": "",
-    "reasoning": "thinking think thinking_config reasoning_config",
-    "reasoning_effort": "effort",
-    "verbosity": "",
-    "service_tier": "",
-    "dimensions": "output_dimension output_dimensionality",
-    "input_type": "task_type",
-}
-_SETTINGS = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others.split())}
-_HUMP = re.compile("(?<=[a-z])(?=[A-Z])")
-
-
 def assemble(body: Loose, turns: Iterable[Turn], tools: Iterable[Tool] = (), *, system: str = "") -> Prompt:
+    """Sets the leading system messages apart from the turns. `decoding` adds the settings."""
     messages = list(_with_named_results(turns))
     leading = [turn.text for turn in takewhile(lambda turn: turn.role == "system", messages)]
-    return Prompt(
-        model=body["model"].text,
-        system="\n\n".join(filter(None, [system, *leading])),
-        messages=tuple(messages[len(leading) :]),
-        tools=tuple(tools),
-        settings=_settings(body),
-    )
+    system = "\n\n".join(filter(None, [system, *leading]))
+    return Prompt(body["model"].text, system, tuple(messages[len(leading) :]), tuple(tools))
 
 
 def plain_turns(texts: Loose) -> list[Turn]:
-    """A prompt that is a text, a list of token numbers, or a list of either."""
+    """Reads a prompt that is a text, a list of token numbers, or a list of either."""
     each = [texts] if isinstance(texts.first.raw, int) else texts
     return [
         Turn("user", attachments=(f"{len(one.raw):,} tokens",))
@@ -173,21 +140,6 @@ def snake_case(name: str) -> str:
     return _HUMP.sub("_", name).lower()
 
 
-def setting_named(spelling: str) -> str | None:
-    """The one name for what a provider spells so."""
-    return _SETTINGS.get(snake_case(spelling[:64]))
-
-
-def _settings(body: Loose) -> dict[str, Json]:
-    groups = [value for name, value in body.members() if snake_case(name[:64]) in _GROUPS + _MORE_GROUPS]
-    return {
-        setting: value.json
-        for group in [body, *groups]
-        for name, value in group.members()
-        if (setting := setting_named(name))
-    }
-
-
 def _with_named_results(turns: Iterable[Turn]) -> Iterator[Turn]:
     """Most dialects give a result only its call's id."""
     names: dict[str, str] = {}
@@ -199,15 +151,8 @@ def _with_named_results(turns: Iterable[Turn]) -> Iterator[Turn]:
         yield turn
 
 
-_DATA_URL = re.compile(r"data:([^;,]{0,100})[^,]{0,100},")
-_HOLDERS = ("source", "image_url", "input_audio", "file", "video_url", "audio_url", "document_url", "resource")
-_CONTENTS = ("data", "bytes", "blob", "file_data", "result")
-_PLACES = ("url", "uri", "file_url", "file_uri", "fileUri", "file_id")
-_MEDIA_TYPES = ("media_type", "mime_type", "mimeType")
-
-
 def describe_attachment(kind: str, part: Loose) -> str:
-    """`kind` is the dialect's word for the part. `part` holds the content or its address, or is one of the two."""
+    """Returns a few words in place of an image, a file or a sound. `part` is its content or address, or holds that."""
     held = part[_HOLDERS] or part
     held = held["s3Location"] or held
     kind = held[_MEDIA_TYPES].text or kind.removeprefix("input_").removesuffix("_url") or "file"

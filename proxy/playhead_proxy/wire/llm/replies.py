@@ -1,6 +1,6 @@
-"""A reply's body as a list of JSON events. The framing is told from the bytes: many streams have no Content-Type.
+"""Reads a reply's body as a list of JSON events, and finds the error among them, if there is one.
 
-What a provider said had gone wrong.
+The framing is told from the bytes, because many streams have no Content-Type.
 """
 
 import json
@@ -18,6 +18,7 @@ _DECODER = json.JSONDecoder(strict=False)
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*+([\[{])")
 _NEXT_OBJECT = re.compile(r"[\s,\[\]\ufeff]*+(?=\{)")
 _STREAMED_TYPES = ("text/event-stream", "application/x-ndjson", "application/stream+json")
+_MOST_OF_A_PAGE = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +46,7 @@ def events_of(response: Response) -> ReplyEvents:
 
 
 def _objects(text: str) -> Iterator[Loose]:
-    """The whole objects of a JSON document, a JSON array or JSON lines, up to where the text is cut."""
+    """Yields the whole objects of a JSON document, a JSON array or JSON lines, up to where the text is cut."""
     position = 0
     while gap := _NEXT_OBJECT.match(text, position):
         try:
@@ -76,11 +77,8 @@ def _aws_event(frame: streams.AwsFrame) -> Loose:
         return NOTHING
 
 
-_MOST_OF_A_PAGE = 300
-
-
 def error_of(response: Response, events: Sequence[Loose]) -> str:
-    """From an error reply, or from an error in the middle of a successful one. Empty if there is neither."""
+    """Returns the message of an error reply, or of an error in the middle of a successful one, or else nothing."""
     for event in events:
         if event["error"]:
             return message_of(event["error"])

@@ -1,10 +1,11 @@
-"""Anthropic's Messages and legacy Text Completions, which Vertex and Bedrock also carry."""
+"""Anthropic: Messages and legacy Text Completions, which Vertex and Bedrock also carry."""
 
 from collections.abc import Iterator, Sequence
 
 from playhead_proxy.wire.llm import Prompt, Tool, ToolResult, Turn
 from playhead_proxy.wire.llm.builder import MessageBuilder, ToolCallBuilder, assemble, describe_attachment, plain_turns
 from playhead_proxy.wire.llm.loose import Loose, total
+from playhead_proxy.wire.llm.provider import Dialect, Provider, Route
 
 _INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 # Anthropic defines these and the agent runs them. Any other tool with a type of its own is taken to be hosted.
@@ -91,3 +92,38 @@ def _add_block(draft: MessageBuilder, block: Loose) -> ToolCallBuilder | None:
     draft.text.append(block.text or block["text"].text)
     draft.reasoning.append(block["thinking"].text)
     return None
+
+
+MESSAGES = Dialect(
+    "anthropic",
+    prompt,
+    read,
+    lambda body, text, role: {"system": text} if "messages" in body else None,
+    {name: name for name in ("temperature", "top_p", "top_k", "max_tokens")} | {"stop": "stop_sequences"},
+    marker="anthropic_version",
+)
+
+ANTHROPIC = Provider(
+    name="anthropic",
+    domains=("api.anthropic.com",),
+    routes=(
+        Route(MESSAGES, "/v1/messages", ["messages", "role|model|max_tokens"]),
+        Route(MESSAGES, "/v1/complete", ["max_tokens_to_sample"]),
+    ),
+    keys={"ANTHROPIC_API_KEY": "x-api-key", "ANTHROPIC_AUTH_TOKEN": "authorization"},
+    address_variables=("ANTHROPIC_BASE_URL",),
+    dummy_variables=("ANTHROPIC_API_KEY",),
+    spellings={
+        "max_tokens_to_sample": "max_tokens",
+        "output_format": "response_format",
+        "thinking": "reasoning",
+        "effort": "reasoning_effort",
+    },
+    setting_groups=("output_config",),
+    normal_endings=("end_turn", "stop_sequence", "tool_use"),
+    token_limit_endings=("max_tokens",),
+    pause_endings=("pause_turn", "compaction"),
+    system_fields=("system",),
+    tool_fields=("input_schema",),
+    hosted_fields={"container": "a container"},
+)

@@ -1,16 +1,17 @@
-"""Cohere's Chat, versions 1 and 2, and Generate. Version 2 writes its messages much as OpenAI does."""
+"""Cohere: Chat, versions 1 and 2, and Generate. Version 2 writes its messages much as OpenAI does."""
 
 from collections.abc import Iterator, Sequence
 
 from playhead_proxy.wire.llm import Prompt, Tool, ToolResult, Turn
 from playhead_proxy.wire.llm.builder import MessageBuilder, ToolCallBuilder, assemble
 from playhead_proxy.wire.llm.loose import NOTHING, Loose
-from playhead_proxy.wire.providers import openai_chat
+from playhead_proxy.wire.llm.provider import Body, Dialect, Provider, Route
+from playhead_proxy.wire.providers import openai
 
 
 def prompt(body: Loose) -> Prompt:
     if "messages" in body or "prompt" in body:
-        return openai_chat.prompt(body)
+        return openai.chat_prompt(body)
     latest = [body] if body["message"] or body["tool_results"] else []
     return assemble(
         body, map(_v1_turn, [*body["chat_history"], *latest]), _v1_tools(body), system=body["preamble"].text
@@ -74,7 +75,7 @@ def _read_whole(draft: MessageBuilder, reply: Loose) -> None:
     if reply["tool_calls"]:
         draft.calls.clear()
         _add_v1_calls(draft, reply)
-    openai_chat.add_message(draft, reply["message"])
+    openai.add_message(draft, reply["message"])
     draft.note(id=reply["response_id", "id"], finish_reason=said["finish_reason"])
     _count(draft, reply["usage", "meta"])
 
@@ -97,3 +98,30 @@ def _count(draft: MessageBuilder, usage: Loose) -> None:
     """Billing leaves out the tokens of Cohere's own template, but it is all that some replies have."""
     for counts in (usage["billed_units"], usage["tokens"]):
         draft.count(counts["input_tokens"].count, counts["output_tokens"].count)
+
+
+def _with_system(body: Body, text: str, role: str) -> Body | None:
+    return openai.with_system_message(body, text, role) or (None if "prompt" in body else {"preamble": text})
+
+
+_CHAT = Dialect(
+    "cohere", prompt, read, _with_system, openai.SETTINGS | {"top_p": "p", "top_k": "k", "stop": "stop_sequences"}
+)
+
+COHERE = Provider(
+    name="cohere",
+    domains=("api.cohere.com", "api.cohere.ai"),
+    routes=(
+        Route(_CHAT, "/v[12]/(?:chat|generate)", ["messages?|prompt", "model|chat_history|preamble"]),
+        Route(openai.EMBEDDINGS, "/v[12]/embed", ["texts|inputs|images", "model|input_type"]),
+    ),
+    keys={"CO_API_KEY": "authorization", "COHERE_API_KEY": "authorization"},
+    address_variables=("CO_API_URL",),
+    dummy_variables=("CO_API_KEY",),
+    spellings={"num_generations": "n", "output_dimension": "dimensions"},
+    normal_endings=("complete", "tool_call"),
+    system_fields=("preamble",),
+    history_fields=("chat_history",),
+    parameter_maps=("parameter_definitions",),
+    conversation_fields=("conversation_id",),
+)

@@ -10,7 +10,8 @@ import pytest
 
 from playhead_proxy.model import Kind
 from playhead_proxy.wire import decoding
-from playhead_proxy.wire.decoding import ASPECTS, answer_of, decode, kind_of, set_aside
+from playhead_proxy.wire.aspects import ASPECTS, set_aside
+from playhead_proxy.wire.decoding import answer_of, decode, kind_of
 from tests.unit.wire.dialects.exchanges import converse_frames, sse, step, with_reply, with_request
 from tests.unit.wire.dialects.samples import SAMPLES, Sample
 from tests.unit.wire.dialects.test_mcp import CALL, RESULT

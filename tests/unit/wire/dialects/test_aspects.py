@@ -3,7 +3,7 @@ from copy import deepcopy
 
 import pytest
 
-from playhead_proxy.wire.decoding import ASPECTS, set_aside
+from playhead_proxy.wire.aspects import ASPECTS, set_aside
 from tests.unit.wire.dialects.exchanges import encoded
 from tests.unit.wire.dialects.samples import SAMPLES
 

@@ -1,12 +1,20 @@
-"""Gemini's `generateContent`, at Google AI and at Vertex. As protobuf JSON, every name has two spellings."""
+"""Google: Gemini's `generateContent`, at Google AI and at Vertex. As protobuf JSON, every name has two spellings."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from playhead_proxy.wire.llm import Prompt, Tool, ToolResult, Turn
-from playhead_proxy.wire.llm.builder import MessageBuilder, assemble, describe_attachment, snake_case
+from playhead_proxy.wire.llm.builder import (
+    MessageBuilder,
+    assemble,
+    describe_attachment,
+    snake_case,
+)
+from playhead_proxy.wire.llm.embeddings import read_embeddings
 from playhead_proxy.wire.llm.loose import MAX_DEPTH, NOTHING, Loose, total
+from playhead_proxy.wire.llm.provider import Dialect, Provider, Route
+from playhead_proxy.wire.providers import anthropic, openai
 
 # Vertex's older client asks for enums as numbers.
 _FINISH_REASONS = (
@@ -16,20 +24,20 @@ _FINISH_REASONS = (
 _PATH_STEP = re.compile(r"\.([^.\[]+)|\[(\d{1,9})\]|\[['\"]([^'\"\[]*)['\"]\]")
 
 
-def prompt(body: Loose) -> Prompt:
+def _prompt(body: Loose) -> Prompt:
     instruction = _get(body, "systemInstruction")
     system = instruction.text or "\n\n".join(part["text"].text for part in instruction["parts"])
-    return assemble(body, map(turn, body["contents"]), _tools(body), system=system)
+    return assemble(body, map(_turn, body["contents"]), _tools(body), system=system)
 
 
-def turn(content: Loose) -> Turn:
+def _turn(content: Loose) -> Turn:
     draft = MessageBuilder()
     for part in content["parts"]:
         _add_part(draft, part)
     return draft.turn(content["role"].text)
 
 
-def read(draft: MessageBuilder, events: Sequence[Loose]) -> None:
+def _read(draft: MessageBuilder, events: Sequence[Loose]) -> None:
     for event in events:
         candidate = next((each for each in event["candidates"] if not each["index"].count), NOTHING)
         for part in candidate["content"]["parts"]:
@@ -98,3 +106,63 @@ def _add_argument(holder: Any, piece: Loose) -> None:
         elif slots[step] is None:
             slots[step] = [] if isinstance(following, int) else {}
         holder = slots[step]
+
+
+def _embeddings_prompt(body: Loose) -> Prompt:
+    if "instances" in body:
+        return assemble(body, (Turn("user", each["content", "text", "prompt"].text) for each in body["instances"]))
+    requests = body["requests"] or body
+    return assemble(requests.first, (_turn(each["content"]) for each in requests))
+
+
+def _find_hosted(body: Loose, _: Iterable[Loose]) -> Iterator[str]:
+    for holder in (body, body["extra_body"]["google"]):  # Its OpenAI-compatible API takes its own fields apart.
+        names = (name for name in ("cachedContent", "cached_content") if holder[name])
+        yield from (f"a cache, which can hold tools ({name})" for name in names)
+
+
+_GEMINI = Dialect(
+    "gemini",
+    _prompt,
+    _read,
+    lambda body, text, role: {"systemInstruction": {"parts": [{"text": text}]}},
+    openai.SETTINGS | {"top_p": "topP", "top_k": "topK", "max_tokens": "maxOutputTokens", "stop": "stopSequences"},
+    settings_in="generationConfig",
+)
+_EMBEDDINGS = Dialect("embeddings", _embeddings_prompt, read_embeddings)
+
+GEMINI = Provider(
+    name="gemini",
+    domains=("generativelanguage.googleapis.com",),
+    routes=(
+        Route(_GEMINI, ":(?:streamG|g)enerateContent", ["contents"]),
+        Route(_EMBEDDINGS, ":(?:batchEmbedContents|embedContent)", ["content"]),
+    ),
+    model_in_path="/(?:models|tunedModels|endpoints)/([^/]+?)(?::|%3[Aa])[a-zA-Z]+",
+    keys={"GEMINI_API_KEY": "x-goog-api-key", "GOOGLE_API_KEY": "x-goog-api-key"},
+    address_variables=("GOOGLE_GEMINI_BASE_URL",),
+    dummy_variables=("GEMINI_API_KEY",),
+    spellings={
+        "candidate_count": "n",
+        "function_calling_config": "tool_choice",
+        "response_schema": "response_format",
+        "response_json_schema": "response_format",
+        "thinking_config": "reasoning",
+        "output_dimensionality": "dimensions",
+        "task_type": "input_type",
+    },
+    setting_groups=("tool_config", "parameters", "requests"),
+    system_fields=("systemInstruction", "system_instruction"),
+    tool_fields=("functionDeclarations", "function_declarations", "parametersJsonSchema", "parameters_json_schema"),
+    find_hosted=_find_hosted,
+)
+VERTEX = Provider(
+    name="vertex",
+    host_pattern=r"(?:^|[.-])aiplatform\.(?:[a-z]+\.rep\.)?googleapis\.com$",
+    routes=(
+        Route(anthropic.MESSAGES, "/anthropic/models/(?!count-tokens)[^/]+:(?:streamR|r)awPredict", ["messages"]),
+        Route(openai.CHAT, "/(?!count-tokens)[^/]+:(?:streamR|r)awPredict", ["messages|prompt"]),
+        Route(_EMBEDDINGS, "/models/[^/]{0,99}embedding[^/]{0,99}:predict", ["instances"]),
+    ),
+    keys={"GOOGLE_OAUTH_ACCESS_TOKEN": "authorization"},
+)

@@ -1,33 +1,16 @@
-"""Embeddings at OpenAI and its compatibles, Voyage, Cohere, Gemini, Vertex, Ollama and Bedrock.
+"""Reads a reply that holds embeddings. Its few shapes recur among providers, so one reader takes them all.
 
-Each input is a user's turn. The vectors are described, not kept.
+The vectors are described, not kept.
 """
 
 from collections.abc import Sequence
 
 from playhead_proxy.text import count
-from playhead_proxy.wire.llm import Prompt, Turn
-from playhead_proxy.wire.llm.builder import MessageBuilder, assemble, plain_turns
+from playhead_proxy.wire.llm.builder import MessageBuilder
 from playhead_proxy.wire.llm.loose import Loose, total
-from playhead_proxy.wire.providers import gemini, openai_chat
-
-_INPUTS = ("input", "texts", "inputText", "prompt")
 
 
-def prompt(body: Loose) -> Prompt:
-    if "content" in body or "requests" in body:
-        requests = body["requests"] or body
-        return assemble(requests.first, (gemini.turn(each["content"]) for each in requests))
-    if "instances" in body:
-        return assemble(body, (Turn("user", each["content", "text", "prompt"].text) for each in body["instances"]))
-    if "inputs" in body:
-        return assemble(body, map(openai_chat.turn, body["inputs"]))
-    if "singleEmbeddingParams" in body:  # Nova's.
-        return assemble(body, plain_turns(body["singleEmbeddingParams"]["text"]["value"]))
-    return assemble(body, plain_turns(body[_INPUTS]))
-
-
-def read(draft: MessageBuilder, events: Sequence[Loose]) -> None:
+def read_embeddings(draft: MessageBuilder, events: Sequence[Loose]) -> None:
     for reply in events[:1]:
         usage = reply["usage"]["prompt_tokens", "total_tokens"].count
         others = (
