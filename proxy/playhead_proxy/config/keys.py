@@ -1,12 +1,15 @@
-"""The keys of playhead.toml. The docstring under each is its entry in the manual."""
+"""The keys of playhead.toml. The docstring under each is its entry in the manual.
 
-import sys
+The file also takes the replay options that `replay_options` marks as settings, and their keys are made from there.
+"""
+
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, defstruct
 
-from playhead_proxy.config.validation import Key, Table, describe
+from playhead_proxy.config.replay_options import SETTINGS, Option
+from playhead_proxy.config.validation import Key, Table, describe, key_of
 
 # Unlike a name, a pattern may be nothing but white space.
 type _Text = Annotated[str, Meta(min_length=1, title="a string that is not empty")]
@@ -66,35 +69,27 @@ class RulesTable(Table, frozen=True):
     """Traffic to well-known tracing and analytics services is ignored."""
 
 
-class SettingsTable(RulesTable, frozen=True):
-    """Each of these keys gives the default of the flag with the same name."""
-
+class _OwnKeys(RulesTable, frozen=True):
     store: Annotated[str, Meta(title="the name of a folder")] = ".playhead"
     """Runs are kept in this folder, which is relative to the settings file."""
     remote: Annotated[str, Meta(title='a URL, as in "s3://bucket/prefix"')] = ""
     """Runs are pushed to this object storage, and pulled from it."""
-    pace: Annotated[float, Meta(ge=0, le=sys.float_info.max, title="a number, 0 or more")] = 0
-    """A replay multiplies the recorded delays by this: 1 is real time, and 0 is no delay."""
-    exact: bool = False
-    """A replay accepts no difference, not even a clock or a fresh id."""
-    partial: bool = False
-    """Steps that the agent never asks for do not count as a divergence."""
-    tolerate: Annotated[tuple[str, ...], Meta(title='a list, as in ["system"]')] = ()
-    """A model call is served although these parts of it have changed."""
-    boundaries: Annotated[tuple[str, ...], Meta(title='a list, as in ["tools:place_order"]')] = ()
-    """These Python functions, each given as `MODULE:FUNCTION[=KIND]`, are treated as boundaries."""
-    clock: Literal["recorded", "real"] = "real"
-    """A replayed agent's clock shows the time of the recording, or the real time."""
-    allow: Annotated[tuple[str, ...], Meta(title='a list, as in ["localhost:5432"]')] = ()
-    """A replayed agent may reach these addresses or Unix sockets."""
-    write: Annotated[tuple[_Text, ...], Meta(title='a list, as in ["junit.xml"]')] = ()
-    """A replayed agent may really write these files or folders, which are relative to the settings file."""
-    isolation: Literal["auto", "guard"] = "auto"
-    """With `guard`, a replay does without a network namespace, which is weaker."""
-    require_isolation: bool = False
-    """A replay refuses to run without a network namespace and a file sandbox."""
+
+
+def _type_of(option: Option) -> Any:
+    """A file has typed values, unlike a flag. So the type is checked here, before the option parses the value."""
+    if option.choices:
+        return Literal[option.choices]
+    return tuple[str, ...] if option.default == () else type(option.default)
+
+
+SettingsTable: Any = defstruct(
+    "SettingsTable", [(name, _type_of(option), option.default) for name, option in SETTINGS.items()], bases=(_OwnKeys,)
+)
 
 
 def settings_keys() -> Iterator[Key]:
     """Yields every key of the file, for the manual."""
-    return describe(SettingsTable)
+    for name, option in SETTINGS.items():
+        yield key_of(name, _type_of(option), option.default, option.help.partition("  [default")[0])
+    yield from describe(_OwnKeys)

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from playhead_proxy.config import ConfigError, rules, tomlfile
+from playhead_proxy.config import ConfigError, at, rules, tomlfile
+from playhead_proxy.config.replay_options import SETTINGS
 from playhead_proxy.config.safe_regex import RegexBudget
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.match.rules import Rules
@@ -78,11 +79,12 @@ def load(file: Path) -> Settings:
     try:
         checked = convert(table, SettingsTable)
         parsed, written = rules.parse(table, prefix), rules.rule_tables(table)
+        defaults = {key: value for key, value in table.items() if key not in written}
+        for key in filter(SETTINGS.__contains__, table):
+            with at(key):
+                defaults[key] = SETTINGS[key].parse(table[key], file.parent)
     except ConfigError as error:
         raise tomlfile.located(error, file, text, prefix) from None
-    defaults = {key: value for key, value in table.items() if key not in written}
     if "store" in defaults:
         defaults["store"] = str(file.parent / os.path.expanduser(checked.store))
-    if "write" in defaults:
-        defaults["write"] = [str(file.parent.absolute() / os.path.expanduser(path)) for path in checked.write]
     return Settings(parsed, written, defaults)

@@ -57,12 +57,15 @@ def describe(table: type[Table], prefix: str = "") -> Iterator[Key]:
     """Yields every key of the table, and of the tables inside it."""
     descriptions = _docstrings(table)
     for field in msgspec.structs.fields(table):
-        kind = types.type_info(field.type)
-        is_unset = field.default in (None, "", (), msgspec.NODEFAULT) or isinstance(field.default, Table)
-        default = "required" if field.required else "" if is_unset else json.dumps(field.default)
-        yield Key(prefix + field.name, _allowed(kind), default, descriptions[field.name])
-        if inner := _inner_table(kind):
+        yield key_of(prefix + field.name, field.type, field.default, descriptions[field.name], required=field.required)
+        if inner := _inner_table(types.type_info(field.type)):
             yield from describe(inner, f"{prefix}{field.name}.")
+
+
+def key_of(name: str, annotation: Any, default: object, description: str, *, required: bool = False) -> Key:
+    is_unset = default in (None, "", (), msgspec.NODEFAULT) or isinstance(default, Table)
+    shown = "required" if required else "" if is_unset else json.dumps(default)
+    return Key(name, _allowed(types.type_info(annotation)), shown, description)
 
 
 def _mistakes(data: object, table: type[Table], place: Place) -> Iterator[ConfigError]:
@@ -123,7 +126,7 @@ def _allowed(kind: types.Type) -> str:
         case types.IntType():
             return f"a whole number from {kind.ge} to {kind.le:,}"
         case types.FloatType():
-            return f"a number from {kind.ge:g} to {kind.le:g}"
+            return "a number" if kind.le is None else f"a number from {kind.ge:g} to {kind.le:g}"
         case types.LiteralType():
             return " or ".join(map(json.dumps, kind.values))
         case types.BoolType():

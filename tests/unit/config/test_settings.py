@@ -59,6 +59,11 @@ def test_the_nearest_file_counts_up_to_the_top_of_the_repository(tmp_path):
         ("[[mutates]]\nstep = 'kind:tools'", "'tools' is not a kind"),
         ("[secrets]\nenv = ['A']\npatterns = ['[']", ":3: secrets.patterns: '[' is not valid"),
         ("\n\npace = -1", ":3: pace: it must be a number, 0 or more"),
+        ("pace = '1'", ":1: pace: it must be a number"),
+        ("exact = true\ntolerate = 'system'", ":2: tolerate: it must be a list of strings"),
+        ("tolerate = ['sytem']", ":1: tolerate: 'sytem' is not one of"),
+        ("clock = 'fast'", ':1: clock: it must be "real" or "recorded"'),
+        ("partal = true", ":1: partal: there is no such key; did you mean partial?"),
         ("exact = yes", "line 1"),
     ],
 )

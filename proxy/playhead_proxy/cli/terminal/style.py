@@ -7,13 +7,15 @@ import sys
 import textwrap
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from playhead_proxy.match.difference import Excerpt
 from playhead_proxy.model import Run
 from playhead_proxy.text import clip, count, printable
+
+if TYPE_CHECKING:
+    from playhead_proxy.match.difference import Excerpt
 
 _STYLES: dict[str, dict[str, Any]] = {
     "plain": {},
@@ -77,7 +79,7 @@ def block(indent: int, label: str | Styled, text: str, style: str = "plain", *, 
             label = Styled("")
 
 
-def marked(excerpt: Excerpt, style: str = "marked") -> list[Styled]:
+def marked(excerpt: "Excerpt", style: str = "marked") -> list[Styled]:
     return [Styled(excerpt.before), Styled(excerpt.changed, style), Styled(excerpt.after)]
 
 
