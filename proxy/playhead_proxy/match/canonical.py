@@ -1,31 +1,28 @@
-"""Places in a canonical form, written as a miss shows them and a rule names them: `body.messages[0].content`.
+"""An input's canonical form: a tree that holds everything that it means and nothing of how it was spelt.
 
-Which request headers and cookies count. Every one does, unless a table here says why not.
-
-Parses a long JSON object, and remembers the items of its lists in batches.
-
-A conversation resends its history, so all but the last batch of a request has usually been parsed before. A batch is
-known again only by its whole text, in the same list and at the same index, so what follows from it can be kept too.
-
-An input's canonical form: a tree that holds everything that it means and nothing of how it was spelt.
-
-Inputs arrive here already redacted. Whatever cannot be parsed with certainty is compared as text or as bytes.
+Inputs arrive here already redacted. Every header and cookie counts, unless a table here says why not. Whatever cannot
+be parsed with certainty is compared as text or as bytes. A `Path` is a place in the tree, and is written as a miss
+shows it and a rule names it: `body.messages[0].content`.
 """
 
 import json
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import Enum
-from typing import Any, cast
+from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from playhead_proxy.model import Call, Message, Request, header, media_type
+from cachetools import FIFOCache
+
+from playhead_proxy.model import Call, Headers, Message, Request, header, media_type
 from playhead_proxy.redact import PLACEHOLDER, Declared, is_credential_header, neutral
-from playhead_proxy.redact.placeholders import is_marked
 from playhead_proxy.wire import bodies, multipart, tagged
 
+type Node = bool | int | Decimal | str | bytes | list[Node] | dict[str, Node] | None
+type Tree = dict[str, Node]
 type Path = tuple[str | int, ...]
 
 ROOTS = ("body", "headers", "query", "path", "arguments", "message")
@@ -61,16 +58,13 @@ def parse_path(text: str) -> PathPattern:
         if not found or (position and not found[1] and source[position] != "["):
             raise ValueError(f"cannot read it from {source[position:]!r} on")
         dots, name, wild, index, quoted = found.groups()
-        pattern += [Wild.ANY_DEPTH] * (dots == "..")
+        if dots == "..":
+            pattern.append(Wild.ANY_DEPTH)
         pattern.append(name or (Wild.ONE if wild else int(index) if index else json.loads(quoted)))
         position = found.end()
     if not pattern or pattern[0] not in ROOTS:
         raise ValueError(f"it must start with one of {', '.join(ROOTS)}, as in body.metadata.build")
-    return (
-        tuple(part.lower() if isinstance(part, str) else part for part in pattern)
-        if pattern[0] == "headers"
-        else tuple(pattern)
-    )
+    return tuple(part.lower() if isinstance(part, str) and pattern[0] == "headers" else part for part in pattern)
 
 
 def descend(pattern: PathPattern, name: str | int) -> list[PathPattern]:
@@ -97,10 +91,11 @@ _CLIENT = """
 """
 # Ids that follow a request through logs and traces.
 _TRACING = """
-    b3 baggage langsmith-trace newrelic request-id sentry-trace traceparent tracestate uber-trace-id
-    x-amzn-trace-id x-b3-* x-client-request-id x-cloud-trace-context x-correlation-id x-datadog-*
-    x-ms-client-request-id x-request-id
+    b3 baggage langsmith-trace newrelic sentry-trace traceparent tracestate uber-trace-id x-amzn-trace-id x-b3-*
+    x-cloud-trace-context x-datadog-*
 """
+# Clients make these for each request, and agents also set them. So they count only on evidence: see `Explainer`.
+_REQUEST_IDS = ("request-id", "x-client-request-id", "x-correlation-id", "x-ms-client-request-id", "x-request-id")
 _UNCOUNTED = re.compile("|".join((_TRANSPORT + _DIGESTS + _CLIENT + _TRACING).replace("*", ".*").split()))
 # Load balancers, bot filters and analytics set these, and they say nothing of who is asking or for what.
 _INFRASTRUCTURE_COOKIES = """
@@ -117,7 +112,7 @@ def counted_headers(request: Request, secrets: Declared) -> dict[str, str]:
     counted: dict[str, str] = {}
     for spelling, value in request.headers:
         name, value = spelling.lower(), value.strip()
-        if _UNCOUNTED.fullmatch(name) or is_credential_header(name, secrets):
+        if _UNCOUNTED.fullmatch(name) or name in _REQUEST_IDS or is_credential_header(name, secrets):
             continue
         if name == "host" and value.lower() in (request.authority, f"{request.authority}:{request.port}"):
             continue
@@ -128,151 +123,49 @@ def counted_headers(request: Request, secrets: Declared) -> dict[str, str]:
     return counted
 
 
-def credential_headers(request: Request, secrets: Declared) -> dict[str, str | dict[str, str]]:
-    """Those that `counted_headers` leaves out because they say who is asking. `cookie` has each cookie by its name."""
+def request_ids(request: Request) -> dict[str, str]:
+    return {name.lower(): value.strip() for name, value in request.headers if name.lower() in _REQUEST_IDS}
+
+
+def presented(credential_headers: Headers, query: str) -> Tree:
+    """The credentials and cookies that the canonical form leaves out. `cookie` has each cookie by its name."""
     headers: dict[str, str] = {}
     cookies: dict[str, str] = {}
-    for spelling, value in request.headers:
-        if (name := spelling.lower()) == "cookie" and is_credential_header(name, secrets):
+    for spelling, value in credential_headers:
+        if (name := spelling.lower()) == "cookie":
             for cookie in filter(None, map(str.strip, value.split(";"))):
                 key, equals, content = cookie.partition("=")
                 if not _UNCOUNTED_COOKIE.fullmatch(key):
                     _add(cookies, key if equals else "", content if equals else key)
-        elif name != "proxy-authorization" and is_credential_header(name, secrets):
+        elif name != "proxy-authorization":
             _add(headers, name, value.strip())
-    return {**headers, "cookie": cookies} if cookies else {**headers}
+    return {
+        "headers": {**headers, "cookie": {**cookies}} if cookies else {**headers},
+        "query": {name: value for name, value in _fields(query.encode("latin-1")).items() if _is_secret(value)},
+    }
 
 
 def _add(values: dict[str, str], name: str, value: str) -> None:
     values[name] = f"{values[name]}, {value}" if name in values else value
 
 
-BATCH_SIZE = 8192
-_REMEMBERED_BYTES = 48 << 20
-_MARK = re.compile(r"[ \t\r\n]*(.?)[ \t\r\n]*", re.DOTALL)
-
-
-@dataclass(frozen=True, slots=True)
-class Batch:
-    text: str
-    """With the comma after its last item, which shows that a number there has no more digits."""
-    items: list[Any]
-    """Shared by every tree that has this batch, so never to be changed."""
-    derived: dict[Hashable, Any] = field(default_factory=dict)
-
-
-class Batched(list[Any]):
-    """A list that starts with the items of its `batches`."""
-
-    def __init__(self) -> None:
-        self.batches: list[Batch] = []
-
-
-class ParseCache:
-    def __init__(self, decoder: json.JSONDecoder, is_too_deep: Callable[[Any], bool]) -> None:
-        self._decode = decoder.raw_decode
-        self._is_too_deep = is_too_deep
-        self._seen: dict[tuple[str, int, str], Batch] = {}
-        self._size = 0
-
-    def parse(self, text: str) -> dict[str, Any] | None:
-        """None for a short text, and for anything but a sound object with members."""
-        try:
-            return self._object(text) if len(text) > BATCH_SIZE else None
-        except (ValueError, ArithmeticError, RecursionError):
-            return None
-
-    def _object(self, text: str) -> dict[str, Any]:
-        members: dict[str, Any] = {}
-        mark, at = _next(text, 0, "{")
-        while mark != "}":
-            name, at = self._decode(text, at)
-            _require(isinstance(name, str) and name not in members)
-            _, at = _next(text, at, ":")
-            if text.startswith("[", at):
-                members[name], at = self._list(text, at, name)
-            else:
-                members[name], at = self._decode(text, at)
-                _require(not self._is_too_deep([members[name]]))
-            mark, at = _next(text, at, ",}")
-        _require(at == len(text))
-        return members
-
-    def _list(self, text: str, at: int, name: str) -> tuple[Batched, int]:
-        items = Batched()
-        mark, at = _next(text, at, "[")
-        if text.startswith("]", at):
-            return items, at + 1
-        while mark != "]":
-            sample = name, len(items), text[at + BATCH_SIZE // 2 : at + min(BATCH_SIZE, BATCH_SIZE // 2 + 48)]
-            batch = self._seen.get(sample)
-            if batch is None or not text.startswith(batch.text, at):
-                batch, mark = self._batch(text, at)
-                if mark == ",":
-                    self._remember(sample, batch)
-            if mark != "]":
-                items.batches.append(batch)
-            items += batch.items
-            at += len(batch.text)
-        return items, at
-
-    def _batch(self, text: str, start: int) -> tuple[Batch, str]:
-        """With the comma or the bracket that ends it."""
-        items, at, mark = [], start, ","
-        while mark == "," and at - start < BATCH_SIZE:
-            item, end = self._decode(text, at)
-            items.append(item)
-            mark, at = _next(text, end, ",]")
-        _require(not self._is_too_deep([items]))
-        return Batch(text[start:at], items), mark
-
-    def _remember(self, sample: tuple[str, int, str], batch: Batch) -> None:
-        if (size := _size(batch)) > _REMEMBERED_BYTES // 2:
-            return
-        self._size += size - (_size(self._seen[sample]) if sample in self._seen else 0)
-        if self._size > _REMEMBERED_BYTES:
-            self._seen.clear()
-            self._size = size
-        self._seen[sample] = batch
-
-
-def _size(batch: Batch) -> int:
-    """Roughly, with the objects that are made of it."""
-    return 2 * len(batch.text) + 200 * batch.text.count(",")
-
-
-def _next(text: str, at: int, expected: str) -> tuple[str, int]:
-    """The punctuation that comes next, and where what follows it starts."""
-    found = _MARK.match(text, at)
-    if not (found and found[1] and found[1] in expected):
-        raise ValueError
-    return found[1], found.end()
-
-
-def _require(condition: bool) -> None:
-    if not condition:
-        raise ValueError
-
-
-type Node = bool | int | Decimal | str | bytes | list[Node] | dict[str, Node] | None
-type Tree = dict[str, Node]
-
 MAX_DEPTH = 200
 """JSON nested deeper than this is compared as text."""
 MAX_VALUES = 2_000_000
 """A body of JSON with more values than this is compared byte for byte."""
 
+BATCH_SIZE = 8192
+"""The least characters in a `Batch`."""
+
+_CACHED_BYTES = 48 << 20
+_MARK = re.compile(r"[ \t\r\n]*(.?)[ \t\r\n]*", re.DOTALL)
 _FORM = "application/x-www-form-urlencoded"
 _JSON_START = re.compile(r"[ \t\r\n]*[\[{]")
 # Decoding these two would change where a path's segments or escapes begin.
 _STRUCTURAL_ESCAPE = re.compile("%(2[5Ff])")
 
 
-def new_batches() -> ParseCache:
-    return ParseCache(_DECODER, _too_deep)
-
-
-def canonical(name: str, given: Request | Call, secrets: Declared, batches: ParseCache | None = None) -> Tree:
+def canonical(name: str, given: Request | Call, secrets: Declared, batches: "ParseCache | None" = None) -> Tree:
     """With `batches`, the items of the body's lists may be shared with other trees."""
     if isinstance(given, Call):
         arguments = tagged.without_modules(tagged.compared(given.arguments))
@@ -289,15 +182,6 @@ def canonical(name: str, given: Request | Call, secrets: Declared, batches: Pars
         "headers": dict(counted_headers(given, secrets)),
         "format": body_format,
         "body": body,
-    }
-
-
-def presented(request: Request, secrets: Declared) -> Tree:
-    """The credentials and cookies in its headers and query, which its canonical form leaves out."""
-    query = _fields(request.query.encode("latin-1")) if is_marked(request.query) else {}
-    return {
-        "headers": cast(Tree, credential_headers(request, secrets)),
-        "query": {name: value for name, value in query.items() if _is_secret(value)},
     }
 
 
@@ -321,7 +205,7 @@ def json_or_text(text: str) -> Node:
     return text if _too_deep(parsed) else parsed
 
 
-def _parsed(text: str, batches: ParseCache | None) -> Node:
+def _parsed(text: str, batches: "ParseCache | None") -> Node:
     return (batches and batches.parse(text)) or json_or_text(text)
 
 
@@ -350,13 +234,12 @@ def _too_deep(root: Node) -> bool:
     return True
 
 
-def _body(request: Request, batches: ParseCache | None) -> tuple[str, Node]:
+def _body(request: Request, batches: "ParseCache | None") -> tuple[str, Node]:
     media = media_type(request.headers)
     if media.startswith("multipart/"):
-        try:
-            return "multipart", [_part(part) for part in multipart.parse(request.body, _content_type(request))]
-        except ValueError:
-            pass
+        with suppress(ValueError):
+            parts = multipart.parse(request.body, header(request.headers, "content-type"))
+            return "multipart", [_part(part) for part in parts]
     content = _text_or_bytes(request.body)
     # curl labels whatever it is given as a form, and some clients label nothing.
     if isinstance(content, str) and ("json" in media or media in ("", _FORM)):
@@ -368,10 +251,6 @@ def _body(request: Request, batches: ParseCache | None) -> tuple[str, Node]:
         if media == _FORM and not _JSON_START.match(content):
             return "form", _fields(request.body)
     return "raw", content
-
-
-def _content_type(request: Request) -> str:
-    return header(request.headers, "content-type")
 
 
 def _part(part: multipart.Part) -> Tree:
@@ -403,3 +282,99 @@ def _text_or_bytes(data: bytes) -> str | bytes:
         return data.decode()
     except UnicodeDecodeError:
         return data
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    text: str
+    """With the comma after its last item, which shows that a number there has no more digits."""
+    items: list[Any]
+    """Shared by every tree that has this batch, so never to be changed."""
+    derived: dict[Hashable, Any] = field(default_factory=dict)
+
+
+class Batched(list[Any]):
+    """A list that starts with the items of its `batches`."""
+
+    def __init__(self) -> None:
+        self.batches: list[Batch] = []
+
+
+class ParseCache:
+    """Parses a long JSON object, and remembers the items of its lists in batches.
+
+    A conversation resends its history, so all but the last batch of a request has usually been parsed before. A batch
+    is known again only by its whole text, in the same list and at the same index, so what follows from it is kept too.
+    """
+
+    def __init__(self) -> None:
+        self._seen: FIFOCache[tuple[str, int, str], Batch] = FIFOCache(_CACHED_BYTES, _size)
+
+    def parse(self, text: str) -> dict[str, Any] | None:
+        """None for a short text, and for anything but a sound object with members."""
+        try:
+            return self._object(text) if len(text) > BATCH_SIZE else None
+        except (ValueError, ArithmeticError, RecursionError):
+            return None
+
+    def _object(self, text: str) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        mark, at = _next(text, 0, "{")
+        while mark != "}":
+            name, at = _DECODER.raw_decode(text, at)
+            _require(isinstance(name, str) and name not in members)
+            _, at = _next(text, at, ":")
+            if text.startswith("[", at):
+                members[name], at = self._list(text, at, name)
+            else:
+                members[name], at = _DECODER.raw_decode(text, at)
+                _require(not _too_deep([members[name]]))
+            mark, at = _next(text, at, ",}")
+        _require(at == len(text))
+        return members
+
+    def _list(self, text: str, at: int, name: str) -> tuple[Batched, int]:
+        items = Batched()
+        mark, at = _next(text, at, "[")
+        if text.startswith("]", at):
+            return items, at + 1
+        while mark != "]":
+            sample = name, len(items), text[at + BATCH_SIZE // 2 : at + min(BATCH_SIZE, BATCH_SIZE // 2 + 48)]
+            batch = self._seen.get(sample)
+            if batch is None or not text.startswith(batch.text, at):
+                batch, mark = self._batch(text, at)
+                if mark == "," and _size(batch) <= _CACHED_BYTES // 2:
+                    self._seen[sample] = batch
+            if mark != "]":
+                items.batches.append(batch)
+            items += batch.items
+            at += len(batch.text)
+        return items, at
+
+    def _batch(self, text: str, start: int) -> tuple[Batch, str]:
+        """With the comma or the bracket that ends it."""
+        items, at, mark = [], start, ","
+        while mark == "," and at - start < BATCH_SIZE:
+            item, end = _DECODER.raw_decode(text, at)
+            items.append(item)
+            mark, at = _next(text, end, ",]")
+        _require(not _too_deep([items]))
+        return Batch(text[start:at], items), mark
+
+
+def _size(batch: Batch) -> int:
+    """Roughly, with the objects that are made of it."""
+    return 2 * len(batch.text) + 200 * batch.text.count(",")
+
+
+def _next(text: str, at: int, expected: str) -> tuple[str, int]:
+    """The punctuation that comes next, and where what follows it starts."""
+    found = _MARK.match(text, at)
+    if not (found and found[1] and found[1] in expected):
+        raise ValueError
+    return found[1], found.end()
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise ValueError

@@ -6,26 +6,24 @@ key instead, because an agent that has no key in replay may leave the whole head
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from playhead_proxy.match import canonical
-from playhead_proxy.match.canonical import Path
+from playhead_proxy.match.canonical import Path, format_path
 from playhead_proxy.match.difference import Difference, Excerpt, differences, shown
 from playhead_proxy.match.evidence import ABSENT, ANY, Held, RunContext
-from playhead_proxy.match.explain import Adaptation, Attempt, Explainer, Reason, Unexplained
+from playhead_proxy.match.explain import Adaptation, Attempt, Explainer, Reason, Texts, Unexplained
 from playhead_proxy.match.shape import Shape, Spot
 from playhead_proxy.match.slots import MarkedText, SlotKind, SlotScanner
 from playhead_proxy.model import Kind, Response, Step
-from playhead_proxy.redact import PLACEHOLDER, identities, key_formats
-from playhead_proxy.redact.names import is_signature
-from playhead_proxy.redact.placeholders import SIGNATURE, has_placeholder, may_be_the_same
-
-type Presented = Mapping[Path, MarkedText]
+from playhead_proxy.redact import PLACEHOLDER, Declared, identities, key_formats
+from playhead_proxy.redact.names import is_signature, may_be_ordinary
+from playhead_proxy.redact.placeholders import SIGNATURE, has_placeholder, is_made_up, may_be_the_same
 
 _BARE = re.compile(rf"(?:[\w-]+ +)?{PLACEHOLDER}")
 _SIGNATURE = re.compile(rf"{SIGNATURE.decode()}\w+")
+_NAME_BEFORE = re.compile(r"""(?<![\w-])([\w-]++)\\*+["']?\s*+[:=]\s*+\\*+["']?\Z""")
 _ONE_USE_CLAIMS = ("jti", "nonce")
 _NAMING_CLAIMS = ("sub", "htu")
 _CLOCKS = ("iat", "nbf", "exp", "auth_time", "timestamp")
@@ -33,13 +31,20 @@ _CLOCKS = ("iat", "nbf", "exp", "auth_time", "timestamp")
 
 class CredentialMatcher:
     def __init__(
-        self, explainer: Explainer, live: RunContext, load: Callable[[int], Step], *, exact: bool, is_imported: bool
+        self,
+        explainer: Explainer,
+        live: RunContext,
+        load: Callable[[int], Step],
+        secrets: Declared,
+        *,
+        exact: bool,
+        is_imported: bool,
     ) -> None:
         """Another recorder's file `is_imported`, and may have dropped a credential or put one word for all of them."""
-        self._explainer, self._load = explainer, load
+        self._explainer, self._load, self._secrets = explainer, load, secrets
         self._stand_ins, self._has_dummies = live.stand_ins, not live.is_blind
         self._exact, self._is_imported = exact, is_imported
-        self._recorded: list[tuple[Presented, tuple[str, ...]]] = []
+        self._recorded: list[tuple[Texts, tuple[str, ...]]] = []
         self._has_bare = self._has_identities = False
         self._scan = SlotScanner().scan
         self.held = cache(self._held)
@@ -56,7 +61,7 @@ class CredentialMatcher:
             self._has_bare |= _is_bare(each) and not is_signature(str(path[-1]))
             self._has_identities |= bool(identities(each.text) or (each.text and PLACEHOLDER not in each.text))
 
-    def presented(self, position: int) -> Presented:
+    def presented(self, position: int) -> Texts:
         return self._recorded[position][0]
 
     def sent_in(self, position: int) -> frozenset[str]:
@@ -92,7 +97,7 @@ class CredentialMatcher:
                 was, now, _identity(new)
             ):
                 return
-        self._stand_in(attempt, spot.path, _identity(old), _identity(new))
+        self._stand_in(attempt, spot.path, _name_of(spot), _identity(old), _identity(new))
 
     def _say_whose(self, old: dict[str, Any], new: dict[str, Any], identity: str) -> bool:
         """Whether claims that agree are enough to take the token with this identity for a renewal of the old one."""
@@ -110,9 +115,11 @@ class CredentialMatcher:
             if any(differences(was, now, self._objection(attempt), (*spot.path, name))):
                 raise Unexplained(f"the token's claim {name} was {shown(old.get(name))}, now {shown(new.get(name))}")
 
-    def _stand_in(self, attempt: Attempt, path: Path, old: str, new: str) -> None:
+    def _stand_in(self, attempt: Attempt, path: Path, name: str, old: str, new: str) -> None:
         if old in (new, ANY):
             return
+        if new != ANY and is_made_up(new if old == ABSENT else old) and may_be_ordinary(name, self._secrets):
+            self._require_the_same(name, old, new)
         on_trial = () if self._is_imported else attempt.stand_ins
         if why := self._stand_ins.objection(old, new, on_trial, has_dummies=self._has_dummies):
             raise Unexplained(why)
@@ -123,9 +130,12 @@ class CredentialMatcher:
             attempt.guesses.append((old, new))
         # A dummy is no other credential, and nor is what another recorder left in the place of one.
         if new != ANY and not self._is_imported and not (self._exact and may_be_the_same(old, new)):
-            attempt.adaptations.append(
-                Adaptation(Reason.CREDENTIAL, canonical.format_path(path), _spelt(old), _spelt(new))
-            )
+            attempt.adaptations.append(Adaptation(Reason.CREDENTIAL, format_path(path), _spelt(old), _spelt(new)))
+
+    def _require_the_same(self, name: str, old: str, new: str) -> None:
+        """Another `pin` may be another account's, so only a variable shows that it has been rotated."""
+        if not (may_be_the_same(old, new) or self._stand_ins.share_a_variable(old, new)):
+            raise Unexplained(f"{name} may be no credential; if it is one, list it under `fields` in [secrets]")
 
     def _objection(self, attempt: Attempt) -> Callable[[Spot, str, str], str | None]:
         def objection(spot: Spot, old: str, new: str) -> str | None:
@@ -137,7 +147,7 @@ class CredentialMatcher:
 
         return objection
 
-    def differences(self, attempt: Attempt, old: Presented, new: Presented) -> Iterator[Difference]:
+    def differences(self, attempt: Attempt, old: Texts, new: Texts) -> Iterator[Difference]:
         if self._has_bare and not self._has_identities:
             return  # A run in format 1, where neither credentials nor cookies count.
         for path in {**old, **new}:
@@ -148,7 +158,7 @@ class CredentialMatcher:
                 yield from differences(was, now, self._objection(attempt), path)
             elif (why := self._unlike(attempt, path, was, now)) is not None:
                 before, after = (Excerpt("", shown(each) if each else "(absent)") for each in (was, now))
-                yield Difference(canonical.format_path(path), before, after, why)
+                yield Difference(format_path(path), before, after, why)
 
     def _unlike(self, attempt: Attempt, path: Path, was: MarkedText | None, now: MarkedText | None) -> str | None:
         """For two values of which one is absent, or has another form. None if that is explained."""
@@ -160,7 +170,7 @@ class CredentialMatcher:
         if was and now and not (_is_bare(now) or self._is_imported):
             return ""
         try:
-            self._stand_in(attempt, path, old, new)
+            self._stand_in(attempt, path, str(path[-1]), old, new)
         except Unexplained as why:
             return str(why)
         return None
@@ -170,6 +180,14 @@ class CredentialMatcher:
         if not self._is_imported:
             for pair in (*attempt.stand_ins, *((each, each) for each in _identities(unchanged))):
                 self._stand_ins.bind(*pair)
+
+
+def _name_of(spot: Spot) -> str:
+    """The name of the field that holds a slot. That may stand before it in a text, as in JSON inside a string."""
+    if spot.slot.start == 0:
+        return next(str(name) for name in reversed(spot.path) if name != "$value")
+    found = _NAME_BEFORE.search(spot.within.text[max(0, spot.slot.start - 80) : spot.slot.start])
+    return found[1] if found else ""
 
 
 def _is_bare(value: MarkedText) -> bool:

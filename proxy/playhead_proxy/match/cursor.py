@@ -1,27 +1,28 @@
 """One replay's place in a run: which steps have been played, and which one an input is."""
 
 import json
+import logging
 import operator
 from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, compress, product
 
-from playhead_proxy.match import canonical
-from playhead_proxy.match.canonical import Node, Path
+from playhead_proxy.match.canonical import Node, Path, format_path
 from playhead_proxy.match.credentials import CredentialMatcher
 from playhead_proxy.match.difference import Difference, shown
 from playhead_proxy.match.evidence import ABSENT, Provenance, RunContext
 from playhead_proxy.match.explain import Adaptation, Attempt, Explainer, Reason, Unexplained
 from playhead_proxy.match.ids import has_rpc_answer
-from playhead_proxy.match.index import IndexedStep, InstanceHistory, KeptHeaders, StepIndex, without_body
+from playhead_proxy.match.index import IndexedStep, InstanceHistory, KeptHeaders, RecordedState, StepIndex, without_body
 from playhead_proxy.match.miss import Diagnosis, Miss
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.shape import Shape, Shaper
 from playhead_proxy.match.slots import SlotKind, SlotScanner
-from playhead_proxy.model import Call, Kind, Message, Request, Response, Step
+from playhead_proxy.model import Call, Message, Request, Response, Step
 from playhead_proxy.redact import is_credential_header
-from playhead_proxy.wire import tagged
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,28 +70,25 @@ class Cursor:
         self._exact = exact
         self._rules = rules
         temp_folders = ["/tmp", recorded.temp, live.temp]
-        self.shaper = Shaper(
-            rules,
-            SlotScanner(
-                [recorded.cwd, recorded.home, live.cwd, live.home], temp_folders, [recorded.made.names, live.made.names]
-            ),
-        )
+        folders, names = [recorded.cwd, recorded.home, live.cwd, live.home], [recorded.made.names, live.made.names]
+        self.shaper = Shaper(rules, SlotScanner(folders, temp_folders, names))
         self._played: dict[int, None] = {}
         self._passed: dict[int, int] = {}
         self._last: IndexedStep | None = None
         self._last_ordered: IndexedStep | None = None
         self._kept_headers = KeptHeaders()
         self._has_users: dict[bytes, bool] = {}
-        self._argument_names: dict[str, set[str]] = {}
+        self._state = RecordedState()
         self._instances = InstanceHistory(self._played.__contains__)
         self.index = StepIndex()
         self._provenance = provenance = Provenance(recorded, live, steps.__getitem__, self._played)
         self._explainer = Explainer(recorded, live, provenance)
         self.credentials = CredentialMatcher(
-            self._explainer, live, provenance.step, exact=exact, is_imported=lacks_headers
+            self._explainer, live, provenance.step, rules.secrets, exact=exact, is_imported=lacks_headers
         )
         for position, step in enumerate(steps):
-            shape = self.shaper.of_step(normalise(redact(step)))
+            compared = normalise(redact(step))
+            shape = self.shaper.of_step(compared)
             is_ordered = rules.orders(step) and not in_any_order
             is_wanted = only is None or position in only
             self.index.add(
@@ -103,24 +101,21 @@ class Cursor:
             )
             if lacks_headers and isinstance(step.input, Request):
                 self._kept_headers.learn(step.input)
-            if isinstance(step.input, Call):
+            if isinstance(compared.input, Call):
                 self._instances.add(position, step, is_expected=self.index.steps[-1].is_expected and not in_any_order)
-                self._argument_names.setdefault(step.name, set()).update(step.input.arguments)
+                self._state.add(step.name, compared.input)
             self.credentials.append(shape)
             provenance.append(without_body(step))
             provenance.sent(shape.values, step.started)
             for message in _client_messages(step):
                 values = self.shaper.of_message(step, message).values
                 provenance.sent(values, step.started + message.at)
+
+        def load(position: int) -> Step:
+            return normalise(redact(steps[position]))
+
         self._diagnosis = Diagnosis(
-            self.index,
-            self._explainer,
-            self.credentials,
-            rules,
-            exact=exact,
-            shaper=self.shaper,
-            load=lambda position: normalise(redact(steps[position])),
-            is_played=self._played.__contains__,
+            self.index, self._explainer, self.credentials, self.shaper, rules, load, self._played.__contains__, exact
         )
 
     @property
@@ -150,7 +145,7 @@ class Cursor:
         A step of that same boundary comes first, so that an inner call is not taken for its twin further out.
         The prelude comes last for an input that `is_own`: one that was made inside the run.
         """
-        for spelling in self._with_known_headers(step):
+        for spelling in self._spellings(step):
             shape = self.shaper.of_step(spelling)
             lists = self.index.equal_to(shape), self.index.by_key.get(shape.key, [])
             unplayed = self._unplayed_in(lists, within, with_prelude=not is_own)
@@ -162,6 +157,7 @@ class Cursor:
                         return Match(step, shape, candidate, attempt)
                     guesses.append(Match(step, shape, candidate, attempt))
             if guesses:
+                logger.debug("An unknown credential could stand for that of %d steps.", len(guesses))
                 return self._if_harmless(min(guesses, key=_absences))
         return None
 
@@ -214,7 +210,7 @@ class Cursor:
         """For an input that `find` has no step for."""
         near: list[IndexedStep] = []
         repeats: list[int] = []
-        for spelling in self._with_known_headers(step):
+        for spelling in self._spellings(step):
             shape = self.shaper.of_step(spelling)
             for each in self.index.by_key.get(shape.key, []):
                 attempt = self._try(step, shape, each)
@@ -230,7 +226,7 @@ class Cursor:
                     others = self._other_choices(Match(step, shape, each, attempt))
                     if other := next((one for one in others if self._answer(one) != self._answer(each)), None):
                         return self._diagnosis.of_choice(step, each, other)
-        return self._diagnosis.of_step(next(self._with_known_headers(step)), near, repeats)
+        return self._diagnosis.of_step(next(self._spellings(step)), near, repeats)
 
     def take(self, step: Step) -> Hit | Miss:
         match = self.find(step)
@@ -254,16 +250,12 @@ class Cursor:
                 return each.position, self._diagnosis.compare(each, step)
         return None
 
-    def _with_known_headers(self, step: Step) -> Iterator[Step]:
-        """The step itself; or, against a file that lacks headers, as that file may have kept it.
-
-        A run in format 1 lacks the arguments that start with `$`, such as a method's instance, so those are left out.
-        """
+    def _spellings(self, step: Step) -> Iterator[Step]:
+        """The input as the run would hold it, which may lack some headers or some of a call's state."""
         step = self._normalise(step)
-        if isinstance(step.input, Call) and (known := self._argument_names.get(step.name)) is not None:
-            given = step.input.arguments
-            if lacking := (given.keys() & tagged.STATE) - known:
-                step = replace(step, input=Call({name: given[name] for name in given if name not in lacking}))
+        if isinstance(step.input, Call):
+            yield from (replace(step, input=call) for call in self._state.spellings(step.name, step.input))
+            return
         for spelling in self._kept_headers.spellings(step):
             if spelling is not step and isinstance(sent := step.input, Request) and isinstance(spelling.input, Request):
                 # Credentials are compared by rules of their own, also with a file that left them out.
@@ -273,10 +265,12 @@ class Cursor:
             yield spelling
 
     def _try(self, step: Step, shape: Shape, candidate: IndexedStep) -> Attempt | None:
-        attempt = self._explainer.attempt(candidate.started, step.started, is_model_call=step.kind is Kind.LLM)
+        attempt = self._explainer.attempt(candidate.started, step)
         if any(self.credentials.differences(attempt, self.credentials.presented(candidate.position), shape.presented)):
             return None
         if not self._explained(attempt, shape, candidate.values, candidate.ruled):
+            return None
+        if any(self._explainer.changed_constants(attempt, candidate.request_ids, shape.request_ids)):
             return None
         if shape.rpc != candidate.rpc:
             # A reply that comes on another connection could not be given the new id, and would go to another call.
@@ -313,6 +307,9 @@ class Cursor:
             self._last = max(self._last or candidate, candidate, key=lambda each: each.started)
             if candidate.is_ordered:
                 self._last_ordered = max(self._last_ordered or candidate, candidate, key=lambda each: each.started)
+        if attempt.adaptations:
+            reasons = sorted({each.reason.value for each in attempt.adaptations})
+            logger.debug("Step %d matched with explanations: %s.", candidate.position + 1, ", ".join(reasons))
         return Hit(candidate.position, tuple(attempt.adaptations), _rpc_ids(candidate.rpc, shape.rpc))
 
     def _commit(self, attempt: Attempt, unchanged: set[str]) -> None:
@@ -322,9 +319,7 @@ class Cursor:
     def take_message(self, position: int, step: Step, recorded: Message, actual: Message, now: float) -> Hit | Miss:
         """For a WebSocket that matched `step`, the recorded one at `position`."""
         old, new = self.shaper.of_message(step, recorded), self.shaper.of_message(step, actual)
-        new_attempt = partial(
-            self._explainer.attempt, step.started + recorded.at, now, is_model_call=step.kind is Kind.LLM
-        )
+        new_attempt = partial(self._explainer.attempt, step.started + recorded.at, replace(step, started=now))
         attempt = new_attempt()
         if old.key == new.key and self._explained(attempt, new, old.values, old.ruled):
             self._commit(attempt, _unchanged(old.values, new.values))
@@ -351,9 +346,7 @@ def _changed(reason: Reason, old: dict[Path, Node], new: dict[Path, Node]) -> li
         return value if isinstance(value, str) else shown(value)
 
     unequal = (path for path in old | new if path not in old or path not in new or repr(old[path]) != repr(new[path]))
-    return [
-        Adaptation(reason, canonical.format_path(path), described(old, path), described(new, path)) for path in unequal
-    ]
+    return [Adaptation(reason, format_path(path), described(old, path), described(new, path)) for path in unequal]
 
 
 def _rpc_ids(old: dict[Path, Node], new: dict[Path, Node]) -> dict[tuple[str, str], str]:

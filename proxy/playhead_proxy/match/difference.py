@@ -1,8 +1,7 @@
-"""Where two long texts differ, word by word. A slot counts as one word that equals any other of its sort.
+"""Where two inputs differ in a way that nothing explains, and the narrowest rule that would cover each difference.
 
-The narrowest rule that covers a difference, ready to paste. `noise` and the doctor decide whether to offer it.
-
-Where two inputs differ in a way that nothing explains.
+Long texts are compared word by word, and a slot counts as one word that equals any other of its kind. Whether to offer
+a rule is for `miss` and the doctor to decide.
 """
 
 import json
@@ -13,8 +12,9 @@ from decimal import Decimal
 from hashlib import sha256
 from itertools import accumulate, islice
 
-from playhead_proxy.match import canonical, clocks
-from playhead_proxy.match.canonical import Node, Path
+from playhead_proxy.match import clocks
+from playhead_proxy.match.canonical import ROOTS, Node, Path, format_path, parse_path
+from playhead_proxy.match.rules import Alias, Host, Rules, Volatile
 from playhead_proxy.match.shape import Blanked, Spot, spelt
 from playhead_proxy.match.slots import UUID, MarkedText, Slot, SlotKind, SlotScanner
 from playhead_proxy.text import clip
@@ -133,7 +133,7 @@ _EDGE = re.compile(r"[\w.:+-]")
 
 
 def rule_for_path(path: Path) -> SuggestedRule | None:
-    return ("volatile", (("path", _written(path)),)) if path[0] in canonical.ROOTS and len(path) > 1 else None
+    return ("volatile", (("path", _written(path)),)) if path[0] in ROOTS and len(path) > 1 else None
 
 
 def rule_for_text(path: Path, old: MarkedText, old_span: Span, new: MarkedText, new_span: Span) -> SuggestedRule | None:
@@ -144,7 +144,7 @@ def rule_for_text(path: Path, old: MarkedText, old_span: Span, new: MarkedText, 
     # "host-a1" against "host-b2" is one value, though only its end differs.
     spans = _widened(old.text, old_span), _widened(new.text, new_span)
     varying = _varying(old.text[slice(*spans[0])], new.text[slice(*spans[1])])
-    if varying is None or path[0] not in canonical.ROOTS:
+    if varying is None or path[0] not in ROOTS:
         return None
     is_whole = spans == ((0, len(old.text)), (0, len(new.text)))
     if is_whole and varying[1:-1] in _FORMS:
@@ -202,7 +202,7 @@ def _group(old: str, new: str, forms: Iterable[str]) -> str | None:
 
 def _written(path: Path) -> str:
     """A name that is an id will be another next time."""
-    return _ID_AS_NAME.sub(".*", canonical.format_path(path))
+    return _ID_AS_NAME.sub(".*", format_path(path))
 
 
 def _widened(text: str, span: Span) -> Span:
@@ -249,6 +249,17 @@ def rules_as_tables(rules: Iterable[SuggestedRule | None]) -> dict[str, list[dic
     return read
 
 
+def as_rules(suggested: Iterable[SuggestedRule | None]) -> Rules:
+    """The `volatile` and `alias` rules among them, as they would apply to every step."""
+    tables = rules_as_tables(suggested)
+    volatile = (
+        Volatile(parse_path(each["path"]), re.compile(each["pattern"]) if "pattern" in each else None)
+        for each in tables.get("volatile", ())
+    )
+    aliases = (Alias(Host.parse(each["recorded"]), Host.parse(each["now"])) for each in tables.get("alias", ()))
+    return Rules(tuple(volatile), tuple(aliases))
+
+
 def rule_as_toml(rule: SuggestedRule, prefix: str) -> str:
     table, pairs = rule
     lines = [f"{key} = '{value}'" if _is_literal(value) else f"{key} = {json.dumps(value)}" for key, value in pairs]
@@ -262,7 +273,7 @@ def _is_literal(value: str) -> bool:
 type Objection = Callable[[Spot, str, str], str | None]
 """Given a slot and its two values: None if the difference is explained, else why not, which may be nothing."""
 
-_ABSENT = Excerpt("", "(absent)")
+_ABSENT = "(absent)"
 _WIDTH = 160
 _CHANGES_PER_TEXT = 10
 
@@ -291,7 +302,7 @@ def differences(old: Blanked, new: Blanked, objection: Objection, path: Path = (
         or isinstance(new, MarkedText | dict | list)
         or spelt(old) != spelt(new)
     ):
-        yield _whole(path, Excerpt("", shown(old)), Excerpt("", shown(new)))
+        yield whole_difference(path, shown(old), shown(new))
 
 
 def _items(old: list[Blanked], new: list[Blanked], objection: Objection, path: Path) -> Iterator[Difference]:
@@ -335,18 +346,19 @@ def _members[Name: (str, int)](
 ) -> Iterator[Difference]:
     for name in old | new:
         if name not in new:
-            yield _whole((*path, name), Excerpt("", shown(old[name])), _ABSENT)
+            yield whole_difference((*path, name), shown(old[name]), _ABSENT)
         elif name not in old:
-            yield _whole((*path, name), _ABSENT, Excerpt("", shown(new[name])))
+            yield whole_difference((*path, name), _ABSENT, shown(new[name]))
         else:
             yield from differences(old[name], new[name], objection, (*path, name))
 
 
-def _whole(path: Path, old: Excerpt, new: Excerpt, why: str = "") -> Difference:
+def whole_difference(path: Path, old: str, new: str, why: str = "") -> Difference:
+    """For two values that are shown whole."""
     # No rule can excuse a list's having another length.
     uneven = isinstance(path[-1], int) and _ABSENT in (old, new)
     rule = None if uneven else rule_for_path(path)
-    return Difference(canonical.format_path(path), old, new, why, rule, len(old.changed) + len(new.changed))
+    return Difference(format_path(path), Excerpt("", old), Excerpt("", new), why, rule, len(old) + len(new))
 
 
 def _texts(old: MarkedText, new: MarkedText, objection: Objection, path: Path) -> Iterator[Difference]:
@@ -363,7 +375,7 @@ def _texts(old: MarkedText, new: MarkedText, objection: Objection, path: Path) -
     found = ((a, b, why) for a, b, why in judged if why is not None)
     shown_so_far = list(islice(found, _CHANGES_PER_TEXT))
     if old.is_number and (shown_so_far or old.rest != new.rest):
-        yield _whole(path, Excerpt("", old.text), Excerpt("", new.text), shown_so_far[0][2] if shown_so_far else "")
+        yield whole_difference(path, old.text, new.text, shown_so_far[0][2] if shown_so_far else "")
         return
     for a, b, why in shown_so_far:
         yield _in_text(path, old, a, new, b, why)
@@ -374,7 +386,7 @@ def _in_text(path: Path, old: MarkedText, a: Span, new: MarkedText, b: Span, why
     is_credential = _has_credential(old, a) or _has_credential(new, b)
     rule = None if is_credential else rule_for_text(path, old, a, new, b)
     size = a[1] - a[0] + b[1] - b[0]
-    return Difference(canonical.format_path(path), excerpt(old.text, a), excerpt(new.text, b), why, rule, size)
+    return Difference(format_path(path), excerpt(old.text, a), excerpt(new.text, b), why, rule, size)
 
 
 def _has_credential(text: MarkedText, span: Span) -> bool:

@@ -1,11 +1,7 @@
-"""Which of today's credentials may stand for which recorded one, over one whole replay.
+"""What is known of the recording and of the replay, as evidence for why a value differs between them.
 
-A credential that the recording knows is its own user's, and stands for no other. One that it does not know, such as a
-rotated key, may stand for one recorded credential. Credentials are named here by their identities.
-
-What is known of one run's surroundings: its clock, its folders, and the ids that it made up.
-
-Whether a value came from outside the agent: an earlier reply, the inbound request, or its own start.
+A `RunContext` has a run's clock, its folders and its `GeneratedIds`. `StandIns` keeps which of today's credentials
+stands for which recorded one. `Provenance` tells whether a value came from outside the agent.
 """
 
 import re
@@ -16,6 +12,7 @@ from datetime import UTC, timedelta, timezone, tzinfo
 from urllib.parse import unquote_to_bytes
 from zoneinfo import ZoneInfo
 
+from playhead_proxy.match.canonical import request_ids
 from playhead_proxy.match.ids import Draws
 from playhead_proxy.match.slots import UUID, SlotScanner
 from playhead_proxy.model import Kind, Pins, Recording, Request, Step, Value
@@ -39,6 +36,12 @@ class Held:
 
 
 class StandIns:
+    """Which of today's credentials may stand for which recorded one, over one whole replay.
+
+    A credential that the recording knows is its own user's, and stands for no other. One that it does not know, such as
+    a rotated key, may stand for one recorded credential. Credentials are named here by their identities.
+    """
+
     def __init__(self) -> None:
         self._runs: list[Callable[[], Held]] = []
         self._recorded_variables: dict[str, set[str]] = defaultdict(set)
@@ -61,7 +64,7 @@ class StandIns:
 
     def is_certain(self, old: str, new: str) -> bool:
         """Whether one variable holds both, and nothing says that its value has changed."""
-        return self._share_a_variable(old, new) and (may_be_the_same(old, new) or new in self._live_dummies)
+        return self.share_a_variable(old, new) and (may_be_the_same(old, new) or new in self._live_dummies)
 
     def is_bound(self, old: str, new: str) -> bool:
         return self._new_for.get(old) == new
@@ -78,7 +81,7 @@ class StandIns:
             return ""
         if self.is_recorded(new):
             return "the run knows the new credential, and did not send it here"
-        if old == ABSENT or self._share_a_variable(old, new):
+        if old == ABSENT or self.share_a_variable(old, new):
             return ""
         pairs = [(was, now) for was, now in on_trial if not {was, now} & {ABSENT, ANY}]
         if self._new_for.get(old, new) != new or any(was == old and now != new for was, now in pairs):
@@ -93,7 +96,7 @@ class StandIns:
             self._new_for.setdefault(old, new)
             self._old_for.setdefault(new, old)
 
-    def _share_a_variable(self, old: str, new: str) -> bool:
+    def share_a_variable(self, old: str, new: str) -> bool:
         return not self._recorded_variables.get(old, set()).isdisjoint(self._live_variables.get(new, ()))
 
     def is_recorded(self, identity: str) -> bool:
@@ -115,6 +118,8 @@ GIVEN = "given"
 """The kind of a note whose `values` were on the agent's command line or in its environment."""
 
 _SHORTEST_PART = 6
+_PART = re.compile(r"[0-9A-Za-z]{6,}")
+_RANDOM_END = 8
 _HEX = re.compile(r"[0-9a-fA-F-]{9,}")
 _RECENT_NAMES = 256
 
@@ -161,6 +166,10 @@ class GeneratedIds:
     def __contains__(self, value: str) -> bool:
         return bool(self._wholes(value))
 
+    def has_part_of(self, value: str) -> bool:
+        parts = (value, value[-_RANDOM_END:], *_PART.findall(value)[:8])
+        return any(part in self for part in parts) or any(part in self.draws for part in parts)
+
     def whole(self, value: str) -> str | None:
         """The id of which the value is the start or the end, if only one is."""
         wholes = self._wholes(value)
@@ -171,6 +180,12 @@ class GeneratedIds:
         """The random part of a file's name: eight characters from Python, six from Node."""
         parts = (name[start : start + size] for size in (8, 6) for start in range(min(len(name), 255) - size + 1))
         return next((part for part in parts if plain_id(part) in self._by_part.get(plain_id(part)[:6], ())), None)
+
+
+def constant_request_ids(request: Request, made: GeneratedIds) -> list[str]:
+    """Its headers such as `X-Request-Id` of which the hook saw no part generated, as a `CONSTANT` note lists them."""
+    ids = request_ids(request) if made.draws.is_watched else {}
+    return [f"{name}: {value}" for name, value in ids.items() if not made.has_part_of(value)]
 
 
 def plain_id(value: str) -> str:
@@ -232,6 +247,8 @@ _DASH_IN_HEX = re.compile(rb"-(?<=[0-9a-f]{4}-)(?=[0-9a-f]{4})")
 
 
 class Provenance:
+    """Whether a value came from outside the agent: an earlier reply, the inbound request, or its own start."""
+
     def __init__(
         self, recorded: RunContext, live: RunContext, load: Callable[[int], Step], played: Iterable[int]
     ) -> None:

@@ -1,16 +1,20 @@
 """Whether a slot may differ. That takes evidence, and no value that came from outside ever may."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from playhead_proxy.match import canonical, clocks, ids
+from playhead_proxy.match import clocks, ids
+from playhead_proxy.match.canonical import Path, format_path
 from playhead_proxy.match.evidence import Provenance, RunContext, plain_id
 from playhead_proxy.match.shape import Spot
-from playhead_proxy.match.slots import HEX_ID, TEMP_NAME, SlotKind, SlotScanner, introduces_client_id
+from playhead_proxy.match.slots import HEX_ID, TEMP_NAME, MarkedText, SlotKind, SlotScanner, introduces_client_id
+from playhead_proxy.model import Kind, Step
 
+type Texts = Mapping[Path, MarkedText]
 type _Explained = tuple["Reason", str, str]
 
 NO_EVIDENCE = "nothing shows that the agent made up both ids"
@@ -55,10 +59,12 @@ class Attempt:
     recorded_at: float
     now: float
     is_model_call: bool
-    pairing: ids.Pairing
     adaptations: list[Adaptation] = field(default_factory=list)
     renamings: dict[str, str] = field(default_factory=dict)
-    times: dict[canonical.Path, list[tuple[str, str]]] = field(default_factory=dict)
+    new_for: dict[str, str] = field(default_factory=dict)
+    """The renamings again, but of whole ids, and without case and dashes."""
+    old_for: dict[str, str] = field(default_factory=dict)
+    times: dict[Path, list[tuple[str, str]]] = field(default_factory=dict)
     """The clocks that are whole fields, by the object that holds them."""
     stand_ins: list[tuple[str, str]] = field(default_factory=list)
     """Recorded credentials, each with the one that is in its place."""
@@ -71,7 +77,11 @@ class Explainer:
         self._old, self._new = recorded, live
         self._provenance = provenance
         self._parts = SlotScanner().scan
-        self._pairing = ids.Pairing()
+        self._new_for: dict[str, str] = {}
+        self._old_for: dict[str, str] = {}
+        # A header that had several values in the recording may be made for each request, by code that no hook sees.
+        names = Counter(line.partition(": ")[0] for line in recorded.constants)
+        self._constants = {line for line in recorded.constants if names[line.partition(": ")[0]] == 1}
         self._kept: set[str] = set()
         self._accepted: set[str] = set()
         self.renamings: dict[str, str] = {}
@@ -82,13 +92,14 @@ class Explainer:
         """Whether the start-up hook runs in this replay."""
         return self._new.made.draws.is_watched
 
-    def attempt(self, recorded_at: float, now: float, *, is_model_call: bool) -> Attempt:
-        return Attempt(recorded_at, now, is_model_call, ids.Pairing(self._pairing))
+    def attempt(self, recorded_at: float, step: Step) -> Attempt:
+        return Attempt(recorded_at, step.started, step.kind is Kind.LLM)
 
     def commit(self, attempt: Attempt, unchanged: Iterable[str]) -> None:
         self._kept.update(unchanged)
         self._accepted.update(adaptation.actual for adaptation in attempt.adaptations)
-        self._pairing.adopt(attempt.pairing)
+        self._new_for |= attempt.new_for
+        self._old_for |= attempt.old_for
         self.renamings |= attempt.renamings
 
     def explain(self, attempt: Attempt, spot: Spot, old: str, new: str) -> None:
@@ -102,7 +113,31 @@ class Explainer:
                 found = [self._value(attempt, spot, old, new)]
             case _:
                 found = self._compound(attempt, spot, old, new)
-        attempt.adaptations += [Adaptation(reason, canonical.format_path(spot.path), *pair) for reason, *pair in found]
+        attempt.adaptations += [Adaptation(reason, format_path(spot.path), *pair) for reason, *pair in found]
+
+    def changed_constants(self, attempt: Attempt, old: Texts, new: Texts) -> Iterator[Path]:
+        """The request id headers that differ, though each run had the hook and it saw neither value generated."""
+        for path, now in new.items():
+            was = old.get(path, now)
+            if was.text == now.text or f"{path[-1]}: {was.text}" not in self._constants:
+                continue
+            is_noted = f"{path[-1]}: {now.text}" in self._new.constants
+            is_constant = is_noted or (self.is_watching and not self._new.made.has_part_of(now.text))
+            if is_constant and not self._may_be(attempt, path, was, now):
+                yield path
+
+    def _may_be(self, attempt: Attempt, path: Path, was: MarkedText, now: MarkedText) -> bool:
+        """Whether one text differs from the other only in slots that can be explained. The attempt stays as it is."""
+        trial = Attempt(attempt.recorded_at, attempt.now, attempt.is_model_call)
+        if was.rest != now.rest:
+            return False
+        try:
+            for slot, old, new in zip(now.slots, was.values, now.values, strict=True):
+                if old != new and slot.sort is not SlotKind.CREDENTIAL:
+                    self.explain(trial, Spot(path, now, slot), old, new)
+        except Unexplained:
+            return False
+        return True
 
     def _folder(self, old: str, new: str) -> _Explained:
         folders = [(side.cwd, side.home, side.temp) for side in (self._old, self._new)]
@@ -237,13 +272,15 @@ class Explainer:
     def _renamed(self, attempt: Attempt, reason: Reason, old: str, new: str) -> _Explained:
         # An id's first eight characters are that id, and cannot stand for another's.
         was, now = self._old.made.whole(old) or plain_id(old), self._new.made.whole(new) or plain_id(new)
-        if conflict := attempt.pairing.conflict(was, now):
-            raise Unexplained(conflict)
+        if (earlier := attempt.new_for.get(was) or self._new_for.get(was, now)) != now:
+            raise Unexplained(f"earlier in this replay, the recorded id was {earlier}")
+        if (attempt.old_for.get(now) or self._old_for.get(now, was)) != was:
+            raise Unexplained("the new id already stands for another recorded one")
         if old in self._kept:
             raise Unexplained("earlier in this replay, the recorded id was sent unchanged")
         if self._provenance.was_sent(new):
             raise Unexplained("the new id is not fresh: the recording has it too")
-        attempt.pairing.add(was, now)
+        attempt.new_for[was], attempt.old_for[now] = now, was
         attempt.renamings[old] = new
         return reason, old, new
 

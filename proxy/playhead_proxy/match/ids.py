@@ -1,12 +1,10 @@
-"""Ids that the agent made up: when one was minted, and which new one stands for which recorded one.
+"""Ids that the agent made up: the evidence that one is fresh, and the renaming of recorded ids to new ones.
 
-The randomness that an agent's processes drew, and whether a text was spelt from it.
+Some ids hold their time of making. Most others are random bytes or fractions, written in one of a few encodings and
+alphabets. So the start-up hook reports the `Draws`, and each is spelt here in all the usual ways. A text that stands in
+one of those spellings was made in this run, since a constant could not.
 
-Few ids come from a function that the start-up hook can name. But nearly all are random bytes or fractions, written in
-one of a few encodings and alphabets. So the hook reports the draws, and each is spelt here in all the usual ways.
-A text that stands in one of those spellings was made in this run, since a constant could not.
-
-Carries the ids that the agent made this time into the recorded replies that mention the old ones.
+`renamed` puts the new ids into the recorded replies.
 """
 
 import hashlib
@@ -15,7 +13,7 @@ import re
 import threading
 import uuid
 from base64 import b32encode, b64encode, urlsafe_b64encode
-from collections import ChainMap, deque
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -42,26 +40,6 @@ _CROCKFORD = str.maketrans("JKMNPQRSTVWXYZ", "IJKLMNOPQRSTUV")
 _OBJECT_ID = re.compile(r"[0-9a-f]{24}")
 _BASE_36 = re.compile(r"c?([0-9a-z]{8})[0-9a-z]*")
 """`Date.now().toString(36)` with whatever follows it, and a cuid."""
-
-
-class Pairing:
-    """A one-to-one renaming. One that has a parent is on trial: it sees the parent's pairs, and adds none to them."""
-
-    def __init__(self, parent: "Pairing | None" = None) -> None:
-        self._new_for: ChainMap[str, str] = parent._new_for.new_child() if parent else ChainMap()
-        self._old_for: ChainMap[str, str] = parent._old_for.new_child() if parent else ChainMap()
-
-    def conflict(self, old: str, new: str) -> str | None:
-        if (earlier := self._new_for.get(old, new)) != new:
-            return f"earlier in this replay, the recorded id was {earlier}"
-        return "the new id already stands for another recorded one" if self._old_for.get(new, old) != old else None
-
-    def add(self, old: str, new: str) -> None:
-        self._new_for[old], self._old_for[new] = new, old
-
-    def adopt(self, trial: "Pairing") -> None:
-        for old, new in trial._new_for.maps[0].items():
-            self.add(old, new)
 
 
 def unlike(old: str, new: str) -> bool:

@@ -1,15 +1,4 @@
-"""What a replay keeps in memory of a recorded run: enough of each step to find it, and none of its input's body.
-
-Keeps a call with the object that it was recorded on, and in its place among the calls that changed that object.
-
-A step's `$self` or `$context` holds the state that the agent gave the object. What earlier boundaries did to it is left
-out, because a counter or a cache depends on timing and on other runs. It counts here instead, as history: `$objects`
-says which object each call was made on, and in which lane, and `effects` says what a call did to it.
-
-A lane is a task, or the main thread. Calls in one lane have one order in every execution. Others may race.
-
-Which headers count against another recorder's file, which may have left some out.
-"""
+"""What a replay keeps in memory of a recorded run: enough of each step to find it, and none of its input's body."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -22,10 +11,9 @@ from operator import attrgetter
 from playhead_proxy.match import clocks
 from playhead_proxy.match.canonical import Node, Path
 from playhead_proxy.match.shape import Shape
-from playhead_proxy.match.slots import SlotKind
-from playhead_proxy.model import Call, Request, Step, Value
-from playhead_proxy.wire.bodies import HEAVY
-from playhead_proxy.wire.tagged import OBJECTS
+from playhead_proxy.match.slots import MarkedText, SlotKind
+from playhead_proxy.model import Call, Json, Request, Step, Value
+from playhead_proxy.wire.tagged import OBJECTS, STATE, VARIABLES
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +25,7 @@ class IndexedStep:
     values: tuple[str, ...]
     ruled: dict[Path, Node]
     rpc: dict[Path, Node]
+    request_ids: dict[Path, MarkedText]
     is_ignored: bool
     is_ordered: bool
     is_wanted: bool
@@ -61,7 +50,6 @@ class StepIndex:
         self.steps: list[IndexedStep] = []
         self.by_key: dict[bytes, list[IndexedStep]] = defaultdict(list)
         self.by_name: dict[str, list[IndexedStep]] = defaultdict(list)
-        self.heavy_replies: set[int] = set()
         self._by_values: dict[tuple[bytes, tuple[str, ...]], list[IndexedStep]] = defaultdict(list)
         self._by_path: dict[str, list[IndexedStep]] = defaultdict(list)
         self._by_depth: dict[tuple[str, str, int], list[IndexedStep]] = defaultdict(list)
@@ -73,20 +61,14 @@ class StepIndex:
         self, step: Step, shape: Shape, *, is_ignored: bool, is_ordered: bool, is_wanted: bool, is_prelude: bool
     ) -> None:
         position, parent = len(self.steps), self._positions.get(step.parent)
-        outline = (
-            replace(without_body(step), outcome=None)
-            if isinstance(step.input, Request)
-            else replace(step, input=Call({}), outcome=None)
-        )
+        given = replace(step.input, body=b"") if isinstance(step.input, Request) else Call({})
+        outline = replace(step, input=given, outcome=None)
         ended = step.outcome.ended if step.outcome else float("inf")
+        of_shape = shape.values, shape.ruled, shape.rpc, shape.request_ids
         flags = is_ignored, is_ordered, is_wanted, is_prelude
-        indexed = IndexedStep(
-            position, step.name, step.started, ended, shape.values, shape.ruled, shape.rpc, *flags, parent, outline
-        )
+        indexed = IndexedStep(position, step.name, step.started, ended, *of_shape, *flags, parent, outline)
         self.steps.append(indexed)
         self._positions[step.id] = position
-        if (reply := step.response) and sum(len(chunk.data) for chunk in reply.chunks) > HEAVY:
-            self.heavy_replies.add(position)
         self._children[parent].append(position)
         method, authority, path = _place(step)
         self._authorities.add(authority)
@@ -107,11 +89,9 @@ class StepIndex:
         """A short cut for the many steps that differ only in an id. With a clock or a rule, recorded order decides."""
         if len(self.by_key.get(shape.key, ())) < 2 or any(spot.slot.sort is SlotKind.RULE for spot in shape.spots()):
             return []
-        return (
-            []
-            if any(map(clocks.looks_like_a_time, shape.values))
-            else self._by_values.get((shape.key, shape.values), [])
-        )
+        if any(map(clocks.looks_like_a_time, shape.values)):
+            return []
+        return self._by_values.get((shape.key, shape.values), [])
 
     def has_address(self, authority: str) -> bool:
         return authority in self._authorities
@@ -188,6 +168,15 @@ class _Tie:
 
 
 class InstanceHistory:
+    """Keeps a call with the object that it was recorded on, and in its place among the calls that changed that object.
+
+    A step's `$self` or `$context` holds the state that the agent gave the object. What earlier boundaries did to it is
+    left out, because a counter or a cache depends on timing and on other runs. It counts here instead, as history:
+    `$objects` says which object each call was made on, and in which lane, and `effects` says what a call did to it.
+
+    A lane is a task, or the main thread. Calls in one lane have one order in every execution. Others may race.
+    """
+
     def __init__(self, is_played: Callable[[int], bool]) -> None:
         self._is_played = is_played
         self._uses: dict[int, list[_Use]] = {}
@@ -280,6 +269,42 @@ def _uses_of(step: Step) -> list[_Use]:
     return [_Use(role, str(instance), lane, effect(role)) for role, instance in objects.items() if role != "lane"]
 
 
+class RecordedState:
+    """Which parts of a call's state a run holds. Only those are compared, so an older run matches as it did."""
+
+    def __init__(self) -> None:
+        self._arguments: dict[str, set[str]] = defaultdict(set)
+        self._variables: dict[str, dict[frozenset[str], list[Mapping[str, Json]]]] = defaultdict(dict)
+        """By a step's name, and then by the variables' names."""
+
+    def add(self, name: str, call: Call) -> None:
+        self._arguments[name].update(call.arguments)
+        variables = _variables_of(call)
+        self._variables[name].setdefault(frozenset(variables), []).append(variables)
+
+    def spellings(self, name: str, call: Call) -> Iterator[Call]:
+        """The call as each recorded step of its name would hold it, those with the most variables first.
+
+        A body may have been edited to read other variables, so a variable counts only if both sides have it.
+        """
+        if name not in self._arguments:
+            yield call
+            return
+        left_out = {*STATE} - self._arguments[name] | {VARIABLES}
+        rest = {key: value for key, value in call.arguments.items() if key not in left_out}
+        live = _variables_of(call)
+        for names in sorted(self._variables[name], key=len, reverse=True):
+            alike = self._variables[name][names]
+            for recorded in alike[:1] if names <= live.keys() else alike:
+                variables = {key: live.get(key, value) for key, value in recorded.items()}
+                yield Call({**rest, VARIABLES: variables} if variables else rest)
+
+
+def _variables_of(call: Call) -> Mapping[str, Json]:
+    variables = call.arguments.get(VARIABLES)
+    return variables if isinstance(variables, Mapping) else {}
+
+
 # Clients send these unasked, and an import supplies a Content-Type. Each counts only against a step that has it.
 _USUAL = frozenset({"accept", "content-type"})
 # These choose the answer and hold no secret, so a recorder that keeps any header keeps them.
@@ -287,7 +312,10 @@ _NEVER_LEFT_OUT = "if-match if-modified-since if-none-match if-range if-unmodifi
 
 
 class KeptHeaders:
-    """A recorder leaves a header out of all its steps or of none. So one that any step has counts in every step."""
+    """Which headers count against another recorder's file, which may have left some out.
+
+    A recorder leaves a header out of all its steps or of none. So one that any step has counts in every step.
+    """
 
     def __init__(self) -> None:
         self._everywhere: set[str] = set()

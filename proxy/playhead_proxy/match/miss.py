@@ -1,14 +1,8 @@
-"""A miss, and the one wording of it that the terminal, the HTTP reply and reports share.
-
-Which differences a miss may offer a rule for.
+"""What to tell the user about an input that matched nothing, in the one wording that the terminal and replies share.
 
 One miss cannot show that a value is noise; `playhead doctor` can, by replaying twice. So a miss offers a rule only
 for a value that is labelled as a fact about the machine, or for an id of a kind that clients make where no hook could
 see it made. An amount, a name or a word of a prompt never gets one.
-
-Works out what to tell the user about an input that matched nothing.
-
-What matches in a replay today, and will not on another day.
 """
 
 import re
@@ -16,19 +10,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from playhead_proxy.config.rules import parse
-from playhead_proxy.match import canonical, clocks
-from playhead_proxy.match.canonical import Path
+from playhead_proxy.match import clocks
+from playhead_proxy.match.canonical import Path, format_path
 from playhead_proxy.match.credentials import CredentialMatcher
 from playhead_proxy.match.difference import (
     Difference,
     Excerpt,
     SuggestedRule,
+    as_rules,
     differences,
     for_any_item,
     rule_as_toml,
-    rules_as_tables,
     shown,
+    whole_difference,
 )
 from playhead_proxy.match.evidence import RunContext
 from playhead_proxy.match.explain import NO_EVIDENCE, Attempt, Explainer, Unexplained
@@ -100,7 +94,7 @@ _HOUSEKEEPING = re.compile(r"\b(?:telemetry|metrics|analytics)\b|^GET (?:pypi\.o
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-def may_be_noise(difference: Difference, *, is_watched: bool) -> bool:
+def _may_be_noise(difference: Difference, *, is_watched: bool) -> bool:
     """With `is_watched`, the start-up hook would have seen the agent make an id."""
     if difference.why not in ("", NO_EVIDENCE):
         return False
@@ -119,12 +113,12 @@ def may_be_noise(difference: Difference, *, is_watched: bool) -> bool:
     return is_temporary or is_named or bool(_MADE_BY_CLIENTS.search(f"{holder} {word}"))
 
 
-def may_be_ignored(step: Step) -> bool:
+def _may_be_ignored(step: Step) -> bool:
     """Whether a request that was never recorded is named like telemetry, or like a check for a new release."""
     return step.kind is Kind.HTTP and bool(_HOUSEKEEPING.search(step.name))
 
 
-def may_be_an_alias(recorded: Step, now: Step) -> bool:
+def _may_be_an_alias(recorded: Step, now: Step) -> bool:
     """A service that now runs on this machine is the same service. Another remote host may not be."""
     return any(isinstance(step.input, Request) and step.input.host in _LOOPBACK for step in (recorded, now))
 
@@ -136,72 +130,65 @@ _ASK_THE_DOCTOR = "If the agent does make a new id in each run, `playhead doctor
 _EXACT = "--exact accepts no explanation"
 
 
+@dataclass(frozen=True)
 class Diagnosis:
-    def __init__(
-        self,
-        index: StepIndex,
-        explainer: Explainer,
-        credentials: CredentialMatcher,
-        rules: Rules,
-        *,
-        exact: bool,
-        shaper: Shaper,
-        load: Callable[[int], Step],
-        is_played: Callable[[int], bool],
-    ) -> None:
-        self._index = index
-        self._explainer, self._credentials = explainer, credentials
-        self._prefix, self._file = rules.table_prefix, rules.file
-        self._exact = exact
-        self._offers_rules = rules.offers_rules and not exact
-        self._shaper = shaper
-        self._load = load
-        self._is_played = is_played
+    index: StepIndex
+    explainer: Explainer
+    credentials: CredentialMatcher
+    shaper: Shaper
+    rules: Rules
+    load: Callable[[int], Step]
+    is_played: Callable[[int], bool]
+    exact: bool
+
+    @property
+    def _offers_rules(self) -> bool:
+        return self.rules.offers_rules and not self.exact
 
     def of_step(self, step: Step, same_key: Sequence[IndexedStep], repeats: Sequence[int]) -> Miss:
         """`repeats` are the played steps that it would have matched."""
         if repeats:
             problem = f"was already played, as step {repeats[-1] + 1}; the run has it {count(len(repeats), 'time')}"
             return Miss(step.name, problem, repeats[-1])
-        candidates = same_key[:_COMPARED] or self._index.resembling(step, self._is_played, _COMPARED)
+        candidates = same_key[:_COMPARED] or self.index.resembling(step, self.is_played, _COMPARED)
         if not candidates:
             return self._unknown(step)
-        shape = self._shaper.of_step(step)
+        shape = self.shaper.of_step(step)
         compared: list[tuple[int, int, int, tuple[Difference, ...]]] = []
         for candidate in candidates:
             found = self.compare(candidate, step, shape)
             compared.append((len(found), sum(each.size for each in found), len(compared), found))
         *_, best, found = min(compared)
         nearest = candidates[best]
-        played = ", which has been played" if self._is_played(nearest.position) else ""
+        played = ", which has been played" if self.is_played(nearest.position) else ""
         miss = Miss(step.name, f"differs from step {nearest.position + 1}{played}", nearest.position, found)
         if played or not self._offers_rules:
             return miss
         rules = [self._rule(each) for each in found if each.path not in ("scheme", "host", "port")]
         if isinstance(step.input, Request) and len(rules) < len(found):
             alias = "alias", (("recorded", nearest.authority), ("now", step.input.authority))
-            rules.append(alias if may_be_an_alias(nearest.outline, step) else None)
+            rules.append(alias if _may_be_an_alias(nearest.outline, step) else None)
         if aspects := self._tolerable(nearest, step):
             miss = replace(miss, tolerable=tuple(aspects))
-        if None in rules or not self._cures(parse(rules_as_tables(rules)), nearest, step):
+        if None in rules or not self._cures(as_rules(rules), nearest, step):
             return replace(miss, hints=(_ASK_THE_DOCTOR,)) if all(each.why == NO_EVIDENCE for each in found) else miss
         return self._advised(miss, rules)
 
     def _rule(self, difference: Difference) -> SuggestedRule | None:
-        if difference.rule and may_be_noise(difference, is_watched=self._explainer.is_watching):
+        if difference.rule and _may_be_noise(difference, is_watched=self.explainer.is_watching):
             return for_any_item(difference.rule)
         return None
 
     def _cures(self, more: Rules, nearest: IndexedStep, step: Step) -> bool:
-        shaper = self._shaper.with_more(more)
-        attempt = self._explainer.attempt(nearest.started, step.started, is_model_call=step.kind is Kind.LLM)
-        old, new = shaper.of_step(self._load(nearest.position)), shaper.of_step(step)
+        shaper = self.shaper.with_more(more)
+        attempt = self.explainer.attempt(nearest.started, step)
+        old, new = shaper.of_step(self.load(nearest.position)), shaper.of_step(step)
         return old.key == new.key and not self._differences(old, new, attempt)
 
     def compare(self, recorded: IndexedStep, step: Step, shape: Shape | None = None) -> tuple[Difference, ...]:
-        attempt = self._explainer.attempt(recorded.started, step.started, is_model_call=step.kind is Kind.LLM)
-        old = self._shaper.of_step(self._load(recorded.position))
-        return self._differences(old, shape or self._shaper.of_step(step), attempt)
+        attempt = self.explainer.attempt(recorded.started, step)
+        old = self.shaper.of_step(self.load(recorded.position))
+        return self._differences(old, shape or self.shaper.of_step(step), attempt)
 
     def _tolerable(self, nearest: IndexedStep, step: Step) -> list[str]:
         """The fewest aspects of a model call that cover all its differences, if some do."""
@@ -231,29 +218,29 @@ class Diagnosis:
         return Miss(step.name, problem, late.position, hints=(hint,))
 
     def _unknown(self, step: Step) -> Miss:
+        problem, selector = "was never recorded, and the run has nothing like it", step.name
         if not isinstance(step.input, Request):
-            return Miss(step.name, "was never recorded, and the run has nothing like it")
-        known = self._index.has_address(step.input.authority)
-        selector = step.name if known else f"host:{step.input.host}"
-        problem = "was never recorded, and the run has nothing like it" + f" for {step.input.authority}" * (not known)
+            return Miss(step.name, problem)
+        if not self.index.has_address(step.input.authority):
+            problem, selector = f"{problem} for {step.input.authority}", f"host:{step.input.host}"
         rule = "ignore", (("step", selector),)
-        return self._advised(Miss(step.name, problem), [rule if may_be_ignored(step) else None])
+        return self._advised(Miss(step.name, problem), [rule if _may_be_ignored(step) else None])
 
     def _advised(self, miss: Miss, rules: Sequence[SuggestedRule | None]) -> Miss:
         unique = dict.fromkeys(rules)
         if not self._offers_rules or None in unique or not 0 < len(unique) <= _RULES_SHOWN:
             return miss
-        tables = tuple(rule_as_toml(rule, self._prefix) for rule in unique if rule)
-        return replace(miss, remedy=f"add to {self._file}:", rules=tables)
+        tables = tuple(rule_as_toml(rule, self.rules.table_prefix) for rule in unique if rule)
+        return replace(miss, remedy=f"add to {self.rules.file}:", rules=tables)
 
     def _differences(self, old: Shape, new: Shape, attempt: Attempt) -> tuple[Difference, ...]:
         def objection(spot: Spot, was: str, now: str) -> str | None:
             known = len(attempt.adaptations)
             try:
-                self._credentials.explain(attempt, spot, was, now)
+                self.credentials.explain(attempt, spot, was, now)
             except Unexplained as why:
                 return str(why)
-            if self._exact and len(attempt.adaptations) > known:
+            if self.exact and len(attempt.adaptations) > known:
                 return _EXACT
             kept = was in attempt.renamings and was in new.values
             return "the recorded id also stands unchanged elsewhere in this input" if kept else None
@@ -262,21 +249,24 @@ class Diagnosis:
         # The body's format follows from the header that names it, or shows in the body's own difference.
         found = [each for each in found if each.path != "format"] or found
         known = len(attempt.adaptations)
-        found += self._credentials.differences(attempt, old.presented, new.presented)
-        for each in attempt.adaptations[known:] if self._exact else ():
+        found += self.credentials.differences(attempt, old.presented, new.presented)
+        for each in attempt.adaptations[known:] if self.exact else ():
             found.append(Difference(each.path, Excerpt("", each.recorded), Excerpt("", each.actual), _EXACT))
-        set_aside = [(old.ruled, new.ruled, _EXACT)] * self._exact
+        for path in self.explainer.changed_constants(attempt, old.request_ids, new.request_ids):
+            texts = shown(old.request_ids[path]), shown(new.request_ids[path])
+            found.append(whole_difference(path, *texts, NO_EVIDENCE))
+        set_aside = [(old.ruled, new.ruled, _EXACT)] if self.exact else []
         if not found:
-            set_aside.append((old.rpc, new.rpc, _EXACT if self._exact else "its recorded answer came separately"))
+            set_aside.append((old.rpc, new.rpc, _EXACT if self.exact else "its recorded answer came separately"))
         for was, now, why in set_aside:
             for path in was | now:
                 if (a := shown(was.get(path))) != (b := shown(now.get(path))):
-                    found.append(Difference(canonical.format_path(path), Excerpt("", a), Excerpt("", b), why))
+                    found.append(Difference(format_path(path), Excerpt("", a), Excerpt("", b), why))
         return tuple(found)
 
 
 def date_warnings(recording: Recording, rules: Rules) -> Iterator[tuple[Step, Path, str]]:
-    """The run's own date where it does not adapt: outside a model call."""
+    """What matches today and will miss on another day: the run's own date, outside a model call."""
     shaper = Shaper(rules, SlotScanner())
     side = RunContext.of(recording)
     for step in recording.steps:

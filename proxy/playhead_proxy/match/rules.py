@@ -1,14 +1,15 @@
-"""Ways to name steps: `place_order`, `POST api.test/orders*`, `NAME#2`, `kind:llm`, `host:api.test`, `from:7`.
+"""What the user has declared about their traffic. Rules are applied at replay, so they hold for old runs too.
 
-What the user has declared about their traffic. Rules are applied at replay, so they hold for old runs too.
+A `Selector` names steps: `place_order`, `POST api.test/orders*`, `NAME#2`, `kind:llm`, `host:api.test`, `from:7`.
 """
 
 import fnmatch
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from urllib.parse import urlsplit
 
-from playhead_proxy.match import canonical
+from playhead_proxy.match.canonical import PathPattern
 from playhead_proxy.model import DEFAULT_PORTS, Call, Kind, Request, Step, media_type
 from playhead_proxy.redact import Declared
 
@@ -117,7 +118,7 @@ _OTLP_JSON = re.compile(rb'\s*\{\s*"resource_?(?:spans|metrics|logs)"', re.IGNOR
 class Volatile:
     """The value at `path`, the text that `pattern` finds, or the text that it finds below `path`."""
 
-    path: canonical.PathPattern | None = None
+    path: PathPattern | None = None
     pattern: re.Pattern[str] | None = None
     step: Selector | None = None
 
@@ -126,6 +127,14 @@ class Volatile:
 class Host:
     name: str
     port: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Host":
+        """Raises ValueError with the cause."""
+        url = urlsplit(text if "://" in text else "//" + text)
+        if not url.hostname or url.path.strip("/") or " " in text or "*" in text:
+            raise ValueError("it must be HOST or HOST:PORT")
+        return cls(url.hostname, url.port)
 
     def __str__(self) -> str:
         return self.name if self.port is None else f"{self.name}:{self.port}"

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import lru_cache
 from hashlib import sha256
 from itertools import compress, count
 from typing import cast
@@ -14,6 +15,7 @@ from playhead_proxy.match.canonical import (
     Batch,
     Batched,
     Node,
+    ParseCache,
     Path,
     PathPattern,
     Tree,
@@ -21,13 +23,13 @@ from playhead_proxy.match.canonical import (
     canonical_message,
     descend,
     json_or_text,
-    new_batches,
     presented,
+    request_ids,
 )
-from playhead_proxy.match.rules import Rules
+from playhead_proxy.match.rules import Rules, Volatile
 from playhead_proxy.match.slots import MarkedText, Slot, SlotKind, SlotScanner, holds_client_id, marked
-from playhead_proxy.model import Kind, Message, Request, Step
-from playhead_proxy.redact import neutral, placeholders
+from playhead_proxy.model import Headers, Kind, Message, Request, Step
+from playhead_proxy.redact import is_credential_header, neutral, placeholders
 from playhead_proxy.wire import decoding
 
 type Scalar = bool | int | Decimal | bytes | None
@@ -37,6 +39,7 @@ type _Pending = list[tuple[PathPattern, re.Pattern[str] | None]]
 
 # 2001 to 2286, in seconds, milliseconds, microseconds or nanoseconds.
 _EPOCH_NUMBER = re.compile(r"[1-9]\d{9}(?:\d{3}){0,3}(?:\.\d+)?")
+_CACHED_CREDENTIALS = 256
 _KEPT_SORTS = (SlotKind.RULE, SlotKind.CREDENTIAL)
 _RULED = marked("", [], number="ruled")
 
@@ -63,6 +66,8 @@ class Shape:
     """JSON-RPC ids, which tie one reply to one request and mean nothing else."""
     presented: dict[Path, MarkedText] = field(default_factory=dict)
     """The credentials and cookies in its headers and query. They too may be in one input and not in the other."""
+    request_ids: dict[Path, MarkedText] = field(default_factory=dict)
+    """Headers such as `X-Request-Id`, which count only where they are known to be constants."""
 
     def spots(self) -> Iterator[Spot]:
         return (Spot(path, within, slot) for path, within in self.holders for slot in within.slots)
@@ -82,37 +87,40 @@ class Shaper:
         self._rules = rules
         self._scanner = scanner
         # Setting an aspect aside takes it out of the very items that batches share.
-        self._batches = None if rules.tolerate else new_batches()
-        self.foreseen: tuple[Step, Shape] | None = None
-        """A large step, and the shape that another thread has worked out for it."""
-
-    def for_a_thread(self) -> "Shaper":
-        return Shaper(self._rules, self._scanner.for_a_thread())
+        self._batches = None if rules.tolerate else ParseCache()
+        # Request after request presents the same credentials.
+        self._presented = lru_cache(_CACHED_CREDENTIALS)(self._shape_of_credentials)
 
     def of_step(self, step: Step) -> Shape:
-        if self.foreseen and self.foreseen[0] is step:
-            return self.foreseen[1]
         tree = canonical(step.name, step.input, self._rules.secrets, self._batches)
-        shape = Shape()
-        if isinstance(step.input, Request):
+        shape, volatile = Shape(), self._volatile(step)
+        if isinstance(request := step.input, Request):
             _take_rpc_ids(tree["body"], shape)
             if self._rules.tolerate and step.kind is Kind.LLM:
                 shape.ruled |= cast(dict[Path, Node], decoding.set_aside(tree, self._rules.tolerate))
             for alias in self._rules.aliases:
-                if address := alias.shared_address(step.input):
-                    shape.ruled["host",] = f"{step.input.scheme}://{step.input.authority}"
+                if address := alias.shared_address(request):
+                    shape.ruled["host",] = f"{request.scheme}://{request.authority}"
                     tree["scheme"], tree["host"], tree["port"] = None, address, None
                     break
-            beside = self._finish(Shape(), presented(step.input, self._rules.secrets), step)
-            shape.presented = dict(_leaves(beside.tree, ()))
+            headers = tuple(pair for pair in request.headers if is_credential_header(pair[0], self._rules.secrets))
+            beside = self._presented(headers, request.query if placeholders.is_marked(request.query) else "", volatile)
+            shape.presented = beside.presented
             shape.ruled |= beside.ruled
-        return self._finish(shape, tree, step)
+            if ids := request_ids(request):
+                shape.request_ids = dict(_leaves(self._finish(Shape(), {"headers": {**ids}}, volatile).tree, ()))
+        return self._finish(shape, tree, volatile)
+
+    def _shape_of_credentials(self, headers: Headers, query: str, volatile: tuple[Volatile, ...]) -> Shape:
+        shape = self._finish(Shape(), presented(headers, query), volatile)
+        shape.presented = dict(_leaves(shape.tree, ()))
+        return shape
 
     def of_message(self, step: Step, message: Message) -> Shape:
         return self.of_tree(step, canonical_message(message))
 
     def of_tree(self, step: Step, tree: Tree) -> Shape:
-        return self._finish(Shape(), tree, step)
+        return self._finish(Shape(), tree, self._volatile(step))
 
     def with_more(self, more: Rules) -> "Shaper":
         rules = self._rules
@@ -121,8 +129,10 @@ class Shaper:
             replace(rules, volatile=volatile, aliases=aliases, tolerate=rules.tolerate | more.tolerate), self._scanner
         )
 
-    def _finish(self, shape: Shape, tree: Tree, step: Step) -> Shape:
-        volatile = [rule for rule in self._rules.volatile if rule.step is None or rule.step.selects(step)]
+    def _volatile(self, step: Step) -> tuple[Volatile, ...]:
+        return tuple(rule for rule in self._rules.volatile if rule.step is None or rule.step.selects(step))
+
+    def _finish(self, shape: Shape, tree: Tree, volatile: tuple[Volatile, ...]) -> Shape:
         everywhere = tuple(rule.pattern for rule in volatile if rule.pattern and not rule.path)
         walk = _Walk(shape, self._scanner)
         shape.tree = walk.blank(tree, (), [(rule.path, rule.pattern) for rule in volatile if rule.path], everywhere)

@@ -1,8 +1,7 @@
 """Finds the slots in a text: whatever looks like a time, an id or a place, is a credential, or falls under a rule.
 
-Looking like one is only a reason to compare a value apart from the key. Whether it may differ is for `explain` to say.
-
-Where protocols put the ids that a client makes up.
+A whole value is a slot too where a protocol puts the ids that a client makes up. Looking like one of these is only a
+reason to compare a value apart from the key. Whether it may differ is for `explain` to say.
 """
 
 import re
@@ -94,11 +93,6 @@ class SlotScanner:
         self._known = known
         self._cache: dict[tuple[str, tuple[re.Pattern[str], ...]], MarkedText] = {}
         self._cached = 0
-
-    def for_a_thread(self) -> "SlotScanner":
-        """One that shares nothing which changes."""
-        folders = [folder for folder in self._known if folder not in self._temp_folders]
-        return SlotScanner(folders, list(self._temp_folders), [tuple(names) for names in self._names])
 
     @cached_property
     def without_folders(self) -> "SlotScanner":

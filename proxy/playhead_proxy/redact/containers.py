@@ -1,14 +1,11 @@
-"""Bodies whose content the rules cannot read as it lies. One that holds a secret is opened, redacted and built anew.
+"""Bodies whose content the rules cannot read as it lies: compressed, in wide characters, in frames or in an archive.
 
-Each function gives None for a body that it leaves to the others.
-
-Zip files and gzip members inside a body, such as a folder that an agent uploads with its `.env` in it.
-
-One that holds a secret or a placeholder is built anew, always in the same way, so that the recording's archive and the
-replay's come out alike. Any other stays byte for byte.
+One that holds a secret is opened, redacted and built anew, always in the same way, so that the recording's and the
+replay's come out alike. Any other stays byte for byte. A function gives None for a body that is not of its kind.
 """
 
 import gzip
+import logging
 import re
 import struct
 import zlib
@@ -22,7 +19,16 @@ from playhead_proxy.wire import codings, streams
 from playhead_proxy.wire.bodies import BODY_LIMIT
 from playhead_proxy.wire.edits import Edit
 
+logger = logging.getLogger(__name__)
+
 type Redact = Callable[[bytes], bytes]
+
+LARGEST_ARCHIVE = 32 << 20
+"""The most bytes that are unpacked from one archive."""
+
+_GZIP = re.compile(rb"\x1f\x8b\x08[\0-\x1f]")
+_ZIP_START, _ZIP_END, _ZIP_END_SIZE = b"PK\x03\x04", b"PK\x05\x06", 22
+_MOST_GZIPS = 8
 
 # A byte order mark, or the zero bytes of two ASCII characters.
 _WIDE = (
@@ -36,7 +42,7 @@ _WIDE = (
 def in_compressed(body: bytes, coding: str, redact: Redact) -> list[Edit] | None:
     """For a body that is still compressed because it is damaged or oddly labelled. A damaged one stays damaged."""
     salvaged = codings.salvage(body, coding, BODY_LIMIT)
-    if not salvaged.coding or (redacted := redact(salvaged.content)) == salvaged.content:
+    if not salvaged.coding or salvaged.content == body or (redacted := redact(salvaged.content)) == salvaged.content:
         return None
     return [Edit(0, len(body), salvaged.rebuilt(redacted))]
 
@@ -62,8 +68,9 @@ def in_frames(body: bytes, redact: Redact) -> list[Edit] | None:
             payload = streams.rewrapped(payload, redacted)
         payload = redact(payload)
         for value in frame.headers.values():
-            if isinstance(value, str) and (redacted := redact(value.encode())) != value.encode():
-                headers = headers.replace(_sized(value.encode()), _sized(redacted[:0xFFFF]))
+            data = value.encode() if isinstance(value, str) else value
+            if isinstance(data, bytes) and (redacted := redact(data)) != data:
+                headers = headers.replace(_sized(data), _sized(redacted[:0xFFFF]))
         if (headers, payload) != (frame.raw_headers, frame.payload):
             edits.append(Edit(frame.start, end, streams.build_aws_frame(headers, payload)))
     if not end:
@@ -77,34 +84,22 @@ def _sized(value: bytes) -> bytes:
     return len(value).to_bytes(2) + value
 
 
-type Change = Callable[[bytes], bytes]
-
-LARGEST_ARCHIVE = 32 << 20
-"""The most bytes that are unpacked from one archive."""
-
-_GZIP = re.compile(rb"\x1f\x8b\x08[\0-\x1f]")
-_ZIP_START, _ZIP_END, _ZIP_END_SIZE = b"PK\x03\x04", b"PK\x05\x06", 22
-_MOST_GZIPS = 8
-
-
 def may_hold_archive(data: bytes) -> bool:
-    return b"\0" in data and (_ZIP_START in data or _GZIP.search(data) is not None)
+    return _ZIP_START in data or _GZIP.search(data) is not None
 
 
-def in_archives(data: bytes, change: Change) -> Iterator[Edit]:
-    """`change` is given the content of each file."""
-    if not may_hold_archive(data):
-        return
+def in_archives(data: bytes, redact: Redact) -> Iterator[Edit]:
+    """For zip files and gzip members inside a body, such as an uploaded folder. `redact` is given each file."""
     if 0 <= (start := data.find(_ZIP_START)) < (last := data.rfind(_ZIP_END)):
         end = last + _ZIP_END_SIZE + int.from_bytes(data[last + _ZIP_END_SIZE - 2 : last + _ZIP_END_SIZE], "little")
-        if rebuilt := _zip(data[start:end], change):
+        if rebuilt := _zip(data[start:end], redact):
             yield Edit(start, min(end, len(data)), rebuilt)
             return
     end = 0
     for found in islice(_GZIP.finditer(data), _MOST_GZIPS):
         if found.start() >= end and (member := _gunzip(memoryview(data)[found.start() :])):
             content, end = member[0], found.start() + member[1]
-            if MARK in (changed := change(content)) or changed != content:
+            if MARK in (changed := redact(content)) or changed != content:
                 yield Edit(found.start(), end, gzip.compress(changed, 6, mtime=0))
 
 
@@ -118,16 +113,17 @@ def _gunzip(data: memoryview) -> tuple[bytes, int] | None:
     return (content, len(data) - len(reader.unused_data)) if reader.eof else None
 
 
-def _zip(data: bytes, change: Change) -> bytes | None:
+def _zip(data: bytes, redact: Redact) -> bytes | None:
     try:
         with ZipFile(BytesIO(data)) as old:
             is_usual = all(entry.compress_type in (ZIP_STORED, ZIP_DEFLATED) for entry in old.infolist())
             if not is_usual or sum(entry.file_size for entry in old.infolist()) > LARGEST_ARCHIVE:
                 return None
             contents = [(entry, old.open(entry).read(entry.file_size)) for entry in old.infolist()]
-    except (BadZipFile, EOFError, OSError, RuntimeError, ValueError, struct.error, zlib.error):
+    except (BadZipFile, EOFError, OSError, RuntimeError, ValueError, struct.error, zlib.error) as error:
+        logger.debug("What looked like a zip file could not be opened (%s), so it stays.", type(error).__name__)
         return None
-    files = [(entry, content, change(content)) for entry, content in contents]
+    files = [(entry, content, redact(content)) for entry, content in contents]
     if not any(MARK in changed or changed != content for _, content, changed in files):
         return None
     with ZipFile(buffer := BytesIO(), "w") as new:

@@ -1,16 +1,18 @@
-"""The secrets in environment variables, and the dummies that replay puts in their place.
+"""The secrets that a process is started with: in its variables, and on its command line.
 
-Secrets on a command line, where a value's name may be the argument before it.
+Replay puts dummies in the place of the variables. On a command line, a value's name may be the argument before it.
 """
 
 import os
 import re
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 
+from playhead_proxy.model import Json
 from playhead_proxy.redact import heuristics
-from playhead_proxy.redact.fields import ValueJudge
+from playhead_proxy.redact.fields import FieldFinder, ValueJudge
 from playhead_proxy.redact.names import (
     NOTHING_DECLARED,
     TOKEN_ISSUERS,
@@ -19,10 +21,12 @@ from playhead_proxy.redact.names import (
     Holds,
     among,
     field_holds,
+    flag_holds,
     header_holds,
 )
+from playhead_proxy.redact.patterns import find_formats
 from playhead_proxy.redact.placeholders import PLACEHOLDER, dummy, has_placeholder, hide, is_placeholder, neutral
-from playhead_proxy.wire.edits import Edit, apply, shifted
+from playhead_proxy.wire.edits import Edit, apply, disjoint, shifted
 
 # Each is searched for in the upper-case name.
 _SECRET = re.compile(
@@ -72,10 +76,9 @@ class EnvironmentSecrets:
     dummies: dict[str, str] = field(default_factory=dict)
 
 
-def read_environment(
-    environ: Mapping[str, str], declared: Declared, find: Callable[[bytes], list[Edit]]
-) -> EnvironmentSecrets:
-    """`find` gives the secrets inside a value, such as the password in a URL. A `ChainMap`'s hidden values count."""
+def read_environment(environ: Mapping[str, str], declared: Declared) -> EnvironmentSecrets:
+    """A secret may be a part of a value, as the password in a URL is. A `ChainMap`'s hidden values count too."""
+    fields = FieldFinder(ValueJudge(declared))
     layers = environ.maps[::-1] if isinstance(environ, ChainMap) else [environ]
     result = EnvironmentSecrets()
     for name, text in (variable for layer in layers for variable in layer.items()):
@@ -83,12 +86,13 @@ def read_environment(
         is_declared = among(name, declared.env)
         if not value or (among(name, declared.keep) and not is_declared):
             continue
-        edits = find(value)
+        edits = disjoint([*find_formats(value), *fields.in_text(value)])
         is_structured = value.startswith((b"{", b"-----BEGIN")) or b"://" in value or _is_settings(text)
         if has_placeholder(value):
             result.given_dummies.add(name)
             stand_in = apply(value, edits)
         elif is_secret(name, value, declared) and (is_declared or not (edits and is_structured)):
+            value = heuristics.Password(value) if "PASS" in name.upper() or "PWD" in name.upper() else value
             result.secrets.add(value)
             if is_declared:
                 result.declared.add(value)
@@ -184,8 +188,9 @@ _HEADER = re.compile(rb"(?:--header=|-H)?([\w-]++): *+")
 _ASSIGNMENT = re.compile(rb"(?:--env=|--build-arg=)?(-{0,2})([\w.-]++)=")
 _USER_FLAGS = (b"-u", b"-U", b"--user", b"--proxy-user", b"--auth")
 _USER = re.compile(rb"(-u|--user=|--proxy-user=|--auth=)?[^:]*+:(?!//|\d++\Z)")
-# On a command line these are plainer than they are as fields.
-_FLAGS = {"token": Holds.TOKEN, "secret": Holds.TOKEN, "pass": Holds.PASSWORD, "oauth2-bearer": Holds.TOKEN}
+_AN_OPTION = re.compile(r"--?[A-Za-z][\w-]*+(?:=|\Z)")
+# On the agent's own command line, which is never matched, these are plainer than they are as fields.
+_PLAINER = {"token": Holds.TOKEN, "secret": Holds.TOKEN, "pass": Holds.PASSWORD, "oauth2-bearer": Holds.TOKEN}
 # The same, inside a script such as the argument of `sh -c`.
 _IN_SCRIPT = re.compile(
     rb"""(?<!\S)(-H|--header|-u|--[\w-]++|[A-Za-z_]\w*+(?==))[ =]("[^"]*+"|'[^']*+'|[^\s;&|-][^\s;&|]*+)"""
@@ -193,7 +198,7 @@ _IN_SCRIPT = re.compile(
 
 
 def in_argument(judge: ValueJudge, previous: bytes, argument: bytes) -> Iterator[Edit]:
-    yield from _argument(judge, previous, argument)
+    yield from in_listed_argument(judge, previous, argument, _PLAINER)
     if b" " not in argument:
         return
     for found in _IN_SCRIPT.finditer(argument):
@@ -201,7 +206,8 @@ def in_argument(judge: ValueJudge, previous: bytes, argument: bytes) -> Iterator
         value = found[2][quotes : len(found[2]) - quotes]
         if value.startswith(b"$"):
             continue
-        edits = _argument(judge, found[1], value) if found[1].startswith(b"-") else _variable(judge, found[1], value)
+        is_flag = found[1].startswith(b"-")
+        edits = in_listed_argument(judge, found[1], value, _PLAINER) if is_flag else _variable(judge, found[1], value)
         yield from shifted(edits, found.start(2) + quotes)
 
 
@@ -212,27 +218,32 @@ def in_label(judge: ValueJudge, name: str, value: bytes) -> list[Edit]:
     return as_field or list(_variable(judge, name.encode(errors="replace"), value))
 
 
-def _argument(judge: ValueJudge, previous: bytes, argument: bytes) -> Iterator[Edit]:
+def is_command(items: Sequence[Json]) -> bool:
+    """Whether a list in a call's value looks like a command and its options."""
+    return any(isinstance(item, str) and _AN_OPTION.match(item) for item in items)
+
+
+def in_listed_argument(
+    judge: ValueJudge, previous: bytes, argument: bytes, plainer: Mapping[str, Holds] = MappingProxyType({})
+) -> Iterator[Edit]:
     if previous.startswith(b"--") and b"=" not in previous and not argument.startswith(b"--"):
-        yield from _flag(judge, previous, argument)
+        yield from _flag(judge, previous, argument, plainer)
     if (user := _USER.match(argument)) and (user[1] or previous in _USER_FLAGS):
         yield from hide(user.end(), len(argument), argument[user.end() :])
     if (header := _HEADER.match(argument)) and (holds := header_holds(header[1].decode(), judge.declared)):
         yield from shifted(judge.header(holds, argument[header.end() :]), header.end())
     if (assignment := _ASSIGNMENT.match(argument)) and (assignment[1] or b" " not in argument or previous == b"env"):
-        value = argument[assignment.end() :]
-        edits = (_flag if assignment[1] else _variable)(judge, assignment[2], value)
+        name, value = assignment[2], argument[assignment.end() :]
+        edits = _flag(judge, name, value, plainer) if assignment[1] else _variable(judge, name, value)
         yield from shifted(edits, assignment.end())
 
 
-def _flag(judge: ValueJudge, flag: bytes, value: bytes) -> Iterator[Edit]:
+def _flag(judge: ValueJudge, flag: bytes, value: bytes, plainer: Mapping[str, Holds]) -> Iterator[Edit]:
     name = flag.decode("latin-1").lstrip("-")
-    if name.startswith(("no-", "ask-")):
-        return
-    holds = field_holds(name, judge.declared, parameter=True)
-    if holds is not Holds.DECLARED and name not in judge.declared.keep:
-        holds = _FLAGS.get(name, holds)
-    if holds and holds is not Holds.CODE:
+    holds = flag_holds(name, judge.declared)
+    if holds is not Holds.DECLARED and not among(name, judge.declared.keep):
+        holds = plainer.get(name, holds)
+    if holds:
         yield from judge.field(holds, value)
 
 

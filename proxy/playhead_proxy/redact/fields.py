@@ -1,11 +1,8 @@
-"""What follows the scheme in an `Authorization` value. Some schemes hold more than the credential.
+"""Secrets that follow their name in any text: JSON at any depth, URLs, XML, multipart, and lines of settings.
 
-Given a value and what its name says about it: which part, if any, is the secret.
-
-Secrets that follow their name in any text: JSON at any depth, URLs, XML, multipart, and `NAME=value` lines.
-
-Nothing is parsed as a whole, so streams, cut-off bodies and JSON quoted in a prompt need no code of their own. The text
-is searched for the few words that secret names end in, and the syntax around each hit says where the value is.
+Nothing is parsed as a whole, so streams, cut-off bodies and JSON quoted in a prompt need no code of their own.
+`FieldFinder` searches the text for the few words that secret names end in, and the syntax around each hit says where
+the value is. `ValueJudge` then says which part of that value, if any, is the secret.
 """
 
 import html
@@ -25,10 +22,12 @@ from playhead_proxy.redact.names import (
     Declared,
     Holds,
     field_holds,
+    flag_holds,
 )
 from playhead_proxy.redact.placeholders import (
     MARK,
     TAGGED,
+    dummy,
     has_placeholder,
     hide,
     is_placeholder,
@@ -38,6 +37,9 @@ from playhead_proxy.redact.placeholders import (
 )
 from playhead_proxy.redact.scan_cache import Parts, ScanCache
 from playhead_proxy.wire.edits import Edit, shifted
+
+type Decode = Callable[[bytes], bytes]
+type _Rule = Callable[[bytes, Decode], Iterator[Edit]]
 
 BASIC = b"Basic "
 """A user and a password that are too plain to search for are learnt together, after this."""
@@ -54,14 +56,161 @@ _SIGNER_FIRST = re.compile(rb"(?i)sharedkey(?:lite)?|aws|oss|hmac[\w-]*")
 _NO_PASSWORD = (b"", b"x", b"X", b"x-oauth-basic", b"api_token")
 
 
-def _hide_after_scheme(scheme: bytes, start: int, end: int, value: bytes) -> Iterator[Edit]:
-    """The edit for `value`, which stands at `start:end` after its scheme. That may be empty."""
-    if scheme.lower() == b"basic" and (pair := _basic_pair(value)):
-        yield from _basic(start, end, value, *pair)
-    elif signer := _signer(scheme, value[:2048]):
-        yield Edit(start, end, signer if is_placeholder(signer) else placeholder(signer))
-    else:
-        yield from hide(start, end, value)
+_SCHEME = re.compile(
+    rb"(?i)(bearer|basic|token|bot|digest|negotiate|ntlm|oauth|dpop|key|api-?key|sharedkey|(?:aws4|hmac)-[\w-]{1,32})"
+    rb"(?: |%20|\+)++"
+)
+_ANY_SCHEME = re.compile(rb"([A-Za-z][A-Za-z-]{0,23}) ++(?=\S)")
+_COOKIE = re.compile(rb'(?:\A|;) *+([^=; "\\]++)=(?:\\*+")?((?:[^;"\\]|\\++[^;"])*+)')
+_SESSION_COOKIE = re.compile(
+    rb"(?i)(?<!as)(?<!pos)sess|sid\b|token|auth(?!or(?!iz))|antiforgery|csrf|xsrf|jwt|secret|login|remember"
+)
+_NAMES_A_USER = re.compile(rb"(?i)login|user|name|email")
+_ABOUT_A_PASSWORD = re.compile(rb"(?i)\bpass(?:word|phrase)\b|\brequired\b")
+_A_DIGEST = re.compile(rb"[\w+/-]{20,}+={1,2}|[\w-]{43}")
+_PIECE = re.compile(rb'[^\s"=:,;]++(?!=[^=])')
+_LONGEST_PREFERENCE = 24
+
+
+def verbatim(value: bytes) -> bytes:
+    return value
+
+
+def is_secret_number(holds: Holds | None, digits: bytes) -> bool:
+    """A short number under a password's name is a flag or a count."""
+    return holds is Holds.DECLARED or (holds is Holds.PASSWORD and len(digits) >= 4)
+
+
+@dataclass(frozen=True)
+class ValueJudge:
+    declared: Declared
+    certain: Container[bytes] = ()
+    """Values known to be secret, even those too short or plain to search for. Replay has dummies in their place."""
+    in_reply: bool = False
+    """What is blanked in a reply reaches the agent in replay, so there the benefit of the doubt goes the other way."""
+
+    def field(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
+        """Edits to the value of a field, which may well be prose, code or an example."""
+        if holds in (Holds.COOKIES, Holds.SET_COOKIE):
+            if _COOKIE.match(raw) or heuristics.is_random(raw):
+                yield from self._cookies(holds, raw)
+            return
+        scheme = _SCHEME.match(raw) if holds not in (Holds.DECLARED, Holds.PASSWORD, Holds.KEY) else None
+        start = scheme.end() if scheme else 0
+        value = decode(raw[start:])
+        if holds in (Holds.PASSWORD, Holds.PASS, Holds.SECRET):
+            value = heuristics.Password(value)
+        if holds is Holds.DECLARED and TAGGED.fullmatch(value):
+            # It was stored before the field was declared, and must now stop counting.
+            yield Edit(start, len(raw), MARK)
+            return
+        if scheme and holds is Holds.AUTHORIZATION:
+            holds = Holds.DECLARED if b"=" in value else Holds.TOKEN
+        if holds in (Holds.ONE_USE, Holds.SIGNATURE) and self._is_convincing(holds, value):
+            yield from _one_use(start, len(raw), value)
+        elif value in self.certain or self._is_convincing(holds, value):
+            yield from self._credential(scheme, len(raw), value)
+        elif _is_doubtful(holds, value):
+            yield from hide(start, len(raw), value, counts=not any(patterns.find_formats(value)))
+
+    def listed(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
+        """For an item of a list under a secret's name, which may also be a key's title or an error message."""
+        if holds is not Holds.PASS:
+            is_sure = holds in (Holds.PASSWORD, Holds.TOKEN, Holds.SECRET)
+            yield from self.field(Holds.PERHAPS if is_sure else holds, raw, decode)
+
+    def paired(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
+        """For the second of two strings. It may be the first one's value, or just another name."""
+        value = decode(raw)
+        if _SCHEME.match(raw) or _COOKIE.match(raw) or heuristics.is_random(value) or value in self.certain:
+            yield from self.field(holds, raw, decode)
+
+    def header(self, holds: Holds, raw: bytes) -> Iterator[Edit]:
+        """Edits to the value of a header. That of a credential header is a secret whatever it looks like."""
+        if holds in (Holds.COOKIES, Holds.SET_COOKIE):
+            yield from self._cookies(holds, raw)
+        elif holds in DOUBTFUL:
+            edits = list(self.field(holds, raw))
+            if not edits and holds is Holds.HANDLE and not heuristics.is_symbol(raw):
+                edits += hide(0, len(raw), raw, counts=len(raw) >= heuristics.SHORTEST_TAGGED)
+            yield from edits
+        else:
+            scheme = _SCHEME.match(raw) or (_ANY_SCHEME.match(raw) if holds is Holds.AUTHORIZATION else None)
+            yield from self._credential(scheme, len(raw), raw[scheme.end() :] if scheme else raw)
+
+    def _credential(self, scheme: re.Match[bytes] | None, end: int, value: bytes) -> Iterator[Edit]:
+        """The edit for what follows a scheme, if there is one. Some schemes hold more than the credential."""
+        name, start = (scheme[1], scheme.end()) if scheme else (b"", 0)
+        if name.lower() == b"basic" and (pair := _basic_pair(value)):
+            yield from _basic(start, end, value, *pair)
+        elif signer := _signer(name, value[:2048]):
+            yield Edit(start, end, signer if is_placeholder(signer) else placeholder(signer))
+        elif scheme and not _PIECE.fullmatch(value) and (inner := self._with_dummies(value)) != value:
+            yield Edit(start, end, placeholder(inner), value)
+        else:
+            yield from hide(start, end, value)
+
+    def _with_dummies(self, value: bytes) -> bytes:
+        """`token="short"` as a replay will send it. A secret that is not searched for has not been replaced yet."""
+        return _PIECE.sub(lambda piece: dummy(piece[0]) if piece[0] in self.certain else piece[0], value)
+
+    def _is_convincing(self, holds: Holds, value: bytes) -> bool:
+        if holds is Holds.DECLARED:
+            return True
+        if heuristics.is_template(value) or heuristics.is_switch(value) or value.startswith(b"-----BEGIN"):
+            return False
+        if self.in_reply and heuristics.is_stock(value) and value.isalnum():
+            return False
+        match holds:
+            case Holds.PASSWORD:
+                return not (_is_about_a_password(value) or (self.in_reply and heuristics.is_caption(value)))
+            case Holds.TOKEN | Holds.ONE_USE:
+                return len(value.split()) == 1 and not heuristics.is_location(value)
+            case Holds.PASS:
+                return _is_plain_password(value) and not heuristics.is_random(value)
+            case Holds.SECRET if not heuristics.is_credible(value):
+                return _is_plain_password(value) and not heuristics.is_constant(value)
+            case Holds.SIGNATURE if _A_DIGEST.fullmatch(value):  # By chance, one in many does not look random.
+                return True
+            case _:
+                return holds not in DOUBTFUL and heuristics.is_random(value) and not heuristics.is_solana_address(value)
+
+    def _cookies(self, holds: Holds, raw: bytes) -> Iterator[Edit]:
+        if raw and holds is Holds.COOKIES and b"=" not in raw and heuristics.is_random(raw):
+            yield from hide(0, len(raw), raw)
+        for cookie in _COOKIE.finditer(raw):
+            value = cookie[2]
+            if _is_a_session(cookie[1], value) or value in self.certain:
+                yield from hide(*cookie.span(2), value)
+            elif heuristics.is_credible(value) or len(value) > _LONGEST_PREFERENCE:
+                yield from hide(*cookie.span(2), value, counts=not any(patterns.find_formats(value)))
+            if holds is Holds.SET_COOKIE:
+                return
+
+
+def _is_a_session(name: bytes, value: bytes) -> bool:
+    """`login=alice` and `auth_user=bob` say who the user is, and prove nothing."""
+    if _NAMES_A_USER.search(name) and (heuristics.is_symbol(value) or b"@" in value):
+        return False
+    return _SESSION_COOKIE.search(name) is not None and not heuristics.is_switch(value)
+
+
+def _is_plain_password(value: bytes) -> bool:
+    is_one_piece = len(value.split()) == 1 and not value.startswith((b"{", b"["))
+    return is_one_piece and not (heuristics.is_verdict(value) or heuristics.is_location(value))
+
+
+def _is_about_a_password(value: bytes) -> bool:
+    is_about = b" " in value and _ABOUT_A_PASSWORD.search(value) and not heuristics.owns_a_password(value)
+    return bool(is_about) and not any(map(heuristics.is_credible, value.split()))
+
+
+def _is_doubtful(holds: Holds, value: bytes) -> bool:
+    if holds in (Holds.PASSWORD, Holds.TOKEN, Holds.ONE_USE) or not heuristics.is_credible(value):
+        return False
+    if holds is Holds.KEY:
+        return value.endswith(b"=") or not any(mark in value for mark in b"/:")
+    return not (heuristics.is_solana_address(value) or (holds is Holds.CODE and heuristics.is_constant(value)))
 
 
 def _signer(scheme: bytes, value: bytes) -> bytes:
@@ -92,141 +241,10 @@ def _basic(start: int, end: int, encoded: bytes, user: bytes, password: bytes) -
         yield Edit(start, end, replacement, secret)
 
 
-def one_use(start: int, end: int, value: bytes) -> Iterator[Edit]:
+def _one_use(start: int, end: int, value: bytes) -> Iterator[Edit]:
     """For a signature, which may differ with each request, and so is no user's identity."""
     if value and not is_placeholder(value):
         yield Edit(start, end, signature(value), value)
-
-
-type Decode = Callable[[bytes], bytes]
-
-_SCHEME = re.compile(
-    rb"(?i)(bearer|basic|token|bot|digest|negotiate|ntlm|oauth|dpop|key|api-?key|sharedkey|(?:aws4|hmac)-[\w-]{1,32})"
-    rb"(?: |%20|\+)++"
-)
-_ANY_SCHEME = re.compile(rb"([A-Za-z][A-Za-z-]{0,23}) ++(?=\S)")
-_COOKIE = re.compile(rb'(?:\A|;) *+([^=; "\\]++)=(?:\\*+")?((?:[^;"\\]|\\++[^;"])*+)')
-_SESSION_COOKIE = re.compile(
-    rb"(?i)(?<!as)(?<!pos)sess|sid\b|token|auth(?!or(?!iz))|antiforgery|csrf|xsrf|jwt|secret|login|remember"
-)
-_NAMES_A_USER = re.compile(rb"(?i)login|user|name|email")
-_ABOUT_A_PASSWORD = re.compile(rb"(?i)\bpass(?:word|phrase)\b|\brequired\b")
-_A_DIGEST = re.compile(rb"[\w+/-]{20,}+={1,2}|[\w-]{43}")
-_LONGEST_PREFERENCE = 24
-
-
-def verbatim(value: bytes) -> bytes:
-    return value
-
-
-def is_secret_number(holds: Holds | None, digits: bytes) -> bool:
-    """A short number under a password's name is a flag or a count."""
-    return holds is Holds.DECLARED or (holds is Holds.PASSWORD and len(digits) >= 4)
-
-
-@dataclass(frozen=True)
-class ValueJudge:
-    declared: Declared
-    certain: Container[bytes] = ()
-    """Values known to be secret, even those too short or plain to search for. Replay has dummies in their place."""
-    in_reply: bool = False
-    """What is blanked in a reply reaches the agent in replay, so there the benefit of the doubt goes the other way."""
-
-    def field(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
-        """Edits to the value of a field, which may well be prose, code or an example."""
-        if holds in (Holds.COOKIES, Holds.SET_COOKIE):
-            if _COOKIE.match(raw) or heuristics.is_random(raw):
-                yield from self._cookies(holds, raw)
-            return
-        scheme = _SCHEME.match(raw) if holds not in (Holds.DECLARED, Holds.PASSWORD, Holds.KEY) else None
-        start = scheme.end() if scheme else 0
-        value = decode(raw[start:])
-        if holds is Holds.DECLARED and TAGGED.fullmatch(value):
-            # It was stored before the field was declared, and must now stop counting.
-            yield Edit(start, len(raw), MARK)
-            return
-        if scheme and holds is Holds.AUTHORIZATION:
-            holds = Holds.DECLARED if b"=" in value else Holds.TOKEN
-        if holds in (Holds.ONE_USE, Holds.SIGNATURE) and self._is_convincing(holds, value):
-            yield from one_use(start, len(raw), value)
-        elif value in self.certain or self._is_convincing(holds, value):
-            yield from _hide_after_scheme(scheme[1] if scheme else b"", start, len(raw), value)
-        elif _is_doubtful(holds, value):
-            yield from hide(start, len(raw), value, counts=not any(patterns.find_formats(value)))
-
-    def listed(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
-        """For an item of a list under a secret's name, which may also be a key's title or an error message."""
-        return self.field(Holds.PERHAPS if holds in (Holds.PASSWORD, Holds.TOKEN) else holds, raw, decode)
-
-    def paired(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
-        """For the second of two strings. It may be the first one's value, or just another name."""
-        value = decode(raw)
-        if _SCHEME.match(raw) or _COOKIE.match(raw) or heuristics.is_random(value) or value in self.certain:
-            yield from self.field(holds, raw, decode)
-
-    def header(self, holds: Holds, raw: bytes) -> Iterator[Edit]:
-        """Edits to the value of a header. That of a credential header is a secret whatever it looks like."""
-        if holds in (Holds.COOKIES, Holds.SET_COOKIE):
-            yield from self._cookies(holds, raw)
-        elif holds in DOUBTFUL:
-            edits = list(self.field(holds, raw))
-            if not edits and holds is Holds.HANDLE and not heuristics.is_symbol(raw):
-                edits += hide(0, len(raw), raw, counts=len(raw) >= heuristics.SHORTEST_TAGGED)
-            yield from edits
-        else:
-            scheme = _SCHEME.match(raw) or (_ANY_SCHEME.match(raw) if holds is Holds.AUTHORIZATION else None)
-            start = scheme.end() if scheme else 0
-            yield from _hide_after_scheme(scheme[1] if scheme else b"", start, len(raw), raw[start:])
-
-    def _is_convincing(self, holds: Holds, value: bytes) -> bool:
-        if holds is Holds.DECLARED:
-            return True
-        if heuristics.is_template(value) or heuristics.is_switch(value) or value.startswith(b"-----BEGIN"):
-            return False
-        if self.in_reply and heuristics.is_stock(value) and value.isalnum():
-            return False
-        match holds:
-            case Holds.PASSWORD:
-                return not (_is_about_a_password(value) or (self.in_reply and heuristics.is_caption(value)))
-            case Holds.TOKEN | Holds.ONE_USE:
-                return len(value.split()) == 1 and not heuristics.is_location(value)
-            case Holds.SIGNATURE if _A_DIGEST.fullmatch(value):  # By chance, one in many does not look random.
-                return True
-            case _:
-                return holds not in DOUBTFUL and heuristics.is_random(value) and not heuristics.is_solana_address(value)
-
-    def _cookies(self, holds: Holds, raw: bytes) -> Iterator[Edit]:
-        if raw and holds is Holds.COOKIES and b"=" not in raw and heuristics.is_random(raw):
-            yield from hide(0, len(raw), raw)
-        for cookie in _COOKIE.finditer(raw):
-            value = cookie[2]
-            if _is_a_session(cookie[1], value) or value in self.certain:
-                yield from hide(*cookie.span(2), value)
-            elif heuristics.is_credible(value) or len(value) > _LONGEST_PREFERENCE:
-                yield from hide(*cookie.span(2), value, counts=not any(patterns.find_formats(value)))
-            if holds is Holds.SET_COOKIE:
-                return
-
-
-def _is_a_session(name: bytes, value: bytes) -> bool:
-    """`login=alice` and `auth_user=bob` say who the user is, and prove nothing."""
-    if _NAMES_A_USER.search(name) and (heuristics.is_symbol(value) or b"@" in value):
-        return False
-    return _SESSION_COOKIE.search(name) is not None and not heuristics.is_switch(value)
-
-
-def _is_about_a_password(value: bytes) -> bool:
-    return bool(b" " in value and _ABOUT_A_PASSWORD.search(value)) and not any(
-        map(heuristics.is_credible, value.split())
-    )
-
-
-def _is_doubtful(holds: Holds, value: bytes) -> bool:
-    if holds in (Holds.PASSWORD, Holds.TOKEN, Holds.ONE_USE) or not heuristics.is_credible(value):
-        return False
-    if holds is Holds.KEY:
-        return value.endswith(b"=") or not any(mark in value for mark in b"/:")
-    return not (heuristics.is_solana_address(value) or (holds is Holds.CODE and heuristics.is_constant(value)))
 
 
 _ENDS_A_NAME = rb"""(?=\]?\\{0,15}["']|[>:=]| =| (?:value|content|type)=)"""
@@ -240,6 +258,7 @@ _MEMBER = re.compile(rb"""(\\{0,15})(["'])%s:%s(?:(\1\2)|(?=[-\d\[{]))""" % (_SP
 _TITLED = re.compile(rb"""(\\{0,15})(["'])%s,%s\1\2[Vv]alue\1\2%s:%s(\1\2)""" % ((_SPACE,) * 4))
 _NEXT_STRING = re.compile(rb"""(\\{0,15})(["'])%s,%s\1\2""" % (_SPACE, _SPACE))
 _OPENS_A_PAIR = re.compile(rb"""[\[(]%s\\{0,15}["']\Z""" % _SPACE)
+_OPENS_A_CALL = re.compile(rb"""\(%s\\{0,15}["']\Z""" % _SPACE)
 _ITEM = re.compile(rb"""[\[,]%s(\\{0,15})(["'])""" % _SPACE)
 _PART = re.compile(rb'"\r\n(?:[^\r\n]{1,256}+\r\n){0,8}+\r\n')
 _ELEMENT = re.compile(rb">\s*+([^<>\s\"]++)\s*+<\\*+/")
@@ -266,6 +285,21 @@ _LIBPQ = re.compile(rb"""=(?:'([^'\n]{1,512}+)'|([^\s"'\\]{1,512}+))( %s)?""" % 
 _AFTER_REDIS = re.compile(rb"\w:\d{2,5},(?:\w++=[^\s,]*+,)*+\Z")
 _REDIS = re.compile(rb"""=([^\s,"'\\]{1,512}+)""")
 _A_CALL = re.compile(rb"[A-Za-z_][\w.]*+(?:\(.*\)|\[.*\])")
+# A line of YAML or of a `.env` file, perhaps numbered or in a JSON string: `  password: x`, `DB_PASSWORD=x`.
+_STARTS_A_LINE = re.compile(
+    rb"""(?:\A|\n|\\n|[:,\[] ?\\{0,15}")(?:[^A-Za-z\n"\\]|\\{1,8}+t){0,48}+(?:export |(?:[a-z]{1,20}\.){1,5})?\Z"""
+)
+_REST_OF_A_LINE = re.compile(
+    rb"""(?::[ \t]{1,32}+|(?<=[A-Z])=)(?:\\{0,15}["'](?![,:}\]\s])(%(quoted)s{1,128}+)\\{0,15}["'],?"""
+    rb"""|(%(bare)s{4,128}+))"""
+    rb"""(?=[ \t]{0,32}+(?:[\r\n]|\\{1,8}+[rn]|\\{0,15}"|\Z)|[ \t]{1,32}+#)"""
+    % {b"quoted": rb"""(?:[^\n"'\\]|\\u[0-9a-f]{4})""", b"bare": rb"""(?:[^\s"'\\]|\\u[0-9a-f]{4})"""}
+)
+# YAML's tags and references, and what follows `password:` in code: a type, a variable or an expression.
+_IS_CODE = re.compile(
+    rb"\A[!&*|>]|[(\[{]|[,;]\Z|\A[A-Za-z_]\w*+\.[A-Za-z_.]++\Z|(?:[a-z]P|_p)(?:ass|wd)|\Apassword[A-Z_]"
+    rb"|[a-z](?:Str|String|Bytes|Field|Type)\Z|\A(?i:bytes|text|varchar|unknown|input|value|hash(?:ed)?|pass|passwd)\Z"
+)
 # `<input name="csrf_token" value="...">`, with its attributes in any order.
 _NAME_ATTRIBUTE = re.compile(rb"""(?i)\s(?:name|id) ?= ?(?:\\{0,15}["'])?(?:[\w.\[\]$:-]{0,64}[.\[$:])?\Z""")
 _TAG = re.compile(rb"(?i)<(?:input|meta)\s[^<>]{0,8192}+")
@@ -283,11 +317,11 @@ class FieldFinder:
         self._own = [name.encode().lower() for name in (*declared.fields, *declared.headers, *declared.env) if name]
         endings = [f"{word}(?:{LONGER_ENDINGS.get(word, '')})?".encode() for word in NAME_ENDINGS]
         self._endings = [re.compile(ending + _ENDS_A_NAME) for ending in (*endings, *map(re.escape, self._own))]
-        self._stretches = None if any(b"," in name for name in self._own) else ScanCache(self._names, _in_the_whole)
+        self._cache = None if any(b"," in name for name in self._own) else ScanCache(self._names, _in_the_whole)
 
     def in_text(self, data: bytes) -> Iterator[Edit]:
         position = 0
-        for start, end in self._stretches.read(data) if self._stretches else self._names(data):
+        for start, end in self._cache.read(data) if self._cache else self._names(data):
             if end >= position:
                 edits, position = self._after_name(data, start, end)
                 yield from edits
@@ -332,8 +366,8 @@ class FieldFinder:
             return list(shifted(self.judge.field(holds, attribute[1], _html_value), attribute.start(1))), end
         if member := _MEMBER.match(data, end) or _TITLED.match(data, end):
             return self._member(holds, data, member) if data.endswith((b'"', b"'", b"."), 0, start) else ([], end)
-        if (second := _NEXT_STRING.match(data, end)) and _OPENS_A_PAIR.search(data, max(0, start - 96), start):
-            edits, stop = _string(partial(self.judge.paired, holds), data, second)
+        if (second := _NEXT_STRING.match(data, end)) and (rule := self._rule_for_next(holds, data, start, second)):
+            edits, stop = _string(rule, data, second)
             return edits, stop if edits or stop - end > _LONGEST_REREAD else end
         if data.endswith(b' name="', 0, start) and (part := _PART.match(data, end)):
             stop = data.find(b"\r\n--", part.end())
@@ -345,15 +379,26 @@ class FieldFinder:
             return list(shifted(self.judge.field(holds, found[1], _url_value), found.start(1))), found.end()
         if setting := _setting_after(holds, data, start, end):
             return list(shifted(self.judge.field(Holds.PASSWORD, data[slice(*setting)]), setting[0])), setting[1]
-        if found := _ASSIGNED.match(data, end):
+        span = _password_on_a_line(data, start, end) if holds is Holds.PASSWORD else None
+        if span and (edits := list(self.judge.field(holds, data[slice(*span)], spellings.unescape))):
+            return list(shifted(edits, span[0])), span[1]
+        if holds is not Holds.PASS and (found := _ASSIGNED.match(data, end)):
             # This may be code, as in `api_key=api_key`, so the value must speak for itself.
             if holds is not Holds.DECLARED and found[1] not in self.judge.certain:
                 secret = found[1] if heuristics.is_random(found[1]) else b""
                 if holds in (Holds.ONE_USE, Holds.SIGNATURE):
-                    return list(one_use(*found.span(1), secret)), found.end()
+                    return list(_one_use(*found.span(1), secret)), found.end()
                 return list(hide(*found.span(1), secret, counts=holds in DOUBTFUL)), found.end()
             return list(shifted(self.judge.field(Holds.DECLARED, found[1]), found.start(1))), found.end()
         return [], end
+
+    def _rule_for_next(self, holds: Holds, data: bytes, start: int, second: re.Match[bytes]) -> _Rule | None:
+        """For a name that is an item of a list, as in `["Authorization", X]` and `["mysql", "--password", X]`."""
+        before = max(0, start - 96)
+        if not data.startswith(b"--", start) or _OPENS_A_CALL.search(data, before, start):
+            return partial(self.judge.paired, holds) if _OPENS_A_PAIR.search(data, before, start) else None
+        of_flag = flag_holds(data[start : second.start()].decode(errors="replace"), self.judge.declared)
+        return partial(self.judge.field, of_flag) if of_flag and not data.startswith(b"--", second.end()) else None
 
     def _member(self, holds: Holds, data: bytes, member: re.Match[bytes]) -> tuple[list[Edit], int]:
         start, escapes = member.end(), len(member[1])
@@ -422,6 +467,17 @@ def _setting_after(holds: Holds, data: bytes, start: int, end: int) -> tuple[int
     return None
 
 
+def _password_on_a_line(data: bytes, start: int, end: int) -> tuple[int, int] | None:
+    """Where the value is, if the name at `start:end` starts a line and nothing but a password follows it."""
+    found = _REST_OF_A_LINE.match(data, end)
+    if not found or not _STARTS_A_LINE.search(data, max(0, start - 160), start):
+        return None
+    value = found[1] or found[2]
+    if (found[2] and _IS_CODE.search(value)) or heuristics.is_stock(value) or heuristics.is_caption(value):
+        return None
+    return found.span(1 if found[1] else 2)
+
+
 def _html_value(raw: bytes) -> bytes:
     return html.unescape(spellings.unescape(raw).decode("latin-1")).encode("latin-1", "replace")
 
@@ -430,9 +486,7 @@ def _in_the_whole(parts: Parts[list[tuple[int, int]]]) -> list[tuple[int, int]]:
     return [(offset + start, offset + end) for offset, names in parts for start, end in names]
 
 
-def _string(
-    rule: Callable[[bytes, Decode], Iterator[Edit]], data: bytes, opening: re.Match[bytes]
-) -> tuple[list[Edit], int]:
+def _string(rule: _Rule, data: bytes, opening: re.Match[bytes]) -> tuple[list[Edit], int]:
     """The edits to the string that follows `opening`, whose first groups are its escapes and quote, and its end."""
     start, escapes = opening.end(), len(opening[1])
     end, closed = spellings.string_end(data, start, escapes, opening[2])

@@ -38,16 +38,34 @@ _ONE_PIECE = re.compile(rb"[\w.~+|-]{%d,}+={0,2}" % SHORTEST_TAGGED)
 _KINDS = tuple(re.compile(kind) for kind in (rb"[a-z]", rb"[A-Z]", rb"\d"))
 _SAYS_SECRET = re.compile(rb"(?i)key(?![a-z])|secret(?!ar)|token(?![a-z])|passw|cookie")
 _LONGEST_WORD = 14
+# A longer word is told from several that are run together by its ending.
+_LONG_WORD = re.compile(
+    r"(?i)\w{11,20}(?:[st]ion|ment|ness|it(?:y|ie)|[lg]y|ing|ive|ous|[ai]ble|[ae]n(?:ce|t)|is[mt]|ic|[cn]al|i[sz]ed?"
+    r"|[at]ted|ship|ward|ure|ung|[hk]eit)s?"
+)
+_JOINERS = frozenset({"a", "and", "by", "for", "in", "of", "the", "to"})
+_VERDICT = re.compile(
+    rb"(?i)(?:pass|fail|skip|succe|err|partial|pending|unknown|correct|incorrect|valid|invalid|good|bad|okay|maybe)"
+    rb"(?:e?d|ped|ing|ure|ss|eded|or|ly)?|first|second|third|last|final|n/a|(?!\d{4,8}\Z)[\d.:/%+TZ-]++|.{0,3}"
+)
 _ABOUT_PASSWORDS = re.compile(
     r"(?i)\b(?:pass ?(?:word|phrase|code)s?|passwort|kennwort|mot de passe|contraseña|clave|senha|palavra-passe"
     r"|wachtwoord|lösenord|passord|adgangskode|salasana|hasło|heslo|jelszó|parola|şifre|пароль|kata sandi|mật khẩu"
-    r"|confirm[a-z]{0,5}|required|invalid|incorrect|blank|too short|too weak)\b"
+    r"|confirm[a-z]{0,5}|required|invalid|incorrect|blank|too (?:short|long|weak|common|similar)|characters"
+    r"|this (?:field|value)|must (?:be|contain|have|include|match|not)|(?:not|n't) (?:be empty|match|valid))\b"
     r"|密码|密碼|パスワード|비밀번호|كلمة المرور|סיסמה|पासवर्ड"
 )
+_FIRST_PERSON = re.compile(rb"(?i)(?<!forgot )(?<!reset )(?<!change )\bmy\b")
 _FIELD_NAME = re.compile(
     rb"(?i)(?:access|api|auth|bearer|client|confirm(?:ation)?|cookies?|csrf|id|key|name|new|old|page|password|primary"
     rb"|private|public|refresh|reset|secret|session|token|type|user|[._-])++"
 )
+
+
+class Password(bytes):
+    """A secret that was given as a password. A person chose it, so it may be a phrase that prose holds too."""
+
+    __slots__ = ()
 
 
 def is_stock(value: bytes) -> bool:
@@ -78,19 +96,33 @@ def is_constant(value: bytes) -> bool:
     return _CONSTANT.fullmatch(value) is not None and not is_random(value)
 
 
+def is_verdict(value: bytes) -> bool:
+    """It says how a test went, or which round or time it was, as a field named `pass` often does."""
+    return _VERDICT.fullmatch(value) is not None
+
+
 def is_caption(value: bytes) -> bool:
     """Words for a reader that speak of a password, and are not one: `Mot de passe`, `This field may not be blank.`"""
     text = value.decode(errors="replace")
-    is_sentence = text.count(" ") >= 2 and text.endswith(".")
     is_prose = all(char.isalpha() or char in " .,:!?'-" for char in text)
-    return is_prose and (is_sentence or _ABOUT_PASSWORDS.search(text) is not None)
+    return is_prose and _ABOUT_PASSWORDS.search(text) is not None and not owns_a_password(value)
+
+
+def owns_a_password(value: bytes) -> bool:
+    """A caption speaks of `your password`, and a person's passphrase of `my password`."""
+    return _FIRST_PERSON.search(value) is not None
 
 
 def is_word(value: bytes) -> bool:
-    """One ordinary word, which prose may hold by chance."""
+    """One ordinary word, which prose may hold by chance. A `Password` may be a compound, such as `customer-service`."""
     text = value.decode(errors="replace")
+    parts = [part for part in text.split("-") if part not in _JOINERS] if isinstance(value, Password) else [text]
+    return 1 <= len(parts) <= 2 and all(map(_is_one_word, parts)) and not says_secret(value)
+
+
+def _is_one_word(text: str) -> bool:
     is_plain = text.isalpha() and text in (text.lower(), text.capitalize(), text.upper())
-    return is_plain and len(text) <= _LONGEST_WORD and can_be_said(text) and not says_secret(value)
+    return is_plain and (len(text) <= _LONGEST_WORD or bool(_LONG_WORD.fullmatch(text))) and can_be_said(text)
 
 
 def is_searchable(secret: bytes) -> bool:

@@ -1,6 +1,6 @@
-"""The formats of vendors' keys. To recognise another one, add a row.
+"""The formats of vendors' keys and of JSON Web Tokens. To recognise another vendor's key, add a row.
 
-JSON Web Tokens. The signature is the secret. The header and the claims are data, which an agent may read.
+Only the signature of a JWT is secret. Its header and claims are data, which an agent may read.
 """
 
 import json
@@ -71,9 +71,7 @@ def _object_in(part: bytes) -> dict[str, Any] | None:
 
 
 def jwt_start_before(data: bytes, floor: int, signature: int) -> int | None:
-    """Where the token begins whose signature begins at `signature`, if there is one from `floor` on."""
-    if not data.endswith(b".", floor, signature):
-        return None
+    """Where the token begins whose signature begins at `signature`, after a dot, if there is one from `floor` on."""
     before_claims = data[floor : signature - 1].rstrip(_BASE64)
     before_header = before_claims.removesuffix(b".").rstrip(_BASE64)
     start = data.find(b"eyJ", floor + len(before_header), floor + len(before_claims))

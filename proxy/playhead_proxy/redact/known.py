@@ -1,23 +1,35 @@
-"""Tells which of many byte strings a text may hold, at a cost that does not grow with their number.
+"""Values that are known to be secret, found wherever and however they are written.
 
-The text is sampled at a fixed stride, and the samples are looked up among the strings' pieces.
-
-Values that are known to be secret, found wherever and however they are written.
+A text is sampled at a fixed stride, and the samples are looked up among the pieces of every spelling of every secret.
+So the cost does not grow with the number of secrets.
 """
 
+import logging
 import re
 import sys
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
 from threading import Lock
 from typing import Literal, NamedTuple
+
+from cachetools import FIFOCache
 
 from playhead_proxy.redact import heuristics, spellings
 from playhead_proxy.redact.placeholders import MARK, TAGGED, dummy, sized, tagged
 from playhead_proxy.redact.scan_cache import ScanCache, union
 from playhead_proxy.wire.edits import Edit, apply, disjoint
 
+logger = logging.getLogger(__name__)
+
+MOST_LEARNT = 1024
+MOST_AT_ONCE = 512
+
+_RECENT_BODIES, _RECENT_BYTES = 8, 1 << 20
+_SAYS_PASSWORD = re.compile(
+    rb"(?i)(?:pass(?:word|wd|phrase|code)|pwd)(?: (?:for|of) \S{1,40})?(?:\W{1,4}(?:is|was|to|now)){0,2}\W{1,8}\Z"
+)
+_DIGITS_BEFORE = re.compile(rb"(?<=\d)|(?<=\d\.)")
+_DIGITS_AFTER = re.compile(rb"\.?\d")
 _FEW = 32
 """It is quicker to search for this many strings than to sample a text densely."""
 
@@ -92,30 +104,6 @@ class NeedleIndex:
         return self._long if len(needle.text) >= self._long.shortest else self._short
 
 
-MOST_LEARNT = 1024
-MOST_AT_ONCE = 512
-
-_RECENT_BODIES, _RECENT_BYTES = 8, 1 << 20
-_SAYS_PASSWORD = re.compile(
-    rb"(?i)(?:pass(?:word|wd|phrase|code)|pwd)(?: (?:for|of) \S{1,40})?(?:\W{1,4}(?:is|was|to|now)){0,2}\W{1,8}\Z"
-)
-_DIGITS_BEFORE = re.compile(rb"(?<=\d)|(?<=\d\.)")
-_DIGITS_AFTER = re.compile(rb"\.?\d")
-
-
-@dataclass(frozen=True, slots=True)
-class Lessons:
-    """All that a `KnownSecrets` has learnt, oldest first, in a form that can be handed to another."""
-
-    stand_ins: Mapping[bytes, bytes]
-    unsearched: tuple[bytes, ...]
-    public: tuple[bytes, ...]
-
-    def since(self, earlier: "Lessons") -> "Lessons":
-        """Without the bodies that were noted then. Secrets stay, since their order says which were met again."""
-        return replace(self, public=tuple(body for body in self.public if body not in earlier.public))
-
-
 class KnownSecrets:
     """Safe to use from several threads."""
 
@@ -128,16 +116,16 @@ class KnownSecrets:
         self._index = NeedleIndex()
         self.version = 0
         """Rises with every change to what is known."""
-        self._stretches = ScanCache(self._present, union)
+        self._cache = ScanCache(self._present, union)
         self._certain = frozenset(certain)
-        self._permanent = frozenset(secret for secret in searchable if secret not in MARK)
+        self.permanent = frozenset(secret for secret in searchable if secret not in MARK)
         self._learnt: OrderedDict[bytes, bytes] = OrderedDict()
-        self._unsearched: OrderedDict[bytes, None] = OrderedDict()
+        self._unsearched: FIFOCache[bytes, None] = FIFOCache(MOST_LEARNT)
         self._recent: deque[bytes] = deque(maxlen=_RECENT_BODIES)
         self._declared = frozenset(declared)
         self._news: deque[bytes] = deque(maxlen=MOST_LEARNT)
         self._new_doubts: deque[bytes] = deque(maxlen=MOST_LEARNT)
-        for secret in self._permanent:
+        for secret in self.permanent:
             self._add(secret, dummy(secret))
             # A run may have been recorded when nothing said for sure that this value was a secret.
             self._index.add(Needle(tagged(secret), b"", dummy(secret)))
@@ -163,7 +151,7 @@ class KnownSecrets:
             with self._lock:
                 if secret in self._learnt:
                     self._learnt.move_to_end(secret)
-                elif secret in self._permanent or added + len(public) >= MOST_AT_ONCE:
+                elif secret in self.permanent or added + len(public) >= MOST_AT_ONCE:
                     continue
                 elif TAGGED.fullmatch(stand_in) and any(secret in body for body in self._recent):
                     public.add(secret)
@@ -174,10 +162,12 @@ class KnownSecrets:
 
     def _keep(self, secret: bytes, stand_in: bytes) -> None:
         self._learnt[secret] = stand_in
-        self._add(secret, stand_in)
         (self._new_doubts if TAGGED.fullmatch(stand_in) else self._news).append(secret)
         if len(self._learnt) > MOST_LEARNT:
-            self._remove(*self._learnt.popitem(last=False))
+            logger.debug("More than %d secrets are known, so the least recent one is forgotten.", MOST_LEARNT)
+            for needle in self._needles(*self._learnt.popitem(last=False)):
+                self._index.remove(needle)
+        self._add(secret, stand_in)
 
     def alias(self, value: bytes, stand_in: bytes) -> None:
         """Learns a value that Playhead itself gave to the agent for a recorded placeholder."""
@@ -195,34 +185,17 @@ class KnownSecrets:
         with self._lock:
             return [self._new_doubts.popleft() for _ in range(len(self._new_doubts))]
 
-    def lessons(self) -> Lessons:
-        with self._lock:
-            return Lessons(dict(self._learnt), tuple(self._unsearched), tuple(self._recent))
-
-    def adopt(self, lessons: Lessons) -> None:
-        for secret, stand_in in lessons.stand_ins.items():
-            with self._lock:
-                if secret in self._learnt:
-                    self._learnt.move_to_end(secret)
-                else:
-                    self._keep(secret, stand_in)
-        self.remember(lessons.unsearched)
-        for body in lessons.public:
-            self.note_public(body)
-
     def remember(self, secrets: Iterable[bytes]) -> bool:
         """For secrets that would turn up in text by chance. True if any was new."""
         with self._lock:
             new = dict.fromkeys(secret for secret in secrets if secret not in self)
             self._unsearched.update(new)
-            while len(self._unsearched) > MOST_LEARNT:
-                self._unsearched.popitem(last=False)
             self.version += bool(new)
         return bool(new)
 
     def searched(self) -> list[bytes]:
         with self._lock:
-            return [*self._permanent, *self._learnt]
+            return [*self.permanent, *self._learnt]
 
     def originals(self) -> dict[bytes, bytes]:
         """The value behind each tagged placeholder."""
@@ -245,8 +218,8 @@ class KnownSecrets:
         if len(data) < heuristics.SHORTEST:
             return []
         with self._lock:
-            stretches, spanning = self._stretches, list(self._index.with_commas)
-        present = stretches.read(data).union(needle for needle in spanning if needle.text in data)
+            cache, spanning = self._cache, list(self._index.with_commas)
+        present = cache.read(data).union(needle for needle in spanning if needle.text in data)
         edits = [edit for needle in present if not needle.is_base64 for edit in _occurrences(data, needle)]
         if encoded := [needle for needle in present if needle.is_base64]:
             secrets = {needle.secret for needle in present if needle.secret and not needle.is_word}
@@ -264,23 +237,15 @@ class KnownSecrets:
         joined = spellings.unfolded(data)
         with self._lock:
             candidates = self._index.candidates(data)
-            folded = () if joined is data else self._index.candidates(joined)
+            folded = () if len(joined) == len(data) else self._index.candidates(joined)
         in_base64 = {needle for needle in folded if needle.is_base64 and needle.text in joined}
         return in_base64.union(needle for needle in candidates if needle.text in data)
 
     def _add(self, secret: bytes, stand_in: bytes) -> None:
         for needle in self._needles(secret, stand_in):
             self._index.add(needle)
-        self._changed()
-
-    def _remove(self, secret: bytes, stand_in: bytes) -> None:
-        for needle in self._needles(secret, stand_in):
-            self._index.remove(needle)
-        self._changed()
-
-    def _changed(self) -> None:
-        """What has been read so far was searched for other secrets."""
-        self._stretches = ScanCache(self._present, union)
+        # What has been read so far was searched for other secrets.
+        self._cache = ScanCache(self._present, union)
         self.version += 1
 
     def _needles(self, secret: bytes, stand_in: bytes) -> list[Needle]:
@@ -293,8 +258,7 @@ class KnownSecrets:
 
 def _occurrences(data: bytes, needle: Needle) -> Iterator[Edit]:
     replacement = needle.stand_in
-    end = 0
-    while (start := data.find(needle.text, end)) >= 0:
+    for start in spellings.places(data, needle.text):
         end = start + len(needle.text)
         in_number = replacement.isdigit() and (_DIGITS_BEFORE.match(data, start) or _DIGITS_AFTER.match(data, end))
         is_prose = needle.is_word and not _SAYS_PASSWORD.search(data, max(0, start - 80), start)
@@ -305,9 +269,10 @@ def _occurrences(data: bytes, needle: Needle) -> Iterator[Edit]:
 def _in_base64(data: bytes, needles: list[Needle], with_sizes: bool) -> Iterator[Edit]:
     """Each run of base64 that holds a secret is decoded, redacted and encoded again, so it still decodes."""
     plain = {each._replace(text=each.secret, is_base64=False) for each in needles}
-    for run in spellings.base64_runs(data, {each.text for each in needles}, {each.secret for each in needles}):
-        if (content := run.content) is None:
-            if not all(each.is_word for each in needles):
-                yield Edit(run.start, run.end, MARK)
-        elif edits := disjoint(edit for each in plain for edit in _occurrences(content, each)):
+    forms = {form: lead for each in plain for form, lead in spellings.in_base64(each.secret).items()}
+    for run in spellings.base64_runs(data, forms):
+        content = run.content
+        if edits := disjoint(edit for each in plain for edit in _occurrences(content, each)):
             yield run.holding(apply(content, [sized(edit, content) for edit in edits] if with_sizes else edits))
+        elif not (any(each.secret in content for each in plain) or all(each.is_word for each in plain)):
+            yield Edit(run.start, run.end, MARK)  # It was cut, and holds all of a secret but its first or last byte.

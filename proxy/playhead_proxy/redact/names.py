@@ -34,8 +34,12 @@ class Holds(Enum):
     """Any text with no space in it."""
     PERHAPS = auto()
     """A secret if it looks random. If it is only credible, it is doubtful: it is redacted, but counts in matching."""
+    SECRET = auto()
+    """The same, or any plain text with no space in it, unless that is the name of a vault's entry."""
+    PASS = auto()
+    """Any text with no space in it, unless that is a verdict. A random value is doubtful: it may be a ticket's id."""
     HANDLE = auto()
-    """Doubtful if it is credible: as often as not, it stands for a card, a page or a coin."""
+    """Doubtful if it is credible. As often as not, it stands for a card, a page or a coin."""
     KEY = auto()
     """The same, unless it is a path, as the keys of records are."""
     ONE_USE = auto()
@@ -70,6 +74,8 @@ _FIELDS = (
     (r"codeverifier|x(?:amz|goog)signature", Holds.ONE_USE),
     (r"clientassertion|x(?:amz|goog)credential|(?:auth|authorization|device)code|pwd", Holds.TOKEN),
     (_ANTI_FORGERY, Holds.TOKEN),
+    (r"secret", Holds.SECRET),
+    (r"pass", Holds.PASS),
     (r"jwt|credentials?|.*secret|.*(?:access|account|app|auth|encryption|signing)key", Holds.PERHAPS),
     (rf".*(?:{_KEY_KINDS})keys|.*(?:{_TOKEN_KINDS})tokens|passwords", Holds.PERHAPS),
     (r"token", Holds.HANDLE),
@@ -117,11 +123,12 @@ LONGER_ENDINGS = {
     "credential": "s",
 }
 
+_MAY_BE_ORDINARY = re.compile(r"(?i)_*(?:pass|secret)|(?:\w*_)?pin")
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 
 def among(name: str, names: tuple[str, ...]) -> bool:
-    return any(name.lower() == other.lower() for other in names)
+    return bool(names) and name.lower() in map(str.lower, names)
 
 
 def field_holds(name: str, declared: Declared, *, parameter: bool = False) -> Holds | None:
@@ -140,6 +147,18 @@ def header_holds(name: str, declared: Declared) -> Holds | None:
     if among(name, declared.headers):
         return usual if usual and usual not in DOUBTFUL else Holds.DECLARED
     return None if among(name, declared.keep) else usual
+
+
+def flag_holds(flag: str, declared: Declared) -> Holds | None:
+    """For an option of a command, such as `--api-key`."""
+    name = flag.lstrip("-")
+    holds = None if name.startswith(("no-", "ask-")) else field_holds(name, declared, parameter=True)
+    return None if holds is Holds.CODE else holds
+
+
+def may_be_ordinary(name: str, declared: Declared) -> bool:
+    """Whether a plain value under this name, though it is redacted, may be a chip's pin or a kind of ticket."""
+    return _MAY_BE_ORDINARY.fullmatch(name[-64:]) is not None and not among(name, declared.fields)
 
 
 def is_signature(parameter: str) -> bool:

@@ -1,6 +1,6 @@
-"""Secrets that are recognised by their form alone, wherever they stand.
+"""Secrets that are recognised by their form alone, wherever they stand: by a built-in pattern, or by the user's.
 
-The user's own patterns. They were written for plain text, so in JSON they are kept from breaking its structure.
+The user's patterns were written for plain text, so in JSON they are kept from breaking its structure.
 """
 
 import re
@@ -66,10 +66,10 @@ class FormatFinder:
     """As `find_formats`, for texts that repeat one another."""
 
     def __init__(self) -> None:
-        self._stretches = ScanCache(_leads, union)
+        self._cache = ScanCache(_leads, union)
 
     def find(self, data: bytes) -> Iterator[Edit]:
-        return _follow(data, self._stretches.read(data))
+        return _follow(data, self._cache.read(data))
 
 
 def _leads(data: bytes) -> set[bytes]:
@@ -129,7 +129,7 @@ def _userinfo(data: bytes) -> Iterator[Edit]:
     for found in _USERINFO.finditer(data):
         user, password = found[1], found[2]
         if password and not heuristics.is_template(password):
-            yield from hide(*found.span(2), unquote_to_bytes(password))
+            yield from hide(*found.span(2), heuristics.Password(unquote_to_bytes(password)))
         if password in (None, b"x", b"x-oauth-basic") and heuristics.is_random(user):
             yield from hide(*found.span(1), user)
 

@@ -1,13 +1,4 @@
-"""A credential's identity: fourteen letters that tell it from other credentials, and cannot give it away.
-
-The first letter says how the rest was made.
-
-- `R`: a digest of a value that a machine made up. Nobody can guess such a value, so any machine may compute this.
-- `M`: a value that a person may have made up, where a plain digest would let someone test guesses. It is numbered with
-  a private key that stays in the user's home folder and is in no store or fixture. Four letters name the key.
-- `N`: the same for a value of digits. It is nine digits, so that its placeholder can be a number.
-
-What stands in for a secret. A placeholder tells the secret's public shape and its identity, and nothing more.
+"""What stands in for a secret. A placeholder tells the secret's public shape and its identity, and nothing more.
 
     sk-proj-  PlayheadRedacted  IdRtkhvjmsqoigrp  Len56x
     head      mark              suffix            size
@@ -15,18 +6,24 @@ What stands in for a secret. A placeholder tells the secret's public shape and i
 The head is a vendor's prefix, or a JWT's header and claims. The suffix is `Id` and the credential's identity, or `Hash`
 and a digest for a *doubtful* value, which may be no secret at all, or `Sig` and a digest for a signature, which may be
 made anew for each request. A *bare* placeholder has no suffix and stands for any credential, as in a run in format 1.
-The size is that of the original, and is noted only in a reply that may count its own bytes.
+The size is that of the original, and is noted only in a reply that may count its own bytes. The mark and the suffix are
+letters, so they are the same in JSON, XML and URLs, and they are valid base64.
 
-The mark and the suffix are letters, so they are the same in JSON, XML and URLs, and they are valid base64.
+An identity is fourteen letters, of which the first says how the rest was made:
+
+- `R`: a digest of a value that a machine made up. Nobody can guess such a value, so any machine may compute this.
+- `M`: a value that a person may have made up, where a plain digest would let someone test guesses. It is numbered with
+  a private key that stays in the user's home folder and is in no store or fixture. Four letters name the key.
+- `N`: the same for a value of digits. It is nine digits, so that its placeholder can be a number.
 """
 
+import logging
 import os
 import re
 import secrets
 import tempfile
 from base64 import urlsafe_b64encode
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from hashlib import blake2b
 from heapq import merge
 from pathlib import Path
@@ -36,6 +33,8 @@ from typing import NamedTuple
 from playhead_proxy.redact import key_formats
 from playhead_proxy.redact.key_formats import KEY_PREFIXES
 from playhead_proxy.wire.edits import Edit, apply
+
+logger = logging.getLogger(__name__)
 
 _IDENTITY = rb"[RMN][g-v]{13}"
 
@@ -70,19 +69,18 @@ class PrivateKey:
             self._is_wanted_later = True
             self._save()
 
-    def adopt(self, value: bytes) -> None:
-        self._value = value
-
     def _save(self) -> None:
         if not (self._value and self._is_wanted_later):
             return
         # Without the file, a replay treats this machine's runs as it does another machine's.
-        with suppress(OSError, RuntimeError):
+        try:
             if not (file := _key_file()).exists():
                 file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 with tempfile.NamedTemporaryFile(dir=file.parent, buffering=0) as draft:
                     draft.write(self._value)
                     os.link(draft.name, file)
+        except (OSError, RuntimeError) as error:
+            logger.debug("The private key could not be saved: %s", error)
 
 
 PRIVATE_KEY = PrivateKey()
@@ -133,6 +131,11 @@ def may_be_the_same(one: str, other: str) -> bool:
     """Whether two unequal identities may still be those of one credential, numbered with two machines' keys."""
     key = _KEY_LETTERS.get(one[0])
     return key is not None and one[0] == other[0] and one[key] != other[key]
+
+
+def is_made_up(identity: str) -> bool:
+    """Whether a person may have made up the credential that has this identity."""
+    return identity[:1] in _KEY_LETTERS
 
 
 def can_be_said(word: str) -> bool:
@@ -221,11 +224,20 @@ def find(data: bytes) -> Iterator[FoundPlaceholder]:
         else:
             suffix, size = found[1] or b"", int(found[2]) if found[2] else None
             prefix = next((each for each in _PREFIXES if data.endswith(each, floor, mark)), b"")
-            token = None if prefix == _ANY_JWT else key_formats.jwt_start_before(data, floor, mark)
+            may_be_jwt = prefix != _ANY_JWT and data.endswith(b".", floor, mark)
+            token = key_formats.jwt_start_before(data, floor, mark) if may_be_jwt else None
             yield FoundPlaceholder(
                 mark - len(prefix) if token is None else token, mark, end, suffix, size, token is not None
             )
         floor = end
+
+
+def in_jwt_claims(data: bytes, edit: Callable[[bytes], bytes]) -> Iterator[Edit]:
+    """A redacted JWT keeps its claims. `edit` is given those of each, as JSON text."""
+    for found in find(data) if b"." + MARK in data else ():
+        token = data[found.start : found.mark]
+        if found.is_jwt and (edited := key_formats.with_jwt_claims(token, edit)) != token:
+            yield Edit(found.start, found.mark, edited)
 
 
 def placeholder(secret: bytes) -> bytes:

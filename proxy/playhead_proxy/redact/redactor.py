@@ -1,15 +1,14 @@
-"""Runs the rules over bytes, in an order that makes a recording and its replay come out alike.
+"""Takes each part of a request, a reply or a value through the rules that fit it.
 
-Known values go first. After that pass, a text with real secrets reads as the same text with their dummies does, so the
-later passes, which judge by name and form, treat both the same.
-
-Secrets in a value that is already parsed, such as a call's arguments or a run's pins.
-
-Takes each part of the recorded model to the rules that fit it.
+The rules run in an order that makes a recording and its replay come out alike. Known values go first. After that pass,
+a text with real secrets reads as the same text with their dummies does, so the later passes, which judge by name and
+form, treat both the same.
 """
 
 import json
+import logging
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -17,15 +16,20 @@ from functools import partial
 from itertools import pairwise
 
 from playhead_proxy.model import Headers, Json, Message, Outcome, Request, Response, Value, header, media_type
-from playhead_proxy.redact import containers, environment, heuristics, key_formats, patterns, placeholders, restoring
+from playhead_proxy.redact import (
+    containers,
+    environment,
+    heuristics,
+    patterns,
+    placeholders,
+    restoring,
+    spellings,
+)
 from playhead_proxy.redact.environment import safe_credentials
 from playhead_proxy.redact.fields import BASIC, FieldFinder, ValueJudge, is_secret_number
-from playhead_proxy.redact.heuristics import SHORTEST
-from playhead_proxy.redact.known import KnownSecrets, Lessons
+from playhead_proxy.redact.known import KnownSecrets
 from playhead_proxy.redact.names import BESIDE_A_CODE, NOTHING_DECLARED, Declared, Holds, field_holds, header_holds
 from playhead_proxy.redact.placeholders import (
-    MARK,
-    PRIVATE_KEY,
     TAGGED,
     dummy,
     has_placeholder,
@@ -35,11 +39,26 @@ from playhead_proxy.redact.placeholders import (
     sized,
     tagged,
 )
+from playhead_proxy.redact.rewriting import edited_value
 from playhead_proxy.wire import streams
 from playhead_proxy.wire.edits import Edit, apply, cut_like, disjoint, shifted
 
+logger = logging.getLogger(__name__)
+
 type Finder = Callable[[bytes], Iterable[Edit]]
 
+# Browsers cannot set headers on a WebSocket, so clients pass the key as a subprotocol.
+_SUBPROTOCOL = re.compile(rb"(?i)(?:api-?key\.|bearer\.authorization\.k8s\.io\.|(?:bearer|token)(?:\.|, *+))([^,\s]++)")
+# Google's APIs, and whatever stands in for them, take their key as `?key=`.
+_GOOGLE = re.compile(r"\.googleapis\.com/|/models/[^/:]++:[a-z]")
+_FORM = re.compile(rb"[\w.%\[\]-]++=")
+_NOTHING_BUT_A_FORM = re.compile(_FORM.pattern + rb'[^\s"<]*+\s*+')
+_LOGPROBS = re.compile(rb'"(?:logprobs?|logProbability)"\s*+:\s*+[\[{\d-]')
+_SPELLING = re.compile(
+    rb'"token"\s*+:\s*+"((?:[^"\\]|\\.)++)"'
+    rb'|"(?:bytes|tokens)"\s*+:\s*+\[((?:[^"\[\]]|"(?:[^"\\]|\\.){0,256}+")++)\]'
+)
+_MOST_ROUNDS = 8
 _MOST_PASSES = 8
 _SHORTEST_REMEMBERED = 4
 _LONGEST_LEARNT = 8192
@@ -56,19 +75,12 @@ class _Source(Enum):
     """A replayed agent sends on the placeholder, so the recording must have one wherever the agent sent the value."""
 
 
-def secrets_in(environ: Mapping[str, str], declared: Declared) -> environment.EnvironmentSecrets:
-    fields = FieldFinder(ValueJudge(declared))
-    return environment.read_environment(
-        environ, declared, lambda value: disjoint([*patterns.find_formats(value), *fields.in_text(value)])
-    )
-
-
 class _Scanner:
-    def __init__(self, environ: Mapping[str, str], declared: Declared) -> None:
-        found = secrets_in(environ, declared)
-        self.dummies, self.given_dummies = found.dummies, found.given_dummies
-        self.known = KnownSecrets(found.searchable, found.secrets, found.declared)
-        self.shapes = patterns.FormatFinder()
+    """What all scans share: the finders with their caches, and the secrets that earlier scans have met."""
+
+    def __init__(self, known: KnownSecrets, declared: Declared) -> None:
+        self.known = known
+        self.formats = patterns.FormatFinder()
         self.harmless: set[tuple[bytes, bool, int]] = set()
         """Short texts, such as headers, that no rule touched: in a reply or not, with a version of what is known."""
         self.fields = FieldFinder(ValueJudge(declared, self.known))
@@ -86,6 +98,8 @@ class _Scanner:
         stand_ins: dict[bytes, bytes] = {}
         unsearched = []
         for source, (_, _, replacement, secret) in scan.met:
+            if secret in self.known.permanent:
+                continue
             # With a quote at its edge, it would also match where a JSON string starts or ends.
             if len(secret) > _LONGEST_LEARNT or has_placeholder(secret) or secret.strip(b'"\\') != secret:
                 continue
@@ -96,7 +110,9 @@ class _Scanner:
                 stand_ins[secret] = BASIC + replacement
                 continue
             if is_searchable := _is_searchable(secret, source):
-                stand_ins[secret] = replacement if is_signature(replacement) else dummy(secret)
+                # A number must stay one wherever it stands, and Basic credentials were replaced by base64.
+                is_own = has_placeholder(replacement) and not secret.isdigit()
+                stand_ins[secret] = replacement if is_own or is_signature(replacement) else dummy(secret)
             if (
                 source is not _Source.OTHER
                 and _is_memorable(secret)
@@ -104,6 +120,8 @@ class _Scanner:
             ):
                 unsearched.append(secret)
         is_new, public = self.known.learn(stand_ins)
+        if is_new:
+            logger.debug("A new secret was learnt (source: %s).", scan.source.name.lower())
         replied = {edit.secret for source, edit in scan.met if source is _Source.REPLY}
         spared = frozenset(value for value in public & replied if TAGGED.fullmatch(stand_ins[value]))
         return self.known.remember(unsearched) or is_new, spared
@@ -126,7 +144,7 @@ def _is_memorable(secret: bytes) -> bool:
 
 @dataclass(frozen=True)
 class _Scan:
-    """One go over the parts of a request, a response or a value."""
+    """One reading of the parts of a request, a response or a value."""
 
     scanner: _Scanner
     source: _Source
@@ -156,7 +174,7 @@ class _Scan:
             extra,
         )
         in_known = partial(known.find, with_sizes=self.with_sizes)
-        by_rule = self.scanner.shapes.find, self._in_claims, self.fields.in_text
+        by_rule = self.scanner.formats.find, self._in_claims, self.fields.in_text
         return [self._in_archives, in_known, *filter(None, optional), *by_rule]
 
     def _in_archives(self, data: bytes) -> Iterable[Edit]:
@@ -166,17 +184,10 @@ class _Scan:
             edits = disjoint(self.scanner.known.find(content))
             return apply(content, [sized(edit, content) for edit in edits] if self.source is _Source.REPLY else edits)
 
-        return containers.in_archives(data, redacted)
+        return containers.in_archives(data, redacted) if b"\0" in data else ()
 
     def _in_claims(self, data: bytes) -> Iterable[Edit]:
-        """A JWT keeps its claims, and one of those may be a secret too."""
-        for found in placeholders.find(data) if b"." + MARK in data else ():
-            token = data[found.start : found.mark]
-            if (
-                found.is_jwt
-                and (safe := key_formats.with_jwt_claims(token, replace(self, with_sizes=False).data)) != token
-            ):
-                yield Edit(found.start, found.mark, safe)
+        return placeholders.in_jwt_claims(data, lambda claims: replace(self, with_sizes=False).data(claims))
 
     def _declared(self, data: bytes) -> Iterable[Edit]:
         return patterns.find_declared(data, self.judge.declared.patterns)
@@ -218,72 +229,7 @@ class _Scan:
             return self.text(text, extra)
 
     def text(self, text: str, extra: Finder | None = None) -> str:
-        data = text.encode("utf-8", "surrogatepass")
-        redacted = self.data(data, extra)
-        if redacted == data:
-            return text
-        try:
-            return redacted.decode("utf-8", "surrogatepass")
-        except UnicodeDecodeError:
-            return redacted.decode("utf-8", "replace")
-
-
-def _value(scan: _Scan, value: Json, holds: Holds | None = None) -> Json:
-    if isinstance(value, str):
-        return scan.text(value, partial(scan.judge.field, holds) if holds else None)
-    if isinstance(value, Mapping) and holds and "$type" in value and "$value" in value:  # bytes, say
-        return {**value, "$value": _value(scan, value["$value"], holds)}
-    if isinstance(value, Mapping):
-        return {
-            scan.text(name): _value(scan, item, holds if holds is Holds.DECLARED else _member(scan, value, name))
-            for name, item in value.items()
-        }
-    if isinstance(value, Sequence):
-        items = _items(scan, value, holds)
-        return tuple(items) if isinstance(value, tuple) else items
-    if value is None or isinstance(value, bool):
-        return value
-    # Python refuses to spell out an integer of thousands of digits.
-    digits = str(min(value, 10**64) if value > 0 else max(value, -(10**64))).encode()
-    is_known = len(digits) >= SHORTEST and digits in scan.judge.certain
-    if is_known or is_secret_number(holds, digits):
-        return type(value)(number(digits))
-    return value
-
-
-def _member(scan: _Scan, members: Mapping[str, Json], name: str) -> Holds | None:
-    title = members.get("name", members.get("key")) if name == "value" else None
-    titled = field_holds(title, scan.judge.declared) if isinstance(title, str) else None
-    holds = field_holds(name, scan.judge.declared) or titled
-    if holds is Holds.CODE:
-        if members.get("grant_type") == "authorization_code":
-            return Holds.TOKEN
-        return holds if any(each in members for each in BESIDE_A_CODE) else None
-    return holds
-
-
-def _items(scan: _Scan, items: Sequence[Json], holds: Holds | None) -> list[Json]:
-    match items:
-        case _ if holds is Holds.DECLARED:
-            return [_value(scan, item, holds) for item in items]
-        case [str(name), str(value)] if not holds and (paired := field_holds(name, scan.judge.declared)):
-            return [scan.text(name), scan.text(value, partial(scan.judge.paired, paired))]
-    rule = partial(scan.judge.listed, holds) if holds else None
-    return [scan.text(item, rule) if isinstance(item, str) else _value(scan, item) for item in items]
-
-
-# Browsers cannot set headers on a WebSocket, so clients pass the key as a subprotocol.
-_SUBPROTOCOL = re.compile(rb"(?i)(?:api-?key\.|bearer\.authorization\.k8s\.io\.|(?:bearer|token)(?:\.|, *+))([^,\s]++)")
-# Google's APIs, and whatever stands in for them, take their key as `?key=`.
-_GOOGLE = re.compile(r"\.googleapis\.com/|/models/[^/:]++:[a-z]")
-_FORM = re.compile(rb"[\w.%\[\]-]++=")
-_NOTHING_BUT_A_FORM = re.compile(_FORM.pattern + rb'[^\s"<]*+\s*+')
-_LOGPROBS = re.compile(rb'"(?:logprobs?|logProbability)"\s*+:\s*+[\[{\d-]')
-_SPELLING = re.compile(
-    rb'"token"\s*+:\s*+"((?:[^"\\]|\\.)++)"'
-    rb'|"(?:bytes|tokens)"\s*+:\s*+\[((?:[^"\[\]]|"(?:[^"\\]|\\.){0,256}+")++)\]'
-)
-_MOST_ROUNDS = 8
+        return spellings.edited_text(text, lambda data: self.data(data, extra))
 
 
 class Redactor:
@@ -293,28 +239,21 @@ class Redactor:
     """
 
     def __init__(self, environ: Mapping[str, str], declared: Declared = NOTHING_DECLARED) -> None:
-        self._given = dict(environ), declared
-        self._scanner = _Scanner(environ, declared)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        """A copy in another process knows the same secrets. So its pickle holds them, and is only for a pipe."""
-        return _copy, (PRIVATE_KEY.get(), *self._given), self.lessons(), None, None, Redactor.adopt
-
-    def lessons(self) -> Lessons:
-        return self._scanner.known.lessons()
-
-    def adopt(self, lessons: Lessons) -> None:
-        self._scanner.known.adopt(lessons)
+        self.declared = declared
+        self._environment = environment.read_environment(environ, declared)
+        self._known = KnownSecrets(self._environment.searchable, self._environment.secrets, self._environment.declared)
+        self._scanner = _Scanner(self._known, declared)
 
     def learn_from_process(self, environ: Mapping[str, str], argv: Sequence[str]) -> None:
         """Learns the secrets that another process was started with."""
-        found = secrets_in(environ, self._given[1])
-        self.adopt(Lessons({secret: dummy(secret) for secret in sorted(found.searchable)}, (*found.secrets,), ()))
+        found = environment.read_environment(environ, self.declared)
+        self._known.learn({secret: dummy(secret) for secret in sorted(found.searchable)})
+        self._known.remember(found.secrets)
         self.command(argv)
 
     def request(self, request: Request) -> Request:
         redacted = self._scanner.settled(_Source.REQUEST, lambda scan: _request(scan, request))
-        self._scanner.known.note_public(redacted.body)
+        self._known.note_public(redacted.body)
         return redacted
 
     def response(self, response: Response, *, is_cut: bool = False) -> Response:
@@ -324,7 +263,7 @@ class Redactor:
     def message(self, message: Message) -> Message:
         redacted = self._scanner.settled(_Source.REPLY, lambda scan: _message(scan, message))
         if message.from_client:
-            self._scanner.known.note_public(redacted.data)
+            self._known.note_public(redacted.data)
         return redacted
 
     def overhear(self, data: bytes) -> None:
@@ -335,45 +274,43 @@ class Redactor:
 
     def restored(self, response: Response) -> Response:
         """A recorded reply, for a replayed agent's eyes only."""
-        return restoring.restored(response, self._scanner.known)
+        return restoring.restored(response, self._known)
 
     def restored_outcome(self, outcome: Outcome) -> Outcome:
         """The same for the outcome of a call inside the agent."""
         if not isinstance(value := outcome.result, Value):
             return outcome
-        restore = partial(restoring.restored_value, known=self._scanner.known)
-        items = value.items and tuple(replace(item, value=restore(item.value)) for item in value.items)
-        return replace(outcome, result=Value(restore(value.returned), items, restore(value.changed)))
+        return replace(outcome, result=edited_value(value, partial(restoring.restored_value, known=self._known)))
 
     def learn(self, secrets: Iterable[bytes]) -> None:
         """For values that something other than the rules has shown to be credentials."""
-        self._scanner.known.learn({secret: dummy(secret) for secret in secrets if heuristics.is_searchable(secret)})
+        self._known.learn({secret: dummy(secret) for secret in secrets if heuristics.is_searchable(secret)})
 
     def expect_dummies(self, pinned: Mapping[str, str]) -> None:
         """A dummy that differs from what the run has pinned, as a database URL does by its host, is read as that."""
-        for name, harmless in safe_credentials(pinned, self._given[1]).items():
+        for name, harmless in safe_credentials(pinned, self.declared).items():
             recorded = pinned[name]
             if recorded != harmless and json.dumps(recorded) == f'"{recorded}"':
-                self._scanner.known.alias(harmless.encode(), recorded.encode())
+                self._known.alias(harmless.encode(), recorded.encode())
 
     def knows(self, value: bytes) -> bool:
-        return value in self._scanner.known
+        return value in self._known
 
     def secrets(self) -> list[str]:
         """Those that are searched for."""
-        return [secret.decode("latin-1") for secret in self._scanner.known.searched()]
+        return [secret.decode("latin-1") for secret in self._known.searched()]
 
     def original(self, tag: bytes) -> bytes | None:
         """The doubtful value that this placeholder stands for, if it has been met."""
-        return self._scanner.known.originals().get(tag)
+        return self._known.originals().get(tag)
 
     def take_news(self) -> list[bytes]:
         """The credentials that have been learnt from traffic since this was last asked."""
-        return self._scanner.known.take_news()
+        return self._known.take_news()
 
     def take_new_doubts(self) -> dict[str, str]:
         """The doubtful values that have been met since this was last asked, each under its placeholder."""
-        return {tagged(value).decode(): value.decode("latin-1") for value in self._scanner.known.take_new_doubts()}
+        return {tagged(value).decode(): value.decode("latin-1") for value in self._known.take_new_doubts()}
 
     def value(self, value: Json) -> Json:
         return self._scanner.settled(_Source.OTHER, lambda scan: _value(scan, value))
@@ -394,16 +331,11 @@ class Redactor:
 
     def credentials(self) -> dict[str, str]:
         """Each secret environment variable, with the dummy value to give it in replay."""
-        return dict(self._scanner.dummies)
+        return dict(self._environment.dummies)
 
     def given_dummies(self) -> set[str]:
         """Those of the variables that hold a dummy value already."""
-        return set(self._scanner.given_dummies)
-
-
-def _copy(key: bytes, environ: Mapping[str, str], declared: Declared) -> Redactor:
-    PRIVATE_KEY.adopt(key)
-    return Redactor(environ, declared)
+        return set(self._environment.given_dummies)
 
 
 def _request(scan: _Scan, request: Request) -> Request:
@@ -416,14 +348,14 @@ def _request(scan: _Scan, request: Request) -> Request:
         request,
         headers=_headers(scan, request.headers),
         target=scan.wire(request.target, query),
-        body=_body(scan, request.headers, request.body, _codings(request.headers))[0],
+        body=_body(scan, request.headers, request.body, codings_of(request.headers))[0],
     )
 
 
 def _response(scan: _Scan, response: Response, is_cut: bool) -> Response:
     in_body = replace(scan, is_cut=is_cut)
     whole, response = response, _streamed_texts(in_body, response)
-    coding = header(response.headers, "transfer-encoding") if response.coding else _codings(response.headers)
+    coding = header(response.headers, "transfer-encoding") if response.coding else codings_of(response.headers)
     body, passes = _reply_body(in_body, response.headers, response.body, coding)
     if passes:
         response = replace(response, chunks=cut_like(response.chunks, body, passes), verbatim=None)
@@ -484,20 +416,21 @@ def _subprotocols(value: bytes) -> Iterator[Edit]:
         yield from hide(*found.span(1), found[1])
 
 
-def _codings(headers: Headers) -> str:
-    return f"{header(headers, 'content-encoding')},{header(headers, 'transfer-encoding')}"
+def codings_of(headers: Headers) -> str:
+    return f"{header(headers, 'content-encoding')},{header(headers, 'transfer-encoding')}".strip(",")
 
 
 def _body(scan: _Scan, headers: Headers, body: bytes, coding: str = "") -> tuple[bytes, list[list[Edit]]]:
     """`coding` names the compression that the body may still be in."""
-    inner = replace(scan, with_sizes=False) if scan.with_sizes else scan
-    edits = (
-        containers.in_compressed(body, coding, lambda content: _body(inner, headers, content)[0])
-        or containers.in_wide_text(body, inner.data)
-        or containers.in_frames(body, inner.data)
-    )
-    if edits is not None:
-        return apply(body, edits), [edits] if edits else []
+    if coding or b"\0" in body[:8] or body.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        inner = replace(scan, with_sizes=False)
+        edits = (
+            containers.in_compressed(body, coding, lambda content: _body(inner, headers, content)[0])
+            or containers.in_wide_text(body, inner.data)
+            or containers.in_frames(body, inner.data)
+        )
+        if edits is not None:
+            return apply(body, edits), [edits] if edits else []
     # curl labels any body as a form unless it is told otherwise, and some token endpoints label their forms as text.
     if media_type(headers) == "application/x-www-form-urlencoded" and _FORM.match(body):
         return scan.passes(body, scan.fields.in_form)
@@ -513,3 +446,56 @@ def _argument(scan: _Scan, previous: str, argument: str) -> str:
             yield from scan.fields.in_form(data)
 
     return scan.text(argument, find)
+
+
+def _value(scan: _Scan, value: Json, holds: Holds | None = None) -> Json:
+    if isinstance(value, str):
+        return scan.text(value, partial(scan.judge.field, holds) if holds else None)
+    if isinstance(value, Mapping) and holds and "$type" in value and "$value" in value:  # bytes, say
+        return {**value, "$value": _value(scan, value["$value"], holds)}
+    if isinstance(value, Mapping):
+        return {
+            scan.text(name): _value(scan, item, holds if holds is Holds.DECLARED else _member(scan, value, name))
+            for name, item in value.items()
+        }
+    if isinstance(value, Sequence):
+        items = _items(scan, value, holds)
+        return tuple(items) if isinstance(value, tuple) else items
+    if value is None or isinstance(value, bool):
+        return value
+    # Python refuses to spell out an integer of thousands of digits.
+    digits = str(min(value, 10**64) if value > 0 else max(value, -(10**64))).encode()
+    is_known = len(digits) >= heuristics.SHORTEST and digits in scan.judge.certain
+    if is_known or is_secret_number(holds, digits):
+        return type(value)(number(digits))
+    return value
+
+
+def _member(scan: _Scan, members: Mapping[str, Json], name: str) -> Holds | None:
+    title = members.get("name", members.get("key")) if name == "value" else None
+    titled = field_holds(title, scan.judge.declared) if isinstance(title, str) else None
+    holds = field_holds(name, scan.judge.declared) or titled
+    if holds is Holds.CODE:
+        if members.get("grant_type") == "authorization_code":
+            return Holds.TOKEN
+        return holds if any(each in members for each in BESIDE_A_CODE) else None
+    return holds
+
+
+def _items(scan: _Scan, items: Sequence[Json], holds: Holds | None) -> list[Json]:
+    match items:
+        case _ if holds is Holds.DECLARED:
+            return [_value(scan, item, holds) for item in items]
+        case [str(name), str(value)] if not holds and (paired := field_holds(name, scan.judge.declared)):
+            return [scan.text(name), scan.text(value, partial(scan.judge.paired, paired))]
+        case _ if not holds and environment.is_command(items):
+            return [_listed_argument(scan, *pair) for pair in pairwise(["", *items])]
+    rule = partial(scan.judge.listed, holds) if holds else None
+    return [scan.text(item, rule) if isinstance(item, str) else _value(scan, item) for item in items]
+
+
+def _listed_argument(scan: _Scan, previous: Json, argument: Json) -> Json:
+    if not isinstance(argument, str):
+        return _value(scan, argument)
+    flag = previous.encode(errors="replace") if isinstance(previous, str) else b""
+    return scan.text(argument, partial(environment.in_listed_argument, scan.judge, flag))

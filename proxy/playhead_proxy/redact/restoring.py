@@ -3,7 +3,7 @@
 import json
 import re
 from base64 import b32encode
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from hashlib import shake_128
 
@@ -28,7 +28,7 @@ def may_count_its_bytes(body: bytes, redacted: bytes) -> bool:
     if len(body) > 1 and body[1] == len(body) - 2:  # One field of protobuf, whose tag and length may pass for text.
         return True
     if _DELIMITED.match(body):
-        packed = (run.content or b"" for run in spellings.marked_base64_runs(redacted))
+        packed = (run.content for run in spellings.marked_base64_runs(redacted))
         return _A_COUNT.search(body) is not None or any(map(_BINARY.search, packed))
     return _DIGIT_OR_BINARY.search(placeholders.without_placeholders(redacted)) is not None
 
@@ -44,13 +44,15 @@ def restored(response: Response, known: KnownSecrets) -> Response:
             elif found.size is not None:
                 yield Edit(found.start, found.end, _of_its_size(data, found, known))
 
+    def in_content(data: bytes) -> bytes:
+        return apply(data, list(in_text(data)))
+
     def find(data: bytes) -> list[Edit]:
-        packed = list(containers.in_archives(data, lambda content: apply(content, list(in_text(content)))))
-        return packed or disjoint([*in_text(data), *_in_base64(data, in_text)])
+        packed = list(containers.in_archives(data, in_content))
+        return packed or disjoint([*in_text(data), *spellings.in_marked_base64(data, in_content)])
 
     def in_header(value: str) -> str:
-        data = value.encode(errors="surrogatepass")
-        return apply(data, list(in_text(data))).decode(errors="replace") if TAGGED.search(data) else value
+        return spellings.edited_text(value, lambda data: in_content(data) if TAGGED.search(data) else data)
 
     if not (originals or _may_have_sizes(response)):
         return response
@@ -75,15 +77,9 @@ def _may_have_sizes(response: Response) -> bool:
     return any(
         (MARK in each and b"Len" in each)
         or any(spellings.marked_base64_runs(each))
-        or containers.may_hold_archive(each)
+        or (b"\0" in each and containers.may_hold_archive(each))
         for each in contents
     )
-
-
-def _in_base64(data: bytes, find: Callable[[bytes], Iterator[Edit]]) -> Iterator[Edit]:
-    for run in spellings.marked_base64_runs(data):
-        if run.content and (edits := list(find(run.content))):
-            yield run.holding(apply(run.content, edits))
 
 
 def _of_its_size(data: bytes, found: FoundPlaceholder, known: KnownSecrets) -> bytes:

@@ -90,10 +90,14 @@ def _outcome(outcome: Outcome, editor: Editor) -> Outcome:
     if isinstance(result, Response):
         result = editor.response(result, is_cut=failure is not None)
     elif result:
-        items = result.items and tuple(Item(item.at, editor.value(item.value)) for item in result.items)
-        result = Value(editor.value(result.returned), items, editor.value(result.changed))
+        result = edited_value(result, editor.value)
     failure = failure and replace(failure, message=editor.text(failure.message), detail=editor.value(failure.detail))
     return Outcome(outcome.ended, result, failure)
+
+
+def edited_value(value: Value, edit: Callable[[Json], Json]) -> Value:
+    items = value.items and tuple(Item(item.at, edit(item.value)) for item in value.items)
+    return Value(edit(value.returned), items, edit(value.changed))
 
 
 def _table(table: Mapping[str, Json], editor: Editor) -> Mapping[str, Json]:

@@ -8,12 +8,14 @@ looks at around itself, can hold a comma. Judging what was found is for the call
 from collections.abc import Callable, Hashable, Iterable
 from threading import Lock
 
+from cachetools import FIFOCache
+
 SIZES = (48 << 10, 2 << 10)
 """The least bytes in a stretch: long ones to pass quickly over what is old, made of short ones to read little anew."""
 _END = b"},"
 """Between two messages, where a cut stays put when an earlier message changes its length."""
 _SAMPLE = 48
-_REMEMBERED_BYTES = 12 << 20
+_CACHED_BYTES = 12 << 20
 
 type Parts[T] = Iterable[tuple[int, T]]
 """Where each stretch starts, and what was found in it."""
@@ -28,8 +30,7 @@ class ScanCache[T]:
 
     def __init__(self, read: Callable[[bytes], T], join: Callable[[Parts[T]], T]) -> None:
         self._read, self._join = read, join
-        self._seen: dict[tuple[int, bytes], tuple[bytes, T]] = {}
-        self._size = 0
+        self._seen: FIFOCache[tuple[int, bytes], tuple[bytes, T]] = FIFOCache(_CACHED_BYTES, lambda seen: len(seen[0]))
         self._lock = Lock()
 
     def read(self, data: bytes, level: int = 0) -> T:
@@ -40,22 +41,15 @@ class ScanCache[T]:
         while (end := data.find(_END, start + least) + len(_END)) >= len(_END):
             # Hashing a stretch would cost a good part of what reading it does. Comparing it costs next to nothing.
             sample = end - start, data[start + least // 2 : start + min(least, least // 2 + _SAMPLE)]
-            seen = self._seen.get(sample)
+            with self._lock:
+                seen = self._seen.get(sample)
             if seen is None or not data.startswith(seen[0], start):
                 stretch = data[start:end]
                 seen = stretch, self.read(stretch, level + 1)
-                self._remember(sample, seen)
+                if len(stretch) <= _CACHED_BYTES // 2:
+                    with self._lock:
+                        self._seen[sample] = seen
             parts.append((start, seen[1]))
             start = end
         rest = self.read(data[start:], level + 1)
         return self._join([*parts, (start, rest)]) if parts else rest
-
-    def _remember(self, sample: tuple[int, bytes], seen: tuple[bytes, T]) -> None:
-        if len(seen[0]) > _REMEMBERED_BYTES // 2:
-            return
-        with self._lock:
-            self._size += 0 if sample in self._seen else len(seen[0])
-            if self._size > _REMEMBERED_BYTES:
-                self._seen.clear()
-                self._size = len(seen[0])
-            self._seen[sample] = seen

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import tarfile
 import time
 from base64 import b64decode, b64encode
@@ -14,18 +15,19 @@ import pytest
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.model import Outcome, Value
 from playhead_proxy.redact import Declared, Redactor
+from playhead_proxy.redact.placeholders import PRIVATE_KEY
 from playhead_proxy.session import pins
 from tests.harness.offline import get, record, replay, says
-from tests.unit.engine.test_credentials import (
-    claims_in,
-    jwt,
-    numbering,
-    sending,
-)
+from tests.unit.engine.test_credentials import claims_in, jwt, numbering, sending
 from tests.unit.redact.samples import noise, shaped
 
 DAY = 86400
 KEY = noise(32)
+
+
+@pytest.fixture
+def move_to_another_machine(monkeypatch):
+    return lambda: monkeypatch.setattr(PRIVATE_KEY, "_value", os.urandom(32))
 
 
 def test_an_ordinary_word_is_redacted_where_it_is_a_password_and_left_in_prose():

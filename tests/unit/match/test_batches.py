@@ -56,14 +56,14 @@ def steps(seed):
 @pytest.mark.parametrize("rules", RULES)
 def test_a_shape_is_the_same_whatever_came_before_it(monkeypatch, rules):
     def shapes(seed, shortest):
-        monkeypatch.setattr(canonical, "SHORTEST", shortest)
+        monkeypatch.setattr(canonical, "BATCH_SIZE", shortest)
         shaper = Shaper(rulebook.parse(rules), scanner)
         # As text, since NaN is not equal to itself and 1 is equal to True.
         return list(map(repr, [shaper.of_step(step) for step in steps(seed)]))
 
     scanner = SlotScanner([], ["/tmp"])
     for seed in range(24):
-        monkeypatch.setattr(canonical, "_REMEMBERED_BYTES", 3000 if seed % 5 == 0 else 1 << 20)
+        monkeypatch.setattr(canonical, "_CACHED_BYTES", 3000 if seed % 5 == 0 else 1 << 20)
         assert shapes(seed, [1, 2, 70][seed % 3]) == shapes(seed, 1 << 30), seed
 
 

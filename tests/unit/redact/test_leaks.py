@@ -4,6 +4,7 @@ import json
 import os
 import textwrap
 from base64 import b64decode, b64encode
+from urllib.parse import quote
 
 import pytest
 
@@ -150,8 +151,8 @@ def test_a_connection_strings_password_is_known_elsewhere_and_its_dummy_reaches_
     assert safe_credentials(hostile) == {"SQL_CONNECTION_STRING": f"Server=playhead.invalid;Pwd={P}"}
 
 
-@pytest.mark.parametrize("width", [16, 60, 64, 76])
-@pytest.mark.parametrize("line_break", ["\n", "\r\n", "\n    "])
+@pytest.mark.parametrize("width", [1, 4, 7, 10, 16, 60, 64, 76])
+@pytest.mark.parametrize("line_break", ["\n", "\r\n", "\n    ", " ", "&#10;", "&#xD;&#xA;", "%0A"])
 @pytest.mark.parametrize("wrap", [lambda text: f"content:\n{text}\n\nThe end", lambda text: json.dumps([text, 1])])
 def test_a_known_secret_is_found_in_base64_that_is_folded_over_lines(width, line_break, wrap):
     for offset in range(0, 60, 7):
@@ -161,6 +162,24 @@ def test_a_known_secret_is_found_in_base64_that_is_folded_over_lines(width, line
 
         redactor = Redactor({"CRM_API_KEY": SECRET})
         assert sent(folded(SECRET), redactor) == folded(redactor.credentials()["CRM_API_KEY"])
+
+
+@pytest.mark.parametrize("spell", [lambda text: quote(text, ""), lambda text: text.replace("/", "\\/")])
+def test_a_known_secret_is_found_in_base64_whose_signs_are_escaped(spell):
+    def text(secret):
+        return "data=" + spell(base64(f"???>>>{secret}!"))
+
+    redactor = Redactor({"CRM_API_KEY": (secret := f"{noise(9)}???>>>{noise(9)}")})
+    assert redactor.text(text(secret)) == text(redactor.credentials()["CRM_API_KEY"])
+
+
+@pytest.mark.parametrize("gap", [" ", "\n"])
+def test_the_words_and_ids_around_base64_are_not_taken_for_more_of_it(gap):
+    def text(secret):
+        return gap.join(["authentication", base64(f"!{secret}"), "12345678", "END"])
+
+    redactor = Redactor({"CRM_API_KEY": noise(41)})
+    assert redactor.text(text(noise(41))) == text(redactor.credentials()["CRM_API_KEY"])
 
 
 def test_a_256_bit_key_stays_one():

@@ -42,7 +42,7 @@ def both_ways(monkeypatch, work, seeds):
         expected = [work(seed) for seed in seeds]
     for seed, whole in zip(seeds, expected, strict=True):
         monkeypatch.setattr(scan_cache, "SIZES", [(60, 1), (200, 20), (16, 4)][seed % 3])
-        monkeypatch.setattr(scan_cache, "_REMEMBERED_BYTES", 500 if seed % 5 == 0 else 1 << 20)
+        monkeypatch.setattr(scan_cache, "_CACHED_BYTES", 500 if seed % 5 == 0 else 1 << 20)
         assert work(seed) == whole, seed
 
 

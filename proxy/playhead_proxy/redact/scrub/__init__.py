@@ -1,9 +1,7 @@
-"""Takes each part of a step to the text in it, and puts the changes back.
+"""Replaces personal data with stand-ins, the same one wherever and however a value is written.
 
-Personal data becomes stand-ins, the same one wherever and however a value is written.
-
-A run is gone through twice. The first pass finds the values and numbers them in order of appearance, so a stand-in says
-nothing of its original. The second replaces each of them, also where it would not have been recognised by itself.
+A run is read twice. The first pass finds the values (`finding`) and numbers them in order of appearance, so a stand-in
+says nothing of its original. The second puts in the `stand_ins`, also where a value would not be recognised by itself.
 """
 
 import re
@@ -13,7 +11,7 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 
 from playhead_proxy.model import Headers, Json, Message, Recording, Request, Response
-from playhead_proxy.redact import key_formats, placeholders, spellings
+from playhead_proxy.redact import placeholders, spellings
 from playhead_proxy.redact.rewriting import edited, rewritten
 from playhead_proxy.redact.scrub.finding import Change, DataKind, PersonalValue, UnescapedText
 from playhead_proxy.redact.scrub.stand_ins import Register
@@ -21,11 +19,15 @@ from playhead_proxy.text import count
 from playhead_proxy.wire import streams
 from playhead_proxy.wire.edits import Edit, apply, disjoint
 
+_MOST_LISTED = 10
+_TECHNICAL_PINS = ("commit", "credentials", "hash_seed", "packages", "random_seed")
 _FRAMING = re.compile(r"(?i)content-(?:length|range|encoding)|transfer-encoding|date")
 _CHECKSUM = re.compile(r"(?i)content-md5|(?:content-|repr-)?digest|x-goog-hash|x-amz-(?:checksum-.*|crc32)")
 
 
 class Scrubber:
+    """Takes each part of a step to the text in it, and puts the changes back."""
+
     def __init__(
         self, find: Callable[[UnescapedText], list[PersonalValue]], change: Callable[[UnescapedText], list[Change]]
     ) -> None:
@@ -74,12 +76,7 @@ class Scrubber:
 
     def text(self, text: str, name: str = "") -> str:
         """`name` is the field that holds it, which may tell what a number is."""
-        data = text.encode("utf-8", "surrogatepass")
-        new = self._named(name, data)
-        try:
-            return new.decode("utf-8", "surrogatepass")
-        except UnicodeDecodeError:
-            return new.decode("utf-8", "replace")
+        return spellings.edited_text(text, lambda data: self._named(name, data))
 
     def _from_client(self, message: Message) -> Message:
         return replace(message, data=self._passage(message.data)) if message.from_client else message
@@ -104,32 +101,24 @@ class Scrubber:
         return apply(data, self._passages[key])
 
     def _edits(self, data: bytes) -> list[Edit]:
+        # A JWT's claims and the user of Basic credentials are stored, in base64.
+        in_credentials = (
+            *placeholders.in_jwt_claims(data, self._plain),
+            *spellings.in_marked_base64(data, self._plain),
+        )
+        return disjoint([*self._in_the_clear(data), *in_credentials])
+
+    def _in_the_clear(self, data: bytes) -> list[Edit]:
         view = UnescapedText(data)
-        return disjoint([*view.edits(self._change(view)), *self._in_credentials(data)])
+        return list(view.edits(self._change(view)))
 
-    def _in_credentials(self, data: bytes) -> Iterator[Edit]:
-        """A JWT's claims and the user of Basic credentials are stored, in base64."""
-
-        def scrubbed(content: bytes) -> bytes:
-            view = UnescapedText(content)
-            return apply(content, list(view.edits(self._change(view))))
-
-        for found in placeholders.find(data):
-            token = data[found.start : found.mark]
-            if found.is_jwt and (new := key_formats.with_jwt_claims(token, scrubbed)) != token:
-                yield Edit(found.start, found.mark, new)
-        for run in spellings.marked_base64_runs(data):
-            if run.content and (new := scrubbed(run.content)) != run.content:
-                yield run.holding(new)
+    def _plain(self, data: bytes) -> bytes:
+        return apply(data, self._in_the_clear(data))
 
     def _unchanged(self, data: bytes) -> Iterator[Edit]:
         view = UnescapedText(data)
         for edit in view.edits((match.start, match.end, "") for match in self._find(view)):
             yield Edit(edit.start, edit.end, data[edit.start : edit.end])
-
-
-_MOST_LISTED = 10
-_TECHNICAL_PINS = ("commit", "credentials", "hash_seed", "packages", "random_seed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,12 +136,12 @@ class Scrubbed:
         if not self.supplied:
             return []
         listed = [f"  step {step}: {stand_in}" for step, stand_in in self.supplied[:_MOST_LISTED]]
-        more = [f"  and {len(self.supplied) - _MOST_LISTED:,} more"] * (len(self.supplied) > _MOST_LISTED)
+        if len(self.supplied) > _MOST_LISTED:
+            listed.append(f"  and {len(self.supplied) - _MOST_LISTED:,} more")
         return [
             f"the agent itself supplied {count(len(self.supplied), 'value')}. In replay, give it the stand-in in "
             "place of each, or declare that field [[volatile]]:",
             *listed,
-            *more,
         ]
 
 

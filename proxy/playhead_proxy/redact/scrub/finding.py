@@ -1,6 +1,4 @@
-"""Bytes as the text that their reader will see, with JSON, URL and HTML escapes undone, and the way back.
-
-Finds e-mail addresses, phone numbers and card numbers.
+"""Finds e-mail addresses, phone numbers and card numbers, in the text that a reader sees once escapes are undone.
 
 Digits are more often an id, a time or an amount than a person's. So a number needs evidence: its form, its check digit,
 or the word before it.
@@ -29,6 +27,8 @@ _SHORT = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 class UnescapedText:
+    """Bytes as text, with JSON, URL and HTML escapes undone. It turns changes to that text into edits to the bytes."""
+
     def __init__(self, data: bytes) -> None:
         self._raw = data.decode("utf-8", "surrogateescape")
         self._seen = [0]

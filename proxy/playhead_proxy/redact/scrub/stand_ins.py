@@ -1,7 +1,4 @@
-"""The n-th stand-in of each sort, written in the form of the value that it replaces.
-
-The personal values of one run, and the stand-in that each gets.
-"""
+"""The personal values of one run, and their stand-ins. Each is written in the form of the value that it replaces."""
 
 import re
 from collections import Counter
