@@ -1,7 +1,4 @@
-"""Writes a run that has been redacted to a file, to stdout or, as spans, to a URL.
-
-Writing a file whole or not at all.
-"""
+"""Writes a run that has been redacted to a file, to stdout or, as spans, to a URL."""
 
 import os
 import sys
@@ -19,26 +16,22 @@ def is_endpoint(output: str) -> bool:
 
 
 def deliver(recording: Recording, form: str, output: str, say: Callable[[str], None]) -> str:
-    """Gives where it went, in words. `form` is `fixture`, `har` or `otlp`."""
+    """Returns where it went, in words. `form` is `fixture`, `har` or `otlp`."""
     if form == "otlp":
         from playhead_proxy.formats import otlp
 
         if is_endpoint(output):
             return otlp.send(recording, output, os.environ)
         return _write(output, otlp.dump(recording, os.environ))
-    text = har.dump(recording) if form == "har" else fixture.dump(recording)
-    if form == "fixture":
-        try:
-            fixture.load(text)
-        except ValueError as error:
-            raise PlayheadError(f"run {recording.run.id} cannot be kept as a fixture: {error}") from None
-        for warning in warnings(recording, text):
-            say(warning)
+    if form == "har":
+        return _write(output, [har.dump(recording)])
+    text = fixture.dump_checked(recording)
+    for warning in warnings(recording, text):
+        say(warning)
     return _write(output, [text])
 
 
 def _write(output: str, texts: Iterable[str]) -> str:
-    """A file is replaced whole or not at all."""
     data = (text.encode(errors="backslashreplace") for text in texts)
     if output == "-":
         sys.stdout.buffer.writelines(data)
@@ -56,6 +49,7 @@ def _write(output: str, texts: Iterable[str]) -> str:
 
 
 def write_atomically(path: Path, data: Iterable[bytes]) -> None:
+    """Replaces the file whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".playhead-{new_id()}.tmp")
     try:

@@ -32,7 +32,7 @@ class BloomFilterBuilder:
         if self._size <= _WIDEST[-1][0]:
             self._add(step_texts(step))
 
-    def sieve(self, pause: Callable[[], None]) -> bytes:
+    def build(self, pause: Callable[[], None]) -> bytes:
         widest = next((width for size, width in _WIDEST if self._size <= size), 0)
         fragments: set[bytes] = set()
         for word in self._words if widest else ():
@@ -65,11 +65,11 @@ def can_narrow(text: str) -> bool:
     return any(len(word) >= 3 for word in _words(text))
 
 
-def may_hold(sieve: bytes, text: str) -> bool:
-    """A damaged sieve may hold anything."""
-    if len(sieve) < 6 or zlib.crc32(sieve[4:]).to_bytes(4) != sieve[:4]:
+def may_hold(stored: bytes, text: str) -> bool:
+    """A damaged filter may hold anything."""
+    if len(stored) < 6 or zlib.crc32(stored[4:]).to_bytes(4) != stored[:4]:
         return True
-    widest, bits = sieve[4], sieve[5:]
+    widest, bits = stored[4], stored[5:]
     fragments = (fragment for word in _words(text) for fragment in _fragments(word, widest))
     return all(bits[bit >> 3] >> (bit & 7) & 1 for each in fragments for bit in _probes(each, len(bits) * 8))
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _S3 = re.compile(r"s3://([A-Za-z0-9][\w.-]*)((?:/(?!\.\.?(?:/|$))[^/?#\x00-\x1f]+)*)/*", re.ASCII)
 _FILE = re.compile(r"file://(?:localhost)?(/[^\x00]*)")
+_DENIAL = re.compile("AccessDenied|403 Forbidden|Permission denied")
 _CREDENTIALS = (
     "AWS_ACCESS_KEY_ID",
     "AWS_WEB_IDENTITY_TOKEN_FILE",
@@ -29,6 +30,10 @@ _CREDENTIALS = (
 
 class BucketError(PlayheadError):
     """The bucket could not be reached, or refused. Trying again may help."""
+
+
+class AccessDenied(BucketError):
+    """The bucket does not allow this kind of request."""
 
 
 class Bucket:
@@ -54,7 +59,7 @@ class Bucket:
             self._client.put(key, data, max_concurrency=2)
 
     def get(self, key: str, most: int) -> bytes | None:
-        """None if there is no such object. Raises ValueError, before reading it, if it has more than `most` bytes."""
+        """Returns None if the object is missing. Raises ValueError, without reading it, if it has over `most` bytes."""
         with self._explaining("read from"):
             try:
                 result = self._client.get(key)
@@ -65,8 +70,12 @@ class Bucket:
             raise ValueError(f"it is larger than the limit of {most >> 20} MiB")
         return data
 
+    def delete(self, key: str) -> None:
+        with self._explaining("delete from"), suppress(FileNotFoundError):
+            self._client.delete(key)
+
     def keys(self, folder: str) -> dict[str, float]:
-        """When each object under a folder was written."""
+        """Returns when each object under a folder was written."""
         with self._explaining("list"):
             pages = self._client.list(folder, chunk_size=1000)
             return {each["path"]: each["last_modified"].timestamp() for page in pages for each in page}
@@ -105,7 +114,8 @@ class Bucket:
         try:
             yield
         except (BaseError, OSError, ValueError) as error:
-            raise BucketError(printable(f"cannot {verb} {self.url}: {_cause(error)}")) from None
+            kind = AccessDenied if _DENIAL.search(str(error)) else BucketError
+            raise kind(printable(f"cannot {verb} {self.url}: {_cause(error)}")) from None
 
 
 def _is_on(variable: str) -> bool:

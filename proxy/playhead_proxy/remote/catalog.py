@@ -1,13 +1,11 @@
-"""What `ls` is asked. A store and a remote are judged by the same code, so they give the same answers.
-
-Finds runs in a bucket while reading as little as it can: names, then summaries or sieves, and only then runs.
-"""
+"""Finds runs in a bucket while reading as little as it can: names, then summaries or Bloom filters, and then runs."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import batched, groupby
 
 from playhead_proxy.errors import PlayheadError
@@ -18,9 +16,14 @@ from playhead_proxy.remote.bucket import Bucket
 from playhead_proxy.remote.objects import Edition, SummaryKey
 from playhead_proxy.text import printable
 
+_AT_ONCE = 16
+_SURELY_AN_ID = 8
+
 
 @dataclass(frozen=True, slots=True)
 class RunFilter:
+    """What `ls` is asked. A store and a remote are judged by the same code, so they give the same answers."""
+
     since: float | None = None
     until: float | None = None
     labels: tuple[str, ...] = ()
@@ -28,7 +31,7 @@ class RunFilter:
     grep: str | None = None
 
     def admits(self, run: Run) -> bool:
-        """By all but `grep`, which needs the steps."""
+        """Judges by all but `grep`, which needs the steps."""
         ended = run.ended or (float("inf") if run.status is Status.RECORDING else run.started)
         return (
             (self.since is None or ended >= self.since)
@@ -42,10 +45,6 @@ def _has_label(run: Run, label: str) -> bool:
     return name in run.labels and (not equals or run.labels[name] == value)
 
 
-_AT_ONCE = 16
-_SURELY_AN_ID = 8
-
-
 @dataclass(frozen=True, slots=True)
 class RemoteRun:
     run: Run
@@ -53,7 +52,7 @@ class RemoteRun:
 
 
 def search(bucket: Bucket, query: RunFilter, on_damage: Callable[[objects.DamagedObject], None]) -> Iterator[RemoteRun]:
-    """Newest first, and lazily: a caller who stops early has read little more than it took."""
+    """Yields the newest first, and lazily: a caller who stops early has read little more than it took."""
 
     def examine(entry: SummaryKey) -> RemoteRun | None:
         try:
@@ -72,7 +71,7 @@ def search(bucket: Bucket, query: RunFilter, on_damage: Callable[[objects.Damage
 
 
 def resolve(bucket: Bucket, reference: str) -> Edition:
-    """The run meant by an id, `last`, a name or the start of an id."""
+    """Finds the run meant by an id, `last`, a name or the start of an id."""
     starting = {} if reference == "last" else _starting_with(bucket, reference)
     if reference in starting:
         return starting[reference]
@@ -102,7 +101,7 @@ def _examine(bucket: Bucket, query: RunFilter, entry: SummaryKey) -> RemoteRun |
 
 
 def _entries(bucket: Bucket, since: float = -math.inf, until: float = math.inf) -> Iterator[SummaryKey]:
-    """The latest edition of each run that may have been going between the two times, newest first."""
+    """Yields the latest edition of each run that may have been going between the two times, newest first."""
     folders = bucket.folders(objects.SUMMARIES)
     long_runs: dict[str, dict[str, float]] = defaultdict(dict)
     for key, written in (bucket.keys(objects.LONG) if objects.LONG in folders else {}).items():
@@ -129,10 +128,8 @@ def _starting_with(bucket: Bucket, start: str) -> Mapping[str, Edition]:
     is_whole = len(objects.shard(start)) == objects.SHARD
     shards = [own] if is_whole else [each for each in bucket.folders(objects.RUNS) if each.startswith(own)]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        listed = [
-            (objects.parse_edition(key), at) for each in pool.map(bucket.keys, shards) for key, at in each.items()
-        ]
-    return _latest((edition, at) for edition, at in listed if edition and edition.run_id.startswith(start))
+        listed = [pair for each in pool.map(partial(objects.editions_in, bucket), shards) for pair in each.items()]
+    return _latest((edition, at) for edition, at in listed if edition.run_id.startswith(start))
 
 
 def _named(bucket: Bucket, name: str) -> Edition | None:

@@ -1,10 +1,7 @@
-"""The names of a run's objects.
+"""A run as three objects: itself as a compressed fixture, a Bloom filter of its text, and a summary.
 
-Each name ends in a digest of the run, so an object never changes and writers have nothing to agree on. A run that is
-shipped again with more in it is a new edition beside the old. A summary's name holds the run's times and a hash of its
-name, so a listing alone rules most runs out.
-
-A run as three objects: itself as a compressed fixture, a sieve of its text, and a summary that is written last.
+Each name ends in a digest of the run. A run that is shipped again with more in it is a new edition beside the old. A
+summary's name holds the run's times and a hash of its name, so a listing alone rules most runs out.
 """
 
 import hashlib
@@ -27,9 +24,9 @@ from playhead_proxy.remote.bucket import Bucket
 from playhead_proxy.text import printable
 from playhead_proxy.wire.codings import zstd
 
-RUNS, SIEVES, SUMMARIES = "v1/runs", "v1/text", "v1/summaries"
+RUNS, BLOOM_FILTERS, SUMMARIES = "v1/runs", "v1/text", "v1/summaries"
 LONG = f"{SUMMARIES}/long"
-"""For runs that lasted over a day. The others are filed by the day they started, at most a day before any moment."""
+"""The folder for runs of over a day. The others are filed by the day they started, at most a day before their end."""
 DAY = 86_400
 SHARD = 3
 
@@ -37,6 +34,8 @@ _LAST_SECOND = 253_402_300_799
 _EDITION = r"((?:[A-Za-z0-9-]|=[2-7][0-9a-f])+)_([0-9]{1,12})_([0-9a-f]{32})"
 _RUN = re.compile(rf"{RUNS}/[^/]+/{_EDITION}\.zst")
 _SUMMARY = re.compile(rf"{SUMMARIES}/[^/]+/([0-9]{{1,12}})_([0-9]{{1,12}})_([0-9a-f]{{8}})_{_EDITION}")
+_LARGEST_SUMMARY = 4 << 20
+_LARGEST_BLOOM_FILTER = 16 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +53,8 @@ class Edition:
         return f"{RUNS}/{shard(self.run_id)}/{self.stem}.zst"
 
     @property
-    def sieve_key(self) -> str:
-        return f"{SIEVES}/{shard(self.run_id)}/{self.stem}"
+    def bloom_key(self) -> str:
+        return f"{BLOOM_FILTERS}/{shard(self.run_id)}/{self.stem}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,13 +77,13 @@ def summary_key(run: Run, edition: Edition) -> SummaryKey:
 
 
 def parse_summary_key(key: str) -> SummaryKey | None:
-    """None for an object that is not ours."""
+    """Returns None for an object that is not ours."""
     found = _SUMMARY.fullmatch(key)
     entry = found and SummaryKey(int(found[1]), int(found[2]), found[3], _edition(*found.groups()[3:]))
     return entry if entry and entry.key == key else None
 
 
-def parse_edition(key: str) -> Edition | None:
+def _parse_edition(key: str) -> Edition | None:
     found = _RUN.fullmatch(key)
     edition = found and _edition(*found.groups())
     return edition if edition and edition.run_key == key else None
@@ -115,42 +114,51 @@ def _edition(spelling: str, progress: str, hashed: str) -> Edition:
     return Edition(re.sub(r"=(..)", lambda found: chr(int(found[1], 16)), spelling), int(progress), hashed)
 
 
-_LARGEST_SUMMARY = 4 << 20
-_LARGEST_SIEVE = 16 << 20
-
-
 class DamagedObject(PlayheadError):
     """An object is not what its name says."""
 
 
-def send(bucket: Bucket, recording: Recording, pause: Callable[[], None] = lambda: None) -> None:
+def send(bucket: Bucket, recording: Recording, pause: Callable[[], None] = lambda: None) -> Edition:
     """`pause` is called between small amounts of work. It may sleep, or raise to give up."""
-    run, vocabulary, reached = recording.run, BloomFilterBuilder(recording.run), progress(replace(recording, steps=()))
+    run, words, reached = recording.run, BloomFilterBuilder(recording.run), progress(replace(recording, steps=()))
     lent = borrowing.ids_in(recording)
 
     def read(position: int) -> Step:
         nonlocal reached
         pause()
         step = recording.steps[position]
-        vocabulary.add(step)
+        words.add(step)
         reached += 0 if step.id in lent else _events(step)
         return step
 
-    text = fixture.dump(replace(recording, steps=LazySteps(read, range(len(recording.steps)))))
-    try:
-        # Retention may delete what has been shipped, so the copy must be one that can be pulled.
-        fixture.load(text)
-    except ValueError as error:
-        raise PlayheadError(printable(f"run {run.id} cannot be kept as a fixture: {error}")) from None
-    data = text.encode()
+    # Retention may delete what has been shipped, so the copy must be one that can be pulled.
+    data = fixture.dump_checked(replace(recording, steps=LazySteps(read, range(len(recording.steps))))).encode()
     edition = Edition(run.id, reached, digest(data))
     bucket.put(edition.run_key, zstd.compress(data))
-    bucket.put(edition.sieve_key, vocabulary.sieve(pause))
+    bucket.put(edition.bloom_key, words.build(pause))
     bucket.put(summary_key(run, edition).key, _summary(run, len(recording.steps)))
+    return edition
+
+
+def editions_in(bucket: Bucket, folder: str) -> dict[Edition, float]:
+    """Returns the editions in one shard of the runs, each with the time at which it was written."""
+    return {edition: at for key, at in bucket.keys(folder).items() if (edition := _parse_edition(key))}
+
+
+def delete_other_editions(bucket: Bucket, run: Run, kept: Edition) -> None:
+    for edition in editions_in(bucket, f"{RUNS}/{shard(run.id)}"):
+        if edition.run_id == run.id and edition != kept:
+            try:
+                earlier = fetch_run(bucket, edition).run
+            except DamagedObject:
+                earlier = run
+            # The run's own object goes last, because it is how a second attempt finds the others.
+            for key in (summary_key(earlier, edition).key, edition.bloom_key, edition.run_key):
+                bucket.delete(key)
 
 
 def progress(recording: Recording) -> int:
-    """How much a run holds. It only grows, so it orders a run's editions without a clock."""
+    """Measures how much a run holds. That only grows, so it orders a run's editions without a clock."""
     pins = recording.run.pins.to_stored().values()
     pinned = sum(1 + (len(each) if isinstance(each, list | tuple) else 0) for each in pins)
     lent = borrowing.ids_in(recording)
@@ -160,7 +168,7 @@ def progress(recording: Recording) -> int:
 
 
 def fetch_run(bucket: Bucket, edition: Edition) -> Recording:
-    """Checked as a fixture is, but not yet redacted."""
+    """The run is checked as a fixture is, but not yet redacted."""
     with _checking(bucket, edition.run_key):
         unpacker = zstd.ZstdDecompressor()
         data = unpacker.decompress(_need(bucket, edition.run_key, MOST_CHARACTERS), MOST_CHARACTERS)
@@ -175,7 +183,7 @@ def fetch_run(bucket: Bucket, edition: Edition) -> Recording:
 
 
 def fetch_summary(bucket: Bucket, entry: SummaryKey) -> Run:
-    """The run without its pins."""
+    """Returns the run without its pins."""
     with _checking(bucket, entry.key):
         first, _, rest = _need(bucket, entry.key, _LARGEST_SUMMARY).partition(b"\n")
         match json.loads(first):
@@ -189,9 +197,9 @@ def fetch_summary(bucket: Bucket, entry: SummaryKey) -> Run:
 
 
 def fetch_bloom_filter(bucket: Bucket, edition: Edition) -> bytes:
-    """Empty if there is none to be had, which only makes a search slower."""
+    """Returns no bytes if there is no filter, which only makes a search slower."""
     try:
-        return bucket.get(edition.sieve_key, _LARGEST_SIEVE) or b""
+        return bucket.get(edition.bloom_key, _LARGEST_BLOOM_FILTER) or b""
     except ValueError:
         return b""
 
@@ -201,7 +209,7 @@ def _events(step: Step) -> int:
 
 
 def _summary(run: Run, steps: int) -> bytes:
-    """A line of JSON, then a fixture with no steps: the same reader checks both kinds of object."""
+    """A summary is a line of JSON, then a fixture with no steps, so the same reader checks both kinds of object."""
     heading = fixture.dump(Recording(replace(run, pins=Pins()), ())).encode()
     return json.dumps({"steps": steps, "crc": zlib.crc32(heading, steps)}).encode() + b"\n" + heading
 

@@ -43,12 +43,12 @@ def pull(bucket: Bucket, reference: str, path: Path, redactor: Redactor, say: Ca
             if each.run.id in own and not _is_same_run(own[each.run.id], each):
                 advice = "Pull into another store with --store"
                 raise PlayheadError(f"{path} has a different run with the id {each.run.id}. {advice}")
-        ledger, news = ShippedRuns(store, bucket.url), []
+        shipped, news = ShippedRuns(store, bucket.url), []
         with Writer(store) as writer:
             for each in (*neighbours, named):
                 news.append(_keep(writer, own.get(each.run.id), each))
                 if news[-1]:
-                    ledger.add(store.run(each.run.id))
+                    shipped.add(store.run(each.run.id))
     return Pulled(named, news[-1], sum(news[:-1]))
 
 
@@ -66,7 +66,7 @@ def _others(bucket: Bucket, ids: Iterable[str], redactor: Redactor, say: Callabl
 
 
 def _completed(bucket: Bucket, named: Recording, redactor: Redactor, say: Callable[[str], None]) -> Recording:
-    """For a run that was shipped without the steps which it has in shared runs. Those are read, and not kept."""
+    """Completes a run that was shipped without its steps in shared runs. Those runs are read, and not kept."""
     run = named.run
     lenders = list(_others(bucket, runs.lenders(run)[:_MOST_NEIGHBOURS], redactor, say))
     during = RunFilter(since=run.started - BACKGROUND_WORK_S, until=(run.ended or run.started) + BACKGROUND_WORK_S)
@@ -94,7 +94,7 @@ def _is_same_run(own: Recording, other: Recording) -> bool:
 
 
 def _keep(writer: Writer, own: Recording | None, pulled: Recording) -> bool:
-    """Whether the store gained anything."""
+    """Returns whether the store gained anything."""
     if own is None:
         writer.put_recording(pulled).result()
         return True

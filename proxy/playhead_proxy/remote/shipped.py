@@ -1,29 +1,52 @@
-"""Which of a store's runs one remote has. A file a run, so processes share it freely; losing one costs an upload."""
+"""Remembers which of a store's runs one remote has, in a file for each run. Losing such a file costs an upload."""
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
-from playhead_proxy.model import Run, Status
+from playhead_proxy.formats.writing import write_atomically
+from playhead_proxy.model import Pins, Run, Status, new_id
+from playhead_proxy.related.runs import lenders
 from playhead_proxy.remote import objects
 from playhead_proxy.store import Store
 
 _ALL = ".all"
+_OUTDATED = b"outdated"
+"""The state of a run whose objects in the remote may hold a secret that has since been taken out of it."""
 
 
 class ShippedRuns:
     def __init__(self, store: Store, url: str) -> None:
         self._store = store
         self._folder = store.directory / "shipped" / _hash(url)
+        self._rewrites = self._folder.with_suffix(".rewritten")
 
     def has(self, run: Run) -> bool:
-        """Whether the run was shipped as it is now."""
+        """Tells whether the run was shipped as it is now."""
         return _has(self._folder, run)
 
     def add(self, run: Run) -> None:
         with suppress(OSError):  # A full or read-only disk must not stop runs from leaving it.
-            self._folder.mkdir(parents=True, exist_ok=True)
-            (self._folder / _hash(run.id)).write_bytes(_state(run))
+            _write(self._folder / _hash(run.id), _state(run))
+
+    def note_rewrite(self, run_id: str) -> None:
+        write_atomically(self._rewrites / new_id(), [run_id.encode(errors="surrogatepass")])
+
+    def mark_outdated(self) -> list[Run]:
+        """Marks and returns the runs whose rewrites were noted, and those whose copies may hold steps of theirs."""
+        noted = {path: path.read_bytes().decode(errors="surrogatepass") for path in self._rewrites.glob("[!.]*")}
+        ids = set(noted.values())
+        outdated = [run for run in self._store.runs() if ids.intersection([run.id, *lenders(run)])] if ids else []
+        for run in outdated:
+            _write(self._folder / _hash(run.id), _OUTDATED)
+        for path in noted:
+            path.unlink(missing_ok=True)
+        return outdated
+
+    def is_outdated(self, run_id: str) -> bool:
+        return _stored_state(self._folder, run_id) == _OUTDATED
 
     def promise_all(self) -> None:
         """Tells other processes that every run of this store is meant to be shipped."""
@@ -36,7 +59,7 @@ class ShippedRuns:
             (self._folder / _hash(run_id)).unlink()
 
     def unshipped(self) -> list[str]:
-        """Of the runs that have stopped, oldest first."""
+        """Lists the runs that have stopped and are not shipped, oldest first."""
         stopped = (run for run in self._store.runs() if run.status is not Status.RECORDING)
         return [run.id for run in stopped if not self.has(run)][::-1]
 
@@ -64,10 +87,19 @@ def carry_over(store: Path, old: Run, new: Run) -> None:
 
 
 def _has(folder: Path, run: Run) -> bool:
+    return _stored_state(folder, run.id) == _state(run)
+
+
+def _stored_state(folder: Path, run_id: str) -> bytes | None:
     try:
-        return (folder / _hash(run.id)).read_bytes() == _state(run)
+        return (folder / _hash(run_id)).read_bytes()
     except OSError:
-        return False
+        return None
+
+
+def _write(path: Path, state: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(state)
 
 
 def _hash(text: str) -> str:
@@ -75,4 +107,5 @@ def _hash(text: str) -> str:
 
 
 def _state(run: Run) -> bytes:
-    return _hash(ascii(run)).encode()
+    """The pins count as they are stored, so that the state does not change with the fields of `Pins`."""
+    return _hash(ascii(replace(run, pins=cast(Pins, run.pins.to_stored())))).encode()

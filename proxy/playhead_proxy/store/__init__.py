@@ -1,4 +1,19 @@
-"""Runs on disk. `Store` reads them and `Writer` writes them; docs/store.md describes the format."""
+"""Runs on disk, in one LMDB file that many processes share. docs/ describes the format.
+
+`writer` queues changes, and commits them in batches on a thread of its own. `catalog` stores a run and its indexes,
+`records` its steps and notes, and `bodies/` their bytes, each as the difference from an earlier body. All of them put
+checksummed records into a `table`, under `keys`, in a transaction of `environment`. `reader` goes the same way back,
+through `lmdb_file/`, which checks each page before it is used. `directory` and `locks` look after the files,
+`maintenance` expires and rewrites runs, and `salvage` saves what it can from a damaged file.
+
+These always hold:
+
+- A write is acknowledged only once it is synced, and a crash leaves the last commit whole.
+- Damage is reported as an error. It never ends the process with a signal, and never reads as other data or as absence.
+- A blob never changes and belongs to one run, so a loaded run needs no transaction held open.
+- A run that was left recording reads as interrupted as soon as its writer is gone.
+- The cost of opening a store, or of reading one step, does not grow with the store.
+"""
 
 from playhead_proxy.store.catalog import KEEP, is_kept
 from playhead_proxy.store.directory import compact, file_size

@@ -1,8 +1,7 @@
-"""The format's version, which changes apart from Playhead's, and the way from each version to the next.
+"""The runs in a store, the indexes that find one by name or by time, and the version of the store's format.
 
-The key and the coding of the version record itself never change, so that any release can tell what it is looking at.
-
-The runs in a store: their records, and the indexes that find one by name or by time.
+That version changes apart from Playhead's. The key and the coding of its record never change, so that any release can
+tell what it is looking at.
 """
 
 import difflib
@@ -22,15 +21,16 @@ FORMAT_VERSION = 2
 MIGRATIONS: dict[int, Callable[[Table], None]] = {
     1: lambda table: None,  # Format 2 only adds to a call's record, so no record needs rewriting.
 }
-"""To change the format, raise CURRENT and add the function that converts a store, under the version that it reads."""
-
-
-def stamp(table: Table) -> None:
-    table.put(keys.FORMAT, FORMAT_VERSION)
+"""To change the format, raise `FORMAT_VERSION` and add a converter here, under the version that it reads."""
+KEEP = "keep"
+"""The label that protects a run from retention."""
+EMPTY_CENSUS = {"runs": 0, "serials": 0}
+_SUGGEST_FROM_NEWEST = 200
+_EMPTY_RUN_BYTES = 1000
 
 
 def check_version(table: Table) -> int:
-    """The store's version, unless this release cannot use it."""
+    """Returns the store's version, and refuses one that this release cannot use."""
     try:
         found: int = table.need(keys.FORMAT)
     except StoreDamage as error:
@@ -46,15 +46,7 @@ def migrate(table: Table) -> None:
     """All steps share one transaction, so a crash leaves the old format whole."""
     for old in range(check_version(table), FORMAT_VERSION):
         MIGRATIONS[old](table)
-    stamp(table)
-
-
-KEEP = "keep"
-"""The label that protects a run from retention."""
-EMPTY_CENSUS = {"runs": 0, "serials": 0}
-
-_SUGGEST_FROM_NEWEST = 200
-_EMPTY_RUN_BYTES = 1000
+    table.put(keys.FORMAT, FORMAT_VERSION)
 
 
 @dataclass(slots=True)
@@ -124,7 +116,7 @@ def put(table: Table, run: Run, writer: str) -> int:
     old = get(table, run.id)
     if old and is_kept(old.run):
         run = replace(run, labels={KEEP: old.run.labels[KEEP], **run.labels})
-    serial = old.serial if old else _enrol(table)
+    serial = old.serial if old else _new_serial(table)
     before = index_keys(old.run, serial) if old else set()
     after = index_keys(run, serial)
     for key in before - after:
@@ -166,17 +158,17 @@ def remove(table: Table, run_id: str) -> int:
 
 
 def newest_first(table: Table) -> list[str]:
-    """The id of every run."""
+    """Returns the id of every run."""
     return table.scan_exactly(keys.BY_START, table.need(keys.CENSUS)["runs"], backward=True)
 
 
 def weights(table: Table) -> dict[str, int]:
-    """Roughly the bytes that each run holds, by its id."""
+    """Returns roughly the bytes that each run holds, by its id."""
     return {run["id"]: _EMPTY_RUN_BYTES + Tally.read(table, run["serial"]).size for run in table.scan(keys.RUNS)}
 
 
 def resolve(table: Table, reference: str) -> str:
-    """The id of the run that the user means."""
+    """Returns the id of the run that the user means."""
     if get(table, reference):
         return reference
     index = keys.RECORDINGS_BY_ARRIVAL if reference == "last" else keys.named(reference)
@@ -210,7 +202,7 @@ def nothing_recorded(reference: str) -> StoreRefusal:
     )
 
 
-def _enrol(table: Table) -> int:
+def _new_serial(table: Table) -> int:
     census = table.need(keys.CENSUS)
     serial: int = census["serials"]
     table.put(keys.CENSUS, {"runs": census["runs"] + 1, "serials": serial + 1})

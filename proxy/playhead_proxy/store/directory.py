@@ -1,12 +1,8 @@
-"""The store's directory, and how a new data file gets into it.
-
-Gives free pages back to the file system, by writing the records to a new file that takes the old one's place.
+"""The store's directory, and how a new data file gets into it: when the store is created, compacted or rebuilt.
 
 A process that had the old file open would go on writing to it unseen. So each holds a shared lock on the file, which it
 takes while it holds the directory's. Compaction holds both alone: it starts only if nobody has the store open, and
 whoever opens it meanwhile waits for the new file.
-
-LMDB's own compacting copy keeps pages as they are, with the remains of removed records in their unused space.
 """
 
 import fcntl
@@ -101,13 +97,16 @@ def remove_drafts(path: Path) -> None:
 
 
 def file_size(path: Path) -> int | None:
-    """None if there is no store."""
+    """Returns None if there is no store."""
     with explaining(path, "read"):
         return (path / DATA_FILE).stat().st_size if has_store(path) else None
 
 
 def compact(path: Path) -> bool:
-    """False, with nothing done, if any process has the store open, this one included."""
+    """Gives free pages back to the file system. Returns False, with nothing done, if any process has the store open.
+
+    LMDB's own compacting copy keeps pages as they are, with the remains of removed records in their unused space.
+    """
     with explaining(path, "compacted"), ExitStack() as held:
         try:
             folder, file, tree = held.enter_context(alone(path))
@@ -119,7 +118,7 @@ def compact(path: Path) -> bool:
 
 @contextmanager
 def alone(path: Path) -> Iterator[tuple[int, int, Tree]]:
-    """The directory and the data file, both locked, and the records. Raises BlockingIOError if the store is open."""
+    """Gives the locked directory, the locked file and its records. Raises BlockingIOError if the store is open."""
     with locked(path) as folder, locked(path / DATA_FILE, fcntl.LOCK_EX | fcntl.LOCK_NB) as file:
         audit.check(file)
         remove_drafts(path)

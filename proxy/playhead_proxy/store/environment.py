@@ -2,17 +2,17 @@
 
 Replacing the memory map ends every transaction in the process. So a transaction here is a function call, never an
 object that a caller keeps, and the map is replaced only while no such call is under way.
-
-A lock that many threads share and one at a time can have to itself.
 """
 
 import errno
 import fcntl
+import logging
 import mmap
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import lmdb
@@ -25,6 +25,8 @@ from playhead_proxy.store.lmdb_file.pages import DATA_FILE, Header
 from playhead_proxy.store.lmdb_file.tree import FreePages, Tree, WriteTransaction
 from playhead_proxy.store.locks import locked
 from playhead_proxy.store.table import Table
+
+logger = logging.getLogger(__name__)
 
 FIRST_MAP_SIZE = 64 << 20
 _LARGEST_GROWTH = 1 << 30
@@ -41,7 +43,7 @@ _opening = threading.Lock()
 class Environment:
     @classmethod
     def acquire(cls, path: Path) -> "Environment":
-        """This process's environment for the store at `path`. Each call needs a `release`."""
+        """Returns this process's environment for the store at `path`. Each call needs a `release`."""
         # LMDB's last user tears down the lock table as it leaves, which must not overlap with another's arrival.
         with _opening, locked(path):
             file = (path / DATA_FILE).stat()
@@ -56,9 +58,9 @@ class Environment:
         self._identity = identity
         self._users = 0
         self._trusts_free_lists = False
-        self._gate = ReadWriteLock()
+        self._map_lock = ReadWriteLock()
         with ExitStack() as resources:
-            self._file = resources.enter_context(locked(path / DATA_FILE, fcntl.LOCK_SH))  # see compaction.py
+            self._file = resources.enter_context(locked(path / DATA_FILE, fcntl.LOCK_SH))  # see directory.py
             self._length = 0
             self._tree: Tree | None = None
             audit.check(self._file)
@@ -85,7 +87,7 @@ class Environment:
                     OSError, StoreRefusal, lmdb.Error, StoreDamage
                 ):  # Without it, the next writer walks the pages.
                     self.inspect(self._leave_checksum)
-            with self._gate.alone():
+            with self._map_lock.alone():
                 self._resources.close()
 
     def read[T](self, work: Callable[[Table], T]) -> T:
@@ -105,12 +107,12 @@ class Environment:
         )
 
     def bytes_in_use(self) -> int:
-        """The pages that hold records, without those that are free."""
+        """Counts the pages that hold records, without those that are free."""
         return self.inspect(lambda _, header: header.records.pages * header.page_size)
 
     def clear_dead_readers(self) -> None:
         """A reader that was killed keeps its snapshot's pages from being used again, and the file grows fast."""
-        with self._gate.shared():
+        with self._map_lock.shared():
             self._lmdb.reader_check()
 
     def _check_free_lists(self, file: int, header: Header) -> None:
@@ -134,7 +136,7 @@ class Environment:
             raise StoreRefusal("was opened before this process was forked. Open it in the child alone.")
         missed = 0
         while missed < _ATTEMPTS_AT_A_HEADER:
-            with self._gate.shared():
+            with self._map_lock.shared():
                 self._check_length()
                 try:
                     with self._lmdb.begin(write=write) as transaction:
@@ -159,7 +161,7 @@ class Environment:
         return tree
 
     def _grow(self, outgrown: int) -> None:
-        with self._gate.alone():
+        with self._map_lock.alone():
             if self._lmdb.info()["map_size"] > outgrown:
                 return
             size = max(outgrown, self._length)
@@ -167,6 +169,7 @@ class Environment:
             # LMDB unmaps before it maps, and a failure in between is final. So see first whether there is room.
             mmap.mmap(-1, size - outgrown, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ).close()
             self._lmdb.set_mapsize(size)
+            logger.debug("The map of %s grew to %d bytes", self._path, size)
 
     def _check_length(self) -> None:
         """Touching a mapped page beyond the end of the file is SIGBUS. LMDB itself never shortens the file."""
@@ -189,31 +192,22 @@ def _reserve_lock_file(path: Path) -> None:
 
 
 def _open(path: Path) -> lmdb.Environment:
-    """With as much access as the files allow. Even a reader writes to the lock file, if it can."""
-
-    def attempt(*, readonly: bool, lock: bool) -> lmdb.Environment:
-        return lmdb.open(
-            str(path),
-            map_size=FIRST_MAP_SIZE,
-            readonly=readonly,
-            lock=lock,
-            create=False,
-            mode=0o600,
-            max_readers=_READERS,
-            lib_version=LMDB_0_9,
-        )
-
+    """Opens it with as much access as the files allow. Even a reader writes to the lock file, if it can."""
+    attempt = partial(
+        lmdb.open, str(path), FIRST_MAP_SIZE, create=False, mode=0o600, max_readers=_READERS, lib_version=LMDB_0_9
+    )
     for readonly in (False, True):
         try:
             return attempt(readonly=readonly, lock=True)
         except lmdb.Error as error:
             if error.code not in _NOT_WRITABLE:
                 raise
+            logger.debug("Opening %s with less access: %s", path, error)
     return attempt(readonly=True, lock=False)
 
 
 class ReadWriteLock:
-    """Whoever waits to be alone goes before newcomers, but a thread that is already inside may enter again."""
+    """A thread that waits to hold it alone goes before newcomers, but one that shares it already may enter again."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()

@@ -50,7 +50,7 @@ _ADVICE = {
 
 
 def explain(path: Path, verb: str, error: Exception) -> StoreError:
-    """`error` as the user should read it. `verb` is what was being done to the store: opened, read, written."""
+    """Words `error` for the user. `verb` is what was being done to the store: opened, read, written."""
     if isinstance(error, StoreError):
         return error
     if isinstance(error, StoreRefusal):

@@ -32,7 +32,7 @@ def named(name: str) -> bytes:
 
 
 def indexed(serial: int, name: str, started: float, *, is_recording: bool) -> set[bytes]:
-    """A run's index entries. Serials are in order of arrival. Under a name, recordings sort after replays."""
+    """Returns a run's index entries. Serials are in order of arrival. Under a name, recordings come last."""
     arrival = _number(serial)
     entries = {BY_START + moment(started) + arrival, named(name) + bytes([is_recording]) + arrival}
     return entries | {RECORDINGS_BY_ARRIVAL + arrival} if is_recording else entries
@@ -68,7 +68,7 @@ def blob(serial: int, number: int) -> bytes:
 
 
 def serial(key: bytes) -> int | None:
-    """Of the run that a key belongs to, if it says."""
+    """Returns the serial of the run that a key belongs to, if the key holds it."""
     if key.startswith(_CONTENTS):
         return int.from_bytes(key[1 : 1 + _NUMBER_SIZE])
     return int.from_bytes(key[-_NUMBER_SIZE:]) if key.startswith(INDEXES) else None
@@ -79,7 +79,7 @@ def is_blob(key: bytes) -> bool:
 
 
 def moment(seconds: float) -> bytes:
-    """Eight bytes that sort as the numbers do."""
+    """Returns eight bytes that sort as the numbers do."""
     bits = int.from_bytes(struct.pack(">d", seconds))
     return (bits ^ (2**64 - 1 if bits >> 63 else 2**63)).to_bytes(8)
 

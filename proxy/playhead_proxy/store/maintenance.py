@@ -1,11 +1,4 @@
-"""Which runs a store can let go of, to stay within an age and a size.
-
-Writes every run anew, through an editor, into a file that takes the old one's place.
-
-Editing records where they lie would not erase anything. A text may be spread over blobs that many steps share, a step
-that was written twice leaves blobs that nothing names, and LMDB keeps old pages. So each run is read as its steps and
-stored again, in a store of its own inside the directory. The locks are those of compaction.
-"""
+"""Upkeep of a whole store: choosing the runs that have expired, and rewriting all runs to erase something from them."""
 
 import os
 import shutil
@@ -15,11 +8,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
-from playhead_proxy.model import LazySteps, Recording, Run, Status
+from playhead_proxy.model import Recording, Run, Status
 from playhead_proxy.store import catalog, directory, keys, records
-from playhead_proxy.store.bodies import BodyReader, Recent
 from playhead_proxy.store.catalog import is_kept
 from playhead_proxy.store.errors import StoreDamage, StoreRefusal, explaining
 from playhead_proxy.store.lmdb_file.pages import DATA_FILE
@@ -27,11 +18,13 @@ from playhead_proxy.store.reader import Store
 from playhead_proxy.store.table import Table
 from playhead_proxy.store.writer import Writer, size_of
 
+_QUEUED_BYTES, _QUEUED_WRITES = 32 << 20, 1000
+
 
 def expired(
     store: Store, *, max_age: float | None, max_size: int | None, spare: Callable[[Run], bool] = lambda run: False
 ) -> list[Run]:
-    """Oldest first: the runs that ended over `max_age` seconds ago, and more until the rest fit in `max_size` bytes.
+    """Lists, oldest first, the runs that ended over `max_age` seconds ago, and more until the rest fit in `max_size`.
 
     A run that is recording, kept or spared is never among them, so the rest may still not fit.
     """
@@ -54,12 +47,13 @@ def _last_active(run: Run) -> float:
     return run.started if run.ended is None else run.ended
 
 
-_CACHE_BYTES = 32 << 20
-_QUEUED_BYTES, _QUEUED_WRITES = 32 << 20, 1000
-
-
 def rebuild(path: Path, edit: Callable[[Recording], Recording]) -> None:
-    """Changes all the runs or none. Raises `StoreError` if any process has the store open, this one included."""
+    """Changes all the runs or none. Raises `StoreError` if any process has the store open, this one included.
+
+    Editing records where they lie would not erase anything. A text may be spread over blobs that many steps share, a
+    step that was written twice leaves blobs that nothing names, and LMDB keeps old pages. So each run is stored again,
+    in a store of its own inside the directory, whose file then takes the old one's place.
+    """
     with explaining(path, "rewritten"), ExitStack() as held:
         try:
             folder, file, tree = held.enter_context(directory.alone(path))
@@ -76,21 +70,14 @@ def rebuild(path: Path, edit: Callable[[Recording], Recording]) -> None:
 
 
 def _recordings(table: Table) -> Iterator[Recording]:
-    """In order of arrival, which `last` and names go by. No writer is alive, so no run is still recording."""
+    """Yields them in order of arrival, which `last` and names go by. With no writer alive, none is recording."""
     if catalog.check_version(table) != catalog.FORMAT_VERSION:
         raise StoreRefusal("has an older format, and could not be converted. Check that it is writable.")
     listings = [catalog.need(table, record["id"]) for record in table.scan(keys.RUNS)]
     if len(listings) != table.need(keys.CENSUS)["runs"]:
         raise StoreDamage("the number of its runs is wrong")
     for listing in sorted(listings, key=lambda listing: listing.serial):
-        yield _recording(table, listing).as_copy()
-
-
-def _recording(table: Table, listing: catalog.Listing) -> Recording:
-    entries = records.entries(table, listing.serial)
-    bodies = BodyReader(table, listing.serial, Recent[int, Any](_CACHE_BYTES))
-    steps = LazySteps(lambda at: records.get_step(entries[at], bodies, with_body=True), range(len(entries)))
-    return Recording(listing.run, steps, records.notes(table, listing.serial))
+        yield records.load(table, listing.serial, listing.run, lambda work: work(table)).as_copy()
 
 
 def _write(writer: Writer, recordings: Iterator[Recording]) -> None:

@@ -1,22 +1,21 @@
 """Opens a store and reads its runs."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from playhead_proxy.model import Kind, LazySteps, Recording, Run, Status, Step
+from playhead_proxy.model import Kind, Recording, Run, Status, Step
 from playhead_proxy.store import catalog, directory, locks, records
-from playhead_proxy.store.bodies import BodyReader, Recent
 from playhead_proxy.store.directory import compact
 from playhead_proxy.store.environment import Environment
 from playhead_proxy.store.errors import StoreError, StoreRefusal, explaining
 from playhead_proxy.store.table import Table
 
-_CACHE_BYTES = 32 << 20
+logger = logging.getLogger(__name__)
 
 
 class Store:
@@ -25,7 +24,7 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.directory = path.absolute()
-        self.has_remains = False
+        self.has_freed_secrets = False
         """Whether a secret is left in free pages. Closing then compacts the file, if nobody else has it open."""
         self._environment: Environment | None = None
         self._is_closed = False
@@ -49,9 +48,11 @@ class Store:
             environment, self._environment, self._is_closed = self._environment, None, True
         if environment:
             environment.release()
-            if self.has_remains:
-                with suppress(StoreError):
+            if self.has_freed_secrets:
+                try:
                     compact(self.directory)
+                except StoreError as error:
+                    logger.debug("The free pages were not erased. %s", error)
 
     def __enter__(self) -> Self:
         return self
@@ -60,13 +61,13 @@ class Store:
         self.close()
 
     def runs(self) -> Iterator[Run]:
-        """The latest to start first."""
+        """Lists the runs, the latest to start first."""
         with explaining(self.path, "read"):
             environment = self._attach()
             ids = environment.read(catalog.newest_first) if environment else []
-        return self._those_left(ids)
+        return self._still_there(ids)
 
-    def _those_left(self, ids: list[str]) -> Iterator[Run]:
+    def _still_there(self, ids: list[str]) -> Iterator[Run]:
         """Another process may remove a run while they are being listed."""
         for run_id in ids:
             try:
@@ -76,7 +77,7 @@ class Store:
                     raise
 
     def sizes(self) -> dict[str, int]:
-        """Each run's share of the bytes that are in use, by its id."""
+        """Returns each run's share of the bytes that are in use, by its id."""
         with explaining(self.path, "read"):
             environment = self._attach()
             if environment is None:
@@ -89,22 +90,22 @@ class Store:
         return self._read_run(run_id, lambda _, listing: listing.run)
 
     def find(self, reference: str) -> Run:
-        """The run meant by an id, `last`, a name or the start of an id, tried in that order.
+        """Returns the run meant by an id, `last`, a name or the start of an id, tried in that order.
 
         `last` and a name mean the recording that arrived in the store last, whenever it started.
         """
         return self.run(self._read(reference, lambda table: catalog.resolve(table, reference)))
 
     def load(self, run_id: str) -> Recording:
-        """The run as it is now. Its steps are read as they are asked for, so the store must stay open."""
+        """Returns the run as it is now. Its steps are read as they are asked for, so the store must stay open."""
         return self._load(run_id, with_bodies=True)
 
     def outline(self, run_id: str) -> list[Step]:
-        """The run's steps with every request's body left empty."""
+        """Returns the run's steps, with every request's body left empty."""
         return list(self._load(run_id, with_bodies=False).steps)
 
     def acquire_for_writing(self) -> Environment:
-        """For `Writer`, which releases it. So a writer can drain even after its store was closed."""
+        """`Writer` calls this, and releases the result. So a writer can drain even after its store was closed."""
         if self._attach() is None:
             raise StoreRefusal("does not exist. Open it with create=True to write to it.")
         environment = Environment.acquire(self.directory)
@@ -115,9 +116,9 @@ class Store:
 
     def _load(self, run_id: str, *, with_bodies: bool) -> Recording:
         def snapshot(table: Table, listing: catalog.Listing) -> Recording:
-            entries = records.entries(table, listing.serial)
-            steps = _Steps(partial(self._read, run_id), listing.serial, entries, with_bodies=with_bodies)
-            return Recording(listing.run, steps, records.notes(table, listing.serial))
+            return records.load(
+                table, listing.serial, listing.run, partial(self._read, run_id), with_bodies=with_bodies
+            )
 
         return self._read_run(run_id, snapshot)
 
@@ -160,30 +161,9 @@ class Store:
 
 
 def kinds(steps: Sequence[Step]) -> list[Kind]:
-    """Those of a stored run are known without reading its steps."""
-    return steps.kinds() if isinstance(steps, _Steps) else [step.kind for step in steps]
+    """The kinds of a stored run's steps are known without reading the steps."""
+    return [Kind(each.kind) for each in (steps.entries if isinstance(steps, records.StoredSteps) else steps)]
 
 
 def _not_writable() -> StoreRefusal:
     return StoreRefusal("is not writable. Check its permissions and how it is mounted, or choose another with --store.")
-
-
-class _Steps(LazySteps):
-    def __init__(
-        self,
-        read: Callable[[Callable[[Table], Step]], Step],
-        serial: int,
-        entries: list[records.StepEntry],
-        *,
-        with_bodies: bool,
-    ) -> None:
-        cache: Recent[int, Any] = Recent(_CACHE_BYTES)
-
-        def step(position: int, table: Table) -> Step:
-            return records.get_step(entries[position], BodyReader(table, serial, cache), with_body=with_bodies)
-
-        super().__init__(lambda position: read(partial(step, position)), range(len(entries)))
-        self._entries = entries
-
-    def kinds(self) -> list[Kind]:
-        return [Kind(entry.kind) for entry in self._entries]

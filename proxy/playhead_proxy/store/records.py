@@ -1,9 +1,7 @@
-"""What a run holds: its steps and its notes.
+"""A run's steps and notes as records. The names here are the format: they do not follow a renaming in the model.
 
 A step is a small entry, which is replaced when the step ends, and the blobs that it names, which never change. So a
 list of entries is a snapshot of the run that needs no transaction held open.
-
-A step's input and outcome as records. The names here are the format: they do not follow a renaming in the model.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -31,13 +29,13 @@ from playhead_proxy.model import (
     Step,
     Value,
 )
-from playhead_proxy.store import keys, staging
-from playhead_proxy.store.bodies import BodyReader, BodyWriter, OpenStep, Recent, Stored, WriteCache
+from playhead_proxy.store import keys
+from playhead_proxy.store.bodies import BlobCache, BodyReader, BodyWriter, OpenStep, WriteCache
 from playhead_proxy.store.catalog import Tally
 from playhead_proxy.store.table import Table, decode, encode
 
-_BEGUN_WEIGHT = 16 << 10
-_REWRITE_CACHE_BYTES = 32 << 20
+type ReadLater = Callable[[Callable[[Table], Step]], Step]
+type Record = Mapping[str, Any]
 
 
 class StepEntry(NamedTuple):
@@ -54,10 +52,10 @@ class StepEntry(NamedTuple):
     outcome: int | None
 
 
-def put_step(table: Table, serial: int, step: Step, memory: WriteCache) -> None:
+def put_step(table: Table, serial: int, step: Step, cache: WriteCache) -> None:
     tally = Tally.read(table, serial)
     before = table.written
-    bodies = BodyWriter(table, serial, tally, memory)
+    bodies = BodyWriter(table, serial, tally, cache)
     key = keys.step(serial, step.id)
     if earlier := table.get(key):
         arrival = StepEntry(*earlier).arrival
@@ -65,19 +63,17 @@ def put_step(table: Table, serial: int, step: Step, memory: WriteCache) -> None:
         arrival = tally.steps
         tally.steps += 1
 
-    begun = memory.begun.get((serial, step.id))
+    begun = cache.open_steps.get((serial, step.id))
     # A request compares quickly and exactly. Arguments do not: in Python, 1 == 1.0 == True.
     if not begun or not (begun.input is step.input or (isinstance(step.input, Request) and begun.input == step.input)):
-        staged = staging.take(memory, serial, step.id, step.input, bodies)
-        begun = OpenStep(step.input, bodies.add_blob(dump_input(step.input, bodies, staged)))
+        begun = OpenStep(step.input, bodies.add_blob(_dump_input(step.input, bodies)))
     if step.outcome is None:
         outcome = None
-        size = len(step.input.body) if isinstance(step.input, Request) else 0
-        memory.begun.put((serial, step.id), begun, _BEGUN_WEIGHT + size)
+        if begun.weight() <= cache.open_steps.maxsize:
+            cache.open_steps[serial, step.id] = begun
     else:
-        staged = staging.take(memory, serial, step.id, step.outcome.result, bodies)
-        outcome = bodies.add_blob(dump_outcome(step.outcome, bodies, staged))
-        memory.begun.drop((serial, step.id))
+        outcome = bodies.add_blob(_dump_outcome(step.outcome, bodies))
+        cache.open_steps.pop((serial, step.id), None)
 
     started, kind = float(step.started), Kind(step.kind)
     table.put(
@@ -87,39 +83,55 @@ def put_step(table: Table, serial: int, step: Step, memory: WriteCache) -> None:
     tally.write(table, serial)
 
 
+def put_contents(table: Table, serial: int, recording: Recording, cache: WriteCache) -> None:
+    for step in recording.steps:
+        put_step(table, serial, step, cache)
+    for note in recording.notes:
+        put_note(table, serial, note)
+    cache.forget(serial)
+
+
 def rewrite(
-    table: Table, serial: int, run: Run, edit: Callable[[Recording], Recording], memory: WriteCache
+    table: Table, serial: int, run: Run, edit: Callable[[Recording], Recording], cache: WriteCache
 ) -> Run | None:
-    """Replaces all that the run holds by its edited copy, and returns the edited run. None if nothing would change.
+    """Replaces all that the run holds by its edited copy, and returns the edited run, unless it is unchanged.
 
     The new blobs get new numbers and share nothing with the old ones, which are deleted.
     """
-    found, bodies = entries(table, serial), BodyReader(table, serial, Recent(_REWRITE_CACHE_BYTES))
-    steps = LazySteps(lambda position: get_step(found[position], bodies, with_body=True), range(len(found)))
-    old = Recording(run, steps, notes(table, serial))
+    old = load(table, serial, run, lambda work: work(table))
     new = edit(old)
     is_same = new.run == old.run and tuple(new.notes) == old.notes
     if is_same and all(before == after for before, after in zip(old.steps, new.steps, strict=True)):
         return None
     tally = Tally.read(table, serial)
     replace(tally, notes=0, size=0).write(table, serial)
-    memory.forget(serial)
-    for step in new.steps:
-        put_step(table, serial, step, memory)
-    for note in new.notes:
-        put_note(table, serial, note)
+    cache.forget(serial)
+    put_contents(table, serial, new, cache)
     for number in range(tally.blobs):
         table.delete(keys.blob(serial, number))
-    memory.forget(serial)
     return new.run
 
 
-def entries(table: Table, serial: int) -> list[StepEntry]:
-    return in_order(table.scan_exactly(keys.steps(serial), Tally.read(table, serial).steps))
+class StoredSteps(LazySteps):
+    def __init__(self, get: Callable[[int], Step], entries: list[StepEntry]) -> None:
+        super().__init__(get, range(len(entries)))
+        self.entries = entries
+
+
+def load(table: Table, serial: int, run: Run, read: ReadLater, *, with_bodies: bool = True) -> Recording:
+    """Lists the run's steps from `table`. Each is read when it is asked for, from the table that `read` gives then."""
+    tally, cache = Tally.read(table, serial), BlobCache()
+    entries = in_order(table.scan_exactly(keys.steps(serial), tally.steps))
+    notes = tuple(Note(kind, data) for kind, data in table.scan_exactly(keys.notes(serial), tally.notes))
+
+    def step(position: int) -> Step:
+        return read(lambda later: get_step(entries[position], BodyReader(later, serial, cache), with_body=with_bodies))
+
+    return Recording(run, StoredSteps(step, entries), notes)
 
 
 def in_order(found: Iterable[Any]) -> list[StepEntry]:
-    """In order of start, and of arrival among steps that started together."""
+    """Sorts entries by start, and by arrival among steps that started together."""
     return sorted(map(StepEntry._make, found), key=lambda entry: (keys.moment(entry.started), entry.arrival))
 
 
@@ -129,8 +141,8 @@ def get_step(entry: StepEntry, bodies: BodyReader, *, with_body: bool) -> Step:
         kind=Kind(entry.kind),
         name=entry.name,
         started=entry.started,
-        input=load_input(bodies.blob(entry.input), bodies, with_body=with_body),
-        outcome=None if entry.outcome is None else load_outcome(bodies.blob(entry.outcome), bodies),
+        input=_load_input(bodies.blob(entry.input), bodies, with_body=with_body),
+        outcome=None if entry.outcome is None else _load_outcome(bodies.blob(entry.outcome), bodies),
         parent=entry.parent,
         mutates=entry.mutates,
     )
@@ -145,25 +157,17 @@ def put_note(table: Table, serial: int, note: Note) -> None:
     tally.write(table, serial)
 
 
-def notes(table: Table, serial: int) -> tuple[Note, ...]:
-    found = table.scan_exactly(keys.notes(serial), Tally.read(table, serial).notes)
-    return tuple(Note(kind, data) for kind, data in found)
-
-
-type Record = Mapping[str, Any]
-
-
-def dump_input(given: Request | Call, bodies: BodyWriter, staged: Stored | None = None) -> Record:
+def _dump_input(given: Request | Call, bodies: BodyWriter) -> Record:
     if isinstance(given, Call):  # a call's arguments carry a growing history just as a request does
         return {"arguments": bodies.shared(encode(given.arguments))}
     return {
         "to": [given.method, given.scheme, given.host, given.port, given.target, given.http_version],
         "headers": _flat(given.headers),
-        "body": staged or bodies.shared(bytes(given.body)),
+        "body": bodies.shared(bytes(given.body)),
     }
 
 
-def load_input(record: Record, bodies: BodyReader, *, with_body: bool) -> Request | Call:
+def _load_input(record: Record, bodies: BodyReader, *, with_body: bool) -> Request | Call:
     if "arguments" in record:
         return Call(decode(bodies.body(record["arguments"])))
     method, scheme, host, port, target, http_version = record["to"]
@@ -171,10 +175,10 @@ def load_input(record: Record, bodies: BodyReader, *, with_body: bool) -> Reques
     return Request(method, scheme, host, port, target, _paired(record["headers"]), body, http_version)
 
 
-def dump_outcome(outcome: Outcome, bodies: BodyWriter, staged: Stored | None = None) -> Record:
+def _dump_outcome(outcome: Outcome, bodies: BodyWriter) -> Record:
     record: dict[str, object] = {"ended": outcome.ended}
     if isinstance(result := outcome.result, Response):
-        record["response"] = _dump_response(result, bodies, staged)
+        record["response"] = _dump_response(result, bodies)
     elif result is not None:
         items = None if result.items is None else [[item.at, item.value] for item in result.items]
         changed = [] if result.changed is None else [result.changed]
@@ -184,7 +188,7 @@ def dump_outcome(outcome: Outcome, bodies: BodyWriter, staged: Stored | None = N
     return record
 
 
-def load_outcome(record: Record, bodies: BodyReader) -> Outcome:
+def _load_outcome(record: Record, bodies: BodyReader) -> Outcome:
     result: Response | Value | None = None
     failure = None
     if "response" in record:
@@ -198,7 +202,7 @@ def load_outcome(record: Record, bodies: BodyReader) -> Outcome:
     return Outcome(record["ended"], result, failure)
 
 
-def _dump_response(response: Response, bodies: BodyWriter, staged: Stored | None) -> Record:
+def _dump_response(response: Response, bodies: BodyWriter) -> Record:
     """The bytes of all chunks and messages are kept end to end, where they compress best, and their sizes apart."""
     chunks, messages, close = response.chunks, response.messages, response.close
     record: dict[str, object] = {
@@ -206,7 +210,7 @@ def _dump_response(response: Response, bodies: BodyWriter, staged: Stored | None
         "headers": _flat(response.headers),
         "times": [chunk.at for chunk in chunks],
         "sizes": [len(chunk.data) for chunk in chunks],
-        "data": staged or bodies.whole(b"".join([each.data for each in chunks] + [each.data for each in messages])),
+        "data": bodies.whole(b"".join([each.data for each in chunks] + [each.data for each in messages])),
     }
     if response.verbatim is not None:
         record["verbatim"] = bodies.whole(response.verbatim)

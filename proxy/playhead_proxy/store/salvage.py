@@ -1,26 +1,25 @@
-"""Every record that passes its checksum in a data file, whatever state the file is in.
+"""Reads all of a store to find its damage, and copies what is whole into a new one.
 
-The tree is followed as far as it is sound. If it is broken anywhere, all other pages are searched too. Those that are
-free, or may be, hold earlier versions of records and runs that were removed, so what comes from them is *doubtful*.
-
-A run as far as it can be put together from a file's remains, and what it has lost.
-
-Reads all of a store to find its damage, and copies what is whole into a new one.
+`ReadableRecords` finds every record that passes its checksum, whatever state the file is in. It follows the tree as
+far as that is sound. If it is broken anywhere, all other pages are searched too. Those that are free, or may be, hold
+earlier versions of records and runs that were removed, so what comes from them is *doubtful*. `SalvagedRun` puts one
+run together from those records, and lists what it has lost.
 """
 
 import fcntl
 import os
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import batched, product
 from pathlib import Path
-from typing import Any
 
 from playhead_proxy.model import Call, Failure, FailureKind, Kind, Note, Outcome, Run, Status, Step
 from playhead_proxy.store import catalog, directory, keys
-from playhead_proxy.store.bodies import BodyReader, Recent
+from playhead_proxy.store.bodies import BlobCache, BodyReader
 from playhead_proxy.store.environment import Environment
 from playhead_proxy.store.errors import DAMAGE, StoreDamage, StoreRefusal, explaining
 from playhead_proxy.store.lmdb_file import audit, pages
@@ -32,6 +31,9 @@ from playhead_proxy.store.records import StepEntry, get_step, in_order
 from playhead_proxy.store.table import Table, unseal, verify_record
 from playhead_proxy.store.writer import Writer
 from playhead_proxy.text import count
+
+_LOST = Failure(FailureKind.LOST, "it was lost to damage in the store")
+_STEPS_PER_COMMIT = 32
 
 
 class ReadableRecords:
@@ -62,7 +64,7 @@ class ReadableRecords:
         return map(self._item, reversed(range(bisect_left(self.keys, key))))
 
     def serial_of(self, key: bytes) -> int | None:
-        """The run that a record belongs to."""
+        """Returns the serial of the run that a record belongs to."""
         return self._serial(key, self._places[key])
 
     def _item(self, index: int) -> tuple[bytes, bytes]:
@@ -125,7 +127,7 @@ class ReadableRecords:
                 self._adopt(key, places)
 
     def _removed(self) -> set[int]:
-        """The serials of runs that were removed on purpose. That is known only if all the others are accounted for."""
+        """Returns the serials of runs that were removed on purpose, if all the others are accounted for."""
         if (record := self.get(keys.CENSUS)) is None:
             return set()
         census = unseal(keys.CENSUS, record)
@@ -158,7 +160,7 @@ class ReadableRecords:
 
 
 def _progress(key: bytes, record: bytes) -> tuple[int, ...]:
-    """Greater for a later version of a record, as far as its content tells."""
+    """The result is greater for a later version of a record, as far as its content tells."""
     value, serial = unseal(key, record), keys.serial(key)
     if key.startswith(keys.RUNS):
         return value["serial"], value["status"] != Status.RECORDING, len(value["pins"])
@@ -169,10 +171,6 @@ def _progress(key: bytes, record: bytes) -> tuple[int, ...]:
     if serial is not None and key.startswith(keys.steps(serial)):
         return (max(StepEntry(*value).input, StepEntry(*value).outcome or 0),)
     return ()
-
-
-_SALVAGE_CACHE_BYTES = 32 << 20
-_LOST = Failure(FailureKind.LOST, "it was lost to damage in the store")
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,16 +187,16 @@ class Loss:
 class SalvagedRun:
     """`losses` is complete once `steps` has been gone through."""
 
-    def __init__(self, remains: ReadableRecords, serial: int, own_keys: list[bytes]) -> None:
+    def __init__(self, found: ReadableRecords, serial: int, own_keys: list[bytes]) -> None:
         self.losses: list[Loss] = []
         self._serial = serial
-        self._table = table = Table(remains)
+        self._table = table = Table(found)
         self._entries = in_order(table.scan(keys.steps(serial)))
         self.notes = [Note(kind, data) for kind, data in table.scan(keys.notes(serial))]
         indexed = {key for key in own_keys if key.startswith(keys.INDEXES)}
         if record := next((table.get(key) for key in own_keys if key.startswith(keys.RUNS)), None):
             self.run = catalog.run_of(record, len(self._entries))
-            self.is_indexed = indexed - remains.doubtful == catalog.index_keys(self.run, serial)
+            self.is_indexed = indexed - found.doubtful == catalog.index_keys(self.run, serial)
         else:
             run_id = next((table.get(key) for key in indexed), f"salvaged-{serial}")
             started = self._entries[0].started if self._entries else 0.0
@@ -206,12 +204,12 @@ class SalvagedRun:
             self.is_indexed = True
             self.losses.append(Loss("its name, status, labels and pins are lost"))
         self._count()
-        if any(key in remains.doubtful and key not in indexed for key in own_keys):
+        if any(key in found.doubtful and key not in indexed for key in own_keys):
             self.losses.append(Loss("part of it was found only on pages that may be out of date"))
 
     def steps(self) -> Iterator[Step]:
-        """One that is damaged keeps its place, so that its children keep their parent, and refuses to replay."""
-        bodies = BodyReader(self._table, self._serial, Recent[int, Any](_SALVAGE_CACHE_BYTES))
+        """A damaged step keeps its place, so that its children keep their parent, and refuses to replay."""
+        bodies = BodyReader(self._table, self._serial, BlobCache())
         for index, entry in enumerate(self._entries, 1):
             try:
                 yield get_step(entry, bodies, with_body=True)
@@ -226,18 +224,18 @@ class SalvagedRun:
         except StoreDamage:
             self.losses.append(Loss("the count of its steps is lost, so some may be missing"))
             return
-        for noun, found, written in (("steps", self._entries, tally.steps), ("notes", self.notes, tally.notes)):
-            if len(found) < written:
-                self.losses.append(Loss(f"it has lost {written - len(found):,} of its {written:,} {noun}"))
+        for noun, kept, written in (("steps", self._entries, tally.steps), ("notes", self.notes, tally.notes)):
+            if len(kept) < written:
+                self.losses.append(Loss(f"it has lost {written - len(kept):,} of its {written:,} {noun}"))
 
 
-def salvaged_runs(remains: ReadableRecords) -> Iterator[SalvagedRun]:
-    """In order of arrival."""
+def salvaged_runs(found: ReadableRecords) -> Iterator[SalvagedRun]:
+    """Yields the runs in order of arrival."""
     by_serial: dict[int, list[bytes]] = {}
-    for key in remains.keys:
-        if (serial := remains.serial_of(key)) is not None:
+    for key in found.keys:
+        if (serial := found.serial_of(key)) is not None:
             by_serial.setdefault(serial, []).append(key)
-    return (SalvagedRun(remains, serial, by_serial[serial]) for serial in sorted(by_serial))
+    return (SalvagedRun(found, serial, by_serial[serial]) for serial in sorted(by_serial))
 
 
 def _what_is_left(entry: StepEntry, bodies: BodyReader) -> tuple[Step, str]:
@@ -246,9 +244,6 @@ def _what_is_left(entry: StepEntry, bodies: BodyReader) -> tuple[Step, str]:
     except StoreDamage:
         bare = Step(entry.id, Kind(entry.kind), entry.name, entry.started, Call({}), None, entry.parent, entry.mutates)
         return bare, "its input is lost"
-
-
-_STEPS_PER_COMMIT = 32
 
 
 @dataclass(slots=True)
@@ -265,78 +260,68 @@ class VerifyResult:
 
 
 def verify(path: Path, *, salvage: Path | None = None) -> VerifyResult:
-    """Other processes may go on writing. The verdict is on the last commit before it began."""
+    """Other processes may go on writing. The result describes the last commit before it began."""
     with explaining(path, "read"):
         if not directory.has_store(path):
             raise StoreRefusal("does not exist. Name one with --store.")
     if salvage is None:
-        return _examine(path, _read_through)
+        return _examine(path, lambda salvaged: deque(salvaged.steps(), maxlen=0))
     with explaining(salvage, "created"):
         if directory.has_store(salvage):
             raise StoreRefusal("exists already. Salvage into a new directory.")
     with Store.open(salvage, create=True) as store, Writer(store) as writer:
-        return _examine(path, _Copier(writer).copy)
+        return _examine(path, partial(_copy, writer, set()))
 
 
-def _examine(path: Path, visit: Callable[[SalvagedRun], None]) -> VerifyResult:
-    verdict = VerifyResult()
+def _examine(path: Path, visit: Callable[[SalvagedRun], object]) -> VerifyResult:
+    result = VerifyResult()
 
     def judge(file: int, header: Header | None) -> None:
-        _judge(ReadableRecords(file, header), verdict, visit)
+        _judge(ReadableRecords(file, header), result, visit)
 
     with explaining(path, "read"), ExitStack() as held:
         try:
             environment = Environment.acquire(path)
         except DAMAGE as error:
-            verdict.faults.append(str(error))
+            result.faults.append(str(error))
             judge(held.enter_context(locked(path / DATA_FILE, fcntl.LOCK_SH)), None)
         else:
             held.callback(environment.release)
             environment.inspect(judge)
-    verdict.faults = list(dict.fromkeys(verdict.faults))
-    return verdict
+    result.faults = list(dict.fromkeys(result.faults))
+    return result
 
 
-def _judge(remains: ReadableRecords, verdict: VerifyResult, visit: Callable[[SalvagedRun], None]) -> None:
-    table = Table(remains)
+def _judge(found: ReadableRecords, result: VerifyResult, visit: Callable[[SalvagedRun], object]) -> None:
+    table = Table(found)
     if table.get(keys.FORMAT) is not None:
         catalog.check_version(table)
-    verdict.faults += remains.faults
-    for survivor in salvaged_runs(remains):
-        visit(survivor)
-        verdict.runs += 1
-        verdict.steps += survivor.run.step_count
-        if survivor.losses:
-            verdict.damaged.append((survivor.run, survivor.losses))
-        if not survivor.is_indexed:
-            verdict.faults.append("its indexes do not match its runs")
+    result.faults += found.faults
+    for salvaged in salvaged_runs(found):
+        visit(salvaged)
+        result.runs += 1
+        result.steps += salvaged.run.step_count
+        if salvaged.losses:
+            result.damaged.append((salvaged.run, salvaged.losses))
+        if not salvaged.is_indexed:
+            result.faults.append("its indexes do not match its runs")
     census = table.get(keys.CENSUS)
     if census is None:
-        verdict.faults.append("the count of its runs is lost, so some may be missing")
-    elif census["runs"] != verdict.runs:
-        verdict.faults.append(f"it counts {count(census['runs'], 'run')}, but has traces of {verdict.runs:,}")
+        result.faults.append("the count of its runs is lost, so some may be missing")
+    elif census["runs"] != result.runs:
+        result.faults.append(f"it counts {count(census['runs'], 'run')}, but has traces of {result.runs:,}")
 
 
-def _read_through(survivor: SalvagedRun) -> None:
-    for _ in survivor.steps():
-        pass
-
-
-class _Copier:
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
-        self._ids: set[str] = set()
-
-    def copy(self, survivor: SalvagedRun) -> None:
-        run, writer = survivor.run, self._writer
-        while run.id in self._ids:  # what is left of a removed run, and one that was given its id afterwards
-            run = replace(run, id=f"{run.id}-2")
-        self._ids.add(run.id)
-        writer.put_run(replace(run, status=Status.RECORDING)).result()
-        for steps in batched(survivor.steps(), _STEPS_PER_COMMIT):
-            for written in [writer.put_step(run.id, step) for step in steps]:
-                written.result()
-        gaps = [Note("gap", {"cause": f"salvaged from a damaged store: {loss}"}) for loss in survivor.losses]
-        for written in [writer.put_note(run.id, note) for note in survivor.notes + gaps]:
+def _copy(writer: Writer, used_ids: set[str], salvaged: SalvagedRun) -> None:
+    run = salvaged.run
+    while run.id in used_ids:  # what is left of a removed run, and one that was given its id afterwards
+        run = replace(run, id=f"{run.id}-2")
+    used_ids.add(run.id)
+    writer.put_run(replace(run, status=Status.RECORDING)).result()
+    for steps in batched(salvaged.steps(), _STEPS_PER_COMMIT):
+        for written in [writer.put_step(run.id, step) for step in steps]:
             written.result()
-        writer.put_run(replace(run, status=Status.INTERRUPTED) if run.status is Status.RECORDING else run).result()
+    gaps = [Note("gap", {"cause": f"salvaged from a damaged store: {loss}"}) for loss in salvaged.losses]
+    for written in [writer.put_note(run.id, note) for note in salvaged.notes + gaps]:
+        written.result()
+    writer.put_run(replace(run, status=Status.INTERRUPTED) if run.status is Status.RECORDING else run).result()

@@ -1,9 +1,8 @@
-"""One record's bytes: a CRC-32 of its key and of all that follows, a byte for the coding, then CBOR or zstd of CBOR.
+"""A snapshot or a write transaction, as an ordered table of checked records.
 
-A record holds JSON's types and byte strings, nothing else. That is checked on the way in, so that whatever was written
-can be read, and no tag is honoured on the way out but those for big integers and for text that is not valid UTF-8.
-
-A snapshot or a write transaction as an ordered table of checked records.
+A record is a CRC-32 of its key and of all that follows, a byte for the coding, then CBOR or zstd of CBOR. It holds
+JSON's types and byte strings, nothing else. That is checked on the way in, so that whatever was written can be read,
+and no tag is honoured on the way out but those for big integers and for text that is not valid UTF-8.
 
 A damaged key does not fail a look-up: it misleads the search, which then finds nothing. Such a search always ends next
 to the key that misled it, so absence is believed only once the records on both sides have passed their checksums.
@@ -83,7 +82,7 @@ def _checksum(key: bytes, content: bytes) -> bytes:
 
 
 def _checked(value: object, room: int) -> object:
-    """`value` in the few types that cbor2 writes without a tag of its own choosing."""
+    """Returns `value` in the few types that cbor2 writes without a tag of its own choosing."""
     if type(value) in _AS_THEY_ARE:
         return value
     if isinstance(value, str):
@@ -122,10 +121,10 @@ class RecordSource(Protocol):
     def get(self, key: bytes) -> bytes | None: ...
 
     def onward(self, key: bytes) -> Iterator[tuple[bytes, bytes]]:
-        """From `key` on."""
+        """Yields the records from `key` on."""
 
     def before(self, key: bytes) -> Iterator[tuple[bytes, bytes]]:
-        """Those below `key`, the nearest first."""
+        """Yields the records below `key`, the nearest first."""
 
 
 class Table:
@@ -135,7 +134,7 @@ class Table:
         """About how many bytes of the file the records put so far take up."""
 
     def get(self, key: bytes) -> Any:
-        """The record under `key`, or None."""
+        """Returns the record under `key`, or None."""
         record = self._source.get(key)
         if record is None:
             _verify_first(self._source.before(key))
@@ -144,27 +143,27 @@ class Table:
         return unseal(key, record)
 
     def need(self, key: bytes) -> Any:
-        """A record that another one refers to."""
+        """Returns a record that another one refers to, so that its absence is damage."""
         value = self.get(key)
         if value is None:
             raise StoreDamage(f"record {key[:24].hex()} is missing")
         return value
 
     def put(self, key: bytes, value: object) -> None:
-        self._draft.put(key, self._sealed(key, value))
+        self._transaction.put(key, self._sealed(key, value))
 
     def append(self, key: bytes, value: object) -> None:
-        """As `put`, for a key that is likely the last of all. LMDB then fills its pages where it would halve them."""
-        self._draft.append(key, self._sealed(key, value))
+        """Puts a key that is likely the last of all. LMDB then fills its pages where it would halve them."""
+        self._transaction.append(key, self._sealed(key, value))
 
     def delete(self, key: bytes) -> None:
-        self._draft.delete(key)
+        self._transaction.delete(key)
 
     def delete_all(self, prefix: bytes) -> None:
-        self._draft.delete_all(prefix)
+        self._transaction.delete_all(prefix)
 
     def scan(self, prefix: bytes, *, backward: bool = False) -> Iterator[Any]:
-        """The records whose keys start with `prefix`, in the order of their keys."""
+        """Yields the records whose keys start with `prefix`, in the order of their keys."""
         if backward:
             stem = prefix.rstrip(b"\xff")
             end = stem[:-1] + bytes([stem[-1] + 1])
@@ -185,7 +184,7 @@ class Table:
         return records
 
     @property
-    def _draft(self) -> WriteTransaction:
+    def _transaction(self) -> WriteTransaction:
         assert isinstance(self._source, WriteTransaction), "a snapshot cannot be changed"
         return self._source
 

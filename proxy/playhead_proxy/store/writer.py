@@ -1,5 +1,6 @@
 """Writes runs from a thread of its own. Whatever queues up during one commit shares the next."""
 
+import logging
 import threading
 import time
 from collections import deque
@@ -7,16 +8,17 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 from playhead_proxy.model import Note, Recording, Request, Run, Status, Step
-from playhead_proxy.store import catalog, records, staging
+from playhead_proxy.store import catalog, records
 from playhead_proxy.store.bodies import WriteCache
 from playhead_proxy.store.errors import StoreRefusal, explain, explaining
 from playhead_proxy.store.locks import Lease
 from playhead_proxy.store.reader import Store
 from playhead_proxy.store.table import Table
+
+logger = logging.getLogger(__name__)
 
 BACKLOG_BYTES = 1 << 30
 _BATCH_BYTES = 32 << 20
@@ -48,7 +50,7 @@ class Writer:
             self._lease = Lease(store.directory)
             resources.callback(self._lease.release)
             self._resources = resources.pop_all()
-        self._memory = WriteCache()
+        self._cache = WriteCache()
         self._next_sweep = 0.0
         self._queue: deque[_Job] = deque()
         self._backlog = 0
@@ -60,35 +62,20 @@ class Writer:
     def put_run(self, run: Run) -> Future[None]:
         """Creates or updates a run. While it is `RECORDING`, it reads as `INTERRUPTED` once this writer is gone."""
 
-        def change(table: Table, memory: WriteCache) -> None:
+        def change(table: Table, cache: WriteCache) -> None:
             serial = catalog.put(table, run, self._lease.token)
             if run.status != Status.RECORDING:
-                memory.forget(serial)
+                cache.forget(serial)
 
         return self._submit(change)
 
     def put_step(self, run_id: str, step: Step, *, can_wait: bool = False) -> Future[None]:
         """Adds a step, or replaces the one with its id. One that `can_wait` is held a moment, to share a commit."""
 
-        def change(table: Table, memory: WriteCache) -> None:
-            records.put_step(table, catalog.need(table, run_id).serial, step, memory)
+        def change(table: Table, cache: WriteCache) -> None:
+            records.put_step(table, catalog.need(table, run_id).serial, step, cache)
 
         return self._submit(change, size_of(step), can_wait=can_wait)
-
-    def stage(self, run_id: str, step: Step) -> None:
-        """Blocks while it writes most of a large step, so that a `put_step` of it holds up no other change for long.
-
-        A failure here is left for that `put_step` to report.
-        """
-        if (bulk := staging.Bulk.of(step)) is None:
-            return
-
-        def change(offset: int, portion: bytes, table: Table, memory: WriteCache) -> None:
-            staging.add(table, catalog.need(table, run_id).serial, memory, step.id, bulk, offset, portion)
-
-        for number, portion in enumerate(bulk.portions()):
-            if self._submit(partial(change, number * staging.PORTION, portion), len(portion)).exception():
-                return
 
     def put_note(self, run_id: str, note: Note) -> Future[None]:
         return self._submit(lambda table, _: records.put_note(table, catalog.need(table, run_id).serial, note))
@@ -96,15 +83,11 @@ class Writer:
     def put_recording(self, recording: Recording) -> Future[None]:
         """Adds a whole run, or nothing of it. Its id must be new."""
 
-        def change(table: Table, memory: WriteCache) -> None:
+        def change(table: Table, cache: WriteCache) -> None:
             if catalog.get(table, recording.run.id):
                 raise StoreRefusal(f"already has a run {recording.run.id}. Give the new one an id of its own.")
             serial = catalog.put(table, recording.run, self._lease.token)
-            for step in recording.steps:
-                records.put_step(table, serial, step, memory)
-            for note in recording.notes:
-                records.put_note(table, serial, note)
-            memory.forget(serial)
+            records.put_contents(table, serial, recording, cache)
 
         return self._submit(change)
 
@@ -114,24 +97,24 @@ class Writer:
         What was replaced stays in the file's free pages until the store is closed.
         """
 
-        def change(table: Table, memory: WriteCache) -> None:
+        def change(table: Table, cache: WriteCache) -> None:
             if (old := catalog.get(table, run_id)) and (
-                run := records.rewrite(table, old.serial, old.run, edit, memory)
+                run := records.rewrite(table, old.serial, old.run, edit, cache)
             ):
                 catalog.put(table, run, old.writer)
-                self._store.has_remains = True
+                self._store.has_freed_secrets = True
 
         return self._submit(change)
 
     def remove(self, run_id: str) -> Future[None]:
-        return self._submit(lambda table, memory: memory.forget(catalog.remove(table, run_id)))
+        return self._submit(lambda table, cache: cache.forget(catalog.remove(table, run_id)))
 
     def expire(self, run_id: str) -> Future[None]:
-        """As `remove`, but does nothing if somebody has kept or removed the run since it was chosen."""
+        """Removes the run, unless somebody has kept or removed it since it was chosen."""
 
-        def change(table: Table, memory: WriteCache) -> None:
+        def change(table: Table, cache: WriteCache) -> None:
             if (listing := catalog.get(table, run_id)) and not catalog.is_kept(listing.run):
-                memory.forget(catalog.remove(table, run_id))
+                cache.forget(catalog.remove(table, run_id))
 
         return self._submit(change)
 
@@ -172,7 +155,7 @@ class Writer:
         with self._resources:
             while self._commit_next_batch():
                 pass
-        self._memory = WriteCache()
+        self._cache = WriteCache()
 
     def _commit_next_batch(self) -> bool:
         batch, weight = [], 0
@@ -203,28 +186,29 @@ class Writer:
             self._commit(batch[len(batch) // 2 :])
 
     def _attempt(self, batch: list[_Job]) -> Exception | None:
-        def apply(table: Table) -> WriteCache:
+        def apply(table: Table) -> None:
             catalog.check_version(table)  # a newer Playhead may have migrated the store since it was opened
-            memory = self._memory.copy()
+            self._cache.forget_uncommitted()
             for job in batch:
-                job.change(table, memory)
-            return memory
+                job.change(table, self._cache)
 
         try:
             if time.monotonic() >= self._next_sweep:
                 self._next_sweep = time.monotonic() + _SECONDS_BETWEEN_SWEEPS
                 self._environment.clear_dead_readers()
-            self._memory = self._environment.write(apply)
+            self._environment.write(apply)
+            self._cache.uncommitted.clear()
         except Exception as error:
             return error
         return None
 
     def _fail(self, job: _Job, error: Exception) -> None:
+        logger.debug("A write to %s failed with %s", self._path, type(error).__name__)
         job.done.set_exception(explain(self._path, "written", error))
 
 
 def size_of(step: Step) -> int:
-    """Roughly the memory that a queued step holds on to."""
+    """Returns roughly the bytes that a queued step holds on to."""
     size = 1 + (len(step.input.body) if isinstance(step.input, Request) else 0)
     if response := step.response:
         size += sum(len(chunk.data) for chunk in response.chunks) + sum(len(each.data) for each in response.messages)

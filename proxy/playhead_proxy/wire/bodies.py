@@ -1,7 +1,6 @@
 """Converts between the wire's form of a message and the model's, in which bodies are not compressed."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
@@ -12,8 +11,6 @@ BODY_LIMIT = 256 * 1024 * 1024
 """The most bytes kept of one body, compressed or not."""
 HEAVY = 2 << 20
 """Work on a body of more bytes than this is kept out of the way of other exchanges."""
-_NEVER_HEAVY = 2048
-"""No real content of `HEAVY` bytes compresses to this few."""
 _DIGESTS = ("content-md5", "content-digest", "repr-digest", "digest", "x-goog-hash", "x-amz-checksum-", "x-amz-crc32")
 _UP_TO_A_VALUE = re.compile(r'(?:[^",\[{]++|"(?:[^"\\]++|\\.?)*+"?)*+(?:[,\[{]|\Z)', re.DOTALL)
 
@@ -24,16 +21,6 @@ class _Unread(bytes):
 
 UNREAD = _Unread()
 """Stands for the body of a request that was past the limit, and so was never held."""
-
-
-def is_heavy(headers: Headers, size: int, pieces: Iterable[bytes]) -> bool:
-    """Whether a body of `size` bytes on the wire is, or expands to, more than `HEAVY`."""
-    if size > HEAVY or size <= _NEVER_HEAVY or not (coding := header(headers, "content-encoding")):
-        return size > HEAVY
-    try:
-        return len(codings.Decoder(coding).feed(b"".join(pieces), HEAVY + 1)) > HEAVY or "," in coding
-    except codings.Undecodable:
-        return False
 
 
 def decoded_request(request: Request) -> Request:

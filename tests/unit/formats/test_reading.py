@@ -102,9 +102,9 @@ def test_a_missing_file_or_a_folder_is_refused(tmp_path):
 
 
 def test_what_is_too_large_is_refused_also_when_compressed(tmp_path, monkeypatch):
-    monkeypatch.setattr(values, "FILE", 1 << 20)
-    monkeypatch.setattr(values, "BODIES", 2 << 20)
-    monkeypatch.setattr(values, "VALUES", 1000)
+    monkeypatch.setattr(values, "MAX_FILE_BYTES", 1 << 20)
+    monkeypatch.setattr(values, "MAX_BODY_BYTES", 2 << 20)
+    monkeypatch.setattr(values, "MAX_YAML_VALUES", 1000)
     monkeypatch.setattr(bodies, "BODY_LIMIT", 1 << 20)
 
     def packed(size: int) -> dict:

@@ -78,7 +78,7 @@ def test_a_search_reads_only_its_days_and_the_run_that_matches(cli, bucket, fold
 
 @settings(max_examples=200, deadline=None)
 @given(st.lists(st.sampled_from([*'aB8 ,"\\/\nunΣςİßé😀', "\\u0041", "order"]), min_size=1, max_size=30), st.data())
-def test_the_sieve_never_hides_what_a_search_would_find(parts, data):
+def test_the_bloom_filter_never_hides_what_a_search_would_find(parts, data):
     text = "".join(parts)
     recording = conversation("one", text, json.dumps({"nested": text}))
     vocabulary = bloom.BloomFilterBuilder(recording.run)
@@ -86,21 +86,21 @@ def test_the_sieve_never_hides_what_a_search_would_find(parts, data):
         vocabulary.add(step)
     source = data.draw(st.sampled_from([text, text.upper(), json.dumps(text)]))
     wanted = source[data.draw(st.slices(len(source)))]
-    assert bloom.may_hold(vocabulary.sieve(lambda: None), wanted) or not matches(recording, wanted)
+    assert bloom.may_hold(vocabulary.build(lambda: None), wanted) or not matches(recording, wanted)
 
 
 @pytest.mark.parametrize("size", [300 << 10, 5 << 20])
-def test_a_run_full_of_noise_has_a_small_sieve_that_still_finds(size):
+def test_a_run_full_of_noise_has_a_small_bloom_filter_that_still_finds(size):
     recording = conversation("one", random.Random(1).randbytes(size // 2).hex(), "order 88231")
     vocabulary = bloom.BloomFilterBuilder(recording.run)
     for step in recording.steps:
         vocabulary.add(step)
-    made = vocabulary.sieve(lambda: None)
+    made = vocabulary.build(lambda: None)
     assert len(made) < 8000
     assert bloom.may_hold(made, "order 88231")
 
 
-def test_a_damaged_summary_is_reported_and_a_damaged_sieve_hides_nothing(cli, bucket, folder):
+def test_a_damaged_summary_is_reported_and_a_damaged_bloom_filter_hides_nothing(cli, bucket, folder):
     for each in RUNS[:2]:
         parcel.send(bucket, each)
     (summary,), (text,) = folder.glob("v1/summaries/*/*_a2_*"), folder.glob("v1/text/*/a1_*")

@@ -13,7 +13,7 @@ from playhead_proxy.store.lmdb_file.tree import Tree
 from tests.unit.store.samples import conversation, record, step
 
 READ_EACH_VARIANT = """
-    from playhead_proxy.store import audit
+    from playhead_proxy.store.lmdb_file import audit
 
     def everything():
         with Store.open(path) as store:

@@ -199,7 +199,7 @@ def test_an_older_format_is_migrated_once_and_then_refused_by_older_releases(pat
     record(path, [step(0)])
     migrated = []
     with monkeypatch.context() as newer:
-        newer.setattr(catalog, "CURRENT", 3)
+        newer.setattr(catalog, "FORMAT_VERSION", 3)
         newer.setitem(catalog.MIGRATIONS, 2, migrated.append)
         for _ in range(2):
             with Store.open(path) as store:

@@ -44,14 +44,14 @@ class Base:
         return cls(len(body), pieces, groups, [Mark(at, body[at : at + _MARK]) for at in new + spread])
 
     def is_superseded(self, copies: Sequence[Copy]) -> bool:
-        """Whether a body with these copies from it will serve later bodies as well as it would."""
+        """Tells whether a body with these copies from it will serve later bodies as well as it would."""
         return sum(copy.length for copy in copies) > 0.9 * self.length and any(
             0 <= self.marks[0].offset - copy.source < copy.length for copy in copies
         )
 
 
 def choose(bases: Sequence[Base], body: bytes) -> Base | None:
-    """The most promising of `bases`, which are in order of age, newest first."""
+    """Returns the most promising of `bases`, which are in order of age, newest first."""
     # The usual case, seen with one comparison for each: the body only adds a little to one of them.
     continued = (base for base in bases if body.startswith(base.marks[0].text, base.marks[0].offset))
     best = max(continued, key=lambda base: base.length, default=None)
@@ -72,7 +72,7 @@ def choose(bases: Sequence[Base], body: bytes) -> Base | None:
 
 
 def _shared_in_place(base: Base, body: bytes) -> float:
-    """Estimated from the marks that are about as far from the start of `body`, or from its end, as they were."""
+    """Estimates it from the marks that are about as far from the start of `body`, or from its end, as they were."""
     growth = len(body) - base.length
     found = 0
     for offset, text in base.marks:

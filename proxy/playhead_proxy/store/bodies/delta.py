@@ -24,7 +24,7 @@ class Copy(NamedTuple):
 
 
 def copies(base: bytes, body: bytes) -> Iterator[Copy]:
-    """In order of `at`, and not overlapping in `body`."""
+    """The copies come in order of `at`, and do not overlap in `body`."""
     shorter = min(len(base), len(body))
     head = _agree_after(base, 0, body, 0, shorter)
     if head < _SHORTEST_COPY:
@@ -79,7 +79,7 @@ def _agree_before(base: bytes, source: int, body: bytes, at: int, limit: int) ->
 
 
 def _extent(agree: Callable[[int, int], bool], limit: int) -> int:
-    """How many bytes agree, up to `limit`: strides grow until one fails, and that one is bisected."""
+    """Counts the bytes that agree, up to `limit`: strides grow until one fails, and that one is bisected."""
     low, stride = 0, 64
     while agree(low, high := min(low + stride, limit)):
         if high == limit:

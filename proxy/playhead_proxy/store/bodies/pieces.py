@@ -29,7 +29,7 @@ def literal(data: bytes, add: AddBlob) -> list[Piece]:
 
 
 def splice(body: bytes, copies: Iterable[Copy], base: Sequence[Piece], add: AddBlob) -> list[Piece]:
-    """The pieces of `body`: those of `base` where it copies from there, and new blobs for all the rest."""
+    """Returns the pieces of `body`: those of `base` where it copies from there, and new blobs for all the rest."""
     copies = [*copies, Copy(len(body), 0, 0)]
     view = memoryview(body)
     starts = [0, *(copy.at + copy.length for copy in copies)]
@@ -46,7 +46,7 @@ def splice(body: bytes, copies: Iterable[Copy], base: Sequence[Piece], add: AddB
 
 
 def fold(pieces: Sequence[Piece], known: Groups, add: AddBlob) -> tuple[list[Node], Groups]:
-    """A short list of nodes that stands for `pieces`, and the groups under it. Those in `known` are not added again."""
+    """Returns a short list of nodes for `pieces`, and the groups under it. Those in `known` are not added again."""
     nodes: list[Node] = list(pieces)
     groups: dict[tuple[Node, ...], int] = {}
     while len(nodes) > 2 * _USUAL_GROUP:

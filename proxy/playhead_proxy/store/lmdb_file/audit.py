@@ -1,4 +1,4 @@
-"""Checks of the data file as a whole: a quick one before LMDB maps it, and one that visits every page.
+"""Checks the data file as a whole: quickly before LMDB maps it, or by visiting every page.
 
 `lmdb.verify` is too strict to stand here: it rejects a sound file in which a large value shrank within one commit.
 """
@@ -42,7 +42,7 @@ def newest(file: int, pair: tuple[Header, Header]) -> Header:
 
 
 def last_to_free(file: int, header: Header) -> int:
-    """The commit that a header belongs to, going by its lists of free pages. 0 if they do not tell."""
+    """Returns the commit that a header belongs to, going by its lists of free pages, or 0 if they do not tell."""
     with suppress(StoreDamage):
         for key, _ in Tree(file, header, header.free_lists).before(b"\xff" * 8):
             return int.from_bytes(key)
@@ -50,7 +50,7 @@ def last_to_free(file: int, header: Header) -> int:
 
 
 def free_lists_checksum(file: int, header: Header) -> bytes:
-    """Of one commit's lists of free pages, which have no checksum of their own."""
+    """A commit's lists of free pages have no checksum of their own."""
     checksum = zlib.crc32(repr(header).encode())
     for key, numbers in Tree(file, header, header.free_lists).onward(b""):
         checksum = zlib.crc32(numbers, zlib.crc32(key, checksum))

@@ -1,6 +1,6 @@
-"""The first two pages of the data file. Commits overwrite them in turn, and each names the roots of one snapshot.
+"""Parses one page of the data file, with every offset checked.
 
-One page of LMDB's B-trees, taken apart with every offset checked.
+The first two pages are headers. Commits overwrite them in turn, and each names the roots of one snapshot.
 """
 
 import operator
@@ -16,11 +16,21 @@ from playhead_proxy.store.errors import StoreDamage
 
 DATA_FILE = "data.mdb"
 
-# The layout of LMDB 0.9 on a 64-bit machine.
 _HEADER = struct.Struct("=16xI20xIHH5Q4xHH5QQQ")
 _MAGIC = 0xBEEFC0DE
 _KEY_FLAGS, _INTEGER_KEYS = 0x7E, 0x08
 PAGE_SIZES = (4096, 8192, 16384, 32768)
+_PAGE = struct.Struct("=Q2xHHH")
+_OVERFLOW_PAGE = struct.Struct("=Q2xHI")
+_NODE = struct.Struct("=IHH")
+_NUMBER = struct.Struct("=Q")
+_BRANCH, _LEAF, _OVERFLOW = 1, 2, 4
+_ON_OTHER_PAGES = 1
+_LONGEST_KEY = 511
+PAGE_HEADER = _PAGE.size
+NO_PAGE = 2**64 - 1
+type Place = tuple[int, int]
+"""Where in the file a value starts, and its size."""
 
 
 class Root(NamedTuple):
@@ -66,25 +76,9 @@ def read_headers(file: int) -> tuple[Header, Header]:
 
 
 def header_of_commit(file: int, commit: int, page_size: int) -> Header | None:
-    """None if a later commit has taken its place, or is doing so."""
+    """Returns None if a later commit has taken its place, or is doing so."""
     header = read_header(file, commit % 2, page_size)
     return header if header.commit == commit and header == read_header(file, commit % 2, page_size) else None
-
-
-# The layout of LMDB 0.9 on a 64-bit machine.
-_PAGE = struct.Struct("=Q2xHHH")
-_OVERFLOW_PAGE = struct.Struct("=Q2xHI")
-_NODE = struct.Struct("=IHH")
-_NUMBER = struct.Struct("=Q")
-_BRANCH, _LEAF, _OVERFLOW = 1, 2, 4
-_ON_OTHER_PAGES = 1
-_LONGEST_KEY = 511
-
-PAGE_HEADER = _PAGE.size
-NO_PAGE = 2**64 - 1
-
-type Place = tuple[int, int]
-"""Where in the file a value starts, and its size."""
 
 
 class Page(NamedTuple):
@@ -98,7 +92,7 @@ class Page(NamedTuple):
 
 @lru_cache(maxsize=512)
 def parse_page(data: bytes, number: int, *, integer_keys: bool = False) -> Page:
-    """Remembered by content, since most of the pages that one snapshot visits are the same in the next."""
+    """Pages are cached by content, since most of those that one snapshot visits are the same in the next."""
     try:
         page, is_tight = _split(data, number)
     except struct.error:
@@ -112,7 +106,7 @@ def parse_page(data: bytes, number: int, *, integer_keys: bool = False) -> Page:
 
 
 def _split(data: bytes, number: int) -> tuple[Page, bool]:
-    """The page, and whether its entries fill the space set aside for them exactly, as LMDB keeps them."""
+    """Returns the page, and whether its entries fill the space set aside for them exactly, as LMDB keeps them."""
     own_number, kind, lower, upper = _PAGE.unpack_from(data)
     size = len(data)
     if own_number != number or kind not in (_BRANCH, _LEAF) or not PAGE_HEADER < lower <= upper or lower % 2:
@@ -135,7 +129,7 @@ def _split(data: bytes, number: int) -> tuple[Page, bool]:
 
 
 def overflow_length(data: bytes, number: int) -> int:
-    """How many pages the large value that starts on this one takes up."""
+    """Returns how many pages the large value that starts on this one takes up."""
     own_number, kind, length = _OVERFLOW_PAGE.unpack_from(data)
     if own_number != number or kind != _OVERFLOW:
         raise StoreDamage(f"page {number} has a wrong header")
@@ -143,7 +137,7 @@ def overflow_length(data: bytes, number: int) -> int:
 
 
 def scavenge(data: bytes, number: int) -> Iterator[tuple[bytes, Place]]:
-    """Whatever could be an entry of a leaf, however broken the page is. Only a checksum can tell if it is one."""
+    """Yields whatever could be an entry of a leaf, however broken the page is. Only a checksum can tell if it is."""
     own_number, kind, lower, upper = _PAGE.unpack_from(data)
     if kind != _LEAF and (own_number != number or kind in (_BRANCH, _OVERFLOW)):
         return
@@ -158,7 +152,7 @@ def scavenge(data: bytes, number: int) -> Iterator[tuple[bytes, Place]]:
 
 
 def guess_page_size(file: int) -> int:
-    """For a file with no header left: the size at which most pages start with their own number."""
+    """Returns the size at which most pages start with their own number. It serves a file with no header left."""
 
     def fitting(size: int) -> int:
         return sum(os.pread(file, _NUMBER.size, number * size) == _NUMBER.pack(number) for number in range(2, 200))

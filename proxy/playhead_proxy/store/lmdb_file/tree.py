@@ -1,14 +1,7 @@
-"""One snapshot's B-tree, read from the file without LMDB.
+"""One snapshot's B-tree and its free pages, and a write transaction on top of that snapshot.
 
-LMDB trusts its pages: a damaged offset can lead it out of its map, which is a fatal signal, or to an outdated page
-whose records still pass their checksums. Here each page is checked as a search reaches it, so the cost does not grow
-with the store. The caller keeps the snapshot from being overwritten, by holding an LMDB transaction.
-
-The pages that a snapshot does not use. LMDB lists them in a B-tree of their own, by the commit that freed them.
-
-A write transaction. Only LMDB can write, so the pages that it is about to follow are checked first.
-
-What it has changed so far is in memory, copied from pages that were checked. The rest are those of the last commit.
+Each page is checked as a search reaches it, so the cost does not grow with the store. The caller keeps the snapshot
+from being overwritten, by holding an LMDB transaction.
 """
 
 import operator
@@ -26,6 +19,8 @@ from playhead_proxy.store.lmdb_file.pages import DATA_FILE, NO_PAGE, PAGE_HEADER
 LAST_KEY = b"\xff" * 512
 _CACHED_PAGES = 512
 _DEEPEST = 32
+_NUMBER_SIZE = 8
+_SHORT_LIST = 256
 
 
 class Link(NamedTuple):
@@ -105,7 +100,7 @@ class Tree:
         return leaf.places[index]
 
     def overflow(self, leaf: Page, index: int) -> range:
-        """The pages that a value has to itself, if it is large."""
+        """Returns the pages that a value has to itself, if it is large."""
         offset, size = leaf.places[index]
         first = offset // self.header.page_size
         if first == leaf.number:
@@ -133,7 +128,7 @@ class Tree:
         return page
 
     def _leaves(self, link: Link | None, key: bytes, *, backward: bool) -> Iterator[Page]:
-        """The leaf where `key` belongs, then those to one side of it."""
+        """Yields the leaf where `key` belongs, then those to one side of it."""
         if link is None:
             return
         page = self.page(link)
@@ -145,12 +140,11 @@ class Tree:
             yield from self._leaves(link.child(page, index), key, backward=backward)
 
 
-_NUMBER_SIZE = 8
-_SHORT_LIST = 256
-
-
 class FreePages:
-    """Each list is in descending order. Long ones are searched in place, so loading them costs next to nothing."""
+    """The pages that a snapshot does not use. LMDB lists them in a B-tree of their own, by the commit that freed them.
+
+    Each list is in descending order. Long ones are searched in place, so loading them costs next to nothing.
+    """
 
     def __init__(self, file: int, header: Header) -> None:
         self.count = 0
@@ -193,6 +187,11 @@ def _holds(descending: Sequence[int], number: int) -> bool:
 
 
 class WriteTransaction:
+    """Only LMDB can write, so the pages that it is about to follow are checked first.
+
+    What it has changed so far is in memory, copied from pages that were checked. The rest are those of the last commit.
+    """
+
     def __init__(self, transaction: "lmdb.Transaction[bytes]", committed: Tree) -> None:
         self._transaction = transaction
         self._committed = committed
