@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.table import print_table
 from playhead_proxy.isolation.fences import FileFence
-from playhead_proxy.isolation.network import Namespace
+from playhead_proxy.isolation.network.namespace import Namespace
 
 _ROUNDS = 20
 _WRITER = "for n in range(100): open(str(n), 'w').close()"
@@ -34,10 +34,10 @@ def _seconds(command: Sequence[str], *, sandboxed: bool) -> float:
         resources.callback(os.chdir, Path.cwd())
         os.chdir(cwd)
         namespace = resources.enter_context(Namespace.create([], stage))
-        fence = FileFence(namespace.helper, None, resources, [], [], stage) if sandboxed else None
+        fence = FileFence(namespace.helper, resources, [], [], stage) if sandboxed else None
         if fence and not fence.is_sandbox:
             sys.exit(f"this machine gives no sandbox: {fence.why_no_sandbox}")
-        namespace.start(command, os.environ).wait()
+        namespace.helper.become(command, os.environ).wait()
         if fence:
             fence.finish(None)
     return time.perf_counter() - started

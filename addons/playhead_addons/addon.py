@@ -1,40 +1,50 @@
-"""The addon: asks the handler about each request, and sees to it that nothing else reaches an origin.
-
-mitmproxy logs an addon's exception and then forwards the request. So a request is refused before the handler is even
-asked, and only a `Forward` lifts that. As a last guard, `Egress` opens no connection that no verdict allowed.
-"""
+"""The addon: it asks the handler about each request, which stays refused until a verdict says otherwise."""
 
 import json
 from weakref import WeakKeyDictionary
 
 from mitmproxy import connection, http, tls
 from mitmproxy.proxy import context
+from wsproto.frame_protocol import CloseReason
 
 from playhead_addons._mitm.patches import HEAD_TOO_LARGE
 from playhead_addons._mitm.streams import TOO_LARGE, TURNED_AWAY, UNTOUCHED
 from playhead_addons.egress import Egress
 from playhead_addons.exchange import EXCHANGE, ForwardedExchange, ServedExchange, to_request, to_response
-from playhead_addons.listeners import NO_TOKEN, Explicit, ListenerMode, Reverse, Transparent, admit
+from playhead_addons.listeners import Explicit, ListenerMode, Reverse, Transparent, admit
 from playhead_addons.protocol import Forward, Handler, PassThrough, Play, Respond
 
-_CRASH_MESSAGE = "Playhead failed while handling this request, and did not forward it. Its stderr has the cause."
-_CRASHED = Respond(
+
+def _refusal(status: int, reason: str, message: str, *headers: tuple[str, str]) -> Respond:
+    body = json.dumps({"error": {"message": message}, "message": message}).encode()
+    return Respond(status, reason, (("content-type", "application/json"), *headers), body)
+
+
+_CRASHED = _refusal(
     500,
     "Playhead failed",
-    (("content-type", "application/json"), ("x-should-retry", "false"), ("x-playhead-outcome", "error")),
-    json.dumps({"error": {"message": _CRASH_MESSAGE}, "message": _CRASH_MESSAGE}).encode(),
+    "Playhead failed while handling this request, and did not forward it. Its stderr has the cause.",
+    ("x-should-retry", "false"),
+    ("x-playhead-outcome", "error"),
+)
+_NO_TOKEN = _refusal(
+    407,
+    "Proxy Authentication Required",
+    "This Playhead proxy needs its token: as the password in the proxy URL (http://NAME:TOKEN@HOST:PORT), "
+    "or on a reverse listener in the header X-Playhead-Token.",
+    ("proxy-authenticate", 'Basic realm="Playhead"'),
 )
 _NOT_A_PROXY = Respond(405, "This port of Playhead takes no CONNECT", (), b"")
 _DISTRUST_ALERTS = ("unknown ca", "bad certificate", "certificate unknown")
 
 
 class PlayheadAddon:
-    def __init__(self, handler: Handler, passage: Egress, token: str | None, pass_through: PassThrough | None) -> None:
+    def __init__(self, handler: Handler, egress: Egress, token: str | None, pass_through: PassThrough | None) -> None:
         self._handler = handler
-        self._passage = passage
+        self._egress = egress
         self._token = token
         self._pass_through = pass_through or (lambda host, port: False)
-        self.entrances: WeakKeyDictionary[connection.Client, ListenerMode] = WeakKeyDictionary()
+        self.modes: WeakKeyDictionary[connection.Client, ListenerMode] = WeakKeyDictionary()
         self._tunnels: WeakKeyDictionary[connection.Client, str] = WeakKeyDictionary()
         """The Proxy-Authorization of each CONNECT, which the requests inside it do not repeat."""
 
@@ -47,7 +57,7 @@ class PlayheadAddon:
         try:
             credentials = self._admit(flow)
             if credentials is None or flow.metadata.get(TURNED_AWAY):
-                _refuse(flow, NO_TOKEN)
+                _refuse(flow, _NO_TOKEN)
                 return
             host = self._address(flow)
             passes = self._pass_through(host.lower(), flow.request.port)
@@ -58,7 +68,7 @@ class PlayheadAddon:
                 case Play() as verdict:
                     flow.metadata[EXCHANGE] = ServedExchange(flow.request, verdict, self._handler)
                 case Forward(observer):
-                    self._passage.forward(flow, host)
+                    self._egress.forward(flow, host)
                     if observer:
                         flow.metadata[EXCHANGE] = ForwardedExchange(observer, self._handler)
                     flow.response = None
@@ -67,31 +77,31 @@ class PlayheadAddon:
 
     def _admit(self, flow: http.HTTPFlow) -> tuple[str, str] | None:
         client = flow.client_conn
-        return admit(self._token, self.entrances[client], flow.request.headers, self._tunnels.get(client, ""))
+        return admit(self._token, self.modes[client], flow.request.headers, self._tunnels.get(client, ""))
 
     def _address(self, flow: http.HTTPFlow) -> str:
-        """Address the request to its origin, and give that origin's name."""
-        match self.entrances[flow.client_conn]:
+        """Addresses the request to its origin, and returns that origin's name as a proxy would have been told it."""
+        match self.modes[flow.client_conn]:
             case Reverse() as reverse:
                 reverse.readdress(flow.request)
-            case Transparent() as transparent:
+            case Transparent(destination):
                 if not flow.request.is_http2:
                     flow.request.authority = ""
-                return transparent.name(flow.request, flow.client_conn.sni)
+                return flow.client_conn.sni or flow.request.pretty_host or destination[0]
         return flow.request.host
 
     def http_connect(self, flow: http.HTTPFlow) -> None:
         _refuse(flow, _CRASHED)
         client, host, port = flow.client_conn, flow.request.host, flow.request.port
         if self._admit(flow) is None:
-            _refuse(flow, NO_TOKEN)
-        elif not isinstance(self.entrances[client], Explicit):
+            _refuse(flow, _NO_TOKEN)
+        elif not isinstance(self.modes[client], Explicit):
             _refuse(flow, _NOT_A_PROXY)
         else:
             self._tunnels[client] = flow.request.headers.get("proxy-authorization", "")
-            self._passage.direct(flow.server_conn, "https", host, port)
+            self._egress.direct(flow.server_conn, "https", host, port)
             if self._pass_through(host.lower(), port):
-                self._passage.permit(client, flow.server_conn, (host, port))
+                self._egress.permit(client, flow.server_conn, (host, port))
                 flow.metadata[UNTOUCHED] = True
             flow.response = None
 
@@ -102,9 +112,9 @@ class PlayheadAddon:
         port = server.address[1]
         if not self._pass_through(host.lower(), port):
             return False
-        if self._passage.direct(server, "https", host, port):
+        if self._egress.direct(server, "https", host, port):
             server.address = (host, port)
-        self._passage.permit(redirected.client, server, server.address)
+        self._egress.permit(redirected.client, server, server.address)
         return True
 
     def may_tunnel(self, tunnel: context.Context) -> bool:
@@ -115,12 +125,12 @@ class PlayheadAddon:
             self._handler.crashed(error)
             return False
         if allowed:
-            self._passage.permit(tunnel.client, tunnel.server, tunnel.server.address)
+            self._egress.permit(tunnel.client, tunnel.server, tunnel.server.address)
         return allowed
 
     def _name(self, tunnel: context.Context) -> str:
         assert tunnel.server.address
-        redirected = isinstance(self.entrances[tunnel.client], Transparent)
+        redirected = isinstance(self.modes[tunnel.client], Transparent)
         return tunnel.client.sni if redirected and tunnel.client.sni else tunnel.server.address[0]
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
@@ -133,28 +143,29 @@ class PlayheadAddon:
         if address and any(alert in (data.conn.error or "") for alert in _DISTRUST_ALERTS):
             self._handler.distrusted(self._name(data.context))
 
-    def playhead_head_refused(self, client: connection.Client) -> None:
+    def head_refused(self, client: connection.Client) -> None:
         if not self._token or client in self._tunnels:  # A stranger leaves no mark on a run.
             self._handler.turned_away(HEAD_TOO_LARGE)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         assert flow.response
-        if isinstance(relay := flow.metadata.get(EXCHANGE), ForwardedExchange):
-            relay.head(flow.response)
+        if isinstance(exchange := flow.metadata.get(EXCHANGE), ForwardedExchange):
+            exchange.head(flow.response)
         else:
             flow.response.stream = True
 
     def error(self, flow: http.HTTPFlow) -> None:
         match flow.metadata.get(EXCHANGE):
-            case ForwardedExchange() as relay:
-                relay.failed(flow.error.msg if flow.error else "")
+            case ForwardedExchange() as exchange:
+                exchange.tell(exchange.observer.failed, exchange.culprit, flow.error.msg if flow.error else "")
             case ServedExchange() as served:
                 served.client_left()
 
     def websocket_end(self, flow: http.HTTPFlow) -> None:
         socket = flow.websocket
-        if socket and isinstance(relay := flow.metadata.get(EXCHANGE), ForwardedExchange):
-            relay.closed(bool(socket.closed_by_client), int(socket.close_code or 1006), socket.close_reason or "")
+        if socket and isinstance(exchange := flow.metadata.get(EXCHANGE), ForwardedExchange):
+            code = int(socket.close_code or CloseReason.ABNORMAL_CLOSURE)
+            exchange.tell(exchange.observer.closed, bool(socket.closed_by_client), code, socket.close_reason or "")
 
 
 def _refuse(flow: http.HTTPFlow, refusal: Respond) -> None:

@@ -1,15 +1,12 @@
-"""Conversions between mitmproxy's messages and the protocol's plain values.
+"""One exchange after its verdict: forwarded while an observer watches, or served from what the handler plays.
 
-One forwarded exchange: its bytes pass through unchanged while an observer watches.
-
-One served exchange: turns what the handler plays into things for `internals` to send.
+`_mitm.streams` does the sending. This module converts between its messages and the protocol's plain values.
 """
 
 import asyncio
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -17,20 +14,28 @@ from typing import Any
 import wsproto
 from mitmproxy import http
 from wsproto import events
+from wsproto.frame_protocol import CloseReason
 from wsproto.utilities import generate_accept_token
 
 from playhead_addons import limits
-from playhead_addons._mitm import backpressure
 from playhead_addons.listeners import TOKEN_HEADER
 from playhead_addons.protocol import Culprit, Handler, Headers, Observer, Play, RawRequest
 
+EXCHANGE = "playhead"
+"""The key in `flow.metadata` under which the addon leaves a flow's `ForwardedExchange` or `ServedExchange`."""
+SLICE = 256 << 10
+"""A large body is sent this many bytes at a time, so that other connections get a turn."""
+
+_LEAST_WEIGHT = 1024
+"""What sending the smallest piece costs, counted in bytes."""
+_TOO_LARGE = f"({limits.passed('this message', limits.MESSAGE)})".encode()
+"""Stands for a message that was not kept, so that it is a miss which names the limit."""
 _TOKEN_CARRIERS = ("proxy-authorization", TOKEN_HEADER)
+_BLANK_BREAKS = bytes.maketrans(b"\r\n\0", b"   ")
 
 
 def to_pairs(headers: http.Headers | None) -> Headers:
-    if headers is None:
-        return ()
-    return tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.fields)
+    return tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.fields) if headers else ()
 
 
 def to_fields(headers: Headers) -> http.Headers:
@@ -67,16 +72,9 @@ def _one_line(text: str) -> bytes:
     return text.encode("latin-1", "replace").translate(_BLANK_BREAKS)
 
 
-_BLANK_BREAKS = bytes.maketrans(b"\r\n\0", b"   ")
-
-
-EXCHANGE = "playhead"
-"""The key in `flow.metadata` under which the addon leaves a flow's `ForwardedExchange` or `Served`."""
-
-
 class ForwardedExchange:
     def __init__(self, observer: Observer, handler: Handler) -> None:
-        self._observer = observer
+        self.observer = observer
         self._handler = handler
         self._remaining: int | None = None
         self.culprit: Culprit = "client"
@@ -88,16 +86,14 @@ class ForwardedExchange:
         if length.isdecimal() and "transfer-encoding" not in response.headers:
             self._remaining = int(length)
         response.stream = self._pass
-        with self._guarded():
-            reason = response.data.reason.decode("latin-1")
-            self._observer.head(response.status_code, reason, to_pairs(response.headers), response.http_version)
+        reason = response.data.reason.decode("latin-1")
+        self.tell(self.observer.head, response.status_code, reason, to_pairs(response.headers), response.http_version)
 
     def _pass(self, data: bytes) -> list[bytes]:
         # An empty chunk would end a chunked HTTP/1.1 body, so "nothing" is an empty list.
         if not data:
             return []
-        with self._guarded():
-            self._observer.data(data)
+        self.tell(self.observer.data, data)
         if self._remaining is not None:
             self._remaining -= len(data)
             if self._remaining <= 0:
@@ -106,39 +102,17 @@ class ForwardedExchange:
         return [data]
 
     async def end(self, response: http.Response) -> None:
-        with self._guarded():
-            await self._observer.end(to_pairs(response.trailers))
-
-    def message(self, from_client: bool, is_text: bool, data: bytes) -> None:
-        with self._guarded():
-            self._observer.message(from_client, is_text, data)
-
-    def closed(self, from_client: bool, code: int, reason: str) -> None:
-        with self._guarded():
-            self._observer.closed(from_client, code, reason)
-
-    def failed(self, message: str) -> None:
-        with self._guarded():
-            self._observer.failed(self.culprit, message)
-
-    def lost(self, cause: str) -> None:
-        with self._guarded():
-            self._observer.lost(cause)
-
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
         try:
-            yield
+            await self.observer.end(to_pairs(response.trailers))
         except Exception as error:
             self._handler.crashed(error)
 
-
-NO_CLOSING_FRAME = 1006
-
-_LEAST_WEIGHT = 1024
-"""What sending the smallest piece costs, counted in bytes."""
-_TOO_LARGE = f"({limits.passed('this message', limits.MESSAGE)})".encode()
-"""Stands for a message that was not kept, so that it is a miss which names the limit."""
+    def tell[*Values](self, method: Callable[[*Values], None], *values: *Values) -> None:
+        """Calls a method of the observer's. If it fails, the exchange goes on."""
+        try:
+            method(*values)
+        except Exception as error:
+            self._handler.crashed(error)
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,15 +157,15 @@ class ServedExchange:
         await self._ready.wait()
 
     def take(self) -> list[Output]:
-        """About a slice of the output."""
+        """Removes about a slice of the output from the queue."""
         taken: list[Output] = []
-        room = backpressure.SLICE
+        room = SLICE
         while self._outbox and room > 0:
             output = self._outbox.popleft()
             if isinstance(output, bytes | memoryview):
-                if len(output) > backpressure.SLICE:
-                    self._outbox.appendleft(memoryview(output)[backpressure.SLICE :])
-                output = bytes(output[: backpressure.SLICE])
+                if len(output) > SLICE:
+                    self._outbox.appendleft(memoryview(output)[SLICE:])
+                output = bytes(output[:SLICE])
                 room -= max(len(output), _LEAST_WEIGHT)
             taken.append(output)
         self._ready.clear()
@@ -267,7 +241,7 @@ class ServedExchange:
 
     def close(self, code: int, reason: str) -> None:
         closable = (wsproto.ConnectionState.OPEN, wsproto.ConnectionState.REMOTE_CLOSING)
-        if self._websocket and self._websocket.state in closable and code != NO_CLOSING_FRAME:
+        if self._websocket and self._websocket.state in closable and code != CloseReason.ABNORMAL_CLOSURE:
             self._put(self._websocket.send(events.CloseConnection(code, reason)))
         self.drop()
 

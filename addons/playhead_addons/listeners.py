@@ -1,22 +1,15 @@
-"""The three ways in which a client arrives, and how each tells which origin a request is meant for.
-
-Who may use a proxy that has a token.
-"""
+"""The three kinds of listener: how each learns which origin a request is for, and which clients it admits."""
 
 import base64
 import hmac
 import ipaddress
-import json
 import socket
 from dataclasses import dataclass
 from urllib.parse import quote, urlsplit
 
 from mitmproxy import http
-from mitmproxy.net.http import url
-from mitmproxy.platform import linux
 
-from playhead_addons.protocol import Respond
-
+TOKEN_HEADER = "x-playhead-token"
 _SCHEMES = {"http": "http", "https": "https", "ws": "http", "wss": "https"}
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -48,7 +41,7 @@ class Reverse:
         return cls(scheme, host, base.port or _DEFAULT_PORTS[scheme], quote(base.path, "/%:@!$&'()*+,;="), exposed)
 
     def readdress(self, request: http.Request) -> None:
-        """Make it the request that the client would have sent through a proxy, whatever origin it names."""
+        """Makes it the request that the client would have sent through a proxy, whatever origin it names."""
         host = f"[{self.host}]" if ":" in self.host else self.host
         authority = host if self.port == _DEFAULT_PORTS[self.scheme] else f"{host}:{self.port}"
         request.scheme, request.data.host, request.data.port = self.scheme, self.host, self.port
@@ -69,52 +62,24 @@ class Transparent:
 
     destination: tuple[str, int]
 
-    @classmethod
-    def of(cls, accepted: socket.socket) -> "Transparent | None":
-        """None if nothing redirected the connection, whose destination is then the listener itself."""
-        try:
-            destination = linux.original_addr(accepted)
-            host, port = accepted.getsockname()[:2]
-        except OSError:
-            return None
-        return None if destination == (host.removeprefix("::ffff:"), port) else cls(destination)
-
-    def name(self, request: http.Request, sni: str | None) -> str:
-        """The host as the client would have named it to a proxy."""
-        return sni or url.parse_authority(request.host_header or "", check=False)[0] or self.destination[0]
-
 
 type ListenerMode = Explicit | Reverse | Transparent
 
 
-TOKEN_HEADER = "x-playhead-token"
-
-_MESSAGE = (
-    "This Playhead proxy needs its token: as the password in the proxy URL (http://NAME:TOKEN@HOST:PORT), "
-    "or on a reverse listener in the header X-Playhead-Token."
-)
-NO_TOKEN = Respond(
-    407,
-    "Proxy Authentication Required",
-    (("proxy-authenticate", 'Basic realm="Playhead"'), ("content-type", "application/json")),
-    json.dumps({"error": {"message": _MESSAGE}, "message": _MESSAGE}).encode(),
-)
-
-
-def admit(token: str | None, entrance: ListenerMode, headers: http.Headers, tunnel: str) -> tuple[str, str] | None:
-    """The user and password of the proxy URL, less the token; or None for a client that must be turned away.
+def admit(token: str | None, mode: ListenerMode, headers: http.Headers, tunnel: str) -> tuple[str, str] | None:
+    """Returns the user and password of the proxy URL, less the token, or None if the client must be turned away.
 
     `tunnel` is the Proxy-Authorization of the CONNECT that the request came through, if it did.
     """
     user, password = _basic(tunnel or headers.get("proxy-authorization", ""))
     if not token:
         return user, password.rpartition("~")[2]
-    if isinstance(entrance, Explicit):
+    if isinstance(mode, Explicit):
         # One comparison covers TOKEN and TOKEN~REST, also for a token that has a tilde of its own.
         end = len(token) + 1
         return (user, password[end:]) if _same((password + "~")[:end], token + "~") else None
     # A redirected client knows of no proxy, so it has no way to send a token.
-    if isinstance(entrance, Reverse) and entrance.exposed and not _same(headers.get(TOKEN_HEADER, ""), token):
+    if isinstance(mode, Reverse) and mode.exposed and not _same(headers.get(TOKEN_HEADER, ""), token):
         return None
     return "", ""
 

@@ -1,77 +1,148 @@
-"""One client connection, driven by mitmproxy's private connection handler."""
+"""One client's connection, and the commands by which its layers, which are generators, wait for something.
+
+mitmproxy applies no backpressure within a message. Here a large body is sent a slice at a time, each after the last has
+left, and an upload is read from its client no faster than its origin takes it.
+"""
 
 import asyncio
 import socket
 import struct
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Protocol, override
+from weakref import WeakKeyDictionary, WeakSet
 
-from mitmproxy import master
-from mitmproxy.connection import Connection as MitmConnection
-from mitmproxy.proxy import commands, events, layers, mode_servers, mode_specs
+from mitmproxy.connection import Client, Connection
+from mitmproxy.platform import linux
+from mitmproxy.proxy import commands, events, layer, layers, mode_servers, mode_specs
 
-from playhead_addons._mitm import backpressure
-from playhead_addons._mitm.patches import RESET
-from playhead_addons._mitm.streams import PlayheadAwaitHook, Redirected
-from playhead_addons.listeners import ListenerMode, Transparent
+from playhead_addons._mitm.stock import Master
+
+type Commands[T] = layer.CommandGenerator[T]
+
+RESET = "the connection was reset"
+"""The `error` of a connection that ended in a reset, or that is to end in one."""
 
 # mitmproxy allows five, which would queue the sixth stream of an HTTP/2 client behind an HTTP/1.1 origin.
 _CONNECTIONS_PER_ORIGIN = 1024
-_SECONDS_BETWEEN_LOOKS = 0.002
-_SECONDS_BETWEEN_REASONS = 0.05
+_UPLOAD_POLL_S = 0.002
+_DRAIN_POLL_S = 0.05
+
+
+@dataclass(eq=False)
+class Await(commands.StartHook):  # type: ignore[no-untyped-call]
+    """Completes when the coroutine has. Like the two below it has no name, so mitmproxy does not register it."""
+
+    name = ""
+    function: Callable[[], Awaitable[None]]
+
+
+@dataclass(eq=False)
+class Drain(commands.StartHook):  # type: ignore[no-untyped-call]
+    """Completes when the peer has taken what was sent to it and other connections have had a turn, or on `unless`."""
+
+    name = ""
+    peer: Connection
+    unless: Callable[[], bool] = lambda: False
+
+
+@dataclass(eq=False)
+class HeadRefused(commands.StartHook):  # type: ignore[no-untyped-call]
+    """Reports that the head of a request was too large to read."""
+
+    name = ""
+    client: Client
+
+
+class Upload(Protocol):
+    def is_full(self) -> bool: ...
+
+
+uploads: WeakKeyDictionary[Client, WeakSet[Upload]] = WeakKeyDictionary()
+"""The requests of each client that are passed on as they arrive. The client is not read while one of them is full."""
+
+
+def original_destination(accepted: socket.socket) -> tuple[str, int] | None:
+    """Where the client connected to, or None if the kernel did not redirect it."""
+    try:
+        destination = linux.original_addr(accepted)
+        host, port = accepted.getsockname()[:2]
+    except OSError:
+        return None
+    return None if destination == (host.removeprefix("::ffff:"), port) else destination
+
+
+class Redirected(layer.Layer):
+    """The top of a transparent connection. Unlike mitmproxy's own, it asks what comes next before the client speaks."""
+
+    @override
+    def _handle_event(self, event: events.Event) -> Commands[None]:
+        child = layer.NextLayer(self.context, ask_on_start=True)
+        self._handle_event = child.handle_event  # type: ignore[method-assign]
+        yield from child.handle_event(event)
 
 
 class ClientConnection(mode_servers.ProxyConnectionHandler):
-    """One client connection, accepted by us on a socket of the caller's choosing."""
+    """`chained` says that origins may lie behind another proxy."""
 
     def __init__(
         self,
-        mitmproxy: master.Master,
+        master: Master,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
-        entrance: ListenerMode,
-        *,
         chained: bool,
+        on_head_refused: Callable[[Client], None],
     ) -> None:
         # The address in the upstream mode is never used: the addon routes each request itself.
         mode = mode_specs.ProxyMode.parse("upstream:http://unrouted.invalid" if chained else "regular")
-        super().__init__(mitmproxy, reader, writer, mitmproxy.options, mode)  # type: ignore[no-untyped-call]
+        super().__init__(master, reader, writer, master.options, mode)  # type: ignore[no-untyped-call]
+        self._on_head_refused = on_head_refused
         self.max_conns = defaultdict(lambda: asyncio.Semaphore(_CONNECTIONS_PER_ORIGIN))
+        self.layer = (layers.modes.HttpUpstreamProxy if chained else layers.modes.HttpProxy)(self.layer.context)
+
+    def redirect(self, destination: tuple[str, int]) -> None:
+        """Takes the client for one that connected to `destination`, and knows of no proxy."""
         context = self.layer.context
-        if isinstance(entrance, Transparent):
-            context.server.address = entrance.destination
-            self.layer = Redirected(context)
-        else:
-            self.layer = (layers.modes.HttpUpstreamProxy if chained else layers.modes.HttpProxy)(context)
+        context.layers.remove(self.layer)
+        context.server.address = destination
+        self.layer = Redirected(context)
 
+    @override
     async def handle_hook(self, hook: commands.StartHook) -> None:
-        if isinstance(hook, PlayheadAwaitHook):
-            await hook.function()
-        elif isinstance(hook, backpressure.PlayheadDrainHook):
-            drained = asyncio.create_task(self._drain(hook.peer))
-            try:
-                while not (drained.done() or hook.is_needless()):
-                    await asyncio.wait([drained], timeout=_SECONDS_BETWEEN_REASONS)
-            finally:
-                drained.cancel()
-        else:
-            await super().handle_hook(hook)
+        match hook:
+            case Await():
+                await hook.function()
+            case Drain():
+                drained = asyncio.create_task(self._drain(hook.peer))
+                try:
+                    while not (drained.done() or hook.unless()):
+                        await asyncio.wait([drained], timeout=_DRAIN_POLL_S)
+                finally:
+                    drained.cancel()
+            case HeadRefused():
+                self._on_head_refused(hook.client)
+            case _:
+                await super().handle_hook(hook)
 
-    async def _drain(self, peer: MitmConnection) -> None:
+    async def _drain(self, peer: Connection) -> None:
         if (io := self.transports.get(peer)) and io.writer:
             with suppress(OSError):  # Whoever reads from it hears of this too.
                 await io.writer.drain()
 
+    @override
     async def drain_writers(self) -> None:
         """Each connection's reader waits here before it reads more."""
         await super().drain_writers()  # type: ignore[no-untyped-call]
-        while backpressure.must_wait(self.client) and self._is_reading_the_client():
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+        while any(upload.is_full() for upload in uploads.get(self.client, ())) and self._is_reading_the_client():
+            await asyncio.sleep(_UPLOAD_POLL_S)
 
     def _is_reading_the_client(self) -> bool:
         io = self.transports.get(self.client)
         return bool(io and io.handler is asyncio.current_task() and io.writer and not io.writer.is_closing())
 
+    @override
     async def server_event(self, event: events.Event) -> None:
         if isinstance(event, events.ConnectionClosed) and (io := self.transports.get(event.connection)):
             reader = io.reader
@@ -79,7 +150,8 @@ class ClientConnection(mode_servers.ProxyConnectionHandler):
                 event.connection.error = RESET
         await super().server_event(event)
 
-    def close_connection(self, connection: MitmConnection, half_close: bool = False) -> None:
+    @override
+    def close_connection(self, connection: Connection, half_close: bool = False) -> None:
         writer = self.transports[connection].writer
         if connection is self.client and connection.error == RESET and isinstance(writer, asyncio.StreamWriter):
             with suppress(OSError):  # Closing a socket that may not linger resets it.

@@ -1,61 +1,77 @@
-"""A large request's way to its origin. Like `internals`, this reaches into mitmproxy's private parts.
-
-mitmproxy's own `stream_large_bodies` connects before any addon has been asked. Here the `request` hook decides as it
-always does, only without the body.
-
-The subclasses that reach into mitmproxy's private parts to serve replies. Several other files here do too.
+"""One request and its reply, in place of mitmproxy's `HttpStream`.
 
 An addon's `flow.response` cannot stream, stall, be cut or become a WebSocket, and no hook runs between a body's last
-chunk and the client. `Stream` adds those. pyproject.toml caps mitmproxy's version because of this.
+chunk and the client. `Stream` adds those. It also passes a very large request on as it arrives. mitmproxy's own
+`stream_large_bodies` would connect before any addon was asked; here the `request` hook decides, only without the body.
 """
 
 import re
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Mapping, Sized
 from functools import partial
 from http import HTTPStatus
-from typing import cast
+from typing import override
+from weakref import WeakKeyDictionary, WeakSet
 
-from mitmproxy import http
+from mitmproxy import connection, http
 from mitmproxy.proxy import commands, context, events, layer, layers, tunnel
 from mitmproxy.proxy.layers import http as mitm
 from mitmproxy.proxy.layers.http import _upstream_proxy
 
 from playhead_addons import limits
-from playhead_addons._mitm import backpressure
-from playhead_addons._mitm.backpressure import PlayheadDrainHook
-from playhead_addons._mitm.patches import RESET
-from playhead_addons.exchange import EXCHANGE, Drop, End, ForwardedExchange, Output, ServedExchange
+from playhead_addons._mitm.connection import RESET, Await, Commands, Drain, uploads
+from playhead_addons.exchange import EXCHANGE, SLICE, Drop, End, ForwardedExchange, Output, ServedExchange
 
-type Commands[T] = layer.CommandGenerator[T]
-
+UNTOUCHED = "playhead-untouched"
+"""Set in the metadata of a CONNECT whose bytes pass as they are."""
+TURNED_AWAY = "playhead-turned-away"
+"""Set in the metadata of a request that will be refused, so that a stranger's body is not kept in memory."""
 TOO_LARGE = "playhead-too-large"
 """Set in the metadata of a request whose body is past the limit, and is not kept."""
 
+_HTTP_1 = re.compile(rb"[A-Z]+ \S+ HTTP/1\.[01]\r\n")
 _IN_ONE_WRITE = 32 << 20
 """If an origin answers early and closes, a second write can fail before that answer is read, and asyncio drops it."""
 _MOST_QUEUED = 256
-_FROM_THE_ORIGIN = (mitm.ResponseHeaders, mitm.ResponseProtocolError)
+
+unsent_frames: WeakKeyDictionary[connection.Connection, Mapping[int, Sized]] = WeakKeyDictionary()
+"""For each HTTP/2 origin and stream, the frames for which the origin has no room yet."""
 
 
-class Uploading(mitm.HttpStream):
+class Stream(mitm.HttpStream):
+    _served: ServedExchange | None = None
+
+    @override
+    def _handle_event(self, event: events.Event) -> Commands[None]:
+        if self._served is None:
+            if not (isinstance(event, mitm.RequestData) and self.flow.metadata.get(TURNED_AWAY)):
+                yield from super()._handle_event(event)
+        elif isinstance(event, events.HookCompleted):
+            yield from self._flush(self._served)
+        elif isinstance(event, mitm.RequestData):
+            self._served.client_sent(event.data)
+        elif isinstance(event, mitm.RequestProtocolError | mitm.RequestEndOfMessage):
+            self._served.client_left()
+
+    # The request
+
+    @override
     def state_consume_request_body(self, event: events.Event) -> Commands[None]:
         body = self.request_body_buf
         if isinstance(event, mitm.RequestEndOfMessage) and len(body) > _IN_ONE_WRITE:
             self.flow.request.data.content = bytes(body)
             body.clear()  # type: ignore[no-untyped-call]
-            yield from self._whole()
+            yield from self._send_large_request()
             return
         is_first = not body
         yield from super().state_consume_request_body(event)
         if isinstance(event, mitm.RequestData) and (len(body) > limits.BODY or (is_first and self._announces_more())):
-            yield from self._past_the_limit()
+            yield from self._stream_request()
 
     def _announces_more(self) -> bool:
         length = self.flow.request.headers.get("content-length", "")
         return length.isdecimal() and int(length) > limits.BODY
 
-    def _whole(self) -> Commands[None]:
+    def _send_large_request(self) -> Commands[None]:
         self.client_state = self.state_done
         yield mitm.HttpRequestHook(self.flow)
         if (yield from self.check_killed(True)):
@@ -68,8 +84,8 @@ class Uploading(mitm.HttpStream):
             if (yield from self._send_in_slices(request.raw_content or b"")):
                 yield from self._send_end()
 
-    def _past_the_limit(self) -> Commands[None]:
-        backpressure.watch(self.context.client, self)
+    def _stream_request(self) -> Commands[None]:
+        uploads.setdefault(self.context.client, WeakSet()).add(self)
         self.flow.metadata[TOO_LARGE] = True
         held, self.request_body_buf = self.request_body_buf, type(self.request_body_buf)()
         yield mitm.HttpRequestHook(self.flow)
@@ -81,10 +97,9 @@ class Uploading(mitm.HttpStream):
         if not (yield from self.make_server_connection()):
             self.client_state = self.state_errored
             return
-        request = self.flow.request
-        if request.is_http2 and self.context.server.alpn != b"h2" and "content-length" not in request.headers:
-            request.headers["transfer-encoding"] = "chunked"
-        yield self._to_origin(mitm.RequestHeaders(self.stream_id, request, False))
+        if self._needs_framing():
+            self.flow.request.headers["transfer-encoding"] = "chunked"
+        yield self._to_origin(mitm.RequestHeaders(self.stream_id, self.flow.request, False))
         self.client_state = self.state_stream_request_body
         while held._chunks and (yield from self._send_in_slices(held._chunks.pop(0))):
             pass
@@ -95,6 +110,7 @@ class Uploading(mitm.HttpStream):
             self.client_state = self.state_done
             yield from self.send_response()
 
+    @override
     def state_stream_request_body(self, event: events.Event) -> Commands[None]:
         """Unlike mitmproxy's, this does not run the `request` hook again."""
         if isinstance(event, mitm.RequestData) and event.data:
@@ -108,65 +124,43 @@ class Uploading(mitm.HttpStream):
                 yield from self.flow_done()
 
     def _send_in_slices(self, data: bytes) -> Commands[bool]:
-        """False if the origin has gone."""
-        for start in range(0, len(data), backpressure.SLICE):
-            yield self._to_origin(mitm.RequestData(self.stream_id, data[start : start + backpressure.SLICE]))
+        """Returns False if the origin has gone."""
+        has_answered = partial(self._has_queued, mitm.ResponseHeaders, mitm.ResponseProtocolError)
+        for start in range(0, len(data), SLICE):
+            yield self._to_origin(mitm.RequestData(self.stream_id, data[start : start + SLICE]))
             # An origin that has answered, as with a 413, may never read the rest. Its answer waits behind this loop.
-            yield backpressure.PlayheadDrainHook(self.context.server, partial(self._has_queued, _FROM_THE_ORIGIN))
-            if self._has_queued((mitm.ResponseProtocolError,)):
+            yield Drain(self.context.server, unless=has_answered)
+            if self._has_queued(mitm.ResponseProtocolError):
                 return False
         return True
-
-    def _has_queued(self, kinds: tuple[type, ...]) -> bool:
-        return any(isinstance(queued, kinds) for queued in self._paused_event_queue)
 
     def _send_end(self) -> Commands[None]:
         if trailers := self.flow.request.trailers:
             yield self._to_origin(mitm.RequestTrailers(self.stream_id, trailers))
         yield self._to_origin(mitm.RequestEndOfMessage(self.stream_id))
 
-    def _to_origin(self, event: mitm.HttpEvent) -> mitm.SendHttp:
-        return mitm.SendHttp(event, self.context.server)
-
     def is_full(self) -> bool:
-        waiting = len(self._paused_event_queue) + backpressure.unsent_frames(self.context.server)
-        return self.flow.live and waiting > _MOST_QUEUED
+        origin = self.context.server
+        frames = sum(map(len, unsent_frames.get(origin, {}).values())) if origin.connected else 0
+        return self.flow.live and len(self._paused_event_queue) + frames > _MOST_QUEUED
 
+    @override
+    def make_server_connection(self) -> Commands[bool]:
+        connected = yield from super().make_server_connection()
+        if connected and (body := self.flow.request.raw_content) and self._needs_framing():
+            self.flow.request.headers["content-length"] = str(len(body))
+        return connected
 
-_HTTP_1 = re.compile(rb"[A-Z]+ \S+ HTTP/1\.[01]\r\n")
+    def _needs_framing(self) -> bool:
+        """Whether an HTTP/2 request of unstated length is going to an HTTP/1.1 origin."""
+        request = self.flow.request
+        return request.is_http2 and self.context.server.alpn != b"h2" and "content-length" not in request.headers
 
-UNTOUCHED = "playhead-untouched"
-"""Set in the metadata of a CONNECT whose bytes pass as they are."""
+    # The reply
 
-TURNED_AWAY = "playhead-turned-away"
-"""Set in the metadata of a request that will be refused, so that a stranger's body is not kept in memory."""
-
-
-@dataclass
-class PlayheadAwaitHook(commands.StartHook):  # type: ignore[no-untyped-call]
-    """Lets a layer, which is a generator, wait for a coroutine."""
-
-    function: Callable[[], Awaitable[None]]
-
-
-class Stream(Uploading):
-    _served: ServedExchange | None = None
-
-    def _handle_event(self, event: events.Event) -> Commands[None]:
-        if self._served is None:
-            if isinstance(event, mitm.RequestData) and self.flow.metadata.get(TURNED_AWAY):
-                return
-            yield from super()._handle_event(event)
-        elif isinstance(event, events.HookCompleted):
-            yield from self._flush(self._served)
-        elif isinstance(event, mitm.RequestData):
-            self._served.client_sent(event.data)
-        elif isinstance(event, mitm.RequestProtocolError | mitm.RequestEndOfMessage):
-            self._served.client_left()
-
+    @override
     def send_response(self, already_streamed: bool = False) -> Commands[None]:
-        exchange = self.flow.metadata.get(EXCHANGE)
-        response = self.flow.response
+        exchange, response = self.flow.metadata.get(EXCHANGE), self.flow.response
         assert response
         if isinstance(exchange, ServedExchange):
             self._served = exchange
@@ -174,7 +168,7 @@ class Stream(Uploading):
             return
         is_websocket = response.status_code == 101 and response.headers.get("upgrade", "").lower() == "websocket"
         if isinstance(exchange, ForwardedExchange) and not is_websocket:
-            yield PlayheadAwaitHook(partial(exchange.end, response))
+            yield Await(partial(exchange.end, response))
             if exchange.held:
                 yield self._to_client(mitm.ResponseData(self.stream_id, exchange.held))
         yield from super().send_response(already_streamed)
@@ -187,7 +181,7 @@ class Stream(Uploading):
                 self.flow.live = False
                 yield mitm.DropStream(self.stream_id)
                 return
-        more = PlayheadDrainHook(self.context.client) if served.has_more else PlayheadAwaitHook(served.wait)
+        more = Drain(self.context.client) if served.has_more else Await(served.wait)
         # Marked as already handled, the hook does not pause this layer, which goes on hearing from the client.
         more.blocking = self  # type: ignore[assignment]
         yield more
@@ -211,17 +205,14 @@ class Stream(Uploading):
                 code = mitm.ErrorCode.KILL if unreachable is None else mitm.ErrorCode.CONNECT_FAILED
                 return [mitm.ResponseProtocolError(stream, unreachable or "dropped", code)]
 
-    def _to_client(self, event: mitm.HttpEvent) -> mitm.SendHttp:
-        return mitm.SendHttp(event, self.context.client)
-
+    @override
     def handle_protocol_error(self, event: mitm.RequestProtocolError | mitm.ResponseProtocolError) -> Commands[None]:
-        client_left = any(isinstance(queued, mitm.RequestProtocolError) for queued in self._paused_event_queue)
         if isinstance(event, mitm.ResponseProtocolError):
+            exchange = self.flow.metadata.get(EXCHANGE)
             unreachable = event.code is mitm.ErrorCode.CONNECT_FAILED
-            if isinstance(relay := self.flow.metadata.get(EXCHANGE), ForwardedExchange) and not (
-                client_left and unreachable
-            ):
-                relay.culprit = "unreachable" if unreachable else "origin"
+            client_left_first = unreachable and self._has_queued(mitm.RequestProtocolError)
+            if isinstance(exchange, ForwardedExchange) and not client_left_first:
+                exchange.culprit = "unreachable" if unreachable else "origin"
             if not unreachable and event.code.http_status_code():
                 self._cut_noticeably()
                 # The origin hung up, so the client sees that, and not a 502 that no origin sent.
@@ -231,35 +222,43 @@ class Stream(Uploading):
     def _cut_noticeably(self) -> None:
         """A body with no length and no chunks ends with its connection, so only a reset shows that it was cut."""
         response = self.flow.response
-        if response and response.status_code != HTTPStatus.SWITCHING_PROTOCOLS and not self.flow.request.is_http2:
-            framed = "content-length" in response.headers or "transfer-encoding" in response.headers
-            self.context.client.error = self.context.client.error if framed else RESET
+        if not response or response.status_code == HTTPStatus.SWITCHING_PROTOCOLS or self.flow.request.is_http2:
+            return
+        if "content-length" not in response.headers and "transfer-encoding" not in response.headers:
+            self.context.client.error = RESET
 
-    def make_server_connection(self) -> Commands[bool]:
-        connected = yield from super().make_server_connection()
-        request = self.flow.request
-        downgraded = connected and request.is_http2 and self.context.server.alpn != b"h2"
-        if downgraded and request.raw_content and "content-length" not in request.headers:
-            request.headers["content-length"] = str(len(request.raw_content))
-        return connected
+    # CONNECT
 
+    @override
     def handle_connect_upstream(self) -> Commands[None]:
         if self.context.server.via:
             yield from super().handle_connect_upstream()  # type: ignore[no-untyped-call]
         else:
             yield from self.handle_connect_regular()  # type: ignore[no-untyped-call]
 
+    @override
     def handle_connect_finish(self) -> Commands[None]:
         if self.flow.metadata.get(UNTOUCHED):
             self.child_layer = untouched(self.context)
         yield from super().handle_connect_finish()  # type: ignore[no-untyped-call]
 
+    def _has_queued(self, *kinds: type) -> bool:
+        return any(isinstance(queued, kinds) for queued in self._paused_event_queue)
+
+    def _to_origin(self, event: mitm.HttpEvent) -> mitm.SendHttp:
+        return mitm.SendHttp(event, self.context.server)
+
+    def _to_client(self, event: mitm.HttpEvent) -> mitm.SendHttp:
+        return mitm.SendHttp(event, self.context.client)
+
 
 class Streams(mitm.HttpLayer):
+    @override
     def make_stream(self, stream_id: int) -> Commands[None]:
         stream = self.streams[stream_id] = Stream(self.context.fork(), stream_id)
         yield from self.event_to_child(stream, events.Start())
 
+    @override
     def get_connection(self, event: mitm.GetHttpConnection, *, reuse: bool = True) -> Commands[None]:
         # mitmproxy would answer an HTTP/2 client's retry with the first attempt's connection error.
         suits = type(event).connection_spec_matches
@@ -267,38 +266,28 @@ class Streams(mitm.HttpLayer):
         yield from super().get_connection(event, reuse=reuse)
 
 
-class Redirected(layer.Layer):
-    """The top of a transparent connection. Unlike mitmproxy's own, it asks what comes next before the client speaks."""
-
-    def _handle_event(self, event: events.Event) -> Commands[None]:
-        child = layer.NextLayer(self.context, ask_on_start=True)
-        self._handle_event = child.handle_event  # type: ignore[method-assign]
-        yield from child.handle_event(event)
+def untouched(context: context.Context) -> layer.Layer:
+    """Returns a layer that connects at once and copies bytes both ways, unless the client speaks plain HTTP."""
+    stack = _upstream_proxy.HttpUpstreamProxy.make(context, True) if context.server.via else tunnel.LayerStack()
+    stack /= _PassThrough(context)
+    return stack[0]
 
 
-class _Passing(layer.Layer):
+class _PassThrough(layer.Layer):
     """Waits for either side's first bytes. Plain HTTP is read, so that the SDK's stamps can be taken off."""
 
+    @override
     def _handle_event(self, event: events.Event) -> Commands[None]:
+        client, server = self.context.client, self.context.server
         if isinstance(event, events.Start):
-            if not self.context.server.connected and (yield commands.OpenConnection(self.context.server)):
-                yield commands.CloseConnection(self.context.client)
-            return
-        if self.context.server.error:
-            return
-        is_clients = isinstance(event, events.DataReceived) and event.connection is self.context.client
-        child: layer.Layer
-        if is_clients and _HTTP_1.match(cast(events.DataReceived, event).data):
-            child = Streams(self.context, mitm.HTTPMode.transparent)
-        else:
-            child = layers.TCPLayer(self.context, ignore=True)
-        self._handle_event = child.handle_event  # type: ignore[method-assign]
-        yield from child.handle_event(events.Start())
-        yield from child.handle_event(event)
-
-
-def untouched(context: context.Context) -> layer.Layer:
-    """Connects at once and copies bytes both ways, unless the client speaks plain HTTP."""
-    stack = _upstream_proxy.HttpUpstreamProxy.make(context, True) if context.server.via else tunnel.LayerStack()
-    stack /= _Passing(context)
-    return stack[0]
+            if not server.connected and (yield commands.OpenConnection(server)):
+                yield commands.CloseConnection(client)
+        elif not server.error:
+            child: layer.Layer
+            if isinstance(event, events.DataReceived) and event.connection is client and _HTTP_1.match(event.data):
+                child = Streams(self.context, mitm.HTTPMode.transparent)
+            else:
+                child = layers.TCPLayer(self.context, ignore=True)
+            self._handle_event = child.handle_event  # type: ignore[method-assign]
+            yield from child.handle_event(events.Start())
+            yield from child.handle_event(event)

@@ -1,23 +1,21 @@
-"""Our end of the helper (inside.py): the process that enters the namespaces and then becomes the agent."""
+"""Our end of the helper: the process that enters the namespaces and then becomes the agent."""
 
-import ctypes
 import errno
 import marshal
 import os
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from playhead_proxy.isolation import helper_main
 from playhead_proxy.isolation.process import CannotStart
 
-_PROGRAM = Path(__file__).with_name("inside.py")
 _NEEDED_CAPABILITIES = 1 << 10 | 1 << 12 | 1 << 13 | 1 << 21  # NET_BIND_SERVICE, NET_ADMIN, NET_RAW, SYS_ADMIN
 _MS_BIND, _MS_REC, _MS_SLAVE = 0x1000, 0x4000, 0x80000
 _ALL_IDS = range(0xFFFFFFFF)
-_FSCONFIG, _FSCONFIG_CMD_RECONFIGURE = 431, 7
 
 
 class Unavailable(Exception):
@@ -25,126 +23,88 @@ class Unavailable(Exception):
 
 
 class Helper:
-    """A method raises OSError for a system call that failed inside, or if the helper has died."""
+    """The helper, and each socket that it opens, last as long as `resources`.
 
-    def __init__(self) -> None:
-        self._channel, theirs = socket.socketpair()
-        self._became_agent = False
-        self._no_mounts: OSError | None = OSError(errno.EINVAL, "there is no mount namespace")
-        self._ids: list[list[range]] = [[], []]
+    A method raises OSError for a system call that failed inside, or if the helper has died.
+    """
+
+    def __init__(self, resources: ExitStack) -> None:
+        self.why_no_mounts = "there is no mount namespace"
+        """Empty once a mount would be seen only inside."""
         self.is_root = False
         """Whether it has root's rights over the machine's file systems, and not only in a user namespace."""
+        self._resources = resources
+        self._users: list[range] = []
+        self._groups: list[range] = []
+        self._became_agent = False
+        self._channel, theirs = map(resources.enter_context, socket.socketpair())
         with theirs:
             # `pass_fds` would close the descriptors that we inherited, which are the agent's.
             theirs.set_inheritable(True)
-            command = [sys.executable, "-I", "-S", str(_PROGRAM), str(theirs.fileno())]
-            try:
-                self._process = subprocess.Popen(command, close_fds=False)
-            except OSError:
-                self._channel.close()
-                raise
+            command = [sys.executable, "-I", "-S", helper_main.__file__, str(theirs.fileno())]
+            self._process = subprocess.Popen(command, close_fds=False)
+        self.pid = self._process.pid
+        resources.callback(self._stop)
 
-    @property
-    def pid(self) -> int:
-        return self._process.pid
+    def call[*Values](self, function: Callable[[*Values], int | None], *values: *Values) -> int:
+        """Runs a function of `helper_main` inside. Returns our copy of the descriptor that it returned, or -1."""
+        name = function.__name__
+        self._channel.sendall(marshal.dumps((name, values)))  # type: ignore[arg-type]
+        answer, descriptors, _, _ = socket.recv_fds(self._channel, 1, 1)
+        if not answer and name != "execute":
+            raise OSError(errno.EPIPE, f"the helper ended with status {self._process.wait()}")
+        if answer and answer[0]:
+            raise OSError(answer[0], os.strerror(answer[0]))
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        return descriptors[0] if descriptors else -1
 
     def unshare(self, *, network: bool) -> None:
         kinds = os.CLONE_NEWNS | (os.CLONE_NEWNET if network else 0)
-        if _privileged():
-            self._ask("unshare", kinds)
-            self.is_root = _mapped(self.pid, "uid_map") == [_ALL_IDS]
+        if is_privileged := _is_privileged():
+            self.call(helper_main.unshare, kinds)
         else:
-            self._ask("unshare", kinds | os.CLONE_NEWUSER)
-            _keep_identity(Path(f"/proc/{self.pid}"))
-        self._ids = [_mapped(self.pid, "uid_map"), _mapped(self.pid, "gid_map")]
+            self.call(helper_main.unshare, kinds | os.CLONE_NEWUSER)
+            _keep_identity(self.pid)
+        self._users, self._groups = _mapped(self.pid, "uid_map"), _mapped(self.pid, "gid_map")
+        self.is_root = is_privileged and self._users == [_ALL_IDS]
         try:
-            self._ask("mount", b"none", b"/", b"", _MS_REC | _MS_SLAVE, b"")
-            self._no_mounts = None
+            self.call(helper_main.mount, b"none", b"/", b"", _MS_REC | _MS_SLAVE, b"")
+            self.why_no_mounts = ""
         except OSError as error:
-            self._no_mounts = OSError(error.errno, f"nothing can be mounted, as in a chroot ({error.strerror})")
+            self.why_no_mounts = f"nothing can be mounted, as in a chroot ({error.strerror})"
 
     def knows_owner(self, file: os.stat_result) -> bool:
         """Whether the file's user and group exist inside. For an ordinary user, only their own do."""
-        users, groups = self._ids
-        return any(file.st_uid in each for each in users) and any(file.st_gid in each for each in groups)
+        return any(file.st_uid in ids for ids in self._users) and any(file.st_gid in ids for ids in self._groups)
 
     def open_socket(self, family: int, kind: int, protocol: int = 0) -> socket.socket:
-        (descriptor,) = self._ask("socket", int(family), int(kind), int(protocol))
-        return socket.socket(family, kind, protocol, descriptor)
+        descriptor = self.call(helper_main.open_socket, int(family), int(kind), int(protocol))
+        return self._resources.enter_context(socket.socket(family, kind, protocol, descriptor))
 
-    def require_mounts(self) -> None:
-        """Raises unless a mount would be seen only inside."""
-        if self._no_mounts:
-            raise self._no_mounts
+    def mount(self, source: Path | str, target: Path | str, kind: str = "", flags: int = 0, options: str = "") -> None:
+        if self.why_no_mounts:
+            raise OSError(errno.EINVAL, self.why_no_mounts)
+        self.call(helper_main.mount, os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())
 
-    def mount(
-        self, source: Path | str, target: Path | str, kind: str = "", *, flags: int = 0, options: str = ""
-    ) -> None:
-        self.require_mounts()
-        self._ask("mount", os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())
-
-    def bind(self, source: Path, target: Path | str) -> None:
-        """With all that is mounted below `source`."""
+    def bind(self, source: Path | str, target: Path | str) -> None:
+        """Binds `source` with all that is mounted below it."""
         self.mount(source, target, flags=_MS_BIND | _MS_REC)
 
-    def make_read_only(self, target: str) -> None:
-        """With all that is mounted below it."""
-        self._ask("read-only", os.fsencode(target))
-
-    def overlay(self, lower: Path, upper: Path, work: Path, target: str, flags: int, options: str) -> int:
-        """Returns a descriptor for `forget_lookups`."""
-        self.require_mounts()
-        return self._ask(
-            "overlay", [bytes(lower), bytes(upper), bytes(work)], os.fsencode(target), flags, options.encode()
-        )[0]
-
-    @staticmethod
-    def forget_lookups(overlay: int) -> None:
-        """Remounts an overlay, which makes it look again at each path that is not in use."""
-        ctypes.CDLL(None).syscall(_FSCONFIG, overlay, _FSCONFIG_CMD_RECONFIGURE, None, None, 0)
-
-    def enter(self, root: Path, cwd: Path) -> None:
-        self._ask("enter", bytes(root), bytes(cwd))
-
-    def drop_privileges(self) -> None:
-        """From now on no program gains rights by being run, which Landlock and seccomp require of an ordinary user."""
-        self._ask("drop-privileges")
-
-    def restrict(self, handled: int, rules: Mapping[Path, int]) -> None:
-        """Landlock refuses the `handled` kinds of access, except for those that a rule grants at or below its path."""
-        self._ask("restrict", handled, {bytes(path): rights for path, rights in rules.items()})
-
-    def filter_calls(self, seccomp: int, program: bytes) -> int:
-        """Installs a seccomp filter, by the system call of that number, and returns its listener."""
-        return self._ask("filter", seccomp, program)[0]
-
     def become(self, command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        """Like `process.start`, but inside, and only once."""
         variables = {os.fsencode(name): os.fsencode(value) for name, value in environment.items()}
         try:
-            self._channel.sendall(marshal.dumps(("exec", [os.fsencode(word) for word in command], variables)))
-            if failure := self._channel.recv(1):
-                raise OSError(failure[0], os.strerror(failure[0]))
+            self.call(helper_main.execute, [os.fsencode(word) for word in command], variables)
         except OSError as error:
             raise CannotStart(command[0], error) from None
         self._became_agent = True
         return self._process
 
-    def close(self) -> None:
-        self._channel.close()
+    def _stop(self) -> None:
         if not self._became_agent:
             self._process.kill()
             self._process.wait()
-
-    def _ask(self, *request: str | bytes | int | list[bytes] | dict[bytes, int]) -> list[int]:
-        self._channel.sendall(marshal.dumps(request))
-        answer, descriptors, _, _ = socket.recv_fds(self._channel, 1, 1)
-        if not answer:
-            raise OSError(errno.EPIPE, f"the helper ended with status {self._process.wait()}")
-        if answer[0]:
-            raise OSError(answer[0], os.strerror(answer[0]))
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
-        return descriptors
 
 
 def explain(error: OSError, kind: str = "network") -> Unavailable:
@@ -154,7 +114,7 @@ def explain(error: OSError, kind: str = "network") -> Unavailable:
         limit = "net" if kind == "network" else "mnt"
         cause += f": user.max_user_namespaces or user.max_{limit}_namespaces is used up, or 0"
     elif error.errno in (errno.EPERM, errno.EACCES):
-        if _setting("apparmor_restrict_unprivileged_userns") == "1" and not _privileged():
+        if _setting("apparmor_restrict_unprivileged_userns") == "1" and not _is_privileged():
             cause += ": AppArmor forbids it while kernel.apparmor_restrict_unprivileged_userns is 1"
         elif _setting("unprivileged_userns_clone") == "0":
             cause += ": kernel.unprivileged_userns_clone is 0"
@@ -163,20 +123,20 @@ def explain(error: OSError, kind: str = "network") -> Unavailable:
     return Unavailable(cause)
 
 
-def _privileged() -> bool:
+def _is_privileged() -> bool:
     return int(_status("CapEff") or "0", 16) & _NEEDED_CAPABILITIES == _NEEDED_CAPABILITIES
 
 
-def _keep_identity(process: Path) -> None:
+def _keep_identity(pid: int) -> None:
     """Maps ids to themselves: all of them where we may, so that root can still open others' files, else only ours."""
     for name, own in (("uid_map", os.geteuid()), ("gid_map", os.getegid())):
-        ranges = [line.split() for line in Path("/proc/self", name).read_text().splitlines()]
+        identity = "".join(f"{ids.start} {ids.start} {len(ids)}\n" for ids in _mapped(os.getpid(), name))
         try:
-            (process / name).write_text("".join(f"{first} {first} {count}\n" for first, _, count in ranges))
+            Path(f"/proc/{pid}/{name}").write_text(identity)
         except PermissionError:
             if name == "gid_map":
-                (process / "setgroups").write_text("deny")
-            (process / name).write_text(f"{own} {own} 1\n")
+                Path(f"/proc/{pid}/setgroups").write_text("deny")
+            Path(f"/proc/{pid}/{name}").write_text(f"{own} {own} 1\n")
 
 
 def _mapped(pid: int, name: str) -> list[range]:

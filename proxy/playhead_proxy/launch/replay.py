@@ -147,9 +147,10 @@ def replaying(
     with (
         closing(replays.ledger.transcript),
         prepared(authority) as stage,
-        isolated(launch.isolation, stage) as confinement,
+        isolated(launch.isolation, stage.folder) as confinement,
         asyncio.Runner() as runner,
     ):
+        say(confinement.description)
         listeners = {**reported.listeners, **boundaries.listeners, **live.made.listeners}
         listeners["refused"] = confinement.files.note_refusal
         live.temp = confinement.files.variables.get("TMPDIR", live.temp)

@@ -1,6 +1,4 @@
-"""JSON-RPC messages, one a line, and what of a request makes a step.
-
-One request as a step: the events that record it, and the messages that a verdict on it stands for.
+"""One JSON-RPC request as a step: the events that record it, and the messages that a verdict on it stands for.
 
 A step returns the request's `result`. The notifications that came before it are kept there too, rather than as a
 generator's items, so that answers which overlapped are released in order and a stub is simply a result.
@@ -11,44 +9,18 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from playhead import _context
-from playhead._boundary.step import run_field
-from playhead._client.link import Link
-from playhead._values import decode, encode
+from playhead._embedding import Link, Scope, decode, encode, new_id, run_field
 from playhead_proxy.mcp.identity import ServerIdentity
 
 type Message = dict[str, Any]
 
 PROGRESS = "notifications/progress"
 _SERVER_ERROR = -32000
-_OTHER_PARAMS = "mcp.params"
-_SERVER_ARGUMENTS = "mcp.server"
-
-
-@dataclass(frozen=True, slots=True)
-class Question:
-    """A request, without what differs from one execution to the next."""
-
-    kind: str
-    name: str
-    arguments: dict[str, Any]
-
-    @classmethod
-    def of(cls, request: Message, server: ServerIdentity) -> "Question":
-        params = {name: value for name, value in params_of(request).items() if name != "_meta"}
-        tool, arguments = params.get("name"), params.get("arguments") or {}
-        whose: dict[str, Any] = {_SERVER_ARGUMENTS: list(server.arguments)} if server.arguments else {}
-        whose |= {"$self": server.label, "$environment": dict(server.environment)}
-        if request["method"] == "tools/call" and tool and isinstance(tool, str) and isinstance(arguments, dict):
-            others = {name: value for name, value in params.items() if name not in ("name", "arguments")}
-            return cls("tool", tool, arguments | ({_OTHER_PARAMS: others} if others else {}) | whose)
-        if isinstance(client := params.get("clientInfo"), dict):
-            params["clientInfo"] = {name: value for name, value in client.items() if name != "version"}
-        return cls("http", f"{server.name} {request['method']}", params | whose)
+_NOTIFICATIONS = "mcp.notifications"
 
 
 def parse(line: bytes) -> Message:
-    """Empty for a line that is not one message."""
+    """Returns an empty message for a line that is not one."""
     try:
         message = json.loads(line)
     except (ValueError, RecursionError):
@@ -65,7 +37,7 @@ def is_request(message: Message) -> bool:
 
 
 def id_key(id: object) -> str:
-    """An id as a key, in which 1 is not "1"."""
+    """Returns an id as a key, in which 1 is not "1"."""
     return json.dumps(id)
 
 
@@ -83,7 +55,18 @@ def error_reply(text: str) -> Message:
     return {"error": {"code": _SERVER_ERROR, "message": text}}
 
 
-_NOTIFICATIONS = "mcp.notifications"
+def _input_of(request: Message, server: ServerIdentity) -> tuple[str, str, dict[str, Any]]:
+    """Returns a step's kind, name and arguments, without what differs from one execution to the next."""
+    params = {name: value for name, value in params_of(request).items() if name != "_meta"}
+    tool, arguments = params.get("name"), params.get("arguments") or {}
+    whose: dict[str, Any] = {"mcp.server": list(server.arguments)} if server.arguments else {}
+    whose |= {"$self": server.label, "$environment": dict(server.environment)}
+    if request["method"] == "tools/call" and tool and isinstance(tool, str) and isinstance(arguments, dict):
+        others = {name: value for name, value in params.items() if name not in ("name", "arguments")}
+        return "tool", tool, arguments | ({"mcp.params": others} if others else {}) | whose
+    if isinstance(client := params.get("clientInfo"), dict):
+        params["clientInfo"] = {name: value for name, value in client.items() if name != "version"}
+    return "http", f"{server.name} {request['method']}", params | whose
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,27 +78,26 @@ class McpAnswer:
 
 
 class McpCall:
-    def __init__(self, link: Link, scope: _context.Scope, request: Message, server: ServerIdentity) -> None:
+    def __init__(self, link: Link, scope: Scope, request: Message, server: ServerIdentity) -> None:
         self.request = request
         self.lost = ""
         """Why it cannot be replayed."""
         self._link = link
-        self._id = _context.new_id()
+        self._id = new_id()
         self._notifications: list[Message] = []
-        question = Question.of(request, server)
-        self.name = question.name
+        kind, self.name, arguments = _input_of(request, server)
         self.begin: dict[str, Any] = {
             "event": "begin",
             "id": self._id,
             "run": run_field(scope.run),
             "parent": scope.parent,
-            "kind": question.kind,
-            "name": question.name,
+            "kind": kind,
+            "name": self.name,
             "time": time.time(),
             "mutates": False,
         }
         try:
-            self.begin["arguments"] = {name: encode(value) for name, value in question.arguments.items()}
+            self.begin["arguments"] = {name: encode(value) for name, value in arguments.items()}
         except Exception as error:
             self.begin["lost"] = f"its arguments could not be recorded: {error}"
         if request["method"] == "subscriptions/listen":

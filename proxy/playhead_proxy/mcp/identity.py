@@ -1,6 +1,6 @@
-"""Which server a command starts, in terms that are likely the same on another machine.
+"""Says which server a command starts, in terms that are likely the same on another machine.
 
-The part of a server's environment that counts in matching: what the client configured, not what the machine has.
+Of its environment, what the client configured counts in matching, and what the machine has does not.
 """
 
 import os
@@ -20,6 +20,16 @@ from playhead_proxy.session.agent_env import proxy_variables
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".jar")
 _TEMPORARY = re.compile(r"tmp\w{8}")
 _RUNNERS = re.compile(r"python[\d.]*|node|npx|bunx|uvx?|pipx|docker|podman")
+# Shells, launchers, test runners and Playhead set these, each in its own way.
+_OF_THE_MACHINE = re.compile(
+    r"_|PATH|HOME|(?:OLD)?PWD|SHLVL|SHELL|TERM|COLORTERM|TMPDIR|TE?MP|HOSTNAME|LC_CTYPE|COLUMNS|LINES|DISPLAY"
+    r"|VIRTUAL_ENV\w*|NODE_(?:OPTIONS|PATH)|PYTHON\w*|(?:PLAYHEAD|PYTEST|COVERAGE|XDG|SSH|UV|CONDA|LD|DYLD|npm|__CF)_\w+"
+)
+# Clients pass these on unasked, so they count only if the client gave them another value.
+_OF_THE_LOGIN = re.compile(r"USER|LOGNAME|LANG|LANGUAGE|LC_\w+|TZ")
+_SAYS_WHOSE = re.compile(r"(?:\w+_)?(?:ACCOUNT|TENANT|CUSTOMER)(?:_ID)?")
+_QUOTED_NAME = re.compile(r"""(?:["']|env\.)(\w+)""")
+_LONGEST_SCRIPT = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,14 +54,14 @@ class ServerIdentity:
         script = command[place] if command[place].endswith(_SCRIPTS) else None
         folder = PurePath(script or "").parent
         label = name or (found if folder.is_absolute() else str(folder / found))
-        environment = configured(os.environ, agents, name or found, script)
+        environment = _configured(os.environ, agents, name or found, script)
         if chosen := _chosen_folder():
             environment["working folder"] = chosen
         return cls(name or found, label, arguments, environment)
 
 
 def _chosen_folder() -> str:
-    """The working folder, if the client chose one, without the part of its path that is the machine's."""
+    """Returns the working folder, if the client chose one, without the part of its path that is the machine's."""
     try:
         here, clients = Path.cwd(), Path(psutil.Process(os.getppid()).cwd())
     except (psutil.Error, OSError):
@@ -62,7 +72,7 @@ def _chosen_folder() -> str:
 
 
 def _named(command: Sequence[str]) -> tuple[str, int]:
-    """Its script, else its module or package, else the program; and where that stands."""
+    """Returns the name of its script, else of its module or package, else of the program, and where that stands."""
     words = [
         (place, word)
         for place, word in enumerate(command)
@@ -78,19 +88,7 @@ def _named(command: Sequence[str]) -> tuple[str, int]:
     return program, 0
 
 
-# Shells, launchers, test runners and Playhead set these, each in its own way.
-_OF_THE_MACHINE = re.compile(
-    r"_|PATH|HOME|(?:OLD)?PWD|SHLVL|SHELL|TERM|COLORTERM|TMPDIR|TE?MP|HOSTNAME|LC_CTYPE|COLUMNS|LINES|DISPLAY"
-    r"|VIRTUAL_ENV\w*|NODE_(?:OPTIONS|PATH)|PYTHON\w*|(?:PLAYHEAD|PYTEST|COVERAGE|XDG|SSH|UV|CONDA|LD|DYLD|npm|__CF)_\w+"
-)
-# Clients pass these on unasked, so they count only if the client gave them another value.
-_OF_THE_LOGIN = re.compile(r"USER|LOGNAME|LANG|LANGUAGE|LC_\w+|TZ")
-_SAYS_WHOSE = re.compile(r"(?:\w+_)?(?:ACCOUNT|TENANT|CUSTOMER)(?:_ID)?")
-_QUOTED_NAME = re.compile(r"""(?:["']|env\.)(\w+)""")
-_LONGEST_SCRIPT = 1 << 20
-
-
-def configured(given: Mapping[str, str], agents: Mapping[str, str], name: str, script: str | None) -> dict[str, Json]:
+def _configured(given: Mapping[str, str], agents: Mapping[str, str], name: str, script: str | None) -> dict[str, Json]:
     """`given` is the server's environment, and `agents` is the one that the agent was started with.
 
     A client that passes on its whole environment has chosen none of it. Then a variable counts if the agent set it, or

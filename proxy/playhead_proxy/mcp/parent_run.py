@@ -1,4 +1,4 @@
-"""The run that the shim was started in, and the environment that its server gets there.
+"""Finds the run that the shim was started in, and makes the environment that its server gets there.
 
 An MCP client passes a server little more than HOME and PATH, so the run is looked for among the shim's ancestors.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from playhead._client.control import ControlClient, Unreachable
+from playhead._embedding import ControlClient, Unreachable
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.session import discovery
 from playhead_proxy.session.agent_env import proxy_variables

@@ -1,7 +1,4 @@
-"""The real server, and the calls that it has yet to answer. Its lines reach the client as they are.
-
-The client's side: each of its messages goes to the server, or in a replay is answered from the run.
-"""
+"""Passes each of the client's messages to the server, or in a replay answers it from the run."""
 
 import os
 import queue
@@ -13,10 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from playhead import ReplayMiss, _context
-from playhead._boundary.served import CANCEL_TIMEOUT_S
-from playhead._boundary.step import run_field
-from playhead._client.link import Link
+from playhead import ReplayMiss
+from playhead._embedding import CANCEL_TIMEOUT_S, Link, inherited_scope, run_field
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.isolation import process
 from playhead_proxy.mcp import calls
@@ -24,10 +19,33 @@ from playhead_proxy.mcp.calls import McpAnswer, McpCall, Message
 from playhead_proxy.mcp.identity import ServerIdentity
 from playhead_proxy.mcp.parent_run import ParentRun
 
+_HANDSHAKE = ("initialize", "notifications/initialized", "logging/setLevel")
 _OWN_ID = "playhead-handshake"
+_SEND_TIMEOUT_S = 1.0
+
+
+def run(command: Sequence[str], name: str | None) -> NoReturn:
+    if (parent := ParentRun.find()) is None:
+        _become(command)
+    if parent.token:
+        os.environ["PLAYHEAD_TOKEN"] = parent.token
+    code = Shim(command, ServerIdentity.of(command, name, parent.at_the_start()), parent).run()
+    sys.stderr.flush()
+    os._exit(code)  # A thread may be reading stdin, which Python's own shutdown would trip over.
+
+
+def _become(command: Sequence[str]) -> NoReturn:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the server would inherit that.
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], list(command))
+    except OSError as error:
+        raise process.CannotStart(command[0], error) from None
 
 
 class ServerProcess:
+    """The real server, and the calls that it has yet to answer. Its lines reach the client as they are."""
+
     def __init__(
         self,
         command: Sequence[str],
@@ -125,34 +143,11 @@ class ServerProcess:
             waiting[0].notified(message)
 
 
-_HANDSHAKE = ("initialize", "notifications/initialized", "logging/setLevel")
-_SEND_SECONDS = 1.0
-
-
-def run(command: Sequence[str], name: str | None) -> NoReturn:
-    if (surroundings := ParentRun.find()) is None:
-        _become(command)
-    if surroundings.token:
-        os.environ["PLAYHEAD_TOKEN"] = surroundings.token
-    code = Shim(command, ServerIdentity.of(command, name, surroundings.at_the_start()), surroundings).run()
-    sys.stderr.flush()
-    os._exit(code)  # A thread may be reading stdin, which Python's own shutdown would trip over.
-
-
-def _become(command: Sequence[str]) -> NoReturn:
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the server would inherit that.
-        signal.signal(number, signal.SIG_DFL)
-    try:
-        os.execvp(command[0], list(command))
-    except OSError as error:
-        raise process.CannotStart(command[0], error) from None
-
-
 class Shim:
-    def __init__(self, command: Sequence[str], identity: ServerIdentity, surroundings: ParentRun) -> None:
-        self._command, self._identity, self._surroundings = command, identity, surroundings
-        self._link = Link(surroundings.url, surroundings.mode(), sys.exit)
-        self._scope = _context.parse(surroundings.variables.get(_context.VARIABLE, ""))
+    def __init__(self, command: Sequence[str], identity: ServerIdentity, parent: ParentRun) -> None:
+        self._command, self._identity, self._parent = command, identity, parent
+        self._link = Link(parent.url, parent.mode(), sys.exit)
+        self._scope = inherited_scope(parent.variables)
         self._server: ServerProcess | None = None
         self._handshake: list[Message] = []
         self._given_up: dict[str, threading.Event] = {}
@@ -163,7 +158,7 @@ class Shim:
     def run(self) -> int:
         self._share_secrets()
         if not self._link.is_replay:
-            self._server = self._start(self._surroundings.for_recorded_server())
+            self._server = self._start(self._parent.for_recorded_server())
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._signalled)
         threading.Thread(target=self._read, daemon=True).start()
@@ -173,7 +168,7 @@ class Shim:
 
     def _share_secrets(self) -> None:
         """A client gives its server keys that Playhead was not started with, and the server may quote them."""
-        given = {"variables": self._surroundings.for_recorded_server(), "command": list(self._command)}
+        given = {"variables": self._parent.for_recorded_server(), "command": list(self._command)}
         self._link.send({"event": "secrets", "run": run_field(self._scope.run), **given})
         with suppress(ReplayMiss):  # Each request will say that the sidecar cannot be reached.
             self._link.settle()
@@ -272,7 +267,7 @@ class Shim:
         with self._starting:
             if self._server is None:
                 try:
-                    self._server = self._start(self._surroundings.for_live_server())
+                    self._server = self._start(self._parent.for_live_server())
                 except PlayheadError as error:
                     call.answered(calls.error_reply(str(error)))
                     self._link.settle()
@@ -286,7 +281,7 @@ class Shim:
         """The sidecar gets a step, and `bye` after the last, before the client gets an answer and may kill us."""
         with self._sending, suppress(ReplayMiss):
             self._link.settle()
-            if not self._link.is_replay and self._link.flush(_SEND_SECONDS) and self._server and self._server.is_idle:
+            if not self._link.is_replay and self._link.flush(_SEND_TIMEOUT_S) and self._server and self._server.is_idle:
                 self._link.close()
 
     def _give(self, request: Message, answer: McpAnswer) -> None:

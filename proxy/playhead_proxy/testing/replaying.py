@@ -32,7 +32,7 @@ from playhead_proxy.session.boundaries import Boundaries
 from playhead_proxy.session.pins import gather, of_python, replayable, restored, restored_variables, script_of
 from playhead_proxy.session.run_source import opened_run
 from playhead_proxy.store import Store
-from playhead_proxy.testing import divergence, one_step, proxy_thread, realtime
+from playhead_proxy.testing import divergence, one_step, proxy_thread, realtime, sessions
 from playhead_proxy.testing.calls import Call, selected
 from playhead_proxy.testing.options import Choices
 
@@ -158,7 +158,8 @@ class Replay:
             variables["PLAYHEAD_CLOCK_SHIFT"] = repr(self._live.shift)
         messages.say_shortcomings(self._recording)
         with proxy_thread.reserved() as self._sidecar:
-            fence = in_process.ExistingFiles([*self._choices.isolation.write, self._sidecar.stage.folder])
+            writable = [*self._choices.isolation.write, self._sidecar.stage.folder]
+            fence = in_process.ExistingFiles(writable, sessions[-1] if sessions else None)
             self._account.created = fence.created
             listeners = {
                 **self._live.made.listeners,

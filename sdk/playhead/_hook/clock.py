@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-
 from playhead._hook import addresses, patching
 
 TYPE_CHECKING = False
@@ -83,13 +81,6 @@ def _shift_datetime(module: Any) -> None:
 
 
 def _set_class_method(owner: type, method: Callable[..., object]) -> None:
-    import gc  # Built into the interpreter, like `time`, so no file of the agent's can have its name.
-
     method.__qualname__ = f"{owner.__name__}.{method.__name__}"
     method.__doc__ = getattr(owner, method.__name__).__doc__
-    # A type written in C refuses setattr, but its read-only view refers to an ordinary dict.
-    (attributes,) = gc.get_referents(vars(owner))
-    # The interpreter's caches point at the old method without owning it.
-    vars(method)["replaces"] = attributes[method.__name__]
-    attributes[method.__name__] = classmethod(method)
-    getattr(sys, "_clear_internal_caches" if sys.version_info >= (3, 13) else "_clear_type_cache")()
+    patching.set_attribute(owner, method.__name__, classmethod(method))

@@ -3,8 +3,6 @@
 `Fence` holds the rule, and the rest of this file shows it what Python is about to do. It sees what goes through the
 standard library, so it stops accidents and not a library that opens files in native code.
 
-The file guard for SQLite and dbm, which open their files in native code.
-
 Programs open SQLite for writing even if they only read. So a connection is let through, and SQLite's authorizer refuses
 the statements that would change a file.
 """
@@ -25,15 +23,19 @@ from playhead._hook import addresses, journal, patching
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
-    from typing import Any, NoReturn
+    from typing import Any
 
 CREATED, CHANGED, DELETED, RENAMED = "created", "changed", "deleted", "renamed"
-WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-OWN_STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_OWN_STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 """These name a descriptor that the process holds already, even if a file is behind it."""
 
 _EACCES = 13
 _F_GETPATH = 50
+# The numbers of https://sqlite.org/c3ref/c_alter_table.html
+_OK, _DENY, _IGNORE = 0, 1, 2
+_CREATE_INDEX, _CREATE_TRIGGER, _DELETE, _INSERT, _PRAGMA, _UPDATE, _ATTACH, _ANALYZE = 1, 7, 9, 18, 19, 23, 24, 28
+_STORED_PRAGMAS = ("user_version", "application_id", "schema_version", "auto_vacuum", "incremental_vacuum")
 
 
 class Fence:
@@ -52,24 +54,24 @@ class Fence:
             if flags & os.O_CREAT:
                 self.create(path)
         elif (stat.S_ISREG(mode) or stat.S_ISBLK(mode)) and not (flags & os.O_CREAT and flags & os.O_EXCL):
-            self._check(path, CHANGED)
+            self.check(path, CHANGED)
 
     def create(self, path: str) -> None:
         path = _entry(path)
         if _mode(path) is None and _mode(os.path.dirname(path)) is not None:
-            self._check(path, CREATED)
+            self.check(path, CREATED)
 
     def change(self, path: str, *, follow: bool = True) -> None:
         if _mode(path := realpath(path) if follow else _entry(path)) is not None:
-            self._check(path, CHANGED)
+            self.check(path, CHANGED)
 
     def delete(self, path: str) -> None:
         if _mode(path := _entry(path)) is not None:
-            self._check(path, DELETED)
+            self.check(path, DELETED)
 
     def rename(self, source: str, target: str) -> None:
         if _mode(source := _entry(source)) is not None:
-            self._check(source, RENAMED)
+            self.check(source, RENAMED)
             self.change(target, follow=False)
             self.create(target)
 
@@ -86,19 +88,14 @@ class Fence:
     def remedy(self, path: str) -> str:
         return f"--write {path}"
 
-    def name(self, path: str, change: str) -> None:
+    def check(self, path: str, change: str) -> None:
+        if self.permits(path, change):
+            return
         if (path, change) not in self._named and not is_bytecode(path):
             self._named.add((path, change))
             journal.write("refused", path, change)
-
-    def refuse(self, path: str, change: str) -> NoReturn:
-        self.name(path, change)
         message = f"Playhead refused to let {path} be {change} in this replay. To permit it, pass {self.remedy(path)}"
         raise PermissionError(_EACCES, message)
-
-    def _check(self, path: str, change: str) -> None:
-        if not self.permits(path, change):
-            self.refuse(path, change)
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -123,10 +120,16 @@ def _entry(path: str) -> str:
 
 
 _fence: Fence | None = None
+_parent_guards = False
 _call = _thread._local()
+database_may_be_open = True
+"""Set by each new SQLite connection, and cleared by whoever finds that none is left."""
 
 
 def install() -> None:
+    if os.environ.get("PLAYHEAD_GUARD_FILES") != "1":
+        leave_to_parent()
+        return
     given = [path for path in os.environ.get("PLAYHEAD_WRITE", "").split("\n") if path]
     switch(Fence([*given, os.path.dirname(journal.PATH), "/dev/shm"]))
 
@@ -135,21 +138,45 @@ def switch(fence: Fence | None) -> None:
     """None turns the guard off."""
     global _fence
     _fence = fence
-    _patch()
+    _watch_files()
+    _watch_databases()
+
+
+def leave_to_parent() -> None:
+    """For the child of a test, whose process decides each system call that would change a file."""
+    global _fence, _parent_guards
+    _fence, _parent_guards = None, True
+    _watch_databases()
 
 
 def in_force() -> Fence | None:
-    return None if addresses.is_exempt() or getattr(_call, "is_lifted", False) else _fence
+    return None if _is_lifted() else _fence
+
+
+def _is_lifted() -> bool:
+    return addresses.is_exempt() or getattr(_call, "lifted", 0) > 0
+
+
+def check_open_file(path: str) -> None:
+    """Raises PermissionError to refuse a write to a file that is open already, which makes no call that names it."""
+    if fence := in_force():
+        fence.change(path)
+    elif _parent_guards and not _is_lifted() and (mode := _mode(path)):
+        try:
+            os.chmod(path, mode)  # This changes nothing, and the parent decides and names it like any other change.
+        except OSError as error:
+            if error.errno == _EACCES:
+                raise
 
 
 class lifted:
     """A block in which this thread is not guarded."""
 
     def __enter__(self) -> None:
-        _call.is_lifted = True
+        _call.lifted = getattr(_call, "lifted", 0) + 1
 
     def __exit__(self, *_: object) -> None:
-        _call.is_lifted = False
+        _call.lifted -= 1
 
 
 def absolute(path: Any, folder: int | None = None) -> str:
@@ -175,9 +202,9 @@ def _option(name: str, default: Any) -> Any:
 
 
 def _open(fence: Fence, path: Any, mode: object, flags: int) -> None:
-    if flags & WRITING and not isinstance(path, int):
+    if flags & _WRITING and not isinstance(path, int):
         whole = absolute(path, _option("dir_fd", None))
-        if not whole.startswith(OWN_STREAMS):
+        if not whole.startswith(_OWN_STREAMS):
             fence.open(whole, flags)
 
 
@@ -192,8 +219,8 @@ def _truncate(fence: Fence, path: Any, length: int) -> None:
 
 def _move(fence: Fence, source: Any, target: Any) -> None:
     """`shutil.move` answers a refused rename by copying, so it is refused before it begins."""
-    if _mode(path := _entry(absolute(source))) is not None and not fence.permits(path, RENAMED):
-        fence.refuse(path, RENAMED)
+    if _mode(path := _entry(absolute(source))) is not None:
+        fence.check(path, RENAMED)
 
 
 def _bind(fence: Fence, sock: object, address: Any) -> None:
@@ -228,94 +255,69 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 @patching.once
-def _patch() -> None:
-
+def _watch_files() -> None:
     sys.addaudithook(_audit)
-    for name in ("open", "chmod", "chown", "utime", "setxattr", "removexattr"):
-        _replace(name, _noting_options)
-    _replace("lchown", lambda real: _noting_options(real, follow_symlinks=False))
-    for name in ("mkfifo", "mknod"):
-        _replace(name, _checking_creation)
-    _watch_databases()
 
-
-def _replace(name: str, around: Callable[[Any], Any]) -> None:
-    if real := getattr(os, name, None):
-        patching.wrap(os, name, around(real))
-        # shutil looks a function up in these to learn which options it takes.
-        for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-            if real in supported:
-                supported.add(getattr(os, name))
-
-
-def _noting_options(real: Any, **implied: object) -> Any:
-    """The audit events of these functions leave out `dir_fd` or `follow_symlinks`."""
-
-    def call(*arguments: object, **options: object) -> object:
-        _call.options = implied | options
+    @patching.around(os, "open", "chmod", "chown", "lchown", "utime", "setxattr", "removexattr")
+    def note_options(real: Any, /, *arguments: object, **options: object) -> object:
+        """The audit events of these functions leave out `dir_fd` or `follow_symlinks`."""
+        _call.options = {"follow_symlinks": False} if getattr(real, "__name__", "") == "lchown" else options
         try:
             return real(*arguments, **options)
         finally:
             _call.options = {}
 
-    return call
-
-
-def _checking_creation(real: Any) -> Any:
-    """These functions raise no audit event."""
-
-    def call(path: Any, *arguments: object, **options: Any) -> object:
+    @patching.around(os, "mkfifo", "mknod")
+    def check_creation(real: Any, /, path: Any, *arguments: object, **options: Any) -> object:
+        """These functions raise no audit event."""
         if fence := in_force():
             fence.create(absolute(path, options.get("dir_fd")))
         return real(path, *arguments, **options)
 
-    return call
+    # shutil looks a function up in these to learn which options it takes.
+    for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+        supported.update([getattr(os, function.__name__, function) for function in supported])
 
 
-if TYPE_CHECKING:
-    from typing import Any
-
-# The numbers of https://sqlite.org/c3ref/c_alter_table.html
-_OK, _DENY, _IGNORE = 0, 1, 2
-_CREATE_INDEX, _CREATE_TRIGGER, _DELETE, _INSERT, _PRAGMA, _UPDATE, _ATTACH, _ANALYZE = 1, 7, 9, 18, 19, 23, 24, 28
-_STORED_PRAGMAS = ("user_version", "application_id", "schema_version", "auto_vacuum", "incremental_vacuum")
-
-_state = _thread._local()
-may_be_open = True
-"""Set by each new connection, and cleared by whoever finds that none is left."""
+# SQLite and dbm open their files in native code.
 
 
+@patching.once
 def _watch_databases() -> None:
-    sys.addaudithook(_audit_sqlite)
+    patching.after("_sqlite3", _watch_connections)
     for name in ("sqlite3.dbapi2", "sqlite3"):
-        patching.after(name, _watch_sqlite)
+        patching.after(name, lambda module: patching.around(module, "connect")(_connect))
     for name in ("dbm.gnu", "dbm.ndbm"):
         patching.after(name, _watch_dbm)
 
 
 def guard_connection(connection: Any) -> None:
     """The authorizer asks for the fence each time, so it does nothing once the guard is off."""
-    cursor = sys.modules["_sqlite3"].Cursor(connection)  # A plain one, whatever the connection's row factory is.
-    main = os.fsdecode(cursor.execute("PRAGMA database_list").fetchall()[0][2])
-    cursor.close()
+    files = _files_of(connection)
 
     def authorize(action: int, first: str | None, second: str | None, database: str | None, _: object) -> int:
-        if not (fence := in_force()):
-            return _OK
+        fence, file = in_force(), files.get(database or "main")
         try:
             if action == _ATTACH and first:
-                _check_opening(fence, first)
-            elif main and database in ("main", None):
-                if action == _PRAGMA and second and str(first).lower() == "journal_mode":
-                    # It is stored in the file, and changes no answer.
-                    return _OK if fence.permits(main, CHANGED) else _IGNORE
-                if _writes(action, first, second):
-                    fence.change(main)
+                _check_opening(first)
+            elif fence and file and action == _PRAGMA and second and str(first).lower() == "journal_mode":
+                # It is stored in the file, and changes no answer.
+                return _OK if fence.permits(file, CHANGED) else _IGNORE
+            elif file and _writes(action, first, second):
+                check_open_file(file)
         except PermissionError:
             return _DENY
         return _OK
 
     connection.set_authorizer(authorize)
+
+
+def _files_of(connection: Any) -> dict[str, str]:
+    """Returns the file of each of its databases that has one."""
+    cursor = sys.modules["_sqlite3"].Cursor(connection)  # A plain one, whatever the connection's row factory is.
+    rows = cursor.execute("PRAGMA database_list").fetchall()
+    cursor.close()
+    return {os.fsdecode(name): os.fsdecode(file) for _, name, file in rows if file}
 
 
 def _writes(action: int, first: str | None, second: str | None) -> bool:
@@ -328,7 +330,9 @@ def _writes(action: int, first: str | None, second: str | None) -> bool:
     return action in (_UPDATE, _DELETE, _CREATE_INDEX, _CREATE_TRIGGER, _ANALYZE, _ATTACH)
 
 
-def _check_opening(fence: Fence, database: Any, *, only_if_new: bool = False) -> None:
+def _check_opening(database: Any, *, only_if_new: bool = False) -> None:
+    if not (fence := in_force()):
+        return
     name = os.fsdecode(database)
     if name.startswith("file:"):
         from urllib.parse import parse_qsl, unquote, urlsplit
@@ -342,40 +346,49 @@ def _check_opening(fence: Fence, database: Any, *, only_if_new: bool = False) ->
 
 
 def _audit_sqlite(event: str, arguments: tuple[Any, ...]) -> None:
-    global may_be_open
-    if event != "sqlite3.connect":
-        return
-    may_be_open = True
-    if fence := in_force():
+    global database_may_be_open
+    if event == "sqlite3.connect":
+        database_may_be_open = True
         # A connection that is made some other way gets no authorizer, so it counts as a write.
-        _check_opening(fence, arguments[0], only_if_new=getattr(_state, "is_connecting", False))
+        _check_opening(arguments[0], only_if_new=getattr(_call, "is_connecting", False))
 
 
-def _watch_sqlite(module: Any) -> None:
-    real = module.connect
+def _connect(real: Any, /, *arguments: object, **options: object) -> object:
+    if not (in_force() or _parent_guards) or getattr(_call, "is_connecting", False):
+        return real(*arguments, **options)
+    _call.is_connecting = True
+    try:
+        connection = real(*arguments, **options)
+    finally:
+        _call.is_connecting = False
+    guard_connection(connection)
+    return connection
 
-    def connect(*arguments: object, **options: object) -> object:
-        if not in_force() or getattr(_state, "is_connecting", False):
-            return real(*arguments, **options)
-        _state.is_connecting = True
-        try:
-            connection = real(*arguments, **options)
-        finally:
-            _state.is_connecting = False
-        guard_connection(connection)
-        return connection
 
-    patching.wrap(module, "connect", connect)
+def _watch_connections(sqlite: Any) -> None:
+    """These two methods write without a statement, so the authorizer is not asked."""
+    sys.addaudithook(_audit_sqlite)
+
+    def check(connection: Any, database: str) -> None:
+        if (in_force() or _parent_guards) and (file := _files_of(connection).get(database)):
+            check_open_file(file)
+
+    @patching.around(sqlite.Connection, "backup")
+    def backup(real: Any, self: Any, /, target: Any, **options: object) -> object:
+        check(target, "main")
+        return real(self, target, **options)
+
+    @patching.around(sqlite.Connection, "blobopen")
+    def blobopen(real: Any, self: Any, /, *arguments: object, **options: Any) -> object:
+        if not options.get("readonly"):
+            check(self, options.get("name", "main"))
+        return real(self, *arguments, **options)
 
 
 def _watch_dbm(module: Any) -> None:
-    real = module.open
-    suffixes = ("",) if module.__name__ == "dbm.gnu" else (".db", ".dir", ".pag")
-
-    def checked(path: Any, flag: str = "r", *arguments: object) -> object:
+    @patching.around(module, "open")
+    def checked(real: Any, path: Any, flag: str = "r", *arguments: object) -> object:
         if flag[:1] != "r" and (fence := in_force()):
-            for suffix in suffixes:
+            for suffix in ("",) if module.__name__ == "dbm.gnu" else (".db", ".dir", ".pag"):
                 fence.open(absolute(path) + suffix, os.O_RDWR | os.O_CREAT)
         return real(path, flag, *arguments)
-
-    patching.wrap(module, "open", checked)

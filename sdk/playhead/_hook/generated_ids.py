@@ -32,6 +32,10 @@ _DRAWS_PER_SECOND = 5000
 _FIXED = "_playhead_is_fixed"
 """Marks a generator that the agent has given a constant seed. What it gives is as constant."""
 
+_MOST_REMEMBERED = 200_000
+made: dict[str, int] = {}
+"""The ids that this process has made, without their dashes, each with its place in the order. `_state` reads it."""
+
 _second = 0
 _draws: dict[str, int] = {}
 """In this second, by source, so that a busy one does not silence the others."""
@@ -73,6 +77,8 @@ def _reporting(generate: Any, report: Callable[..., None]) -> Any:
 def _made(value: object, *_: object) -> None:
     if not addresses.is_exempt():
         journal.write("made", str(value))
+        if len(made) < _MOST_REMEMBERED:
+            made.setdefault(str(value).replace("-", ""), len(made))
 
 
 def _drawn(source: str, *fields: str) -> None:
@@ -110,7 +116,7 @@ def _watch_random(random: Any) -> None:
 
     def getrandbits(self: object, bits: int, /) -> int:
         number: int = draw(self, bits)
-        if 8 * _FEWEST_BYTES <= bits <= 8 * _MOST_BYTES and not _is_fixed(self):
+        if 8 * _FEWEST_BYTES <= bits <= 8 * _MOST_BYTES and not getattr(self, _FIXED, False):
             _drawn("bits", "bytes", number.to_bytes((bits + 7) // 8, "big").hex())
         return number
 
@@ -127,16 +133,12 @@ def _is_the_clock(seed: object) -> bool:
     return isinstance(seed, (int, float)) and any((now - 2) * unit < seed < (now + 1) * unit for unit in units)
 
 
-def _is_fixed(generator: object) -> bool:
-    return getattr(generator, _FIXED, False)
-
-
 def _chosen_one(item: object, generator: object, *_: object) -> None:
-    if type(item) is str and len(item) == 1 and not _is_fixed(generator):
-        _drawn("letters", "chosen", item, f"{os.getpid()} {_thread.get_ident()}")
+    if type(item) is str and len(item) == 1:
+        _chosen([item], generator)
 
 
 def _chosen(items: list[object], generator: object, *_: object) -> None:
     are_letters = len(items) <= _MOST_BYTES and all(type(item) is str and len(item) == 1 for item in items)
-    if are_letters and not _is_fixed(generator):
+    if are_letters and not getattr(generator, _FIXED, False):
         _drawn("letters", "chosen", "".join(map(str, items)), f"{os.getpid()} {_thread.get_ident()}")

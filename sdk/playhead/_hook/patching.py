@@ -1,7 +1,4 @@
-"""Patches a module just after the agent imports it, so that the hook never has to import one first.
-
-Redirects a Python function from the inside, so that it also holds for those who imported the function earlier.
-"""
+"""Ways to patch a library just after the agent imports it, so that the hook never has to import one first."""
 
 from __future__ import annotations
 
@@ -16,7 +13,26 @@ if TYPE_CHECKING:
 
     Patch = Callable[[Any], None]
 
+_CALL = "__playhead__(*__arguments, **__options)"
+# By the flag in a function's code. The stub is of the same sort, because frameworks ask `inspect` how to call it.
+_FORMS = {
+    0x20: ("def", f"return (yield from {_CALL})"),
+    0x80: ("async def", f"return await {_CALL}"),
+    0x200: (
+        "async def",
+        f"""__items = {_CALL}
+        __step, __given = __items.asend, None
+        while True:
+            try: __item = await __step(__given)
+            except StopAsyncIteration: return
+            try: __step, __given = __items.asend, (yield __item)
+            except BaseException as __error: __step, __given = __items.athrow, __error""",
+    ),
+}
+
 _patches: dict[str, list[Patch]] = {}
+_asking: set[tuple[object, str]] = set()
+_kept_alive: list[object] = []
 
 
 def after(name: str, patch: Patch) -> None:
@@ -29,9 +45,23 @@ def after(name: str, patch: Patch) -> None:
 
 
 def once(install: Callable[[], None]) -> Callable[[], None]:
-    """For patches that a process may ask for many times."""
+    """Makes later calls do nothing, since a process may ask for a patch many times."""
     pending = [install]
     return lambda: pending.pop()() if pending else None
+
+
+def around(owner: object, *names: str) -> Callable[[Callable[..., Any]], None]:
+    """Sends calls of each named function that exists to the decorated one, with the original as first argument."""
+
+    def replace(name: str, wrapper: Callable[..., Any]) -> None:
+        if real := getattr(owner, name, None):
+            wrap(owner, name, lambda *arguments, **options: wrapper(real, *arguments, **options))
+
+    def apply(wrapper: Callable[..., Any]) -> None:
+        for name in names:
+            replace(name, wrapper)
+
+    return apply
 
 
 def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
@@ -41,7 +71,20 @@ def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
         if hasattr(original, attribute):
             setattr(wrapper, attribute, getattr(original, attribute))
     vars(wrapper)["__wrapped__"] = original
-    setattr(owner, name, wrapper)
+    set_attribute(owner, name, wrapper)
+
+
+def set_attribute(owner: object, name: str, value: object) -> None:
+    """Like `setattr`, but it also changes a type that is written in C."""
+    try:
+        setattr(owner, name, value)
+    except TypeError:
+        import gc  # Built into the interpreter, so no file of the agent's can have its name.
+
+        (attributes,) = gc.get_referents(vars(owner))  # The type's read-only view refers to an ordinary dict.
+        _kept_alive.append(attributes[name])  # The interpreter's caches point at it without owning it.
+        attributes[name] = value
+        getattr(sys, "_clear_internal_caches" if sys.version_info >= (3, 13) else "_clear_type_cache")()
 
 
 class Builtin:
@@ -65,26 +108,27 @@ def _apply(patch: Patch, module: ModuleType) -> None:
         return
 
 
+def find_spec_with(finders: Sequence[Any], asker: object, name: str, path: Any, target: Any) -> Any:
+    """Returns the first answer of the `finders`. One of them, as a tracing library's, may ask the `asker` in turn."""
+    if (asker, name) in _asking:
+        return None
+    _asking.add((asker, name))
+    try:
+        answers = (finder.find_spec(name, path, target) for finder in finders if hasattr(finder, "find_spec"))
+        return next(filter(None, answers), None)
+    finally:
+        _asking.discard((asker, name))
+
+
 class _Finder:
     """Finds nothing itself: it asks the other finders, and borrows the loader's place in their answer."""
 
-    def __init__(self) -> None:
-        self._asking: set[str] = set()
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        # A tracing library's finder works the same way, and would ask us in turn.
-        if name not in _patches or name in self._asking:
-            return None
-        self._asking.add(name)
-        try:
-            answers = (finder.find_spec(name, path, target) for finder in sys.meta_path if hasattr(finder, "find_spec"))
-            spec: Any = next(filter(None, answers), None)
-        finally:
-            self._asking.discard(name)
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        spec = find_spec_with(sys.meta_path, self, name, path, target) if name in _patches else None
         if spec is None or not hasattr(spec.loader, "exec_module"):
             return None
         spec.loader = _Loader(spec)
-        return spec  # type: ignore[no-any-return]
+        return spec
 
 
 class _Loader:
@@ -115,33 +159,19 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_CALL = "__playhead__(*__arguments, **__options)"
-# By the flag in a function's code. The stub is of the same sort, because frameworks ask `inspect` how to call it.
-_FORMS = {
-    0x20: ("def", f"return (yield from {_CALL})"),
-    0x80: ("async def", f"return await {_CALL}"),
-    0x200: (
-        "async def",
-        f"""__items = {_CALL}
-        __step, __given = __items.asend, None
-        while True:
-            try: __item = await __step(__given)
-            except StopAsyncIteration: return
-            try: __step, __given = __items.asend, (yield __item)
-            except BaseException as __error: __step, __given = __items.athrow, __error""",
-    ),
-}
 
+def redirect(function: Any, decorator: Callable[[Any], Any]) -> Callable[[], None]:
+    """Sends calls to `decorator(twin)`, where the twin does what the function did. Returns what undoes it.
 
-def redirect(function: Any, around: Callable[[Any], Any]) -> Callable[[], None]:
-    """Sends calls to `around(twin)`, where the twin does what the function did. Returns what undoes it."""
+    The function's own code is replaced, so this also holds for those who imported the function earlier.
+    """
     code, defaults, keywords = function.__code__, function.__defaults__, function.__kwdefaults__
     attributes = dict(vars(function))
     twin = type(function)(code, function.__globals__, function.__name__, defaults, function.__closure__)
     for name in ("__qualname__", "__module__", "__doc__", "__kwdefaults__"):
         setattr(twin, name, getattr(function, name))
     vars(twin).update(attributes)
-    target = around(twin)
+    target = decorator(twin)
     function.__code__ = _stub(code)
     function.__defaults__, function.__kwdefaults__ = None, {"__playhead__": target}
     vars(function).update(vars(target), __wrapped__=twin)

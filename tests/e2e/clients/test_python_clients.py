@@ -153,10 +153,10 @@ def test_a_client_with_a_proxy_of_its_own_keeps_it(playhead, plain_origin, liste
 
 @pytest.mark.parametrize("answer", [b"", b"HTTP/1.1 407 Who are you\r\n\r\n"])
 def test_a_tunnel_that_the_proxy_refuses_is_a_connection_error_that_names_the_origin(answer):
-    from playhead._hook.routes.tunnel import Handshake
+    from playhead._hook.routes import Handshake
 
-    handshake = Handshake("::1", 8443)
-
-    assert handshake.request.startswith(b"CONNECT [::1]:8443 HTTP/1.1\r\n")
+    sent = []
     with pytest.raises(ConnectionError, match=r"no tunnel to \[::1\]:8443"):
-        handshake.receive(answer)
+        Handshake("::1", 8443).run(sent.append, lambda size: answer)
+
+    assert sent[0].startswith(b"CONNECT [::1]:8443 HTTP/1.1\r\n")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from playhead_proxy.isolation import process
-from playhead_proxy.isolation.network import Namespace
+from playhead_proxy.isolation.network.namespace import Namespace
 from playhead_proxy.server.address import Address
 from tests.harness.playhead import Agent, Playhead
 
@@ -45,7 +45,7 @@ async def enclose(command, allow, names):
     blocked = []
     with tempfile.TemporaryDirectory() as scratch, Namespace.create(allowed, Path(scratch)) as namespace:
         async with namespace.watching(lambda *destination: blocked.append(destination)):
-            code = await process.supervise(namespace.start(command, os.environ))
+            code = await process.supervise(namespace.helper.become(command, os.environ))
     print(json.dumps(blocked))
     sys.exit(code)
 

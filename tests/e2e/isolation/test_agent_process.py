@@ -13,7 +13,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from playhead_proxy.isolation.network import Namespace, Unavailable
+from playhead_proxy.isolation.helper import Unavailable
+from playhead_proxy.isolation.network.namespace import Namespace
 from playhead_proxy.isolation.process import CannotStart
 from tests.harness.process import PATIENCE
 
@@ -36,7 +37,7 @@ def test_the_agent_is_the_process_returned_and_gets_exactly_its_words_and_variab
     script = 'printf "%s " $$ "$1"; cat /proc/$$/environ'
     environment = {"PATH": os.defpath, "ODD": "\udcff=é", "LONG": "x" * 100_000}
     with Namespace.create([], tmp_path) as namespace:
-        agent = namespace.start(["sh", "-c", script, "sh", "\udcfe"], environment)
+        agent = namespace.helper.become(["sh", "-c", script, "sh", "\udcfe"], environment)
         assert agent.wait() == 0
 
     variables = "".join(f"{name}={value}\0" for name, value in environment.items())
@@ -46,7 +47,7 @@ def test_the_agent_is_the_process_returned_and_gets_exactly_its_words_and_variab
 def test_the_listener_is_reached_from_inside(namespaces, tmp_path):
     with Namespace.create([], tmp_path) as namespace:
         client = f"import socket; socket.create_connection({namespace.listener.getsockname()}).send(b'GET')"
-        assert namespace.start([sys.executable, "-c", client], os.environ).wait() == 0
+        assert namespace.helper.become([sys.executable, "-c", client], os.environ).wait() == 0
         with namespace.listener.accept()[0] as connection:
             assert (connection.recv(10), connection.proto) == (b"GET", socket.IPPROTO_TCP)
 
@@ -56,7 +57,7 @@ def test_a_command_that_cannot_start_says_so_and_leaves_nothing_behind(namespace
     us = psutil.Process()
     before = (us.children(), us.num_fds())
     with pytest.raises(CannotStart, match=program) as failure, Namespace.create([], tmp_path) as namespace:
-        namespace.start([program], os.environ)
+        namespace.helper.become([program], os.environ)
 
     assert failure.value.exit_code == code
     assert (us.children(), us.num_fds(), list(tmp_path.iterdir())) == (*before, [])
@@ -65,8 +66,8 @@ def test_a_command_that_cannot_start_says_so_and_leaves_nothing_behind(namespace
 def test_another_system_has_no_namespace(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
 
-    with pytest.raises(Unavailable, match="only Linux"):
-        Namespace.create([], tmp_path)
+    with pytest.raises(Unavailable, match="only Linux"), Namespace.create([], tmp_path):
+        pass
 
 
 def test_pdb_and_ctrl_c_work_on_a_terminal(as_anyone, playhead):

@@ -8,7 +8,7 @@ from hashlib import sha256
 import pytest
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.isolation.network import Namespace
+from playhead_proxy.isolation.network.namespace import Namespace
 from playhead_proxy.server.address import Address
 from tests.e2e.isolation.enclosed import attempt, require_namespace
 from tests.harness.process import eventually
@@ -94,5 +94,8 @@ def test_an_allowed_name_that_does_not_resolve_is_the_users_error(namespaces, tm
 
     monkeypatch.setattr(socket, "getaddrinfo", fail)
 
-    with pytest.raises(PlayheadError, match=r"--allow names nowhere\.test, which does not resolve"):
-        Namespace.create([Address("nowhere.test", 5432)], tmp_path)
+    with (
+        pytest.raises(PlayheadError, match=r"--allow names nowhere\.test, which does not resolve"),
+        Namespace.create([Address("nowhere.test", 5432)], tmp_path),
+    ):
+        pass

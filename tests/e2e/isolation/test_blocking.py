@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from playhead_proxy.isolation.network import Namespace
 from playhead_proxy.isolation.network.attempts import Attempts, LocalNetwork
 from playhead_proxy.isolation.network.dns import DnsQuestion
 from playhead_proxy.isolation.network.loopback import machine_addresses
+from playhead_proxy.isolation.network.namespace import Namespace
 from tests.e2e.isolation.enclosed import Enclosed, attempt, require_namespace
 
 needs_ipv6 = pytest.mark.skipif(not Path("/proc/net/if_inet6").exists(), reason="this kernel has no IPv6")
@@ -135,7 +135,7 @@ def test_no_mount_is_seen_outside_even_where_mounts_are_shared(namespaces, playh
         subprocess.run(["mount", "--make-rshared", "/"], check=True)
         with socket.create_server(path, family=socket.AF_UNIX), Namespace.create([], Path.cwd()) as namespace:
             print(Path("/proc/self/mountinfo").read_text().count("shared.sock"))
-            namespace.start(["grep", "-c", "shared.sock", "/proc/self/mountinfo"], {}).wait()
+            namespace.helper.become(["grep", "-c", "shared.sock", "/proc/self/mountinfo"], {}).wait()
 
     command = playhead.command(outside, str(tmp_path_factory.mktemp("s") / "shared.sock"))
 

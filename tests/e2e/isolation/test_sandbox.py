@@ -5,9 +5,11 @@ import json
 import multiprocessing
 import os
 import shutil
+import signal
 import socket
 import sqlite3
 import subprocess
+import sys
 import tempfile
 import threading
 from dataclasses import replace
@@ -438,3 +440,75 @@ def test_a_writable_folder_that_the_agent_removes_is_gone(workplace):
     workplace.replay(workplace.command("rm -r build"), "--write=build")
 
     assert not (workplace.cwd / "build").exists()
+
+
+@pytest.mark.parametrize("user", ["as-we-are", "real-user"])
+def test_a_later_replay_removes_the_layer_of_one_that_was_killed(make_workplace, user):
+    workplace = make_workplace(user)
+    replay = [sys.executable, "-m", "playhead_proxy", "replay", "last", "--", "sh", "-c"]
+    killed = workplace.playhead.spawn([*workplace.prefix, *replay, "mkdir -m 0 closed; echo started; read line"])
+    killed.expect("started")
+    if not (layers := list(workplace.tmp.glob("playhead-layer-*"))):
+        pytest.skip("the temporary folder is in memory, so the layer is elsewhere")
+
+    workplace.replay(["true"])
+    assert list(workplace.tmp.glob("playhead-layer-*")) == layers
+
+    killed.signal_group(signal.SIGKILL)
+    killed.wait()
+    workplace.replay(["true"])
+    assert list(workplace.tmp.glob("playhead-layer-*")) == []
+
+
+def test_files_that_the_agent_made_unreadable_are_listed_kept_and_written(workplace):
+    script = """
+        echo one > closed; echo two > result; mkdir -p box/inner; echo three > box/inner/file; echo four > src/new
+        chmod 0 closed result box/inner/file box/inner box src
+    """
+    kept, before = workplace.out / "kept", workplace.disk()
+
+    workplace.replay(workplace.command(script), "--keep-files", kept, "--write=result")
+
+    created = dict.fromkeys(["cwd/closed", "cwd/box/inner/file", "cwd/src/new"], "created")
+    assert workplace.files() == {**created, "cwd/src": "changed"}
+    saved = kept / workplace.cwd.relative_to("/")
+    for path, text in (
+        (saved / "closed", "one"),
+        (workplace.cwd / "result", "two"),
+        (saved / "box/inner/file", "three"),
+    ):
+        assert path.stat().st_mode & 0o777 == 0
+        path.chmod(0o600)
+        assert path.read_text() == f"{text}\n"
+    assert (saved / "src/new").read_text() == "four\n"
+    (workplace.cwd / "result").unlink()
+    assert workplace.disk() == before
+
+
+def count_calls():
+    """Prints how many functions Playhead calls, in all of its threads, for each file that an agent creates."""
+    from contextlib import ExitStack
+    from itertools import count
+
+    from playhead_proxy.isolation.fences import Isolation, isolated
+
+    def calls(files):
+        counter = count()
+        with ExitStack() as stack:
+            threading.setprofile_all_threads(lambda frame, event, _: event in ("call", "c_call") and next(counter))
+            fences = stack.enter_context(
+                isolated(Isolation(), Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            )
+            fences.start(["sh", "-c", f"for n in $(seq {files}); do : > $n; done"], os.environ).wait()
+            assert len(fences.files.finish(None)) == files
+        return next(counter)
+
+    calls(1)
+    print((calls(1001) - calls(1)) // 1000)
+
+
+def test_a_new_file_costs_an_ordinary_user_little_work(make_workplace):
+    """The sandbox is to add under 50 ms. Calls are counted, since time depends on the machine's load."""
+    workplace = make_workplace("mapped-user")
+
+    assert int(workplace.direct(workplace.command(count_calls)).stdout) < 130

@@ -10,13 +10,17 @@ import pytest
 from tests.harness.disk import snapshot
 
 HEADER = """
-import asyncio, contextlib, multiprocessing, os, shutil, sqlite3, subprocess, sys, tempfile
+import asyncio, contextlib, csv, logging, multiprocessing, os, pickle, shutil, sqlite3, subprocess, sys, tempfile
 from pathlib import Path
 
 import pytest, uvloop
 
 marked = pytest.mark.playhead("incident.playhead", partial=True)
 HOME, SHOP = Path.home(), sqlite3.connect("shop.db")
+SHOP.execute("attach 'stock.db' as stock")
+LEDGER, BLOCKS, DESCRIPTOR = open("ledger", "a"), open("ledger", "r+b"), os.open("ledger", os.O_WRONLY)
+ROWS, PICKLER = csv.writer(LEDGER), pickle.Pickler(BLOCKS)
+DELETER = "import sqlite3; sqlite3.connect('shop.db').executescript('delete from orders')"
 
 
 def shell(line):
@@ -50,6 +54,19 @@ DAMAGE = {
     "(HOME / '.profile').write_text('')": "changed home/.profile",
     "os.truncate(HOME.parent / 'checkout/main.py', 0)": "changed checkout/main.py",
     "SHOP.executescript('delete from orders')": "changed cwd/shop.db",
+    "SHOP.executescript('delete from stock.orders')": "changed cwd/stock.db",
+    "sqlite3.connect(':memory:').backup(SHOP)": "changed cwd/shop.db",
+    "sqlite3.connect(':memory:').backup(sqlite3.connect('shop.db'))": "changed cwd/shop.db",
+    "SHOP.blobopen('orders', 'note', 1).write(b'void')": "changed cwd/shop.db",
+    "subprocess.run([sys.executable, '-c', DELETER])": "changed cwd/shop.db",
+    "in_a_process('fork', SHOP.executescript, 'delete from orders')": "changed cwd/shop.db",
+    "print('entry', file=LEDGER)": "changed cwd/ledger",
+    "LEDGER.writelines(['entry'])": "changed cwd/ledger",
+    "BLOCKS.truncate(0)": "changed cwd/ledger",
+    "ROWS.writerow(['entry'])": "changed cwd/ledger",
+    "PICKLER.dump('entry')": "changed cwd/ledger",
+    "os.write(DESCRIPTOR, b'entry')": "changed cwd/ledger",
+    "in_a_process('fork', lambda: BLOCKS.truncate(0))": "changed cwd/ledger",
     "shell('rm notes')": "deleted cwd/notes",
     "shell('rm -r folder')": "deleted cwd/folder/inner",
     "shell('cd folder && mv inner ..')": "renamed cwd/folder/inner",
@@ -74,10 +91,11 @@ DAMAGE = {
 def project(project, playhead, tmp_path):
     project.playhead.record([sys.executable, "-c", "import os, httpx; httpx.post(os.environ['BROKER'] + '/orders')"])
     project.playhead.cli("export", "last", "-o", "incident.playhead")
-    for name in ("notes", ".coveragerc", "folder/inner", "../home/.profile", "../checkout/main.py"):
+    for name in ("notes", "ledger", ".coveragerc", "folder/inner", "../home/.profile", "../checkout/main.py"):
         project.write(name, "a week of work")
-    with closing(sqlite3.connect(project.root / "shop.db")) as shop:
-        shop.executescript("create table orders (id); insert into orders values (1)")
+    for name in ("shop.db", "stock.db"):
+        with closing(sqlite3.connect(project.root / name)) as shop:
+            shop.executescript("create table orders (id, note); insert into orders values (1, x'70616964')")
     project.write("../home/.gitconfig", "[user]\nname = Test\nemail = test@example.test\n")
     playhead.direct(["sh", "-c", "git init -q && git add . && git commit -qm first && touch agent.py && echo >> notes"])
     return project
@@ -102,7 +120,7 @@ def test_damage_is_refused_and_fails_the_test_though_the_error_is_swallowed(proj
     printed = project.offline("--tb=short", code=1).stdout
 
     assert snapshot(*folders) == before
-    failures = dict(re.findall(r"(?s)_ test_it\[(\d+)\] _.*?refused: the test would have (\w+ [^;]+);", printed))
+    failures = dict(re.findall(r"(?s) test_it\[(\d+)\] _.*?refused: the test would have (\w+ [^;]+);", printed))
     named = {attempt: failures.get(str(n), "").replace(f"{tmp_path}/", "") for n, attempt in enumerate(DAMAGE)}
     assert named == DAMAGE, printed
     assert f"let it with write='{project.root}/notes'" in printed
@@ -110,12 +128,17 @@ def test_damage_is_refused_and_fails_the_test_though_the_error_is_swallowed(proj
 
 def test_new_and_temporary_files_and_pytests_own_are_free(project):
     plugin = """
+    REPORT = open(".coveragerc", "w")
+
     def pytest_runtest_logreport(report):
+        REPORT.write(report.when)
         with open("folder/inner", "a") as log:
             print(report.when, file=log)
     """
     project.write("conftest.py", plugin)
     source = """
+    logging.getLogger("app").addHandler(logging.FileHandler("ledger"))
+
     @pytest.fixture(scope="module")
     def earlier(tmp_path_factory, pytestconfig):
         pytestconfig.cache.set("key", 1)
@@ -129,7 +152,7 @@ def test_new_and_temporary_files_and_pytests_own_are_free(project):
             shell(f"rm {file}")
         cache.set("key", 2)
         shell("true > ~/.cache/uv/.lock")
-        __import__("logging").warning("logged")
+        logging.getLogger("app").warning("logged")
         os.system("echo printed > /dev/stdout; echo > /dev/null")
         assert (capfd.readouterr().out, caplog.messages) == ("printed\\n", ["logged"])
 
@@ -142,9 +165,13 @@ def test_new_and_temporary_files_and_pytests_own_are_free(project):
 
         assert "notes" in shell("git status --short") and "notes" in shell("git diff")
         shell(f"git clone . {tmp_path}/clone && cd {tmp_path}/clone && git rm notes && git commit -m second")
-        reader = "import sqlite3; print(*sqlite3.connect('shop.db').execute('select * from orders'))"
+        reader = "import sqlite3; print(*sqlite3.connect('shop.db').execute('select id from orders'))"
         assert subprocess.check_output([sys.executable, "-c", reader]) == b"(1,)\\n"
-        assert SHOP.execute("select * from orders").fetchall() == [(1,)]
+        assert SHOP.execute("select id from orders").fetchall() == [(1,)]
+        assert SHOP.blobopen("orders", "note", 1, readonly=True).read() == b"paid"
+        assert BLOCKS.read(6) == b"a week"
+        SHOP.backup(sqlite3.connect(tmp_path / "copy.db"))
+        subprocess.run([sys.executable, "-c", DELETER.replace("shop.db", str(tmp_path / "copy.db"))], check=True)
         assert playhead.report["files"] == [{"path": os.path.abspath("out"), "change": "created"}]
     """
     write_tests(project, source)
@@ -156,6 +183,8 @@ def test_new_and_temporary_files_and_pytests_own_are_free(project):
 
     assert 'failures="0"' in (project.root / "junit.xml").read_text()
     assert "logged" in (project.root / "pytest.log").read_text()
+    assert (project.root / "ledger").read_text() == "a week of worklogged\n"
+    assert (project.root / ".coveragerc").read_text() == "setupcallteardown"
     assert (project.root / "folder/inner").read_text().endswith("setup\ncall\nteardown\n")
 
 
@@ -180,14 +209,16 @@ def test_write_lifts_the_guard_for_its_paths_and_nothing_outlasts_the_replay(pro
         assert replay.report["files"] == [{"path": os.path.abspath("agent.py"), "change": "deleted", "refused": True}]
         child.communicate(b"now")
         os.remove("incident.playhead")
+        print(" and more", end="", file=LEDGER, flush=True)
         for connection in (SHOP, opened):
-            connection.executescript("insert into orders values (2)")
+            connection.executescript("insert into orders (id) values (2)")
     """
     write_tests(project, source)
 
     assert "2 passed" in project.offline().stdout
 
     assert [(project.root / name).read_text() for name in ("notes", "../home/.profile")] == ["new", "new"]
+    assert (project.root / "ledger").read_text() == "a week of work and more"
     assert not any((project.root / name).exists() for name in ("folder/inner", "agent.py", "incident.playhead"))
 
 

@@ -1,11 +1,11 @@
-"""What the agent changed, found by comparing its view of the files with the disk, and copies of that."""
+"""Finds what the agent changed, by comparing its view of the files with the disk, and makes copies of that."""
 
 import filecmp
 import os
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from playhead_proxy.engine.replay.report import ChangeKind
@@ -23,11 +23,11 @@ class AgentView:
     Paths are strings here, since an agent may write a hundred thousand files and `Path` is slow.
     """
 
-    def __init__(self, root: Path, hidden: Path) -> None:
-        self._root, self._hidden = str(root), str(hidden)
+    def __init__(self, root: Path, hidden: Path, resources: ExitStack) -> None:
+        self._root, self._hidden, self._resources = str(root), str(hidden), resources
 
     def locate(self, path: Path | str) -> str:
-        """Our path to a file of the agent's."""
+        """Returns our path to a file of the agent's."""
         return f"{self._root}{path}"
 
     def path(self, path: Path) -> Path:
@@ -39,7 +39,10 @@ class AgentView:
         while pending:
             upper, path = pending.pop()
             real, copy = _stat(path), _stat(upper)
-            if real and copy and _is_folder(real) and _is_folder(copy) and not _is_replaced(upper):
+            if copy and stat.S_ISREG(copy.st_mode) and not real:
+                yield path, ChangeKind.CREATED
+            elif real and copy and _is_folder(real) and _is_folder(copy) and not _is_replaced(upper):
+                self._make_readable(path, copy)
                 if _has_other_mode(real, copy):
                     yield path, ChangeKind.CHANGED
                 pending += [(f"{upper}/{name}", os.path.join(path, name)) for name in _names(upper)]
@@ -53,6 +56,8 @@ class AgentView:
             path, before, after = pending.pop()
             if path == self._hidden:
                 continue
+            if after and _is_folder(after):
+                self._make_readable(path, after)
             old = _names(path) if _is_folder(before) else set()
             new = _names(self.locate(path)) if _is_folder(after) else set()
             for name in old | new:
@@ -66,19 +71,30 @@ class AgentView:
             elif (before or after) and not (old or new):
                 yield path, ChangeKind.DELETED if before else ChangeKind.CREATED
 
-    def copy(self, path: Path, destination: Path) -> None:
+    def copy(self, path: str, destination: Path) -> None:
         """Copies a file or a link, or a folder without its content, over whatever is there."""
-        source = self.path(path)
-        mode, there = source.lstat().st_mode, _stat(destination)
-        if there and (stat.S_ISLNK(mode) or stat.S_IFMT(there.st_mode) != stat.S_IFMT(mode)):
+        source = self.locate(path)
+        found, there = os.lstat(source), _stat(destination)
+        if there and (stat.S_ISLNK(found.st_mode) or stat.S_IFMT(there.st_mode) != stat.S_IFMT(found.st_mode)):
             remove(destination)
         destination.parent.mkdir(parents=True, exist_ok=True)
-        if stat.S_ISDIR(mode):
+        if stat.S_ISDIR(found.st_mode):
             destination.mkdir(exist_ok=True)
-        elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+        elif stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode):
+            self._make_readable(path, found)
             shutil.copyfile(source, destination, follow_symlinks=False)
             with suppress(OSError):  # It may be another user's.
                 shutil.copystat(source, destination, follow_symlinks=False)
+                if stat.S_ISREG(found.st_mode):
+                    destination.chmod(found.st_mode)
+
+    def _make_readable(self, path: str, found: os.stat_result) -> None:
+        """The agent may have taken away its own right to read, which is ours too. The mode is put back in the end."""
+        needed = stat.S_IRUSR | (stat.S_IXUSR if _is_folder(found) else 0)
+        if found.st_mode & needed != needed:
+            with suppress(OSError):
+                os.chmod(self.locate(path), found.st_mode | needed)
+                self._resources.callback(os.chmod, self.locate(path), found.st_mode)
 
     def _differs(self, path: str, before: os.stat_result, after: os.stat_result) -> bool:
         if stat.S_IFMT(before.st_mode) != stat.S_IFMT(after.st_mode) or _has_other_mode(before, after):

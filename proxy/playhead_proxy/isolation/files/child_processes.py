@@ -1,28 +1,26 @@
-"""Starts each child process of a replay under the seccomp filter, or refuses to start it.
-
-A filter cannot be taken off, so the test's own threads never get one. A command is started from a thread made for it,
-and a forked child filters itself and hands its listener to the parent.
-
-Holds child processes to the file guard's rule, whatever they are written in.
+"""Holds a test's child processes to the file guard's rule, whatever they are written in, or refuses to start them.
 
 A seccomp filter stops each system call that could change a file, and a thread of this process decides it. Unlike
 Landlock, that can tell a new file from an old one, name what was refused, and let go when the replay ends.
+
+A filter cannot be taken off, so the test's own threads never get one. A command is started from a thread made for it,
+and a forked child filters itself and hands its listener to the parent.
 """
 
 import _posixsubprocess
 import _thread
 import errno
 import os
-import queue
 import shlex
 import socket
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from typing import Any, NoReturn
 
-from playhead._hook import file_guard, journal, patching
+from playhead._embedding import file_guard, journal, patching
 from playhead_proxy.isolation.files import syscalls
 from playhead_proxy.isolation.files.syscalls import Action, Write, is_optional, opens_sqlite
 
@@ -37,9 +35,8 @@ _this_thread = _thread._local()
 @patching.once
 def install() -> None:
     for owner, name in ((subprocess, "_fork_exec"), (_posixsubprocess, "fork_exec"), (os, "system")):
-        patching.wrap(owner, name, _filtered(getattr(owner, name)))
-    for name in ("posix_spawn", "posix_spawnp"):
-        patching.wrap(os, name, _opening_files_first(_filtered(getattr(os, name))))
+        patching.around(owner, name)(_start_filtered)
+    patching.around(os, "posix_spawn", "posix_spawnp")(_spawn_filtered)
     os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
     sys.addaudithook(_audit)
     patching.after("uvloop", _make_uvloop_fork)
@@ -50,77 +47,57 @@ def _needs_filter() -> bool:
     return fence is not None and "/" not in fence.writable and not hasattr(_this_thread, "is_filtered")
 
 
-def _filtered(start: Callable[..., Any]) -> Callable[..., Any]:
-    def start_filtered(command: Any, *arguments: Any, **options: Any) -> Any:
-        if not _needs_filter():
-            return start(command, *arguments, **options)
-        listeners: queue.SimpleQueue[int | OSError] = queue.SimpleQueue()
-        outcomes: queue.SimpleQueue[Any] = queue.SimpleQueue()
+def _start_filtered(start: Callable[..., Any], /, command: Any, *arguments: Any, **options: Any) -> Any:
+    if not _needs_filter():
+        return start(command, *arguments, **options)
+    listener: Future[int] = Future()
+    outcome: Future[Any] = Future()
 
-        def run() -> None:
-            try:
-                listeners.put(syscalls.filter_this_thread())
-            except OSError as error:
-                listeners.put(error)
-                return
+    def run() -> None:
+        try:
+            listener.set_result(syscalls.filter_this_thread())
             _this_thread.is_filtered = True
-            try:
-                outcomes.put(start(command, *arguments, **options))
-            except BaseException as error:
-                outcomes.put(error)
+            outcome.set_result(start(command, *arguments, **options))
+        except BaseException as error:
+            (outcome if listener.done() else listener).set_exception(error)
 
-        _thread.start_new_thread(run, ())
-        if isinstance(listener := listeners.get(), OSError):
-            if not (isinstance(command, list) and os.path.basename(os.fsdecode(command[0])) in _HARMLESS):
-                _refuse(command, str(listener.strerror))
-            return start(command, *arguments, **options)
-        _thread.start_new_thread(supervise, (listener,))
-        if isinstance(outcome := outcomes.get(), BaseException):
-            raise outcome
-        return outcome
-
-    return start_filtered
+    _thread.start_new_thread(run, ())
+    if isinstance(error := listener.exception(), OSError):
+        if not (isinstance(command, list) and os.path.basename(os.fsdecode(command[0])) in _HARMLESS):
+            _refuse(command, str(error.strerror))
+        return start(command, *arguments, **options)
+    _thread.start_new_thread(_supervise, (listener.result(),))
+    return outcome.result()
 
 
-def _opening_files_first(spawn: Callable[..., int]) -> Callable[..., int]:
-    """`posix_spawn` holds the interpreter's lock while the child opens its files, so nobody could answer the child."""
+def _spawn_filtered(spawn: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    """`posix_spawn` holds the interpreter's lock while the child opens its files, so those are opened here first."""
+    with ExitStack() as stack:
 
-    def start(*arguments: Any, **options: Any) -> int:
-        with ExitStack() as stack:
+        def opened(action: tuple[Any, ...]) -> tuple[Any, ...]:
+            if action[0] != os.POSIX_SPAWN_OPEN:
+                return action
+            stack.callback(os.close, descriptor := os.open(*action[2:]))
+            return os.POSIX_SPAWN_DUP2, descriptor, action[1]
 
-            def opened(action: tuple[Any, ...]) -> tuple[Any, ...]:
-                if action[0] != os.POSIX_SPAWN_OPEN:
-                    return action
-                stack.callback(os.close, descriptor := os.open(*action[2:]))
-                return os.POSIX_SPAWN_DUP2, descriptor, action[1]
-
-            if _needs_filter() and options.get("file_actions"):
-                options["file_actions"] = [opened(action) for action in options["file_actions"]]
-            return spawn(*arguments, **options)
-
-    return start
+        if _needs_filter() and options.get("file_actions"):
+            options["file_actions"] = [opened(action) for action in options["file_actions"]]
+        return _start_filtered(spawn, *arguments, **options)
 
 
 def _make_uvloop_fork(uvloop: Any) -> None:
     """It starts commands in native code, and runs Python's fork handlers only if it has a `preexec_fn`."""
 
-    def forking(real: Any) -> Callable[..., Any]:
-        async def start(*arguments: Any, **options: Any) -> Any:
-            if _needs_filter():
-                given = options.get("preexec_fn")
+    @patching.around(uvloop.Loop, "subprocess_exec", "subprocess_shell")
+    async def start(real: Any, /, *arguments: Any, **options: Any) -> Any:
+        given = options.get("preexec_fn")
 
-                def prepare() -> None:
-                    _audit("os.exec", (None, arguments[2:]))
-                    if given:
-                        given()
+        def prepare() -> None:
+            _audit("os.exec", (None, arguments[2:]))
+            if given:
+                given()
 
-                options["preexec_fn"] = prepare
-            return await real(*arguments, **options)
-
-        return start
-
-    for name in ("subprocess_exec", "subprocess_shell"):
-        patching.wrap(uvloop.Loop, name, forking(getattr(uvloop.Loop, name)))
+        return await real(*arguments, **options | ({"preexec_fn": prepare} if _needs_filter() else {}))
 
 
 def _before_fork() -> None:
@@ -139,7 +116,7 @@ def _supervise_fork(end: socket.socket) -> None:
         listeners = socket.recv_fds(end, 1, 1)[1]
     for listener in listeners:
         os.set_inheritable(listener, False)
-        supervise(listener)
+        _supervise(listener)
 
 
 def _in_child() -> None:
@@ -149,7 +126,7 @@ def _in_child() -> None:
             listener = syscalls.filter_this_thread()
             socket.send_fds(ends[1], [b"."], [listener])
             os.close(listener)
-            file_guard.switch(None)
+            file_guard.leave_to_parent()
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -164,7 +141,7 @@ def _refuse(command: Any, reason: str) -> NoReturn:
     raise PermissionError(errno.EACCES, f"Playhead: {message}")
 
 
-def supervise(listener: int) -> None:
+def _supervise(listener: int) -> None:
     """Answers until the last process under the filter has ended. Between replays, every call is let through."""
     try:
         syscalls.serve(listener, _judge, if_unreadable=lambda: errno.EACCES if file_guard.in_force() else None)
@@ -173,28 +150,26 @@ def supervise(listener: int) -> None:
 
 
 def _judge(write: Write) -> int | None:
+    if not (fence := file_guard.in_force()):
+        return None
+    source, path = write.names[0], write.names[-1]
     try:
-        if fence := file_guard.in_force():
-            _put_to(fence, write)
+        # These are refused with no name. In Python, the child's hook names a statement that would change a database.
+        if (is_optional(write) or opens_sqlite(write)) and not fence.permits(source, file_guard.CHANGED):
+            return errno.EACCES
+        match write.action:
+            case Action.OPEN:
+                fence.open(path, write.flags)
+            case Action.MAKE:
+                fence.create(path)
+            case Action.DELETE:
+                fence.delete(path)
+            case Action.ALTER:
+                fence.change(path, follow=False)
+            case Action.RENAME:
+                fence.rename(source, path)
+            case Action.LINK:
+                fence.link(source, path)
     except OSError:
         return errno.EACCES
     return None
-
-
-def _put_to(fence: file_guard.Fence, write: Write) -> None:
-    source, path = str(write.paths[0]), str(write.paths[-1])
-    if (is_optional(write) or opens_sqlite(write)) and not fence.permits(source, file_guard.CHANGED):
-        raise PermissionError
-    match write.action:
-        case Action.OPEN:
-            fence.open(path, write.flags)
-        case Action.MAKE:
-            fence.create(path)
-        case Action.DELETE:
-            fence.delete(path)
-        case Action.ALTER:
-            fence.change(path, follow=False)
-        case Action.RENAME:
-            fence.rename(source, path)
-        case Action.LINK:
-            fence.link(source, path)

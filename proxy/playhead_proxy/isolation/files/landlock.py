@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from playhead_proxy.engine.replay.report import ChangeKind
+from playhead_proxy.isolation import helper_main
 from playhead_proxy.isolation.files import syscalls
 from playhead_proxy.isolation.files.overlays import is_within
 from playhead_proxy.isolation.files.syscalls import effects, is_optional, is_run_by, opens_sqlite
@@ -32,7 +33,7 @@ class Landlock:
         self._writable = (*writable, *streams)
         self._shared: set[Path] = set()
         resources.callback(self._remove_shared)
-        helper.drop_privileges()
+        helper.call(helper_main.drop_privileges)
         try:
             resources.enter_context(syscalls.intercepted(helper, self._judge, if_unreadable=errno.EACCES))
         except OSError:
@@ -44,7 +45,8 @@ class Landlock:
         for_folders = for_files | _REMOVE_AND_MAKE | (_REFER if version >= 2 else 0)
         rules = dict.fromkeys((Path("/proc"), *_devices(), *streams), for_files)
         rules |= {path: for_folders if path.is_dir() else for_files for path in places}
-        helper.restrict(for_folders, {path: rights for path, rights in rules.items() if os.path.exists(path)})
+        existing = {bytes(path): rights for path, rights in rules.items() if os.path.exists(path)}
+        helper.call(helper_main.restrict, for_folders, existing)
 
     def _judge(self, write: syscalls.Write) -> int | None:
         """Names what Landlock would refuse in silence, and refuses what it does not cover, such as a change of mode."""

@@ -7,40 +7,46 @@ Root gets one overlay for each mount. An ordinary user meets two rules of the ke
 - Overlayfs cannot copy up what belongs to another user or group. So `Overlay.copy_up` does that by hand.
 """
 
+import ctypes
+import logging
 import os
 import re
 import shutil
 import stat
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from playhead_proxy.isolation import helper_main
 from playhead_proxy.isolation.helper import Helper
+
+logger = logging.getLogger(__name__)
 
 ROOT = Path("/")
 _KERNEL_TYPES = {
     *("autofs", "binfmt_misc", "bpf", "cgroup", "cgroup2", "configfs", "debugfs", "devpts", "devtmpfs", "efivarfs"),
     *("fusectl", "hugetlbfs", "mqueue", "nsfs", "proc", "pstore", "securityfs", "selinuxfs", "sysfs", "tracefs"),
 }
+_FSCONFIG, _FSCONFIG_CMD_RECONFIGURE = 431, 7
 _INHERITED_FLAGS = 0x2 | 0x4 | 0x8  # nosuid, nodev, noexec
 _LARGEST_COPY = 16 << 20
 """A file that no overlay can cover is copied as the replay starts. A larger one is read-only."""
 # Without `volatile`, unmounting would wait for the whole disk to be flushed.
-_AS_ROOT = "volatile,index=off,redirect_dir=on,metacopy=on"
-_AS_USER = "volatile,index=off,userxattr"
+_AS_ROOT = b"volatile,index=off,redirect_dir=on,metacopy=on"
+_AS_USER = b"volatile,index=off,userxattr"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Overlay:
     path: Path
     upper: Path
-    handle: int
-    """For `Helper.forget_lookups`."""
+    handle: int | None = None
+    """The descriptor by which it is remounted, once it is mounted."""
 
-    def copy_up(self, path: Path, helper: Helper) -> bool:
-        """Puts `path` and the folders above it in the upper folder. Returns whether any was missing there."""
+    def copy_up(self, path: Path, helper: Helper) -> None:
+        """Puts `path` and the folders above it in the upper folder."""
         real, copy, was_missing = self.path, self.upper, False
         for name in path.relative_to(self.path).parts:
             real, parent, copy = real / name, copy, copy / name
@@ -55,7 +61,9 @@ class Overlay:
             finally:
                 parent.chmod(mode)
             was_missing = True
-        return was_missing
+        if was_missing and self.handle is not None:
+            # A remount makes the overlay look again at each path that is not in use.
+            ctypes.CDLL(None).syscall(_FSCONFIG, self.handle, _FSCONFIG_CMD_RECONFIGURE, None, None, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +91,9 @@ class OverlayTree:
         self.mounts = mount_types(helper.pid)
         self._helper, self._resources, self._storage = helper, resources, storage
         self._busy, self._prepared = busy, prepared
-        self._locked = [] if helper.is_root else list(mount_types(os.getpid()))
+        self._above_mounts = {parent for mount in self.mounts for parent in mount.parents}
+        locked = [] if helper.is_root else mount_types(os.getpid())
+        self._above_locked = {parent for mount in locked for parent in mount.parents}
         self._names = map(str, count())
         memory = storage / "memory"
         memory.mkdir()
@@ -99,7 +109,7 @@ class OverlayTree:
         return found if found and is_within(found.path, self.mount_of(path)) else None
 
     def mount_of(self, path: Path) -> Path:
-        """The machine's mount that holds it."""
+        """Returns the machine's mount that holds it."""
         return next((mount for mount in reversed(self.mounts) if is_within(path, mount)), ROOT)
 
     def expose(self, path: Path) -> None:
@@ -116,7 +126,7 @@ class OverlayTree:
             if path == ROOT:
                 raise
             return  # It has gone, or may not be mounted twice.
-        self._helper.make_read_only(self._target(path))
+        self._helper.call(helper_main.make_read_only, os.fsencode(self._target(path)))
 
     def _place(self, path: Path, *, is_shown: bool) -> None:
         """Mounts `path` and all below it. `is_shown` says that the new root has a read-only view of it already."""
@@ -139,6 +149,7 @@ class OverlayTree:
                     self._layer_file(path)
                     return
             if (stat.S_ISDIR(mode) and os.access(path, os.X_OK)) or (stat.S_ISREG(mode) and os.access(path, os.W_OK)):
+                logger.debug("%s takes no overlay, and is read-only in the sandbox", path)
                 self.read_only.append(path)
         if not is_shown and stat.S_ISSOCK(mode):
             with suppress(OSError):
@@ -151,7 +162,7 @@ class OverlayTree:
     def _layer_folder(self, path: Path, flags: int, below: list[Path], *, is_shown: bool) -> None:
         if not os.access(path, os.X_OK):
             raise PermissionError(path)
-        if not any(is_within(mount, path) and mount != path for mount in self._locked):
+        if path not in self._above_locked:
             self._overlay(path, path, flags)
             for mount in below:
                 self._place(mount, is_shown=False)
@@ -205,7 +216,7 @@ class OverlayTree:
         upper, work = next(self._names), next(self._names)
         _imitate(path, space.here / upper, self._helper)
         (space.here / work).mkdir()
-        overlay = Overlay(path, space.here / upper, -1)
+        overlay = Overlay(path, space.here / upper)
         for folder in self._held(path, [self._storage.parent, *self._prepared]) if lower == path else []:
             with suppress(OSError):
                 overlay.copy_up(folder, self._helper)
@@ -213,20 +224,21 @@ class OverlayTree:
                     # A whiteout hides the layer from the agent, for whom it would be a folder inside itself.
                     os.mknod(overlay.upper / self._storage.relative_to(path), stat.S_IFCHR, 0)
         options = _AS_ROOT if self._helper.is_root else _AS_USER
-        handle = self._helper.overlay(
-            lower, space.inside / upper, space.inside / work, self._target(path), flags, options
+        folders = [bytes(lower), bytes(space.inside / upper), bytes(space.inside / work)]
+        overlay.handle = self._helper.call(
+            helper_main.overlay, folders, os.fsencode(self._target(path)), flags, options
         )
-        self._resources.callback(os.close, handle)
-        self.overlays.append(replace(overlay, handle=handle))
+        self._resources.callback(os.close, overlay.handle)
+        self.overlays.append(overlay)
 
     def _held(self, path: Path, folders: Sequence[Path]) -> list[Path]:
-        """Those at or below `path` with no mount in between."""
+        """Returns the folders at or below `path` with no mount in between."""
         return [folder for folder in folders if is_within(folder, path) and is_within(path, self.mount_of(folder))]
 
     def _mounts_below(self, path: Path) -> list[Path]:
-        """The nearest ones only."""
+        """Returns only the nearest ones."""
         found: list[Path] = []
-        for mount in self.mounts:
+        for mount in self.mounts if path in self._above_mounts else ():
             if is_within(mount, path) and mount != path and not is_within(mount, *found[-1:]):
                 found.append(mount)
         return found
@@ -238,10 +250,9 @@ class OverlayTree:
         return f"/proc/{self._helper.pid}/root{path}"
 
 
-def is_within(path: Path, *folders: Path) -> bool:
+def is_within(path: Path | str, *folders: Path) -> bool:
     """Like `Path.is_relative_to`, which is too slow for how often this is asked."""
-    text = f"{path}/"
-    return any(text.startswith(str(folder).rstrip("/") + "/") for folder in folders)
+    return f"{path}/".startswith(tuple([str(folder).rstrip("/") + "/" for folder in folders]))
 
 
 def mount_types(pid: int) -> dict[Path, str]:

@@ -12,11 +12,13 @@ from pathlib import Path
 
 from playhead_proxy.engine.replay.report import ChangeKind
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.isolation import helper_main
 from playhead_proxy.isolation.files import syscalls
 from playhead_proxy.isolation.files.changes import AgentView, remove
-from playhead_proxy.isolation.files.overlays import ROOT, OverlayTree, is_within, mount_types, opened
+from playhead_proxy.isolation.files.overlays import OverlayTree, is_within, mount_types, opened
 from playhead_proxy.isolation.files.syscalls import Action, Write, effects
 from playhead_proxy.isolation.helper import Helper
+from playhead_proxy.isolation.scratch import temporary_folder
 
 _RENAME_NOREPLACE = 1
 _MOST_FOLDERS_SEARCHED = 200
@@ -35,11 +37,10 @@ class Sandbox:
         self.refused: dict[Path, ChangeKind] = {}
         self._helper, self._writable = helper, writable
         self._folders = tuple(path for path in writable if path.is_dir())
-        self._existing = {path for path in writable if path.exists()}
+        self._existing = {str(path) for path in writable if path.exists()}
         self._links: dict[Path, tuple[Path, os.stat_result]] = {}
         cwd = Path.cwd()
-        storage = Path(tempfile.mkdtemp(prefix="playhead-layer-", dir=_roomy_folder())).resolve()
-        resources.callback(_throw_away, storage)
+        storage = resources.enter_context(temporary_folder("playhead-layer-", _roomy_folder()))
         busy = [cwd, Path.home().resolve(), Path(tempfile.gettempdir()).resolve()]
         shared = [] if helper.is_root else _shared_folders(busy, helper)
         files = [path for path in writable if path.is_file() and not is_within(path, *self._folders)]
@@ -55,9 +56,9 @@ class Sandbox:
                 layers.expose(path)
         # The mounts last only as long as their namespace, and are read after the agent has ended.
         resources.callback(os.close, os.open(f"/proc/{helper.pid}/ns/mnt", os.O_RDONLY))
-        self._view = AgentView(opened(f"/proc/{helper.pid}/root{layers.new_root}", resources), storage)
-        helper.enter(layers.new_root, cwd)
-        self._mounted = {*self._folders, *layers.read_only, *(overlay.path for overlay in layers.overlays)}
+        self.view = AgentView(opened(f"/proc/{helper.pid}/root{layers.new_root}", resources), storage, resources)
+        helper.call(helper_main.enter, bytes(layers.new_root), bytes(cwd))
+        self._mounted = set(map(str, [*self._folders, *layers.read_only, *(each.path for each in layers.overlays)]))
         self._ready: set[str] = set()
         """The folders in which a write is known to work."""
         self._interception = resources.enter_context(ExitStack())
@@ -65,30 +66,27 @@ class Sandbox:
             with suppress(OSError):
                 self._interception.enter_context(syscalls.intercepted(helper, self._assist))
 
-    def finish(self) -> dict[Path, ChangeKind]:
+    def finish(self) -> dict[str, ChangeKind]:
         """Brings the writable paths on the disk up to date, and returns the changes that are to be discarded."""
         self._interception.close()
-        layered = map(self._view.changes_in, self._layers.overlays)
-        found = chain(*layered, *map(self._view.changes_at, self._layers.copied_files))
-        changes = {Path(path): change for path, change in sorted(found)}
+        layered = map(self.view.changes_in, self._layers.overlays)
+        found = chain(*layered, *map(self.view.changes_at, self._layers.copied_files))
+        changes = dict(sorted(found))
         for file, (link, linked) in self._links.items():
             with suppress(OSError):
                 if os.path.samestat(link.lstat(), linked):
-                    changes.pop(file, None)  # If the disk differs, someone else has replaced the file there.
+                    changes.pop(str(file), None)  # If the disk differs, someone else has replaced the file there.
         # Deletions come first, since a link that is copied to the disk could lead one elsewhere.
         for path, change in sorted(changes.items(), key=lambda item: item[1] is not ChangeKind.DELETED):
             try:
                 if change is not ChangeKind.DELETED and is_within(path, *self._writable):
-                    self._view.copy(path, path)
+                    self.view.copy(path, Path(path))
                 elif path in self._existing:
                     # What the agent deletes inside a writable folder has gone already. The rest is someone else's.
-                    remove(path)
+                    remove(Path(path))
             except OSError as error:
                 raise PlayheadError(f"cannot write {path}: {error.strerror}") from None
         return {path: change for path, change in changes.items() if not is_within(path, *self._writable)}
-
-    def save(self, path: Path, folder: Path) -> None:
-        self._view.copy(path, folder / path.relative_to(ROOT))
 
     def _link(self, file: Path) -> None:
         """A hard link in the layer lets writes through at once, and unlike a mount it can be deleted or replaced.
@@ -106,7 +104,7 @@ class Sandbox:
 
     def _assist(self, write: Write) -> int | None:
         """Makes a call succeed that only the sandbox would make fail, or else names it."""
-        if write.action not in (Action.RENAME, Action.LINK) and self._needs_no_help(write.paths[0]):
+        if write.action not in (Action.RENAME, Action.LINK) and self._needs_no_help(write.names[0]):
             return None
         changed = effects(write, self._locate)
         if changed or write.action is Action.ENTER:
@@ -115,39 +113,38 @@ class Sandbox:
         if refused := {path: change for path, change in changed.items() if self._is_read_only(path, change)}:
             self.refused = refused | self.refused
             return errno.EROFS
-        if changed and not os.statvfs(self._view.path(write.paths[-1].parent)).f_flag & os.ST_RDONLY:
-            self._ready.add(os.path.dirname(write.paths[-1]))
+        if not changed:
+            return None
+        path = write.paths[-1]
+        if not os.statvfs(self.view.locate(path.parent)).f_flag & os.ST_RDONLY:
+            self._ready.add(str(path.parent))
         try:
-            if changed and write.action in (Action.RENAME, Action.LINK):
+            if write.action in (Action.RENAME, Action.LINK):
                 return self._rename_or_link(write)
-            if (
-                changed
-                and write.action is Action.DELETE
-                and write.paths[0] in self._mounted - self._layers.mounts.keys()
-            ):
+            if write.action is Action.DELETE and str(path) in self._mounted and path not in self._layers.mounts:
                 # A mount point can be removed only from outside its namespace, where we are.
                 if write.flags & syscalls.AT_REMOVEDIR:
-                    self._require_empty(write.paths[0])
-                    os.rmdir(self._view.locate(write.paths[0]))
+                    self._require_empty(path)
+                    os.rmdir(self.view.locate(path))
                 else:
-                    os.unlink(self._view.locate(write.paths[0]))
+                    os.unlink(self.view.locate(path))
                 return 0
         except OSError as error:
             return error.errno or errno.EIO
         return None
 
-    def _needs_no_help(self, path: Path) -> bool:
-        """A quick answer for most calls, since the agent is waiting."""
+    def _needs_no_help(self, path: str) -> bool:
+        """Gives a quick answer for most calls, since the agent is waiting."""
         if os.path.dirname(path) not in self._ready or path in self._mounted:
             return False
         try:
-            return self._helper.knows_owner(os.lstat(self._view.locate(path)))
+            return self._helper.knows_owner(os.lstat(self.view.locate(path)))
         except FileNotFoundError:
             return True
 
     def _locate(self, path: Path) -> Path:
-        """Where the agent's rights to it can be asked about. A read-only view would deny them all."""
-        here = self._view.path(path)
+        """Returns a path at which the agent's rights to it can be asked about. A read-only view would deny them all."""
+        here = self.view.path(path)
         with suppress(OSError):
             if os.statvfs(here if os.path.lexists(here) else here.parent).f_flag & os.ST_RDONLY:
                 return path
@@ -162,30 +159,27 @@ class Sandbox:
             if is_within(overlay.path, each):
                 return
             with suppress(FileNotFoundError):
-                if not self._helper.knows_owner(self._view.path(each).lstat()):
-                    if overlay.copy_up(each, self._helper):
-                        self._helper.forget_lookups(overlay.handle)
+                if not self._helper.knows_owner(self.view.path(each).lstat()):
+                    overlay.copy_up(each, self._helper)
                     return
 
     def _is_read_only(self, path: Path, change: ChangeKind) -> bool:
-        here = self._view.path(
-            path if change is ChangeKind.CHANGED and not self._view.path(path).is_symlink() else path.parent
-        )
-        if os.statvfs(here).f_flag & os.ST_RDONLY:
+        is_in_place = change is ChangeKind.CHANGED and not self.view.path(path).is_symlink()
+        if os.statvfs(self.view.locate(path if is_in_place else path.parent)).f_flag & os.ST_RDONLY:
             return True
         # Overlayfs goes on using a folder as it first found it, for as long as anything below it is open.
-        is_foreign = not self._helper.knows_owner(self._view.path(path.parent).stat())
+        is_foreign = not self._helper.knows_owner(self.view.path(path.parent).stat())
         return is_foreign and not is_within(path, *self._folders)
 
     def _require_empty(self, path: Path) -> None:
         """When we remove a mount point, the kernel looks only at the folder that the mount covers."""
-        if os.path.isdir(here := self._view.locate(path)) and os.listdir(here):
+        if os.path.isdir(here := self.view.locate(path)) and os.listdir(here):
             raise OSError(errno.ENOTEMPTY, here)
 
     def _rename_or_link(self, write: Write) -> int | None:
         """Both fail with EXDEV between two overlays, and a rename does for a folder that is on the disk."""
         old, new = write.paths
-        source, destination = self._view.path(old), self._view.path(new)
+        source, destination = self.view.path(old), self.view.path(new)
         is_same_mount = self._layers.mount_of(old) == self._layers.mount_of(new)
         if not is_same_mount or write.flags & ~_RENAME_NOREPLACE or not os.access(source.parent, os.W_OK):
             return None
@@ -205,8 +199,8 @@ class Sandbox:
         return 0
 
     def _move(self, old: Path, new: Path) -> None:
-        source, destination = self._view.path(old), self._view.path(new)
-        if new in self._mounted and source.is_dir():
+        source, destination = self.view.path(old), self.view.path(new)
+        if str(new) in self._mounted and source.is_dir():
             self._require_empty(new)
         try:
             os.rename(source, destination)
@@ -232,15 +226,6 @@ class Sandbox:
         os.utime(destination, ns=(found.st_atime_ns, found.st_mtime_ns))
 
 
-def _throw_away(storage: Path) -> None:
-    """Only folders are made writable first, since a file may be a hard link to one of the user's."""
-    for folder, subfolders, _ in storage.walk():
-        for name in subfolders:
-            with suppress(OSError):
-                os.chmod(f"{folder}/{name}", stat.S_IRWXU)
-    shutil.rmtree(storage, ignore_errors=True)
-
-
 def _roomy_folder() -> Path:
     """The layer goes on a disk if it can, so that a large write does not fill the memory."""
     types = mount_types(os.getpid())
@@ -253,7 +238,7 @@ def _roomy_folder() -> Path:
 
 
 def _shared_folders(starts: list[Path], helper: Helper) -> list[Path]:
-    """The nearest folders that are another user's, and that we may write in or that hold one of ours.
+    """Returns the nearest folders that are another user's, and that we may write in or that hold one of ours.
 
     Any other is copied up at its first write, which is too late if the agent has opened it by then, as `rm -r` does.
     """

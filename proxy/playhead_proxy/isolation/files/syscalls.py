@@ -1,9 +1,7 @@
-"""Pauses each system call of the agent's that would write, in any language, until Playhead has looked at it.
+"""Pauses each system call of the agent's that would write, in any language, and says what it would change.
 
 This is seccomp's user notification. Reads are not paused. It stops accidents and not hostile code, which could change a
 path after it was looked at. In a launched replay, the overlays or Landlock are the fence behind it.
-
-Says what a write would have changed, so that a refusal can be named, and which refusals need no name.
 """
 
 import ctypes
@@ -23,10 +21,10 @@ from enum import Enum, auto
 from pathlib import Path
 
 from playhead_proxy.engine.replay.report import ChangeKind
-from playhead_proxy.isolation import inside
+from playhead_proxy.isolation import helper_main
 from playhead_proxy.isolation.helper import Helper
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Action(Enum):
@@ -44,10 +42,14 @@ class Action(Enum):
 @dataclass(frozen=True, slots=True)
 class Write:
     action: Action
-    paths: tuple[Path, ...]
-    """Absolute and resolved, as the agent sees them. A rename or a link has its source first."""
+    names: tuple[str, ...]
+    """The paths, absolute and resolved, as the agent sees them. A rename or a link has its source first."""
     flags: int
     thread: int
+
+    @property
+    def paths(self) -> list[Path]:
+        return [Path(name) for name in self.names]
 
 
 class _ChangesNoFile(Exception):
@@ -121,7 +123,7 @@ _PAUSED = {number: name for name, call in _CALLS.items() if (number := getattr(c
 
 _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
 _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
-_RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
+_RECEIVE, _SEND, _SET_FLAGS, _CONTINUE, _SYNC_WAKE_UP = 0xC0502100, 0xC0182101, 0x40082104, 1, 1
 _NOTIFICATION, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _PATH_MAX, _MOST_LINKS = 4096, 40
 
@@ -135,7 +137,7 @@ def intercepted(helper: Helper, handler: WriteHandler, *, if_unreadable: int | N
     seccomp, program = _filter(_PAUSED, foreign=_ALLOW)
     with open(f"/proc/{helper.pid}/mem", "rb"):
         pass  # Without this right, no path could be read.
-    listener = helper.filter_calls(seccomp, program)
+    listener = helper.call(helper_main.filter_calls, seccomp, program)
     stop = os.eventfd(0)
     thread = threading.Thread(target=serve, args=(listener, handler, lambda: if_unreadable, stop), daemon=True)
     thread.start()
@@ -155,14 +157,14 @@ def filter_this_thread() -> int:
     seccomp, program = _filter(names, foreign=_FAIL | errno.ENOSYS)
     try:
         os.stat("/proc/self/mem")
-        inside.drop_privileges()
-        return inside.filter_calls(seccomp, program)
+        helper_main.drop_privileges()
+        return helper_main.filter_calls(seccomp, program)
     except OSError as error:
         raise OSError(error.errno, f"the kernel gives no seccomp listener ({os.strerror(error.errno or 0)})") from None
 
 
 def _filter(names: dict[int, str], *, foreign: int) -> tuple[int, bytes]:
-    """The number of the seccomp call, and a filter for it. `foreign` is for programs of another architecture.
+    """Returns the number of the seccomp call, and a filter. `foreign` is for programs of another architecture.
 
     This is classic BPF. An instruction is an operation, how many to skip if true and if false, and a value.
     """
@@ -183,6 +185,8 @@ def _filter(names: dict[int, str], *, foreign: int) -> tuple[int, bytes]:
 
 def serve(listener: int, handler: WriteHandler, if_unreadable: Callable[[], int | None], *stops: int) -> None:
     """Answers until the last process under the filter has ended, or one of the `stops` can be read."""
+    with suppress(OSError):  # From Linux 6.6, the caller and this thread hand the processor straight to each other.
+        fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
     waiting = select.poll()
     for descriptor in (listener, *stops):
         waiting.register(descriptor, select.POLLIN)
@@ -197,7 +201,7 @@ def serve(listener: int, handler: WriteHandler, if_unreadable: Callable[[], int 
             except (_ChangesNoFile, FileNotFoundError, NotADirectoryError):
                 result = None
             except Exception:
-                _log.debug("cannot look at a call of %s", _PAUSED[number], exc_info=True)
+                logger.debug("cannot look at a call of %s", _PAUSED[number], exc_info=True)
                 result = if_unreadable()
             fcntl.ioctl(listener, _SEND, _RESPONSE.pack(ticket, 0, -(result or 0), _CONTINUE if result is None else 0))
 
@@ -227,18 +231,21 @@ def _decode(pid: int, name: str, values: list[int]) -> Write:
     return Write(call.action, tuple(paths or [_resolve(pid, start, "", follows=False)]), flags, pid)
 
 
-def _is_folder(pid: int, path: Path) -> bool:
+def _is_folder(pid: int, path: str) -> bool:
     return stat.S_ISDIR(os.lstat(f"/proc/{pid}/root{path}").st_mode)
 
 
 def _text_at(pid: int, address: int) -> str:
     if not address:
         return ""
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        return os.fsdecode(os.pread(memory.fileno(), _PATH_MAX, address).partition(b"\0")[0])
+    memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
+    try:
+        return os.fsdecode(os.pread(memory, _PATH_MAX, address).partition(b"\0")[0])
+    finally:
+        os.close(memory)
 
 
-def _resolve(pid: int, start: str, text: str, *, follows: bool, opens: bool = False) -> Path:
+def _resolve(pid: int, start: str, text: str, *, follows: bool, opens: bool = False) -> str:
     """Like `realpath`, but in the process's root, where an absolute link means something else than in ours."""
     done = "" if text.startswith("/") else os.readlink(f"/proc/{pid}/{start}").rstrip("/")
     if done and not done.startswith("/"):
@@ -268,11 +275,11 @@ def _resolve(pid: int, start: str, text: str, *, follows: bool, opens: bool = Fa
         pending += [each for each in reversed(target.split("/")) if each]
     if done.startswith("/proc/"):
         raise _ChangesNoFile
-    return Path(done or "/")
+    return done or "/"
 
 
 def effects(write: Write, locate: Callable[[Path], Path] = Path) -> dict[Path, ChangeKind]:
-    """Empty if the call changes no file, as with a device, or would fail without any fence too.
+    """Returns nothing if the call changes no file, as with a device, or would fail without any fence too.
 
     `locate` gives our path to a file of the agent's.
     """

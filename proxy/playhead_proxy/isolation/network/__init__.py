@@ -1,10 +1,8 @@
 """Runs an agent in a Linux network namespace that has only loopback, and sees where it tried to go.
 
-A helper process unshares, opens sockets and mounts files on request, and finally becomes the agent. A socket belongs
-for good to the namespace in which it was opened, so everything else is done from outside, through those sockets.
+A socket belongs for good to the namespace in which it was opened. So the helper opens sockets inside, and `namespace`
+does everything else from outside, through them. `loopback` sets up the interface and relays the allowed ports, `dns`
+answers look-ups, `unix_sockets` hides the machine's sockets, and `attempts` works out what was blocked.
+
+A recording has no namespace. There `direct_connections` notices what a replay would block.
 """
-
-from playhead_proxy.isolation.helper import Unavailable
-from playhead_proxy.isolation.network.namespace import Namespace
-
-__all__ = ["Namespace", "Unavailable"]

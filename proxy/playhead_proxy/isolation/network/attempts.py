@@ -1,22 +1,36 @@
-"""Decides which of the agent's attempts were blocked, as opposed to its dealings with itself. No I/O.
+"""Works out which of the agent's attempts were blocked, as opposed to its dealings with itself.
 
-A packet socket inside the namespace, which is shown how each TCP handshake ended, and each DNS query.
-
-The kernel filters, so the agent's ordinary traffic never wakes us.
+A packet socket inside the namespace, the tap, is shown how each TCP handshake ended, and each DNS query. The kernel
+filters the packets, so the agent's ordinary traffic never wakes us.
 """
 
 import ctypes
 import socket
 import struct
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import ip_address
 
 from playhead_proxy.isolation.helper import Helper
+from playhead_proxy.isolation.network.dns import DnsQuestion
 from playhead_proxy.isolation.network.loopback import Ip
 
 type Blocked = Callable[[str, int | None], None]
+"""Takes a host and its port, or with None a name that was looked up or the absolute path of a Unix socket."""
+
+_ETH_P_ALL = 3
+_SO_ATTACH_FILTER = 26
+_SYN, _RST, _ACK = 0x02, 0x04, 0x10
+_KEPT_BYTES = 512
+_PACKETS_A_TURN = 50_000
+"""More than the tap can hold, and still an end to reading if an orphan of the agent's never stops."""
+
+# Classic BPF. X holds the length of the IP header, so the loads that end in _X read the TCP or UDP header.
+_WORD, _BYTE, _WORD_X, _HALF_X, _BYTE_X = 0x20, 0x30, 0x40, 0x48, 0x50
+_SET_X, _SET_X_TO_IPV4_LENGTH = 0x01, 0xB1
+_IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x15, 0x45, 0x06
+_PACKET_TYPE, _OUTGOING = 0xFFFFF004, 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,33 +43,55 @@ class LocalNetwork:
     local_names: Set[str]
     """Looking one of these up is no attempt to leave."""
     search_domains: Set[str]
+    dialled: set[int] = field(default_factory=set)
+    """The ports on loopback that we connect to ourselves, until the agent's server is up."""
 
 
 class Attempts:
     """Reports each destination once: at once where that is certain, and otherwise in `finish`."""
 
-    def __init__(self, surroundings: LocalNetwork, blocked: Blocked) -> None:
-        self._around = surroundings
+    def __init__(self, network: LocalNetwork, blocked: Blocked) -> None:
+        self._network = network
         self._blocked = blocked
         self._reported: set[tuple[str, int | None]] = set()
         self._refused: dict[int, Ip] = {}
         self._served: set[int] = set()
         self._asked: dict[str, None] = {}
 
+    def read_tap(self, tap: socket.socket) -> None:
+        with suppress(BlockingIOError):
+            for _ in range(_PACKETS_A_TURN):
+                packet = tap.recv(_KEPT_BYTES)
+                if packet[0] >> 4 == 4:
+                    protocol, source, segment = packet[9], packet[12:16], packet[(packet[0] & 0xF) * 4 :]
+                else:
+                    protocol, source, segment = packet[6], packet[8:24], packet[40:]
+                if protocol != socket.IPPROTO_UDP:
+                    self.connected(ip_address(source), int.from_bytes(segment[:2]), accepted=not segment[13] & _RST)
+                elif (question := DnsQuestion.parse(segment[8:])) and question.wants_address:
+                    self.looked_up(question.name)
+
+    def read_decoy(self, decoy: socket.socket, path: str) -> None:
+        """Hangs up on whoever is waiting."""
+        with suppress(OSError):
+            while True:
+                decoy.accept()[0].close()
+                self.report(path, None)
+
     def connected(self, ip: Ip, port: int, *, accepted: bool) -> None:
-        if ip.is_loopback or ip in self._around.own_addresses:
+        if ip.is_loopback or ip in self._network.own_addresses:
             # By port alone, and only in the end: the agent may be waiting for a server of its own, or trying ::1 first.
-            if accepted:
+            if accepted or (ip.is_loopback and port in self._network.dialled):
                 self._served.add(port)
             elif port not in self._refused or ip.version < self._refused[port].version:
                 self._refused[port] = ip
-        elif (ip, port) not in self._around.relayed:
+        elif (ip, port) not in self._network.relayed:
             # Even if it was accepted: a server of the agent's that binds every address is not the one that was meant.
-            self.report(self._around.names.get(ip, str(ip)), port)
+            self.report(self._network.names.get(ip, str(ip)), port)
 
     def looked_up(self, name: str) -> None:
         stems = self._stems(name)
-        if any(each in self._around.local_names or each.endswith(".localhost") for each in (name, *stems)):
+        if any(each in self._network.local_names or each.endswith(".localhost") for each in (name, *stems)):
             return
         self._asked[name] = None
         if not stems:
@@ -76,31 +112,7 @@ class Attempts:
                 self.report(name, None)
 
     def _stems(self, name: str) -> list[str]:
-        return [name[: -len(domain) - 1] for domain in self._around.search_domains if name.endswith(f".{domain}")]
-
-
-_ETH_P_ALL = 3
-_SO_ATTACH_FILTER = 26
-_SYN, _RST, _ACK = 0x02, 0x04, 0x10
-_KEPT_BYTES = 512
-
-# Classic BPF. X holds the length of the IP header, so the loads that end in _X read the TCP or UDP header.
-_WORD, _BYTE, _WORD_X, _HALF_X, _BYTE_X = 0x20, 0x30, 0x40, 0x48, 0x50
-_SET_X, _SET_X_TO_IPV4_LENGTH = 0x01, 0xB1
-_IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x15, 0x45, 0x06
-_PACKET_TYPE, _OUTGOING = 0xFFFFF004, 4
-
-
-@dataclass(frozen=True, slots=True)
-class Handshake:
-    ip: Ip
-    port: int
-    accepted: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Query:
-    message: bytes
+        return [name[: -len(domain) - 1] for domain in self._network.search_domains if name.endswith(f".{domain}")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,28 +128,10 @@ def open_tap(helper: Helper, proxy_port: int) -> socket.socket:
     tap = helper.open_socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_ETH_P_ALL))
     program = _filter(proxy_port)
     code = ctypes.create_string_buffer(_assemble(program))
-    try:
-        tap.setblocking(False)
-        tap.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 8 << 20)
-        tap.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(program), ctypes.addressof(code)))
-    except OSError:
-        tap.close()
-        raise
+    tap.setblocking(False)
+    tap.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 8 << 20)
+    tap.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(program), ctypes.addressof(code)))
     return tap
-
-
-def read(tap: socket.socket, limit: int) -> Iterator[Handshake | Query]:
-    with suppress(BlockingIOError):
-        for _ in range(limit):
-            packet = tap.recv(_KEPT_BYTES)
-            if packet[0] >> 4 == 4:
-                protocol, source, segment = packet[9], packet[12:16], packet[(packet[0] & 0xF) * 4 :]
-            else:
-                protocol, source, segment = packet[6], packet[8:24], packet[40:]
-            if protocol == socket.IPPROTO_UDP:
-                yield Query(segment[8:])
-            else:
-                yield Handshake(ip_address(source), int.from_bytes(segment[:2]), accepted=not segment[13] & _RST)
 
 
 def _filter(proxy_port: int) -> list[_Instruction]:

@@ -9,9 +9,10 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.isolation.network.loopback import Ip
+from playhead_proxy.isolation.helper import Helper
+from playhead_proxy.isolation.network.loopback import Ip, bind
 
-HOSTS = Path("/etc/hosts")
+_HOSTS = Path("/etc/hosts")
 _RESOLV_CONF = Path("/etc/resolv.conf")
 _IP_VERSIONS = {1: 4, 28: 6}
 """By the type of record: A and AAAA."""
@@ -52,13 +53,22 @@ def resolve(host: str) -> list[Ip]:
     return list(dict.fromkeys(getattr(ip, "ipv4_mapped", None) or ip for ip in ips))
 
 
-def name_servers() -> set[Ip]:
-    servers = set()
-    for words in _entries(_RESOLV_CONF):
-        if words[0] == "nameserver":
-            with suppress(ValueError):
-                servers.add(ip_address(words[1]))
-    return servers or {ip_address("127.0.0.1")}
+def serve(helper: Helper, table: Table, scratch: Path) -> list[socket.socket]:
+    """Adds the names to /etc/hosts inside, and returns the name servers' sockets, each of which `answer` is to read.
+
+    Some resolvers use only one of the two, and either will do if the other fails.
+    """
+    if unlisted := table.keys() - listed_hosts():
+        added = "".join(f"{ip} {name}\n" for name in sorted(unlisted) for ip in table[name])
+        with suppress(OSError):
+            (scratch / "hosts").write_bytes(_HOSTS.read_bytes() + b"\n" + added.encode())
+            (scratch / "hosts").chmod(0o644)
+            helper.bind(scratch / "hosts", _HOSTS)
+    servers = []
+    for address in [words[1] for words in _entries(_RESOLV_CONF) if words[0] == "nameserver"] or ["127.0.0.1"]:
+        with suppress(OSError, ValueError):
+            servers.append(bind(helper, ip_address(address), 53, socket.SOCK_DGRAM))
+    return servers
 
 
 def search_domains() -> set[str]:
@@ -67,12 +77,7 @@ def search_domains() -> set[str]:
 
 
 def listed_hosts() -> set[str]:
-    return {name.lower() for words in _entries(HOSTS) for name in words[1:]}
-
-
-def hosts_with(table: Table) -> bytes:
-    added = "".join(f"{ip} {name}\n" for name, ips in table.items() for ip in ips)
-    return HOSTS.read_bytes() + b"\n" + added.encode()
+    return {name.lower() for words in _entries(_HOSTS) for name in words[1:]}
 
 
 def answer(server: socket.socket, table: Table) -> None:

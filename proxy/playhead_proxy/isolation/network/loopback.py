@@ -1,9 +1,7 @@
-"""Sets up the namespace's only interface, over netlink.
+"""The namespace's only interface, and the relays that carry allowed connections from it to the outside.
 
 Every address is routed to loopback as if it were the machine's own. With no route, `connect` would fail without a
 packet; this way the kernel refuses it just as fast, with a packet that can be seen.
-
-Carries TCP connections from a listener inside the namespace to an allowed address outside.
 """
 
 import asyncio
@@ -28,6 +26,8 @@ _IFA_LOCAL, _IFA_F_NODAD = 2, 2
 _RTA_OIF, _RTA_PREFSRC = 4, 7
 _TABLE_MAIN, _PROTO_BOOT, _SCOPE_HOST, _RTN_LOCAL = 254, 3, 254, 2
 _IP_FREEBIND = 15
+_LINGER_S = 2
+"""Seconds in which what the agent sent just before it exited is still delivered."""
 
 
 def family_of(ip: Ip) -> socket.AddressFamily:
@@ -59,19 +59,15 @@ def bring_up(helper: Helper, addresses: Iterable[Ip]) -> None:
 
 
 def bind(helper: Helper, ip: Ip, port: int, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
-    """A non-blocking socket inside, at any address whatever. A TCP one is listening."""
+    """Returns a non-blocking socket inside, at any address whatever. A TCP one is listening."""
     is_tcp = kind == socket.SOCK_STREAM
     # asyncio turns Nagle's algorithm off only on sockets that name their protocol.
     bound = helper.open_socket(family_of(ip), kind, socket.IPPROTO_TCP if is_tcp else socket.IPPROTO_UDP)
-    try:
-        bound.setblocking(False)
-        bound.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
-        bound.bind((str(ip), port))
-        if is_tcp:
-            bound.listen(socket.SOMAXCONN)
-    except OSError:
-        bound.close()
-        raise
+    bound.setblocking(False)
+    bound.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
+    bound.bind((str(ip), port))
+    if is_tcp:
+        bound.listen(socket.SOMAXCONN)
     return bound
 
 
@@ -93,10 +89,6 @@ def _ask(kernel: socket.socket, kind: int, body: bytes) -> None:
         raise OSError(-status, os.strerror(-status))
 
 
-_LINGER = 2
-"""Seconds in which what the agent sent just before it exited is still delivered."""
-
-
 class Relays:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -116,7 +108,7 @@ class Relays:
 
     async def close(self) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_LINGER):
+            async with asyncio.timeout(_LINGER_S):
                 for sent in list(self._sent.values()):
                     await sent.wait()
         for task in self._sent:
@@ -125,32 +117,25 @@ class Relays:
 
     async def _carry(self, inner: socket.socket, ips: Sequence[Ip], port: int, sent: asyncio.Event) -> None:
         try:
-            with await self._connect(ips, port) as outer:
-                async with asyncio.TaskGroup() as directions:
-                    directions.create_task(self._copy(outer, inner))
-                    await self._copy(inner, outer)
-                    sent.set()
+            for ip in ips:
+                with socket.socket(family_of(ip), socket.SOCK_STREAM) as outer:
+                    outer.setblocking(False)
+                    try:
+                        await self._loop.sock_connect(outer, (str(ip), port))
+                    except OSError:
+                        continue
+                    async with asyncio.TaskGroup() as directions:
+                        directions.create_task(self._copy(outer, inner))
+                        await self._copy(inner, outer)
+                        sent.set()
+                    return
+            raise ConnectionRefusedError
         except* OSError:
             # A reset, so that the agent does not take a failure for the end of the reply.
             inner.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         finally:
             inner.close()
             sent.set()
-
-    async def _connect(self, ips: Sequence[Ip], port: int) -> socket.socket:
-        for ip in ips:
-            outer = socket.socket(family_of(ip), socket.SOCK_STREAM)
-            outer.setblocking(False)
-            try:
-                await self._loop.sock_connect(outer, (str(ip), port))
-            except OSError:
-                outer.close()
-            except asyncio.CancelledError:
-                outer.close()
-                raise
-            else:
-                return outer
-        raise ConnectionRefusedError
 
     async def _copy(self, source: socket.socket, sink: socket.socket) -> None:
         sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from glob import glob
@@ -19,33 +19,24 @@ _TRIED_UNASKED = ("*/nscd/socket", "/run/systemd/*", "/run/dbus/*", "/run/avahi-
 """System libraries try these and do without them, so an attempt says nothing about the agent."""
 
 
-def hide_sockets(helper: Helper, allowed: Iterable[Path], scratch: Path) -> Iterator[tuple[socket.socket, Path]]:
-    """Yields each decoy with the path that it covers: a connection to it was meant for that path."""
-    spared = {os.path.realpath(path) for path in allowed}
-    for number, path in enumerate(sorted(_machine_sockets() - spared)):
+def hide(helper: Helper, allowed: Iterable[Path], scratch: Path) -> dict[socket.socket, str]:
+    """Covers each socket with a decoy, and returns the path that a connection to each decoy was meant for."""
+    decoys = {}
+    for number, path in enumerate(sorted(_machine_sockets() - {os.path.realpath(path) for path in allowed})):
         if _among(path, _KEPT):
             continue
         # A socket may have gone since it was listed, or lie where we may not look, and then neither may the agent.
         with suppress(OSError):
             if _among(path, _TRIED_UNASKED):
-                helper.bind(Path(os.devnull), Path(path))
+                helper.bind(os.devnull, path)
             else:
-                yield _decoy(helper, Path(path), scratch / f"decoy-{number}"), Path(path)
+                decoys[_decoy(helper, path, scratch / f"decoy-{number}")] = path
+    return decoys
 
 
 def kept_sockets() -> list[Path]:
-    """Those that no replay hides."""
+    """Returns the sockets that no replay hides."""
     return [path for pattern in _KEPT for path in map(Path, glob(pattern)) if path.is_socket()]
-
-
-def was_tried(decoy: socket.socket) -> bool:
-    """Hangs up on whoever is waiting."""
-    tried = False
-    with suppress(OSError):
-        while True:
-            decoy.accept()[0].close()
-            tried = True
-    return tried
 
 
 def _machine_sockets() -> set[str]:
@@ -56,29 +47,21 @@ def _machine_sockets() -> set[str]:
             with suppress(ValueError):
                 if len(fields) == 8 and int(fields[3], 16) & _LISTENING:
                     paths.append(fields[7])
-    found = set()
-    for path in paths:
-        with suppress(OSError):
-            if path.startswith("/") and not path.startswith("/proc/") and Path(path).is_socket():
-                found.add(os.path.realpath(path))
-    return found
+    outside_proc = [path for path in paths if path.startswith("/") and not path.startswith("/proc/")]
+    return {os.path.realpath(path) for path in outside_proc if os.path.exists(path) and Path(path).is_socket()}
 
 
-def _decoy(helper: Helper, target: Path, place: Path) -> socket.socket:
+def _decoy(helper: Helper, target: str, place: Path) -> socket.socket:
     decoy = helper.open_socket(socket.AF_UNIX, socket.SOCK_STREAM)
+    folder = os.open(place.parent, os.O_RDONLY)
     try:
-        folder = os.open(place.parent, os.O_RDONLY)
-        try:
-            # A socket's address holds 107 bytes, and the folder's own path may be longer.
-            decoy.bind(f"/proc/self/fd/{folder}/{place.name}")
-        finally:
-            os.close(folder)
-        decoy.setblocking(False)
-        decoy.listen()
-        helper.bind(place, target)
-    except OSError:
-        decoy.close()
-        raise
+        # A socket's address holds 107 bytes, and the folder's own path may be longer.
+        decoy.bind(f"/proc/self/fd/{folder}/{place.name}")
+    finally:
+        os.close(folder)
+    decoy.setblocking(False)
+    decoy.listen()
+    helper.bind(place, target)
     return decoy
 
 

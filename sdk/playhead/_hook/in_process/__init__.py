@@ -2,12 +2,8 @@
 
 Libraries are patched once and stay so. Every patch asks, when it is used, whether there is a proxy, and does nothing
 if there is none. The proxy variables are kept out of `os.environ`, since a client that read them would go on using the
-proxy after the block.
-
-Variables that child processes get, and that this one does not see in `os.environ`.
+proxy after the block. Only child processes get them.
 """
-
-from __future__ import annotations
 
 import os
 import random
@@ -20,24 +16,26 @@ from typing import Any
 from playhead._hook import addresses, clock, generated_ids, journal, network_guard, patching, routes, seeds
 from playhead._hook.in_process import connections, functions
 
+_POSITION_OF_ENV = 10
+_for_children: dict[str, tuple[str | None, str]] = {}
+"""Each variable's value in this process, and the value that a child gets in its place."""
+
 
 @contextmanager
 def hooked(variables: Mapping[str, str], for_children: Mapping[str, str], script: str = "") -> Iterator[None]:
     """`variables` are those that the launcher would set. `script` is the module that a boundary's `__main__` means."""
     with ExitStack() as stack:
-        for part in (routes, generated_ids, connections, connections):
+        for part in (routes, generated_ids, connections):
             part.install()
         stack.enter_context(connections.replacing_proxies_in(os.environ))
         stack.enter_context(environment(variables))
-        stack.enter_context(given(for_children))
+        stack.enter_context(_given_to_children(for_children))
         stack.enter_context(_addressed(variables))
-        if variables.get("PLAYHEAD_GUARD") == "1":
-            network_guard.install()
-            stack.callback(network_guard.switch, None)
-            stack.enter_context(connections.guarded())
-        else:
-            network_guard.install_reporter()
-            stack.callback(network_guard.switch_reporter, False)
+        refuses = variables.get("PLAYHEAD_GUARD") == "1"
+        network_guard.install(refuses=refuses)
+        stack.callback(network_guard.turn_off, refuses=refuses)
+        if refuses:
+            stack.enter_context(connections.guarding_earlier_sockets())
         if shift := variables.get("PLAYHEAD_CLOCK_SHIFT"):
             clock.install(float(shift))
             stack.callback(clock.install, 0.0)
@@ -81,22 +79,16 @@ def _addressed(variables: Mapping[str, str]) -> Iterator[None]:
         addresses.PROXY, addresses.CONTROL, addresses.CERTIFICATE, journal.PATH = before
 
 
-_POSITION_OF_ENV = 10
-_variables: dict[str, str] = {}
-_inherited: dict[str, str | None] = {}
-
-
 @contextmanager
-def given(variables: Mapping[str, str]) -> Iterator[None]:
+def _given_to_children(variables: Mapping[str, str]) -> Iterator[None]:
     _watch_subprocess()
-    _variables.update(variables)
-    _inherited.update({name: os.environ.get(name) for name in variables})
     for name, value in variables.items():
+        _for_children[name] = os.environ.get(name), value
         os.putenv(name, value)
     try:
         yield
     finally:
-        _variables.clear()
+        _for_children.clear()
         for name in variables:
             if name in os.environ:
                 os.putenv(name, os.environ[name])
@@ -106,15 +98,12 @@ def given(variables: Mapping[str, str]) -> Iterator[None]:
 
 @patching.once
 def _watch_subprocess() -> None:
-    """`putenv` does not reach a child that is given a copy of `os.environ`."""
-    real: Any = subprocess.Popen.__init__
-
-    def start(self: object, /, *arguments: Any, **options: Any) -> None:
-        if _variables and len(arguments) <= _POSITION_OF_ENV:
+    @patching.around(subprocess.Popen, "__init__")
+    def start(real: Any, self: object, /, *arguments: Any, **options: Any) -> None:
+        """`putenv` does not reach a child that is given a copy of `os.environ`."""
+        if _for_children and len(arguments) <= _POSITION_OF_ENV:
             chosen = os.environ if options.get("env") is None else options["env"]
             if "PLAYHEAD_JOURNAL" in chosen and chosen["PLAYHEAD_JOURNAL"] == os.environ.get("PLAYHEAD_JOURNAL"):
-                untouched = {name: value for name, value in _variables.items() if chosen.get(name) == _inherited[name]}
+                untouched = {name: new for name, (old, new) in _for_children.items() if chosen.get(name) == old}
                 options["env"] = {**chosen, **untouched}
         real(self, *arguments, **options)
-
-    patching.wrap(subprocess.Popen, "__init__", start)

@@ -3,14 +3,17 @@
 "use strict";
 
 const channels = require("node:diagnostics_channel");
-const { readFileSync } = require("node:fs");
+const { readFileSync, readSync, writeSync } = require("node:fs");
 const http = require("node:http");
 const https = require("node:https");
 const net = require("node:net");
 const tls = require("node:tls");
 const peers = require("./peers.cjs");
-const openTunnel = require("./tunnel.cjs");
 const wrap = require("./wrap.cjs");
+
+const TIMEOUT_MS = 30_000;
+const POLL_MS = 0.2;
+const neverSignalled = new Int32Array(new SharedArrayBuffer(4));
 
 /** The origin that an HTTP client has just said it is about to connect to. */
 let expected = null;
@@ -76,6 +79,37 @@ function extendTrust(file) {
 function preferTunnelsForPlainHttp() {
   const { proxyEnv, ...options } = http.globalAgent.options;
   if (proxyEnv?.http_proxy === `http://${peers.spell(peers.PROXY)}`) http.globalAgent = new http.Agent(options);
+}
+
+function readAnswer(descriptor) {
+  const buffer = Buffer.alloc(4096);
+  let answer = "";
+  for (let waited = 0; waited < TIMEOUT_MS && !answer.includes("\r\n\r\n"); ) {
+    try {
+      const size = readSync(descriptor, buffer);
+      if (size === 0) break;
+      answer += buffer.toString("latin1", 0, size);
+    } catch (error) {
+      if (error.code !== "EAGAIN" && error.code !== "EINTR") throw error;
+      Atomics.wait(neverSignalled, 0, 0, POLL_MS);
+      waited += POLL_MS;
+    }
+  }
+  return answer.split("\r\n")[0];
+}
+
+// Node ties TLS to a socket before it connects, and offers no way to speak beneath it. So the CONNECT handshake is made
+// synchronously, on the descriptor: the event loop waits for a proxy on this machine, which contacts no origin to answer.
+function openTunnel(socket, origin) {
+  try {
+    const descriptor = socket._handle.fd;
+    writeSync(descriptor, `CONNECT ${origin} HTTP/1.1\r\nHost: ${origin}\r\n\r\n`);
+    const said = readAnswer(descriptor);
+    if (said.split(" ")[1] !== "200") throw new Error(said || "it did not answer");
+  } catch (cause) {
+    const error = new Error(`Playhead's proxy opened no tunnel to ${origin}: ${cause.message}`, { cause });
+    socket.destroy(Object.assign(error, { code: "ECONNREFUSED" }));
+  }
 }
 
 function reroute(call, args, socket) {

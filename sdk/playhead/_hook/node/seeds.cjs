@@ -4,7 +4,7 @@
 const { createHash } = require("node:crypto");
 const fs = require("node:fs");
 const journal = require("./journal.cjs");
-const { reportingFractions } = require("./witness.cjs");
+const { reportingFractions } = require("./generated_ids.cjs");
 
 // The first number that no other process has taken. seeds.py draws from the same folder.
 function claimOrdinal() {

@@ -1,11 +1,9 @@
-// In a replay that has no network namespace, refuses connections and look-ups that would leave it.
+// Watches for connections that go round the proxy. A recording reports them, since the run will not hold what they
+// carried. A replay that has no network namespace refuses them, and look-ups too.
 // It sees what goes through net, dns and dgram, so it stops accidents and not a native addon with sockets of its own.
 "use strict";
 
-const dgram = require("node:dgram");
-const dns = require("node:dns");
 const net = require("node:net");
-const { hostname } = require("node:os");
 const journal = require("./journal.cjs");
 const peers = require("./peers.cjs");
 const wrap = require("./wrap.cjs");
@@ -32,8 +30,9 @@ function check(peer) {
 function checkName(asked, method) {
   const name = peers.plain(asked);
   if (ALLOWED.some(({ host }) => host === name)) return null;
+  const own = peers.plain(require("node:os").hostname());
   // The resolve functions ask a name server even about localhost.
-  const local = /^(|(.*\.)?localhost|127(\.\d+){3}|::1)$/.test(name) || name === peers.plain(hostname());
+  const local = /^(|(.*\.)?localhost|127(\.\d+){3}|::1)$/.test(name) || name === own;
   if (method.startsWith("lookup") && (local || (method === "lookup" && net.isIP(name)))) return null;
   return refusal(name, `a look-up of ${name}`, `${name}:PORT`);
 }
@@ -44,15 +43,13 @@ function remember(name, answer) {
   return answer;
 }
 
-function guardConnections() {
-  wrap(net.Socket.prototype, "connect", (call, args, socket) => {
-    const error = check(peers.destination(args));
-    if (!error) return call(...args);
-    // As a real failure comes: later, with writes held back meanwhile.
-    socket.connecting = true;
-    setImmediate(() => socket.destroy(error));
-    return socket;
-  });
+function guardConnection(call, args, socket) {
+  const error = check(peers.destination(args));
+  if (!error) return call(...args);
+  // As a real failure comes: later, with writes held back meanwhile.
+  socket.connecting = true;
+  setImmediate(() => socket.destroy(error));
+  return socket;
 }
 
 function guardLookups(owner, promised) {
@@ -82,7 +79,7 @@ function datagramDestination(socket, args) {
   }
 }
 
-function guardDatagrams() {
+function guardDatagrams(dgram) {
   wrap(dgram.Socket.prototype, "bind", (call, args, socket) => {
     peers.noteWhenListening(socket, "udp");
     return call(...args);
@@ -95,10 +92,23 @@ function guardDatagrams() {
   });
 }
 
-module.exports = function install() {
+function reportConnection(call, args) {
+  const socket = call(...args);
+  const peer = peers.destination(args);
+  const address = peers.spell(peer);
+  if (!reported.has(address) && peers.isOutside(peer)) {
+    reported.add(address);
+    journal.write("direct", address);
+  }
+  return socket;
+}
+
+module.exports = function install(refuses) {
   peers.watchServers();
-  guardConnections();
-  guardDatagrams();
+  wrap(net.Socket.prototype, "connect", refuses ? guardConnection : reportConnection);
+  if (!refuses) return;
+  const dns = require("node:dns");
+  guardDatagrams(require("node:dgram"));
   for (const owner of [dns, dns.Resolver.prototype]) guardLookups(owner, false);
   for (const owner of [dns.promises, dns.promises.Resolver.prototype]) guardLookups(owner, true);
 };

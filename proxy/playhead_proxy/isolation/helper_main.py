@@ -1,7 +1,8 @@
 """The helper program. It runs under `python -I -S`, so it has the standard library and nothing else.
 
-It reads marshalled requests from the descriptor in its argument, and answers each with an errno (0 for success) and
-perhaps a descriptor. A successful `exec` closes the channel instead.
+It reads marshalled calls of its public functions from the descriptor in its argument. It answers each with an errno (0
+for success), and with the descriptor that the function returned, if it returned one. `execute` closes the channel
+instead.
 """
 
 import ctypes
@@ -21,16 +22,33 @@ _SECCOMP_SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 1 << 3, 1 << 5
 
 
 def _call(function: str, *arguments: int | bytes | None) -> int:
-    result: int = getattr(_LIBC, function)(
-        *(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
-    )
+    converted = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
+    result: int = getattr(_LIBC, function)(*converted)
     if result < 0:
         raise OSError(ctypes.get_errno(), function)
     return result
 
 
-def _overlay(folders: list[bytes], target: bytes, flags: int, options: bytes) -> int:
-    """The folders are named by descriptor, since a comma or a colon in a path would be taken for a separator."""
+def unshare(flags: int) -> None:
+    os.unshare(flags)
+
+
+def open_socket(family: int, kind: int, protocol: int) -> int:
+    return socket.socket(family, kind, protocol).detach()
+
+
+def mount(source: bytes, target: bytes, kind: bytes, flags: int, options: bytes) -> None:
+    _call("mount", source, target, kind, flags, options)
+
+
+def make_read_only(target: bytes) -> None:
+    attributes = struct.pack("4Q", _MOUNT_ATTR_RDONLY, 0, _MS_PRIVATE, 0)
+    _call("syscall", _MOUNT_SETATTR, _AT_FDCWD, target, _AT_RECURSIVE, attributes, len(attributes))
+
+
+def overlay(folders: list[bytes], target: bytes, flags: int, options: bytes) -> int:
+    """Takes the lower, upper and work folders, and returns a descriptor by which the overlay can be remounted."""
+    # The folders are named by descriptor, since a comma or a colon in a path would be taken for a separator.
     descriptors = [os.open(folder, os.O_PATH) for folder in folders]
     try:
         named = b"lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d," % tuple(descriptors)
@@ -41,7 +59,7 @@ def _overlay(folders: list[bytes], target: bytes, flags: int, options: bytes) ->
     return _call("syscall", _FSPICK, _AT_FDCWD, target, 0)
 
 
-def _enter(root: bytes, cwd: bytes) -> None:
+def enter(root: bytes, cwd: bytes) -> None:
     """The new root is moved onto the old one, since a process in a plain chroot could make no namespace of its own."""
     os.chdir(root + cwd)
     try:
@@ -52,7 +70,8 @@ def _enter(root: bytes, cwd: bytes) -> None:
         os.chdir(cwd)
 
 
-def _restrict(handled: int, rules: dict[bytes, int]) -> None:
+def restrict(handled: int, rules: dict[bytes, int]) -> None:
+    """Landlock refuses the `handled` kinds of access, except for those that a rule grants at or below its path."""
     ruleset = _call("syscall", _LANDLOCK_CREATE_RULESET, struct.pack("Q", handled), 8, 0)
     for path, rights in rules.items():
         place = os.open(path, os.O_PATH)
@@ -63,10 +82,12 @@ def _restrict(handled: int, rules: dict[bytes, int]) -> None:
 
 
 def drop_privileges() -> None:
+    """From now on no program gains rights by being run, which Landlock and seccomp require of an ordinary user."""
     _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 
 
 def filter_calls(seccomp: int, program: bytes) -> int:
+    """Installs a seccomp filter, by the system call of that number, and returns its listener."""
     instructions = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
     try:
@@ -75,56 +96,29 @@ def filter_calls(seccomp: int, program: bytes) -> int:
         return _call("syscall", seccomp, _SECCOMP_SET_MODE_FILTER, _NEW_LISTENER, header)
 
 
-def _restore_signals() -> None:
-    """Python ignores two signals, which `exec` would pass on, and turns Ctrl-C into a traceback."""
+def execute(command: list[bytes], environment: dict[bytes, bytes]) -> None:
+    os.execvpe(command[0], command, environment)
+
+
+def _main() -> None:
+    # Python ignores two signals, which `exec` would pass on, and turns Ctrl-C into a traceback.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
-def _obey(request: tuple[object, ...]) -> list[int]:
-    match request:
-        case ("unshare", int(flags)):
-            os.unshare(flags)
-        case ("socket", int(family), int(kind), int(protocol)):
-            return [socket.socket(family, kind, protocol).detach()]
-        case ("mount", bytes(source), bytes(target), bytes(kind), int(flags), bytes(options)):
-            _call("mount", source, target, kind, flags, options)
-        case ("read-only", bytes(target)):
-            attributes = struct.pack("4Q", _MOUNT_ATTR_RDONLY, 0, _MS_PRIVATE, 0)
-            _call("syscall", _MOUNT_SETATTR, _AT_FDCWD, target, _AT_RECURSIVE, attributes, len(attributes))
-        case ("overlay", list(folders), bytes(target), int(flags), bytes(options)):
-            return [_overlay(folders, target, flags, options)]
-        case ("enter", bytes(root), bytes(cwd)):
-            _enter(root, cwd)
-        case ("drop-privileges",):
-            drop_privileges()
-        case ("restrict", int(handled), dict(rules)):
-            _restrict(handled, rules)
-        case ("filter", int(seccomp), bytes(program)):
-            return [filter_calls(seccomp, program)]
-        case ("exec", list(command), dict(environment)):
-            os.execvpe(command[0], command, environment)
-        case _:
-            raise ValueError(f"no such request: {request[0]}")
-    return []
-
-
-def _serve(channel: socket.socket) -> None:
+    channel = socket.socket(fileno=int(sys.argv[1]))
     channel.set_inheritable(False)
     requests = channel.makefile("rb")
     while requests.peek(1):
-        request = marshal.load(requests)
+        name, arguments = marshal.load(requests)
         try:
-            error, opened = 0, _obey(request)
+            error, descriptor = 0, globals()[name](*arguments)
         except OSError as failure:
-            error, opened = failure.errno or 255, []
-        socket.send_fds(channel, [bytes([error])], opened)
-        for descriptor in opened:
+            error, descriptor = failure.errno or 255, None
+        socket.send_fds(channel, [bytes([error])], [] if descriptor is None else [descriptor])
+        if descriptor is not None:
             os.close(descriptor)
 
 
 if __name__ == "__main__":
-    _restore_signals()
-    _serve(socket.socket(fileno=int(sys.argv[1])))
+    _main()

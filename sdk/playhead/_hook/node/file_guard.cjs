@@ -1,4 +1,4 @@
-// In a replay that has no layer to write to, refuses changes to files and names them. files.py has the same rule.
+// In a replay that has no layer to write to, refuses changes to files and names them, by the rule of file_guard.py.
 // It sees what goes through fs, so it stops accidents and not a native addon that opens files itself.
 "use strict";
 

@@ -1,0 +1,89 @@
+"""Assembles mitmproxy with only the addons that proxying needs."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import override
+
+from mitmproxy import certs, options
+from mitmproxy.proxy import commands, events, layer, layers
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layers import http as mitm
+
+from playhead_addons._mitm import stock
+from playhead_addons._mitm.connection import Commands, Redirected
+from playhead_addons._mitm.streams import Streams, untouched
+
+# mitmproxy hangs up after ten silent minutes. Whether a silence is too long is for the client to decide.
+_IDLE_TIMEOUT_S = 365 * 24 * 3600
+
+
+def create_master(authority: Path, ca_file: str | None, ca_folder: str | None, *addons: object) -> stock.Master:
+    """`authority` signs the certificates that clients are shown. Origins are verified against the other two."""
+    master = stock.Master(options.Options())
+    master._legacy_log_events.uninstall()  # It would hand each log record of the whole process to the addons.
+    master.addons.add(stock.Core(), stock.Proxyserver(), _Tls(authority), *addons)  # type: ignore[no-untyped-call]
+    master.options.update(  # type: ignore[no-untyped-call]
+        server=False,
+        connection_strategy="lazy",
+        tcp_timeout=_IDLE_TIMEOUT_S,
+        validate_inbound_headers=False,
+        ssl_verify_upstream_trusted_ca=ca_file,
+        ssl_verify_upstream_trusted_confdir=ca_folder,
+    )
+    return master
+
+
+class _Tls(stock.TlsConfig):
+    """Signs with the given authority. The stock addon would make its own in the home directory."""
+
+    def __init__(self, authority: Path) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            self.certstore = certs.CertStore.from_files(authority, Path(scratch, "dhparam.pem"))
+
+    @override
+    def configure(self, updated: set[str]) -> None:
+        pass
+
+
+class LayerChooser(stock.NextLayer):
+    """Decides what a connection's bytes are: HTTP for `Streams`, a tunnel to ask about, or bytes to leave untouched."""
+
+    name = "nextlayer"
+
+    def __init__(self, may_tunnel: Callable[[Context], bool], passes: Callable[[Context, str], bool]) -> None:
+        self._may_tunnel = may_tunnel
+        self._passes = passes
+
+    @override
+    def _next_layer(self, context: Context, data_client: bytes, data_server: bytes) -> layer.Layer | None:
+        if isinstance(context.layers[-1], Redirected) and self._passes_redirected(context, data_client):
+            return untouched(context)
+        depth = len(context.layers)
+        chosen = super()._next_layer(context, data_client, data_server)
+        if isinstance(chosen, layers.ServerTLSLayer):
+            return chosen
+        del context.layers[depth:]
+        cleartext_http2 = data_client.startswith(b"PRI * HTTP/2") and context.client.alpn != b"h2"
+        if isinstance(chosen, mitm.HttpLayer) and not cleartext_http2:
+            return Streams(context, chosen.mode)
+        if context.server.address and self._may_tunnel(context):
+            return layers.TCPLayer(context, ignore=True)
+        return _Hangup(context)
+
+    def _passes_redirected(self, context: Context, data_client: bytes) -> bool:
+        """Asks by address before the client has said anything, since the server may speak first; then by TLS name."""
+        assert context.server.address
+        if not data_client:
+            if self._passes(context, context.server.address[0]):
+                return True
+            raise stock.NeedsMoreData
+        hello = self._get_client_hello(context, data_client)
+        return bool(hello and hello.sni and self._passes(context, hello.sni))
+
+
+class _Hangup(layer.Layer):
+    @override
+    def _handle_event(self, event: events.Event) -> Commands[None]:
+        if isinstance(event, events.Start):
+            yield commands.CloseConnection(self.context.client)

@@ -1,0 +1,57 @@
+"""Temporary folders that a later process removes if their owner was killed.
+
+The owner holds a lock on its folder, which the kernel releases however the owner ends. A process id would not do,
+since ids are reused, and containers that share a folder do not share ids.
+"""
+
+import fcntl
+import logging
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+logger = logging.getLogger(__name__)
+
+_MARKER = ".playhead-locked"
+"""Made once the lock is held, so that a folder is not taken for abandoned in the moment before."""
+
+
+@contextmanager
+def temporary_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
+    """First removes the abandoned folders that have this prefix."""
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
+    # Inside another replay's sandbox, no lock outside can be seen.
+    for marker in folder.parent.glob(f"{prefix}*/{_MARKER}") if os.environ.get("PLAYHEAD_MODE") != "replay" else ():
+        with suppress(OSError), _locked(marker.parent):
+            if marker.parent.stat().st_uid == os.geteuid():
+                logger.debug("removing %s, whose owner has died", marker.parent)
+                _remove(marker.parent)
+    with ExitStack() as stack:
+        with suppress(OSError):  # A network file system may have no locks.
+            stack.enter_context(_locked(folder))
+            (folder / _MARKER).touch()
+        stack.callback(_remove, folder)
+        yield folder
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _remove(top: Path) -> None:
+    """Only folders are made writable first, since a file may be a hard link to one of the user's."""
+    for folder, subfolders, _ in top.walk():
+        for name in subfolders:
+            with suppress(OSError):
+                os.chmod(f"{folder}/{name}", stat.S_IRWXU)
+    shutil.rmtree(top, ignore_errors=True)
