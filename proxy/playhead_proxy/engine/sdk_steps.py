@@ -24,7 +24,7 @@ from playhead_proxy.model import (
 )
 from playhead_proxy.redact import Redactor, heuristics
 from playhead_proxy.redact.environment import is_secret
-from playhead_proxy.redact.names import DOUBTFUL, NOTHING_DECLARED, Holds, field_holds, header_holds
+from playhead_proxy.redact.names import DOUBTFUL, NOTHING_DECLARED, Holds, among, field_holds, header_holds
 from playhead_proxy.wire import tagged
 
 _HTTP = "$http"
@@ -145,7 +145,10 @@ def _redacted_attributes(
 
     What may as well be the key of a record is redacted as a `token` is, so that it still counts in matching.
     """
-    in_credentials = in_credentials or (not in_data and _CREDENTIALS.fullmatch(name) is not None)
+    is_kept = among(name, redactor.declared.keep)
+    if is_kept and not isinstance(value, Mapping):
+        return value
+    in_credentials = in_credentials or (not (in_data or is_kept) and _CREDENTIALS.fullmatch(name) is not None)
 
     def inner(name: str, part: Json) -> Json:
         return _redacted_attributes(name, part, redactor, in_credentials=in_credentials, in_data=in_data or not name)

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from urllib.parse import unquote_to_bytes
 
-from playhead_proxy.match.evidence import CONSTANT, GIVEN, MADE, GeneratedIds
+from playhead_proxy.match.evidence import CONSTANT, GIVEN, MADE, GeneratedIds, constant_request_ids
 from playhead_proxy.match.ids import ID
 from playhead_proxy.match.slots import HEX_ID, SlotScanner, names_client_id
 from playhead_proxy.model import Call, Request
-from playhead_proxy.redact import heuristics
+from playhead_proxy.redact.heuristics import Password, is_word
 from playhead_proxy.redact.scan_cache import ScanCache, union
 
 _HEX_AS_X = bytes(b"x"[0] if chr(byte) in "0123456789abcdefABCDEF" else b" "[0] for byte in range(256))
@@ -28,7 +28,7 @@ class ValueOrigins:
         scan = SlotScanner().scan
         values = (value for text in given for value in (*scan(text).values, *ID.findall(text[:200])[:1]))
         # A word is no id. It may be a password that was left in prose, which a note would point out.
-        self._all_given = frozenset(value for value in values if not heuristics.is_word(value.encode(errors="replace")))
+        self._all_given = frozenset(each for each in values if not is_word(Password(each.encode(errors="replace"))))
         self._given = set(self._all_given)
         self._made = GeneratedIds() if made is None else made
         self._noted: set[bytes] = set()
@@ -53,7 +53,7 @@ class ValueOrigins:
     @property
     def listeners(self) -> dict[str, Callable[[list[str]], None]]:
         """These take the lines of the hook's journal."""
-        return {"made": lambda fields: self.made(fields[0]), "drawn": self._made.draws.add}
+        return self._made.listeners
 
     def in_input(self, given: Request | Call) -> Iterator[tuple[str, list[str]]]:
         return self.in_text(json.dumps(given.arguments).encode()) if isinstance(given, Call) else self.in_request(given)
@@ -63,7 +63,9 @@ class ValueOrigins:
         head = "\n".join([request.target, *lines]).encode(errors="replace")
         is_form = not request.body.startswith((b"{", b"[")) and len(request.body) < 1 << 20 and b"%" in request.body
         escaped = head + b"\n" + (request.body if is_form else b"")
-        return self.in_text(head + b"\n" + unquote_to_bytes(escaped.replace(b"+", b" ")), request.body)
+        yield from self.in_text(head + b"\n" + unquote_to_bytes(escaped.replace(b"+", b" ")), request.body)
+        if constants := constant_request_ids(request, self._made):
+            yield CONSTANT, constants
 
     def in_text(self, *sent: bytes) -> Iterator[tuple[str, list[str]]]:
         """Yields each kind of note, with the values that have not been noted before."""

@@ -61,7 +61,7 @@ def evened_text(new: bytes, old: bytes, redactor: Redactor, made: GeneratedIds) 
             secrets.append(value)
             new = new.replace(left + clear + right, left + placeholders.dummy(value) + right)
     for left, found, right, clear in _in_the_clear(before := new, old):
-        was_left_alone = heuristics.is_word(clear) or not heuristics.is_searchable(clear)
+        was_left_alone = heuristics.is_word(heuristics.Password(clear)) or not heuristics.is_searchable(clear)
         if _verified(clear, found.identity) or (was_left_alone and _may_be(clear, found.identity)):
             new = new.replace(left + before[found.start : found.end] + right, left + clear + right)
     return new, secrets

@@ -278,7 +278,9 @@ class Replayer:
         assert recorded.outcome
         if (reply := recorded.response) and reply.status == 101:
             return recorded
-        outcome = renamed_outcome(recorded.outcome, self._cursor.renamings, hit.rpc_ids)
+        outcome = recorded.outcome
+        if self._cursor.renamings or hit.rpc_ids:
+            outcome = renamed_outcome(outcome, self._cursor.renamings, hit.rpc_ids)
         if isinstance(outcome.result, Response):
             outcome = replace(outcome, result=self._renewed(outcome.result, recorded))
         else:

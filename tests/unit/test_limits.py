@@ -19,7 +19,7 @@ from tests.unit.store.samples import DONE, step
 
 def tree(body):
     request = Request("POST", "https", "api.test", 443, "/", (("content-type", "application/json"),), body.encode())
-    return canonical.canonical("", request, Declared(), canonical.new_batches())
+    return canonical.canonical("", request, Declared(), canonical.ParseCache())
 
 
 def test_json_past_a_limit_still_matches_itself_and_nothing_else(monkeypatch):
@@ -40,7 +40,7 @@ def test_commas_in_strings_are_not_values(text):
 
 
 def test_a_file_with_too_many_json_values_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "JSON_VALUES", 1000)
+    monkeypatch.setattr(limits, "MAX_JSON_VALUES", 1000)
     (file := tmp_path / "wide.har").write_text(json.dumps([[]] * 1000))
     with pytest.raises(PlayheadError, match="more than 1,000 JSON values"):
         reading.read(file)
@@ -50,9 +50,9 @@ def test_a_fixture_may_be_larger_than_another_file_up_to_its_own_limit(tmp_path,
     assert limits.MAX_FIXTURE_BYTES == reader.MOST_CHARACTERS
     binary = step(0, reply=random.Random(0).randbytes(1 << 20))
     (file := tmp_path / "run.playhead").write_text(fixture.dump(Recording(DONE, [binary])))
-    monkeypatch.setattr(limits, "FILE", 1 << 20)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 1 << 20)
     assert reading.read(file).steps[0].outcome.result.body == binary.outcome.result.body
-    monkeypatch.setattr(limits, "FIXTURE", 1 << 20)
+    monkeypatch.setattr(limits, "MAX_FIXTURE_BYTES", 1 << 20)
     with pytest.raises(PlayheadError, match="more than 1 MiB"):
         reading.read(file)
 
