@@ -24,55 +24,11 @@ from playhead_proxy.wire import bodies, multipart, tagged
 type Node = bool | int | Decimal | str | bytes | list[Node] | dict[str, Node] | None
 type Tree = dict[str, Node]
 type Path = tuple[str | int, ...]
+type PathPattern = tuple[str | int | Wild, ...]
 
 ROOTS = ("body", "headers", "query", "path", "arguments", "message")
 _PLAIN_NAME = re.compile(r"[\w$@-]+")
 _SEGMENT = re.compile(r'(\.\.|\.|)(?:([\w$@-]+)|(\*|\[\*\])|\[(\d+)\]|\[("(?:[^"\\]|\\.)*")\])')
-
-
-class Wild(Enum):
-    ONE = "*"
-    ANY_DEPTH = ".."
-
-
-type PathPattern = tuple[str | int | Wild, ...]
-
-
-def format_path(path: Path) -> str:
-    text = ""
-    for name in path:
-        if isinstance(name, int) or not _PLAIN_NAME.fullmatch(name):
-            text += f"[{json.dumps(name)}]"
-        else:
-            text += f".{name}" if text else name
-    return text
-
-
-def parse_path(text: str) -> PathPattern:
-    """Raises ValueError with the cause. `$` is JSONPath's name for the body."""
-    source = "body" + text[1:] if text[:2] in ("$.", "$[") else text
-    pattern: list[str | int | Wild] = []
-    position = 0
-    while position < len(source):
-        found = _SEGMENT.match(source, position)
-        if not found or (position and not found[1] and source[position] != "["):
-            raise ValueError(f"cannot read it from {source[position:]!r} on")
-        dots, name, wild, index, quoted = found.groups()
-        if dots == "..":
-            pattern.append(Wild.ANY_DEPTH)
-        pattern.append(name or (Wild.ONE if wild else int(index) if index else json.loads(quoted)))
-        position = found.end()
-    if not pattern or pattern[0] not in ROOTS:
-        raise ValueError(f"it must start with one of {', '.join(ROOTS)}, as in body.metadata.build")
-    return tuple(part.lower() if isinstance(part, str) and pattern[0] == "headers" else part for part in pattern)
-
-
-def descend(pattern: PathPattern, name: str | int) -> list[PathPattern]:
-    """What may remain to be matched of a pattern below the member `name`. An empty pattern has been matched."""
-    if pattern[0] is Wild.ANY_DEPTH:
-        return [pattern, *descend(pattern[1:], name)]
-    return [pattern[1:]] if pattern[0] in (Wild.ONE, name) else []
-
 
 # How the bytes travelled. A name that ends in * is a prefix.
 _TRANSPORT = """
@@ -106,48 +62,6 @@ _INFRASTRUCTURE_COOKIES = """
 """
 _UNCOUNTED_COOKIE = re.compile("|".join(_INFRASTRUCTURE_COOKIES.replace("*", ".*").split()), re.IGNORECASE)
 _BOUNDARY_OR_UTF8 = re.compile(r';\s*(?:boundary=(?:"[^"]*"|[^;]*)|charset="?utf-?8"?)', re.IGNORECASE)
-
-
-def counted_headers(request: Request, secrets: Declared) -> dict[str, str]:
-    counted: dict[str, str] = {}
-    for spelling, value in request.headers:
-        name, value = spelling.lower(), value.strip()
-        if _UNCOUNTED.fullmatch(name) or name in _REQUEST_IDS or is_credential_header(name, secrets):
-            continue
-        if name == "host" and value.lower() in (request.authority, f"{request.authority}:{request.port}"):
-            continue
-        if name == "content-type":
-            media, semicolon, parameters = _BOUNDARY_OR_UTF8.sub("", value).partition(";")
-            value = media.strip().lower() + semicolon + parameters.strip()
-        _add(counted, name, value)
-    return counted
-
-
-def request_ids(request: Request) -> dict[str, str]:
-    return {name.lower(): value.strip() for name, value in request.headers if name.lower() in _REQUEST_IDS}
-
-
-def presented(credential_headers: Headers, query: str) -> Tree:
-    """The credentials and cookies that the canonical form leaves out. `cookie` has each cookie by its name."""
-    headers: dict[str, str] = {}
-    cookies: dict[str, str] = {}
-    for spelling, value in credential_headers:
-        if (name := spelling.lower()) == "cookie":
-            for cookie in filter(None, map(str.strip, value.split(";"))):
-                key, equals, content = cookie.partition("=")
-                if not _UNCOUNTED_COOKIE.fullmatch(key):
-                    _add(cookies, key if equals else "", content if equals else key)
-        elif name != "proxy-authorization":
-            _add(headers, name, value.strip())
-    return {
-        "headers": {**headers, "cookie": {**cookies}} if cookies else {**headers},
-        "query": {name: value for name, value in _fields(query.encode("latin-1")).items() if _is_secret(value)},
-    }
-
-
-def _add(values: dict[str, str], name: str, value: str) -> None:
-    values[name] = f"{values[name]}, {value}" if name in values else value
-
 
 MAX_DEPTH = 200
 """JSON nested deeper than this is compared as text."""
@@ -284,12 +198,53 @@ def _text_or_bytes(data: bytes) -> str | bytes:
         return data
 
 
+def counted_headers(request: Request, secrets: Declared) -> dict[str, str]:
+    counted: dict[str, str] = {}
+    for spelling, value in request.headers:
+        name, value = spelling.lower(), value.strip()
+        if _UNCOUNTED.fullmatch(name) or name in _REQUEST_IDS or is_credential_header(name, secrets):
+            continue
+        if name == "host" and value.lower() in (request.authority, f"{request.authority}:{request.port}"):
+            continue
+        if name == "content-type":
+            media, semicolon, parameters = _BOUNDARY_OR_UTF8.sub("", value).partition(";")
+            value = media.strip().lower() + semicolon + parameters.strip()
+        _add(counted, name, value)
+    return counted
+
+
+def request_ids(request: Request) -> dict[str, str]:
+    return {name.lower(): value.strip() for name, value in request.headers if name.lower() in _REQUEST_IDS}
+
+
+def presented(credential_headers: Headers, query: str) -> Tree:
+    """The credentials and cookies that the canonical form leaves out. `cookie` has each cookie by its name."""
+    headers: dict[str, str] = {}
+    cookies: dict[str, str] = {}
+    for spelling, value in credential_headers:
+        if (name := spelling.lower()) == "cookie":
+            for cookie in filter(None, map(str.strip, value.split(";"))):
+                key, equals, content = cookie.partition("=")
+                if not _UNCOUNTED_COOKIE.fullmatch(key):
+                    _add(cookies, key if equals else "", content if equals else key)
+        elif name != "proxy-authorization":
+            _add(headers, name, value.strip())
+    return {
+        "headers": {**headers, "cookie": {**cookies}} if cookies else {**headers},
+        "query": {name: value for name, value in _fields(query.encode("latin-1")).items() if _is_secret(value)},
+    }
+
+
+def _add(values: dict[str, str], name: str, value: str) -> None:
+    values[name] = f"{values[name]}, {value}" if name in values else value
+
+
 @dataclass(frozen=True, slots=True)
 class Batch:
     text: str
-    """With the comma after its last item, which shows that a number there has no more digits."""
+    """The text includes the comma after its last item, which shows that a number there has no more digits."""
     items: list[Any]
-    """Shared by every tree that has this batch, so never to be changed."""
+    """Every tree that has this batch shares the items, so they must not be changed."""
     derived: dict[Hashable, Any] = field(default_factory=dict)
 
 
@@ -311,7 +266,7 @@ class ParseCache:
         self._seen: FIFOCache[tuple[str, int, str], Batch] = FIFOCache(_CACHED_BYTES, _size)
 
     def parse(self, text: str) -> dict[str, Any] | None:
-        """None for a short text, and for anything but a sound object with members."""
+        """Returns None for a short text, and for anything but a sound object with members."""
         try:
             return self._object(text) if len(text) > BATCH_SIZE else None
         except (ValueError, ArithmeticError, RecursionError):
@@ -352,7 +307,7 @@ class ParseCache:
         return items, at
 
     def _batch(self, text: str, start: int) -> tuple[Batch, str]:
-        """With the comma or the bracket that ends it."""
+        """Parses one batch, and returns it with the comma or the bracket that ends it."""
         items, at, mark = [], start, ","
         while mark == "," and at - start < BATCH_SIZE:
             item, end = _DECODER.raw_decode(text, at)
@@ -363,7 +318,7 @@ class ParseCache:
 
 
 def _size(batch: Batch) -> int:
-    """Roughly, with the objects that are made of it."""
+    """Estimates the bytes that a batch and the objects made of it take."""
     return 2 * len(batch.text) + 200 * batch.text.count(",")
 
 
@@ -378,3 +333,44 @@ def _next(text: str, at: int, expected: str) -> tuple[str, int]:
 def _require(condition: bool) -> None:
     if not condition:
         raise ValueError
+
+
+class Wild(Enum):
+    ONE = "*"
+    ANY_DEPTH = ".."
+
+
+def format_path(path: Path) -> str:
+    text = ""
+    for name in path:
+        if isinstance(name, int) or not _PLAIN_NAME.fullmatch(name):
+            text += f"[{json.dumps(name)}]"
+        else:
+            text += f".{name}" if text else name
+    return text
+
+
+def parse_path(text: str) -> PathPattern:
+    """Raises ValueError with the cause. `$` is JSONPath's name for the body."""
+    source = "body" + text[1:] if text[:2] in ("$.", "$[") else text
+    pattern: list[str | int | Wild] = []
+    position = 0
+    while position < len(source):
+        found = _SEGMENT.match(source, position)
+        if not found or (position and not found[1] and source[position] != "["):
+            raise ValueError(f"cannot read it from {source[position:]!r} on")
+        dots, name, wild, index, quoted = found.groups()
+        if dots == "..":
+            pattern.append(Wild.ANY_DEPTH)
+        pattern.append(name or (Wild.ONE if wild else int(index) if index else json.loads(quoted)))
+        position = found.end()
+    if not pattern or pattern[0] not in ROOTS:
+        raise ValueError(f"it must start with one of {', '.join(ROOTS)}, as in body.metadata.build")
+    return tuple(part.lower() if isinstance(part, str) and pattern[0] == "headers" else part for part in pattern)
+
+
+def descend(pattern: PathPattern, name: str | int) -> list[PathPattern]:
+    """What may remain to be matched of a pattern below the member `name`. An empty pattern has been matched."""
+    if pattern[0] is Wild.ANY_DEPTH:
+        return [pattern, *descend(pattern[1:], name)]
+    return [pattern[1:]] if pattern[0] in (Wild.ONE, name) else []

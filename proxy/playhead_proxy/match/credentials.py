@@ -7,7 +7,7 @@ key instead, because an agent that has no key in replay may leave the whole head
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from playhead_proxy.match.canonical import Path, format_path
@@ -44,47 +44,47 @@ class CredentialMatcher:
         self._explainer, self._load, self._secrets = explainer, load, secrets
         self._stand_ins, self._has_dummies = live.stand_ins, not live.is_blind
         self._exact, self._is_imported = exact, is_imported
-        self._recorded: list[tuple[Texts, tuple[str, ...]]] = []
+        self._presented: list[Texts] = []
+        self._values: list[tuple[str, ...]] = []
         self._has_bare = self._has_identities = False
         self._scan = SlotScanner().scan
-        self.held = cache(self._held)
         self._signatures = cache(self._find_signatures)
-        self.in_text = cache(lambda: any(_identities(values, ANY) for _, values in self._recorded))
+        self.in_text = cache(lambda: any(PLACEHOLDER in value for values in self._values for value in values))
         """Whether any recorded input has a placeholder outside its credential headers and cookies."""
-        self._stand_ins.add_run(self.held)
+        self._stand_ins.add_run(cache(self._held))
 
     def append(self, shape: Shape) -> None:
-        """Each recorded step in turn."""
-        self._recorded.append((shape.presented, shape.values))
+        """Is called with the shape of each recorded step in turn."""
+        self._presented.append(shape.presented)
+        self._values.append(shape.values)
         for path, each in shape.presented.items():
             # Format 1 has a bare placeholder for every credential, and no cookie in the clear.
             self._has_bare |= _is_bare(each) and not is_signature(str(path[-1]))
             self._has_identities |= bool(identities(each.text) or (each.text and PLACEHOLDER not in each.text))
 
     def presented(self, position: int) -> Texts:
-        return self._recorded[position][0]
+        return self._presented[position]
 
     def sent_in(self, position: int) -> frozenset[str]:
-        presented, values = self._recorded[position]
-        return _identities([*values, *(each.text for each in presented.values())])
+        return _identities(self._texts(position))
+
+    def _texts(self, position: int) -> list[str]:
+        return [*self._values[position], *(each.text for each in self._presented[position].values())]
 
     def _find_signatures(self) -> set[str]:
-        texts = (
-            text for presented, values in self._recorded for text in (*values, *(e.text for e in presented.values()))
-        )
-        return set(filter(_SIGNATURE.fullmatch, texts))
+        return {text for at in range(len(self._values)) for text in self._texts(at) if _SIGNATURE.fullmatch(text)}
 
     def _held(self) -> Held:
         sent: set[str] = set()
         received: set[str] = set()
-        for position in range(len(self._recorded)):
+        for position in range(len(self._values)):
             step = self._load(position)
             (received if step.kind is Kind.INBOUND else sent).update(self.sent_in(position))
             received |= _identities(_texts_of_reply(step))
         return Held(frozenset(sent), frozenset(received))
 
     def explain(self, attempt: Attempt, spot: Spot, old: str, new: str) -> None:
-        """As the explainer does, for a slot of any sort."""
+        """Explains a slot of any kind. It adds to the attempt, or raises `Unexplained`."""
         if spot.slot.sort is not SlotKind.CREDENTIAL:
             self._explainer.explain(attempt, spot, old, new)
             return
@@ -112,7 +112,7 @@ class CredentialMatcher:
             if name in (*_CLOCKS, *_ONE_USE_CLAIMS) or (name in old and name in new and old[name] == new[name]):
                 continue
             was, now = (self._scan(json.dumps(each.get(name), sort_keys=True)) for each in (old, new))
-            if any(differences(was, now, self._objection(attempt), (*spot.path, name))):
+            if any(differences(was, now, partial(self.objection, attempt), (*spot.path, name))):
                 raise Unexplained(f"the token's claim {name} was {shown(old.get(name))}, now {shown(new.get(name))}")
 
     def _stand_in(self, attempt: Attempt, path: Path, name: str, old: str, new: str) -> None:
@@ -137,15 +137,13 @@ class CredentialMatcher:
         if not (may_be_the_same(old, new) or self._stand_ins.share_a_variable(old, new)):
             raise Unexplained(f"{name} may be no credential; if it is one, list it under `fields` in [secrets]")
 
-    def _objection(self, attempt: Attempt) -> Callable[[Spot, str, str], str | None]:
-        def objection(spot: Spot, old: str, new: str) -> str | None:
-            try:
-                self.explain(attempt, spot, old, new)
-            except Unexplained as why:
-                return str(why)
-            return None
-
-        return objection
+    def objection(self, attempt: Attempt, spot: Spot, old: str, new: str) -> str | None:
+        """Returns why the slot may not differ, or None if it has been explained."""
+        try:
+            self.explain(attempt, spot, old, new)
+        except Unexplained as why:
+            return str(why)
+        return None
 
     def differences(self, attempt: Attempt, old: Texts, new: Texts) -> Iterator[Difference]:
         if self._has_bare and not self._has_identities:
@@ -155,13 +153,13 @@ class CredentialMatcher:
             if was and now and was.text == now.text:
                 attempt.stand_ins += [(each, each) for each in identities(was.text)]
             elif was and now and was.rest == now.rest:
-                yield from differences(was, now, self._objection(attempt), path)
+                yield from differences(was, now, partial(self.objection, attempt), path)
             elif (why := self._unlike(attempt, path, was, now)) is not None:
                 before, after = (Excerpt("", shown(each) if each else "(absent)") for each in (was, now))
                 yield Difference(format_path(path), before, after, why)
 
     def _unlike(self, attempt: Attempt, path: Path, was: MarkedText | None, now: MarkedText | None) -> str | None:
-        """For two values of which one is absent, or has another form. None if that is explained."""
+        """Compares two values of which one is absent or has another form. Returns None if that is explained."""
         if (was and _is_bare(was)) or (self._is_imported and not was):
             return None
         old, new = (_credential_in(each) if each else ABSENT for each in (was, now))
@@ -204,10 +202,8 @@ def _identity(placeholder: str) -> str:
     return next(iter(identities(placeholder)), ANY)
 
 
-def _identities(texts: Iterable[str], bare: str = "") -> frozenset[str]:
-    """With `bare`, a placeholder that has no identity is given as that."""
-    found = (identities(text) or {bare} for text in texts if PLACEHOLDER in text)
-    return frozenset[str]().union(*found) - {""}
+def _identities(texts: Iterable[str]) -> frozenset[str]:
+    return frozenset(identity for text in texts if PLACEHOLDER in text for identity in identities(text))
 
 
 def _spelt(identity: str) -> str:

@@ -12,7 +12,7 @@ from playhead_proxy.match.canonical import Node, Path, format_path
 from playhead_proxy.match.credentials import CredentialMatcher
 from playhead_proxy.match.difference import Difference, shown
 from playhead_proxy.match.evidence import ABSENT, Provenance, RunContext
-from playhead_proxy.match.explain import Adaptation, Attempt, Explainer, Reason, Unexplained
+from playhead_proxy.match.explain import Adaptation, Attempt, Explainer, Reason
 from playhead_proxy.match.ids import has_rpc_answer
 from playhead_proxy.match.index import IndexedStep, InstanceHistory, KeptHeaders, RecordedState, StepIndex, without_body
 from playhead_proxy.match.miss import Diagnosis, Miss
@@ -196,7 +196,7 @@ class Cursor:
     def _unplayed_in(
         self, lists: Sequence[list[IndexedStep]], within: int | None, *, with_prelude: bool
     ) -> Iterator[IndexedStep]:
-        """From lists of the index's, those `within` first. A list's played start is passed once, not at each call."""
+        """Yields the unplayed steps of the lists, those `within` first. A list's played start is passed only once."""
         for is_within, steps in product((True, False), filter(None, lists)):
             start = self._passed.get(id(steps), 0)
             while start < len(steps) and steps[start].position in self._played:
@@ -207,7 +207,7 @@ class Cursor:
                     yield each
 
     def diagnose(self, step: Step) -> Miss:
-        """For an input that `find` has no step for."""
+        """Says why `find` has no step for this input."""
         near: list[IndexedStep] = []
         repeats: list[int] = []
         for spelling in self._spellings(step):
@@ -283,13 +283,10 @@ class Cursor:
         if ruled or shape.ruled:
             attempt.adaptations += _changed(Reason.RULE, ruled, shape.ruled)
         if values != shape.values:
-            try:
-                for spot, old, new in shape.unlike(values):
-                    if self._exact and spot.slot.sort is not SlotKind.CREDENTIAL:
-                        return False
-                    self.credentials.explain(attempt, spot, old, new)
-            except Unexplained:
-                return False
+            for spot, old, new in shape.unlike(values):
+                is_barred = self._exact and spot.slot.sort is not SlotKind.CREDENTIAL
+                if is_barred or self.credentials.objection(attempt, spot, old, new) is not None:
+                    return False
         if self._exact:
             return not attempt.adaptations
         # An id cannot be renamed in one place and stay in another.
@@ -317,7 +314,7 @@ class Cursor:
         self.credentials.commit(attempt, unchanged)
 
     def take_message(self, position: int, step: Step, recorded: Message, actual: Message, now: float) -> Hit | Miss:
-        """For a WebSocket that matched `step`, the recorded one at `position`."""
+        """Matches a message on a WebSocket that matched `step`, the recorded one at `position`."""
         old, new = self.shaper.of_message(step, recorded), self.shaper.of_message(step, actual)
         new_attempt = partial(self._explainer.attempt, step.started + recorded.at, replace(step, started=now))
         attempt = new_attempt()

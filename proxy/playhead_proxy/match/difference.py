@@ -20,6 +20,10 @@ from playhead_proxy.match.slots import UUID, MarkedText, Slot, SlotKind, SlotSca
 from playhead_proxy.text import clip
 
 type Span = tuple[int, int]
+type SuggestedRule = tuple[str, tuple[tuple[str, str], ...]]
+"""A table's name, and its keys and values."""
+type Objection = Callable[[Spot, str, str], str | None]
+"""Given a slot and its two values: None if the difference is explained, else why not, which may be nothing."""
 
 _WORD = re.compile(r"\w+|\s+|[^\w\s]")
 _IN_STEP = 6
@@ -28,6 +32,21 @@ _REACH = 2000
 _BLOCK = 4096
 _CONTEXT = 45
 _CHANGE = 120
+
+_ANCHOR = 30
+_SHORT = 80
+_LONGEST = 500
+"""A change longer than this is no single value, and gets no pattern."""
+_FORMS = (r"\d+", r"[\d.]+", r"[0-9a-f-]{8,}", r"[\w-]+", r"[\w.:+-]+", r"\S+", r"[^\n]*?")
+_BETWEEN_VALUES = re.compile(r"""(\s+|[:/,=;|"])""")
+_BETWEEN_PARTS = re.compile(rf"({UUID}|[-_.])")
+_ANCHOR_WORD = re.compile(r"(?<!\\)[^\W\d]{2}")
+_ID_AS_NAME = re.compile(rf"\.(?:{UUID}|[0-9a-f]{{32}})\b")
+_EDGE = re.compile(r"[\w.:+-]")
+
+_ABSENT = "(absent)"
+_WIDTH = 160
+_CHANGES_PER_TEXT = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +57,133 @@ class Excerpt:
 
     def __str__(self) -> str:
         return self.before + self.changed + self.after
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    path: str
+    recorded: Excerpt
+    actual: Excerpt
+    why: str = ""
+    """Why it was not taken for a clock or a fresh id, though it looks like one."""
+    rule: SuggestedRule | None = None
+    size: int = 1
+    """Roughly, how many characters differ."""
+
+
+def differences(old: Blanked, new: Blanked, objection: Objection, path: Path = ()) -> Iterator[Difference]:
+    if isinstance(old, list) and isinstance(new, list):
+        yield from _items(old, new, objection, path)
+    elif isinstance(old, dict) and isinstance(new, dict):
+        yield from _members(_named_alike(old, new, objection, path), new, objection, path)
+    elif isinstance(old, MarkedText) and isinstance(new, MarkedText) and old.is_number == new.is_number:
+        yield from _texts(old, new, objection, path)
+    elif (
+        isinstance(old, MarkedText | dict | list)
+        or isinstance(new, MarkedText | dict | list)
+        or spelt(old) != spelt(new)
+    ):
+        yield whole_difference(path, shown(old), shown(new))
+
+
+def _items(old: list[Blanked], new: list[Blanked], objection: Objection, path: Path) -> Iterator[Difference]:
+    """If a list has grown or shrunk in the middle, what follows is compared with its counterpart, not its neighbour."""
+    shared, tail = min(len(old), len(new)), 0
+    while len(old) != len(new) and tail < shared and _outline(old[-1 - tail]) == _outline(new[-1 - tail]):
+        tail += 1
+    if tail:
+        head = next((index for index in range(shared) if _outline(old[index]) != _outline(new[index])), shared)
+        tail = min(tail, shared - head)
+    yield from _members(
+        dict(enumerate(old[: len(old) - tail])), dict(enumerate(new[: len(new) - tail])), objection, path
+    )
+    for back in range(tail, 0, -1):
+        yield from differences(old[-back], new[-back], objection, (*path, len(new) - back))
+
+
+def _outline(node: Blanked) -> object:
+    """The node without the values of its slots."""
+    if isinstance(node, dict):
+        return {name: _outline(value) for name, value in node.items()}
+    if isinstance(node, list):
+        return [_outline(item) for item in node]
+    return node.rest if isinstance(node, MarkedText) else spelt(node)
+
+
+def _named_alike(
+    old: dict[str, Blanked], new: dict[str, Blanked], objection: Objection, path: Path
+) -> dict[str, Blanked]:
+    """The recorded object, with each name that is a renamed id spelt as it is now."""
+    gone, come = [name for name in old if name not in new], [name for name in new if name not in old]
+    for was, now in zip(gone, come, strict=False):
+        scan = SlotScanner().scan
+        if scan(was).rest == scan(now).rest and not any(_texts(scan(was), scan(now), objection, (*path, now))):
+            old = {now if name == was else name: value for name, value in old.items()}
+    return old
+
+
+def _members[Name: (str, int)](
+    old: dict[Name, Blanked], new: dict[Name, Blanked], objection: Objection, path: Path
+) -> Iterator[Difference]:
+    for name in old | new:
+        if name not in new:
+            yield whole_difference((*path, name), shown(old[name]), _ABSENT)
+        elif name not in old:
+            yield whole_difference((*path, name), _ABSENT, shown(new[name]))
+        else:
+            yield from differences(old[name], new[name], objection, (*path, name))
+
+
+def whole_difference(path: Path, old: str, new: str, why: str = "") -> Difference:
+    """The difference of two values that are shown whole."""
+    # No rule can excuse a list's having another length.
+    uneven = isinstance(path[-1], int) and _ABSENT in (old, new)
+    rule = None if uneven else rule_for_path(path)
+    return Difference(format_path(path), Excerpt("", old), Excerpt("", new), why, rule, len(old) + len(new))
+
+
+def _texts(old: MarkedText, new: MarkedText, objection: Objection, path: Path) -> Iterator[Difference]:
+    changed: Iterator[tuple[Span, Span, Slot | None]]
+    if old.rest == new.rest:
+        slots = zip(old.slots, new.slots, old.values, new.values, strict=True)
+        changed = (((a.start, a.end), (b.start, b.end), b) for a, b, was, now in slots if was != now)
+    else:
+        changed = changes(old, new)
+    judged = (
+        (a, b, objection(Spot(path, new, slot), old.text[slice(*a)], new.text[slice(*b)]) if slot else "")
+        for a, b, slot in changed
+    )
+    found = ((a, b, why) for a, b, why in judged if why is not None)
+    shown_so_far = list(islice(found, _CHANGES_PER_TEXT))
+    if old.is_number and (shown_so_far or old.rest != new.rest):
+        yield whole_difference(path, old.text, new.text, shown_so_far[0][2] if shown_so_far else "")
+        return
+    for a, b, why in shown_so_far:
+        yield _in_text(path, old, a, new, b, why)
+
+
+def _in_text(path: Path, old: MarkedText, a: Span, new: MarkedText, b: Span, why: str) -> Difference:
+    # No rule is offered that would give one user's answer to another.
+    is_credential = _has_credential(old, a) or _has_credential(new, b)
+    rule = None if is_credential else rule_for_text(path, old, a, new, b)
+    size = a[1] - a[0] + b[1] - b[0]
+    return Difference(format_path(path), excerpt(old.text, a), excerpt(new.text, b), why, rule, size)
+
+
+def _has_credential(text: MarkedText, span: Span) -> bool:
+    return any(slot.sort is SlotKind.CREDENTIAL and slot.start < span[1] and span[0] < slot.end for slot in text.slots)
+
+
+def shown(node: Blanked | Node) -> str:
+    if isinstance(node, bytes | Decimal) or (isinstance(node, MarkedText) and node.is_number):
+        return clip(_described(node), _WIDTH)
+    return clip(json.dumps(node, ensure_ascii=False, default=_described), _WIDTH)
+
+
+def _described(value: bytes | Decimal | MarkedText) -> str:
+    if isinstance(value, bytes):
+        return f"{len(value):,} bytes, sha256 {sha256(value).hexdigest()[:12]}"
+    return value.text[: 2 * _WIDTH] if isinstance(value, MarkedText) else str(value)
 
 
 def changes(old: MarkedText, new: MarkedText) -> Iterator[tuple[Span, Span, Slot | None]]:
@@ -115,21 +261,6 @@ def excerpt(text: str, span: Span) -> Excerpt:
     if len(changed) > _CHANGE:
         changed = f"{changed[: _CHANGE - 40]} … {changed[-30:]}"
     return Excerpt(f'"{before}', changed, f'{after}"')
-
-
-type SuggestedRule = tuple[str, tuple[tuple[str, str], ...]]
-"""A table's name, and its keys and values."""
-
-_ANCHOR = 30
-_SHORT = 80
-_LONGEST = 500
-"""A change longer than this is no single value, and gets no pattern."""
-_FORMS = (r"\d+", r"[\d.]+", r"[0-9a-f-]{8,}", r"[\w-]+", r"[\w.:+-]+", r"\S+", r"[^\n]*?")
-_BETWEEN_VALUES = re.compile(r"""(\s+|[:/,=;|"])""")
-_BETWEEN_PARTS = re.compile(rf"({UUID}|[-_.])")
-_ANCHOR_WORD = re.compile(r"(?<!\\)[^\W\d]{2}")
-_ID_AS_NAME = re.compile(rf"\.(?:{UUID}|[0-9a-f]{{32}})\b")
-_EDGE = re.compile(r"[\w.:+-]")
 
 
 def rule_for_path(path: Path) -> SuggestedRule | None:
@@ -242,7 +373,7 @@ def _finds_only_changes(pattern: str, old: str, new: str, spans: tuple[Span, Spa
 
 
 def rules_as_tables(rules: Iterable[SuggestedRule | None]) -> dict[str, list[dict[str, str]]]:
-    """As a settings file that held them would be read."""
+    """Returns the rules as a settings file that held them would be read."""
     read: dict[str, list[dict[str, str]]] = {}
     for name, pairs in filter(None, rules):
         read.setdefault(name, []).append(dict(pairs))
@@ -268,138 +399,3 @@ def rule_as_toml(rule: SuggestedRule, prefix: str) -> str:
 
 def _is_literal(value: str) -> bool:
     return value.isprintable() and "'" not in value and ("\\" in value or '"' in value)
-
-
-type Objection = Callable[[Spot, str, str], str | None]
-"""Given a slot and its two values: None if the difference is explained, else why not, which may be nothing."""
-
-_ABSENT = "(absent)"
-_WIDTH = 160
-_CHANGES_PER_TEXT = 10
-
-
-@dataclass(frozen=True, slots=True)
-class Difference:
-    path: str
-    recorded: Excerpt
-    actual: Excerpt
-    why: str = ""
-    """Why it was not taken for a clock or a fresh id, though it looks like one."""
-    rule: SuggestedRule | None = None
-    size: int = 1
-    """Roughly, how many characters differ."""
-
-
-def differences(old: Blanked, new: Blanked, objection: Objection, path: Path = ()) -> Iterator[Difference]:
-    if isinstance(old, list) and isinstance(new, list):
-        yield from _items(old, new, objection, path)
-    elif isinstance(old, dict) and isinstance(new, dict):
-        yield from _members(_named_alike(old, new, objection, path), new, objection, path)
-    elif isinstance(old, MarkedText) and isinstance(new, MarkedText) and old.is_number == new.is_number:
-        yield from _texts(old, new, objection, path)
-    elif (
-        isinstance(old, MarkedText | dict | list)
-        or isinstance(new, MarkedText | dict | list)
-        or spelt(old) != spelt(new)
-    ):
-        yield whole_difference(path, shown(old), shown(new))
-
-
-def _items(old: list[Blanked], new: list[Blanked], objection: Objection, path: Path) -> Iterator[Difference]:
-    """If a list has grown or shrunk in the middle, what follows is compared with its counterpart, not its neighbour."""
-    shared, tail = min(len(old), len(new)), 0
-    while len(old) != len(new) and tail < shared and _outline(old[-1 - tail]) == _outline(new[-1 - tail]):
-        tail += 1
-    if tail:
-        head = next((index for index in range(shared) if _outline(old[index]) != _outline(new[index])), shared)
-        tail = min(tail, shared - head)
-    yield from _members(
-        dict(enumerate(old[: len(old) - tail])), dict(enumerate(new[: len(new) - tail])), objection, path
-    )
-    for back in range(tail, 0, -1):
-        yield from differences(old[-back], new[-back], objection, (*path, len(new) - back))
-
-
-def _outline(node: Blanked) -> object:
-    """All but its slots' values."""
-    if isinstance(node, dict):
-        return {name: _outline(value) for name, value in node.items()}
-    if isinstance(node, list):
-        return [_outline(item) for item in node]
-    return node.rest if isinstance(node, MarkedText) else spelt(node)
-
-
-def _named_alike(
-    old: dict[str, Blanked], new: dict[str, Blanked], objection: Objection, path: Path
-) -> dict[str, Blanked]:
-    """The recorded object, with each name that is a renamed id spelt as it is now."""
-    gone, come = [name for name in old if name not in new], [name for name in new if name not in old]
-    for was, now in zip(gone, come, strict=False):
-        scan = SlotScanner().scan
-        if scan(was).rest == scan(now).rest and not any(_texts(scan(was), scan(now), objection, (*path, now))):
-            old = {now if name == was else name: value for name, value in old.items()}
-    return old
-
-
-def _members[Name: (str, int)](
-    old: dict[Name, Blanked], new: dict[Name, Blanked], objection: Objection, path: Path
-) -> Iterator[Difference]:
-    for name in old | new:
-        if name not in new:
-            yield whole_difference((*path, name), shown(old[name]), _ABSENT)
-        elif name not in old:
-            yield whole_difference((*path, name), _ABSENT, shown(new[name]))
-        else:
-            yield from differences(old[name], new[name], objection, (*path, name))
-
-
-def whole_difference(path: Path, old: str, new: str, why: str = "") -> Difference:
-    """For two values that are shown whole."""
-    # No rule can excuse a list's having another length.
-    uneven = isinstance(path[-1], int) and _ABSENT in (old, new)
-    rule = None if uneven else rule_for_path(path)
-    return Difference(format_path(path), Excerpt("", old), Excerpt("", new), why, rule, len(old) + len(new))
-
-
-def _texts(old: MarkedText, new: MarkedText, objection: Objection, path: Path) -> Iterator[Difference]:
-    changed: Iterator[tuple[Span, Span, Slot | None]]
-    if old.rest == new.rest:
-        slots = zip(old.slots, new.slots, old.values, new.values, strict=True)
-        changed = (((a.start, a.end), (b.start, b.end), b) for a, b, was, now in slots if was != now)
-    else:
-        changed = changes(old, new)
-    judged = (
-        (a, b, objection(Spot(path, new, slot), old.text[slice(*a)], new.text[slice(*b)]) if slot else "")
-        for a, b, slot in changed
-    )
-    found = ((a, b, why) for a, b, why in judged if why is not None)
-    shown_so_far = list(islice(found, _CHANGES_PER_TEXT))
-    if old.is_number and (shown_so_far or old.rest != new.rest):
-        yield whole_difference(path, old.text, new.text, shown_so_far[0][2] if shown_so_far else "")
-        return
-    for a, b, why in shown_so_far:
-        yield _in_text(path, old, a, new, b, why)
-
-
-def _in_text(path: Path, old: MarkedText, a: Span, new: MarkedText, b: Span, why: str) -> Difference:
-    # No rule is offered that would give one user's answer to another.
-    is_credential = _has_credential(old, a) or _has_credential(new, b)
-    rule = None if is_credential else rule_for_text(path, old, a, new, b)
-    size = a[1] - a[0] + b[1] - b[0]
-    return Difference(format_path(path), excerpt(old.text, a), excerpt(new.text, b), why, rule, size)
-
-
-def _has_credential(text: MarkedText, span: Span) -> bool:
-    return any(slot.sort is SlotKind.CREDENTIAL and slot.start < span[1] and span[0] < slot.end for slot in text.slots)
-
-
-def shown(node: Blanked | Node) -> str:
-    if isinstance(node, bytes | Decimal) or (isinstance(node, MarkedText) and node.is_number):
-        return clip(_described(node), _WIDTH)
-    return clip(json.dumps(node, ensure_ascii=False, default=_described), _WIDTH)
-
-
-def _described(value: bytes | Decimal | MarkedText) -> str:
-    if isinstance(value, bytes):
-        return f"{len(value):,} bytes, sha256 {sha256(value).hexdigest()[:12]}"
-    return value.text[: 2 * _WIDTH] if isinstance(value, MarkedText) else str(value)

@@ -18,12 +18,102 @@ from playhead_proxy.match.slots import UUID, SlotScanner
 from playhead_proxy.model import Kind, Pins, Recording, Request, Step, Value
 from playhead_proxy.redact import identities
 from playhead_proxy.redact.placeholders import may_be_the_same
+from playhead_proxy.redact.rewriting import listed_values
 from playhead_proxy.wire import streams
 
 ABSENT = "(none)"
-"""In the place of an identity, for a request that has no credential where the other has one."""
+"""This stands in the place of an identity, for a request that has no credential where the other has one."""
 ANY = "(any)"
-"""The same, for a bare placeholder."""
+"""This stands in the place of an identity, for a bare placeholder."""
+
+MADE = "made"
+"""The kind of a note whose `values` the start-up hook saw the agent generate."""
+CONSTANT = "constant"
+"""The kind of a note whose `values` were sent as request ids, and which the hook did not see the agent generate."""
+GIVEN = "given"
+"""The kind of a note whose `values` were on the agent's command line or in its environment."""
+
+_SHORTEST_PART = 6
+_PART = re.compile(r"[0-9A-Za-z]{6,}")
+_RANDOM_END = 8
+_HEX = re.compile(r"[0-9a-fA-F-]{9,}")
+_RECENT_NAMES = 256
+
+_NEVER = float("inf")
+_KEPT_REPLY = 1_000_000
+# These say when a reply was made. An agent that reads its clock in the same second has not copied them.
+_DATING_HEADERS = ("date", "expires", "x-amz-date")
+_DATING_FIELDS = re.compile(rb'"(?:created|created_at|completed_at|createTime)": ?(?:[\d.]+|"[^"]*")')
+_HEX_ID = re.compile(rf"{UUID}|(?=\d*[a-fA-F])[0-9a-fA-F]{{8,}}")
+_DASH_IN_HEX = re.compile(rb"-(?<=[0-9a-f]{4}-)(?=[0-9a-f]{4})")
+
+
+class GeneratedIds:
+    """Ids and temporary names that a process generated. Agents often use only the start or end of one."""
+
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._by_part: dict[str, list[str]] = {}
+        self.names: deque[str] = deque(maxlen=_RECENT_NAMES)
+        """The latest that no pattern could find in a text, so that they must be looked for one by one."""
+        self.draws = Draws()
+        """All of those, and the randomness from which the process may have spelt other ids."""
+        for value in values:
+            self.add(value)
+
+    @property
+    def listeners(self) -> dict[str, Callable[[list[str]], None]]:
+        """What to call for each kind of line in the hook's journal."""
+        return {"made": lambda fields: self.add(fields[0]), "drawn": self.draws.add}
+
+    def __bool__(self) -> bool:
+        return bool(self._by_part)
+
+    def add(self, value: str) -> None:
+        plain = plain_id(value)
+        self.draws.add(("text", value))
+        if len(value) >= _SHORTEST_PART and not _HEX.fullmatch(value):
+            self.names.append(value)
+        for part in {plain[:_SHORTEST_PART], plain[-_SHORTEST_PART:]}:
+            self._by_part.setdefault(part, []).append(plain)
+
+    def add_hidden(self, values: Mapping[str, str]) -> None:
+        """Takes the placeholder of a doubtful value for an id, if the process generated that value."""
+        for placeholder, value in values.items():
+            if value in self or value in self.draws:
+                self.add(placeholder)
+
+    def _wholes(self, value: str) -> list[str]:
+        plain = plain_id(value)
+        starts, ends = (self._by_part.get(part, ()) for part in (plain[:_SHORTEST_PART], plain[-_SHORTEST_PART:]))
+        return [made for made in starts if made.startswith(plain)] + [made for made in ends if made.endswith(plain)]
+
+    def __contains__(self, value: str) -> bool:
+        return bool(self._wholes(value))
+
+    def has_part_of(self, value: str) -> bool:
+        parts = (value, value[-_RANDOM_END:], *_PART.findall(value)[:8])
+        return any(part in self for part in parts) or any(part in self.draws for part in parts)
+
+    def whole(self, value: str) -> str | None:
+        """The id of which the value is the start or the end, if only one is."""
+        wholes = self._wholes(value)
+        longest = max(wholes, key=len, default="")
+        return longest if wholes and all(each in longest for each in wholes) else None
+
+    def inside(self, name: str) -> str | None:
+        """The random part of a file's name: eight characters from Python, six from Node."""
+        parts = (name[start : start + size] for size in (8, 6) for start in range(min(len(name), 255) - size + 1))
+        return next((part for part in parts if plain_id(part) in self._by_part.get(plain_id(part)[:6], ())), None)
+
+
+def constant_request_ids(request: Request, made: GeneratedIds) -> list[str]:
+    """Its headers such as `X-Request-Id` of which the hook saw no part generated, as a `CONSTANT` note lists them."""
+    ids = request_ids(request) if made.draws.is_watched else {}
+    return [f"{name}: {value}" for name, value in ids.items() if not made.has_part_of(value)]
+
+
+def plain_id(value: str) -> str:
+    return value.replace("-", "").lower()
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +122,7 @@ class Held:
 
     sent: frozenset[str]
     received: frozenset[str]
-    """From replies, and from the inbound request."""
+    """The credentials that came in replies and in the inbound request."""
 
 
 class StandIns:
@@ -55,7 +145,7 @@ class StandIns:
         self._runs.append(held)
 
     def add_variables(self, recorded: Mapping[str, str], live: Mapping[str, str], dummies: Collection[str]) -> None:
-        """Each has the secret variables with their placeholders. `dummies` names those that hold no real value now."""
+        """Takes each run's secret variables with their placeholders. `dummies` names those with no real value now."""
         for variables, names in ((recorded, self._recorded_variables), (live, self._live_variables)):
             for name, value in variables.items():
                 for identity in identities(value):
@@ -110,91 +200,9 @@ class StandIns:
         return any(identity in held().received for held in self._runs)
 
 
-MADE = "made"
-"""The kind of a note whose `values` the start-up hook saw the agent generate."""
-CONSTANT = "constant"
-"""The kind of a note whose `values` were sent as request ids, and which the hook did not see the agent generate."""
-GIVEN = "given"
-"""The kind of a note whose `values` were on the agent's command line or in its environment."""
-
-_SHORTEST_PART = 6
-_PART = re.compile(r"[0-9A-Za-z]{6,}")
-_RANDOM_END = 8
-_HEX = re.compile(r"[0-9a-fA-F-]{9,}")
-_RECENT_NAMES = 256
-
-
-class GeneratedIds:
-    """Ids and temporary names that a process generated. Agents often use only the start or end of one."""
-
-    def __init__(self, values: Iterable[str] = ()) -> None:
-        self._by_part: dict[str, list[str]] = {}
-        self.names: deque[str] = deque(maxlen=_RECENT_NAMES)
-        """The latest that no pattern could find in a text, so that they must be looked for one by one."""
-        self.draws = Draws()
-        """All of those, and the randomness from which the process may have spelt other ids."""
-        for value in values:
-            self.add(value)
-
-    @property
-    def listeners(self) -> dict[str, Callable[[list[str]], None]]:
-        """For the lines of the hook's journal."""
-        return {"made": lambda fields: self.add(fields[0]), "drawn": self.draws.add}
-
-    def __bool__(self) -> bool:
-        return bool(self._by_part)
-
-    def add(self, value: str) -> None:
-        plain = plain_id(value)
-        self.draws.add(("text", value))
-        if len(value) >= _SHORTEST_PART and not _HEX.fullmatch(value):
-            self.names.append(value)
-        for part in {plain[:_SHORTEST_PART], plain[-_SHORTEST_PART:]}:
-            self._by_part.setdefault(part, []).append(plain)
-
-    def add_hidden(self, values: Mapping[str, str]) -> None:
-        """Takes the placeholder of a doubtful value for an id, if the process generated that value."""
-        for placeholder, value in values.items():
-            if value in self or value in self.draws:
-                self.add(placeholder)
-
-    def _wholes(self, value: str) -> list[str]:
-        plain = plain_id(value)
-        starts, ends = (self._by_part.get(part, ()) for part in (plain[:_SHORTEST_PART], plain[-_SHORTEST_PART:]))
-        return [made for made in starts if made.startswith(plain)] + [made for made in ends if made.endswith(plain)]
-
-    def __contains__(self, value: str) -> bool:
-        return bool(self._wholes(value))
-
-    def has_part_of(self, value: str) -> bool:
-        parts = (value, value[-_RANDOM_END:], *_PART.findall(value)[:8])
-        return any(part in self for part in parts) or any(part in self.draws for part in parts)
-
-    def whole(self, value: str) -> str | None:
-        """The id of which the value is the start or the end, if only one is."""
-        wholes = self._wholes(value)
-        longest = max(wholes, key=len, default="")
-        return longest if wholes and all(each in longest for each in wholes) else None
-
-    def inside(self, name: str) -> str | None:
-        """The random part of a file's name: eight characters from Python, six from Node."""
-        parts = (name[start : start + size] for size in (8, 6) for start in range(min(len(name), 255) - size + 1))
-        return next((part for part in parts if plain_id(part) in self._by_part.get(plain_id(part)[:6], ())), None)
-
-
-def constant_request_ids(request: Request, made: GeneratedIds) -> list[str]:
-    """Its headers such as `X-Request-Id` of which the hook saw no part generated, as a `CONSTANT` note lists them."""
-    ids = request_ids(request) if made.draws.is_watched else {}
-    return [f"{name}: {value}" for name, value in ids.items() if not made.has_part_of(value)]
-
-
-def plain_id(value: str) -> str:
-    return value.replace("-", "").lower()
-
-
 @dataclass(slots=True)
 class RunContext:
-    """The recording, or the replay."""
+    """The surroundings of one run: the recording, or the replay."""
 
     started: float
     zone: tzinfo = UTC
@@ -211,13 +219,12 @@ class RunContext:
     constants: frozenset[str] = frozenset()
     """The values of its `CONSTANT` notes."""
     stand_ins: StandIns = field(default_factory=StandIns)
-    """For a replay, whose credentials are the same in all the runs that answer it."""
+    """A replay has one of these for all the runs that answer it."""
 
     @classmethod
     def of(cls, recording: Recording) -> "RunContext":
         def noted(kind: str) -> list[str]:
-            lists = (note.data.get("values") for note in recording.notes if note.kind == kind)
-            return [str(value) for values in lists if isinstance(values, list) for value in values]
+            return [value for note in recording.notes if note.kind == kind for value in listed_values(note)]
 
         pins = recording.run.pins
         cwd, home, temp, zone = pins.cwd or "", pins.home or "", pins.temp or "", zone_of(pins)
@@ -235,15 +242,6 @@ def zone_of(pins: Pins) -> tzinfo:
     except (KeyError, ValueError, OSError):
         offset = pins.utc_offset
         return timezone(timedelta(seconds=offset)) if offset is not None and abs(offset) < 86400 else UTC
-
-
-_NEVER = float("inf")
-_KEPT_REPLY = 1_000_000
-# These say when a reply was made. An agent that reads its clock in the same second has not copied them.
-_DATING_HEADERS = ("date", "expires", "x-amz-date")
-_DATING_FIELDS = re.compile(rb'"(?:created|created_at|completed_at|createTime)": ?(?:[\d.]+|"[^"]*")')
-_HEX_ID = re.compile(rf"{UUID}|(?=\d*[a-fA-F])[0-9a-fA-F]{{8,}}")
-_DASH_IN_HEX = re.compile(rb"-(?<=[0-9a-f]{4}-)(?=[0-9a-f]{4})")
 
 
 class Provenance:
@@ -266,7 +264,7 @@ class Provenance:
         self._sources: dict[str, str] = {}
 
     def append(self, step: Step) -> None:
-        """Each recorded step in turn. It need not have its input's body."""
+        """Is called with each recorded step in turn, which need not have its input's body."""
         large = step.response and sum(len(chunk.data) for chunk in step.response.chunks) > _KEPT_REPLY
         if step.kind is Kind.INBOUND and isinstance(step.input, Request):
             self._requests[len(self._starts)] = _asked(self._load(len(self._starts)))
@@ -289,7 +287,7 @@ class Provenance:
         return old in self._given[0] or new in self._given[1]
 
     def of_recorded(self, value: str) -> str:
-        """Where it came from; empty if from the agent itself."""
+        """Says where a recorded value came from. It is empty if the agent itself made the value."""
         if value not in self._sources:
             before = self._first_sent.get(value, _NEVER)
             self._sources[value] = self._source(value, self._given[0], range(len(self._starts)), before)
@@ -314,7 +312,7 @@ class Provenance:
         return ""
 
     def step(self, position: int) -> Step:
-        """It may lack its request's body."""
+        """Returns the recorded step, perhaps without its request's body."""
         return self._small[position] or self._load(position)
 
 

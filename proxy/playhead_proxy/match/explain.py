@@ -69,7 +69,7 @@ class Attempt:
     stand_ins: list[tuple[str, str]] = field(default_factory=list)
     """Recorded credentials, each with the one that is in its place."""
     guesses: list[tuple[str, str]] = field(default_factory=list)
-    """Those of the pairs that nothing has tied together yet."""
+    """The pairs of credentials that nothing has tied together yet."""
 
 
 class Explainer:

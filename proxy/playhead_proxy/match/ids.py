@@ -10,6 +10,7 @@ one of those spellings was made in this run, since a constant could not.
 import hashlib
 import json
 import re
+import string
 import threading
 import uuid
 from base64 import b32encode, b64encode, urlsafe_b64encode
@@ -18,15 +19,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from string import ascii_lowercase as _LOWER
-from string import ascii_uppercase as _UPPER
-from string import digits as _DIGITS
 from typing import Any
 
 from playhead_proxy.match.slots import UUID
 from playhead_proxy.model import Chunk, Failure, Item, Outcome, Response, Step, Value
 from playhead_proxy.wire import streams
 from playhead_proxy.wire.edits import Edit, apply
+
+type RpcIds = Mapping[tuple[str, str], str]
 
 ID = re.compile(r"[\w-]{8,200}", re.ASCII)
 """What could be taken for a made-up id."""
@@ -41,42 +41,7 @@ _OBJECT_ID = re.compile(r"[0-9a-f]{24}")
 _BASE_36 = re.compile(r"c?([0-9a-z]{8})[0-9a-z]*")
 """`Date.now().toString(36)` with whatever follows it, and a cuid."""
 
-
-def unlike(old: str, new: str) -> bool:
-    return sum(a != b for a, b in zip(old, new, strict=False)) >= _UNLIKE
-
-
-def differing_part(old: str, new: str) -> str:
-    """What remains of the new id without the start and the end that it shares with the old."""
-    start = _shared(old, new)
-    return new[start : len(new) - _shared(old[start:][::-1], new[start:][::-1])]
-
-
-def _shared(a: str, b: str) -> int:
-    return next((at for at, pair in enumerate(zip(a, b, strict=False)) if pair[0] != pair[1]), min(len(a), len(b)))
-
-
-def minted(id: str) -> dict[str, tuple[float, float]]:
-    """By each form of id that holds its time of making and that this one has: that time, and its precision."""
-    times: dict[str, tuple[float, float]] = {}
-    if _UUID.fullmatch(id):
-        digits = id.replace("-", "")
-        match digits[12]:
-            case "1":
-                times["uuid1"] = int(digits[13:16] + digits[8:12] + digits[:8], 16) / 1e7 - _GREGORIAN, 0.001
-            case "6":
-                times["uuid6"] = int(digits[:12] + digits[13:16], 16) / 1e7 - _GREGORIAN, 0.001
-        # A ULID that is written as a UUID has its time in the same place, whatever version it claims.
-        times["uuid7"] = int(digits[:12], 16) / 1000, 0.001
-    elif _ULID.fullmatch(id):
-        times["ulid"] = int(id[:10].upper().translate(_CROCKFORD), 32) / 1000, 0.001
-    elif _OBJECT_ID.fullmatch(id):
-        times["object id"] = int(id[:8], 16), 1
-    if found := _BASE_36.fullmatch(id):
-        times["base 36"] = int(found[1], 36) / 1000, 0.001
-    return times
-
-
+_LOWER, _UPPER, _DIGITS = string.ascii_lowercase, string.ascii_uppercase, string.digits
 _ALPHABETS = (
     _DIGITS,
     _DIGITS + "abcdef",
@@ -104,6 +69,46 @@ _KEPT = 1 << 17
 _THREADS = 256
 _ODDS = 4096
 """A text counts only if the odds against its standing in a spelling by chance are at least this."""
+
+# A string that is cut off is a token too, or each escaped quote in it would start another search for its end.
+_JSON_TOKEN = re.compile(rb'"(id|progressToken)"\s*+:\s*+(-?\d++|"(?:[^"\\]|\\.)*+")|"(?:[^"\\\n]|\\.)*+"?|[{}]')
+# How many objects deep each stands in a JSON-RPC message. Any other `id` belongs to the result.
+_RPC_DEPTH = {b"id": 1, b"progressToken": 2}
+
+
+def unlike(old: str, new: str) -> bool:
+    return sum(a != b for a, b in zip(old, new, strict=False)) >= _UNLIKE
+
+
+def differing_part(old: str, new: str) -> str:
+    """What remains of the new id without the start and the end that it shares with the old."""
+    start = _shared(old, new)
+    return new[start : len(new) - _shared(old[start:][::-1], new[start:][::-1])]
+
+
+def _shared(a: str, b: str) -> int:
+    return next((at for at, pair in enumerate(zip(a, b, strict=False)) if pair[0] != pair[1]), min(len(a), len(b)))
+
+
+def minted(id: str) -> dict[str, tuple[float, float]]:
+    """Reads the id in each format that holds a time of making. Returns that time and its precision, by format."""
+    times: dict[str, tuple[float, float]] = {}
+    if _UUID.fullmatch(id):
+        digits = id.replace("-", "")
+        match digits[12]:
+            case "1":
+                times["uuid1"] = int(digits[13:16] + digits[8:12] + digits[:8], 16) / 1e7 - _GREGORIAN, 0.001
+            case "6":
+                times["uuid6"] = int(digits[:12] + digits[13:16], 16) / 1e7 - _GREGORIAN, 0.001
+        # A ULID that is written as a UUID has its time in the same place, whatever version it claims.
+        times["uuid7"] = int(digits[:12], 16) / 1000, 0.001
+    elif _ULID.fullmatch(id):
+        times["ulid"] = int(id[:10].upper().translate(_CROCKFORD), 32) / 1000, 0.001
+    elif _OBJECT_ID.fullmatch(id):
+        times["object id"] = int(id[:8], 16), 1
+    if found := _BASE_36.fullmatch(id):
+        times["base 36"] = int(found[1], 36) / 1000, 0.001
+    return times
 
 
 class Draws:
@@ -213,14 +218,6 @@ def _of_fraction(number: str, *digits: str) -> Iterator[tuple[str, str]]:
     yield from ((f"digits {at}", each) for at, each in enumerate(digits))
     for alphabet in _ALPHABETS:
         yield f"fraction {alphabet}", alphabet[int(fraction * len(alphabet))]
-
-
-type RpcIds = Mapping[tuple[str, str], str]
-
-# A string that is cut off is a token too, or each escaped quote in it would start another search for its end.
-_JSON_TOKEN = re.compile(rb'"(id|progressToken)"\s*+:\s*+(-?\d++|"(?:[^"\\]|\\.)*+")|"(?:[^"\\\n]|\\.)*+"?|[{}]')
-# How many objects deep each stands in a JSON-RPC message. Any other `id` belongs to the result.
-_RPC_DEPTH = {b"id": 1, b"progressToken": 2}
 
 
 def renamed(response: Response, renamings: Mapping[str, str], rpc_ids: RpcIds) -> Response:

@@ -15,6 +15,11 @@ from playhead_proxy.match.slots import MarkedText, SlotKind
 from playhead_proxy.model import Call, Json, Request, Step, Value
 from playhead_proxy.wire.tagged import OBJECTS, STATE, VARIABLES
 
+# Clients send these unasked, and an import supplies a Content-Type. Each counts only against a step that has it.
+_USUAL = frozenset({"accept", "content-type"})
+# These choose the answer and hold no secret, so a recorder that keeps any header keeps them.
+_NEVER_LEFT_OUT = "if-match if-modified-since if-none-match if-range if-unmodified-since prefer range".split()  # noqa: SIM905
+
 
 @dataclass(frozen=True, slots=True)
 class IndexedStep:
@@ -33,7 +38,7 @@ class IndexedStep:
     is_prelude: bool
     parent: int | None
     outline: Step
-    """With no body, arguments or outcome."""
+    """The step with no body, arguments or outcome."""
 
     @property
     def is_expected(self) -> bool:
@@ -210,7 +215,7 @@ class InstanceHistory:
         return None
 
     def fitting(self, step: Step, candidates: Iterable[IndexedStep]) -> Iterator[IndexedStep]:
-        """Those that the input may be. The ones that were recorded on another object come last."""
+        """Yields the candidates that the input may be. Those that were recorded on another object come last."""
         of_others = []
         for each in candidates:
             if self.objection(step, each.position):
@@ -303,12 +308,6 @@ class RecordedState:
 def _variables_of(call: Call) -> Mapping[str, Json]:
     variables = call.arguments.get(VARIABLES)
     return variables if isinstance(variables, Mapping) else {}
-
-
-# Clients send these unasked, and an import supplies a Content-Type. Each counts only against a step that has it.
-_USUAL = frozenset({"accept", "content-type"})
-# These choose the answer and hold no secret, so a recorder that keeps any header keeps them.
-_NEVER_LEFT_OUT = "if-match if-modified-since if-none-match if-range if-unmodified-since prefer range".split()  # noqa: SIM905
 
 
 class KeptHeaders:

@@ -25,7 +25,7 @@ from playhead_proxy.match.difference import (
     whole_difference,
 )
 from playhead_proxy.match.evidence import RunContext
-from playhead_proxy.match.explain import NO_EVIDENCE, Attempt, Explainer, Unexplained
+from playhead_proxy.match.explain import NO_EVIDENCE, Attempt, Explainer
 from playhead_proxy.match.index import IndexedStep, StepIndex
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.shape import Shape, Shaper, Spot
@@ -35,6 +35,21 @@ from playhead_proxy.text import clip, count, printable
 from playhead_proxy.wire.decoding import ASPECTS
 
 _DIFFERENCES_SHOWN = 5
+
+_LAST_NAME = re.compile(r"([\w-]+)\W*$")
+_MACHINE_FIELD = re.compile(r"(?:x-)?(?:p?pid|process[-_]?id|host[-_]?name|build|nonce|uptime|(?:elapsed|latency)\w*)")
+_MACHINE_WORDS = re.compile(r"\b(?:you(?: are)? run(?:ning)? on|host ?name|pid|uptime|wall time|elapsed)\W+[\w.-]*$")
+_SECONDS = re.compile(r"[\d.]+ ?(?:ms|s|seconds)\b")
+_MADE_BY_CLIENTS = re.compile(r"session|trace|span|correlation|nonce|cache|call|tool_use|messageid|event_id|filename")
+_TEMPORARY = re.compile(r"tmp[\w.]{8,}")
+_HOUSEKEEPING = re.compile(r"\b(?:telemetry|metrics|analytics)\b|^GET (?:pypi\.org|registry\.npmjs\.org)/")
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+_COMPARED = 30
+_DIFFERENCES = 50
+_RULES_SHOWN = 5
+_ASK_THE_DOCTOR = "If the agent does make a new id in each run, `playhead doctor` shows that, and finds the rule."
+_EXACT = "--exact accepts no explanation"
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,52 +97,6 @@ def _difference(difference: Difference) -> list[str]:
     if len(now.before) + len(now.after) > 2:
         lines.append(" " * (14 + len(printable(now.before))) + "^" * max(1, len(printable(now.changed))))
     return [*lines, f"    not adapted: {difference.why}"] if difference.why else lines
-
-
-_LAST_NAME = re.compile(r"([\w-]+)\W*$")
-_MACHINE_FIELD = re.compile(r"(?:x-)?(?:p?pid|process[-_]?id|host[-_]?name|build|nonce|uptime|(?:elapsed|latency)\w*)")
-_MACHINE_WORDS = re.compile(r"\b(?:you(?: are)? run(?:ning)? on|host ?name|pid|uptime|wall time|elapsed)\W+[\w.-]*$")
-_SECONDS = re.compile(r"[\d.]+ ?(?:ms|s|seconds)\b")
-_MADE_BY_CLIENTS = re.compile(r"session|trace|span|correlation|nonce|cache|call|tool_use|messageid|event_id|filename")
-_TEMPORARY = re.compile(r"tmp[\w.]{8,}")
-_HOUSEKEEPING = re.compile(r"\b(?:telemetry|metrics|analytics)\b|^GET (?:pypi\.org|registry\.npmjs\.org)/")
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
-
-
-def _may_be_noise(difference: Difference, *, is_watched: bool) -> bool:
-    """With `is_watched`, the start-up hook would have seen the agent make an id."""
-    if difference.why not in ("", NO_EVIDENCE):
-        return False
-    old, new = difference.recorded, difference.actual
-    path, before = difference.path.lower(), new.before.lower()
-    field, word = (found[1] if (found := _LAST_NAME.search(text)) else "" for text in (path, before))
-    if _MACHINE_FIELD.fullmatch(field) or _MACHINE_WORDS.search(before):
-        return True
-    if word == "took" and _SECONDS.match(new.changed + new.after):
-        return True
-    if is_watched or difference.why != NO_EVIDENCE:
-        return False
-    is_temporary = all(_TEMPORARY.match(each.changed) for each in (old, new))
-    is_named = names_client_id(field) or names_client_id(word)
-    holder = "".join(re.findall(r"[a-z_-]+", path)[-2:]) if field == "id" else field
-    return is_temporary or is_named or bool(_MADE_BY_CLIENTS.search(f"{holder} {word}"))
-
-
-def _may_be_ignored(step: Step) -> bool:
-    """Whether a request that was never recorded is named like telemetry, or like a check for a new release."""
-    return step.kind is Kind.HTTP and bool(_HOUSEKEEPING.search(step.name))
-
-
-def _may_be_an_alias(recorded: Step, now: Step) -> bool:
-    """A service that now runs on this machine is the same service. Another remote host may not be."""
-    return any(isinstance(step.input, Request) and step.input.host in _LOOPBACK for step in (recorded, now))
-
-
-_COMPARED = 30
-_DIFFERENCES = 50
-_RULES_SHOWN = 5
-_ASK_THE_DOCTOR = "If the agent does make a new id in each run, `playhead doctor` shows that, and finds the rule."
-_EXACT = "--exact accepts no explanation"
 
 
 @dataclass(frozen=True)
@@ -236,10 +205,8 @@ class Diagnosis:
     def _differences(self, old: Shape, new: Shape, attempt: Attempt) -> tuple[Difference, ...]:
         def objection(spot: Spot, was: str, now: str) -> str | None:
             known = len(attempt.adaptations)
-            try:
-                self.credentials.explain(attempt, spot, was, now)
-            except Unexplained as why:
-                return str(why)
+            if (why := self.credentials.objection(attempt, spot, was, now)) is not None:
+                return why
             if self.exact and len(attempt.adaptations) > known:
                 return _EXACT
             kept = was in attempt.renamings and was in new.values
@@ -263,6 +230,35 @@ class Diagnosis:
                 if (a := shown(was.get(path))) != (b := shown(now.get(path))):
                     found.append(Difference(format_path(path), Excerpt("", a), Excerpt("", b), why))
         return tuple(found)
+
+
+def _may_be_noise(difference: Difference, *, is_watched: bool) -> bool:
+    """With `is_watched`, the start-up hook would have seen the agent make an id."""
+    if difference.why not in ("", NO_EVIDENCE):
+        return False
+    old, new = difference.recorded, difference.actual
+    path, before = difference.path.lower(), new.before.lower()
+    field, word = (found[1] if (found := _LAST_NAME.search(text)) else "" for text in (path, before))
+    if _MACHINE_FIELD.fullmatch(field) or _MACHINE_WORDS.search(before):
+        return True
+    if word == "took" and _SECONDS.match(new.changed + new.after):
+        return True
+    if is_watched or difference.why != NO_EVIDENCE:
+        return False
+    is_temporary = all(_TEMPORARY.match(each.changed) for each in (old, new))
+    is_named = names_client_id(field) or names_client_id(word)
+    holder = "".join(re.findall(r"[a-z_-]+", path)[-2:]) if field == "id" else field
+    return is_temporary or is_named or bool(_MADE_BY_CLIENTS.search(f"{holder} {word}"))
+
+
+def _may_be_ignored(step: Step) -> bool:
+    """Whether a request that was never recorded is named like telemetry, or like a check for a new release."""
+    return step.kind is Kind.HTTP and bool(_HOUSEKEEPING.search(step.name))
+
+
+def _may_be_an_alias(recorded: Step, now: Step) -> bool:
+    """A service that now runs on this machine is the same service. Another remote host may not be."""
+    return any(isinstance(step.input, Request) and step.input.host in _LOOPBACK for step in (recorded, now))
 
 
 def date_warnings(recording: Recording, rules: Rules) -> Iterator[tuple[Step, Path, str]]:

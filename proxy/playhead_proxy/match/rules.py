@@ -50,7 +50,7 @@ class Selector:
         return self.number is None or self.facet == "from"
 
     def selects(self, step: Step) -> bool:
-        """Whatever its number."""
+        """Whether it names this step, with its own number left aside."""
         to = step.input
         if self.facet == "kind":
             return bool(self.glob.match(step.kind))

@@ -275,7 +275,7 @@ def _descend(pending: _Pending, name: str | int) -> tuple[_Pending, _Patterns]:
 
 
 def _opened(text: str, pending: _Pending) -> Node:
-    """Parsed only if it may hold what a rule names, since its spacing and key order then no longer count."""
+    """Parses a text only if it may hold what a rule names, since its spacing and key order then no longer count."""
     if any(not isinstance(path[-1], str) or path[-1] in text for path, _ in pending):
         return json_or_text(text)
     return text

@@ -28,6 +28,17 @@ _LEAD = re.compile("|".join(["[0-9]", "[a-f][0-9a-f]{5}", *clocks.FIRST_LETTERS,
 _BASE64 = re.compile(r"(?:data:[\w/+.;=-]{0,100},)?[A-Za-z0-9+/_-]{2048,}+=*")
 _CACHED_CHARACTERS = 32_000_000
 
+# Names are compared in lower case, without `-` and `_`.
+_ANYWHERE = frozenset(
+    """
+    toolcallid tooluseid requestid clientrequestid idempotencykey xidempotencykey idempotencytoken clienttoken
+    clientrequesttoken paypalrequestid
+    """.split()  # noqa: SIM905
+)
+_TOOL_CALL_PARENTS = ("tool_calls", "functionCall", "functionResponse", "function_call", "function_response")
+_TOOL_CALL_TYPES = ("tool_use", "function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output")
+_NAMED_IN_TEXT = re.compile(r"([A-Za-z_-]+)\\*[\"']\s*:\s*\\*[\"'][\w-]{0,20}$")
+
 
 class SlotKind(StrEnum):
     VALUE = "value"
@@ -96,7 +107,7 @@ class SlotScanner:
 
     @cached_property
     def without_folders(self) -> "SlotScanner":
-        """For a URL's path, in which `/app` is not the agent's folder."""
+        """A scanner for a URL's path, in which `/app` is not the agent's folder."""
         return SlotScanner(names=self._names)
 
     def scan(self, text: str, rules: tuple[re.Pattern[str], ...] = ()) -> MarkedText:
@@ -135,7 +146,7 @@ class SlotScanner:
         yield from slots
 
     def _by_look(self, text: str, position: int, end: int) -> Iterator[Slot]:
-        """Of a folder and a value that overlap, the one that starts first."""
+        """Finds folders and values. Of two that overlap, the one that starts first counts."""
         part = text[position:end]
         next_value = partial(_next_value, text, part.encode("ascii", "replace").lower(), position)
         value = next_value(position)
@@ -158,7 +169,7 @@ class SlotScanner:
 
 @cache
 def _value() -> re.Pattern[str]:
-    """Compiling it would be felt by the commands that never match anything."""
+    """The pattern is compiled late, so that commands which never match anything start sooner."""
     return re.compile(_VALUE, re.ASCII)
 
 
@@ -177,7 +188,7 @@ def _next_value(text: str, lower: bytes, offset: int, start: int) -> re.Match[st
 
 
 def _with_names(slots: Iterable[Slot], names: Iterable[tuple[int, int]]) -> Iterator[Slot]:
-    """Both are in order. A name inside a slot is part of it; otherwise it replaces the slots that it overlaps."""
+    """Merges two ordered lists. A name inside a slot is part of it, and any other replaces the slots it overlaps."""
     ahead = deque(slots)
     for start, end in names:
         while ahead and ahead[0].end <= start:
@@ -194,18 +205,6 @@ def _ruled(rule: re.Pattern[str], text: str) -> Iterator[tuple[int, int]]:
     for found in rule.finditer(text):
         spans = [found.span(group) for group in range(1, rule.groups + 1)] or [found.span()]
         yield from (span for span in spans if span[0] >= 0 and found[0])
-
-
-# Names are compared in lower case, without `-` and `_`.
-_ANYWHERE = frozenset(
-    """
-    toolcallid tooluseid requestid clientrequestid idempotencykey xidempotencykey idempotencytoken clienttoken
-    clientrequesttoken paypalrequestid
-    """.split()  # noqa: SIM905
-)
-_TOOL_CALL_PARENTS = ("tool_calls", "functionCall", "functionResponse", "function_call", "function_response")
-_TOOL_CALL_TYPES = ("tool_use", "function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output")
-_NAMED_IN_TEXT = re.compile(r"([A-Za-z_-]+)\\*[\"']\s*:\s*\\*[\"'][\w-]{0,20}$")
 
 
 @lru_cache(4096)

@@ -40,7 +40,7 @@ _WIDE = (
 
 
 def in_compressed(body: bytes, coding: str, redact: Redact) -> list[Edit] | None:
-    """For a body that is still compressed because it is damaged or oddly labelled. A damaged one stays damaged."""
+    """Opens a body that is still compressed because it is damaged or oddly labelled. A damaged one stays damaged."""
     salvaged = codings.salvage(body, coding, BODY_LIMIT)
     if not salvaged.coding or salvaged.content == body or (redacted := redact(salvaged.content)) == salvaged.content:
         return None
@@ -58,7 +58,7 @@ def in_wide_text(body: bytes, redact: Redact) -> list[Edit] | None:
 
 
 def in_frames(body: bytes, redact: Redact) -> list[Edit] | None:
-    """For AWS's event stream. Its checksums tell it from other bodies, so the Content-Type is not needed."""
+    """Opens AWS's event stream. Its checksums tell it from other bodies, so the Content-Type is not needed."""
     edits = []
     end = 0
     for frame in streams.aws_frames(body):
@@ -89,7 +89,7 @@ def may_hold_archive(data: bytes) -> bool:
 
 
 def in_archives(data: bytes, redact: Redact) -> Iterator[Edit]:
-    """For zip files and gzip members inside a body, such as an uploaded folder. `redact` is given each file."""
+    """Opens zip files and gzip members inside a body, such as an uploaded folder. `redact` is given each file."""
     if 0 <= (start := data.find(_ZIP_START)) < (last := data.rfind(_ZIP_END)):
         end = last + _ZIP_END_SIZE + int.from_bytes(data[last + _ZIP_END_SIZE - 2 : last + _ZIP_END_SIZE], "little")
         if rebuilt := _zip(data[start:end], redact):

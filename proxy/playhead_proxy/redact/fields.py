@@ -72,10 +72,6 @@ _PIECE = re.compile(rb'[^\s"=:,;]++(?!=[^=])')
 _LONGEST_PREFERENCE = 24
 
 
-def verbatim(value: bytes) -> bytes:
-    return value
-
-
 def is_secret_number(holds: Holds | None, digits: bytes) -> bool:
     """A short number under a password's name is a flag or a count."""
     return holds is Holds.DECLARED or (holds is Holds.PASSWORD and len(digits) >= 4)
@@ -89,7 +85,7 @@ class ValueJudge:
     in_reply: bool = False
     """What is blanked in a reply reaches the agent in replay, so there the benefit of the doubt goes the other way."""
 
-    def field(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
+    def field(self, holds: Holds, raw: bytes, decode: Decode = bytes) -> Iterator[Edit]:
         """Edits to the value of a field, which may well be prose, code or an example."""
         if holds in (Holds.COOKIES, Holds.SET_COOKIE):
             if _COOKIE.match(raw) or heuristics.is_random(raw):
@@ -113,14 +109,14 @@ class ValueJudge:
         elif _is_doubtful(holds, value):
             yield from hide(start, len(raw), value, counts=not any(patterns.find_formats(value)))
 
-    def listed(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
-        """For an item of a list under a secret's name, which may also be a key's title or an error message."""
+    def listed(self, holds: Holds, raw: bytes, decode: Decode = bytes) -> Iterator[Edit]:
+        """Judges an item of a list under a secret's name, which may also be a key's title or an error message."""
         if holds is not Holds.PASS:
             is_sure = holds in (Holds.PASSWORD, Holds.TOKEN, Holds.SECRET)
             yield from self.field(Holds.PERHAPS if is_sure else holds, raw, decode)
 
-    def paired(self, holds: Holds, raw: bytes, decode: Decode = verbatim) -> Iterator[Edit]:
-        """For the second of two strings. It may be the first one's value, or just another name."""
+    def paired(self, holds: Holds, raw: bytes, decode: Decode = bytes) -> Iterator[Edit]:
+        """Judges the second of two strings. It may be the first one's value, or just another name."""
         value = decode(raw)
         if _SCHEME.match(raw) or _COOKIE.match(raw) or heuristics.is_random(value) or value in self.certain:
             yield from self.field(holds, raw, decode)
@@ -230,7 +226,7 @@ def _basic_pair(encoded: bytes) -> tuple[bytes, bytes] | None:
 
 
 def _basic(start: int, end: int, encoded: bytes, user: bytes, password: bytes) -> Iterator[Edit]:
-    """It stays valid. The user stays too, unless that is or may be the key."""
+    """The result is still valid Basic credentials. The user stays, unless that is or may be the key."""
     secret = b"" if has_placeholder(user + password) else BASIC + encoded
     has_password = password not in _NO_PASSWORD
     if (not has_password or heuristics.is_credible(user)) and user and not is_placeholder(user):
@@ -242,7 +238,7 @@ def _basic(start: int, end: int, encoded: bytes, user: bytes, password: bytes) -
 
 
 def _one_use(start: int, end: int, value: bytes) -> Iterator[Edit]:
-    """For a signature, which may differ with each request, and so is no user's identity."""
+    """Hides a signature, which may differ with each request, and so is no user's identity."""
     if value and not is_placeholder(value):
         yield Edit(start, end, signature(value), value)
 
@@ -333,7 +329,7 @@ class FieldFinder:
         return [(self._name_start(lower, end), end) for end in sorted(ends)]
 
     def in_form(self, data: bytes, *, key_is_secret: bool = False) -> Iterator[Edit]:
-        """For what is known to be a query or a form, where only `&` ends a value."""
+        """Reads what is known to be a query or a form, where only `&` ends a value."""
         for pair in _PAIR.finditer(data):
             name = unquote(pair[1].decode("latin-1"))
             holds = field_holds(name, self.judge.declared, parameter=True)
@@ -393,7 +389,7 @@ class FieldFinder:
         return [], end
 
     def _rule_for_next(self, holds: Holds, data: bytes, start: int, second: re.Match[bytes]) -> _Rule | None:
-        """For a name that is an item of a list, as in `["Authorization", X]` and `["mysql", "--password", X]`."""
+        """Chooses the rule for the item after a name, as in `["Authorization", X]` and `["mysql", "--password", X]`."""
         before = max(0, start - 96)
         if not data.startswith(b"--", start) or _OPENS_A_CALL.search(data, before, start):
             return partial(self.judge.paired, holds) if _OPENS_A_PAIR.search(data, before, start) else None
@@ -422,7 +418,7 @@ class FieldFinder:
         return found, end
 
     def _items(self, holds: Holds, data: bytes, start: int, member: re.Match[bytes]) -> tuple[list[Edit], int]:
-        """For the strings that a list starts with."""
+        """Judges the strings that a list starts with."""
         found: list[Edit] = []
         end = start
         while (item := _ITEM.match(data, end)) and item.group(1, 2) == member.group(1, 2):

@@ -69,12 +69,12 @@ class Password(bytes):
 
 
 def is_stock(value: bytes) -> bool:
-    """A default or a filler that everyone knows, and that ordinary text may hold."""
+    """Whether it is a default or a filler that everyone knows, and that ordinary text may hold."""
     return len(set(value)) < 3 or _STOCK.fullmatch(value) is not None
 
 
 def is_template(value: bytes) -> bool:
-    """It marks where a secret would go: `${TOKEN}`, `<your key>`, `****`, a type's name."""
+    """Whether it marks where a secret would go: `${TOKEN}`, `<your key>`, `****`, a type's name."""
     return _TEMPLATE.fullmatch(value) is not None
 
 
@@ -87,7 +87,7 @@ def is_switch(value: bytes) -> bool:
 
 
 def is_symbol(value: bytes) -> bool:
-    """It names a thing, as `ETH`, `ethereum` and a public address do."""
+    """Whether it names a thing, as `ETH`, `ethereum` and a public address do."""
     return bool(_ONE_WORD.fullmatch(value) or _ACCOUNT_ADDRESS.fullmatch(value)) and not says_secret(value)
 
 
@@ -97,7 +97,7 @@ def is_constant(value: bytes) -> bool:
 
 
 def is_verdict(value: bytes) -> bool:
-    """It says how a test went, or which round or time it was, as a field named `pass` often does."""
+    """Whether it says how a test went, or which round or time it was, as a field named `pass` often does."""
     return _VERDICT.fullmatch(value) is not None
 
 
@@ -131,12 +131,12 @@ def is_searchable(secret: bytes) -> bool:
 
 
 def says_secret(value: bytes) -> bool:
-    """It calls itself a secret, as those that people make up tend to."""
+    """Whether it calls itself a secret, as those that people make up tend to."""
     return _SAYS_SECRET.search(value) is not None and not _FIELD_NAME.fullmatch(value)
 
 
 def is_distinctive(value: bytes) -> bool:
-    """Wherever this value turns up, it is the same thing and not a coincidence."""
+    """Whether the value is so unusual that a copy of it is no coincidence."""
     if len(value) < SHORTEST or len(value.split()) != 1 or is_stock(value) or is_template(value):
         return False
     if _ACCOUNT_ADDRESS.fullmatch(value):
@@ -145,7 +145,7 @@ def is_distinctive(value: bytes) -> bool:
 
 
 def is_random(value: bytes) -> bool:
-    """A machine made it up: it is not a word, an identifier in code, a path or a public address."""
+    """Whether a machine made it up, so that it is not a word, an identifier in code, a path or a public address."""
     value = without_placeholders(value)
     if not _TOKEN.fullmatch(value) or is_location(value) or _ACCOUNT_ADDRESS.fullmatch(value):
         return False
@@ -161,7 +161,7 @@ def is_solana_address(value: bytes) -> bool:
 
 
 def is_credible(value: bytes) -> bool:
-    """It could be a credential, whether a machine or a person made it up. So could many a record's key."""
+    """Whether it could be a credential that a machine or a person made up. Many keys of records pass too."""
     if is_random(value):
         return True
     value = without_placeholders(value)

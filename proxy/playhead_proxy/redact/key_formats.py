@@ -50,7 +50,7 @@ _BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 
 
 def jwt_claims(token: bytes) -> dict[str, Any] | None:
-    """None if it is no JWT. Its signature may be missing or a placeholder."""
+    """Returns None if the token is no JWT. Its signature may be missing or a placeholder."""
     parts = token.split(b".", 3)
     if len(parts) != 3 or not token.startswith(b"eyJ") or b"".join(parts).strip(_BASE64):
         return None

@@ -74,7 +74,7 @@ class _Sampled:
 
 
 class NeedleIndex:
-    """For strings of 7 bytes or more."""
+    """Tells which needles a text may hold. A needle must have 7 bytes or more."""
 
     def __init__(self) -> None:
         self._long = _Sampled("Q", size=8, stride=16)
@@ -105,10 +105,10 @@ class NeedleIndex:
 
 
 class KnownSecrets:
-    """Safe to use from several threads."""
+    """The secrets of the environment and those learnt from traffic. Threads may share it."""
 
     def __init__(self, searchable: Iterable[bytes], certain: Iterable[bytes], declared: Iterable[bytes] = ()) -> None:
-        """All are kept for good. What is only `certain` is not searched for, but is `in` this.
+        """All of these are kept for good. What is only `certain` is not searched for, but is `in` this.
 
         What the user `declared` is searched for in prose even if it is an ordinary word.
         """
@@ -181,12 +181,12 @@ class KnownSecrets:
             return [self._news.popleft() for _ in range(len(self._news))]
 
     def take_new_doubts(self) -> list[bytes]:
-        """The same for doubtful values."""
+        """The doubtful values that have been learnt since this was last asked."""
         with self._lock:
             return [self._new_doubts.popleft() for _ in range(len(self._new_doubts))]
 
     def remember(self, secrets: Iterable[bytes]) -> bool:
-        """For secrets that would turn up in text by chance. True if any was new."""
+        """Remembers secrets that would turn up in text by chance, without searching for them. True if any was new."""
         with self._lock:
             new = dict.fromkeys(secret for secret in secrets if secret not in self)
             self._unsearched.update(new)

@@ -150,7 +150,7 @@ def header_holds(name: str, declared: Declared) -> Holds | None:
 
 
 def flag_holds(flag: str, declared: Declared) -> Holds | None:
-    """For an option of a command, such as `--api-key`."""
+    """Looks up an option of a command, such as `--api-key`."""
     name = flag.lstrip("-")
     holds = None if name.startswith(("no-", "ask-")) else field_holds(name, declared, parameter=True)
     return None if holds is Holds.CODE else holds

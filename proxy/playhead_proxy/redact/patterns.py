@@ -5,7 +5,7 @@ The user's patterns were written for plain text, so in JSON they are kept from b
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from urllib.parse import unquote_to_bytes
 
@@ -15,31 +15,9 @@ from playhead_proxy.redact.placeholders import MARK, has_placeholder, hide, numb
 from playhead_proxy.redact.scan_cache import ScanCache, union
 from playhead_proxy.wire.edits import Edit
 
-
-def _word(prefix: str, rest: str) -> bytes:
-    """Matches at the start of a word, or after an escape such as `\\n` or `%20`. The literal is first, for speed."""
-    literal = re.escape(prefix)
-    starts = (r"(?<![A-Za-z0-9_-]{})", r"(?<=\\[nrt]{})", r"(?<=%[0-9A-Fa-f]{{2}}{})", r"(?<=\\u[0-9A-Fa-f]{{4}}{})")
-    return f"{literal}(?:{'|'.join(start.format(literal) for start in starts)}){rest}".encode()
-
-
-@cache
-def _compiled(pattern: bytes) -> re.Pattern[bytes]:
-    """Most runs meet few vendors, and compiling them all would be felt at every start."""
-    return re.compile(pattern)
-
+type Span = tuple[int, int]
 
 _JWT = r"[\w-]{8,}+\.eyJ[\w-]{4,}+\.[\w-]*+"
-_TOKENS = [
-    *((prefix.encode(), _word(prefix, rest)) for prefixes, rest in VENDOR_KEYS.values() for prefix in prefixes),
-    *((literal.encode(), (re.escape(literal) + rest).encode()) for literal, rest in VENDOR_PATHS.values()),
-    (b"eyJ", _word("eyJ", _JWT)),
-]
-# Few prefixes need looking for: a text without "sk-" has no "sk-proj-".
-_BY_STEM = {
-    stem: [(literal, pattern) for literal, pattern in _TOKENS if literal.startswith(stem)]
-    for stem in sorted({literal[:3] for literal, _ in _TOKENS})
-}
 _TOKEN_BYTES = bytes(ord("x") if re.match(rb"[\w./+:%-]", bytes([byte])) else ord(" ") for byte in range(256))
 _SHORTEST_TOKEN = b"x" * 16
 _LONGEST_KEY = 4096
@@ -57,19 +35,48 @@ _USER = re.compile(_NAME_IN_URL + rb"[:@]")
 _USERINFO = re.compile(_NAME_IN_URL + rb"""(?::(?!\d++[,;)|])([^\s/\\"<>?#]{1,2048}))?@(?=[\w\[])""")
 _BEARER = re.compile(rb"Bearer ([\w.~+/-]{16,}+={0,2})")
 
+_JSON_START = re.compile(r'\s*+(?:\{\s*+"|\[\s*+[\[{"\d]|(?:data|event|id|retry)?:)')
+_SCALAR = re.compile(r'"((?:[^"\\\n]|\\.)*+)"?|-?\d[\d.eE+-]*+')
+_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|.)")
+# Of the same length as the escapes, so that offsets hold while `\b` and `\s` see what the reader of the JSON would.
+_AS_SPACE = {"\\n": "  ", "\\r": "  ", "\\t": "  "}
+
+
+def _word(prefix: str, rest: str) -> bytes:
+    """Matches at the start of a word, or after an escape such as `\\n` or `%20`. The literal is first, for speed."""
+    literal = re.escape(prefix)
+    starts = (r"(?<![A-Za-z0-9_-]{})", r"(?<=\\[nrt]{})", r"(?<=%[0-9A-Fa-f]{{2}}{})", r"(?<=\\u[0-9A-Fa-f]{{4}}{})")
+    return f"{literal}(?:{'|'.join(start.format(literal) for start in starts)}){rest}".encode()
+
+
+@cache
+def _compiled(pattern: bytes) -> re.Pattern[bytes]:
+    """Most runs meet few vendors, and compiling them all would be felt at every start."""
+    return re.compile(pattern)
+
+
+_TOKENS = [
+    *((prefix.encode(), _word(prefix, rest)) for prefixes, rest in VENDOR_KEYS.values() for prefix in prefixes),
+    *((literal.encode(), (re.escape(literal) + rest).encode()) for literal, rest in VENDOR_PATHS.values()),
+    (b"eyJ", _word("eyJ", _JWT)),
+]
+
+
+# Few prefixes need looking for: a text without "sk-" has no "sk-proj-".
+_BY_STEM = {
+    stem: [(literal, pattern) for literal, pattern in _TOKENS if literal.startswith(stem)]
+    for stem in sorted({literal[:3] for literal, _ in _TOKENS})
+}
+
 
 def find_formats(data: bytes) -> Iterator[Edit]:
     return _follow(data, _leads(data))
 
 
-class FormatFinder:
-    """As `find_formats`, for texts that repeat one another."""
-
-    def __init__(self) -> None:
-        self._cache = ScanCache(_leads, union)
-
-    def find(self, data: bytes) -> Iterator[Edit]:
-        return _follow(data, self._cache.read(data))
+def format_finder() -> Callable[[bytes], Iterator[Edit]]:
+    """Makes a `find_formats` with a cache, for texts that repeat one another."""
+    leads = ScanCache(_leads, union)
+    return lambda data: _follow(data, leads.read(data))
 
 
 def _leads(data: bytes) -> set[bytes]:
@@ -132,15 +139,6 @@ def _userinfo(data: bytes) -> Iterator[Edit]:
             yield from hide(*found.span(2), heuristics.Password(unquote_to_bytes(password)))
         if password in (None, b"x", b"x-oauth-basic") and heuristics.is_random(user):
             yield from hide(*found.span(1), user)
-
-
-type Span = tuple[int, int]
-
-_JSON_START = re.compile(r'\s*+(?:\{\s*+"|\[\s*+[\[{"\d]|(?:data|event|id|retry)?:)')
-_SCALAR = re.compile(r'"((?:[^"\\\n]|\\.)*+)"?|-?\d[\d.eE+-]*+')
-_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|.)")
-# Of the same length as the escapes, so that offsets hold while `\b` and `\s` see what the reader of the JSON would.
-_AS_SPACE = {"\\n": "  ", "\\r": "  ", "\\t": "  "}
 
 
 def find_declared(data: bytes, patterns: Sequence[re.Pattern[str]]) -> Iterator[Edit]:

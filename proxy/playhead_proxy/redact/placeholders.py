@@ -36,6 +36,7 @@ from playhead_proxy.wire.edits import Edit, apply
 
 logger = logging.getLogger(__name__)
 
+
 _IDENTITY = rb"[RMN][g-v]{13}"
 
 # They are not hexadecimal digits, which matching would take for an id.
@@ -47,114 +48,12 @@ _KEY_LETTERS = {"M": slice(1, 5), "N": slice(5, 8)}
 _STRONG = 14
 _KEY_SIZE = 32
 
-
-class PrivateKey:
-    """It is read or made when it is first needed, and is written only by a process that records."""
-
-    def __init__(self) -> None:
-        self._lock = Lock()
-        self._value: bytes | None = None
-        self._is_wanted_later = False
-
-    def get(self) -> bytes:
-        with self._lock:
-            if self._value is None:
-                self._value = _read_key() or secrets.token_bytes(_KEY_SIZE)
-                self._save()
-            return self._value
-
-    def keep(self) -> None:
-        """Has the key saved, now or when it is first used, so that a later replay knows the same values again."""
-        with self._lock:
-            self._is_wanted_later = True
-            self._save()
-
-    def _save(self) -> None:
-        if not (self._value and self._is_wanted_later):
-            return
-        # Without the file, a replay treats this machine's runs as it does another machine's.
-        try:
-            if not (file := _key_file()).exists():
-                file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                with tempfile.NamedTemporaryFile(dir=file.parent, buffering=0) as draft:
-                    draft.write(self._value)
-                    os.link(draft.name, file)
-        except (OSError, RuntimeError) as error:
-            logger.debug("The private key could not be saved: %s", error)
-
-
-PRIVATE_KEY = PrivateKey()
-
-
-def _key_file() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "playhead", "key")
-
-
-def _read_key() -> bytes | None:
-    try:
-        key = _key_file().read_bytes()
-    except (OSError, RuntimeError):
-        return None
-    return key if len(key) == _KEY_SIZE else None
-
-
-def identity_of(secret: bytes, *, may_be_guessed: bool = False) -> bytes:
-    if secret.isdigit():
-        return identity_of_number(secret)
-    if b"\n" in secret:  # A private key is the same however its lines are broken.
-        secret = b"".join(secret.split())
-    if not may_be_guessed and is_strong(secret):
-        return b"R" + _as_letters(blake2b(secret, person=b"playhead id").hexdigest()[:13])
-    key = PRIVATE_KEY.get()
-    return b"M" + _as_letters(blake2b(key).hexdigest()[:4] + blake2b(secret, key=key).hexdigest()[:9])
-
-
-def identity_of_number(digits: bytes) -> bytes:
-    key = PRIVATE_KEY.get()
-    of_key, of_value = (int(digest.hexdigest(), 16) for digest in (blake2b(key), blake2b(digits, key=key)))
-    return _from_digits(b"%03d%06d" % (of_key % 10**3, of_value % 10**6))
-
-
-def _from_digits(digits: bytes) -> bytes:
-    return b"N" + digits.rjust(13, b"0").translate(_LETTERS)
-
-
-def _as_digits(identity: bytes) -> bytes:
-    return identity[-9:].translate(_DIGITS)
-
-
-def _as_letters(hexadecimal: str) -> bytes:
-    return hexadecimal.encode().translate(_LETTERS)
-
-
-def may_be_the_same(one: str, other: str) -> bool:
-    """Whether two unequal identities may still be those of one credential, numbered with two machines' keys."""
-    key = _KEY_LETTERS.get(one[0])
-    return key is not None and one[0] == other[0] and one[key] != other[key]
-
-
-def is_made_up(identity: str) -> bool:
-    """Whether a person may have made up the credential that has this identity."""
-    return identity[:1] in _KEY_LETTERS
-
-
-def can_be_said(word: str) -> bool:
-    return _UNSAYABLE.search(word.lower()) is None
-
-
-def is_strong(secret: bytes) -> bool:
-    """A word counts for two characters and a digit for half of one, since that is about what guessing them takes."""
-    pieces = _PIECE.findall(secret[:512])
-    size = sum(1 if len(piece) < 3 else 2 if can_be_said(piece.decode()) else len(piece) for piece in pieces)
-    return size >= _STRONG and len(set(secret)) >= 10
-
-
 PLACEHOLDER = "PlayheadRedacted"
 MARK = PLACEHOLDER.encode()
 
 _NUMBER_MARK = b"7529432"
 NUMBER = _NUMBER_MARK + b"373322833"
-"""For a secret that must stay a number: the mark on a telephone keypad. A double holds it exactly."""
+"""The bare placeholder of a number: the mark on a telephone keypad. A double holds it exactly."""
 # Ciphers check the length of a 256-bit key.
 _HEX_MARK = MARK.hex().encode()
 _HEX_KEY = re.compile(rb"(0x)?[0-9a-fA-F]{64}")
@@ -199,7 +98,7 @@ class FoundPlaceholder(NamedTuple):
 
     @property
     def identity(self) -> str:
-        """Empty unless it is a credential's."""
+        """The credential's identity. It is empty for a bare or doubtful placeholder."""
         return self.suffix[2:].decode() if self.suffix.startswith(b"Id") else ""
 
     def plain(self, data: bytes) -> bytes:
@@ -319,7 +218,7 @@ def is_marked(text: str) -> bool:
 
 
 def identities(text: str) -> set[str]:
-    """Those of the credentials that a redacted text holds."""
+    """The identities of the credentials that a redacted text holds."""
     return {each.identity for each in find(text.encode(errors="replace")) if each.identity}
 
 
@@ -335,3 +234,104 @@ def _neutral(data: bytes) -> bytes:
 def plain(data: bytes) -> bytes:
     """`data` with each placeholder in its plain form."""
     return apply(data, [Edit(each.start, each.end, each.plain(data)) for each in find(data)])
+
+
+class PrivateKey:
+    """The key is read or made when it is first needed, and is written only by a process that records."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._value: bytes | None = None
+        self._is_wanted_later = False
+
+    def get(self) -> bytes:
+        with self._lock:
+            if self._value is None:
+                self._value = _read_key() or secrets.token_bytes(_KEY_SIZE)
+                self._save()
+            return self._value
+
+    def keep(self) -> None:
+        """Has the key saved, now or when it is first used, so that a later replay knows the same values again."""
+        with self._lock:
+            self._is_wanted_later = True
+            self._save()
+
+    def _save(self) -> None:
+        if not (self._value and self._is_wanted_later):
+            return
+        # Without the file, a replay treats this machine's runs as it does another machine's.
+        try:
+            if not (file := _key_file()).exists():
+                file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with tempfile.NamedTemporaryFile(dir=file.parent, buffering=0) as draft:
+                    draft.write(self._value)
+                    os.link(draft.name, file)
+        except (OSError, RuntimeError) as error:
+            logger.debug("The private key could not be saved: %s", error)
+
+
+PRIVATE_KEY = PrivateKey()
+
+
+def _key_file() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "playhead", "key")
+
+
+def _read_key() -> bytes | None:
+    try:
+        key = _key_file().read_bytes()
+    except (OSError, RuntimeError):
+        return None
+    return key if len(key) == _KEY_SIZE else None
+
+
+def identity_of(secret: bytes, *, may_be_guessed: bool = False) -> bytes:
+    if secret.isdigit():
+        return identity_of_number(secret)
+    if b"\n" in secret:  # A private key is the same however its lines are broken.
+        secret = b"".join(secret.split())
+    if not may_be_guessed and is_strong(secret):
+        return b"R" + _as_letters(blake2b(secret, person=b"playhead id").hexdigest()[:13])
+    key = PRIVATE_KEY.get()
+    return b"M" + _as_letters(blake2b(key).hexdigest()[:4] + blake2b(secret, key=key).hexdigest()[:9])
+
+
+def identity_of_number(digits: bytes) -> bytes:
+    key = PRIVATE_KEY.get()
+    of_key, of_value = (int(digest.hexdigest(), 16) for digest in (blake2b(key), blake2b(digits, key=key)))
+    return _from_digits(b"%03d%06d" % (of_key % 10**3, of_value % 10**6))
+
+
+def _from_digits(digits: bytes) -> bytes:
+    return b"N" + digits.rjust(13, b"0").translate(_LETTERS)
+
+
+def _as_digits(identity: bytes) -> bytes:
+    return identity[-9:].translate(_DIGITS)
+
+
+def _as_letters(hexadecimal: str) -> bytes:
+    return hexadecimal.encode().translate(_LETTERS)
+
+
+def may_be_the_same(one: str, other: str) -> bool:
+    """Whether two unequal identities may still be those of one credential, numbered with two machines' keys."""
+    key = _KEY_LETTERS.get(one[0])
+    return key is not None and one[0] == other[0] and one[key] != other[key]
+
+
+def is_made_up(identity: str) -> bool:
+    """Whether a person may have made up the credential that has this identity."""
+    return identity[:1] in _KEY_LETTERS
+
+
+def can_be_said(word: str) -> bool:
+    return _UNSAYABLE.search(word.lower()) is None
+
+
+def is_strong(secret: bytes) -> bool:
+    """A word counts for two characters and a digit for half of one, since that is about what guessing them takes."""
+    pieces = _PIECE.findall(secret[:512])
+    size = sum(1 if len(piece) < 3 else 2 if can_be_said(piece.decode()) else len(piece) for piece in pieces)
+    return size >= _STRONG and len(set(secret)) >= 10

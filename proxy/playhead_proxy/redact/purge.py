@@ -140,7 +140,7 @@ class Purger:
         return self._find(body) if in_frames is None else in_frames
 
     def _across(self, pieces: Sequence[bytes]) -> list[bytes]:
-        """For pieces that their reader joins. The piece in which the value starts gets the whole placeholder."""
+        """Purges pieces that their reader joins. The piece in which the value starts gets the whole placeholder."""
         edits = self._find(b"".join(pieces)) if len(pieces) > 1 else []
         edited = []
         for piece, (start, end) in zip(pieces, pairwise(accumulate(map(len, pieces), initial=0)), strict=True):

@@ -80,7 +80,7 @@ class _Scanner:
 
     def __init__(self, known: KnownSecrets, declared: Declared) -> None:
         self.known = known
-        self.formats = patterns.FormatFinder()
+        self.find_formats = patterns.format_finder()
         self.harmless: set[tuple[bytes, bool, int]] = set()
         """Short texts, such as headers, that no rule touched: in a reply or not, with a version of what is known."""
         self.fields = FieldFinder(ValueJudge(declared, self.known))
@@ -150,7 +150,7 @@ class _Scan:
     source: _Source
     met: list[tuple[_Source, Edit]] = field(default_factory=list)
     public: frozenset[bytes] = frozenset()
-    """Left alone: the agent has them anyway, and could not tell that a placeholder stands for them."""
+    """These values are left alone. The agent has them anyway, and could not tell that a placeholder stands for them."""
     is_cut: bool = False
     with_sizes: bool = False
     """Whether each placeholder is to say how long the original was."""
@@ -167,15 +167,15 @@ class _Scan:
         return self.fields.judge
 
     def _finders(self, extra: Finder | None) -> list[Finder]:
-        known = self.scanner.known
-        optional = (
-            known.at_the_end if self.is_cut else None,
-            self._declared if self.judge.declared.patterns else None,
-            extra,
-        )
-        in_known = partial(known.find, with_sizes=self.with_sizes)
-        by_rule = self.scanner.formats.find, self._in_claims, self.fields.in_text
-        return [self._in_archives, in_known, *filter(None, optional), *by_rule]
+        known, declared = self.scanner.known, self.judge.declared.patterns
+        finders: list[Finder] = [self._in_archives, partial(known.find, with_sizes=self.with_sizes)]
+        if self.is_cut:
+            finders.append(known.at_the_end)
+        if declared:
+            finders.append(partial(patterns.find_declared, patterns=declared))
+        if extra:
+            finders.append(extra)
+        return [*finders, self.scanner.find_formats, self._in_claims, self.fields.in_text]
 
     def _in_archives(self, data: bytes) -> Iterable[Edit]:
         """Only known values are sought there. A package's sample keys are no secret, and its hash may be checked."""
@@ -188,9 +188,6 @@ class _Scan:
 
     def _in_claims(self, data: bytes) -> Iterable[Edit]:
         return placeholders.in_jwt_claims(data, lambda claims: replace(self, with_sizes=False).data(claims))
-
-    def _declared(self, data: bytes) -> Iterable[Edit]:
-        return patterns.find_declared(data, self.judge.declared.patterns)
 
     def passes(self, data: bytes, extra: Finder | None = None) -> tuple[bytes, list[list[Edit]]]:
         """The redacted bytes, and the edits of each pass. `extra` is a rule for this kind of data."""
@@ -222,7 +219,7 @@ class _Scan:
         return redacted
 
     def wire(self, text: str, extra: Finder | None = None) -> str:
-        """For text that is the wire's bytes read as Latin-1."""
+        """Redacts text that is the wire's bytes read as Latin-1."""
         try:
             return self.data(text.encode("latin-1"), extra).decode("latin-1")
         except UnicodeEncodeError:
@@ -277,13 +274,13 @@ class Redactor:
         return restoring.restored(response, self._known)
 
     def restored_outcome(self, outcome: Outcome) -> Outcome:
-        """The same for the outcome of a call inside the agent."""
+        """The recorded outcome of a call inside the agent, for a replayed agent's eyes only."""
         if not isinstance(value := outcome.result, Value):
             return outcome
         return replace(outcome, result=edited_value(value, partial(restoring.restored_value, known=self._known)))
 
     def learn(self, secrets: Iterable[bytes]) -> None:
-        """For values that something other than the rules has shown to be credentials."""
+        """Learns values that something other than the rules has shown to be credentials."""
         self._known.learn({secret: dummy(secret) for secret in secrets if heuristics.is_searchable(secret)})
 
     def expect_dummies(self, pinned: Mapping[str, str]) -> None:
@@ -297,7 +294,7 @@ class Redactor:
         return value in self._known
 
     def secrets(self) -> list[str]:
-        """Those that are searched for."""
+        """The secrets that are searched for."""
         return [secret.decode("latin-1") for secret in self._known.searched()]
 
     def original(self, tag: bytes) -> bytes | None:
@@ -334,7 +331,7 @@ class Redactor:
         return dict(self._environment.dummies)
 
     def given_dummies(self) -> set[str]:
-        """Those of the variables that hold a dummy value already."""
+        """The secret variables that hold a dummy value already."""
         return set(self._environment.given_dummies)
 
 

@@ -34,7 +34,7 @@ def may_count_its_bytes(body: bytes, redacted: bytes) -> bool:
 
 
 def restored(response: Response, known: KnownSecrets) -> Response:
-    """With the doubtful values that the agent has sent, and a stand-in of the original size wherever that was noted."""
+    """Puts back the doubtful values that the agent has sent, and gives a stand-in the original's size where noted."""
     originals = known.originals()
 
     def in_text(data: bytes) -> Iterator[Edit]:
@@ -61,7 +61,7 @@ def restored(response: Response, known: KnownSecrets) -> Response:
 
 
 def restored_value(value: Json, known: KnownSecrets) -> Json:
-    """The same for what a call inside the agent gave, where no size is noted."""
+    """Puts back the doubtful values in what a call inside the agent gave, where no size is noted."""
     if not (originals := known.originals()):
         return value
 
@@ -83,7 +83,7 @@ def _may_have_sizes(response: Response) -> bool:
 
 
 def _of_its_size(data: bytes, found: FoundPlaceholder, known: KnownSecrets) -> bytes:
-    """It is learnt as a secret, so that it becomes the recorded placeholder again when the agent sends it on."""
+    """The stand-in is learnt, so that it becomes the recorded placeholder again when the agent sends it on."""
     assert found.size is not None
     recorded = _SIZE.sub(b"", data[found.start : found.end])
     if found.size >= len(recorded):

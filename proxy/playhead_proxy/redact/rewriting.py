@@ -45,12 +45,12 @@ def rewritten(recording: Recording, editor: Editor, pin: Callable[[str, Json], J
 
 
 def without_parts(recording: Recording, secrets: Iterable[str]) -> Recording:
-    """For a recording from which these secrets have been edited out. Its notes list the ids that its steps held.
+    """Takes the parts of these secrets out of the notes, which list the ids that the steps held before an edit.
 
     An id may be all that is random in a secret, as in `tok_ID`. So it goes too, unless a step still holds it by itself.
     """
     whole = "\n".join(secrets)
-    parts = {value for note in recording.notes for value in _listed(note) if value in whole}
+    parts = {value for note in recording.notes for value in listed_values(note) if value in whole}
     steps = iter(recording.steps)
     while parts and (step := next(steps, None)):
         text = repr(step)
@@ -59,14 +59,14 @@ def without_parts(recording: Recording, secrets: Iterable[str]) -> Recording:
         return recording
     notes = (
         Note(note.kind, {**note.data, "values": [value for value in values if value not in parts]})
-        if (values := _listed(note))
+        if (values := listed_values(note))
         else note
         for note in recording.notes
     )
     return replace(recording, notes=tuple(notes))
 
 
-def _listed(note: Note) -> list[str]:
+def listed_values(note: Note) -> list[str]:
     values = note.data.get("values")
     return list(map(str, values)) if isinstance(values, list) else []
 

@@ -13,7 +13,7 @@ from cachetools import FIFOCache
 SIZES = (48 << 10, 2 << 10)
 """The least bytes in a stretch: long ones to pass quickly over what is old, made of short ones to read little anew."""
 _END = b"},"
-"""Between two messages, where a cut stays put when an earlier message changes its length."""
+"""A stretch ends between two messages, where a cut stays put when an earlier message changes its length."""
 _SAMPLE = 48
 _CACHED_BYTES = 12 << 20
 
@@ -26,7 +26,7 @@ def union[T: Hashable](parts: Parts[set[T]]) -> set[T]:
 
 
 class ScanCache[T]:
-    """Safe to use from several threads. What it returns is shared, and must not be changed."""
+    """Threads may share it. What it returns is shared, and must not be changed."""
 
     def __init__(self, read: Callable[[bytes], T], join: Callable[[Parts[T]], T]) -> None:
         self._read, self._join = read, join

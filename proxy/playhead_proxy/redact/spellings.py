@@ -46,7 +46,7 @@ _SHORTEST_IN_BASE64 = 20
 
 
 def escaped(value: bytes) -> set[bytes]:
-    """As it is, and escaped for JSON (once and twice), for URLs and for XML."""
+    """The value as it is, and escaped for JSON (once and twice), for URLs and for XML."""
     text = value.decode("utf-8", "surrogateescape")
     in_json = {json.dumps(text, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
     in_json |= {form for once in in_json for form in (once.replace("/", "\\/"), once.translate(_HTML_SAFE))}
@@ -165,7 +165,7 @@ class Base64Run:
 
 
 def unfolded(data: bytes) -> bytes:
-    """For searching and decoding base64 only: the text without its line breaks, spaces and escapes."""
+    """The text without its line breaks, spaces and escapes. That is fit only for searching and decoding base64."""
     return _unescaped(data).translate(None, _GAPS)
 
 

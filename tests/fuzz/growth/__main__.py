@@ -10,12 +10,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", default="", help="only the files or scanners with this in their name")
     part = parser.parse_args().part
-    uses = [use for use in census.uses() if part in f"patterns {use.file}"]
+    every_use = census.uses()
+    uses = [use for use in every_use if part in f"patterns {use.file}"]
     from tests.fuzz.growth import scanners  # It imports the product, which the census must be the first to do.
 
     names = [name for name in scanners.SCANNERS if part in f"scanners {name}"]
     count = 0
-    for faults in (*map(patterns.faults, uses), *map(scanners.faults, names)):
+    for faults in (patterns.stale(every_use), *map(patterns.faults, uses), *map(scanners.faults, names)):
         for fault in faults:
             count += 1
             print(fault, flush=True)

@@ -9,22 +9,29 @@ from tests.fuzz.growth.timing import steep
 # By file and name, the patterns that never meet a long text, and why.
 _BOUNDED = {
     ("evals/blame/spans.py", "_TOKEN"): "the search ends at the first quote that is not closed",
-    ("formats/foreign/headers.py", "_MASK"): "a value of at most 100 characters",
-    ("formats/scrub/finding.py", "_LOCAL"): "the 64 characters before an @",
-    ("match/advice.py", "_anchors"): "30 characters on either side of a change",
-    ("match/advice.py", "_finds"): "one search, which starts 30 characters before a change",
+    ("formats/foreign/messages.py", "_MASK"): "a value of at most 100 characters",
+    ("redact/scrub/finding.py", "_LOCAL"): "the 64 characters before an @",
+    ("match/credentials.py", "_NAME_BEFORE"): "the 80 characters before a slot",
+    ("match/difference.py", "_anchors"): "30 characters on either side of a change",
+    ("match/difference.py", "_finds"): "one search, which starts 30 characters before a change",
     ("match/clocks.py", "_VARYING"): "a time of at most 300 characters",
     ("match/explain.py", "_PYTEST_FOLDER"): "the 80 characters before a slot",
     ("match/explain.py", "_SAYS_NOW"): "the 80 characters before a slot",
-    ("match/positions.py", "_NAMED_IN_TEXT"): "the 80 characters before a slot",
+    ("match/slots.py", "_NAMED_IN_TEXT"): "the 80 characters before a slot",
     ("redact/fields.py", "_AFTER_REDIS"): "the 256 bytes before a name",
-    ("redact/identity.py", "_PIECE"): "a secret's first 512 bytes",
-    ("wire/dialects/hosts.py", "<module>"): "a host's last 253 characters",
-    ("wire/dialects/routes.py", "_MODEL_IN_PATH"): "a path's last 2,000 characters",
-    ("wire/dialects/routes.py", "_route"): "a path's last 2,000 characters",
+    ("redact/placeholders.py", "_PIECE"): "a secret's first 512 bytes",
+    ("wire/providers/__init__.py", "<module>"): "a host's last 253 characters",
+    ("wire/providers/__init__.py", "_MODEL_IN_PATH"): "a path's last 2,000 characters",
+    ("wire/providers/__init__.py", "_routes"): "a path's last 2,000 characters",
 }
 # In a table whose file also searches, but only ever matched against a whole secret.
 _WHOLE_JWT = rb"eyJ[\w-]++\.[\w-]++\.[\w-]*+"
+
+
+def stale(uses: list[Use]) -> list[str]:
+    """The exemptions that name no pattern, as after a file has moved."""
+    names = {(use.file, use.name) for use in uses}
+    return [f"{file} has no pattern {name}; correct _BOUNDED" for file, name in _BOUNDED if (file, name) not in names]
 
 
 def faults(use: Use) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Pumps the code that walks a text by hand, or applies a pattern at many places in it."""
 
 import json
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -20,6 +21,7 @@ from playhead_proxy.match.ids import renamed
 from playhead_proxy.match.rules import Rules, Selector
 from playhead_proxy.match.slots import SlotScanner
 from playhead_proxy.redact import Redactor
+from playhead_proxy.redact.purge import Purger
 from playhead_proxy.redact.scrub import scrubbed
 from playhead_proxy.store.bodies import delta
 from playhead_proxy.wire import decoding
@@ -30,6 +32,7 @@ from tests.unit.formats.samples_of_others import URL, archive, entry, interactio
 from tests.unit.match import scene
 
 _UUID = "123e4567-e89b-12d3-a456-426614§"
+_IN_BASE64 = b64encode(b"known-secret-value").decode()
 _MIDDLES = [
     *"a1 \n\\\"'[{(<-/.=&:,;@%#*é",
     *(
@@ -74,6 +77,7 @@ _MIDDLES = [
         "sk-",
     ),
     *("sk-proj-Zq8xLw3kP0aB7c§Zq8xLw3kP0aB7c ", "eyJ", "eyJa.", "://a:", "://a:b§@c ", "-----BEGIN PRIVATE KEY-----"),
+    *(_IN_BASE64, f"{_IN_BASE64}/", f"{_IN_BASE64} ", "password: a§\n", '"--password","', "&#10;", "%2B"),
     *("known-secret-value ", "REDACTED", '"text":"', '{"id":§},', 'data: {"delta":"a§"}\n\n', "data: {\n", "}\n"),
     *("verdict: pass\n", '{"verdict":"pass"}', '"verdict":"pass",', "<think>", "- a\n", "a. "),
 ]
@@ -146,6 +150,7 @@ SCANNERS = {
     "redacting a reply": lambda text: _redactor().response(_both_ways(text).outcome.result),
     "redacting headers": _in_head,
     "redacting a command": lambda text: _redactor().command(["sh", "-c", text]),
+    "purging": lambda text: Purger("known-secret-value").purged(_both_ways(text)),
     "slots": lambda text: SlotScanner(["/srv"], ["/tmp"], [["made-up"]]).scan(text),
     "explaining a miss": _miss,
     "renaming": lambda text: renamed(_both_ways(text).outcome.result, {"made-up": "other"}, {("id", "1"): "2"}),

@@ -25,6 +25,48 @@ _ESCAPE = re.compile(
 )
 _SHORT = {"n": "\n", "r": "\r", "t": "\t"}
 
+# Scripts that are written without spaces are left out, or an address would take in the sentence around it.
+_LETTER = r"0-9A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u04ff"
+_LOCAL = re.compile(rf"[{_LETTER}_][{_LETTER}_.+'-]*+\Z")
+_DOMAIN = re.compile(rf"@(?:[{_LETTER}-]{{1,63}}\.){{1,8}}[A-Za-z]{{2,24}}(?![0-9A-Za-z])")
+_FILE = re.compile(r"(?i)\.(?:png|jpe?g|gif|svg|webp|js|css|json|service)\Z")
+_URL_USER = re.compile(r"://[^\s/\"'<>?&=]*\Z")
+_BINARY = re.compile("[\x00-\x08\x0e-\x1f\udc80-\udcff]")
+_SHORT_ADDRESS = 12
+
+_DIGITS = re.compile(r"[0-9][0-9 ().+\u00a0\u2010-\u2013-]{5,}[0-9]")
+_GAP = r"[ .+\u00a0\u2010-\u2013-]"
+_FORMS = {
+    "grouped": rf"[2-6]\d{{3}}(?:(?:{_GAP}\d{{4}}){{3}}|{_GAP}\d{{6}}{_GAP}\d{{4,5}})",
+    "american": rf"(?:\+?1{_GAP}?)?(?:\([2-9]\d\d\){_GAP}?|[2-9]\d\d{_GAP})\d{{3}}{_GAP}\d{{4}}|\+1{_GAP}?\d{{10}}",
+    "international": rf"\+[1-9](?:(?:{_GAP}?\(|\){_GAP}?|{_GAP})?\d){{7,14}}",
+    "national": rf"(?:\(0[1-9]\d{{0,3}}\){_GAP}?|0[1-9]\d{{0,3}}[ -])(?:\d{{3,4}}[ -]\d{{3,4}}|\d{{6,8}})"
+    rf"|0[1-9](?:[ .]\d\d){{4}}",
+    "bare": r"\d{7,19}",
+}
+_NUMBER = re.compile(
+    r"(?<![0-9A-Za-z_])(?<![0-9A-Za-z][-])(?<!\d[.:])(?:"
+    + "|".join(f"(?P<{name}>{form})" for name, form in _FORMS.items())
+    + r")(?![0-9A-Za-z_]|[.:]\d|-[0-9A-Za-z])",
+    re.ASCII,
+)
+_LOOSE = re.compile(r"(?<![\w.-])(?<!\d:)\d{2,5}(?:[ -]\d{2,8}){1,4}(?!\w|[.:-]\d)", re.ASCII)
+_ISSUED = re.compile(r"(?:4\d|5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[068]\d{12}")
+_NOT_A_PHONE = re.compile(r"\+\d++\.\d++|\+\d{0,9}|\+\d*00000|\+\d{1,3}(?:[ .]\d{3})*[ .]000|\d{4}-\d\d-\d\d.*")
+
+_THEN = r"(?:[ _-]?(?:number|num|no)s?)?(?: is)?[\s\"':=#>\[.+]{0,8}\Z"
+_SAYS_PHONE = re.compile(
+    rf"(?i)(?:phone|mobile|whatsapp|msisdn|(?<![a-z])(?:tel|fax|cell|sms)|call(?: \w+)? (?:at|on)){_THEN}"
+)
+_SAYS_CARD = re.compile(rf"(?i)(?:card|visa|amex|(?<![a-z])(?:pan|cc)){_THEN}")
+_SAYS_OTHER = re.compile(
+    r"(?:(?<![A-Za-z])(?i:id|ids|order|invoice|sku|seed|nonce|created|at|ts|ms|ns)|Ids?|IDs?|At"
+    r"|(?i:amount|total|price|balance|tokens|count|time|timestamp|size|length))[\"']?\s?[:=#][\s\"'\[]{0,4}\Z"
+)
+_CONTEXT = 40
+SAME_PHONE = 9
+"""Numbers that end in this many of the same digits differ only in how they are dialled."""
+
 
 class UnescapedText:
     """Bytes as text, with JSON, URL and HTML escapes undone. It turns changes to that text into edits to the bytes."""
@@ -81,52 +123,9 @@ class PersonalValue(NamedTuple):
     end: int
     sort: DataKind
     key: str
-    """The same for every way of writing one value."""
+    """The key is the same for every way of writing one value."""
     is_certain: bool = True
     """One that is not is replaced only if its key was certain somewhere else."""
-
-
-# Scripts that are written without spaces are left out, or an address would take in the sentence around it.
-_LETTER = r"0-9A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u04ff"
-_LOCAL = re.compile(rf"[{_LETTER}_][{_LETTER}_.+'-]*+\Z")
-_DOMAIN = re.compile(rf"@(?:[{_LETTER}-]{{1,63}}\.){{1,8}}[A-Za-z]{{2,24}}(?![0-9A-Za-z])")
-_FILE = re.compile(r"(?i)\.(?:png|jpe?g|gif|svg|webp|js|css|json|service)\Z")
-_URL_USER = re.compile(r"://[^\s/\"'<>?&=]*\Z")
-_BINARY = re.compile("[\x00-\x08\x0e-\x1f\udc80-\udcff]")
-_SHORT_ADDRESS = 12
-
-_DIGITS = re.compile(r"[0-9][0-9 ().+\u00a0\u2010-\u2013-]{5,}[0-9]")
-_GAP = r"[ .+\u00a0\u2010-\u2013-]"
-_FORMS = {
-    "grouped": rf"[2-6]\d{{3}}(?:(?:{_GAP}\d{{4}}){{3}}|{_GAP}\d{{6}}{_GAP}\d{{4,5}})",
-    "american": rf"(?:\+?1{_GAP}?)?(?:\([2-9]\d\d\){_GAP}?|[2-9]\d\d{_GAP})\d{{3}}{_GAP}\d{{4}}|\+1{_GAP}?\d{{10}}",
-    "international": rf"\+[1-9](?:(?:{_GAP}?\(|\){_GAP}?|{_GAP})?\d){{7,14}}",
-    "national": rf"(?:\(0[1-9]\d{{0,3}}\){_GAP}?|0[1-9]\d{{0,3}}[ -])(?:\d{{3,4}}[ -]\d{{3,4}}|\d{{6,8}})"
-    rf"|0[1-9](?:[ .]\d\d){{4}}",
-    "bare": r"\d{7,19}",
-}
-_NUMBER = re.compile(
-    r"(?<![0-9A-Za-z_])(?<![0-9A-Za-z][-])(?<!\d[.:])(?:"
-    + "|".join(f"(?P<{name}>{form})" for name, form in _FORMS.items())
-    + r")(?![0-9A-Za-z_]|[.:]\d|-[0-9A-Za-z])",
-    re.ASCII,
-)
-_LOOSE = re.compile(r"(?<![\w.-])(?<!\d:)\d{2,5}(?:[ -]\d{2,8}){1,4}(?!\w|[.:-]\d)", re.ASCII)
-_ISSUED = re.compile(r"(?:4\d|5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[068]\d{12}")
-_NOT_A_PHONE = re.compile(r"\+\d++\.\d++|\+\d{0,9}|\+\d*00000|\+\d{1,3}(?:[ .]\d{3})*[ .]000|\d{4}-\d\d-\d\d.*")
-
-_THEN = r"(?:[ _-]?(?:number|num|no)s?)?(?: is)?[\s\"':=#>\[.+]{0,8}\Z"
-_SAYS_PHONE = re.compile(
-    rf"(?i)(?:phone|mobile|whatsapp|msisdn|(?<![a-z])(?:tel|fax|cell|sms)|call(?: \w+)? (?:at|on)){_THEN}"
-)
-_SAYS_CARD = re.compile(rf"(?i)(?:card|visa|amex|(?<![a-z])(?:pan|cc)){_THEN}")
-_SAYS_OTHER = re.compile(
-    r"(?:(?<![A-Za-z])(?i:id|ids|order|invoice|sku|seed|nonce|created|at|ts|ms|ns)|Ids?|IDs?|At"
-    r"|(?i:amount|total|price|balance|tokens|count|time|timestamp|size|length))[\"']?\s?[:=#][\s\"'\[]{0,4}\Z"
-)
-_CONTEXT = 40
-SAME_PHONE = 9
-"""Numbers that end in this many of the same digits differ only in how they are dialled."""
 
 
 def emails(view: UnescapedText) -> Iterator[PersonalValue]:

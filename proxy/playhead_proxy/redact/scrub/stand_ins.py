@@ -13,6 +13,12 @@ _DIALLING = re.compile(r"\+(?:[17]|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]
 _NOT_DIALLED = re.compile(r"[^\d+]|(?<=.)\+")
 _DIGIT = re.compile(r"[0-9]")
 
+# As in `CUST-\d+`, whose letters say what sort of value follows, and which an agent may well look for.
+_FIXED_START = re.compile(r"(?:\\b)?([A-Za-z_-]+)(?=\\d|\[0-9)")
+# A match stops where a JSON string does.
+_WITHIN_A_STRING = re.compile(r'"*+([^"]*)')
+_SHORTEST_SOUGHT = 4
+
 
 def stand_in(sort: DataKind, original: str, number: int, kept: int = 0) -> str:
     """`kept` is how many characters at the start belong to the pattern, and not to the value."""
@@ -72,13 +78,6 @@ def _like(original: str, number: int, kept: int) -> str:
     return prefix + _with_digits(masked, digits)
 
 
-# As in `CUST-\d+`, whose letters say what sort of value follows, and which an agent may well look for.
-_FIXED_START = re.compile(r"(?:\\b)?([A-Za-z_-]+)(?=\\d|\[0-9)")
-# A match stops where a JSON string does.
-_WITHIN_A_STRING = re.compile(r'"*+([^"]*)')
-_SHORTEST_SOUGHT = 4
-
-
 @dataclass(slots=True)
 class _Known:
     original: str
@@ -99,7 +98,7 @@ class Register:
         return [sort for sort, _ in self._known]
 
     def matches(self, view: UnescapedText) -> list[PersonalValue]:
-        """In order. Of those that overlap, the leftmost and then the longest counts."""
+        """The values in order. Of those that overlap, the leftmost and then the longest counts."""
         found = (*self._by_pattern(view.text), *finding.emails(view), *finding.numbers(view.text))
         result: list[PersonalValue] = []
         for match in sorted(found, key=lambda match: (match.start, -match.end)):
