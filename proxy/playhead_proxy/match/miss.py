@@ -32,7 +32,7 @@ from playhead_proxy.match.shape import Shape, Shaper, Spot
 from playhead_proxy.match.slots import SlotKind, SlotScanner, names_client_id
 from playhead_proxy.model import Kind, Recording, Request, Step
 from playhead_proxy.text import clip, count, printable
-from playhead_proxy.wire.decoding import ASPECTS
+from playhead_proxy.wire.aspects import ASPECTS
 
 _DIFFERENCES_SHOWN = 5
 

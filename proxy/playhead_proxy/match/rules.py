@@ -165,7 +165,7 @@ class Rules:
     read_only: tuple[Selector, ...] = ()
     secrets: Declared = field(default_factory=Declared)
     tolerate: frozenset[str] = frozenset()
-    """Aspects of a model call that may differ: see `dialects.ASPECTS`."""
+    """Aspects of a model call that may differ: see `aspects.ASPECTS`."""
     table_prefix: str = ""
     """What a rule's table name starts with in the user's file: `tool.playhead.` in pyproject.toml."""
     offers_rules: bool = True

@@ -30,7 +30,7 @@ from playhead_proxy.match.rules import Rules, Volatile
 from playhead_proxy.match.slots import MarkedText, Slot, SlotKind, SlotScanner, holds_client_id, marked
 from playhead_proxy.model import Headers, Kind, Message, Request, Step
 from playhead_proxy.redact import is_credential_header, neutral, placeholders
-from playhead_proxy.wire import decoding
+from playhead_proxy.wire import aspects
 
 type Scalar = bool | int | Decimal | bytes | None
 type Blanked = Scalar | MarkedText | list[Blanked] | dict[str, Blanked]
@@ -97,7 +97,7 @@ class Shaper:
         if isinstance(request := step.input, Request):
             _take_rpc_ids(tree["body"], shape)
             if self._rules.tolerate and step.kind is Kind.LLM:
-                shape.ruled |= cast(dict[Path, Node], decoding.set_aside(tree, self._rules.tolerate))
+                shape.ruled |= cast(dict[Path, Node], aspects.set_aside(tree, self._rules.tolerate))
             for alias in self._rules.aliases:
                 if address := alias.shared_address(request):
                     shape.ruled["host",] = f"{request.scheme}://{request.authority}"

@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from playhead_proxy.match.canonical import canonical
 from playhead_proxy.model import Chunk, Kind, Outcome, Request, Response
 from playhead_proxy.redact import Declared, Redactor
-from playhead_proxy.wire import codings, decoding, multipart, streams
+from playhead_proxy.wire import aspects, codings, decoding, multipart, streams
 from playhead_proxy.wire.edits import Edit
 from playhead_proxy.wire.llm.replies import events_of
 from tests.fuzz.target import as_bytes, as_json, chunked, target
@@ -122,7 +122,7 @@ def dialect_decoders(data):
             request = Request("POST", "https", "api.test", 443, path, (), json.dumps(body).encode())
         case _:
             return
-    decoding.set_aside({"path": path, "body": body}, decoding.ASPECTS)
+    aspects.set_aside({"path": path, "body": body}, aspects.ASPECTS)
     for framed in _FRAMINGS:
         try:
             reply = framed([event for event in events if isinstance(event, dict)])
