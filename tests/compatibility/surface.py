@@ -10,11 +10,12 @@ import click
 import playhead
 from playhead_proxy.cli import playhead as cli
 from playhead_proxy.config.keys import settings_keys
+from playhead_proxy.config.replay_options import Where, options_in
 from playhead_proxy.evals.judge.table import JudgeTable
 from playhead_proxy.evals.suite_keys import BaselineTable, CaseTable, SuiteTable
 from playhead_proxy.server.control import SdkEndpoint
 from playhead_proxy.sidecar.service import Service
-from playhead_proxy.testing import calls, options, replaying
+from playhead_proxy.testing import calls, replaying
 
 ADAPTERS = ("asgi", "langgraph", "openai_agents", "pydantic_ai")
 OF_A_REPLAY = ("calls", "call", "ending", "report")
@@ -34,7 +35,7 @@ def _python():
     yield from (_signature(f"Replay.{name}", getattr(replaying.Replay, name)) for name in OF_A_REPLAY)
     names = [*(field.name for field in dataclasses.fields(calls.Call)), *vars(calls.Call)]
     yield from (f"python Call.{name}" for name in names if not name.startswith("_") and name != "of")
-    yield from (f"python pytest.mark.playhead({name}=)" for name in options._NAMES)
+    yield from (f"python pytest.mark.playhead({name}=)" for name in (*options_in(Where.PYTEST), "store"))
 
 
 def _signature(name, value):
@@ -63,7 +64,7 @@ def _commands():
 
 
 def _routes():
-    for route in (*Service._routes(Mock(), Mock()), *SdkEndpoint(Mock()).routes):
+    for route in (*Service.routes(Mock(), Mock()), *SdkEndpoint(Mock()).routes):
         yield f"route {route.method} {route.path}"
 
 

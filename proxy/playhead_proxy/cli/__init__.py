@@ -1,8 +1,10 @@
 """The `playhead` command. Each command imports what it needs when it runs, so `ls` never loads mitmproxy."""
 
+import logging
 import os
 import signal
 import sys
+import traceback
 from pathlib import Path
 from typing import NoReturn
 
@@ -31,19 +33,33 @@ from playhead_proxy.text import printable
 
 _BAD_INPUT = 2
 
+logger = logging.getLogger(__name__)
+
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="playhead")
 @click.option("--store", metavar="DIR", help="Where runs are kept. Every command but mcp and health takes this too.")
 @click.option(
-    "--config", metavar="FILE", envvar="PLAYHEAD_CONFIG", help="The settings.  [default: the nearest playhead.toml]"
+    "--config",
+    metavar="FILE",
+    envvar="PLAYHEAD_CONFIG",
+    help="The settings file.  [default: the nearest playhead.toml]",
+)
+@click.option(
+    "--debug-log",
+    metavar="FILE",
+    envvar="PLAYHEAD_DEBUG_LOG",
+    help="Append a log of what Playhead does, for a bug report.",
 )
 @click.pass_context
-def playhead(context: click.Context, store: str | None, config: str | None) -> None:
+def playhead(context: click.Context, store: str | None, config: str | None, debug_log: str | None) -> None:
     """Record an LLM agent's run, and replay it offline.
 
     Start with `playhead demo`.
     """
+    if debug_log:
+        _start_debug_log(debug_log)
+        logger.debug("running the command %s", context.invoked_subcommand)
     context.obj = settings.load(Path(config)) if config else settings.find(_working_folder())
     context.default_map = dict.fromkeys(playhead.commands, context.obj.defaults)
 
@@ -88,14 +104,24 @@ def main() -> NoReturn:
         code = 141
     except MemoryError:
         code = _complain("there is not enough memory for this. docs/limits.md says what large runs need.", FAILED)
-    except Exception:
+    except Exception as error:
+        # Its message may quote a secret.
+        logger.debug("crashed with %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
         sys.excepthook(*sys.exc_info())
         code = FAILED
+    logger.debug("exiting with %s", code or 0)
     if isinstance(named, AgentCommand) and code == 128 + signal.SIGINT and any(map(os.isatty, (0, 1, 2))):
         # A shell stops its loop or script only if its child died of Ctrl-C, as the agent has.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.raise_signal(signal.SIGINT)
     sys.exit(code)
+
+
+def _start_debug_log(file: str) -> None:
+    from playhead_proxy.session import debug_log
+
+    os.environ[debug_log.VARIABLE] = os.path.abspath(file)  # The trials of an eval are processes of their own.
+    debug_log.start()
 
 
 def _working_folder() -> Path:

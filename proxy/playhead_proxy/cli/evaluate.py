@@ -8,13 +8,13 @@ import click
 
 from playhead_proxy.cli import options
 from playhead_proxy.cli.terminal.style import print_json, say
+from playhead_proxy.config.replay_options import ReplayOptions, Where
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.session import report_file
 from playhead_proxy.store import Store
 
 if TYPE_CHECKING:
     from playhead_proxy.evals.suite import Suite
-    from playhead_proxy.isolation.fences import Isolation
 
 _FILE = click.Path(path_type=Path)
 _SOME = click.IntRange(min=1)
@@ -43,8 +43,7 @@ _SOME = click.IntRange(min=1)
 @click.option("--junit", metavar="FILE", type=_FILE, help="Write the results to FILE as JUnit XML.")
 @click.option("--html", metavar="FILE", type=_FILE, help="Write the results to FILE as a page with plots.")
 @options.as_json
-@options.boundaries
-@options.confinement
+@options.replay_options(Where.DOCTOR_AND_EVAL)
 @options.store
 def evaluate(
     file: Path,
@@ -56,8 +55,7 @@ def evaluate(
     junit: Path | None,
     html: Path | None,
     as_json: bool,
-    boundaries: tuple[str, ...],
-    isolation: "Isolation",
+    chosen: ReplayOptions,
     store: Path,
     **limits: int | None,
 ) -> int:
@@ -75,7 +73,6 @@ def evaluate(
     from playhead_proxy.evals.reports.as_json import document
     from playhead_proxy.evals.runner import Runner, plan_series
     from playhead_proxy.evals.summary import summarize
-    from playhead_proxy.launch.replay import Launch
 
     suite = _narrowed(suites.load(file), names, repeat, limits)
     for each in (report, junit, html):
@@ -86,7 +83,7 @@ def evaluate(
     with (
         executors.open_executor(scheduler) as executor,
         Store.open(store, create=True) as opened,
-        plan_series(suite, opened, rules, Launch(isolation=isolation, boundaries=boundaries), executor) as plan,
+        plan_series(suite, opened, rules, chosen, executor) as plan,
     ):
         runner = Runner(suite, plan, executor, opened, rules.secrets)
         if resume:

@@ -137,9 +137,9 @@ def import_(file: Path, name: str | None, store: Path) -> None:
 
 
 def _redactor() -> Redactor:
-    from playhead_proxy.session.agent_env import visible_environment
+    from playhead_proxy.session.redaction import build_redactor
 
-    return Redactor(visible_environment(), options.settings().rules.secrets)
+    return build_redactor(options.settings().rules.secrets)
 
 
 COMMANDS = (export, import_)

@@ -1,25 +1,20 @@
-"""Options and arguments that several commands share.
+"""Options and arguments that several commands share."""
 
-Keeps the garbage collector out of the way of a large import.
-"""
-
-import gc
-import math
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import datetime
 from functools import reduce, wraps
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import click
 from click.shell_completion import CompletionItem
 
 from playhead_proxy.cli import units
+from playhead_proxy.config.replay_options import Option, ReplayOptions, Where, options_in
 from playhead_proxy.config.settings import Settings, with_rules_of
 from playhead_proxy.config.settings import find as find_settings
 from playhead_proxy.errors import PlayheadError
@@ -28,10 +23,6 @@ from playhead_proxy.model import Recording
 from playhead_proxy.server.address import Address
 from playhead_proxy.session import run_source
 from playhead_proxy.store import Store
-from playhead_proxy.wire.decoding import ASPECTS
-
-if TYPE_CHECKING:
-    from playhead_proxy.engine.replay.replayer import ResolvedOptions
 
 
 class WithCommand(click.Command):
@@ -57,49 +48,53 @@ def opened_run(store: Path, reference: str) -> AbstractContextManager[Recording]
     return run_source.opened_run(store, reference, settings().rules.secrets)
 
 
-def replay_options(
-    recording: Recording,
-    *,
-    tolerate: frozenset[str],
-    thread: int | None,
-    partial: bool,
-    exact: bool,
-    pace: float,
-    **cuts: Any,
-) -> "ResolvedOptions":
-    """From the values of the `matching` options."""
-    from playhead_proxy.engine.replay.cuts import Cuts
-    from playhead_proxy.engine.replay.replayer import ResolvedOptions
-    from playhead_proxy.related import threads
+def replay_options(where: Where) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Adds a flag for each replay option that this place takes. The command gets them as one argument, `chosen`."""
+    table = options_in(where)
 
-    only = None if thread is None else frozenset(threads.positions(recording, thread))
-    # Among the calls around a thread there may be other conversations'.
-    return ResolvedOptions(
-        rules=replace(rules_for(recording), tolerate=tolerate),
-        only=only,
-        partial=partial or only is not None,
-        exact=exact,
-        pace=pace,
-        cuts=Cuts.parse(**cuts),
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(command)
+        def with_options(**given: Any) -> Any:
+            values = {name: given.pop(name) for name in table}
+            return command(chosen=ReplayOptions(**values), **given)
+
+        return cast(Callable[..., Any], _together(*starmap(_flag, table.items()))(with_options))
+
+    return decorate
+
+
+def _flag(name: str, option: Option) -> Callable[[Any], Any]:
+    def parse(context: click.Context, _: click.Parameter, value: Any) -> Any:
+        if option.adds_to_setting and not context.resilient_parsing:
+            value = (*cast(tuple[str, ...], settings().defaults.get(name, ())), *value)
+        try:
+            return option.default if value is None else option.parse(value, Path())
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    flag, is_switch = (option.flag or name).replace("_", "-"), isinstance(option.default, bool)
+    kind = click.Choice(option.choices) if option.choices else click.types.StringParamType()
+    vars(kind)["envvar_list_splitter"] = option.separator
+    return click.option(
+        f"--{flag}/--no-{flag}" if is_switch else f"--{flag}",
+        name,
+        type=click.BOOL if is_switch else kind,
+        metavar=option.metavar,
+        multiple=option.default == (),
+        envvar=option.variable(name),
+        callback=parse,
+        help=option.help,
     )
-
-
-def _aspects(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> frozenset[str]:
-    aspects = frozenset(aspect.strip() for value in values for aspect in value.split(",") if aspect.strip())
-    if unknown := aspects.difference(ASPECTS):
-        raise click.BadParameter(f"{min(unknown)!r} is not one of {', '.join(ASPECTS)}")
-    return aspects
 
 
 def _complete_run(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
     if "/" in typed or typed.startswith("."):
         return [CompletionItem(typed, type="file")]
     try:
-        configured = find_settings(Path.cwd()).defaults.get("store")
-        store = context.params.get("store")
-        with Store.open(
-            Path(str(configured)) if configured and store == Path(".playhead") else store or Path(".playhead")
-        ) as opened:
+        store = context.params.get("store") or Path(".playhead")
+        if store == Path(".playhead"):  # The group's callback, which loads the settings, has not run.
+            store = Path(str(find_settings(Path.cwd()).defaults.get("store", store)))
+        with Store.open(store) as opened:
             runs = list(islice(opened.runs(), 200))
     except (PlayheadError, OSError):
         runs = []
@@ -137,12 +132,6 @@ def _moment(_: click.Context, parameter: click.Parameter, value: str | None) -> 
         raise click.BadParameter(f"{value!r} is not a time. Try {units.MOMENT_EXAMPLES}") from None
 
 
-def _finite(_: click.Context, __: click.Parameter, value: float) -> float:
-    if not math.isfinite(value):
-        raise click.BadParameter(f"{value} is not a finite number")
-    return value
-
-
 class AddressType(click.ParamType[Address]):
     name = "HOST:PORT"
 
@@ -153,35 +142,16 @@ class AddressType(click.ParamType[Address]):
             self.fail(str(error), param, ctx)
 
 
-class AllowedType(click.ParamType[Address | Path]):
-    name = "HOST:PORT"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Address | Path:
-        return Path(value) if str(value).startswith("/") else AddressType().convert(value, param, ctx)
-
-
-class WritableType(click.ParamType[Path]):
-    name = "PATH"
-    envvar_list_splitter = "\n"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
-        if not str(value) or "\n" in str(value):
-            self.fail(f"{value!r} is empty or has a line break", param, ctx)
-        return Path(os.path.expanduser(value)).absolute()
-
-
 def _together[F](*decorators: Callable[[F], F]) -> Callable[[F], F]:
     return lambda function: reduce(lambda decorated, decorate: decorate(decorated), reversed(decorators), function)
-
-
-def _switch(name: str, about: str) -> Callable[[Any], Any]:
-    return click.option(f"--{name}/--no-{name}", envvar=f"PLAYHEAD_{name.upper().replace('-', '_')}", help=about)
 
 
 store = click.option(
     "--store", metavar="DIR", callback=_store, help="Where runs are kept.  [default: $PLAYHEAD_STORE, else ./.playhead]"
 )
-labels = click.option("--label", "labels", metavar="K=V", multiple=True, callback=_labels, help="Label the run.")
+labels = click.option(
+    "--label", "labels", metavar="K=V", multiple=True, callback=_labels, help="Add this label to the run."
+)
 filters = _together(
     click.option(
         "--since",
@@ -194,99 +164,9 @@ filters = _together(
         "--label", "labels", metavar="K=V", multiple=True, help="Only runs with this label; K alone for any value."
     ),
 )
-_pace = click.option(
-    "--pace",
-    metavar="FACTOR",
-    type=click.FloatRange(min=0),
-    default=0.0,
-    envvar="PLAYHEAD_PACE",
-    callback=_finite,
-    help="Multiply the recorded delays by this: 1 is real time, 0.5 twice as fast.  [default: no delays]",
+thread = click.option(
+    "--thread", metavar="N", type=int, help="Use only this conversation and the calls that go with it."
 )
-thread = click.option("--thread", metavar="N", type=int, help="Only this conversation, and the calls around it.")
-boundaries = click.option(
-    "--boundary",
-    "boundaries",
-    metavar="MODULE:FUNCTION[=KIND]",
-    multiple=True,
-    help="Treat this Python function, or Class.method, as a boundary. Adds to those in the settings.",
-    callback=lambda context, _, given: (
-        ()
-        if context.resilient_parsing
-        else tuple(dict.fromkeys([*cast(list[str], settings().defaults.get("boundaries", [])), *given]))
-    ),
-)
-matching = _together(
-    click.option("--live", metavar="SELECTOR", multiple=True, help="Run these steps for real; the rest is served."),
-    click.option("--stub", metavar="SELECTOR=FILE", multiple=True, help="Answer these steps from a file."),
-    click.option(
-        "--fault",
-        metavar="SELECTOR=FAULT",
-        multiple=True,
-        help="Make these steps fail: 503, timeout, reset, cut, raise:TYPE.",
-    ),
-    click.option("--until", metavar="SELECTOR", help="End the replay after this step."),
-    click.option(
-        "--on-miss",
-        type=click.Choice(["fail", "stale", "live"]),
-        default="fail",
-        help="`stale` serves the next recorded answer; `live` forwards model calls and read-only requests.",
-    ),
-    click.option(
-        "--tolerate",
-        metavar=",".join(ASPECTS),
-        multiple=True,
-        envvar="PLAYHEAD_TOLERATE",
-        callback=_aspects,
-        help="Serve a model call though these parts of it have changed.",
-    ),
-    thread,
-    _switch("exact", "Accept no difference, not even a clock or a fresh id."),
-    _switch("partial", "Do not count steps that were never asked for as a divergence."),
-    _pace,
-)
-_isolation = _together(
-    click.option(
-        "--allow",
-        type=AllowedType(),
-        multiple=True,
-        envvar="PLAYHEAD_ALLOW",
-        help="Let the agent reach this address or Unix socket, such as a database or a debugger.",
-    ),
-    click.option(
-        "--write",
-        type=WritableType(),
-        multiple=True,
-        envvar="PLAYHEAD_WRITE",
-        help="Let the agent really write this file or folder, such as a coverage file. It need not exist.",
-    ),
-    click.option(
-        "--isolation",
-        type=click.Choice(["auto", "guard"]),
-        default="auto",
-        envvar="PLAYHEAD_ISOLATION",
-        help="`guard` does without a network namespace, which is weaker.",
-    ),
-    _switch("require-isolation", "Refuse to run without a network namespace and a file sandbox."),
-)
-
-
-def confinement(command: Callable[..., int]) -> Callable[..., int]:
-    """Adds the options that confine an agent, and gives the command their values as one `Isolation`."""
-
-    @wraps(command)
-    def with_isolation(
-        allow: tuple[Address | Path, ...], write: tuple[Path, ...], isolation: str, require_isolation: bool, **rest: Any
-    ) -> int:
-        with importing():
-            from playhead_proxy.isolation.fences import Isolation
-
-        chosen = Isolation(allowed=allow, write=write, guard_only=isolation == "guard", required=require_isolation)
-        return command(isolation=chosen, **rest)
-
-    return cast(Callable[..., int], _isolation(with_isolation))
-
-
 listen = click.option(
     "--listen",
     type=AddressType(),
@@ -303,19 +183,5 @@ control = click.option(
     show_default=True,
     help="The address of the control port, which the SDK talks to.",
 )
-checks = click.option(
-    "--check", "checks", metavar="EXPR", multiple=True, help="JMESPath over the report, which must be true."
-)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 command = click.argument("command", nargs=-1, type=click.UNPROCESSED)
-
-
-@contextmanager
-def importing() -> Iterator[None]:
-    """Modules live as long as the process, so searching them for garbage, now or at its exit, is time lost."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()

@@ -59,7 +59,7 @@ def purge(value: str | None, variable: str | None, dry_run: bool, store: Path) -
 
 
 def _secret(value: str | None, variable: str | None) -> str:
-    from playhead_proxy.session.agent_env import visible_environment
+    from playhead_proxy.session.redaction import visible_environment
 
     if variable is not None:
         if value is not None:

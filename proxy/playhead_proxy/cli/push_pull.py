@@ -70,13 +70,12 @@ def pull(run: str, url: str | None, store: Path) -> None:
 
     RUN is an id, the start of one, a name (its newest run) or `last`.
     """
-    from playhead_proxy.redact import Redactor
     from playhead_proxy.related.standalone import lacks
     from playhead_proxy.remote import pulling
     from playhead_proxy.remote.bucket import Bucket
-    from playhead_proxy.session.agent_env import visible_environment
+    from playhead_proxy.session.redaction import build_redactor
 
-    redactor = Redactor(visible_environment(), options.settings().rules.secrets)
+    redactor = build_redactor(options.settings().rules.secrets)
     pulled = pulling.pull(Bucket(chosen(url)), run, store, redactor, say)
     found, steps = pulled.recording.run, count(len(pulled.recording.steps), "step")
     say(f"pulled {found.name} ({steps})" if pulled.is_news else f"run {found.id} is in the store already")

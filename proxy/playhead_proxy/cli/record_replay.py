@@ -1,20 +1,19 @@
-"""The commands that run an agent."""
+"""`playhead record`, `replay`, `doctor` and `demo`: the commands that run an agent."""
 
+import gc
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from playhead_proxy.cli import options
-from playhead_proxy.cli.options import importing
+from playhead_proxy.config.replay_options import ReplayOptions, Where
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Run
 from playhead_proxy.store import Store
 from playhead_proxy.text import count
-
-if TYPE_CHECKING:
-    from playhead_proxy.isolation.fences import Isolation
 
 _UNTIL_THE_COMMAND = {"allow_interspersed_args": False}
 
@@ -22,89 +21,32 @@ _UNTIL_THE_COMMAND = {"allow_interspersed_args": False}
 @click.command(cls=options.AgentCommand, context_settings=_UNTIL_THE_COMMAND)
 @click.option("--name", help="What to call the run.  [default: the script's name]")
 @options.labels
-@options.boundaries
+@options.replay_options(Where.RECORD)
 @options.store
 @options.command
 def record(
-    name: str | None, labels: dict[str, str], boundaries: tuple[str, ...], store: Path, command: tuple[str, ...]
-) -> int:
+    name: str | None, labels: dict[str, str], chosen: ReplayOptions, store: Path, command: tuple[str, ...]
+) -> int | None:
     """Run an agent and record what it sends and receives.
 
     Exits with the agent's code, or 125 if Playhead itself failed.
     """
     if not command:
         raise _no_command(["record"])
-    with importing():
-        from playhead_proxy.launch.record import record
+    with _importing():
+        from playhead_proxy.launch.agent import record
 
+    secrets = options.settings().rules.secrets
     with Store.open(store, create=True) as opened:
-        return record(
-            opened, command, options.settings().rules, name=name, labels=labels, boundaries=boundaries
-        ).exit_code
+        return record(opened, command, secrets, name=name, labels=labels, boundaries=chosen.boundaries).exit_code
 
 
 @click.command(cls=options.AgentCommand)
 @options.run()
-@options.matching
-@options.checks
-@click.option(
-    "--no-boundary",
-    "waived",
-    metavar="MODULE:FUNCTION",
-    multiple=True,
-    help="Do without a boundary that the run was recorded with.",
-)
-@options.boundaries
-@click.option(
-    "--clock",
-    type=click.Choice(["real", "recorded"]),
-    default="real",
-    envvar="PLAYHEAD_CLOCK",
-    help="With `recorded`, the agent's clock starts when the run did.",
-)
-@click.option(
-    "--inbound", metavar="URL", help="Send the request that started the run to the agent, which listens here."
-)
-@click.option(
-    "--inbound-header",
-    "inbound_headers",
-    metavar="'NAME: VALUE'",
-    multiple=True,
-    help="Replace or add a header of that request, such as a credential.",
-)
-@click.option(
-    "--inbound-timeout",
-    metavar="SECONDS",
-    type=click.FloatRange(0, 86400, min_open=True),
-    default=60,
-    show_default=True,
-    help="How long to wait for the agent to listen, and for each piece of its reply.",
-)
-@options.confinement
-@click.option(
-    "--report", metavar="FILE", type=click.Path(path_type=Path), help="Write what became of each step, as JSON."
-)
-@click.option(
-    "--keep-files", metavar="DIR", type=click.Path(path_type=Path), help="Save the files that the agent wrote, here."
-)
+@options.replay_options(Where.REPLAY)
 @options.store
 @options.command
-def replay(
-    run: str,
-    checks: tuple[str, ...],
-    waived: tuple[str, ...],
-    boundaries: tuple[str, ...],
-    clock: str,
-    inbound: str | None,
-    inbound_headers: tuple[str, ...],
-    inbound_timeout: float,
-    isolation: "Isolation",
-    report: Path | None,
-    keep_files: Path | None,
-    store: Path,
-    command: tuple[str, ...],
-    **matching: Any,
-) -> int:
+def replay(run: str, chosen: ReplayOptions, store: Path, command: tuple[str, ...]) -> int:
     """Run an agent offline, answered from a recorded run.
 
     RUN is an id, the start of one, a name (its newest run), `last` or a fixture.
@@ -114,36 +56,18 @@ def replay(
     with options.opened_run(store, run) as recording:
         if not command:
             raise _no_command(["replay", run], recording.run)
-        with importing():
-            from playhead_proxy.launch.inbound import Inbound
-            from playhead_proxy.launch.replay import Launch, replay
+        with _importing():
+            from playhead_proxy.launch.agent import replay
+            from playhead_proxy.session.options import resolve
 
-        if inbound_headers and inbound is None:
-            raise PlayheadError("--inbound-header needs --inbound URL")
-        launch = Launch(
-            isolation=isolation,
-            recorded_clock=clock == "recorded",
-            boundaries=boundaries,
-            waived=waived,
-            checks=checks,
-            report_file=report,
-            keep_files=keep_files,
-            request=None if inbound is None else Inbound.parse(inbound, inbound_headers, inbound_timeout),
-        )
-        return replay(store, recording, command, options.replay_options(recording, **matching), launch).exit_code
+        return replay(store, recording, command, resolve(chosen, options.settings().rules))
 
 
 @click.command(cls=options.WithCommand, context_settings=_UNTIL_THE_COMMAND)
-@options.boundaries
-@options.confinement
+@options.replay_options(Where.DOCTOR_AND_EVAL)
 @options.store
 @options.command
-def doctor(
-    boundaries: tuple[str, ...],
-    isolation: "Isolation",
-    store: Path,
-    command: tuple[str, ...],
-) -> int:
+def doctor(chosen: ReplayOptions, store: Path, command: tuple[str, ...]) -> int:
     """Find what keeps an agent from replaying faithfully.
 
     Runs the agent LIVE, with its real models and tools, and then replays that up to four times.
@@ -152,12 +76,9 @@ def doctor(
     if not command:
         raise _no_command(["doctor"])
     from playhead_proxy.launch.doctor import examine
-    from playhead_proxy.launch.replay import Launch
 
     with Store.open(store, create=True) as opened:
-        findings = examine(
-            opened, command, options.settings().rules, Launch(isolation=isolation, boundaries=boundaries)
-        )
+        findings = examine(opened, command, chosen, options.settings().rules)
     obstacles = sum(finding.blocks for finding in findings)
     if obstacles:
         verdict = f"{count(obstacles, 'obstacle')} to a faithful replay"
@@ -185,6 +106,17 @@ def _no_command(words: list[str], run: Run | None = None) -> PlayheadError:
     # A recording is data: Playhead never runs a command that it finds in one.
     command = (run and run.pins.command) or ("python", "agent.py")
     return PlayheadError(f"name the agent's command, as in: {shlex.join(['playhead', *words, '--', *command])}")
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Modules live as long as the process, so searching them for garbage, now or at its exit, is time lost."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 COMMANDS = (record, replay, doctor, demo)

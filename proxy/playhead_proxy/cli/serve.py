@@ -1,4 +1,4 @@
-"""The commands for a proxy that stands on its own."""
+"""`playhead serve`, `env`, `ca` and `health`: the commands for a proxy that stands on its own."""
 
 import http.client
 import json
@@ -6,7 +6,6 @@ import os
 import shlex
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,9 +15,9 @@ import click
 
 from playhead_proxy.cli import options
 from playhead_proxy.cli.units import DURATION, SIZE
+from playhead_proxy.config.replay_options import ReplayOptions, Where
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.server.address import Address
-from playhead_proxy.sidecar import RecordingConfig, SidecarConfig
 from playhead_proxy.store import Store
 
 if TYPE_CHECKING:
@@ -59,52 +58,63 @@ def _option[F: Callable[..., Any]](name: str, about: str, **more: Any) -> Callab
 )
 @options.listen
 @options.control
-@_option("token", "Clients must give this on both ports. Needed for any address but loopback.", callback=_token)
-@_option("reverse", "Also listen here, for a client that takes only a base URL.", type=_Route(), multiple=True)
+@_option("token", "Clients must give this token on both ports. Any address but loopback needs one.", callback=_token)
+@_option(
+    "reverse",
+    "Also listen here and forward to URL, for a client that takes only a base URL.",
+    type=_Route(),
+    multiple=True,
+)
 @_option("transparent", "Also listen here, for connections that a firewall redirects.", type=options.AddressType())
-@_option("ingress", "Stand here in front of the agent, and open a run for each request.", type=_Route())
+@_option("ingress", "Listen here, forward to the agent at URL, and open a run for each request.", type=_Route())
 @_option(
     "pass-through", "Leave this host alone, unrecorded. * stands for anything.", metavar="HOST[:PORT]", multiple=True
 )
 @_option(
-    "publish-ca", "Write the certificate, and a bundle with it, here.", metavar="DIR", type=click.Path(path_type=Path)
+    "publish-ca",
+    "Write the certificate (playhead.pem) and a bundle with the system's trust (bundle.pem) to this folder.",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
 )
-@click.option("--name", default="ambient", show_default=True, help="What to call the runs of traffic that names none.")
+@click.option(
+    "--name",
+    default="ambient",
+    show_default=True,
+    help="The name of the runs that hold traffic with no run of its own.",
+)
 @options.labels
 @_option("push", "Ship finished runs to this s3:// or file:// URL.", metavar="URL")
 @_option("strict", "Refuse traffic that cannot be recorded.", is_flag=True)
-@_option("idle", "End a run after so long without a step.  [default: 60s; in replay 10m]", type=DURATION)
-@_option("drain", "On SIGTERM, wait so long for calls in flight.", type=DURATION, default="10s", show_default=True)
+@_option("idle", "End a run after this long without a step.  [default: 60s; in replay 10m]", type=DURATION)
+@_option("drain", "On SIGTERM, wait this long for calls in flight.", type=DURATION, default="10s", show_default=True)
 @_option("max-age", "Remove runs older than this, such as 7d.", type=DURATION)
 @_option("max-size", "Remove the oldest runs beyond this size, such as 2GB.", type=SIZE)
 @_option("log-format", "How to write the log.", type=click.Choice(["text", "json"]), default="text")
-@options.matching
-@options.checks
+@options.replay_options(Where.SERVE)
 @options.store
-def serve(run: str | None, checks: tuple[str, ...], **given: Any) -> None:
+def serve(run: str | None, chosen: ReplayOptions, **given: Any) -> None:
     """Run the proxy until it is stopped, for agents started elsewhere.
 
     `playhead env` prints the variables that point a process at it.
     """
-    config, keeping = (
-        kind(**{each.name: given.pop(each.name) for each in fields(kind)}) for kind in (SidecarConfig, RecordingConfig)
-    )
-    assert isinstance(config, SidecarConfig) and isinstance(keeping, RecordingConfig)
+    from playhead_proxy.sidecar.service import SidecarConfig
+
+    config, rules = SidecarConfig(**given), options.settings().rules
     if run is None:
         from playhead_proxy.sidecar.recording import RecordingService
 
-        if checks or any(given[name] for name in ("live", "stub", "fault", "until", "thread")):
+        if any((chosen.check, chosen.live, chosen.stub, chosen.fault, chosen.until, chosen.thread)):
             raise PlayheadError("cut-points and checks need --replay RUN")
-        RecordingService(config, keeping, options.settings().rules).run()
+        RecordingService(config, rules.secrets).run()
         return
-    if keeping.ingress or keeping.pass_through:
+    if config.ingress or config.pass_through:
         raise PlayheadError("--ingress and --pass-through are for recording. A replay lets nothing out unnamed")
     from playhead_proxy.related.prelude import relatives
+    from playhead_proxy.session.options import resolve
     from playhead_proxy.sidecar.replaying import ReplayingService
 
     with options.opened_run(config.store, run) as recording, Store.open(config.store) as store:
-        family = partial(relatives, store, recording.run)
-        ReplayingService(config, recording, options.replay_options(recording, **given), checks, family).run()
+        ReplayingService(config, recording, resolve(chosen, rules), partial(relatives, store, recording.run)).run()
 
 
 @click.command()
@@ -131,7 +141,7 @@ def env(listen: Address, control: Address, name: str | None, mode: str | None, s
 
 
 def _mode(control: Address, stated: str | None) -> str:
-    """The SDK must know it even if the sidecar then goes away. Empty if unknown, so that no earlier value stays."""
+    """The SDK must know the mode even if the sidecar goes away. An unknown one is empty, to clear an earlier value."""
     try:
         found = str(_ask(control, "/healthz")[1].get("mode", ""))
     except PlayheadError as error:

@@ -7,6 +7,8 @@ has its effect: the session and the engine both get it as `options.NAME`.
 This module checks the form of a value. `session.options.resolve` then reads the selectors, files and addresses in it.
 """
 
+# ruff: noqa: RUF009
+
 import difflib
 import json
 import math
@@ -174,7 +176,7 @@ def _stubs(value: Any, folder: Path) -> tuple[tuple[str, Path | bytes], ...]:
 
 
 def _stub(value: Any, folder: Path) -> Path | bytes:
-    from playhead._values import encode  # The command line starts without the SDK.
+    from playhead._embedding import encode  # The command line starts without the SDK.
 
     if isinstance(value, os.PathLike):
         return _path(value, folder)

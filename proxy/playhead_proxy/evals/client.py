@@ -30,10 +30,10 @@ from playhead_proxy.evals.credentials import Access, authorised
 from playhead_proxy.evals.results import Spent
 from playhead_proxy.insight.views import meaning_view
 from playhead_proxy.model import Headers, Json, Kind, Outcome, Recording, Request, Response, Step, header, without
-from playhead_proxy.redact import PLACEHOLDER, Declared, Redactor
+from playhead_proxy.redact import PLACEHOLDER, Declared
 from playhead_proxy.server import upstream as outside
 from playhead_proxy.server.ingress import as_headers
-from playhead_proxy.session.agent_env import visible_environment
+from playhead_proxy.session.redaction import build_redactor, visible_environment
 from playhead_proxy.text import clip, count
 from playhead_proxy.wire import hosted
 from playhead_proxy.wire.decoding import answer_of, decode
@@ -93,7 +93,7 @@ def exchange(call: ModelRequest) -> tuple[Step, Outcome]:
     """Returns what `send` does, and also the outcome as it came: not redacted, and timed from the step's start."""
     request = prepare(call)
     environ, secrets = visible_environment(), call.secrets
-    redactor = Redactor(environ, replace(secrets, env=(*secrets.env, *filter(None, [call.access.variable]))))
+    redactor = build_redactor(replace(secrets, env=(*secrets.env, *filter(None, [call.access.variable]))), environ)
     step = http_step(request, time.time(), redactor, kind=Kind.LLM)
     outcomes: list[Outcome] = []
 

@@ -14,6 +14,7 @@ from hashlib import blake2b
 
 import msgspec
 
+from playhead_proxy.config.replay_options import ReplayOptions
 from playhead_proxy.config.settings import with_rules_of
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals import pool
@@ -28,12 +29,11 @@ from playhead_proxy.evals.results import Evaluation, Labelled, Result, Series, T
 from playhead_proxy.evals.suite import Case, Command, Suite
 from playhead_proxy.evals.variant import Variant
 from playhead_proxy.insight.pins import with_model_pins
-from playhead_proxy.launch.replay import Launch
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Note, Pins, Recording, new_id
-from playhead_proxy.redact import Declared, Redactor
+from playhead_proxy.redact import Declared
 from playhead_proxy.related.prelude import relatives
-from playhead_proxy.session.agent_env import visible_environment
+from playhead_proxy.session.redaction import build_redactor
 from playhead_proxy.session.run_source import opened_run
 from playhead_proxy.store import KEEP, Store, Writer
 from playhead_proxy.text import count
@@ -60,7 +60,7 @@ class PlannedSeries:
 
 @contextmanager
 def plan_series(
-    suite: Suite, store: Store, rules: Rules, launch: Launch, executor: Executor
+    suite: Suite, store: Store, rules: Rules, flags: ReplayOptions, executor: Executor
 ) -> Iterator[list[PlannedSeries]]:
     """Checks each series as far as it can before any call is paid for, and keeps the cases' runs open."""
     series: list[PlannedSeries] = []
@@ -70,7 +70,7 @@ def plan_series(
             try:
                 if case.run not in sources:
                     sources[case.run] = open_runs.enter_context(opened_run(store.path, case.run, rules.secrets))
-                subject = _subject(case, sources[case.run], store, rules, launch)
+                subject = _subject(case, sources[case.run], store, rules, flags)
                 for variant in suite.variants:
                     warnings = tuple(f"{case.name}: {each}" for each in subject.prepare(variant, executor))
                     series.append(PlannedSeries(case, variant, subject, _key(suite, case, variant, subject), warnings))
@@ -79,11 +79,9 @@ def plan_series(
         yield series
 
 
-def _subject(case: Case, source: Recording, store: Store, rules: Rules, launch: Launch) -> Subject:
+def _subject(case: Case, source: Recording, store: Store, rules: Rules, flags: ReplayOptions) -> Subject:
     if isinstance(case.subject, Command):
-        return CommandCase(
-            case, case.subject, source, relatives(store, source.run), with_rules_of(source, rules), launch
-        )
+        return CommandCase(case, case.subject, source, relatives(store, source.run), rules, flags)
     return StepCase(case, case.subject, source, with_rules_of(source, rules).secrets)
 
 
@@ -107,7 +105,7 @@ class Runner:
     ) -> None:
         self._suite, self._plan, self._executor, self._store, self._secrets = suite, plan, executor, store, secrets
         self._budget = Budget(suite.max_calls, suite.max_tokens)
-        self._redactor = Redactor(visible_environment(), secrets)
+        self._redactor = build_redactor(secrets)
         self._id = new_id()
         self._trials: dict[tuple[str, int], Trial] = {}
         self._warnings = [warning for series in plan for warning in series.warnings]

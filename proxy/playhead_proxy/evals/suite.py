@@ -11,8 +11,8 @@ from typing import Any
 from msgspec import structs
 
 from playhead_proxy.config import ConfigError, at, tomlfile
+from playhead_proxy.config.replay_options import ReplayOptions, Where
 from playhead_proxy.config.validation import convert, listed
-from playhead_proxy.engine.replay.cuts import Cuts
 from playhead_proxy.evals.checks import Check, parse_check
 from playhead_proxy.evals.judge.voting import Judge
 from playhead_proxy.evals.suite_keys import COMMAND_KEYS, BaselineTable, CaseTable, SuiteTable, TrialKeys
@@ -20,6 +20,7 @@ from playhead_proxy.evals.variant import Variant, check_endpoint
 from playhead_proxy.launch.inbound import Inbound
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Json
+from playhead_proxy.session.options import resolve
 from playhead_proxy.text import decode_text
 from playhead_proxy.wire.steering import SETTINGS, Steering
 
@@ -30,8 +31,8 @@ class Command:
     cwd: Path
     files: tuple[str, ...]
     """These globs name what the agent needs on a machine that does not have it."""
-    cuts: Cuts
-    inbound: Inbound | None
+    options: Mapping[str, object]
+    """The case gives these values to replay options. They have been checked."""
     max_turns: int | None
 
 
@@ -148,16 +149,15 @@ def _command(case: CaseTable, folder: Path) -> Command:
     cwd = (folder / case.cwd).absolute()
     if not os.path.isdir(cwd):
         raise ConfigError(("cwd",), f"there is no folder {cwd}")
-    with at("stub"):
-        cuts = Cuts.parse(stub=[f"{selector}={folder / name}" for selector, name in case.stub.items()]).cuts
-    with at("live"):
-        cuts += Cuts.parse(live=listed(case.live)).cuts
-    with at("until"):
-        cuts += Cuts.parse(until=case.until).cuts
-    with at("inbound"):
-        inbound = Inbound.parse(case.inbound, (), 60) if case.inbound else None
+    stubs = {selector: folder.absolute() / name for selector, name in case.stub.items()}
+    options = {"stub": stubs, "live": case.live, "until": case.until, "inbound": case.inbound}
+    for key, value in options.items():
+        with at(key):
+            checked = resolve(ReplayOptions().with_values({key: value}, Where.REPLAY), Rules())
+            if checked.inbound:
+                Inbound.parse(checked.inbound, (), checked.inbound_timeout)
     files = listed(case.files)
-    return Command(words=words, cwd=cwd, files=files, cuts=Cuts(cuts), inbound=inbound, max_turns=case.max_turns)
+    return Command(words=words, cwd=cwd, files=files, options=options, max_turns=case.max_turns)
 
 
 def _variant(table: BaselineTable, base: Variant, folder: Path) -> Variant:

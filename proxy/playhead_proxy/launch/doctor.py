@@ -1,6 +1,4 @@
-"""Finds noise by evidence: it is what differs between two replays of one unchanged agent.
-
-`playhead doctor`: records an agent, replays it at once, and lists what keeps it from replaying faithfully.
+"""`playhead doctor`: records an agent, replays it at once, and lists what keeps it from replaying faithfully.
 
 It offers a rule only for noise. If the replay differs from the recording, it replays again, serving past misses both
 times. What differs between those two replays is noise. A last replay, with rules for that noise, leaves the real
@@ -15,14 +13,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
 
+from playhead_proxy.config.replay_options import ReplayOptions
 from playhead_proxy.config.rules import parse
 from playhead_proxy.engine.record.recorder import GAP, UNRECORDED
-from playhead_proxy.engine.replay.cuts import Cuts, OnMiss
-from playhead_proxy.engine.replay.replayer import ResolvedOptions
 from playhead_proxy.engine.replay.report import Played
-from playhead_proxy.isolation.fences import GUARD, Isolation
-from playhead_proxy.launch.record import record
-from playhead_proxy.launch.replay import Launch, Replayed, replaying
+from playhead_proxy.isolation.fences import GUARD
+from playhead_proxy.launch.agent import Replayed, record, replaying
 from playhead_proxy.match import canonical
 from playhead_proxy.match.cursor import Cursor
 from playhead_proxy.match.difference import Difference, SuggestedRule, for_any_item, rule_as_toml, rules_as_tables
@@ -34,9 +30,11 @@ from playhead_proxy.related.prelude import relatives
 from playhead_proxy.server.address import split_address
 from playhead_proxy.server.authority import Authority
 from playhead_proxy.session.messages import say
+from playhead_proxy.session.options import allowed_by, resolve
 from playhead_proxy.store import Store
 from playhead_proxy.text import clip, count, printable
 
+_MOST_FILES = 5
 _MOST_ITEMS = 3
 """Noise in more items of a list than this gets one rule for all of them."""
 
@@ -48,6 +46,50 @@ class Noise:
     example: Difference
     rules: tuple[SuggestedRule, ...]
     """Empty if no narrow rule covers it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    lines: Sequence[str]
+    """What is wrong, and then its remedy."""
+    blocks: bool = True
+
+
+def examine(store: Store, command: Sequence[str], options: ReplayOptions, rules: Rules) -> list[Finding]:
+    allowed = set(map(str, allowed_by(options)))
+    say("the first run is live: the agent will call its real models and tools, and whatever they do will happen")
+    recorded = record(store, command, rules.secrets, name="doctor", labels={}, boundaries=options.boundaries)
+    again = ", in which the tools named above run again" if recorded.unguarded else ""
+    say(f"the later runs are replays of the first{again}")
+    recording, *blocks = (store.load(run.id) for run in recorded.runs)
+
+    def replay(options: ReplayOptions, rules: Rules) -> Replayed:
+        with suppress(OSError):  # Input from a file can be read again.
+            os.lseek(0, 0, os.SEEK_SET)
+        related, authority = partial(relatives, store, recording.run), Authority.existing(store.path)
+        with replaying(recording, command, resolve(options, rules), related, authority) as replayed:
+            return replayed
+
+    rules, past_misses = replace(rules, offers_rules=False), replace(options, on_miss="stale")
+    replayed = replay(past_misses, rules)
+    noises: list[Noise] = []
+    misses = [entry.miss for entry in replayed.report.entries if entry.miss and not _is_blocked(entry.miss)]
+    if misses or replayed.report.count(Played.STALE):
+        say("the replay differs from the recording; a second one will tell noise from a real change")
+        # Both must start from the same files: what one leaves in a writable path is no noise in the next.
+        # But with no sandbox, the agent needs those paths to get anywhere.
+        if options.write and not (sealed := replay(replace(past_misses, write=()), rules)).report.refused:
+            replayed, past_misses = sealed, replace(past_misses, write=())
+        noises = noise_between(replayed.session.as_run(), replay(past_misses, rules).session.as_run(), rules)
+        more = parse(rules_as_tables(rule for each in noises for rule in each.rules))
+        say("the last replay shows what is left without that noise")
+        replayed = replay(options, replace(rules, volatile=rules.volatile + more.volatile))
+    findings = [*_without_a_model([recording, *blocks]), *(_of_noise(each, rules) for each in noises)]
+    findings += [*_misses(recording, replayed, noises), *_in_replay(recording, replayed)]
+    findings += [_finding(f"T{problem[1:]}.", remedy, blocks=False) for problem, remedy in recorded.unguarded]
+    for each in (recording, *blocks):
+        findings += [*_in_recording(each, allowed), *_tomorrow(each, rules)]
+    return findings
 
 
 def noise_between(first: Recording, second: Recording, rules: Rules) -> list[Noise]:
@@ -90,76 +132,13 @@ def _selector(one: str, other: str) -> str:
     return "/".join(a if a == b else "*" for a, b in segments).replace("#", "*").replace("?", "*")
 
 
-_MOST_FILES = 5
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    lines: Sequence[str]
-    """What is wrong, and then its remedy."""
-    blocks: bool = True
-
-
-def examine(store: Store, command: Sequence[str], rules: Rules, launch: Launch) -> list[Finding]:
-    say("the first run is live: the agent will call its real models and tools, and whatever they do will happen")
-    recorded = record(store, command, rules, name="doctor", labels={}, boundaries=launch.boundaries)
-    again = ", in which the tools named above run again" if recorded.unguarded else ""
-    say(f"the later runs are replays of the first{again}")
-    recording, *blocks = (store.load(run.id) for run in recorded.runs)
-    replays = _Replays(store, recording, command, launch)
-    rules = replace(rules, offers_rules=False)
-    replayed, first = replays.run(rules, OnMiss.STALE)
-    noises: list[Noise] = []
-    misses = [entry.miss for entry in replayed.report.entries if entry.miss and not _is_blocked(entry.miss)]
-    if misses or replayed.report.count(Played.STALE):
-        say("the replay differs from the recording; a second one will tell noise from a real change")
-        noises = noise_between(*replays.twins(first, rules), rules)
-        more = parse(rules_as_tables(rule for each in noises for rule in each.rules))
-        say("the last replay shows what is left without that noise")
-        replayed, _ = replays.run(replace(rules, volatile=rules.volatile + more.volatile), OnMiss.FAIL)
-    findings = [*_without_a_model([recording, *blocks]), *(_of_noise(each, rules) for each in noises)]
-    findings += [*_misses(recording, replayed, noises), *_in_replay(recording, replayed)]
-    findings += [_finding(f"T{problem[1:]}.", remedy, blocks=False) for problem, remedy in recorded.unguarded]
-    for each in (recording, *blocks):
-        findings += [*_in_recording(each, launch.isolation), *_tomorrow(each, rules)]
-    return findings
-
-
-@dataclass(frozen=True, slots=True)
-class _Replays:
-    store: Store
-    recording: Recording
-    command: Sequence[str]
-    launch: Launch
-
-    def run(self, rules: Rules, on_miss: OnMiss) -> tuple[Replayed, Recording]:
-        """What came of one replay, and the replay as a run."""
-        with suppress(OSError):  # Input from a file can be read again.
-            os.lseek(0, 0, os.SEEK_SET)
-        options = ResolvedOptions(rules=rules, cuts=Cuts(on_miss=on_miss))
-        family = partial(relatives, self.store, self.recording.run)
-        authority = Authority.existing(self.store.path)
-        with replaying(self.recording, self.command, options, self.launch, family, authority) as replayed:
-            return replayed, replayed.as_run()
-
-    def twins(self, first: Recording, rules: Rules) -> tuple[Recording, Recording]:
-        """Two replays that start from the same files. What one leaves in a writable path is no noise in the next."""
-        if self.launch.isolation.write:
-            sealed = replace(self, launch=replace(self.launch, isolation=replace(self.launch.isolation, write=())))
-            replayed, run = sealed.run(rules, OnMiss.STALE)
-            if not replayed.report.refused:  # With no sandbox, the agent needs those paths to get anywhere.
-                return run, sealed.run(rules, OnMiss.STALE)[1]
-        return first, self.run(rules, OnMiss.STALE)[1]
-
-
 def _finding(problem: str, remedy: str, *, blocks: bool = True) -> Finding:
     return Finding([printable(problem), printable(f"  Remedy: {remedy}")], blocks)
 
 
-def _in_recording(recording: Recording, isolation: Isolation) -> Iterator[Finding]:
+def _in_recording(recording: Recording, allowed: set[str]) -> Iterator[Finding]:
     if code := recording.run.exit_code:
         yield _finding(f"The agent exited with {code} when run live.", "none, if that is expected.", blocks=False)
-    allowed = set(map(str, isolation.allowed))
     for note in recording.notes:
         if note.kind == GAP:
             yield _finding(f"The recording has a gap: {note.data['cause']}.", "remove that cause, and record again.")
@@ -247,13 +226,13 @@ def _in_replay(recording: Recording, replayed: Replayed) -> Iterator[Finding]:
         yield _finding(
             problem, "look for what the live run left behind, such as files, or for what it reads from stdin."
         )
-    if replayed.failed:
+    if replayed.session.failed:
         yield _finding("Playhead itself failed during the replay.", "see its message above, and report it.")
-    if replayed.has_file_guard_only:
+    if replayed.fences.files.is_guard_only:
         problem = "With no sandbox or Landlock, native code and other programs can change files in replay."
         remedy = "replay on Linux. Until then, check that what is called noise does not come from such a file."
         yield _finding(problem, remedy, blocks=False)
-    if replayed.isolation == GUARD:
+    if replayed.fences.strength == GUARD:
         problem = "Without a network namespace, native code and other programs can reach the network in replay."
         yield _finding(
             problem, "replay on Linux with user namespaces, or in a container with no network.", blocks=False
@@ -265,5 +244,6 @@ def _tomorrow(recording: Recording, rules: Rules) -> Iterator[Finding]:
     for step, path, value in date_warnings(recording, rules):
         if (step.name, path) not in seen:
             seen.add((step.name, path))
-            problem = f"{step.name} sends today's date, {value}, in {canonical.format_path(path)}. From tomorrow it will miss."
+            place = canonical.format_path(path)
+            problem = f"{step.name} sends today's date, {value}, in {place}. From tomorrow it will miss."
             yield _finding(problem, "replay with --clock recorded, unless that date is a constant.", blocks=False)

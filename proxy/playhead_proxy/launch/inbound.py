@@ -1,6 +1,6 @@
 """`replay --inbound`: sends a server the request that started the run, and stops it once it has done its work.
 
-Sends one recorded request over a connection, with no header added or reordered but those that frame it.
+The request goes with no header added or reordered, but for those that frame it.
 """
 
 import asyncio
@@ -9,13 +9,14 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection, HTTPException, IncompleteRead
 from urllib.parse import urlsplit
 
 from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
+from playhead_proxy.engine.replay.replayer import ResolvedOptions
 from playhead_proxy.engine.steps import is_inbound
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.isolation import process
@@ -39,23 +40,27 @@ from playhead_proxy.store import kinds
 from playhead_proxy.wire.bodies import BODY_LIMIT, decoded_response
 from playhead_proxy.wire.codings import TooLarge
 
-_POLL = 0.03
-_QUIET = 0.3
-"""Seconds in which an agent that has played every step may yet ask for one too many."""
-_IDLE = 2.0
-"""Seconds to wait for the next step, on top of the longest pause in the recording."""
-_LONGEST_PAUSE = 60.0
+_POLL_S = 0.03
+_QUIET_S = 0.3
+"""An agent that has played every step has this long to ask for one too many."""
+_IDLE_S = 2.0
+"""The wait for the next step lasts this much longer than the longest pause in the recording."""
+_LONGEST_PAUSE_S = 60.0
+_HEADER = re.compile(r"([!#$%&'*+.^_`|~\w-]+):[ \t]*+([^\r\n\0]*)", re.ASCII)
+_FRAMING = ("content-length", "transfer-encoding", "expect")
+# The recorded body has had these undone.
+_UNDONE = ("gzip", "x-gzip", "deflate", "br", "zstd")
 
 
 @dataclass(frozen=True, slots=True)
 class Inbound:
     address: Address
-    headers: Headers = ()
-    patience: float = 60.0
-    """Seconds for the server to listen, and then for each piece of its reply."""
+    headers: Headers
+    timeout: float
+    """The server has this many seconds to listen, and then for each piece of its reply."""
 
     @classmethod
-    def parse(cls, url: str, headers: Sequence[str], patience: float) -> "Inbound":
+    def parse(cls, url: str, headers: Sequence[str], timeout: float) -> "Inbound":
         try:
             parts = urlsplit(url if "://" in url else f"http://{url}")
             address = Address(parts.hostname or "", parts.port or 80)
@@ -67,7 +72,7 @@ class Inbound:
             raise PlayheadError(
                 f"--inbound must be a loopback address, where the agent listens, and {address.host} is not"
             )
-        return cls(address, tuple(map(checked_header, headers)), patience)
+        return cls(address, tuple(map(_checked_header, headers)), timeout)
 
 
 def position_in(recording: Recording) -> int | None:
@@ -75,76 +80,82 @@ def position_in(recording: Recording) -> int | None:
     return next((position for position in inbound if is_inbound(recording.steps[position])), None)
 
 
-def check(recording: Recording, inbound: Inbound | None, allowed: Collection[tuple[str, int]]) -> None:
-    if inbound and any(port == inbound.address.port and Address(host, port).is_loopback for host, port in allowed):
-        raise PlayheadError(f"--allow opens port {inbound.address.port} to another program; --inbound needs it free")
+def request_for(recording: Recording, options: ResolvedOptions) -> Inbound | None:
+    """Says where the run's request is to be sent. Raises `PlayheadError` if it cannot be."""
     position = position_in(recording)
-    if position is None:
-        if inbound:
-            raise PlayheadError(
-                f"run {recording.run.id} has no inbound request to send. "
-                "Record one with playhead.asgi.PlayheadMiddleware or `playhead serve --ingress`."
+    step = None if position is None else recording.steps[position]
+    if options.inbound is None:
+        if options.inbound_header:
+            raise PlayheadError("--inbound-header needs --inbound URL")
+        if step:
+            say(
+                f"this run was started by {step.name}. To have it sent to your server, add --inbound http://127.0.0.1:PORT"
             )
-        return
-    step = recording.steps[position]
-    failure = step.outcome.failure if step.outcome else None
-    if inbound is None:
-        say(f"this run was started by {step.name}. To have it sent to your server, add --inbound http://127.0.0.1:PORT")
-    elif failure and failure.kind is FailureKind.LOST and step.outcome and step.outcome.ended == step.started:
-        raise PlayheadError(f"{step.name} cannot be sent again: {failure.message}")
+        return None
+    inbound = Inbound.parse(options.inbound, options.inbound_header, options.inbound_timeout)
+    if any(port == inbound.address.port and Address(host, port).is_loopback for host, port in options.allowed):
+        raise PlayheadError(f"--allow opens port {inbound.address.port} to another program; --inbound needs it free")
+    if step is None:
+        raise PlayheadError(
+            f"run {recording.run.id} has no inbound request to send. "
+            "Record one with playhead.asgi.PlayheadMiddleware or `playhead serve --ingress`."
+        )
+    if (was := step.outcome) and was.failure and was.failure.kind is FailureKind.LOST and was.ended == step.started:
+        raise PlayheadError(f"{step.name} cannot be sent again: {was.failure.message}")
+    return inbound
 
 
-async def drive(inbound: Inbound, dial: Dial, replays: ReplayCoordinator, agent: subprocess.Popen[bytes]) -> int:
-    """Like `process.supervise`, but an agent that had to be stopped has succeeded."""
+async def drive(inbound: Inbound, dial: Dial, replay: ReplayCoordinator, agent: subprocess.Popen[bytes]) -> int:
+    """Works like `process.supervise`, except that an agent that had to be stopped has succeeded."""
     supervised = asyncio.create_task(process.supervise(agent))
     try:
-        connection = await _connected(inbound, dial, supervised, replays)
+        connection = await _connected(inbound, dial, supervised, replay)
         if connection:
             with connection:
-                await _exchange(inbound, connection, replays)
-            await _background(replays, supervised)
+                await _exchange(inbound, connection, replay)
+            await _background(replay, supervised)
     finally:
         was_stopped = not supervised.done()
-        replays.inbound.is_over = True
+        replay.inbound.is_over = True
         process.end(agent)
         code = await supervised
     return 0 if was_stopped else code
 
 
 async def _connected(
-    inbound: Inbound, dial: Dial, supervised: asyncio.Task[int], replays: ReplayCoordinator
+    inbound: Inbound, dial: Dial, supervised: asyncio.Task[int], replay: ReplayCoordinator
 ) -> socket.socket | None:
-    """None if the replay was over before the server was up."""
-    deadline = time.monotonic() + inbound.patience
+    """Returns None if the replay was over before the server was up."""
+    deadline = time.monotonic() + inbound.timeout
     while not (connection := dial()):
         if supervised.done():
-            if replays.has_ended or any(entry.miss for entry in replays.ledger.entries):
+            if replay.has_ended or any(entry.miss for entry in replay.ledger.entries):
                 return None
             raise PlayheadError(f"the agent exited with {supervised.result()} before it listened on {inbound.address}")
         if time.monotonic() > deadline:
             raise PlayheadError(
-                f"nothing listened on {inbound.address} within {inbound.patience:g} s. "
+                f"nothing listened on {inbound.address} within {inbound.timeout:g} s. "
                 "Give --inbound the agent's port, or raise --inbound-timeout."
             )
-        await asyncio.sleep(_POLL)
+        await asyncio.sleep(_POLL_S)
     return connection
 
 
-async def _exchange(inbound: Inbound, connection: socket.socket, replays: ReplayCoordinator) -> None:
-    position = position_in(replays.recording)
+async def _exchange(inbound: Inbound, connection: socket.socket, replay: ReplayCoordinator) -> None:
+    position = position_in(replay.recording)
     assert position is not None
-    step = replays.recording.steps[position]
+    step = replay.recording.steps[position]
     assert isinstance(step.input, Request)
     kept = without(step.input.headers, *(name.lower() for name, _ in inbound.headers))
     request = replace(step.input, headers=kept + inbound.headers)
-    replays.inbound.send(position, request)
+    replay.inbound.send(position, request)
     was = step.outcome
     # A client that left early leaves as early again.
     has_left = was and was.failure and was.failure.kind in (FailureKind.ABANDONED, FailureKind.OPEN)
     enough = len(was.result.body) if was and has_left and isinstance(was.result, Response) else None
-    outcome = await asyncio.to_thread(call, connection, request, inbound.patience, enough)
-    if not replays.has_ended or not outcome.failure:
-        replays.inbound.heard(outcome)
+    outcome = await asyncio.to_thread(_send, connection, request, inbound.timeout, enough)
+    if not replay.has_ended or not outcome.failure:
+        replay.inbound.heard(outcome)
         _show(request, outcome)
 
 
@@ -154,8 +165,8 @@ def _show(request: Request, outcome: Outcome) -> None:
             reply = decoded_response(request, reply)
         say(f"the agent replied {reply.status} {reply.reason}".rstrip())
         with suppress(OSError):
-            is_text = b"\0" not in reply.body
-            sys.stdout.buffer.write(reply.body + b"\n" * (is_text and reply.body[-1:] not in b"\n"))
+            lacks_line_end = b"\0" not in reply.body and reply.body[-1:] not in b"\n"
+            sys.stdout.buffer.write(reply.body + b"\n" if lacks_line_end else reply.body)
             sys.stdout.buffer.flush()
         dummies = [name for name, value in request.headers if PLACEHOLDER in value]
         if reply.status in (401, 403) and dummies:
@@ -169,16 +180,16 @@ def _show(request: Request, outcome: Outcome) -> None:
         say(f"the reply did not end: {outcome.failure.message}")
 
 
-async def _background(replays: ReplayCoordinator, supervised: asyncio.Task[int]) -> None:
-    idle = _IDLE + min(_LONGEST_PAUSE, _longest_pause(replays.recording, replays.options.pace))
-    seen, since, arrivals = -1, 0.0, replays.inbound
-    while not (supervised.done() or arrivals.has_block_ended or replays.has_ended):
-        if seen != len(replays.ledger.entries) or replays.is_running_live:
-            seen, since = len(replays.ledger.entries), time.monotonic()
-        is_over = arrivals.block is None and replays.has_played_all
-        if time.monotonic() - since > (_QUIET if is_over else idle):
+async def _background(replay: ReplayCoordinator, supervised: asyncio.Task[int]) -> None:
+    idle = _IDLE_S + min(_LONGEST_PAUSE_S, _longest_pause(replay.recording, replay.options.pace))
+    seen, since = -1, 0.0
+    while not (supervised.done() or replay.inbound.has_block_ended or replay.has_ended):
+        if seen != len(replay.ledger.entries) or replay.is_running_live:
+            seen, since = len(replay.ledger.entries), time.monotonic()
+        is_over = replay.inbound.block is None and replay.has_played_all
+        if time.monotonic() - since > (_QUIET_S if is_over else idle):
             return
-        await asyncio.sleep(_POLL)
+        await asyncio.sleep(_POLL_S)
 
 
 def _longest_pause(recording: Recording, pace: float) -> float:
@@ -192,24 +203,18 @@ def _longest_pause(recording: Recording, pace: float) -> float:
     return longest
 
 
-_HEADER = re.compile(r"([!#$%&'*+.^_`|~\w-]+):[ \t]*+([^\r\n\0]*)", re.ASCII)
-_FRAMING = ("content-length", "transfer-encoding", "expect")
-# The recorded body has had these undone.
-_UNDONE = ("gzip", "x-gzip", "deflate", "br", "zstd")
-
-
-def checked_header(text: str) -> tuple[str, str]:
+def _checked_header(text: str) -> tuple[str, str]:
     if not (found := _HEADER.fullmatch(text)):
         # It may be a credential, so it is not repeated.
         raise PlayheadError("--inbound-header takes 'NAME: VALUE', as in 'Authorization: Bearer ...'")
     return found[1], found[2].strip().encode(errors="surrogateescape").decode("latin-1")
 
 
-def call(connection: socket.socket, request: Request, patience: float, enough: int | None = None) -> Outcome:
-    """Blocks. Times are from the start, as a `Capture` gives them. It hangs up after `enough` bytes of the body."""
+def _send(connection: socket.socket, request: Request, timeout: float, enough: int | None) -> Outcome:
+    """Blocks, and hangs up after `enough` bytes of the body. Times count from the start, as a `Capture`'s do."""
     origin, head, chunks, failure = time.monotonic(), None, list[Chunk](), None
     client = HTTPConnection("localhost")
-    connection.settimeout(patience)
+    connection.settimeout(timeout)
     client.sock, client.auto_open = connection, 0
     try:
         client.putrequest(request.method, request.target, skip_host=True, skip_accept_encoding=True)
@@ -232,7 +237,7 @@ def call(connection: socket.socket, request: Request, patience: float, enough: i
             elif reply.length:
                 raise IncompleteRead(b"")
     except TimeoutError:
-        failure = Failure(FailureKind.ABANDONED, f"the agent was silent for {patience:g} s; see --inbound-timeout")
+        failure = Failure(FailureKind.ABANDONED, f"the agent was silent for {timeout:g} s; see --inbound-timeout")
     except (OSError, HTTPException):
         failure = Failure(FailureKind.CUT if head else FailureKind.RESET, "the agent hung up")
     return Outcome(time.monotonic() - origin, head and replace(head, chunks=tuple(chunks)), failure)

@@ -1,33 +1,23 @@
-"""The variables that send a process's traffic through Playhead and make it trust Playhead's certificates.
+"""What an agent is given: the variables that lead it to Playhead, the certificates, the start-up hook and a journal.
 
-The launcher's end of the file to which the start-up hooks append what they see.
-
-The temporary files that an agent runs with: the certificates to trust, the start-up hook and its journal.
+The hooks append what they see to the journal: a line for each event, with its kind and its fields between tabs.
 """
 
-import logging
 import os
 import shutil
-import stat
-import tempfile
-from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cache
 from hashlib import sha256
-from io import StringIO
 from pathlib import Path
 
-from dotenv import dotenv_values
-from dotenv.parser import parse_stream
-
 import playhead
+from playhead_proxy.isolation.scratch import temporary_folder
 from playhead_proxy.server.address import Address
 from playhead_proxy.server.authority import Authority
 from playhead_proxy.server.upstream import trusted_certificates
-from playhead_proxy.session import discovery
-from playhead_proxy.session.messages import say
+from playhead_proxy.session import debug_log, discovery
 
 _PROXY = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "WS_PROXY", "WSS_PROXY")
 # Each overrides another in some client, so one that was inherited and left alone would break that client.
@@ -46,6 +36,12 @@ _TRUST = (
     "DENO_CERT",
     "CARGO_HTTP_CAINFO",
 )
+_SDK = Path(playhead.__file__).parent
+# Named where it is installed, because Node refuses to start without it and a daemon may outlive the session.
+_PRELOAD = _SDK / "_hook" / "node" / "preload.cjs"
+_CERTIFICATE = "playhead.pem"
+
+type Listener = Callable[[list[str]], None]
 
 
 def proxy_variables(proxy: Address | str, bundle: Path) -> dict[str, str]:
@@ -54,8 +50,11 @@ def proxy_variables(proxy: Address | str, bundle: Path) -> dict[str, str]:
     return variables | dict.fromkeys(_TRUST, str(bundle))
 
 
+PROXY_VARIABLES = tuple(proxy_variables("", Path()))
+
+
 def write_bundle(authority: Authority, folder: Path) -> Path:
-    """Playhead's certificate and those trusted already, which connections that avoid the proxy still need."""
+    """Writes our certificate and those trusted already, which connections that avoid the proxy still need."""
     known = trusted_certificates(os.environ)
     content = known if authority.certificate in known else authority.certificate + known
     bundle = folder / f"bundle-{sha256(content).hexdigest()[:8]}.pem"
@@ -66,67 +65,30 @@ def write_bundle(authority: Authority, folder: Path) -> Path:
     return bundle
 
 
-def visible_environment() -> Mapping[str, str]:
-    """The variables that an agent started here can see: ours, and behind them those in a `.env` file that it may load.
-
-    The agent may let the file win, so redaction looks for the values of both.
-    """
-    return ChainMap(dict(os.environ), {name: value for name, value in _dotenv().items() if value})
-
-
-def _dotenv() -> dict[str, str | None]:
-    file = Path(".env")
-    if not os.path.lexists(file) or os.path.exists(file / "pyvenv.cfg"):
-        return {}
-    try:
-        # Reading a pipe would take its content away from the agent.
-        if not stat.S_ISREG(file.stat().st_mode):
-            raise ValueError("it is not a regular file")
-        text = file.read_text("utf-8-sig", errors="surrogateescape")
-        if "\0" in text:
-            raise ValueError("it is not in UTF-8")
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        _say_once(f"cannot read {file.absolute()}: {cause}. Its secrets are not known, and may be stored.")
-        return {}
-    for statement in parse_stream(StringIO(text)):
-        if statement.error:
-            source, first = statement.original
-            line = first + source.count("\n", 0, len(source) - len(source.lstrip()))
-            _say_once(f"cannot read line {line} of {file.absolute()}. A secret there is not known, and may be stored.")
-    logging.getLogger("dotenv.main").setLevel(logging.ERROR)
-    return dotenv_values(stream=StringIO(text))
-
-
-_say_once = cache(say)
-
-
-type Listener = Callable[[list[str]], None]
-
-
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
         path.touch(0o600)
         self._file = path.open("rb", buffering=0)
         self._partial = b""
+        self._listeners: dict[str, Listener] = {}
 
-    def read(self, listeners: Mapping[str, Listener]) -> None:
+    def listen(self, *tables: Mapping[str, Listener]) -> None:
+        """Each table has listeners by the kind of line that they take."""
+        for table in tables:
+            self._listeners |= table
+
+    def read(self) -> None:
         """Gives the fields of each new line to the listener for its kind."""
-        *lines, self._partial = (self._partial + self._file.readall()).split(b"\n")
-        for line in lines:
-            kind, *fields = line.decode(errors="replace").split("\t")
-            if fields and kind in listeners:
-                listeners[kind](fields)
+        if not self._file.closed and (news := self._file.readall()):
+            *lines, self._partial = (self._partial + news).split(b"\n")
+            for line in lines:
+                kind, *fields = line.decode(errors="replace").split("\t")
+                if fields and kind in self._listeners:
+                    self._listeners[kind](fields)
 
     def close(self) -> None:
         self._file.close()
-
-
-_SDK = Path(playhead.__file__).parent
-# Named where it is installed, because Node refuses to start without it and a daemon may outlive the stage.
-_PRELOAD = _SDK / "_hook" / "node" / "preload.cjs"
-_CERTIFICATE = "playhead.pem"
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,9 +96,17 @@ class AgentEnv:
     folder: Path
     authority: Authority
     journal: Journal
+    command: Sequence[str]
+    is_this_process: bool
+    """Whether the agent is a test or a block, and no child of ours."""
+
+    @property
+    def arguments(self) -> Sequence[str]:
+        """The command line as the agent sees it."""
+        return sys.argv if self.is_this_process else self.command
 
     def environment(self, proxy: Address, control: Address) -> dict[str, str]:
-        """The agent's whole environment. Until the stage ends, `playhead mcp` can find the run without it."""
+        """Gives the agent's whole environment. Until the session ends, `playhead mcp` can find the run without it."""
         ours = {
             **proxy_variables(proxy, write_bundle(self.authority, self.folder)),
             "PYTHONPATH": os.pathsep.join(filter(None, [str(self.folder / "python"), os.environ.get("PYTHONPATH")])),
@@ -147,14 +117,17 @@ class AgentEnv:
             "PLAYHEAD_CA": str(self.folder / _CERTIFICATE),
         }
         discovery.publish(ours)
+        if debug_log.VARIABLE in os.environ:
+            ours[debug_log.VARIABLE] = ""  # A `playhead mcp` behind a replay's fences could not write to that file.
         return {**os.environ, **ours}
 
 
 @contextmanager
-def prepared(authority: Authority | None) -> Iterator[AgentEnv]:
-    """Without an authority, one is made that lasts as long as the stage."""
-    with tempfile.TemporaryDirectory(prefix="playhead-", ignore_cleanup_errors=True) as scratch:
-        folder = Path(scratch)
+def prepared(
+    authority: Authority | None, command: Sequence[str] = (), *, is_this_process: bool = False
+) -> Iterator[AgentEnv]:
+    """Writes the agent's files to a temporary folder. Without an authority, it makes one that lasts as long."""
+    with temporary_folder("playhead-env-") as folder:
         # The SDK alone goes on the agent's path. Playhead's site-packages would hide the agent's own.
         (folder / "python").mkdir()
         (folder / "python" / "playhead").symlink_to(_SDK)
@@ -163,11 +136,11 @@ def prepared(authority: Authority | None) -> Iterator[AgentEnv]:
         (folder / _CERTIFICATE).write_bytes(authority.certificate)
         with closing(Journal(folder / "journal")) as journal:
             try:
-                yield AgentEnv(folder, authority, journal)
+                yield AgentEnv(folder, authority, journal, command, is_this_process)
             finally:
                 discovery.withdraw()
 
 
 def _quoted(path: Path) -> str:
-    """As Node reads a word of NODE_OPTIONS."""
+    """Quotes a path as Node reads a word of NODE_OPTIONS."""
     return '"' + str(path).replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -1,8 +1,6 @@
-"""`--boundary`: functions that the start-up hook makes boundaries, with no edit to the agent.
+"""`--boundary`: functions that the start-up hook makes boundaries with no edit to the agent, and those that should be.
 
-Finds where a project defines a boundary, by reading its Python files. None is imported or run.
-
-What to tell the user about a tool whose code will run again in replay, with the line that prevents it.
+A function is found by reading the project's Python files. None of them is imported or run.
 """
 
 import ast
@@ -16,37 +14,35 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from playhead_proxy.errors import PlayheadError
+from playhead_proxy.config.replay_options import BOUNDARY_SPEC
 from playhead_proxy.model import Pins
 from playhead_proxy.session.agent_env import Listener
 from playhead_proxy.session.pins import script_of
 from playhead_proxy.text import clip, printable
 
-KINDS = ("tool", "retrieval", "memory", "llm", "http")
+_SKIPPED = ("node_modules", "site-packages", "build", "dist", "__pycache__")
+_MOST_FOLDERS = 2000
+_LARGEST = 1 << 21
+_MOST_WARNINGS = 10
+# A framework's package, what shows that a file uses it, and the line that makes its tools boundaries.
+_FRAMEWORKS = (
+    ("langgraph", r"langgraph|langchain", "graph = playhead.langgraph.instrument(graph)"),
+    ("openai-agents", r"from agents\b|import agents\b", "playhead.openai_agents.instrument()"),
+    ("pydantic-ai-slim", r"pydantic_ai", "playhead.pydantic_ai.instrument()"),
+)
 
-_DOTTED = r"[^\W\d][\w-]*(?:\.[^\W\d]\w*)*"
-_SPEC = re.compile(rf"{_DOTTED}:{_DOTTED}(?:=(?:{'|'.join(KINDS)}))?")
+type _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Boundaries:
-    def __init__(self, specs: Sequence[str]) -> None:
-        for spec in specs:
-            if not _SPEC.fullmatch(spec):
-                raise PlayheadError(
-                    f"the boundary {spec!r} is not MODULE:FUNCTION or MODULE:Class.method, "
-                    f"with or without =KIND, one of {', '.join(KINDS)}"
-                )
-        self.specs = list({spec.partition("=")[0]: spec for spec in specs}.values())
-        self.variables = {"PLAYHEAD_BOUNDARIES": "\n".join(self.specs)}
-        self._unapplied = {
-            spec.partition("=")[0]: "no Python process of the agent imported that module" for spec in specs
-        }
-        self.listeners: dict[str, Listener] = {"boundary": self._applied, "no-boundary": self._refused}
+    """The boundaries of one session, and what the hook reports of each."""
 
-    @staticmethod
-    def pinned(pins: Pins) -> list[str]:
-        """A pin can only stop a function from running, so it may come from a stranger's file."""
-        return [spec for spec in pins.boundaries or () if _SPEC.fullmatch(spec)]
+    def __init__(self, specs: Sequence[str]) -> None:
+        by_target = {spec.partition("=")[0]: spec for spec in specs}
+        self.specs = tuple(by_target.values())
+        self.variables = {"PLAYHEAD_BOUNDARIES": "\n".join(self.specs)}
+        self.listeners: dict[str, Listener] = {"boundary": self._applied, "no-boundary": self._refused}
+        self._unapplied = dict.fromkeys(by_target, "no Python process of the agent imported that module")
 
     @classmethod
     def for_replay(cls, pins: Pins, command: Sequence[str], added: Sequence[str], waived: Sequence[str]) -> Self:
@@ -57,7 +53,7 @@ class Boundaries:
         except OSError:
             source = ""
         specs = []
-        for spec in cls.pinned(pins):
+        for spec in _pinned(pins):
             module, _, rest = spec.partition(":")
             function = re.escape(rest.partition("=")[0].rpartition(".")[2])
             if spec.partition("=")[0] not in waived:
@@ -81,11 +77,9 @@ class Boundaries:
         return (f"the boundary {target} was not applied: {why}" for target, why in self._unapplied.items())
 
 
-_SKIPPED = ("node_modules", "site-packages", "build", "dist", "__pycache__")
-_MOST_FOLDERS = 2000
-_LARGEST = 1 << 21
-
-type _Function = ast.FunctionDef | ast.AsyncFunctionDef
+def _pinned(pins: Pins) -> list[str]:
+    """A pin can only stop a function from running, so it may come from a stranger's file."""
+    return [spec for spec in pins.boundaries or () if BOUNDARY_SPEC.fullmatch(spec)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +95,7 @@ class Definition:
 def find_definition(name: str, pins: Pins, project: Path) -> Definition | None:
     """A pinned `--boundary` says which it is. Otherwise a decorated function wins, and then one in the run's script."""
     script = script_of(pins)
-    specs = (spec.partition("=")[0].partition(":") for spec in Boundaries.pinned(pins))
+    specs = (spec.partition("=")[0].partition(":") for spec in _pinned(pins))
     pinned = {script if module == "__main__" else module for module, _, function in specs if function == name}
     found = [each for file in _files(project) for each in _definitions(file, name)]
     return max(found, key=lambda each: (each.module in pinned, each.is_marked, each.module == script), default=None)
@@ -147,24 +141,15 @@ def _functions(node: ast.AST, prefix: str) -> Iterator[tuple[str, _Function]]:
             yield from _functions(child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix)
 
 
-_MOST_WARNINGS = 10
-# A framework's package, what shows that a file uses it, and the line that makes its tools boundaries.
-_FRAMEWORKS = (
-    ("langgraph", r"langgraph|langchain", "graph = playhead.langgraph.instrument(graph)"),
-    ("openai-agents", r"from agents\b|import agents\b", "playhead.openai_agents.instrument()"),
-    ("pydantic-ai-slim", r"pydantic_ai", "playhead.pydantic_ai.instrument()"),
-)
-
-
-def tool_warnings(tools: Sequence[str], pins: Pins) -> Iterator[tuple[str, str]]:
-    """Each tool's problem, and its remedy."""
+def tool_warnings(tools: Sequence[str], pins: Pins, *, is_a_test: bool) -> Iterator[tuple[str, str]]:
+    """Gives the problem and its remedy, for each tool whose code will run again in replay."""
     for tool in tools[:_MOST_WARNINGS]:
         problem = f"the model asked for {clip(tool, 100)}, and no step of that name was recorded, "
         problem += "so it will run for real in replay"
-        yield printable(problem), printable(_remedy(tool, pins))
+        yield printable(problem), printable(_remedy(tool, pins, is_a_test))
 
 
-def _remedy(tool: str, pins: Pins) -> str:
+def _remedy(tool: str, pins: Pins, is_a_test: bool) -> str:
     if pins.python is None:
         return "its HTTP calls will be served; keep it from doing anything else while PLAYHEAD_MODE is replay"
     found = find_definition(tool, pins, Path.cwd()) if tool.isidentifier() else None
@@ -174,4 +159,7 @@ def _remedy(tool: str, pins: Pins) -> str:
     for package, sign, line in _FRAMEWORKS:
         if any(each.startswith(f"{package}==") for each in pins.packages or ()) and re.search(sign, source):
             return f"to prevent that, add: {line}"
-    return f"to prevent that, record with --boundary {found.module}:{found.function}"
+    spec = f"{found.module}:{found.function}"
+    return "to prevent that, record with " + (
+        f"boundaries={spec!r} in the marker" if is_a_test else f"--boundary {spec}"
+    )

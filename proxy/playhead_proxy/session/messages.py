@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from playhead_proxy.engine.record.recorder import GAP, UNRECORDED
-from playhead_proxy.engine.replay.report import ChangeKind, Played, Report
+from playhead_proxy.engine.replay.report import ChangeKind, Played, Report, Unplayed
 from playhead_proxy.match.explain import Adaptation
 from playhead_proxy.model import Recording, Run, Status
 from playhead_proxy.text import before_and_after, clip, count, printable
@@ -32,23 +32,17 @@ def say(message: str) -> None:
 
 def say_recorded(runs: Sequence[Run]) -> None:
     for run in runs[:_MOST_SHOWN]:
-        say(f"recorded {count(run.step_count, 'step')} as {run.id} ({printable(run.name)})")
+        say(recorded_line(run))
     if (more := len(runs) - _MOST_SHOWN) > 0:
         say(f"and {count(more, 'more run')}; `playhead ls` lists them")
 
 
-def say_shortcomings(recording: Recording) -> None:
-    for line in shortcomings(recording):
-        say(line)
-
-
-def say_report(report: Report) -> None:
-    for line in report_lines(report):
-        say(line)
+def recorded_line(run: Run) -> str:
+    return f"recorded {count(run.step_count, 'step')} as {run.id} ({printable(run.name)})"
 
 
 def shortcomings(recording: Recording) -> Iterator[str]:
-    """What the run is known to lack, before anyone relies on a replay of it."""
+    """Says what the run is known to lack, before anyone relies on a replay of it."""
     run = recording.run
     if run.status is not Status.COMPLETE:
         state = "is still recording" if run.status is Status.RECORDING else "was interrupted"
@@ -65,14 +59,13 @@ def shortcomings(recording: Recording) -> Iterator[str]:
 
 
 def report_lines(report: Report) -> Iterator[str]:
-    """The last is the verdict."""
+    """The last line is the verdict."""
     for line in _adaptations(report):
         yield printable(line)
     if report.ignored:
         yield printable(clip(f"ignored: {', '.join(dict.fromkeys(report.ignored))}", 400))
     unplayed = report.overdue
-    for step in unplayed[:_MOST_SHOWN]:
-        yield f"unplayed: step {step.position + 1}, {printable(clip(step.name, 200))}, was never asked for"
+    yield from map(unplayed_line, unplayed[:_MOST_SHOWN])
     if (more := len(unplayed) - _MOST_SHOWN) > 0:
         yield f"unplayed: and {count(more, 'more step')}"
     for entry in report.entries:
@@ -82,14 +75,24 @@ def report_lines(report: Report) -> Iterator[str]:
     yield from map(printable, _file_lines(report))
     for failure in report.failed_checks:
         yield printable(f"check failed: {failure}")
+    yield verdict(report)
+
+
+def unplayed_line(step: Unplayed) -> str:
+    return f"unplayed: step {step.position + 1}, {printable(clip(step.name, 200))}, was never asked for"
+
+
+def verdict(report: Report) -> str:
     numbers = {outcome.value: report.count(outcome) for outcome in Played}
-    numbers |= {"unplayed": len(unplayed), "skipped": len(report.skipped), "ignored": len(report.ignored)}
-    tally = [count(n, word, word + "es" * (word == Played.MISS)) for word, n in numbers.items() if n] or ["no steps"]
+    numbers |= {"unplayed": len(report.overdue), "skipped": len(report.skipped), "ignored": len(report.ignored)}
+    tally = [count(n, word, "misses" if word == Played.MISS else word) for word, n in numbers.items() if n] or [
+        "no steps"
+    ]
     if report.refused:
         tally.append(count(len(report.refused), "refused write"))
     is_faithful = all(entry.outcome in (Played.EXACT, Played.ADAPTED) for entry in report.entries)
-    verdict = "the replay diverged" if report.diverged else "replayed faithfully" if is_faithful else "replayed"
-    yield f"{verdict}: {', '.join(tally)}"
+    result = "the replay diverged" if report.diverged else "replayed faithfully" if is_faithful else "replayed"
+    return f"{result}: {', '.join(tally)}"
 
 
 def _file_lines(report: Report) -> Iterator[str]:
@@ -114,7 +117,7 @@ def _short(path: str) -> str:
 
 
 def _adaptations(report: Report) -> Iterator[str]:
-    """One line for each place and reason, since a history repeats its clocks and ids in every later step."""
+    """Gives one line for each place and reason, since a history repeats its clocks and ids in every later step."""
     groups: dict[tuple[str, str], list[tuple[int, Adaptation]]] = {}
     first_path: dict[tuple[str, str], str] = {}
     for entry in report.entries:

@@ -1,13 +1,11 @@
-"""What a run's pinned command says about the agent's code. A pin is data: nothing here runs or imports it.
-
-What a run depended on: noted while recording, and restored in replay where that can be done.
-"""
+"""What a run depended on. It is noted while recording, and restored in replay where that can be done."""
 
 import os
 import platform
 import re
 import secrets
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -19,30 +17,15 @@ from pathlib import Path, PurePath
 from playhead_proxy.engine.replay import expiry
 from playhead_proxy.model import Pins, Run
 from playhead_proxy.redact import PLACEHOLDER, Declared, Redactor, safe_credentials
-from playhead_proxy.session.agent_env import Listener
+from playhead_proxy.session.agent_env import AgentEnv
+from playhead_proxy.wire.providers import provider_named
 
-
-def script_of(pins: Pins) -> str:
-    """The name under which the run's `__main__` could be imported. Empty if that is not known."""
-    for flag, word in pairwise(["", *(pins.command or ())]):
-        if flag == "-m":
-            return word
-        if word.endswith(".py"):
-            return PurePath(word).stem
-    return ""
-
-
-_USUAL_VARIABLES = {
-    "anthropic": "ANTHROPIC_API_KEY",
-    "azure": "AZURE_OPENAI_API_KEY",
-    "bedrock": "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY",
-    "cohere": "CO_API_KEY",
-    "gemini": "GEMINI_API_KEY",
-    "groq": "GROQ_API_KEY OPENAI_API_KEY",
-    "mistral": "MISTRAL_API_KEY OPENAI_API_KEY",
-    "openrouter": "OPENROUTER_API_KEY OPENAI_API_KEY",
-}
 _ZONE = re.compile(r"[A-Za-z<][\w+\-/:,.<>]{0,63}", re.ASCII)
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
+
+_SEED_SETTING = os.environ.get("PYTHONHASHSEED", "")
+OWN_HASH_SEED = int(_SEED_SETTING) if _SEED_SETTING.isdecimal() and not sys.flags.ignore_environment else None
+"""This process's. It is read on import, before a replay sets the variable for child processes."""
 
 
 def gather(command: Sequence[str], redactor: Redactor) -> Pins:
@@ -65,29 +48,51 @@ def gather(command: Sequence[str], redactor: Redactor) -> Pins:
     )
 
 
+def script_of(pins: Pins) -> str:
+    """Gives the name under which the run's `__main__` could be imported, or "" if that is not known."""
+    for flag, word in pairwise(["", *(pins.command or ())]):
+        if flag == "-m":
+            return word
+        if word.endswith(".py"):
+            return PurePath(word).stem
+    return ""
+
+
+def default_name(pins: Pins) -> str:
+    """Names a run after the script or module that its command runs, or else after the program."""
+    command = pins.command or ("",)
+    for flag, word in pairwise(command):
+        if flag == "-m" and "python" in command[0]:
+            return word
+        if flag != "-c" and word.endswith(_SCRIPTS) and "://" not in word:
+            return Path(word).stem
+    return Path(command[0]).name
+
+
 class Reported:
     """The pins that the agent's first Python and Node processes report through the journal."""
 
-    def __init__(self, changed: Callable[[Pins], None] = lambda _: None) -> None:
+    def __init__(self, agent: AgentEnv | None, on_change: Callable[[Pins], None] = lambda _: None) -> None:
         self.pins = Pins()
-        self._changed = changed
-        self.listeners: dict[str, Listener] = {"python": self._python, "node": self._node}
+        self._on_change = on_change
+        if agent and agent.is_this_process:
+            self.pins = of_python(sys.version.split()[0], sys.path)
+        elif agent:
+            agent.journal.listen({"python": self._python, "node": self._node})
 
     def _python(self, fields: list[str]) -> None:
         if self.pins.python is None:
-            self._add(of_python(fields[0], fields[1:]))
+            self.pins |= of_python(fields[0], fields[1:])
+            self._on_change(self.pins)
 
     def _node(self, fields: list[str]) -> None:
         if self.pins.node is None:
-            self._add(Pins(node=fields[0]))
-
-    def _add(self, pins: Pins) -> None:
-        self.pins |= pins
-        self._changed(self.pins)
+            self.pins |= Pins(node=fields[0])
+            self._on_change(self.pins)
 
 
 def of_python(version: str, path: Sequence[str]) -> Pins:
-    """From the names of the `.dist-info` folders on an interpreter's path, which is quicker than asking it."""
+    """Reads the names of the `.dist-info` folders on an interpreter's path, which is quicker than asking it."""
     packages: dict[str, str] = {}
     for folder in filter(os.path.isdir, path):
         for found in Path(folder).glob("*-*.dist-info"):
@@ -97,7 +102,7 @@ def of_python(version: str, path: Sequence[str]) -> Pins:
 
 
 def restored(pins: Pins) -> Pins:
-    """The pins that a replay takes over from its recording."""
+    """Gives the pins that a replay takes over from its recording."""
     return Pins(
         hash_seed=pins.hash_seed, random_seed=pins.random_seed, timezone=pins.timezone, utc_offset=pins.utc_offset
     )
@@ -124,7 +129,7 @@ def restored_variables(
 
 
 def replayable(now: Pins, source: Pins, boundaries: Sequence[str], declared: Declared) -> Pins:
-    """The pins of a saved replay. Without these, a replay of it would lack its dummies and run its tools for real."""
+    """Completes a saved replay's pins. Otherwise a replay of it would lack its dummies and run its tools for real."""
     credentials = _dummies(source, declared) | _dummies(now, declared)
     return now | Pins(credentials=credentials, boundaries=tuple(boundaries) or None)
 
@@ -135,8 +140,8 @@ def _dummies(pins: Pins, declared: Declared) -> dict[str, str]:
 
 def _usual_credentials(pins: Pins) -> dict[str, str]:
     """A sidecar never saw the agent's environment, but it saw whom the agent called."""
-    providers = (model.provider for model in pins.models or ())
-    names = (name for each in providers for name in _USUAL_VARIABLES.get(each, "OPENAI_API_KEY").split())
+    providers = (provider_named(model.provider) for model in pins.models or ())
+    names = (name for each in providers for name in each.dummy_variables or ("OPENAI_API_KEY",))
     return dict.fromkeys(names, PLACEHOLDER)
 
 
@@ -145,7 +150,7 @@ def zone() -> Pins:
 
 
 def _local_zone() -> str:
-    """This process's time zone, as a value for TZ."""
+    """Gives this process's time zone, as a value for TZ."""
     setting = os.environ.get("TZ", "/etc/localtime").removeprefix(":")
     if not setting.startswith("/"):
         return setting or "UTC"

@@ -9,7 +9,7 @@ from playhead_proxy.model import Json
 
 
 def check(file: Path | None) -> None:
-    """Before the agent runs, so that a wrong path does not cost a replay."""
+    """It is called before the agent runs, so that a wrong path does not cost a replay."""
     if file and (file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK)):
         raise PlayheadError(f"cannot write the report to {file}")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Recording
-from playhead_proxy.redact import Declared, Redactor
+from playhead_proxy.redact import Declared
 from playhead_proxy.store import Store, StoreError
 
 
@@ -29,6 +29,6 @@ def opened_run(store: Path, reference: str, secrets: Declared) -> Iterator[Recor
             yield opened.load(run.id)
             return
     from playhead_proxy.formats import safe
-    from playhead_proxy.session.agent_env import visible_environment
+    from playhead_proxy.session.redaction import build_redactor
 
-    yield safe.load(file, Redactor(visible_environment(), secrets))
+    yield safe.load(file, build_redactor(secrets))

@@ -1,38 +1,11 @@
-"""`playhead serve`: the proxy on its own, for processes that something else starts.
+"""`playhead serve`: the proxy on its own, for agents that something else starts.
 
-How a sidecar was asked to run.
+`service` opens the ports, answers the probes and the control API, and drains on a signal. `recording` gives it one
+`RecordSession` for its whole life, whose runs begin with a request and end when they fall idle. `replaying` gives it a
+`ReplaySession` for each execution of the agent. A sidecar sees only traffic: it has no journal, and no fences.
+
+What must always hold:
+- Unless it is strict, a recording sidecar keeps traffic flowing, whatever becomes of its store or its bucket.
+- A run is removed for its age or size only once it has been shipped, and no other run needs it.
+- A port that other machines can reach needs the token. The ingress is the exception, as it leads only to the agent.
 """
-
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-
-from playhead_proxy.server.address import Address
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SidecarConfig:
-    store: Path
-    listen: Address
-    control: Address
-    token: str | None
-    reverse: Sequence[tuple[Address, str]]
-    transparent: Address | None
-    publish_ca: Path | None
-    idle: float | None
-    drain: float
-    log_format: str
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RecordingConfig:
-    """What only a recording sidecar has."""
-
-    name: str
-    labels: dict[str, str]
-    ingress: tuple[Address, str] | None
-    pass_through: Sequence[str]
-    push: str | None
-    strict: bool
-    max_age: float | None
-    max_size: int | None

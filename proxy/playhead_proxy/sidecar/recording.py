@@ -1,68 +1,68 @@
-"""A sidecar that records, ships what is finished, and keeps its store within bounds.
-
-A writer for a store that may not open: staging must run even so.
-"""
+"""A sidecar that records, ships what is finished, and keeps its store within bounds."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack, closing
 from dataclasses import replace
-from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from playhead_proxy.engine.record.sidecar_router import SidecarRouter
-from playhead_proxy.engine.record.value_origins import ValueOrigins
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.insight.views import run_summary
-from playhead_proxy.match.rules import Rules
-from playhead_proxy.model import Json, Note, Recording, Run, Step, new_id
-from playhead_proxy.redact import Redactor
+from playhead_proxy.model import Json, Run
+from playhead_proxy.redact import Declared
 from playhead_proxy.related import standalone
 from playhead_proxy.remote import Shipper
 from playhead_proxy.remote.shipped import carry_over
-from playhead_proxy.server import handlers
 from playhead_proxy.server.address import Address, listen
-from playhead_proxy.session.agent_env import visible_environment
-from playhead_proxy.session.pins import zone
-from playhead_proxy.sidecar import RecordingConfig, SidecarConfig
-from playhead_proxy.sidecar.service import Series, Service
+from playhead_proxy.session.messages import recorded_line
+from playhead_proxy.session.record import RecordSession
+from playhead_proxy.sidecar.service import Series, Service, SidecarConfig, log_event, warn
 from playhead_proxy.store import Store, StoreError, Writer, expired
-from playhead_proxy.text import count, printable
+from playhead_proxy.text import count
 
-_IDLE = 60.0
-_BETWEEN_CULLS = 30.0
-_LAST_PUSH = 15.0
-"""Seconds that a stopping sidecar spends on shipping, after it has drained."""
+_IDLE_S = 60.0
+_CULL_INTERVAL_S = 30.0
+_RETRY_INTERVAL_S = 5.0
+_LAST_PUSH_S = 15.0
+"""A sidecar that stops spends this long on shipping, after it has drained."""
 
 
 class RecordingService(Service):
     mode = "record"
 
-    def __init__(self, config: SidecarConfig, keeping: RecordingConfig, rules: Rules) -> None:
+    def __init__(self, config: SidecarConfig, secrets: Declared) -> None:
         super().__init__(config)
-        self._keeping = keeping
-        self.is_strict = keeping.strict
-        self._standby = RetryingWriter(config.store)
-        if self._standby.error and self.is_strict:
-            raise self._standby.error
-        if self._standby.error:
-            self.log.warn(f"nothing is being recorded, and traffic flows all the same: {self._standby.error}")
-        template = Run(new_id(), keeping.name, time.time(), labels=keeping.labels, pins=zone())
-        redactor = Redactor({**visible_environment(), "PLAYHEAD_TOKEN": config.token or ""}, rules.secrets)
-        self._recordings = SidecarRouter(
-            self._standby,
-            redactor,
-            template,
-            self.log.warn,
-            ValueOrigins([]),
-            idle=config.idle or _IDLE,
+        self.is_strict = config.strict
+        self._writer = RetryingWriter(config.store)
+        if self._writer.error and self.is_strict:
+            raise self._writer.error
+        if self._writer.error:
+            warn(f"nothing is being recorded, and traffic flows all the same: {self._writer.error}")
+        self._shipper: Shipper | None = None
+        router = partial(
+            SidecarRouter,
+            idle=config.idle or _IDLE_S,
             on_finished=self._finished,
             on_lent_more=self._ship,
+            on_rewritten=self._ship_again,
         )
-        self.handler = handlers.RecordHandler(self._recordings, strict=keeping.strict)
-        self._shipper: Shipper | None = None
+        session = RecordSession(
+            self._writer,
+            secrets,
+            None,
+            router,
+            name=config.name,
+            labels=config.labels,
+            say=warn,
+            strict=config.strict,
+            token=config.token,
+        )
+        self.handler, self._router = session.handler, session.router
         self._start_shipping()
         self._culler = ThreadPoolExecutor(1, "playhead-retention")
         self._culling: Future[None] | None = None
@@ -70,41 +70,41 @@ class RecordingService(Service):
         self._removed = 0
 
     def _start_shipping(self) -> None:
-        if self._keeping.push and self._standby.store and not self._shipper:
-            self._shipper = Shipper(self._standby.store, self._keeping.push, self.log.warn)
+        if self.config.push and self._writer.store and not self._shipper:
+            self._shipper = Shipper(self._writer.store, self.config.push, warn)
             self._shipper.catch_up()
 
-    def run(self) -> None:
-        try:
-            super().run()
-        finally:
-            self._culler.shutdown()
-            self._recordings.close()
-            if self._shipper:
-                with closing(self._shipper):
-                    if not self._shipper.drain(_LAST_PUSH):
-                        left = count(self._shipper.pending, "run")
-                        self.log.event("unshipped", f"{left} not shipped; `playhead push` can do it later", "error")
-            self._standby.release()
+    def close(self) -> None:
+        self._culler.shutdown()
+        self._router.close()
+        if self._shipper:
+            with closing(self._shipper):
+                if not self._shipper.drain(_LAST_PUSH_S):
+                    left = count(self._shipper.pending, "run")
+                    log_event("unshipped", f"{left} not shipped; `playhead push` can do it later", logging.ERROR)
+        self._writer.release()
 
     def _finished(self, run: Run) -> None:
-        message = f"recorded {count(run.step_count, 'step')} as {run.id} ({printable(run.name)})"
-        self.log.event("recorded", message, run=run.id, name=run.name, steps=run.step_count, status=run.status)
+        log_event("recorded", recorded_line(run), run=run.id, name=run.name, steps=run.step_count, status=run.status)
         self._ship(run)
 
     def _ship(self, run: Run) -> None:
         if self._shipper:
             self._shipper.ship(run.id)
 
+    def _ship_again(self, run_id: str) -> None:
+        if self._shipper:
+            self._shipper.replace(run_id)
+
     def sweep(self) -> None:
-        self._standby.retry()
+        self._writer.retry()
         self._start_shipping()
-        self._recordings.sweep(time.time())
-        is_bounded = self._keeping.max_age is not None or self._keeping.max_size is not None
+        self._router.sweep(time.time())
+        is_bounded = self.config.max_age is not None or self.config.max_size is not None
         is_due = time.monotonic() > self._next_cull and (self._culling is None or self._culling.done())
-        if is_bounded and is_due and self._standby.store:
-            self._next_cull = time.monotonic() + min(_BETWEEN_CULLS, self.config.idle or _IDLE)
-            self._culling = self._culler.submit(self._cull, self._standby.store)
+        if is_bounded and is_due and self._writer.store:
+            self._next_cull = time.monotonic() + min(_CULL_INTERVAL_S, self.config.idle or _IDLE_S)
+            self._culling = self._culler.submit(self._cull, self._writer.store)
 
     def _cull(self, store: Store) -> None:
         def spare(run: Run) -> bool:
@@ -112,27 +112,25 @@ class RecordingService(Service):
 
         try:
             is_needed = standalone.needed(store)
-            runs = expired(store, max_age=self._keeping.max_age, max_size=self._keeping.max_size, spare=spare)
-            for run in standalone.settle(store, self._standby, runs):
+            runs = expired(store, max_age=self.config.max_age, max_size=self.config.max_size, spare=spare)
+            for run in standalone.settle(store, self._writer, runs):
                 carry_over(store.directory, run, store.run(run.id))
-            for removal in [self._standby.expire(run.id) for run in runs]:
+            for removal in [self._writer.expire(run.id) for run in runs]:
                 removal.result()
                 self._removed += 1
         except StoreError as error:
-            self.log.warn(f"old runs could not be removed: {error}")
+            warn(f"old runs could not be removed: {error}")
 
     def problems(self) -> list[str]:
-        is_store_failing = bool(self._standby.error) or self._recordings.pipeline.is_failing
-        return ["store"] * is_store_failing + ["push"] * bool(self._shipper and self._shipper.is_failing)
+        store = ["store"] if self._writer.error or self._router.pipeline.is_failing else []
+        return [*store, "push"] if self._shipper and self._shipper.is_failing else store
 
     def series(self) -> Iterator[Series]:
-        recordings = self._recordings
-        yield Series("playhead_steps_total", "Steps begun.", recordings.pipeline.steps)
-        yield Series(
-            "playhead_store_failures_total", "Writes that failed. Each is a gap.", recordings.pipeline.failures
-        )
-        yield Series("playhead_runs_open", "Runs being recorded.", len(recordings.open))
-        yield Series("playhead_runs_finished_total", "Runs that have ended.", recordings.finished)
+        router = self._router
+        yield Series("playhead_steps_total", "Steps begun.", router.pipeline.steps)
+        yield Series("playhead_store_failures_total", "Writes that failed. Each is a gap.", router.pipeline.failures)
+        yield Series("playhead_runs_open", "Runs being recorded.", len(router.open))
+        yield Series("playhead_runs_finished_total", "Runs that have ended.", router.finished)
         yield Series("playhead_runs_removed_total", "Runs removed for their age or the store's size.", self._removed)
         if shipper := self._shipper:
             yield Series("playhead_push_pending", "Finished runs not yet in object storage.", shipper.pending)
@@ -140,48 +138,41 @@ class RecordingService(Service):
             yield Series("playhead_push_failures_total", "Attempts to ship that failed.", shipper.failures)
 
     def is_busy(self) -> bool:
-        return any(recorder.expects_replies for recorder in self._recordings.recorders)
-
-    def passes_through(self, host: str, port: int) -> bool:
-        names = host.lower(), f"{host.lower()}:{port}"
-        return any(fnmatchcase(name, glob.lower()) for name in names for glob in self._keeping.pass_through)
+        return any(recorder.expects_replies for recorder in self._router.recorders)
 
     async def open_more(self, resources: AsyncExitStack) -> dict[str, str]:
-        if self._keeping.ingress is None:
+        if self.config.ingress is None:
             return {}
         from playhead_proxy.server.ingress import ingress
 
         # It leads only to the agent, whose front door it is, so it needs no token.
-        listener = resources.enter_context(listen(self._keeping.ingress[0], is_guarded=True))
-        serving = ingress(listener, self._keeping.ingress[1], self._recordings, strict=self.is_strict)
+        listener = resources.enter_context(listen(self.config.ingress[0], is_guarded=True))
+        serving = ingress(listener, self.config.ingress[1], self._router, strict=self.is_strict)
         await resources.enter_async_context(serving)
         return {"ingress": f"http://{Address.of(listener)}"}
 
     def listed(self) -> list[Json]:
-        return [run_summary(replace(each.run, step_count=each.steps)) for each in self._recordings.open]
+        return [run_summary(replace(each.run, step_count=each.steps)) for each in self._router.open]
 
-    async def start_run(self, name: str, asked: dict[str, object]) -> Json:
+    def start_run(self, name: str, asked: dict[str, object]) -> Json:
         labels = asked.pop("labels", {})
         if asked or not isinstance(labels, dict):
             raise PlayheadError("a recording takes a `name` and an object of `labels`, and nothing else")
-        recorder = self._recordings.named(name)
+        recorder = self._router.named(name)
         recorder.label({key: str(value) for key, value in labels.items()}, time.time())
         return run_summary(recorder.run)
 
     async def end_run(self, name: str) -> Json | None:
-        recorder = next((each for each in self._recordings.open if name in (each.run.id, each.run.name)), None)
+        recorder = next((each for each in self._router.open if name in (each.run.id, each.run.name)), None)
         if recorder is None:
             return None
-        await asyncio.wrap_future(self._recordings.end(recorder))
+        await asyncio.wrap_future(self._router.end(recorder))
         await asyncio.wait([asyncio.wrap_future(recorder.written)])
         return run_summary(recorder.run) | {"stored": recorder.is_written}
 
 
-_BETWEEN_TRIES = 5.0
-
-
 class RetryingWriter:
-    """Fails each write with the store's error until `retry` has opened it."""
+    """Stands for the writer of a store that may not open. Each write fails until `retry` has opened it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -195,7 +186,7 @@ class RetryingWriter:
     def retry(self) -> None:
         if self._writer or time.monotonic() < self._next_try:
             return
-        self._next_try = time.monotonic() + _BETWEEN_TRIES
+        self._next_try = time.monotonic() + _RETRY_INTERVAL_S
         try:
             with ExitStack() as resources:
                 store = resources.enter_context(Store.open(self._path, create=True))
@@ -204,30 +195,14 @@ class RetryingWriter:
         except StoreError as error:
             self.error = error
 
-    def _write(self, change: Callable[[Writer], Future[None]]) -> Future[None]:
-        if self._writer:
-            return change(self._writer)
+    def __getattr__(self, name: str) -> Callable[..., Future[None]]:
+        """Gives the writer's methods, each of which returns the future of its write."""
+        return getattr(self._writer, name) if self._writer else self._fail
+
+    def _fail(self, *_: object, **__: object) -> Future[None]:
         failed: Future[None] = Future()
         failed.set_exception(StoreError(str(self.error)))
         return failed
-
-    def put_run(self, run: Run) -> Future[None]:
-        return self._write(lambda writer: writer.put_run(run))
-
-    def put_step(self, run_id: str, step: Step, *, can_wait: bool = False) -> Future[None]:
-        return self._write(lambda writer: writer.put_step(run_id, step, can_wait=can_wait))
-
-    def put_note(self, run_id: str, note: Note) -> Future[None]:
-        return self._write(lambda writer: writer.put_note(run_id, note))
-
-    def rewrite(self, run_id: str, edit: Callable[[Recording], Recording]) -> Future[None]:
-        return self._write(lambda writer: writer.rewrite(run_id, edit))
-
-    def remove(self, run_id: str) -> Future[None]:
-        return self._write(lambda writer: writer.remove(run_id))
-
-    def expire(self, run_id: str) -> Future[None]:
-        return self._write(lambda writer: writer.expire(run_id))
 
     def close(self) -> None:
         """Drains the writer. The store stays open for reading, until `release`."""

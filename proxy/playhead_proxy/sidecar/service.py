@@ -1,21 +1,20 @@
-"""A sidecar's log on stderr: lines for a person, or one JSON object a line.
-
-What a recording and a replaying sidecar have in common: their ports, their probes, and the way they stop.
-"""
+"""What a recording and a replaying sidecar have in common: their log, their ports, their probes and how they stop."""
 
 import asyncio
 import json
+import logging
 import signal
 import socket
-import sys
 import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, ExitStack, suppress
+from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TextIO
 
 from aiohttp import web
 
@@ -28,27 +27,57 @@ from playhead_proxy.server.handlers import AnyHandler
 from playhead_proxy.server.proxy import proxying
 from playhead_proxy.session.agent_env import write_bundle
 from playhead_proxy.session.messages import say
-from playhead_proxy.sidecar import SidecarConfig
+
+_SWEEP_INTERVAL_S = 0.25
+
+# The log that the manual describes. It is kept out of the debug log, since a miss quotes its request.
+_events = logging.getLogger("playhead_proxy.sidecar.events")
+_events.setLevel(logging.INFO)
+_events.propagate = False
 
 
-class Log:
-    def __init__(self, form: str) -> None:
-        self._is_json = form == "json"
-
-    def event(self, event: str, message: str, level: str = "info", **fields: Json) -> None:
-        if not self._is_json:
-            say(message)
-            return
-        line = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), "level": level, "event": event}
-        with suppress(OSError, ValueError, AttributeError):
-            sys.stderr.write(json.dumps(line | {"message": message, **fields}) + "\n")
-            sys.stderr.flush()
-
-    def warn(self, message: str) -> None:
-        self.event("warning", message, "warning")
+def log_event(event: str, message: str, level: int = logging.INFO, /, **fields: Json) -> None:
+    _events.log(level, message, extra={"event": event, "fields": fields})
 
 
-_SWEEP = 0.25
+def warn(message: str) -> None:
+    log_event("warning", message, logging.WARNING)
+
+
+class _TextLog(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+class _JsonLog(logging.StreamHandler[TextIO]):
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        line = {"time": moment, "level": record.levelname.lower(), "event": vars(record)["event"]}
+        return json.dumps(line | {"message": record.getMessage(), **vars(record)["fields"]})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SidecarConfig:
+    """The flags of `playhead serve`. Those from `name` on are for recording."""
+
+    store: Path
+    listen: Address
+    control: Address
+    token: str | None
+    reverse: Sequence[tuple[Address, str]]
+    transparent: Address | None
+    publish_ca: Path | None
+    idle: float | None
+    drain: float
+    log_format: str
+    name: str
+    labels: dict[str, str]
+    ingress: tuple[Address, str] | None
+    pass_through: Sequence[str]
+    push: str | None
+    strict: bool
+    max_age: float | None
+    max_size: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,34 +95,36 @@ class Service(ABC):
 
     def __init__(self, config: SidecarConfig) -> None:
         self.config = config
-        self.log = Log(config.log_format)
+        _events.handlers = [_JsonLog() if config.log_format == "json" else _TextLog()]
         self._is_draining = False
 
     @abstractmethod
     def problems(self) -> list[str]:
-        """What is wrong now, in a few words each."""
+        """Names each part that is failing now."""
 
     @abstractmethod
     def series(self) -> Iterator[Series]: ...
 
     @abstractmethod
-    def sweep(self) -> None: ...
+    def sweep(self) -> None:
+        """Is called four times a second."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Is called once the ports have closed."""
 
     @abstractmethod
     def listed(self) -> list[Json]: ...
 
     @abstractmethod
-    async def start_run(self, name: str, asked: dict[str, object]) -> Json:
-        """Raises `PlayheadError`."""
+    def start_run(self, name: str, asked: dict[str, object]) -> Json:
+        """Raises `PlayheadError` if what is asked is wrong."""
 
     @abstractmethod
     async def end_run(self, name: str) -> Json | None:
-        """None if no such run is open."""
+        """Returns None if no such run is open."""
 
     def is_busy(self) -> bool:
-        return False
-
-    def passes_through(self, host: str, port: int) -> bool:
         return False
 
     async def open_more(self, resources: AsyncExitStack) -> dict[str, str]:
@@ -101,26 +132,16 @@ class Service(ABC):
         return {}
 
     def run(self) -> None:
-        config = self.config
-        with ExitStack() as resources:
+        with closing(self):
+            asyncio.run(self._serve())
 
-            def opened(address: Address) -> socket.socket:
-                return resources.enter_context(listen(address, is_guarded=bool(config.token)))
-
-            if config.transparent and not config.transparent.is_loopback:
-                raise PlayheadError("--transparent needs a loopback address: its clients cannot send a token")
-            ports = opened(config.listen), opened(config.control)
-            reverse = [(opened(address), target) for address, target in config.reverse]
-            transparent = opened(config.transparent) if config.transparent else None
-            asyncio.run(self._serve(*ports, reverse, transparent, self._authority(resources)))
-
-    def _authority(self, resources: ExitStack) -> Authority:
+    def _authority(self, resources: AsyncExitStack) -> Authority:
         try:
             authority = Authority.open(self.config.store)
         except PlayheadError as error:
             if self.is_strict:
                 raise
-            self.log.warn(f"{error}. Using a temporary authority, which only --publish-ca and /v1/ca give out.")
+            warn(f"{error}. Using a temporary authority, which only --publish-ca and /v1/ca give out.")
             authority = Authority.open(Path(resources.enter_context(tempfile.TemporaryDirectory())))
         if folder := self.config.publish_ca:
             try:
@@ -131,21 +152,28 @@ class Service(ABC):
                 raise PlayheadError(f"cannot publish the certificate in {folder}: {error.strerror}") from None
         return authority
 
-    async def _serve(
-        self,
-        listener: socket.socket,
-        control: socket.socket,
-        reverse: Sequence[tuple[socket.socket, str]],
-        transparent: socket.socket | None,
-        authority: Authority,
-    ) -> None:
+    def _passes_through(self, host: str, port: int) -> bool:
+        names = host.lower(), f"{host.lower()}:{port}"
+        return any(fnmatchcase(name, glob.lower()) for name in names for glob in self.config.pass_through)
+
+    async def _serve(self) -> None:
+        config, token = self.config, self.config.token
+        if config.transparent and not config.transparent.is_loopback:
+            raise PlayheadError("--transparent needs a loopback address: its clients cannot send a token")
         signals: asyncio.Queue[int] = asyncio.Queue()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
-        token = self.config.token
         async with AsyncExitStack() as resources:
-            await resources.enter_async_context(controlling(control, self.handler, self._routes(authority), token))
-            running = proxying(self.handler, listener, None, authority, token=token, pass_through=self.passes_through)
+
+            def opened(address: Address) -> socket.socket:
+                return resources.enter_context(listen(address, is_guarded=bool(token)))
+
+            listener, control = opened(config.listen), opened(config.control)
+            reverse = [(opened(address), target) for address, target in config.reverse]
+            transparent = opened(config.transparent) if config.transparent else None
+            authority = self._authority(resources)
+            await resources.enter_async_context(controlling(control, self.handler, self.routes(authority), token))
+            running = proxying(self.handler, listener, None, authority, token=token, pass_through=self._passes_through)
             proxy = await resources.enter_async_context(running)
             places = {"proxy": f"http://{Address.of(listener)}", "control": f"http://{Address.of(control)}"}
             more = await self.open_more(resources)
@@ -156,12 +184,12 @@ class Service(ABC):
                 await proxy.accept(transparent, transparent=True)
                 more["transparent"] = str(Address.of(transparent))
             for what, where in more.items():
-                self.log.event("listening", f"{what} {where}", address=where)
-            self.log.event("ready", f"proxy {places['proxy']}, control {places['control']}", mode=self.mode, **places)
+                log_event("listening", f"{what} {where}", address=where)
+            log_event("ready", f"proxy {places['proxy']}, control {places['control']}", mode=self.mode, **places)
             while signals.empty():
                 self.sweep()
                 with suppress(TimeoutError):
-                    signals.put_nowait(await asyncio.wait_for(signals.get(), _SWEEP))
+                    signals.put_nowait(await asyncio.wait_for(signals.get(), _SWEEP_INTERVAL_S))
             await self._drain(signals)
 
     async def _drain(self, signals: asyncio.Queue[int]) -> None:
@@ -169,11 +197,11 @@ class Service(ABC):
         self._is_draining = True
         deadline = time.monotonic() + self.config.drain
         if self.is_busy():
-            self.log.event("draining", f"waiting up to {self.config.drain:g} s for the calls in flight")
+            log_event("draining", f"waiting up to {self.config.drain:g} s for the calls in flight")
         while self.is_busy() and signals.qsize() < 2 and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
 
-    def _routes(self, authority: Authority) -> list[web.RouteDef]:
+    def routes(self, authority: Authority) -> list[web.RouteDef]:
         async def probe(request: web.Request) -> web.Response:
             problems = self.problems()
             status = "draining" if self._is_draining else "degraded" if problems else "ok"
@@ -197,7 +225,7 @@ class Service(ABC):
             if not isinstance(asked, dict) or not isinstance(name := asked.pop("name", None), str) or not name:
                 raise error_response(web.HTTPBadRequest, "send an object with the run's `name`")
             try:
-                return web.json_response(await self.start_run(name, asked), status=201)
+                return web.json_response(self.start_run(name, asked), status=201)
             except PlayheadError as error:
                 raise error_response(web.HTTPBadRequest, str(error)) from None
 

@@ -1,11 +1,21 @@
-"""Replay inside the current process: `playhead.replay`, and the pytest plugin.
+"""Records and replays inside the current process: the pytest plugin, and `with playhead.replay(...)`.
 
-pytest imports this package in every suite, so it imports nothing until a replay is asked for.
+`plugin` hands each marked test to `marked`, which chooses between `recording` and `replaying`; a block goes straight
+to `replaying`. Both run a session whose proxy is on a thread (`proxy_thread`), with the SDK's hook sending the other
+threads to it. `calls` and `one_step` are what a test does with its run, and `scaffold` writes such a test.
+
+What must always hold:
+- pytest loads this file and `plugin` in every suite, so they import nothing heavy until a test is marked.
+- A divergence fails the test, even if the code swallows the error that it caused.
+- A fixture is written whole and redacted, and only if its test passed.
+- When a test or block ends, the process has its own variables, clients and libraries back.
 """
 
 import os
 import warnings
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,7 +23,7 @@ if TYPE_CHECKING:
 
     from playhead_proxy.testing.replaying import Replay
 
-sessions: "list[pytest.Config]" = []
+pytest_configs: "list[pytest.Config]" = []
 """The pytest sessions that this process is in, the innermost last."""
 
 
@@ -26,9 +36,27 @@ def quiet_imports() -> AbstractContextManager[None]:
     return warnings.catch_warnings(action="ignore")
 
 
-def replay(run: str | os.PathLike[str], /, **options: Any) -> "AbstractContextManager[Replay]":
-    """Answers this process from a run until the block ends. docs/testing.md lists the options."""
+@contextmanager
+def replay(run: str | os.PathLike[str], /, **options: Any) -> "Iterator[Replay]":
+    """Answers this process from a run until the block ends. The options are those of the pytest marker."""
+    __tracebackhide__ = True
     with quiet_imports():
-        from playhead_proxy.testing.block import replaying
+        from playhead_proxy.testing.options import Choices
+        from playhead_proxy.testing.replaying import Replay
 
-    return replaying(run, options)
+    replay = Replay(run, Choices.of(options, Path()), next(reversed(pytest_configs), None))
+    error: BaseException | None = None
+    with replay.running():
+        try:
+            with replay.ending():
+                yield replay
+        except BaseException as raised:
+            error = raised
+    findings = replay.findings()
+    is_done = error is None or (isinstance(error, SystemExit) and not error.code)
+    if findings and is_done:
+        raise Diverged(replay.verdict(findings))
+    if error:
+        if findings:
+            error.add_note(replay.verdict(findings))
+        raise error

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from playhead._values import decode
+from playhead._embedding import decode
 from playhead_proxy.engine.replay.cuts import selector
 from playhead_proxy.insight.views import error_view, input_view, meaning_view, output_view
 from playhead_proxy.model import Call as Arguments

@@ -7,20 +7,20 @@ from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
 
-from playhead._hook.in_process import environment
+from playhead._embedding import in_process
 from playhead_proxy.config.settings import find
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import reading
 from playhead_proxy.redact import safe_credentials
-from playhead_proxy.session.agent_env import visible_environment
+from playhead_proxy.session.redaction import visible_environment
 from playhead_proxy.testing import fixture_paths
 
 
 def supplied(test_files: Iterable[Path]) -> AbstractContextManager[None]:
-    """Those that the fixtures of these files were recorded with, where the environment and `.env` have none."""
+    """Sets the dummies that these files' fixtures were recorded with, where the environment and `.env` have none."""
     dummies = {name: dummy for file in test_files for name, dummy in _dummies(file).items()}
     present = visible_environment() if dummies else {}
-    return environment({name: dummy for name, dummy in dummies.items() if not present.get(name)})
+    return in_process.environment({name: dummy for name, dummy in dummies.items() if not present.get(name)})
 
 
 @cache
@@ -34,7 +34,7 @@ def _dummies(test_file: Path) -> dict[str, str]:
 
 
 def _fixtures(test_file: Path) -> Iterator[Path]:
-    """By the file's source, since it has not been imported yet. A path that it computes is likely to be near it."""
+    """Reads the file's source, since it is not imported yet. A path that it computes is likely to be near it."""
     folder = test_file.parent
     yield from fixture_paths.folder_for(test_file).glob("*.playhead")
     try:

@@ -29,7 +29,7 @@ class MarkedTest:
         if self._records(mode):
             self.subject = InProcessRecording(item.nodeid, choices, self.said.append)
         else:
-            self.subject = Replay(self._file, choices, self._say)
+            self.subject = Replay(self._file, choices, item.config, self._say)
         self._stack.enter_context(self.subject.running())
 
     def _say(self, message: str) -> None:
@@ -48,17 +48,16 @@ class MarkedTest:
         return True
 
     def after_body(self, error: BaseException | None) -> BaseException | None:
-        """What the test is to raise."""
+        """Returns what the test is to raise."""
         replay = self.subject
         if isinstance(replay, InProcessRecording):
             replay.note_teardown()
             return error
         if isinstance(error, pytest.skip.Exception | pytest.exit.Exception | KeyboardInterrupt):
             return error
-        later = replay.pins.teardown_started
-        findings = replay.findings(excused_from=float("inf") if later is None else later)
+        findings = replay.findings(excused_from=replay.recording.run.pins.teardown_started)
         if error and replay.is_ended_by(error):
-            error = None if self._choices.checks else AssertionError(_CUT_SHORT)
+            error = None if self._choices.options.check else AssertionError(_CUT_SHORT)
         if error and findings:
             error.add_note(replay.verdict(findings))
         elif findings:
@@ -73,12 +72,8 @@ class MarkedTest:
         self.stop()
         if isinstance(self.subject, InProcessRecording):
             if self.has_passed:
-                announce(
-                    printable(
-                        f"recorded {count(self.subject.write(self._file), 'step')} in {fixture_paths.shown(self._file)}"
-                    )
-                )
-                for message in self.said:
+                steps = count(self.subject.write(self._file), "step")
+                for message in (f"recorded {steps} in {fixture_paths.shown(self._file)}", *self.said):
                     announce(printable(message))
         elif self._was_faithful and (findings := self.subject.findings()):
             raise Diverged(self.subject.verdict(findings))
@@ -91,5 +86,5 @@ _CUT_SHORT = (
 
 
 def _is_from_a_test(file: Path) -> bool:
-    """Any other is an incident, which could not be recorded again."""
+    """Any other fixture is an incident, which could not be recorded again."""
     return RECORDED_BY in reading.read(file).run.labels.items()

@@ -4,16 +4,14 @@ import asyncio
 import importlib
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
-from playhead import _runtime
-from playhead._boundary import decorator
-from playhead_proxy.engine.replay.cuts import Cut, selector
-from playhead_proxy.engine.replay.replayer import ResolvedOptions
+from playhead import boundary
+from playhead._embedding import definition_of, find_boundaries, running_asyncio
+from playhead_proxy.engine.replay.cuts import selector
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.model import Call, Kind, LazySteps, Recording, Step
-from playhead_proxy.related import prelude
+from playhead_proxy.model import Call, Kind, Recording, Step
+from playhead_proxy.session.options import selector_of
 from playhead_proxy.testing.calls import arguments_of
 from playhead_proxy.text import clip
 
@@ -24,55 +22,34 @@ def boundaries_in(recording: Recording) -> list[int]:
 
 
 def position_of(recording: Recording, text: str) -> int:
-    """Of the one call of a boundary that the selector names."""
+    """Finds the one call of a boundary that the selector names."""
     calls = boundaries_in(recording)
     found = [position for position in selector(text).positions(recording.steps) if position in calls]
     if len(found) != 1:
-        names = clip(", ".join(numbered(recording, position) for position in (found or calls)[:20]), 600) or "none"
+        names = clip(", ".join(selector_of(recording, position) for position in (found or calls)[:20]), 600) or "none"
         problem = "more than one call. Choose among" if found else "no call of a boundary. The run has"
         raise PlayheadError(f"the step {text!r} selects {problem}: {names}")
     return found[0]
 
 
-def numbered(recording: Recording, position: int) -> str:
-    """The selector for this step alone."""
-    name = recording.steps[position].name
-    namesakes = map(selector(f"{name}#1").selects, recording.steps[: position + 1])
-    return f"{name}#{sum(namesakes)}"
-
-
-def narrowed(recording: Recording, options: ResolvedOptions, position: int) -> tuple[Recording, ResolvedOptions]:
-    """The step runs live and has no parent. Steps keep their numbers, for messages."""
-    steps = recording.steps
-    inside, carried, only = {steps[position].id}, prelude.ids_in(recording), {position}
-    for other, step in enumerate(steps):
-        if step.parent in inside:
-            inside.add(step.id)
-        if step.id in inside or step.id in carried:
-            only.add(other)
-    freed = LazySteps(lambda at: replace(steps[at], parent=None) if at == position else steps[at], range(len(steps)))
-    cuts = replace(options.cuts, cuts=(Cut("--live", selector(numbered(recording, position))), *options.cuts.cuts))
-    return replace(recording, steps=freed), replace(options, only=frozenset(only), cuts=cuts)
-
-
 def name_of(function: Callable[..., Any] | str) -> str:
     if isinstance(function, str):
         return function.rpartition(":")[2]
-    definition = decorator.definition_of(function)
+    definition = definition_of(function)
     return definition.name if definition and "{" not in definition.name else function.__name__
 
 
 def call(function: Callable[..., Any] | str | None, step: Step, changes: Mapping[str, Any]) -> Any:
     """A generator's items come as a list. Async code is run to its end, unless there is a loop to await it in."""
     target = function if callable(function) else _find(function or step.name)
-    if decorator.definition_of(target) is None:
+    if definition_of(target) is None:
         kind: Any = step.kind.value
-        target = decorator.boundary(target, kind=kind, name=step.name.replace("{", "{{").replace("}", "}}"))
+        target = boundary(target, kind=kind, name=step.name.replace("{", "{{").replace("}", "}}"))
     arguments, options = _spread(target, step.name, arguments_of(step) | dict(changes))
     result = target(*arguments, **options)
     if inspect.isasyncgen(result):
         result = _collected(result)
-    if inspect.iscoroutine(result) and _runtime.running_asyncio() is None:
+    if inspect.iscoroutine(result) and running_asyncio() is None:
         return asyncio.run(result)
     return list(result) if inspect.isgenerator(result) else result
 
@@ -84,7 +61,7 @@ async def _collected(items: Any) -> list[Any]:
 def _find(name: str) -> Any:
     module, _, path = name.rpartition(":")
     if not module:
-        if found := decorator.find(name):
+        if found := find_boundaries(name):
             return found[-1]
         raise PlayheadError(f"no boundary called {name} is imported. Pass the function, or 'MODULE:FUNCTION'")
     target: Any = importlib.import_module(module)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.testing import Diverged, quiet_imports, sessions
+from playhead_proxy.testing import Diverged, pytest_configs, quiet_imports
 from playhead_proxy.testing.fixture_paths import folder_for
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "playhead(path=None, *, live, stub, fault, until, step, check, ...): answer this test from a recorded run",
     )
-    sessions.append(config)
-    config.add_cleanup(lambda: sessions.remove(config))
+    pytest_configs.append(config)
+    config.add_cleanup(lambda: pytest_configs.remove(config))
     is_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
     chosen = (
         config.getoption("playhead_record") or os.environ.get("PLAYHEAD_RECORD") or config.getini("playhead_record")

@@ -6,39 +6,45 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from playhead._client import link
-from playhead._hook import addresses, in_process
+from playhead._embedding import addresses, attach, in_process
+from playhead_proxy.engine.record.router import RunRouter
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.server.address import ANY_PORT, Address, listen
+from playhead_proxy.server.address import ANY_PORT, listen
 from playhead_proxy.server.authority import Authority
-from playhead_proxy.server.handlers import AnyHandler
 from playhead_proxy.server.proxy import proxying
-from playhead_proxy.session.agent_env import AgentEnv, prepared, proxy_variables
+from playhead_proxy.session import debug_log
+from playhead_proxy.session.agent_env import PROXY_VARIABLES, AgentEnv, prepared
+from playhead_proxy.session.pins import script_of
+from playhead_proxy.session.record import RecordSession
+from playhead_proxy.session.replay import ReplaySession
 from playhead_proxy.testing import realtime
 
-_FOR_CHILDREN = proxy_variables(ANY_PORT, Path()).keys()
 _taken = threading.Lock()
 
 
 class ProxyThread:
-    """The engine is not thread-safe: while this is open, reach it through `ask`."""
+    """A session is not thread-safe, so while this serves one, other threads reach it through `ask`."""
 
-    def __init__(self, stage: AgentEnv) -> None:
-        self.stage = stage
+    def __init__(self, agent: AgentEnv) -> None:
+        self.agent = agent
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def ask[T](self, question: Callable[[], T]) -> T:
-        async def answer() -> T:
+        def informed() -> T:
+            self.agent.journal.read()
             return question()
 
-        return self._wait(answer()) if self._loop else question()
+        async def answer() -> T:
+            return informed()
+
+        return self._wait(answer()) if self._loop else informed()
 
     def _wait[T](self, work: Coroutine[Any, Any, T]) -> T:
         assert self._loop
@@ -46,19 +52,20 @@ class ProxyThread:
 
     @contextmanager
     def serving(
-        self, handler: AnyHandler, variables: Mapping[str, str], *, linger: float, script: str = ""
+        self, session: RecordSession[RunRouter] | ReplaySession, variables: Mapping[str, str], linger: float = 0
     ) -> Iterator[None]:
         """Each block has ports and connections of its own, so nothing of one can reach the next."""
         with ExitStack() as stack:
             listener, control = (stack.enter_context(listen(ANY_PORT)) for _ in range(2))
-            everything = self.stage.environment(Address.of(listener), Address.of(control)) | dict(variables)
-            for_children = {name: everything.pop(name) for name in _FOR_CHILDREN}
+            everything = session.environment(listener, control) | dict(variables)
+            for_children = {name: everything.pop(name) for name in PROXY_VARIABLES}
             own = {name: value for name, value in everything.items() if _is_ours(name, value)}
             stack.enter_context(self._thread())
-            proxy = proxying(handler, listener, control, self.stage.authority, linger)
+            proxy = proxying(session.handler, listener, control, self.agent.authority, linger)
             self._wait(proxy.__aenter__())
             stack.callback(lambda: self._wait(proxy.__aexit__(None, None, None)))
-            stack.enter_context(link.attach(own["PLAYHEAD_URL"], own["PLAYHEAD_MODE"]))
+            stack.enter_context(attach(own["PLAYHEAD_URL"], own["PLAYHEAD_MODE"]))
+            script = script_of(session.recording.run.pins) if isinstance(session, ReplaySession) else ""
             stack.enter_context(in_process.hooked(own, for_children, script))
             yield
 
@@ -86,13 +93,13 @@ class ProxyThread:
 
 
 @contextmanager
-def reserved() -> Iterator[ProxyThread]:
+def reserved(command: Sequence[str]) -> Iterator[ProxyThread]:
     if not _taken.acquire(blocking=False):
         raise PlayheadError("this process is in a replay or a recording already, and they cannot be nested")
     try:
-        realtime.shield()
-        with prepared(_authority()) as stage:
-            yield ProxyThread(stage)
+        debug_log.start()
+        with realtime.shielded(), prepared(_authority(), command, is_this_process=True) as agent:
+            yield ProxyThread(agent)
     finally:
         _taken.release()
 
@@ -103,7 +110,7 @@ def _is_ours(name: str, value: str) -> bool:
 
 @cache
 def _authority() -> Authority:
-    """One for the process, since a TLS context cannot be made to forget an authority. Its key ends with it."""
+    """The process has one, since a TLS context cannot be made to forget an authority. Its key ends with it."""
     folder, process = tempfile.mkdtemp(prefix="playhead-"), os.getpid()
     atexit.register(lambda: os.getpid() == process and shutil.rmtree(folder, ignore_errors=True))
     with realtime.real_datetime():

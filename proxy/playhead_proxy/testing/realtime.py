@@ -6,16 +6,24 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
-from playhead import _runtime
+from playhead._embedding import now
+from playhead_proxy.server import authority
 
-now = _runtime.now
 monotonic = partial(time.clock_gettime, time.CLOCK_MONOTONIC)
 
-_TIMED = ("playhead_proxy.engine.", "playhead_proxy.store.", "playhead_addons.", "mitmproxy.proxy.")
+TIMED_MODULES = (
+    "playhead_proxy.session.record",
+    "playhead_proxy.session.replay",
+    "playhead_proxy.engine.",
+    "playhead_proxy.store.",
+    "playhead_addons.",
+    "mitmproxy.proxy.",
+)
+"""The names of the modules that time steps and connections start with these."""
 _TIME = SimpleNamespace(**vars(time) | {"time": now, "monotonic": monotonic})
 
 
@@ -25,7 +33,7 @@ class Loop(asyncio.SelectorEventLoop):
 
 
 def _calendar(zone: datetime.tzinfo | None = None) -> datetime.datetime:
-    """By the kernel's stamp on a new pipe, which no library can move. OpenSSL checks certificates by that clock."""
+    """Reads the kernel's stamp on a new pipe, which no library can move. OpenSSL checks certificates by that clock."""
     ends = os.pipe()
     try:
         return datetime.datetime.fromtimestamp(os.fstat(ends[0]).st_mtime, zone)
@@ -37,23 +45,30 @@ def _calendar(zone: datetime.tzinfo | None = None) -> datetime.datetime:
 _DATETIME = SimpleNamespace(now=_calendar)
 
 
-def shield() -> None:
+@contextmanager
+def shielded() -> Iterator[None]:
     """Libraries that freeze time patch the `time` and `datetime` modules, so ours get stand-ins for those."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith(_TIMED) and vars(module).get("time") is time:
-            vars(module)["time"] = _TIME
-        elif name == "mitmproxy.certs":
-            vars(module)["datetime"] = SimpleNamespace(**vars(datetime) | {"datetime": _DATETIME})
-        elif name == "playhead_proxy.server.authority":
-            vars(module)["datetime"] = _DATETIME
+    with ExitStack() as stack:
+        stack.enter_context(_replaced(authority, "datetime", _DATETIME))
+        for name, module in list(sys.modules.items()):
+            if name.startswith(TIMED_MODULES) and vars(module).get("time") is time:
+                stack.enter_context(_replaced(module, "time", _TIME))
+            elif name == "mitmproxy.certs":
+                stand_in = SimpleNamespace(**vars(datetime) | {"datetime": _DATETIME})
+                stack.enter_context(_replaced(module, "datetime", stand_in))
+        yield
+
+
+def real_datetime() -> AbstractContextManager[None]:
+    """cryptography keeps for good the `datetime` class that it finds when it first signs, even a frozen one."""
+    real = next(each for each in datetime.datetime.__mro__ if each.__module__ == "datetime")
+    return _replaced(datetime, "datetime", real)
 
 
 @contextmanager
-def real_datetime() -> Iterator[None]:
-    """cryptography keeps for good the `datetime` class that it finds when it first signs, even a frozen one."""
-    found = datetime.datetime
-    vars(datetime)["datetime"] = next(each for each in found.__mro__ if each.__module__ == "datetime")
+def _replaced(module: ModuleType, name: str, value: object) -> Iterator[None]:
+    found, vars(module)[name] = vars(module)[name], value
     try:
         yield
     finally:
-        vars(datetime)["datetime"] = found
+        vars(module)[name] = found

@@ -9,6 +9,7 @@ from pathlib import Path
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import FailureKind, Kind, Recording
 from playhead_proxy.session import boundaries
+from playhead_proxy.session.options import selector_of
 from playhead_proxy.testing import one_step
 
 _ONE_STEP = '''\
@@ -94,7 +95,7 @@ def _of_step(recording: Recording, position: int, fixture: Path, file: Path, nam
     source = _ONE_STEP.format(
         imports=_IMPORTS.format(root=_literal(os.path.relpath(found.root if found else ".", file.parent))),
         fixture=_literal(fixture.name),
-        step=_literal(one_step.numbered(recording, position)),
+        step=_literal(selector_of(recording, position)),
         name=name,
         call=(_RAISING if has_raised else "    playhead.call({target})").format(target=target),
     )

@@ -286,3 +286,15 @@ def test_a_named_run_has_its_boundaries_and_the_requests_inside_them(playhead, o
     assert [(run["name"], run["steps"]) for run in playhead.runs()] == [("my run", 3)]
     replayed, sidecar = run_behind(playhead.serve("--replay", "last"))
     assert replayed == recorded and "2 exact" in sidecar.stderr and "diverged" not in sidecar.stderr
+
+
+def test_a_secret_in_dotenv_is_not_stored_though_a_variable_of_its_name_is_set(playhead, origin, through):
+    in_file = "kV8r" + "Tq2mXw9zLp4N"
+    (playhead.cwd / ".env").write_text(f"SHOP_PASSWORD={in_file}\n")
+    origin.on("/note", whole("noted"))
+    sidecar = playhead.serve(env={"SHOP_PASSWORD": "Hb3n" + "Yc7dRf5gJs1A"})
+    through(sidecar).post(f"{origin.url}/note", content=f"It is {in_file}.")
+    sidecar.stop()
+
+    assert len(playhead.steps()) == 1
+    assert in_file.encode() not in playhead.everything_stored()

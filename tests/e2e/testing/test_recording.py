@@ -98,7 +98,23 @@ def test_a_suite_that_does_not_use_the_plugin_imports_nothing_heavy(project):
         def test_light():
             assert not {"mitmproxy", "lmdb", "aiohttp", "cryptography", "playhead"} & sys.modules.keys()
             ours = {name.partition(".")[2] for name in sys.modules if name.startswith("playhead_proxy.")}
-            assert ours == {"errors", "testing", "testing.places", "testing.plugin"}
+            assert ours == {"errors", "testing", "testing.fixture_paths", "testing.plugin"}
         """,
     )
     assert "1 passed" in project.offline().stdout
+
+
+def test_a_recorded_test_is_warned_of_a_tool_that_will_run_for_real(project):
+    project.edit("agent.py", "@playhead.boundary\ndef place_order", "def place_order")
+    project.write("test_it.py", "import agent\n\ndef test_sale(playhead):\n    agent.main()\n")
+
+    warning = (
+        "the model asked for place_order, and no step of that name was recorded, so it will run for real in replay"
+    )
+    assert (
+        f"playhead: {warning}; to prevent that, record with boundaries='agent:place_order'" in project.pytest().stdout
+    )
+
+    marker = "import pytest\n\n@pytest.mark.playhead(boundaries='agent:place_order')\ndef"
+    project.edit("test_it.py", "def", marker)
+    assert "will run for real" not in project.pytest("--playhead-record=all").stdout

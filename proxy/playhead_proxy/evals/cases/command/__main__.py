@@ -5,7 +5,6 @@ import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,17 +15,14 @@ from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
 from playhead_proxy.engine.replay.report import Played
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.cases import Observation
-from playhead_proxy.evals.cases.command.interceptor import ModelCallInterceptor
-from playhead_proxy.evals.cases.command.supervision import DONE, STDERR, STDOUT, TASK, end_with
-from playhead_proxy.evals.cases.command.task import Done, Task
+from playhead_proxy.evals.cases.command.interceptor import ModelCallInterceptor, departure
+from playhead_proxy.evals.cases.command.trial import DONE, STDERR, STDOUT, TASK, Done, Task, end_with
 from playhead_proxy.evals.results import Result, Spent
-from playhead_proxy.launch.replay import Replayed, replaying
-from playhead_proxy.match.miss import Miss
-from playhead_proxy.model import Call, Kind, Note, Outcome, Recording, Step, Value
-from playhead_proxy.redact import Redactor
-from playhead_proxy.server.handlers import ReplayHandler
-from playhead_proxy.session.agent_env import visible_environment
+from playhead_proxy.launch.agent import Replayed, replaying
+from playhead_proxy.model import Call, Kind, Note, Outcome, Recording, Value
+from playhead_proxy.session import debug_log
 from playhead_proxy.session.messages import STEERED
+from playhead_proxy.session.redaction import build_redactor
 from playhead_proxy.text import clip
 
 _MOST_OUTPUT = 1 << 20
@@ -37,6 +33,7 @@ def main(folder: Path, supervisor: int) -> None:
     task: Task = pickle.loads((folder / TASK).read_bytes())
     done: Done | PlayheadError
     try:
+        debug_log.start()
         done = _trial(task, folder)
     except PlayheadError as error:
         done = PlayheadError(str(error))
@@ -44,57 +41,51 @@ def main(folder: Path, supervisor: int) -> None:
 
 
 def _trial(task: Task, folder: Path) -> Done:
-    steersman = ModelCallInterceptor(task, lambda replays: _departure(replays) is not None)
-    played: list[ReplayCoordinator] = []
+    interceptor = ModelCallInterceptor(task)
 
-    def handler(replays: ReplayCoordinator, before_each: Callable[[], None]) -> ReplayHandler:
-        played.append(replays)
-        asyncio.get_running_loop().call_later(task.timeout, _end_the_agent, steersman, task.timeout)
-        return steersman.handler(replays, before_each)
+    def start_timer() -> None:
+        asyncio.get_running_loop().call_later(task.timeout, _end_the_agent, interceptor, task.timeout)
 
-    launch = replace(task.launch, handler=handler)
-    with replaying(task.recording, task.command, task.options, launch, lambda: task.relatives, None) as replayed:
-        if steersman.fatal:
-            raise steersman.fatal
-        budget = steersman.budget
+    with replaying(
+        task.recording,
+        task.command,
+        task.options,
+        lambda: task.relatives,
+        None,
+        intercept=interceptor.intercept,
+        on_start=start_timer,
+    ) as replayed:
+        if interceptor.fatal:
+            raise interceptor.fatal
+        budget = interceptor.budget
         spent = budget.spent + Spent(calls=budget.reserved)
         guessed = task.tokens - budget.tokens_left - spent.input_tokens - spent.output_tokens
-        if steersman.is_starved:
+        if interceptor.is_starved:
             return Done(None, spent, guessed)
-        redactor = Redactor(visible_environment(), task.options.rules.secrets)
+        redactor = build_redactor(task.secrets)
         stdout, stderr = (redactor.text(_end_of(folder / name)) for name in (STDOUT, STDERR))
-        view = replayed.view()
-        assert isinstance(view, Mapping)
-        view = {**view, "exit_code": replayed.agent_code, "stdout": stdout}
-        recording = _recording(replayed.as_run(), task)
-        has_asked = steersman.has_chatted or (not _is_steered(task) and _ran_a_model(played[0]))
-        settled = steersman.settled or steersman.paused or _settled(replayed, _departure(played[0]), has_asked, stderr)
+        view = {**replayed.view(), "exit_code": replayed.agent_code, "stdout": stdout}
+        recording = _recording(replayed.session.as_run(replayed.code), task)
+        has_asked = interceptor.has_chatted or (not _is_steered(task) and _ran_a_model(replayed.session.coordinator))
+        settled = interceptor.settled or interceptor.paused or _settled(replayed, has_asked, stderr)
         return Done(Observation(recording, recording.steps, view, spent, settled), spent, guessed)
 
 
-def _end_the_agent(steersman: ModelCallInterceptor, seconds: float) -> None:
-    steersman.settle(Result.ERROR, f"the agent had not finished after {seconds:g} s (timeout)")
+def _end_the_agent(interceptor: ModelCallInterceptor, seconds: float) -> None:
+    interceptor.settle(Result.ERROR, f"the agent had not finished after {seconds:g} s (timeout)")
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             child.kill()
 
 
-def _departure(replays: ReplayCoordinator) -> Miss | None:
-    """A snapshot holds what the model said, so here it may differ. The agent goes on after one that does."""
-    for number, entry in enumerate(replays.ledger.entries):
-        if entry.miss and not ((step := replays.ledger.transcript.step(number)) and step.kind is Kind.STATE):
-            return entry.miss
-    return None
-
-
-def _settled(replayed: Replayed, departure: Miss | None, has_asked: bool, stderr: str) -> tuple[Result, str] | None:
+def _settled(replayed: Replayed, has_asked: bool, stderr: str) -> tuple[Result, str] | None:
     lines = [line for line in stderr.splitlines() if line.strip()]
-    if replayed.failed:
+    if replayed.session.failed:
         return Result.ERROR, clip(
             next((line for line in lines if line.startswith("playhead: failed")), "Playhead failed"), 400
         )
-    if departure:
-        return Result.LEFT, clip(departure.summary(), 400)
+    if miss := departure(replayed.session.coordinator):
+        return Result.LEFT, clip(miss.summary(), 400)
     if refused := replayed.report.refused:
         return Result.ERROR, clip(f"the agent was refused a write to {refused[0].path}; let it with --write", 400)
     last = next((line for line in reversed(lines) if not line.startswith("playhead:")), "")
@@ -107,9 +98,9 @@ def _settled(replayed: Replayed, departure: Miss | None, has_asked: bool, stderr
     return (Result.FAILED, exited) if replayed.agent_code else None
 
 
-def _ran_a_model(replays: ReplayCoordinator) -> bool:
+def _ran_a_model(replay: ReplayCoordinator) -> bool:
     """Whether a boundary of kind `llm` ran, and was not itself answered from the recording."""
-    ledger = replays.ledger
+    ledger = replay.ledger
     steps = [(step, entry) for at, entry in enumerate(ledger.entries) if (step := ledger.transcript.step(at))]
     served = [step for step, entry in steps if entry.outcome not in (Played.LIVE, Played.CHANGED)]
     answered = {step.id for step in served} | {step.parent for step in served}
@@ -121,18 +112,16 @@ def _is_steered(task: Task) -> bool:
 
 
 def _recording(replay: Recording, task: Task) -> Recording:
-    steps = [_as_recorded(step) if step.kind is Kind.STATE else step for step in replay.steps]
-    return Recording(
-        replay.run, steps, [*replay.notes, *[Note(STEERED, {"variant": task.variant.name})] * _is_steered(task)]
-    )
-
-
-def _as_recorded(snapshot: Step) -> Step:
-    return replace(snapshot, outcome=Outcome(snapshot.started, Value()))
+    steps = [
+        replace(step, outcome=Outcome(step.started, Value())) if step.kind is Kind.STATE else step
+        for step in replay.steps
+    ]
+    steered = [Note(STEERED, {"variant": task.variant.name})] if _is_steered(task) else []
+    return Recording(replay.run, steps, [*replay.notes, *steered])
 
 
 def _end_of(file: Path) -> str:
-    """From the start of a line, so that no secret is cut in two."""
+    """Reads from the start of a line, so that no secret is cut in two."""
     with file.open("rb") as opened:
         if (size := opened.seek(0, os.SEEK_END)) > _MOST_OUTPUT:
             opened.seek(size - _MOST_OUTPUT)

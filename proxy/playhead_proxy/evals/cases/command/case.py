@@ -4,26 +4,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
+from playhead_proxy.config.replay_options import ReplayOptions, Where
 from playhead_proxy.engine.replay.cuts import Cuts
-from playhead_proxy.engine.replay.replayer import ResolvedOptions
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.budget import Stopped
 from playhead_proxy.evals.cases import Observation
 from playhead_proxy.evals.cases.command import files
-from playhead_proxy.evals.cases.command.supervision import perform
-from playhead_proxy.evals.cases.command.task import Done, Task
+from playhead_proxy.evals.cases.command.trial import Done, Task, perform
 from playhead_proxy.evals.client import ModelClient, check_ready, check_resendable
 from playhead_proxy.evals.executors import Executor
 from playhead_proxy.evals.results import Spent
 from playhead_proxy.evals.suite import Case, Command
 from playhead_proxy.evals.variant import Variant
 from playhead_proxy.launch import inbound
-from playhead_proxy.launch.replay import Launch, here
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Kind, Recording, Request, Step
-from playhead_proxy.redact import Redactor
 from playhead_proxy.session.messages import shortcomings
+from playhead_proxy.session.options import resolve
+from playhead_proxy.session.replay import ReplaySession
 
 _RETRIES = 16
 """The calls that a trial is allowed besides one for each turn."""
@@ -39,8 +37,9 @@ class CommandCase:
         source: Recording,
         relatives: Sequence[Recording],
         rules: Rules,
-        launch: Launch,
+        flags: ReplayOptions,
     ) -> None:
+        """`flags` are those of `playhead eval`, to which the case adds its own options."""
         source, *relatives = (replace(each, steps=list(each.steps)) for each in (source, *relatives))
         calls = [(number, step) for number, step in enumerate(source.steps, 1) if step.kind is Kind.LLM]
         if not calls:
@@ -52,9 +51,14 @@ class CommandCase:
             if isinstance(step.input, Request)
             and check_resendable(step, number, hosted_tools=case.hosted_tools, how_to_allow="set hosted_tools = true")
         ]
-        live = Cuts.parse(live=[*dict.fromkeys(hosted), "kind:llm"])
+        options = flags.with_values(command.options, Where.REPLAY)
+        live = (*options.live, *dict.fromkeys(hosted), "kind:llm")
         # With a live model, the agent need not do all that it did.
-        options = ResolvedOptions(rules=rules, cuts=Cuts((*command.cuts.cuts, *live.cuts)), partial=True)
+        options = resolve(replace(options, live=live, partial=True), rules)
+        if options.inbound:
+            inbound.request_for(source, options)
+        # This reports a cut that could have no effect, before any call is paid for.
+        session = ReplaySession(source, options, None, relatives=lambda: relatives)
         self._files = files.listed(command)
         self._root = command.cwd
         self._task = Task(
@@ -63,18 +67,13 @@ class CommandCase:
             command=command.words,
             folder=command.cwd,
             options=options,
-            launch=replace(launch, request=command.inbound),
+            secrets=session.options.rules.secrets,
             variant=Variant(),
             timeout=case.timeout,
             turns=command.max_turns or 3 * len(calls) + 10,
         )
-        stubs = [cut.stub for cut in command.cuts.cuts]
+        stubs = [cut.stub for cut in options.cuts.cuts if cut.stub]
         self.identity = repr((source.run.id, len(source.steps), stubs, files.digest(command)))
-        inbound.check(source, command.inbound, launch.isolation.addresses)
-        trial = ReplayCoordinator(
-            source, here(source, ()), Redactor({}), options, lambda _: None, relatives=lambda: relatives
-        )
-        trial.ledger.transcript.close()
 
     def prepare(self, variant: Variant, site: Executor) -> Iterator[str]:
         if site.is_remote and self._task.folder == self._root:
@@ -82,7 +81,7 @@ class CommandCase:
         if (variant.steering or variant.endpoint) and not self._requests:
             raise PlayheadError(f"{variant.name} can change only a model call over HTTP, and its run has none")
         for request in {request.url: request for request in self._requests}.values():
-            site.check(check_ready, variant.question(request, self._task.options.rules.secrets, is_agents=True))
+            site.check(check_ready, variant.question(request, self._task.secrets, is_agents=True))
         return chain(
             shortcomings(self._task.recording), _served_calls(self._task.recording.steps, self._task.options.cuts)
         )

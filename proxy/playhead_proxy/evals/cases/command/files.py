@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import islice
 from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.evals.cases.command.task import File
 from playhead_proxy.evals.suite import Command
 
 _SOURCES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
@@ -17,8 +17,14 @@ _MOST_FILES = 5_000
 _MOST_BYTES = 64 << 20
 
 
+@dataclass(frozen=True, slots=True)
+class File:
+    content: bytes
+    is_executable: bool
+
+
 def listed(command: Command) -> list[Path]:
-    """Those that `files` names, or else the sources; and those that the command names. Relative to its folder."""
+    """Lists what `files` names, or else the sources, and what the command names. Paths start at its folder."""
     root = command.cwd
     try:
         globbed = (root / each for pattern in command.files for each in _matching(root, pattern))
@@ -53,7 +59,7 @@ def _sources(root: Path, endings: str | tuple[str, ...] = _SOURCES) -> Iterator[
 
 
 def digest(command: Command) -> str:
-    """Of more than a worker is sent: a file too many only makes a resumed evaluation start over."""
+    """It covers more than a worker is sent, since a file too many only makes a resumed evaluation start over."""
     root, whole = command.cwd, blake2b(digest_size=16)
     named = (root / word for word in command.words[1:] if os.path.isfile(root / word))
     prompts = islice(_sources(root, _SOURCES + _PROMPTS), _MOST_FILES)

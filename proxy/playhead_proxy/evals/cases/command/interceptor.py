@@ -10,11 +10,11 @@ from playhead_addons import protocol
 from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.budget import Budget, Stopped
-from playhead_proxy.evals.cases.command.task import Task
+from playhead_proxy.evals.cases.command.trial import Task
 from playhead_proxy.evals.client import ModelClient, ModelReply, ModelRequest, exchange
 from playhead_proxy.evals.results import Result
+from playhead_proxy.match.miss import Miss
 from playhead_proxy.model import Kind, Outcome, Request, Response, Step
-from playhead_proxy.server.handlers import ReplayHandler
 from playhead_proxy.text import count
 from playhead_proxy.wire.bodies import decoded_request
 from playhead_proxy.wire.decoding import kind_of
@@ -29,9 +29,9 @@ _OVER_HEADERS = (
 
 
 class ModelCallInterceptor:
-    """What became of a trial's model calls."""
+    """Makes a trial's model calls, and remembers what became of them."""
 
-    def __init__(self, task: Task, has_left: Callable[[ReplayCoordinator], bool]) -> None:
+    def __init__(self, task: Task) -> None:
         self.budget = Budget(task.calls, task.tokens)
         self.settled: tuple[Result, str] | None = None
         self.paused: tuple[Result, str] | None = None
@@ -39,26 +39,25 @@ class ModelCallInterceptor:
         self.fatal: PlayheadError | None = None
         self.is_starved = False
         self.has_chatted = False
-        """Whether a call but one for embeddings was answered."""
-        self._task, self._has_left = task, has_left
+        """Whether any call was answered that was not for embeddings."""
+        self._task = task
         self._turns = 0
 
-    def handler(self, replays: ReplayCoordinator, before_each: Callable[[], None]) -> ReplayHandler:
-        def intercept(request: Request, observer: protocol.Observer) -> protocol.Verdict | None:
-            if request.method == "POST" and kind_of(plain := decoded_request(request)) is Kind.LLM:
-                return protocol.Play(partial(self.answer, replays, plain, observer))
-            return None
-
-        return ReplayHandler(replays, before_each, holds_after_until=True, intercept=intercept)
+    def intercept(
+        self, replay: ReplayCoordinator, request: Request, observer: protocol.Observer
+    ) -> protocol.Verdict | None:
+        if request.method == "POST" and kind_of(plain := decoded_request(request)) is Kind.LLM:
+            return protocol.Play(partial(self._answer, replay, plain, observer))
+        return None
 
     def settle(self, result: Result, reason: str) -> None:
         self.settled = self.settled or (result, reason)
 
-    async def answer(
-        self, replays: ReplayCoordinator, request: Request, observer: protocol.Observer, client: protocol.Client
+    async def _answer(
+        self, replay: ReplayCoordinator, request: Request, observer: protocol.Observer, client: protocol.Client
     ) -> None:
         try:
-            outcome = await self._outcome(replays, request)
+            outcome = await self._outcome(replay, request)
         except asyncio.CancelledError:
             self.settle(Result.ERROR, "the agent gave up waiting for the model")
             observer.failed("client", "")
@@ -78,10 +77,10 @@ class ModelCallInterceptor:
             await observer.end(())
             client.end(())
 
-    async def _outcome(self, replays: ReplayCoordinator, request: Request) -> Outcome | None:
-        """None once the trial's result is known, since more calls would only cost money."""
+    async def _outcome(self, replay: ReplayCoordinator, request: Request) -> Outcome | None:
+        """Returns None once the trial's result is known, since more calls would only cost money."""
         self._turns += 1
-        if self.settled or self.fatal or self.is_starved or self._has_left(replays):
+        if self.settled or self.fatal or self.is_starved or departure(replay):
             return None
         if self._turns > self._task.turns:
             self.settle(Result.FAILED, f"the agent made more than {count(self._task.turns, 'model call')} (max_turns)")
@@ -111,8 +110,16 @@ class ModelCallInterceptor:
             outcomes.append(as_it_came)
             return step
 
-        question = task.variant.question(request, task.options.rules.secrets, task.timeout, is_agents=True)
+        question = task.variant.question(request, task.secrets, task.timeout, is_agents=True)
         return ModelClient(self.budget, send).ask(question), outcomes[-1]
+
+
+def departure(replay: ReplayCoordinator) -> Miss | None:
+    """Finds the first miss. A snapshot's does not count: it holds what the model said, which may differ here."""
+    for number, entry in enumerate(replay.ledger.entries):
+        if entry.miss and not ((step := replay.ledger.transcript.step(number)) and step.kind is Kind.STATE):
+            return entry.miss
+    return None
 
 
 async def _in_thread[T](work: Callable[[], T]) -> T:

@@ -8,20 +8,56 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+from playhead_proxy.engine.replay.replayer import ResolvedOptions
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.evals.cases import Observation
 from playhead_proxy.evals.cases.command import files
-from playhead_proxy.evals.cases.command.task import Done, Task
 from playhead_proxy.evals.executors import is_abandoned
+from playhead_proxy.evals.results import Spent
+from playhead_proxy.evals.variant import Variant
+from playhead_proxy.model import Recording
+from playhead_proxy.redact import Declared
 
 TASK, DONE, STDOUT, STDERR = "task", "done", "stdout", "stderr"
 """The files in a trial's private folder."""
 
-_TIME_TO_REPORT = 60.0
-_HEARTBEAT = 0.2
+_TIME_TO_REPORT_S = 60.0
+_POLL_S = 0.2
 _running: set[subprocess.Popen[bytes]] = set()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Task:
+    """Holds all that a trial needs, so that it can run on a machine with only Playhead and the agent's packages."""
+
+    recording: Recording
+    relatives: Sequence[Recording]
+    command: Sequence[str]
+    folder: Path | Mapping[str, files.File]
+    """Where the agent runs, or the files to make that place from."""
+    options: ResolvedOptions
+    secrets: Declared
+    """Those of the options' rules, and those that the run brings along."""
+    variant: Variant
+    timeout: float
+    turns: int
+    """The model calls after which the agent is taken to be in a loop."""
+    calls: int = 0
+    tokens: int = 0
+    """This trial's share of the budget."""
+
+
+@dataclass(frozen=True, slots=True)
+class Done:
+    observation: Observation | None
+    """None if its share of the budget ran out."""
+    spent: Spent
+    guessed_tokens: int = 0
 
 
 def perform(task: Task) -> Done:
@@ -37,10 +73,10 @@ def perform(task: Task) -> Done:
             )
         _running.add(child)
         try:
-            deadline = time.monotonic() + task.timeout + _TIME_TO_REPORT
+            deadline = time.monotonic() + task.timeout + _TIME_TO_REPORT_S
             while child.poll() is None and time.monotonic() < deadline and not is_abandoned():
                 with suppress(subprocess.TimeoutExpired):
-                    child.wait(_HEARTBEAT)
+                    child.wait(_POLL_S)
         finally:
             _running.discard(child)
             _signal(child, signal.SIGKILL)
@@ -54,9 +90,9 @@ def perform(task: Task) -> Done:
 
 
 def end_with(supervisor: int, folder: Path) -> None:
-    """For a thread of the trial's own process, which must not go on spending if its supervisor is killed."""
+    """Runs on a thread of the trial's own process, which must not go on spending if its supervisor is killed."""
     while os.getppid() == supervisor:
-        time.sleep(_HEARTBEAT)
+        time.sleep(_POLL_S)
     shutil.rmtree(folder, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
 
