@@ -7,7 +7,7 @@ from playhead_proxy.cli import options
 
 @click.command(cls=options.AgentCommand, context_settings={"allow_interspersed_args": False})
 @click.option(
-    "--server", metavar="NAME", help="Call the server this in steps' names.  [default: its script or package]"
+    "--server", metavar="NAME", help="Use this name for the server in steps' names.  [default: its script or package]"
 )
 @options.command
 def mcp(server: str | None, command: tuple[str, ...]) -> None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from urllib.parse import urlsplit
 
 from playhead_proxy.config import ConfigError, at
 from playhead_proxy.match import canonical
@@ -51,7 +50,7 @@ def parse(
     return Rules(
         volatile=tuple(volatile(index, rule) for index, rule in enumerate(written.volatile)),
         aliases=tuple(
-            Alias(*(_parsed(_host, getattr(rule, key), "alias", index, key) for key in ("recorded", "now")))
+            Alias(*(_parsed(Host.parse, getattr(rule, key), "alias", index, key) for key in ("recorded", "now")))
             for index, rule in enumerate(written.alias)
         ),
         ignore=selectors("ignore", written.ignore),
@@ -69,10 +68,3 @@ def _parsed[T](read: Callable[[str], T], text: str, *place: str | int) -> T:
         return read(text)
     except (ValueError, re.error, OverflowError, RecursionError) as error:
         raise ConfigError(place, f"{clip(text, 200)!r} is not valid: {error}") from None
-
-
-def _host(text: str) -> Host:
-    url = urlsplit(text if "://" in text else "//" + text)
-    if not url.hostname or url.path.strip("/") or " " in text or "*" in text:
-        raise ValueError("it must be HOST or HOST:PORT")
-    return Host(url.hostname, url.port)

@@ -12,42 +12,15 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import DEFAULT_PORTS, Request, without
 from playhead_proxy.redact import PLACEHOLDER, Declared, is_credential_header, neutral
 from playhead_proxy.server.address import Address
-from playhead_proxy.wire.providers import provider_at, route_of
+from playhead_proxy.wire.providers import PROVIDERS, provider_at, provider_named, route_of
 
-_VARIABLES = {
-    "anthropic": "ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN",
-    "azure": "AZURE_OPENAI_API_KEY AZURE_OPENAI_AD_TOKEN",
-    "bedrock": "AWS_BEARER_TOKEN_BEDROCK",
-    "cohere": "CO_API_KEY COHERE_API_KEY",
-    "gemini": "GEMINI_API_KEY GOOGLE_API_KEY",
-    "github": "GITHUB_TOKEN",
-    "huggingface": "HF_TOKEN",
-    "vertex": "GOOGLE_OAUTH_ACCESS_TOKEN",
-}
-"""Any other provider's is its name and `_API_KEY`."""
-_KEY_HEADERS = {
-    "ANTHROPIC_API_KEY": "x-api-key",
-    "AZURE_OPENAI_API_KEY": "api-key",
-    "GEMINI_API_KEY": "x-goog-api-key",
-    "GOOGLE_API_KEY": "x-goog-api-key",
-}
-"""Any other is a bearer token."""
-# By these the user has told a provider's own SDK to send that provider's key to an address.
-_ADDRESSES = {
-    "openai": "OPENAI_BASE_URL OPENAI_API_BASE",
-    "anthropic": "ANTHROPIC_BASE_URL",
-    "azure": "AZURE_OPENAI_ENDPOINT",
-    "gemini": "GOOGLE_GEMINI_BASE_URL",
-    "cohere": "CO_API_URL",
-    "bedrock": "AWS_ENDPOINT_URL AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
-}
 _HOST = re.compile(r"[\w.-]{1,253}|[0-9a-fA-F:.]{2,45}", re.ASCII)
 _REGION = re.compile(r"\.([a-z]{2}(?:-[a-z]+)+-\d)\.")
 
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """What the user has said about where a call goes."""
+    """This is what the user has said about where a call goes."""
 
     is_named: bool = False
     """The address is the user's own word, and not just a run's."""
@@ -77,17 +50,23 @@ def authorised(request: Request, access: Access, environ: Mapping[str, str], dec
         )
     route = route_of(request, by_path_alone=True)
     usual = [*filter(None, (provider_at(request.host), named))] or [route.provider if route else "openai"]
-    variables = [each for name in usual for each in _VARIABLES.get(name, f"{name.upper()}_API_KEY").split()]
-    for variable in [access.variable] if access.variable else variables:
+    headers = {
+        variable: header
+        for name in usual
+        for variable, header in (provider_named(name).keys or {f"{name.upper()}_API_KEY": "authorization"}).items()
+    }
+    first = next(iter(headers))
+    for variable in [access.variable] if access.variable else headers:
         if key := environ.get(variable, "").strip():
             if not (key.isascii() and key.isprintable()):
                 raise PlayheadError(f"{variable} holds a character that no key has")
-            name = _KEY_HEADERS.get(variable if variable in variables else variables[0])
-            return replace(bare, headers=(*bare.headers, (name, key) if name else ("authorization", f"Bearer {key}")))
+            header = headers.get(variable, headers[first])
+            value = f"Bearer {key}" if header == "authorization" else key
+            return replace(bare, headers=(*bare.headers, (header, value)))
     if "bedrock" in usual and not access.variable:
         return _signed(bare, environ)
     if access.variable or own:
-        raise PlayheadError(f"there is no key for {request.authority}: set {access.variable or variables[0]}")
+        raise PlayheadError(f"there is no key for {request.authority}: set {access.variable or first}")
     return bare
 
 
@@ -115,11 +94,12 @@ def _is_bedrocks(host: str) -> bool:
 
 
 def _provider_named_for(request: Request, environ: Mapping[str, str]) -> str:
+    """With a variable such as OPENAI_BASE_URL, the user has told a provider's SDK to send its key to an address."""
     route = route_of(request, by_path_alone=True)
     named = [
-        provider
-        for provider, variables in _ADDRESSES.items()
-        if any(_is_at(request, environ.get(variable, "")) for variable in variables.split())
+        provider.name
+        for provider in PROVIDERS
+        if any(_is_at(request, environ.get(variable, "")) for variable in provider.address_variables)
     ]
     return route.provider if route and route.provider in named else next(iter(named), "")
 

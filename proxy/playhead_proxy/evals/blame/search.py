@@ -27,21 +27,29 @@ NOTHING: Removal = frozenset()
 _MOST_ERRORS_IN_A_ROW = 5
 MOST_PARTS = 5
 """A cause has at most this many parts. If more than that each bring the decision about, none is to blame."""
+
+# The sequential test in `cures`.
 _CURED_SHARE = 1 / 6
 _HIGHEST_RATE = 0.9
 _ODDS_TO_ACCEPT = 50
 _ODDS_TO_DISMISS = 30
 _ODDS_AT_A_GLANCE = 5
-_SURE = 0.9
+
+# The bisection in `_turning_point`.
+_ENOUGH_CERTAINTY = 0.9
 # The smaller figure of a Beta prior that expects a rate near 0 or 1, and is soon talked out of it.
-_NOISE = 0.3
-_LOOKS = (1, 2, 4, 8)
+_NOISE_PRIOR = 0.3
+
+_TEST_SIZES = (1, 2, 4, 8)
 """A suspect's samples are tested at these sizes, in multiples of the repeats."""
-LEVEL = 0.05 / len(_LOOKS)
+LEVEL = 0.05 / len(_TEST_SIZES)
 """Each of those tests has this level, so that together they confirm an innocent part at most 5% of the time."""
+# With this many samples, a suspect is dropped if removing it leaves this share of the bad decisions.
 _HOPELESS_FROM = 10
 _HOPELESS_SHARE = 0.7
+
 _REPRODUCED = 4
+"""The search starts once the bad decision has come back this often."""
 _MIN_SAMPLE_LIMIT = 30
 _MOST_CAUSES = 4
 _MOST_SETBACKS = 3
@@ -169,7 +177,7 @@ def _turning_point(samples: Samples, found: Removal, group: Sequence[int], max_s
     }
     chances = _chances(tallies, len(group))
     for _ in range(max_samples):
-        if max(chances) >= _SURE:
+        if max(chances) >= _ENOUGH_CERTAINTY:
             break
         below = list(accumulate(chances))
         median = bisect_left(below, 0.5)
@@ -198,7 +206,9 @@ def _chances(tallies: dict[int, SampleCounts], positions: int) -> list[float]:
 
 def _evidence(expected: int, surprising: int) -> float:
     return (
-        math.lgamma(expected + 1) + math.lgamma(surprising + _NOISE) - math.lgamma(expected + surprising + 1 + _NOISE)
+        math.lgamma(expected + 1)
+        + math.lgamma(surprising + _NOISE_PRIOR)
+        - math.lgamma(expected + surprising + 1 + _NOISE_PRIOR)
     )
 
 
@@ -218,7 +228,7 @@ def confirmed(samples: Samples, suspect: Removal, repeat: int) -> Cause | None:
     parts = tuple(sorted(suspect))
     alone = [suspect - {part} for part in parts]
     fresh = dict.fromkeys([NOTHING, *alone, suspect], SampleCounts())
-    for size in (repeat * look for look in _LOOKS):
+    for size in (repeat * look for look in _TEST_SIZES):
         # In turns, so that a provider that changes meanwhile changes on all sides alike.
         for removal, seen in samples.draw(list(fresh) * (size - fresh[suspect].total)):
             fresh[removal] = fresh[removal].plus(seen)

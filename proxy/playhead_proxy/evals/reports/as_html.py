@@ -29,8 +29,9 @@ from playhead_proxy.evals.summary import (
 from playhead_proxy.text import clip, count, printable
 
 type Content = Markup | str | Iterable[Content] | None
+
 _QUARTERS = (0, 0.25, 0.5, 0.75, 1)
-_LINE = 13
+_LINE_HEIGHT = 13
 _MOST_K = 10
 _MOST_COLUMNS = 8
 _MOST_BRANCHES = 40
@@ -324,15 +325,15 @@ def _forks_plot(tally: SeriesSummary) -> Markup | None:
 
 def _block(step: str, results: Counter[Result], x: float, y: float, width: float, height: float) -> Markup:
     style = next(iter(results)) if len(results) == 1 else "mixed"
-    across, down = int((width - 12) / 6.2), min(int(height // _LINE), 4)
+    across, down = int((width - 12) / 6.2), min(int(height // _LINE_HEIGHT), 4)
     label = clip(printable(f"{results.total()}× {step[:500]}"), across * down) if down else ""
     rows = [label[at : at + across] for at in range(0, len(label), across)]
-    top = y + (height - _LINE * len(rows)) / 2 + 9
+    top = y + (height - _LINE_HEIGHT * len(rows)) / 2 + 9
     return tag(
         f"g.{style}",
         tag("title", f"{_outcomes(results)}: {clip(step, 300)}"),
         tag("rect", x=x, y=y, width=width, height=max(height - 2, height / 2), rx=3),
-        (tag("text", row, x=x + 6, y=top + _LINE * at) for at, row in enumerate(rows)),
+        (tag("text", row, x=x + 6, y=top + _LINE_HEIGHT * at) for at, row in enumerate(rows)),
     )
 
 
