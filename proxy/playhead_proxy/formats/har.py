@@ -1,38 +1,19 @@
-"""HTTP Archives (HAR 1.2), as browsers, proxies and Polly.js write them.
+"""Reads and writes HTTP Archives (HAR 1.2), as browsers, proxies and Polly.js write them.
 
-The entries of a HAR file as exchanges.
-
-The bytes that an entry's `postData` and `content` stand for.
-
-WebSocket messages in the `_webSocketMessages` field that Chrome and mitmproxy add to an entry.
-
-A run's HTTP steps as HAR 1.2. What HAR has no field for goes in fields that start with an underscore.
+What HAR has no field for goes in fields that start with an underscore, such as Chrome's `_webSocketMessages`.
 """
 
 import base64
 import json
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from urllib.parse import parse_qsl, quote, urlencode
 
-from playhead_proxy.formats.foreign import values
+from playhead_proxy.formats.foreign import messages, values
 from playhead_proxy.formats.foreign.exchanges import NO_REPLY, ImportedExchange, ImportedFile
-from playhead_proxy.formats.foreign.messages import (
-    SCHEMES,
-    build_request,
-    build_response,
-    http_version,
-    is_bodiless,
-    is_text,
-    on_the_wire,
-    parse_headers,
-    parse_status,
-    sniff_coding,
-)
 from playhead_proxy.formats.foreign.values import Fields
 from playhead_proxy.model import (
     Close,
@@ -49,76 +30,76 @@ from playhead_proxy.model import (
     without,
 )
 
-__all__ = ["dump", "source"]
-
-
 _NO_BODY = Failure(FailureKind.LOST, "the imported file does not hold the body of its reply")
 _NO_MESSAGES = Failure(FailureKind.LOST, "the imported file does not hold what followed the switch of protocols")
 _UNREACHABLE = re.compile("NAME_NOT_RESOLVED|UNKNOWN_HOST|REFUSED|UNREACHABLE|DISCONNECTED|ERR_CERT", re.IGNORECASE)
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*):", re.IGNORECASE)
 _LONGEST = 1e9
 """Seconds past which a duration is taken for a mistake."""
+_CHARSET = re.compile(r'charset="?([\w.:-]+)', re.IGNORECASE)
+_BOUNDARY = re.compile(r'boundary="?([^";]+)', re.IGNORECASE)
+_LEGACY = ("iso", "latin", "windows", "cp", "shift", "euc", "gb", "big5", "koi", "utf-16")
+_FIREFOX_LIMIT = 1 << 20
+_TEXT, _BINARY = 1, 2
+_UPGRADE = (("Upgrade", "websocket"), ("Connection", "Upgrade"))
+_INTERRUPTED = Failure(FailureKind.LOST, "the recording was interrupted before its reply")
+_VISIBLE = bytes(range(0x21, 0x7F)).replace(b"#", b"")
 
 
 def source(document: object) -> ImportedFile | None:
-    """None if it is no HAR."""
+    """Returns None if it is no HAR."""
     if not isinstance(document, dict) or not isinstance(log := document.get("log"), dict):
         return None
     if not isinstance(log.get("entries"), list):
         raise ValueError("a HAR file with no list of `entries`")
     by_polly = "polly" in str(log.get("creator")).lower()
-    return ImportedFile("har-polly" if by_polly else "har", _exchanges(log["entries"], by_polly))
-
-
-def _exchanges(entries: list[object], by_polly: bool) -> Iterator[ImportedExchange]:
-    for number, stored in enumerate(entries, 1):
-        with values.within(f"entry {number}"):
-            entry = values.mapping(stored, "entry")
-            request = _request(values.mapping(entry.get("request"), "request"))
-            exchange = request and _exchange(entry, request, by_polly)
-        if exchange:
-            yield exchange
+    exchanges = values.read_each("entry", log["entries"], lambda entry: _exchange(entry, by_polly))
+    return ImportedFile("har-polly" if by_polly else "har", exchanges)
 
 
 def _request(asked: Fields) -> Request | None:
-    """None for what no origin saw: a `data:` URL, a browser's own page, the opening of a tunnel."""
+    """Returns None for what no origin saw: a `data:` URL, a browser's own page, the opening of a tunnel."""
     scheme = _SCHEME.match(values.text(asked.get("url"), "url"))
-    if asked.get("method") == "CONNECT" or (scheme and scheme[1].lower() not in SCHEMES):
+    if asked.get("method") == "CONNECT" or (scheme and scheme[1].lower() not in messages.SCHEMES):
         return None
-    sent, body = _posted(values.mapping(asked.get("postData"), "postData"), parse_headers(asked.get("headers")))
-    return build_request(asked.get("method"), asked.get("url"), sent, body, asked.get("httpVersion"))
+    headers = messages.parse_headers(asked.get("headers"))
+    sent, body = _posted(values.mapping(asked.get("postData"), "postData"), headers)
+    return messages.build_request(asked.get("method"), asked.get("url"), sent, body, asked.get("httpVersion"))
 
 
-def _exchange(entry: Fields, request: Request, by_polly: bool) -> ImportedExchange:
+def _exchange(entry: Fields, by_polly: bool) -> ImportedExchange | None:
+    if not (request := _request(values.mapping(entry.get("request"), "request"))):
+        return None
     answered = values.mapping(entry.get("response"), "response")
     started, (waited, duration) = _started(entry), _timings(entry)
-    code, failure = parse_status(answered.get("status") or 0), _failure(answered)
+    code, failure = messages.parse_status(answered.get("status") or 0), _failure(answered)
     if code == 0:
         return ImportedExchange(request, None, failure or NO_REPLY, started, duration)
     head = _head(answered, code, waited, by_polly)
     if code == 101:
-        response = _websocket(entry, build_response(request, head, b""), started)
+        response = _websocket(entry, messages.build_response(request, head, b""), started)
         duration = max([duration, *(message.at for message in (response or head).messages)])
         return ImportedExchange(request, response or head, failure if response else _NO_MESSAGES, started, duration)
-    body = b"" if is_bodiless(request, code) else _received(answered, head, by_polly=by_polly)
-    response = build_response(request, head, body or b"", at=duration, said_decoded=not by_polly)
-    response = replace(response, trailers=parse_headers(answered.get("_trailers")))
+    body = b"" if messages.is_bodiless(request, code) else _received(answered, head, by_polly=by_polly)
+    response = messages.build_response(request, head, body or b"", at=duration, said_decoded=not by_polly)
+    response = replace(response, trailers=messages.parse_headers(answered.get("_trailers")))
     # A browser also reports an error for a whole reply that it would not use, so only Playhead's own word counts here.
     failure = failure if "_failure" in answered else _NO_BODY if body is None else None
     return ImportedExchange(request, response, failure, started, duration)
 
 
 def _head(answered: Fields, code: int, at: float, by_polly: bool) -> Response:
-    stored = parse_headers(answered.get("headers"))
+    stored = messages.parse_headers(answered.get("headers"))
     content = values.mapping(answered.get("content"), "content")
     # Polly.js and Chrome make up a type for a reply that had none.
     media = "" if by_polly else values.text(content.get("mimeType"), "mimeType").replace("x-unknown", "")
     location = values.text(answered.get("redirectURL"), "redirectURL") if 300 <= code < 400 else ""
     for name, value in (("Content-Type", media), ("Location", location)):
         if value and not header(stored, name.lower()):
-            stored += parse_headers({name: value})
-    reason = on_the_wire(values.text(answered.get("statusText"), "statusText"))
-    return Response(code, stored, reason=reason, at=at, http_version=http_version(answered.get("httpVersion")))
+            stored += messages.parse_headers({name: value})
+    reason = messages.on_the_wire(values.text(answered.get("statusText"), "statusText"))
+    http_version = messages.http_version(answered.get("httpVersion"))
+    return Response(code, stored, reason=reason, at=at, http_version=http_version)
 
 
 def _failure(answered: Fields) -> Failure | None:
@@ -140,7 +121,7 @@ def _started(entry: Fields) -> float | None:
 
 
 def _timings(entry: Fields) -> tuple[float, float]:
-    """Seconds until the reply's head and until its end."""
+    """Returns the seconds until the reply's head and until its end."""
     timings = values.mapping(entry.get("timings"), "timings")
     # `ssl` is part of `connect`.
     phases = [_seconds(timings.get(name)) for name in ("blocked", "dns", "connect", "send", "wait", "receive")]
@@ -151,12 +132,6 @@ def _timings(entry: Fields) -> tuple[float, float]:
 def _seconds(milliseconds: object) -> float:
     seconds = (values.number(milliseconds) or 0.0) / 1000
     return seconds if seconds < _LONGEST else 0.0
-
-
-_CHARSET = re.compile(r'charset="?([\w.:-]+)', re.IGNORECASE)
-_BOUNDARY = re.compile(r'boundary="?([^";]+)', re.IGNORECASE)
-_LEGACY = ("iso", "latin", "windows", "cp", "shift", "euc", "gb", "big5", "koi", "utf-16")
-_FIREFOX_LIMIT = 1 << 20
 
 
 def _posted(post: Fields, headers: Headers) -> tuple[Headers, bytes]:
@@ -192,7 +167,7 @@ def _part(param: Fields) -> bytes:
 
 
 def _received(answered: Fields, head: Response, *, by_polly: bool) -> bytes | None:
-    """None if there was a body and the file does not hold it."""
+    """Returns None if there was a body and the file does not hold it."""
     content = values.mapping(answered.get("content"), "content")
     text, size = values.text(content.get("text"), "content.text"), values.number(content.get("size"))
     if not text:
@@ -200,7 +175,7 @@ def _received(answered: Fields, head: Response, *, by_polly: bool) -> bytes | No
     is_base64, is_hex = content.get("encoding") == "base64", bool(content.get("_isBinary"))
     chunks = _chunks(text, is_base64) if is_base64 or is_hex or header(head.headers, "content-encoding") else None
     # Unmarked, it may as well be a reply that is a list of strings.
-    if chunks and (is_base64 or is_hex or sniff_coding(chunks) or (by_polly and not is_text(chunks))):
+    if chunks and (is_base64 or is_hex or messages.sniff_coding(chunks) or (by_polly and not messages.is_text(chunks))):
         return chunks
     if is_base64:
         return values.unbase64(text, "content.text")
@@ -227,7 +202,7 @@ def _chunks(text: str, is_base64: bool) -> bytes | None:
         pieces = json.loads(text) if text.startswith("[") else None
         if isinstance(pieces, list) and all(isinstance(piece, str) for piece in pieces):
             joined = values.unhex(pieces)
-            if joined and (not is_base64 or sniff_coding(joined)):
+            if joined and (not is_base64 or messages.sniff_coding(joined)):
                 return joined
             return b"".join(values.unbase64(piece, "content.text") for piece in pieces)
     return None
@@ -242,15 +217,11 @@ def _encoded(text: str, content_type: str) -> bytes:
     return values.utf8(text)
 
 
-_TEXT, _BINARY = 1, 2
-_UPGRADE = (("Upgrade", "websocket"), ("Connection", "Upgrade"))
-
-
 def _websocket(entry: Fields, head: Response, started: float | None) -> Response | None:
-    """None if the entry does not hold it."""
+    """Returns None if the entry does not hold it."""
     if "_webSocketMessages" not in entry:
         return None
-    messages: list[Message] = []
+    sent: list[Message] = []
     at = head.at
     for stored in values.sequence(entry["_webSocketMessages"], "_webSocketMessages"):
         frame = values.mapping(stored, "_webSocketMessages")
@@ -258,7 +229,7 @@ def _websocket(entry: Fields, head: Response, started: float | None) -> Response
         if opcode in (_TEXT, _BINARY) and frame.get("type") in ("send", "receive"):
             at = _at(frame, started, at)
             content = values.utf8(data) if opcode == _TEXT else values.unbase64(data, "data")
-            messages.append(Message(at, frame["type"] == "send", opcode == _TEXT, content))
+            sent.append(Message(at, frame["type"] == "send", opcode == _TEXT, content))
     close = None
     if (closing := values.mapping(entry.get("_webSocketClose"), "_webSocketClose")) and (
         1000 <= (code := values.number(closing.get("code")) or 0) < 5000
@@ -266,7 +237,7 @@ def _websocket(entry: Fields, head: Response, started: float | None) -> Response
         reason = values.utf8(values.text(closing.get("reason"), "reason")).decode(errors="replace")
         close = Close(_at(closing, started, at), closing.get("type") == "send", int(code), reason)
     missing = tuple(pair for pair in _UPGRADE if not header(head.headers, pair[0].lower()))
-    return replace(head, headers=head.headers + missing, messages=tuple(messages), close=close)
+    return replace(head, headers=head.headers + missing, messages=tuple(sent), close=close)
 
 
 def _at(frame: Fields, started: float | None, earliest: float) -> float:
@@ -278,8 +249,8 @@ def _at(frame: Fields, started: float | None, earliest: float) -> float:
 
 
 def _dump_websocket(response: Response, started: float) -> Fields:
-    """What an entry adds for this conversation."""
-    messages = [
+    """Returns what an entry adds for this conversation."""
+    frames = [
         {
             **_frame(message, started),
             "opcode": _TEXT if message.is_text else _BINARY,
@@ -287,7 +258,7 @@ def _dump_websocket(response: Response, started: float) -> Fields:
         }
         for message in response.messages
     ]
-    added: Fields = {"_resourceType": "websocket", "_webSocketMessages": messages}
+    added: Fields = {"_resourceType": "websocket", "_webSocketMessages": frames}
     if close := response.close:
         added["_webSocketClose"] = {**_frame(close, started), "code": close.code, "reason": close.reason}
     return added
@@ -295,10 +266,6 @@ def _dump_websocket(response: Response, started: float) -> Fields:
 
 def _frame(event: Message | Close, started: float) -> Fields:
     return {"type": "send" if event.from_client else "receive", "time": round(started + event.at, 6)}
-
-
-_INTERRUPTED = Failure(FailureKind.LOST, "the recording was interrupted before its reply")
-_VISIBLE = bytes(range(0x21, 0x7F)).replace(b"#", b"")
 
 
 def dump(recording: Recording) -> str:
@@ -371,7 +338,7 @@ def _dump_response(response: Response, failure: Failure | None) -> Fields:
 
 def _dump_content(body: bytes, headers: Headers, encoding_field: str) -> Fields:
     content_type = header(headers, "content-type")
-    if is_text(body) and _encoded(body.decode(), content_type) == body:
+    if messages.is_text(body) and _encoded(body.decode(), content_type) == body:
         return {"mimeType": content_type, "text": body.decode()}
     return {"mimeType": content_type, "text": base64.b64encode(body).decode(), encoding_field: "base64"}
 

@@ -1,7 +1,4 @@
-"""Reads a recording from a file of any supported kind, which it tells by content.
-
-A file's text, however it was saved: gzipped or not, in any Unicode encoding, with any line ends.
-"""
+"""Reads a recording from a file of any supported kind, which it tells by content. The file may be gzipped."""
 
 import gzip
 import io
@@ -21,12 +18,15 @@ from playhead_proxy.wire import bodies
 _UNKNOWN = "unknown kind of file: not a Playhead fixture, a VCR cassette or a HAR file"
 _JSON_START = re.compile(r"\s*[\[{]")
 _CASSETTE_FIELD = re.compile(r"^(?:interactions|http_interactions|requests):", re.MULTILINE)
+_GZIP_MARK = b"\x1f\x8b"
+_ZIP_MARK = b"PK\x03\x04"
+_BLOCK = 1 << 20
 
 
 def read(path: Path) -> Recording:
     """Nothing in it has been redacted. Raises PlayheadError with one line that names the file and the cause."""
     try:
-        text = text_of(path)
+        text = _text_of(path)
         if fixture.recognises(text):
             return fixture.load(text)
         return exchanges.recording(_source(text), _name(path))
@@ -79,16 +79,10 @@ def _yaml(text: str) -> object:
         raise ValueError(_UNKNOWN) from None
 
 
-GZIP_MARK = b"\x1f\x8b"
-_ZIP_MARK = b"PK\x03\x04"
-_BLOCK = 1 << 20
-
-
-def text_of(path: Path) -> str:
-    """Raises OSError too."""
+def _text_of(path: Path) -> str:
     with path.open("rb") as file:
         data = _read_bounded(file, "it holds", path.stat().st_size)
-    if data.startswith(GZIP_MARK):
+    if data.startswith(_GZIP_MARK):
         data = _gunzipped(data)
     if data.startswith(_ZIP_MARK):
         raise ValueError("a zip archive; unpack it and import the recording inside")

@@ -1,15 +1,8 @@
-"""Cassettes: those of VCR.py in its dialects, and of the recorders that it resembles.
-
-Which recorder wrote a cassette, whether all of it is there, and where it keeps its interactions.
-
-One request of a cassette and its response.
-
-The definitions that nock's recorder writes: a JSON list with one object for each exchange.
-"""
+"""Reads cassettes: those of VCR.py in its dialects, of the recorders that it resembles, and nock's definitions."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.parse import urlencode
 
@@ -18,17 +11,15 @@ from playhead_proxy.formats.foreign.exchanges import NO_REPLY, ImportedExchange,
 from playhead_proxy.formats.foreign.values import Fields
 from playhead_proxy.model import Headers, Request, Response, header, media_type
 
-__all__ = ["source"]
-
-
 _HTTP_ONLY = "which Playhead cannot import; record the agent with `playhead record` instead"
 _GRPC_FIELDS = {"request_sample", "response_sample", "request_raw", "response_raw", "request_json", "chunks_raw"}
 _WEBSOCKET_FIELDS = {"direction", "frames", "sent", "received"}
 _LAST_LINE = re.compile(r"^ +(?:code: .+\n +message|message: .+\n +code|status_code|url): .+\n\s*\Z", re.MULTILINE)
+_WRAPPER = {"string", "base64_string", "encoding"}
 
 
 def source(document: object, yaml_text: str | None) -> ImportedFile | None:
-    """None if it is no cassette. JSON that parses is whole, but YAML may be cut almost anywhere and still parse."""
+    """Returns None if it is no cassette. JSON that parses is whole, but YAML that was cut may still parse."""
     fields = document if isinstance(document, dict) else {}
     match document:
         case {"interactions": list() | None as stored}:
@@ -47,12 +38,10 @@ def source(document: object, yaml_text: str | None) -> ImportedFile | None:
                 raise ValueError(f"cut short: it has {len(asked)} `requests` and {len(answered)} `responses`")
             if yaml_text and asked:
                 _require_an_ending(yaml_text, "the status that ends its last response")
-            pairs = zip(asked, answered, strict=True)
-            return ImportedFile(
-                "vcrpy-langchain", _exchanges([{"request": one, "response": other} for one, other in pairs])
-            )
+            pairs = ({"request": one, "response": other} for one, other in zip(asked, answered, strict=True))
+            return ImportedFile("vcrpy-langchain", _exchanges(pairs))
         case [{"scope": _}, *_]:
-            return ImportedFile("nock", _nock_exchanges(values.sequence(document, "the file")))
+            return ImportedFile("nock", values.read_each("definition", document, _nock_exchange))
         case [first, *_]:
             _refuse_other_protocols(first)
         case _:
@@ -87,14 +76,8 @@ def _dialect(stored: list[object]) -> str:
     return "vcrpy"
 
 
-def _exchanges(stored: list[object]) -> Iterator[ImportedExchange]:
-    for number, interaction in enumerate(stored, 1):
-        with values.within(f"interaction {number}"):
-            exchange = _exchange(values.mapping(interaction, "interaction"))
-        yield exchange
-
-
-_WRAPPER = {"string", "base64_string", "encoding"}
+def _exchanges(stored: Iterable[object]) -> Iterator[ImportedExchange]:
+    return values.read_each("interaction", stored, _exchange)
 
 
 def _exchange(interaction: Fields) -> ImportedExchange:
@@ -114,10 +97,8 @@ def _exchange(interaction: Fields) -> ImportedExchange:
 
 def _request(asked: Fields) -> Request:
     stored = messages.parse_headers(asked.get("headers"))
-    body = _body(asked, stored)
-    return messages.build_request(
-        asked.get("method"), asked.get("uri") or asked.get("url"), stored, _unwrapped(body, stored)
-    )
+    body = _unwrapped(_body(asked, stored), stored)
+    return messages.build_request(asked.get("method"), asked.get("uri") or asked.get("url"), stored, body)
 
 
 def _status(answered: Fields) -> tuple[int, str]:
@@ -169,13 +150,6 @@ def _unwrapped(body: bytes, stored: Headers) -> bytes:
     return body
 
 
-def _nock_exchanges(definitions: list[object]) -> Iterator[ImportedExchange]:
-    for number, definition in enumerate(definitions, 1):
-        with values.within(f"definition {number}"):
-            exchange = _nock_exchange(values.mapping(definition, "definition"))
-        yield exchange
-
-
 def _nock_exchange(definition: values.Fields) -> ImportedExchange:
     url = values.text(definition.get("scope"), "scope") + values.text(definition.get("path"), "path")
     sent = messages.parse_headers(definition.get("reqheaders"))
@@ -191,9 +165,8 @@ def _nock_exchange(definition: values.Fields) -> ImportedExchange:
 
 def _reply_headers(definition: values.Fields) -> Headers:
     stored = definition.get("rawHeaders") or definition.get("headers")
-    return messages.parse_headers(
-        list(zip(stored[::2], stored[1::2], strict=False)) if isinstance(stored, list) else stored
-    )
+    pairs = list(zip(stored[::2], stored[1::2], strict=False)) if isinstance(stored, list) else stored
+    return messages.parse_headers(pairs)
 
 
 def _plain(content: object) -> bytes:

@@ -25,6 +25,8 @@ MIGRATIONS: dict[int, Callable[[Table], None]] = {
 KEEP = "keep"
 """The label that protects a run from retention."""
 EMPTY_CENSUS = {"runs": 0, "serials": 0}
+_RUN_FIELDS = ("id", "name", "started", "status", "ended", "labels", "pins", "exit_code", "source")
+"""These names are the format, as well as fields of `Run`."""
 _SUGGEST_FROM_NEWEST = 200
 _EMPTY_RUN_BYTES = 1000
 
@@ -88,18 +90,9 @@ def get(table: Table, run_id: str) -> Listing | None:
 
 
 def run_of(record: Mapping[str, Any], step_count: int) -> Run:
-    return Run(
-        id=record["id"],
-        name=record["name"],
-        started=record["started"],
-        status=Status(record["status"]),
-        ended=record["ended"],
-        labels=record["labels"],
-        pins=Pins.from_stored(record["pins"]),
-        exit_code=record["exit_code"],
-        source=record["source"],
-        step_count=step_count,
-    )
+    fields = {name: record[name] for name in _RUN_FIELDS}
+    fields |= {"status": Status(record["status"]), "pins": Pins.from_stored(record["pins"])}
+    return Run(**fields, step_count=step_count)
 
 
 def need(table: Table, run_id: str) -> Listing:
@@ -123,19 +116,8 @@ def put(table: Table, run: Run, writer: str) -> int:
         table.delete(key)
     for key in after - before:
         table.put(key, run.id)
-    record = {
-        "id": run.id,
-        "name": run.name,
-        "started": run.started,
-        "status": Status(run.status),
-        "ended": run.ended,
-        "labels": run.labels,
-        "pins": run.pins.to_stored(),
-        "exit_code": run.exit_code,
-        "source": run.source,
-        "serial": serial,
-        "writer": writer,
-    }
+    record = {name: getattr(run, name) for name in _RUN_FIELDS}
+    record |= {"status": Status(run.status), "pins": run.pins.to_stored(), "serial": serial, "writer": writer}
     table.put(keys.run(run.id), record)
     return serial
 

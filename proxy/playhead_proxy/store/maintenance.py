@@ -3,9 +3,7 @@
 import os
 import shutil
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -16,9 +14,7 @@ from playhead_proxy.store.errors import StoreDamage, StoreRefusal, explaining
 from playhead_proxy.store.lmdb_file.pages import DATA_FILE
 from playhead_proxy.store.reader import Store
 from playhead_proxy.store.table import Table
-from playhead_proxy.store.writer import Writer, size_of
-
-_QUEUED_BYTES, _QUEUED_WRITES = 32 << 20, 1000
+from playhead_proxy.store.writer import Writer
 
 
 def expired(
@@ -65,7 +61,7 @@ def rebuild(path: Path, edit: Callable[[Recording], Recording]) -> None:
         draft = path / directory.DRAFT_STORE
         held.callback(shutil.rmtree, draft, ignore_errors=True)
         with Store.open(draft, create=True) as store, Writer(store) as writer:
-            _write(writer, map(edit, _recordings(Table(tree))))
+            writer.copy_in((each.run, each.steps, each.notes) for each in map(edit, _recordings(Table(tree))))
         directory.install(draft / DATA_FILE, path, folder, like=os.fstat(file))
 
 
@@ -78,28 +74,3 @@ def _recordings(table: Table) -> Iterator[Recording]:
         raise StoreDamage("the number of its runs is wrong")
     for listing in sorted(listings, key=lambda listing: listing.serial):
         yield records.load(table, listing.serial, listing.run, lambda work: work(table)).as_copy()
-
-
-def _write(writer: Writer, recordings: Iterator[Recording]) -> None:
-    """Many writes share a commit, but only so many wait in memory."""
-    queued: deque[Future[None]] = deque()
-    size = 0
-    for written, weight in _writes(writer, recordings):
-        queued.append(written)
-        size += weight
-        if size > _QUEUED_BYTES or len(queued) > _QUEUED_WRITES:
-            size = 0
-            while queued:
-                queued.popleft().result()
-    for written in queued:
-        written.result()
-
-
-def _writes(writer: Writer, recordings: Iterator[Recording]) -> Iterator[tuple[Future[None], int]]:
-    for recording in recordings:
-        run = recording.run
-        yield writer.put_run(run), 0
-        for step in recording.steps:
-            yield writer.put_step(run.id, step, can_wait=True), size_of(step)
-        for note in recording.notes:
-            yield writer.put_note(run.id, note), 0

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import batched, product
+from itertools import chain, product
 from pathlib import Path
 
 from playhead_proxy.model import Call, Failure, FailureKind, Kind, Note, Outcome, Run, Status, Step
@@ -33,7 +33,6 @@ from playhead_proxy.store.writer import Writer
 from playhead_proxy.text import count
 
 _LOST = Failure(FailureKind.LOST, "it was lost to damage in the store")
-_STEPS_PER_COMMIT = 32
 
 
 class ReadableRecords:
@@ -317,11 +316,7 @@ def _copy(writer: Writer, used_ids: set[str], salvaged: SalvagedRun) -> None:
     while run.id in used_ids:  # what is left of a removed run, and one that was given its id afterwards
         run = replace(run, id=f"{run.id}-2")
     used_ids.add(run.id)
-    writer.put_run(replace(run, status=Status.RECORDING)).result()
-    for steps in batched(salvaged.steps(), _STEPS_PER_COMMIT):
-        for written in [writer.put_step(run.id, step) for step in steps]:
-            written.result()
-    gaps = [Note("gap", {"cause": f"salvaged from a damaged store: {loss}"}) for loss in salvaged.losses]
-    for written in [writer.put_note(run.id, note) for note in salvaged.notes + gaps]:
-        written.result()
+    # The losses are known once the steps have been read, which is before the notes are.
+    gaps = (Note("gap", {"cause": f"salvaged from a damaged store: {loss}"}) for loss in salvaged.losses)
+    writer.copy_in([(replace(run, status=Status.RECORDING), salvaged.steps(), chain(salvaged.notes, gaps))])
     writer.put_run(replace(run, status=Status.INTERRUPTED) if run.status is Status.RECORDING else run).result()

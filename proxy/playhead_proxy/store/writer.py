@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 BACKLOG_BYTES = 1 << 30
 _BATCH_BYTES = 32 << 20
+_MOST_COPIES_QUEUED = 1000
 _JOB_BYTES = 4 << 10
 _SECONDS_BETWEEN_SWEEPS = 1.0
 _LONGEST_WAIT = 0.02
@@ -75,7 +76,7 @@ class Writer:
         def change(table: Table, cache: WriteCache) -> None:
             records.put_step(table, catalog.need(table, run_id).serial, step, cache)
 
-        return self._submit(change, size_of(step), can_wait=can_wait)
+        return self._submit(change, _size_of(step), can_wait=can_wait)
 
     def put_note(self, run_id: str, note: Note) -> Future[None]:
         return self._submit(lambda table, _: records.put_note(table, catalog.need(table, run_id).serial, note))
@@ -90,6 +91,21 @@ class Writer:
             records.put_contents(table, serial, recording, cache)
 
         return self._submit(change)
+
+    def copy_in(self, runs: Iterable[tuple[Run, Iterable[Step], Iterable[Note]]]) -> None:
+        """Blocks while it writes runs of any size. Many writes share a commit, but only so many wait in memory."""
+        queued: list[Future[None]] = []
+        size = 0
+        for run, steps, notes in runs:
+            queued.append(self.put_run(run))
+            for step in steps:
+                queued.append(self.put_step(run.id, step, can_wait=True))
+                size += _size_of(step)
+                if size > _BATCH_BYTES or len(queued) > _MOST_COPIES_QUEUED:
+                    _wait_for(queued)
+                    queued, size = [], 0
+            queued += [self.put_note(run.id, note) for note in notes]
+        _wait_for(queued)
 
     def rewrite(self, run_id: str, edit: Callable[[Recording], Recording]) -> Future[None]:
         """Replaces a run's contents by an edited copy with the same steps and notes, if the run is still there.
@@ -207,9 +223,14 @@ class Writer:
         job.done.set_exception(explain(self._path, "written", error))
 
 
-def size_of(step: Step) -> int:
+def _size_of(step: Step) -> int:
     """Returns roughly the bytes that a queued step holds on to."""
     size = 1 + (len(step.input.body) if isinstance(step.input, Request) else 0)
     if response := step.response:
         size += sum(len(chunk.data) for chunk in response.chunks) + sum(len(each.data) for each in response.messages)
     return size
+
+
+def _wait_for(writes: Iterable[Future[None]]) -> None:
+    for written in writes:
+        written.result()

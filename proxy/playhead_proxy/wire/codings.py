@@ -96,7 +96,8 @@ class Salvaged:
 
     def rebuilt(self, content: bytes) -> bytes:
         """Returns a body with other content, which fails to decode if this one did."""
-        return b"".join(encode([content], self.coding, whole=not self.is_damaged)) + _INVALID * self.is_damaged
+        (encoded,) = encode([content], self.coding, whole=not self.is_damaged)
+        return encoded + _INVALID if self.is_damaged else encoded
 
 
 def salvage(body: bytes, coding: str, limit: int) -> Salvaged:

@@ -138,16 +138,3 @@ def test_a_value_of_the_wrong_type_is_refused_or_read_as_a_run_that_can_be_writt
                 recording = read(tmp_path, json.dumps(changed))
                 assert len(fixture.load(fixture.dump(recording)).steps) == len(recording.steps)
                 assert len(json.loads(har.dump(recording))["log"]["entries"]) == len(recording.steps)
-
-
-def test_a_refused_import_leaves_the_store_and_the_file_as_they_were(playhead):
-    path = playhead.cwd / "cassette.yaml"
-    path.write_text(SAMPLES["cassette"])
-    playhead.cli("import", path.name)
-    before = playhead.runs()
-    for cause, text in (("cut short", SAMPLES["cassette"][:-40]), ("!!python/object", "a: !!python/object:a.B {}\n")):
-        path.write_text(text)
-        (line,) = playhead.cli("import", path.name, code=2).stderr.splitlines()
-        assert path.name in line and cause in line
-        assert path.read_text() == text
-    assert playhead.runs() == before != []

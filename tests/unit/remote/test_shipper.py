@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import threading
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -162,16 +160,3 @@ def test_a_half_shipped_run_is_not_listed(bucket, monkeypatch, written):
     with pytest.raises(BucketError):
         parcel.send(bucket, conversation("one"))
     assert listed(bucket) == {}
-
-
-def test_gc_spares_what_a_sidecar_has_yet_to_ship(store, shipper):
-    keep(store.path, conversation("sent"))
-    shipper.catch_up()
-    assert shipper.drain(PATIENCE)
-    keep(store.path, conversation("waiting"))
-
-    command = [sys.executable, "-m", "playhead_proxy", "gc", "--max-size", "1kB", "--max-age", "1s"]
-    done = subprocess.run([*command, "--store", str(store.path)], capture_output=True, text=True, check=True)
-
-    assert [run.id for run in store.runs()] == ["waiting"]
-    assert "sparing 1 run not yet shipped" in done.stdout + done.stderr

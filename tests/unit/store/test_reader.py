@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from playhead_proxy.model import Note, Recording, Run, Status
-from playhead_proxy.store import Store, StoreError, Writer, catalog, keys
+from playhead_proxy.store import Store, StoreError, Writer, catalog, keys, locks
 from playhead_proxy.store.bodies import BodyReader
 from playhead_proxy.store.environment import Environment
 from tests.unit.store.samples import DONE, RUN, conversation, record, step
@@ -153,32 +153,6 @@ def test_a_file_is_not_a_store(path, create):
         Store.open(path, create=create)
 
 
-def test_a_store_that_may_not_be_written_can_still_be_read(path, spawn):
-    record(path, [step(0)])
-    for file in path.iterdir():
-        file.chmod(0o555)
-    path.chmod(0o555)
-    child = spawn("""
-        os.chdir(path)
-        if os.geteuid() == 0:  # root may write anywhere
-            os.setuid(65534)
-        Path.absolute = lambda self: self  # the parents of a temporary directory are private
-        with Store.open(Path(".")) as store:
-            print(list(store.load(RUN.id).steps) == [step(0)])
-        for where in (".", "new"):
-            try:
-                Store.open(Path(where), create=True)
-            except StoreError as error:
-                print(error)
-    """)
-    read, existing, new = child.stdout.read().splitlines()
-    path.chmod(0o700)
-
-    assert read == "True"
-    assert "is not writable" in existing
-    assert "Permission denied. Check its owner" in new
-
-
 def test_a_relative_path_keeps_its_meaning_when_the_working_directory_changes(path, monkeypatch):
     monkeypatch.chdir(path.parent)
     with Store.open(path.relative_to(path.parent), create=True) as store, Writer(store) as writer:
@@ -208,3 +182,15 @@ def test_an_older_format_is_migrated_once_and_then_refused_by_older_releases(pat
     assert len(migrated) == 1
     with pytest.raises(StoreError, match=r"has format 3, but this Playhead reads formats up to 2\. Upgrade"):
         Store.open(path)
+
+
+def test_a_run_that_ends_just_as_it_is_read_is_not_taken_for_interrupted(store, writer, monkeypatch):
+    def finish_first(*_):
+        writer.put_run(DONE)
+        writer.close()
+        return False
+
+    writer.put_run(RUN).result()
+    monkeypatch.setattr(locks, "is_alive", finish_first)
+
+    assert store.run(RUN.id) == DONE

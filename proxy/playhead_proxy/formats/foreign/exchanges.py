@@ -50,10 +50,8 @@ def recording(source: ImportedFile, name: str) -> Recording:
     steps = sorted(map(_step, _timed(_bounded(source.exchanges))), key=lambda step: step.started)
     started = steps[0].started if steps else time.time()
     ended = max((step.outcome.ended for step in steps if step.outcome), default=started)
-    run = Run(
-        new_id(), name, started, Status.COMPLETE, ended, pins=Pins(imported=source.dialect), step_count=len(steps)
-    )
-    return Recording(run, steps)
+    pins = Pins(imported=source.dialect)
+    return Recording(Run(new_id(), name, started, Status.COMPLETE, ended, pins=pins, step_count=len(steps)), steps)
 
 
 def _bounded(exchanges: Iterable[ImportedExchange]) -> list[ImportedExchange]:

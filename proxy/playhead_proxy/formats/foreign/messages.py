@@ -1,10 +1,7 @@
-"""Headers as recorders store them, and the values with which recorders hide them.
+"""Makes a request or a reply, as another recorder stored it, into one that could have been sent.
 
-A stored request as the one that its client sent.
-
-A stored reply as one whose headers agree with its body, so that a client can read it.
-
-What a body is, for when the header that said so was masked or is stale.
+Recorders mask headers, decompress bodies, and leave the headers that described them. So a reply's headers are made to
+agree with its body, and where a header is masked or stale, the body is sniffed.
 """
 
 import json
@@ -31,10 +28,20 @@ _MASK = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _LONGEST_MASK = 100
+SCHEMES = {"http": "http", "https": "https", "ws": "http", "wss": "https"}
+# No more is let in than a fixture can hold.
+_METHOD = re.compile(r"[A-Z][A-Z_-]{0,255}")
+_HOST = re.compile(r"[^/?#@\[\]\\]{1,1024}")
+_VISIBLE = bytes(range(0x21, 0x7F))
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+_BOUNDARY = re.compile(rb"--([\w'()+,./:=?-]{1,200})\r\ncontent-", re.IGNORECASE)
+_FORM = re.compile(rb"[\w.%\[\]-]++=[^\s&=]*+(?:&[\w.%\[\]-]++=[^\s&]*+)*+")
+_EVENT = re.compile(rb"(?:\s*+:[^\n]*+\n)*+\s*+(?:data|event|id|retry):")
+_CODING_MARKS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
 def parse_headers(stored: object) -> Headers:
-    """From a mapping to values or lists of them, a list of `{name, value}`, of pairs, or of `Name: value` lines.
+    """Takes a mapping to values or lists of them, or a list of `{name, value}`, pairs or `Name: value` lines.
 
     HTTP/2's pseudo-headers are left out, and whatever else could not be sent as a header.
     """
@@ -66,7 +73,7 @@ def _pairs(stored: object) -> Iterator[tuple[str, object]]:
 
 
 def on_the_wire(value: str) -> str:
-    """Its bytes as Latin-1, which is how the model holds them."""
+    """Returns its bytes as Latin-1, which is how the model holds them."""
     return value if value.isascii() or max(value) <= "\xff" else values.utf8(value).decode("latin-1")
 
 
@@ -76,13 +83,6 @@ def is_masked(value: str) -> bool:
 
 def unmasked(headers: Headers) -> Headers:
     return tuple(pair for pair in headers if not is_masked(pair[1]))
-
-
-SCHEMES = {"http": "http", "https": "https", "ws": "http", "wss": "https"}
-# No more is let in than a fixture can hold.
-_METHOD = re.compile(r"[A-Z][A-Z_-]{0,255}")
-_HOST = re.compile(r"[^/?#@\[\]\\]{1,1024}")
-_VISIBLE = bytes(range(0x21, 0x7F))
 
 
 def build_request(method: object, url: object, headers: Headers, body: bytes, version: object = None) -> Request:
@@ -127,7 +127,7 @@ def http_version(stored: object) -> str:
 
 
 def parse_status(stored: object) -> int:
-    """Zero if no reply came."""
+    """Returns 0 if no reply came."""
     code = 0 if stored in (-1, "-1") else values.number(stored)
     if code is None or not (code == 0 or 100 <= code <= 999):
         raise ValueError("the response has no valid status")
@@ -154,7 +154,7 @@ def build_response(
 
 
 def _codings(head: Response, body: bytes, said_decoded: bool) -> list[str]:
-    """Those that the body may still be in. Recorders often decompress it and leave the header."""
+    """Lists the codings that the body may still be in. Recorders often decompress it and leave the header."""
     declared, marked = header(head.headers, "content-encoding").lower(), sniff_coding(body)
     if is_masked(declared) or (not declared and media_type(head.headers) in ("application/json", "text/event-stream")):
         guesses = ["br", "deflate"] if declared and not is_text(body) else []
@@ -178,7 +178,7 @@ def _decoded(request: Request, response: Response, codings: list[str]) -> Respon
 
 
 def _framed(headers: Headers, response: Response) -> Headers:
-    """With one way to tell where the body ends. A Content-Length that is stale is mended when it is replayed."""
+    """Leaves one way to tell where the body ends. A Content-Length that is stale is mended when it is replayed."""
     if header(headers, "transfer-encoding").lower() == "chunked" and response.http_version == "HTTP/1.1":
         return without(headers, "content-length")
     headers = without(headers, "transfer-encoding")
@@ -186,13 +186,6 @@ def _framed(headers: Headers, response: Response) -> Headers:
     if length.isascii() and length.isdecimal():
         return headers
     return (*without(headers, "content-length"), ("Content-Length", str(len(response.body))))
-
-
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
-_BOUNDARY = re.compile(rb"--([\w'()+,./:=?-]{1,200})\r\ncontent-", re.IGNORECASE)
-_FORM = re.compile(rb"[\w.%\[\]-]++=[^\s&=]*+(?:&[\w.%\[\]-]++=[^\s&]*+)*+")
-_EVENT = re.compile(rb"(?:\s*+:[^\n]*+\n)*+\s*+(?:data|event|id|retry):")
-_CODING_MARKS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
 def is_text(body: bytes) -> bool:
@@ -204,12 +197,12 @@ def is_text(body: bytes) -> bool:
 
 
 def sniff_coding(body: bytes) -> str:
-    """The content coding whose mark the body starts with. Brotli and deflate have none."""
+    """Returns the content coding whose mark the body starts with. Brotli and deflate have none."""
     return next((name for mark, name in _CODING_MARKS.items() if body.startswith(mark)), "")
 
 
 def sniff_request_type(body: bytes) -> str:
-    """Only the types without which a body would be compared byte for byte."""
+    """Finds only the types without which a body would be compared byte for byte."""
     if found := _BOUNDARY.match(body):
         return f"multipart/form-data; boundary={found[1].decode()}"
     return "application/x-www-form-urlencoded" if _FORM.fullmatch(body) else ""

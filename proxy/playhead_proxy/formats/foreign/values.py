@@ -1,12 +1,11 @@
-"""How much a file may ask of the machine that imports it.
+"""Typed access to parsed JSON or YAML, and the limits on what a file may ask of the machine that imports it.
 
-Typed access to parsed JSON or YAML. An error names the field and never its value, which may be a secret.
+An error names the field and never its value, which may be a secret.
 """
 
 import base64
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
 
 from playhead_proxy.wire.codings import TooLarge
 
@@ -21,24 +20,23 @@ MAX_YAML_DEPTH = 256
 MAX_YAML_VALUES = 5_000_000
 """Scalars, lists and mappings in YAML."""
 MAX_JSON_VALUES = 10_000_000
+type Fields = dict[str, object]
 
 
 def too_large(what: str, limit: int) -> ValueError:
     return ValueError(f"too large: {what} more than {limit >> 20} MiB")
 
 
-type Fields = dict[str, object]
-
-
-@contextmanager
-def within(place: str) -> Iterator[None]:
-    """Adds the place to any error."""
-    try:
-        yield
-    except TooLarge as limit:
-        raise ValueError(f"too large: {place}: {limit}") from None
-    except ValueError as error:
-        raise ValueError(f"{place}: {error}") from None
+def read_each[T](noun: str, items: Iterable[object], read: Callable[[Fields], T | None]) -> Iterator[T]:
+    """Reads each item as a mapping, leaves out those that give None, and adds the item's place to any error."""
+    for place, item in enumerate(items, 1):
+        try:
+            if found := read(mapping(item, noun)):
+                yield found
+        except TooLarge as limit:
+            raise ValueError(f"too large: {noun} {place}: {limit}") from None
+        except ValueError as error:
+            raise ValueError(f"{noun} {place}: {error}") from None
 
 
 def mapping(value: object, name: str) -> Fields:
@@ -56,7 +54,7 @@ def sequence(value: object, name: str) -> list[object]:
 
 
 def text(value: object, name: str) -> str:
-    """Any scalar as it was probably spelt. Bytes are read as Latin-1."""
+    """Returns any scalar as it was probably spelt. Bytes are read as Latin-1."""
     match value:
         case None:
             return ""
@@ -70,7 +68,7 @@ def text(value: object, name: str) -> str:
 
 
 def number(value: object) -> float | None:
-    """None for what is absent or not a count, such as HAR's -1."""
+    """Returns None for what is absent or not a count, such as HAR's -1."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     try:
@@ -98,7 +96,7 @@ def unbase64(content: str, name: str) -> bytes:
 
 
 def unhex(pieces: list[object]) -> bytes | None:
-    """The pieces joined, or None unless all are hexadecimal."""
+    """Joins the pieces. Returns None unless all are hexadecimal."""
     try:
         return b"".join(bytes.fromhex(text(piece, "")) for piece in pieces)
     except ValueError:

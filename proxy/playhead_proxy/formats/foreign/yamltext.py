@@ -1,6 +1,4 @@
-"""The YAML tags that are read, each as plain data. No tag names code that is then imported or called.
-
-YAML as plain data, built from the parser's events.
+"""Reads YAML as plain data, from the parser's events. No tag names code that is then imported or called.
 
 PyYAML's own builders recurse, in C without a limit, and cannot tell how much an alias stands for.
 """
@@ -8,6 +6,7 @@ PyYAML's own builders recurse, in C without a limit, and cannot tell how much an
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import yaml
 
@@ -25,19 +24,19 @@ _WORDS: dict[str, object] = {
 }
 # As YAML 1.1 writers spell numbers: they leave the string 1e5 unquoted.
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,3999})(\.[0-9]*(?:[eE][-+][0-9]+)?)?")
+_FAST = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TOO_DEEP = f"too deep: it nests more than {values.MAX_YAML_DEPTH} levels"
+_WEIGHT = 64
+"""What a value counts for, in bytes, beside its text."""
 
 
-def plain(content: str) -> object:
-    """A scalar with no quotes and no tag. A date stays text, as it was in the header or JSON that it came from."""
+def _plain(content: str) -> object:
+    """Reads a scalar with no quotes or tag. A date stays text, as it was in the header or JSON that it came from."""
     if content in _WORDS:
         return _WORDS[content]
     if found := _NUMBER.fullmatch(content):
         return float(content) if found[1] else int(content)
     return content
-
-
-def _binary(content: str) -> bytes:
-    return values.unbase64(content, "!!binary")
 
 
 def _unchanged(content: object) -> object:
@@ -53,8 +52,8 @@ def _first_argument(content: object) -> object:
 
 _SCALARS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("!", "!!str", "!!timestamp", "!!python/str", "!!python/unicode"), str),
-    **dict.fromkeys(("!!null", "!!bool", "!!int", "!!float", "!!python/long"), plain),
-    **dict.fromkeys(("!!binary", "!binary", "!!python/bytes"), _binary),
+    **dict.fromkeys(("!!null", "!!bool", "!!int", "!!float", "!!python/long"), _plain),
+    **dict.fromkeys(("!!binary", "!binary", "!!python/bytes"), partial(values.unbase64, name="!!binary")),
 }
 _COLLECTIONS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(("!", "!!map", "!!seq", "!!python/tuple", "!!python/list", "!!python/dict"), _unchanged),
@@ -69,25 +68,11 @@ _COLLECTIONS: dict[str, Callable[[object], object]] = {
 }
 
 
-def scalar_reader(tag: str) -> Callable[[str], object]:
-    return _reader(_SCALARS, tag)
-
-
-def collection_reader(tag: str | None) -> Callable[[object], object]:
-    return _unchanged if tag is None else _reader(_COLLECTIONS, tag)
-
-
 def _reader[Reader](table: dict[str, Reader], tag: str) -> Reader:
     short = tag.replace(_CORE, "!!", 1)
     if short not in table:
         raise ValueError(f"the YAML tag {printable(clip(short, 80))} asks for an object, and Playhead builds none")
     return table[short]
-
-
-_FAST = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_TOO_DEEP = f"too deep: it nests more than {values.MAX_YAML_DEPTH} levels"
-_WEIGHT = 64
-"""What a value counts for, in bytes, beside its text."""
 
 
 class Malformed(ValueError):
@@ -126,7 +111,7 @@ class _Open:
 
 class _Builder:
     def __init__(self) -> None:
-        self._open = [_Open(False, collection_reader(None))]
+        self._open = [_Open(False, _unchanged)]
         self._anchors: dict[str, tuple[object, int]] = {}
         self._weight = 0
         self._aliased = 0
@@ -151,15 +136,15 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             self._weight += _WEIGHT + len(event.value)
             if event.tag:
-                self._add(scalar_reader(event.tag)(event.value), event.anchor, before)
+                self._add(_reader(_SCALARS, event.tag)(event.value), event.anchor, before)
             else:
-                self._add(event.value if event.style else plain(event.value), event.anchor, before)
+                self._add(event.value if event.style else _plain(event.value), event.anchor, before)
         elif isinstance(event, yaml.CollectionStartEvent):
             if len(self._open) > values.MAX_YAML_DEPTH:
                 raise ValueError(_TOO_DEEP)
             self._weight += _WEIGHT
             is_mapping = isinstance(event, yaml.MappingStartEvent)
-            self._open.append(_Open(is_mapping, collection_reader(event.tag), event.anchor, before))
+            self._open.append(_Open(is_mapping, _reader(_COLLECTIONS, event.tag or "!"), event.anchor, before))
         elif isinstance(event, yaml.CollectionEndEvent):
             ended = self._open.pop()
             content = _paired(ended.items) if ended.is_mapping else ended.items

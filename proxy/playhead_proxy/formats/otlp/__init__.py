@@ -1,8 +1,7 @@
-"""A run as one OpenTelemetry trace, with the attributes of OpenInference.
+"""Exports a run as one OpenTelemetry trace, whose spans `spans` makes.
 
-OTLP/JSON: one export request on one line, which is also how a collector's file receiver reads it.
-
-Sends spans to a collector: protobuf over HTTP, which all of them take.
+A file gets OTLP/JSON: one export request on one line, which is how a collector's file receiver reads it. A collector
+gets protobuf over HTTP, which all of them take.
 """
 
 import json
@@ -11,6 +10,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from http.client import HTTPException
+from typing import Any
 from urllib.error import HTTPError, URLError
 from urllib.parse import urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
@@ -20,7 +20,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope, KeyValue
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1 import trace_pb2
 
@@ -29,18 +29,22 @@ from playhead_proxy.formats.otlp.spans import SCOPE, Attributes, Span, pairs_in,
 from playhead_proxy.model import Json, Recording
 from playhead_proxy.text import clip, count
 
-__all__ = ["dump", "send"]
-
-
-_FIELDS = {str: "stringValue", bool: "boolValue", int: "intValue", float: "doubleValue"}
+_TYPES = {str: "string", bool: "bool", int: "int", float: "double"}
+BATCH_BYTES = 2 << 20
+BATCH_SPANS = 256
+_PROTOBUF = "application/x-protobuf"
+_TIMEOUT = 30
+_PAUSES = (0.5, 2.0, 8.0)
+_BUSY = (429, 502, 503, 504)
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+=[\t -~]*", re.ASCII)
 
 
 def dump(recording: Recording, environ: Mapping[str, str]) -> Iterator[str]:
-    """In pieces, because every span holds its whole prompt."""
+    """Yields the text in pieces, because every span holds its whole prompt."""
     about = _json({"attributes": _attributes(resource(recording.run, environ))})
     yield f'{{"resourceSpans":[{{"resource":{about},"scopeSpans":[{{"scope":{{"name":"{SCOPE}"}},"spans":['
     for position, span in enumerate(spans(recording)):
-        yield "," * (position > 0) + _json(_span(span))
+        yield ("," if position else "") + _json(_span(span))
     yield "]}]}]}\n"
 
 
@@ -65,19 +69,9 @@ def _span(span: Span) -> Json:
 
 def _attributes(attributes: Attributes) -> Json:
     return [
-        {"key": key, "value": {_FIELDS[type(value)]: str(value) if type(value) is int else value}}
+        {"key": key, "value": {f"{_TYPES[type(value)]}Value": str(value) if type(value) is int else value}}
         for key, value in attributes.items()
     ]
-
-
-BATCH_BYTES = 2 << 20
-BATCH_SPANS = 256
-
-_PROTOBUF = "application/x-protobuf"
-_TIMEOUT = 30
-_PAUSES = (0.5, 2.0, 8.0)
-_BUSY = (429, 502, 503, 504)
-_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+=[\t -~]*", re.ASCII)
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -139,7 +133,7 @@ def _batches(all_spans: Iterable[trace_pb2.Span]) -> Iterator[list[trace_pb2.Spa
 
 
 def _post(request: Request) -> str:
-    """What went wrong, if anything did."""
+    """Returns what went wrong, if anything did."""
     pauses = iter(_PAUSES)
     while True:
         try:
@@ -180,12 +174,5 @@ def _protobuf_span(span: Span) -> trace_pb2.Span:
 
 
 def _protobuf_attributes(attributes: Attributes) -> list[KeyValue]:
-    return [KeyValue(key=key, value=_value(value)) for key, value in attributes.items()]
-
-
-def _value(value: str | int | float | bool) -> AnyValue:
-    if isinstance(value, str):
-        return AnyValue(string_value=value)
-    if isinstance(value, bool):
-        return AnyValue(bool_value=value)
-    return AnyValue(int_value=value) if isinstance(value, int) else AnyValue(double_value=value)
+    values: dict[str, Any] = {key: {f"{_TYPES[type(value)]}_value": value} for key, value in attributes.items()}
+    return [KeyValue(key=key, value=value) for key, value in values.items()]

@@ -1,6 +1,6 @@
-"""What a step meant, under the names of the OpenInference semantic conventions.
+"""A run as a tree of spans, with the attributes of the OpenInference semantic conventions.
 
-A run as a tree of spans. Ids follow from the run's, so sending it twice gives one trace.
+Ids follow from the run's, so sending it twice gives one trace.
 """
 
 import math
@@ -31,23 +31,29 @@ from playhead_proxy.wire.llm import McpCall, ModelCall, Turn
 type Attribute = str | int | float | bool | None
 type Pairs = Iterator[tuple[str, Attribute]]
 
-LONGEST = 256 * 1024
+_LONGEST = 256 * 1024
 """Characters in one attribute. Collectors refuse a whole batch for one image in base64."""
 
-SPAN_KIND = "openinference.span.kind"
+_SPAN_KIND = "openinference.span.kind"
 
 _KINDS = {Kind.LLM: "LLM", Kind.RETRIEVAL: "RETRIEVER", Kind.INBOUND: "CHAIN", Kind.STATE: "CHAIN"}
 _JSON = "application/json"
+type Attributes = Mapping[str, str | int | float | bool]
+SCOPE = "playhead"
+_INTERNAL, _CLIENT = 1, 3
+_OK, _ERROR = 1, 2
+# These say where the run was made, and nothing about what it did.
+_LOCAL_PINS = ("cwd", "home", "temp", "credentials", "command", "packages")
 
 
-def as_json(value: Json) -> str:
+def _as_json(value: Json) -> str:
     return syntax.encode_value(value).decode(errors="replace")
 
 
 def _step_attributes(step: Step, call: ModelCall | McpCall | None) -> dict[str, Attribute]:
     result = step.output
     kind = _KINDS.get(step.kind, "TOOL")
-    found: dict[str, Attribute] = {SPAN_KIND: kind, "tool.name": step.name if kind == "TOOL" else None}
+    found: dict[str, Attribute] = {_SPAN_KIND: kind, "tool.name": step.name if kind == "TOOL" else None}
     if isinstance(step.input, Request):
         found.update(_exchange(step.input, step.response))
     else:
@@ -67,9 +73,9 @@ def _step_attributes(step: Step, call: ModelCall | McpCall | None) -> dict[str, 
 
 def _content(side: str, value: Json, *, is_json: bool = False) -> Pairs:
     if value is not None and value != "":
-        text = value if isinstance(value, str) else as_json(value)
-        is_json = (is_json or text is not value) and len(text) <= LONGEST
-        yield f"{side}.value", clip(text, LONGEST)
+        text = value if isinstance(value, str) else _as_json(value)
+        is_json = (is_json or text is not value) and len(text) <= _LONGEST
+        yield f"{side}.value", clip(text, _LONGEST)
         yield f"{side}.mime_type", _JSON if is_json else "text/plain"
 
 
@@ -98,17 +104,17 @@ def _documents(output: Json) -> Pairs:
         prefix = f"retrieval.documents.{index}.document"
         fields = document if isinstance(document, Mapping) else {}
         content = next((fields[name] for name in ("content", "page_content", "text") if name in fields), document)
-        yield f"{prefix}.content", content if isinstance(content, str) else as_json(content)
+        yield f"{prefix}.content", content if isinstance(content, str) else _as_json(content)
         if isinstance(name := fields.get("id"), str | int):
-            yield f"{prefix}.id", name if isinstance(name, str) else as_json(name)
+            yield f"{prefix}.id", name if isinstance(name, str) else _as_json(name)
         if isinstance(score := fields.get("score"), float | int):
             yield f"{prefix}.score", score
         if metadata := fields.get("metadata"):
-            yield f"{prefix}.metadata", as_json(metadata)
+            yield f"{prefix}.metadata", _as_json(metadata)
 
 
 def _embedding(call: ModelCall) -> Pairs:
-    yield SPAN_KIND, "EMBEDDING"
+    yield _SPAN_KIND, "EMBEDDING"
     yield "embedding.model_name", call.answer.model or call.prompt.model
     yield "llm.token_count.prompt", call.answer.usage.input_tokens
     for index, turn in enumerate(call.prompt.messages):
@@ -117,11 +123,11 @@ def _embedding(call: ModelCall) -> Pairs:
 
 def _model_call(call: ModelCall) -> Pairs:
     prompt, answer, usage = call.prompt, call.answer, call.answer.usage
-    yield SPAN_KIND, "LLM"
+    yield _SPAN_KIND, "LLM"
     yield "tool.name", None
     yield "llm.provider", call.provider
     yield "llm.model_name", answer.model or prompt.model
-    yield "llm.invocation_parameters", as_json({"model": prompt.model, **prompt.settings})
+    yield "llm.invocation_parameters", _as_json({"model": prompt.model, **prompt.settings})
     yield "llm.finish_reason", answer.finish_reason
     yield "llm.token_count.prompt", usage.input_tokens
     yield "llm.token_count.completion", usage.output_tokens
@@ -131,8 +137,8 @@ def _model_call(call: ModelCall) -> Pairs:
         function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
         yield f"llm.tools.{index}.tool.name", tool.name
         yield f"llm.tools.{index}.tool.description", tool.description
-        yield f"llm.tools.{index}.tool.json_schema", as_json({"type": "function", "function": function})
-    turns = [Turn("system", prompt.system)] * bool(prompt.system) + list(prompt.messages)
+        yield f"llm.tools.{index}.tool.json_schema", _as_json({"type": "function", "function": function})
+    turns = (Turn("system", prompt.system), *prompt.messages) if prompt.system else prompt.messages
     for index, message in enumerate(message for turn in turns for message in _messages(turn)):
         yield from ((f"llm.input_messages.{index}.message.{name}", value) for name, value in message.items())
     if answer.text or answer.tool_calls:
@@ -150,21 +156,11 @@ def _messages(turn: Turn) -> Iterator[dict[str, Attribute]]:
     message: dict[str, Attribute] = {"role": "user" if turn.tool_results else turn.role, "content": text}
     for index, call in enumerate(turn.tool_calls):
         prefix = f"tool_calls.{index}.tool_call"
-        arguments = call.arguments if isinstance(call.arguments, str) else as_json(call.arguments)
+        arguments = call.arguments if isinstance(call.arguments, str) else _as_json(call.arguments)
         message |= {f"{prefix}.id": call.id, f"{prefix}.function.name": call.name}
         message[f"{prefix}.function.arguments"] = arguments
     if text or turn.tool_calls or not turn.tool_results:
         yield message
-
-
-type Attributes = Mapping[str, str | int | float | bool]
-
-SCOPE = "playhead"
-
-_INTERNAL, _CLIENT = 1, 3
-_OK, _ERROR = 1, 2
-# These say where the run was made, and nothing about what it did.
-_LOCAL_PINS = ("cwd", "home", "temp", "credentials", "command", "packages")
 
 
 @dataclass(frozen=True, slots=True)
@@ -224,7 +220,7 @@ def spans(recording: Recording) -> Iterator[Span]:
             error=_text(_error(step, call)),
         )
     pins = {name: value for name, value in run.pins.to_stored().items() if name not in _LOCAL_PINS}
-    about = {SPAN_KIND: "AGENT", "playhead.run": run.id, "metadata": as_json({**pins, **run.labels}), **conversation}
+    about = {_SPAN_KIND: "AGENT", "playhead.run": run.id, "metadata": _as_json({**pins, **run.labels}), **conversation}
     error = f"the agent exited with code {run.exit_code}" if run.exit_code else ""
     error = error or ("" if run.status is Status.COMPLETE else "the recording was interrupted")
     times = _nanoseconds(start), _nanoseconds(end)
@@ -256,7 +252,7 @@ def _nanoseconds(seconds: float) -> int:
 
 def _text(text: str) -> str:
     """Protobuf refuses lone surrogates."""
-    return clip(text, LONGEST).encode(errors="replace").decode()
+    return clip(text, _LONGEST).encode(errors="replace").decode()
 
 
 def _sendable(given: Mapping[str, Attribute]) -> Attributes:

@@ -92,18 +92,14 @@ class MessageBuilder:
 
     def answer(self, *, is_streamed: bool) -> Answer:
         return Answer(
-            text=_joined(self.text),
-            reasoning=_joined(self.reasoning),
-            tool_calls=self._calls(),
-            finish_reason=self.facts.get("finish_reason", ""),
+            _joined(self.text),
+            _joined(self.reasoning),
+            self._calls(),
             usage=self.usage,
-            model=self.facts.get("model", ""),
-            fingerprint=self.facts.get("fingerprint", ""),
-            id=self.facts.get("id", ""),
-            error=self.facts.get("error", ""),
             is_streamed=is_streamed,
             hosted_calls=self._calls(are_hosted=True),
             attachments=tuple(self.attachments),
+            **self.facts,
         )
 
     def _calls(self, *, are_hosted: bool = False) -> tuple[ToolCall, ...]:

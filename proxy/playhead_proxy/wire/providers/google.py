@@ -97,7 +97,8 @@ def _add_argument(holder: Any, piece: Loose) -> None:
         if isinstance(holder, dict) and isinstance(step, str):
             holder.setdefault(step, None)
         elif isinstance(holder, list) and isinstance(step, int) and step <= len(holder):
-            holder.extend([None] * (step == len(holder)))
+            if step == len(holder):
+                holder.append(None)
         else:
             return
         slots: Any = holder

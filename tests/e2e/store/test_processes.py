@@ -4,7 +4,7 @@ import signal
 from dataclasses import replace
 
 from playhead_proxy.model import Status
-from playhead_proxy.store import Store, Writer, environment, locks
+from playhead_proxy.store import Store, Writer, environment
 from tests.unit.store.samples import DONE, RUN, conversation, record, same, step
 
 
@@ -52,18 +52,6 @@ def test_a_child_that_outlives_the_writer_does_not_keep_its_run_recording(path, 
         child.kill()
         assert child.wait() == -signal.SIGKILL
         assert store.run(RUN.id).status is Status.INTERRUPTED
-
-
-def test_a_run_that_ends_just_as_it_is_read_is_not_taken_for_interrupted(store, writer, monkeypatch):
-    def finish_first(*_):
-        writer.put_run(DONE)
-        writer.close()
-        return False
-
-    writer.put_run(RUN).result()
-    monkeypatch.setattr(locks, "is_alive", finish_first)
-
-    assert store.run(RUN.id) == DONE
 
 
 def test_processes_race_to_create_a_store_and_outgrow_each_others_maps_while_it_is_read(path, spawn, monkeypatch):

@@ -1,0 +1,2 @@
+from tests.unit.remote.conftest import bucket as bucket
+from tests.unit.remote.conftest import folder as folder
