@@ -7,9 +7,12 @@ import httpx
 import lmdb
 import pytest
 
+from playhead_proxy.remote import objects
+from playhead_proxy.remote.bucket import Bucket
 from playhead_proxy.store import Store, table
 from tests.harness.agents import post, send
 from tests.harness.origin import whole
+from tests.harness.process import eventually
 from tests.unit.redact.samples import noise
 
 TOKEN = noise(32)
@@ -61,15 +64,22 @@ def test_a_generated_token_with_a_prefix_leaves_no_part_in_the_notes_and_replays
     assert json.loads(origin.requests[0].body)["device"][4:].encode() not in everything(playhead)
 
 
-def test_a_sidecar_takes_it_out_of_a_run_that_has_ended(playhead, origin):
-    sidecar = playhead.serve()
+def test_a_sidecar_takes_it_out_of_a_run_that_has_ended_and_of_the_copy_that_it_shipped(playhead, origin):
+    bucket = playhead.cwd / "bucket"
+
+    def shipped():
+        editions = objects.editions_in(Bucket(bucket.as_uri()), objects.RUNS) if bucket.exists() else ()
+        runs = [objects.fetch_run(Bucket(bucket.as_uri()), edition) for edition in editions]
+        return [TOKEN in repr(list(each.steps)) for each in runs if each.run.name == "one"]
+
+    sidecar = playhead.serve("--push", bucket.as_uri())
     first, *_, last = register_then_use(origin.url, TOKEN)
     playhead.direct(send, first | {"headers": {"X-Playhead-Run": "one"}}, env=playhead.client_env(sidecar))
     httpx.post(f"{sidecar.control}/v1/runs/one/end").raise_for_status()
-    assert TOKEN in playhead.cli("show", "one", "--json").stdout
+    assert eventually(shipped) == [True]
     playhead.direct(send, last, env=playhead.client_env(sidecar))
     sidecar.stop()
-    assert TOKEN.encode() not in everything(playhead)
+    assert (TOKEN.encode() in everything(playhead), shipped()) == (False, [False])
     with Store.open(playhead.store) as store:
         assert sorted(run.step_count for run in store.runs()) == [1, 1]
 
