@@ -1,6 +1,7 @@
 """What the addon asks of whoever embeds it. Importing this does not import mitmproxy.
 
-Header names, header values and request targets are the wire's bytes read as Latin-1.
+The addon gives a `Handler` each request, and obeys its verdict: `Forward` it, have the handler `Play` an answer, or
+`Respond` at once. Header names, header values and request targets are the wire's bytes read as Latin-1.
 """
 
 from collections.abc import Callable, Coroutine

@@ -13,8 +13,10 @@ import itertools
 import json
 import time
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 from playhead_addons import protocol
+from playhead_proxy.config.replay_options import ReplayOptions, Where
 from playhead_proxy.engine import sdk_protocol
 from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
 from playhead_proxy.engine.replay.decisions import Refuse
@@ -23,9 +25,12 @@ from playhead_proxy.engine.replay.replayer import ResolvedOptions
 from playhead_proxy.engine.steps import Stamp, http_outcome, http_step
 from playhead_proxy.match.evidence import RunContext
 from playhead_proxy.match.miss import Miss
+from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Chunk, Outcome, Pins, Recording, Request, Response, Run, new_id
 from playhead_proxy.redact import Declared, Redactor
+from playhead_proxy.server.handlers import ReplayHandler
 from playhead_proxy.session import pins
+from playhead_proxy.session.options import resolve
 
 
 def get(target="/balance", body=b"", **headers):
@@ -83,8 +88,17 @@ def replay(recording, agent, environ=None, *, exact=False, made=()):
     return Replayed(replies, coordinator.ledger)
 
 
-def coordinator(recording, say=lambda _: None, **options):
-    return ReplayCoordinator(recording, RunContext(time.time()), Redactor({}), ResolvedOptions(**options), say)
+def coordinator(recording, say=lambda _: None, rules=None, **options):
+    """The options are spelt as they are for pytest."""
+    resolved = resolve(ReplayOptions().with_values(options, Where.PYTEST), rules or Rules())
+    return ReplayCoordinator(recording, RunContext(time.time()), Redactor({}), resolved, say)
+
+
+def handler_of(replay, **options):
+    source = SimpleNamespace(
+        forwards=replay.options.forwards, replay_for=lambda _: replay, open_replays=lambda: [replay]
+    )
+    return ReplayHandler(source, **options)
 
 
 def decide(coordinator, request, stamp=None):

@@ -55,7 +55,7 @@ class OutcomeComparer:
 
 
 def _is_alike(left: Step, right: Step) -> bool:
-    """A short cut for replies with the very same bytes."""
+    """Replies with the very same bytes need not be decoded."""
 
     def content(step: Step) -> object:
         result = step.outcome.result if step.outcome and not step.outcome.failure else None
@@ -65,7 +65,7 @@ def _is_alike(left: Step, right: Step) -> bool:
 
 
 def _meaning(step: Step) -> tuple[Tree, list[str]]:
-    """With the ids that a provider gave its answer and its tool calls."""
+    """Returns what the outcome means, and the ids that a provider gave its answer and its tool calls."""
     result, failure = (step.outcome.result, step.outcome.failure) if step.outcome else (None, None)
     tree: Tree = {"error": failure.kind.value if failure else None if step.outcome else "unfinished"}
     if isinstance(output := step.output, Value):
@@ -94,7 +94,7 @@ def _meaning(step: Step) -> tuple[Tree, list[str]]:
 
 
 def _gist(change: Mapping[str, Json]) -> Json:
-    """Without what depends on the calls before it: how far a counter had got, or how long a list was."""
+    """Leaves out what depends on the calls before it: how far a counter had got, or how long a list was."""
     gist = {name: part for name, part in change.items() if name not in ("time", "overlapped")}
     if change.get("do") == "count":
         gist["value"] = None
@@ -104,7 +104,7 @@ def _gist(change: Mapping[str, Json]) -> Json:
 
 
 def _lone_mcp_call(step: Step) -> McpCall | None:
-    """Not a batch, of which only the first call is decoded."""
+    """Returns None for a batch, of which only the first call is decoded."""
     is_lone = step.kind is not Kind.LLM and isinstance(step.input, Request) and step.input.body.startswith(b"{")
     return call if is_lone and isinstance(call := decode(step), McpCall) else None
 

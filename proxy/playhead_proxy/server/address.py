@@ -63,7 +63,7 @@ def listen(address: Address, *, is_guarded: bool = False) -> socket.socket:
 
 
 type Dial = Callable[[], socket.socket | None]
-"""One attempt to connect. On loopback it takes no time."""
+"""It makes one attempt to connect. On loopback it takes no time."""
 
 
 def endpoints(address: Address) -> Sequence[tuple[socket.AddressFamily, str]]:

@@ -19,17 +19,17 @@ _LIFETIME = timedelta(days=3650)
 @dataclass(frozen=True, slots=True)
 class Authority:
     key_file: Path
-    """Holds the key and the certificate, so that the two can never disagree."""
+    """It holds the key and the certificate, so that the two can never disagree."""
     certificate: bytes
 
     @classmethod
     def existing(cls, store: Path) -> "Authority | None":
-        """None if the store has none that we may read, as when it is a read-only copy."""
+        """Returns None if the store has none that we may read, as when it is a read-only copy."""
         return cls.open(store) if os.access(store / _KEY_FILE, os.R_OK) else None
 
     @classmethod
     def open(cls, store: Path) -> "Authority":
-        """The authority of this store, made on first use."""
+        """Returns the authority of this store, which is made on first use."""
         key_file = store.absolute() / _KEY_FILE
         try:
             if not key_file.exists():

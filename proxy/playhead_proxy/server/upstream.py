@@ -13,7 +13,7 @@ from playhead_proxy.model import DEFAULT_PORTS
 
 
 def trusted(environ: Mapping[str, str]) -> tuple[str | None, str | None]:
-    """The file and the folder of authorities that origins are verified against."""
+    """Returns the file and the folder of authorities that origins are verified against."""
     if file := environ.get("SSL_CERT_FILE"):
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(file)

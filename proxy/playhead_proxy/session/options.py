@@ -6,8 +6,7 @@ from pathlib import Path
 from playhead_proxy.config.replay_options import ReplayOptions
 from playhead_proxy.config.settings import with_rules_of
 from playhead_proxy.engine.replay import checks
-from playhead_proxy.engine.replay.cuts import Cut, Cuts, selector
-from playhead_proxy.engine.replay.injections import Stub
+from playhead_proxy.engine.replay.cuts import Cut, parse_cuts, selector
 from playhead_proxy.engine.replay.replayer import ResolvedOptions
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import LazySteps, Recording
@@ -18,16 +17,10 @@ from playhead_proxy.server.address import Address
 def resolve(options: ReplayOptions, rules: Rules) -> ResolvedOptions:
     """Reads the selectors, stubs, faults, checks and addresses, and raises `PlayheadError` for one that is wrong."""
     checks.validate(options.check)
-    faults = Cuts.parse(fault=options.fault)
-    stubs = [
-        Cut("--stub", selector(text, "--stub"), Stub(stub) if isinstance(stub, bytes) else Stub.read(stub))
-        for text, stub in options.stub
-    ]
-    others = Cuts.parse(live=options.live, until=options.until, on_miss=options.on_miss)
     return ResolvedOptions(
         **{each.name: getattr(options, each.name) for each in fields(ReplayOptions)},
         rules=replace(rules, tolerate=frozenset(options.tolerate)),
-        cuts=replace(others, cuts=(*faults.cuts, *stubs, *others.cuts)),
+        cuts=parse_cuts(options),
         allowed=frozenset((each.host, each.port) for each in allowed_by(options) if isinstance(each, Address)),
     )
 
@@ -57,8 +50,7 @@ def for_step(recording: Recording, options: ResolvedOptions, position: int) -> t
             only.add(other)
     freed = LazySteps(lambda at: replace(steps[at], parent=None) if at == position else steps[at], range(len(steps)))
     live = Cut("--live", selector(selector_of(recording, position)))
-    cuts = replace(options.cuts, cuts=(live, *options.cuts.cuts))
-    return replace(recording, steps=freed), replace(options, only=frozenset(only), cuts=cuts)
+    return replace(recording, steps=freed), replace(options, only=frozenset(only), cuts=(live, *options.cuts))
 
 
 def selector_of(recording: Recording, position: int) -> str:

@@ -53,7 +53,7 @@ class ReplaySession:
         """Raises `PlayheadError` for an option that could have no effect on the run."""
         self.recording = recording
         self.options = options = for_run(recording, options)
-        self.forwards = options.cuts.go_live or bool(options.allowed)
+        self.forwards = options.forwards
         self.coordinators: list[ReplayCoordinator] = []
         self._agent, self._relatives, self._say, self._on_until = agent, relatives, say, on_until
         self._visible = visible_environment()
@@ -171,7 +171,9 @@ class ReplaySession:
             tuple(name for each in reports for name in each.ignored),
             files=tuple(files),
         )
-        report, _ = checks.judged(report, isolation, self.step, self.options.check)
+        if self.options.check:
+            failed = checks.failures(self.options.check, report_view(report, isolation, self.step))
+            report = replace(report, failed_checks=tuple(failed))
         logger.debug("run %s, isolation %s: %s", self.recording.run.id, isolation, messages.verdict(report))
         return report, partial(report_view, report, isolation, self.step)
 

@@ -41,4 +41,4 @@ class Choices:
     @property
     def needs_a_run(self) -> bool:
         """Whether the options name steps, which only a run that exists can have."""
-        return bool(self.options.cuts.cuts or self.options.step)
+        return bool(self.options.cuts or self.options.step)

@@ -9,14 +9,12 @@ import pytest
 from playhead_addons import protocol
 from playhead_proxy.config import rules as rulebook
 from playhead_proxy.engine.replay import checks
-from playhead_proxy.engine.replay.cuts import Cuts
 from playhead_proxy.engine.sdk_steps import redacted_call
 from playhead_proxy.engine.steps import http_step
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.match.rules import Selector
 from playhead_proxy.model import Call, Chunk, Item, Kind, Outcome, Pins, Recording, Response, Run, Step, Value, new_id
 from playhead_proxy.redact import Redactor
-from playhead_proxy.server.handlers import ReplayHandler
 from tests.harness import offline
 from tests.unit.insight.runs import said
 from tests.unit.match.scene import call, chat
@@ -53,10 +51,8 @@ RUN = Recording(
 class Agent:
     def __init__(self, rules=None, **cuts):
         self.said = []
-        self.replays = offline.coordinator(
-            RUN, self.said.append, rules=rulebook.parse(rules or {}), cuts=Cuts.parse(**cuts)
-        )
-        self._handler = ReplayHandler(self.replays)
+        self.replays = offline.coordinator(RUN, self.said.append, rules=rulebook.parse(rules or {}), **cuts)
+        self._handler = offline.handler_of(self.replays)
         self._sdk = offline.Sdk(self._handler)
 
     def ask(self, name, arguments, parent=None, kind=Kind.TOOL):
@@ -180,7 +176,8 @@ def test_a_rule_that_declares_it_read_only_lets_a_broad_selector_run_it():
         ({"live": ["kind:tool"]}, "To run one, name it: --live 'trade'"),
         ({"fault": ["trade=503"]}, "a status is for requests"),
         ({"fault": ["trade=explode"]}, "is not a fault"),
-        ({"stub": ["trade"]}, "--stub takes SELECTOR=FILE"),
+        ({"fault": ["trade"]}, "--fault takes SELECTOR=FAULT"),
+        ({"stub": ["trade"]}, "it takes SELECTOR=FILE"),
         ({"stub": ["trade=nowhere.json"]}, "cannot read the stub nowhere.json"),
         ({"live": ["from:0"]}, "counted from 1"),
         ({"live": ["plan"]}, "selects only snapshots"),
@@ -288,11 +285,11 @@ def test_a_block_that_is_not_in_the_run_neither_takes_it_nor_runs_live():
         Run("r", "ticket-beta", 100.0, pins=Pins(prelude="gone")),
         [boundary("refund", 101, 102, {"to": "beta"}, Value(1))],
     )
-    replays = offline.coordinator(recording, cuts=Cuts.parse(live=["refund"]))
+    replays = offline.coordinator(recording, live=["refund"])
 
     def ask(name):
         event = offline.begin("refund", {"to": name}, run={"id": new_id(), "name": f"ticket-{name}"})
-        return offline.Sdk(ReplayHandler(replays)).ask(event)["verdict"]
+        return offline.Sdk(offline.handler_of(replays)).ask(event)["verdict"]
 
     assert [ask("acme"), ask("beta")] == ["miss", "run"]
     assert replays.report().entries[0].name == "the block ticket-acme"

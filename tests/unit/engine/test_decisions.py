@@ -9,12 +9,10 @@ import pytest
 
 from playhead_addons import protocol
 from playhead_proxy.engine.replay import one_sided
-from playhead_proxy.engine.replay.cuts import Cuts
 from playhead_proxy.engine.replay.decisions import GoLive, Refuse, Serve, Stop
 from playhead_proxy.model import Chunk, Close, Failure, FailureKind, Message, Response
-from playhead_proxy.server.handlers import ReplayHandler
 from playhead_proxy.wire import bodies
-from tests.harness.offline import Client, coordinator, decide, get, raw, record, replay, says
+from tests.harness.offline import Client, coordinator, decide, get, handler_of, raw, record, replay, says
 
 TOKEN = "token-3kP9wQ7zR2mX8vB5"
 FIRST, SECOND = get("/first"), get("/second")
@@ -45,7 +43,7 @@ def test_a_decision_is_data_and_two_replays_come_to_equal_ones():
 
 
 def test_a_served_step_reaches_its_client_whole():
-    assert played(ReplayHandler(coordinator(RUN)), FIRST) == [
+    assert played(handler_of(coordinator(RUN)), FIRST) == [
         ("head", 200, "", (), "HTTP/1.1"),
         ("data", b'"/first"'),
         ("end", ()),
@@ -61,30 +59,30 @@ def test_a_served_step_reaches_its_client_whole():
     ],
 )
 def test_a_failure_replays_as_that_failure(result, kind, got):
-    handler = ReplayHandler(coordinator(ending(result=result, failure=Failure(kind))))
+    handler = handler_of(coordinator(ending(result=result, failure=Failure(kind))))
     assert [name for name, *_ in played(handler, FIRST)] == got
 
 
 def test_a_miss_is_answered_by_playhead_and_is_not_to_be_retried():
-    refusal = verdict(ReplayHandler(coordinator(RUN)), get("/third"))
+    refusal = verdict(handler_of(coordinator(RUN)), get("/third"))
 
     assert (refusal.status, dict(refusal.headers)["x-should-retry"]) == (422, "false")
     assert json.loads(refusal.body)["error"]["type"] == "playhead_miss"
 
 
 def test_only_a_live_decision_is_forwarded_and_may_be_intercepted():
-    cuts, instead = Cuts.parse(live=["*/first"]), protocol.Respond(204, "", (), b"")
-    plain = ReplayHandler(coordinator(RUN, cuts=cuts))
-    intercepting = ReplayHandler(coordinator(RUN, cuts=cuts), intercept=lambda request, observer: instead)
+    instead = protocol.Respond(204, "", (), b"")
+    plain = handler_of(coordinator(RUN, live="*/first"))
+    intercepting = handler_of(coordinator(RUN, live="*/first"), intercept=lambda request, observer: instead)
 
-    assert isinstance(decide(coordinator(RUN, cuts=cuts), FIRST), GoLive)
+    assert isinstance(decide(coordinator(RUN, live="*/first"), FIRST), GoLive)
     assert [type(verdict(plain, each)) for each in (FIRST, SECOND)] == [protocol.Forward, protocol.Play]
     assert [verdict(intercepting, each) is instead for each in (FIRST, SECOND)] == [True, False]
 
 
 @pytest.mark.parametrize(("holds", "expected"), [(False, protocol.Respond), (True, protocol.Play)])
 def test_after_until_a_request_is_stopped_or_held(holds, expected):
-    handler = ReplayHandler(replay := coordinator(RUN, cuts=Cuts.parse(until="*/first")), holds_after_until=holds)
+    handler = handler_of(replay := coordinator(RUN, until="*/first"), holds_after_until=holds)
     played(handler, FIRST)
 
     assert decide(replay, SECOND) == Stop()
@@ -100,7 +98,7 @@ def test_a_large_request_is_decided_as_a_small_one_is():
 
 def test_a_blocked_tunnel_is_one_miss_with_the_hosts_own_remedy():
     said = []
-    handler = ReplayHandler(coordinator(RUN, said.append, allowed={("db", 1)}), allow_hint="permit {}")
+    handler = handler_of(coordinator(RUN, said.append, allow="db:1"), allow_hint="permit {}")
 
     assert [handler.tunnel("db", port) for port in (1, 2, 2)] == [True, False, False]
     assert ["permit db:2" in line for line in said] == [True]
@@ -140,7 +138,7 @@ def conversation():
 )
 def test_a_websocket_goes_on_only_while_its_client_says_what_it_said(sent, heard, problem):
     said = []
-    got = played(ReplayHandler(replay := coordinator(conversation(), said.append)), FIRST, *sent)
+    got = played(handler_of(replay := coordinator(conversation(), said.append)), FIRST, *sent)
 
     assert [each[2] for each in got if each[0] == "message"] == heard
     assert (replay.report().diverged, got[-1][:2] == ("close", 4422)) == (bool(problem),) * 2

@@ -10,12 +10,11 @@ from playhead_proxy.engine import sdk_protocol
 from playhead_proxy.engine.record.router import RunRouter
 from playhead_proxy.engine.record.sidecar_router import SidecarRouter
 from playhead_proxy.engine.record.value_origins import ValueOrigins
-from playhead_proxy.engine.replay.cuts import Cuts
 from playhead_proxy.model import FailureKind, Kind, Run, Status, new_id
 from playhead_proxy.redact import Redactor
-from playhead_proxy.server.handlers import RecordHandler, ReplayHandler
+from playhead_proxy.server.handlers import RecordHandler
 from playhead_proxy.store import Store, Writer
-from tests.harness.offline import Sdk, answer, begin, coordinator, end, get, raw, says
+from tests.harness.offline import Sdk, answer, begin, coordinator, end, get, handler_of, raw, says
 from tests.harness.process import eventually
 
 TOKEN = "q7Zr2mX8vB5k3P9wTn4Lc6Hd1Jf0Sg8A"
@@ -61,7 +60,7 @@ def test_a_call_of_any_kind_is_recorded_served_and_never_run_unnamed_unless_it_o
     recording = store.load(router.finish(0)[0].id)
 
     def verdict(**cuts):
-        return Sdk(ReplayHandler(coordinator(recording, cuts=Cuts.parse(**cuts)))).ask(begin("work", {"n": 1}, kind))
+        return Sdk(handler_of(coordinator(recording, **cuts))).ask(begin("work", {"n": 1}, kind))
 
     assert verdict()["returned"]["rows"] == 3 and "Zk3q9XbT7mWp" not in repr(verdict())
     runs = kind in (Kind.LLM, Kind.RETRIEVAL, Kind.MEMORY)

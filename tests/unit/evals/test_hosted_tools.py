@@ -1,20 +1,16 @@
 """No call that could make the provider act is sent again unless the user says so."""
 
-import time
 from dataclasses import replace
 
 import pytest
 
-from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
-from playhead_proxy.engine.replay.cuts import Cuts
 from playhead_proxy.engine.replay.decisions import GoLive
-from playhead_proxy.engine.replay.replayer import ResolvedOptions
-from playhead_proxy.engine.steps import Stamp, http_step
+from playhead_proxy.engine.steps import http_step
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.client import resendable
-from playhead_proxy.match.evidence import RunContext
 from playhead_proxy.model import Message, Outcome, Recording, Response, Run
 from playhead_proxy.redact import Redactor
+from tests.harness.offline import coordinator, decide
 from tests.unit.wire.dialects.exchanges import encoded, request, step
 
 CHAT, RESPONSES = "https://api.openai.com/v1/chat/completions", "https://api.openai.com/v1/responses"
@@ -86,10 +82,7 @@ def recording(*steps):
 
 
 def goes_live(run, sent, **cuts):
-    replays = ReplayCoordinator(
-        run, RunContext(time.time()), Redactor({}), ResolvedOptions(cuts=Cuts.parse(**cuts)), lambda _: None
-    )
-    return isinstance(replays.decide(http_step(sent, time.time(), Redactor({})), Stamp()), GoLive)
+    return isinstance(decide(coordinator(run, **cuts), sent), GoLive)
 
 
 def is_resent(run):

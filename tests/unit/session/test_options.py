@@ -114,7 +114,7 @@ def test_a_variable_means_the_same_on_the_command_line_and_in_pytest(monkeypatch
 
 def test_a_client_of_the_control_api_cannot_have_a_file_read():
     Path("answer.json").write_text("1")
-    assert marker("stub", "sell=answer.json").cuts.cuts[0].stub.data == b"1"
+    assert marker("stub", "sell=answer.json").cuts[0].stub.data == b"1"
     with pytest.raises(PlayheadError, match="no option `stub`"):
         control_api("stub", ["sell=answer.json"])
 

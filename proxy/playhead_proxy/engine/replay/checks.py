@@ -1,15 +1,12 @@
 """`--check`: JMESPath expressions over a replay's report, each of which must be true."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator, Sequence
 
 import jmespath
 
-from playhead_proxy.engine.replay.report import Report, report_view
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.model import Json, Step
+from playhead_proxy.model import Json
 from playhead_proxy.text import clip
 
 
@@ -35,12 +32,3 @@ def failures(expressions: Sequence[str], report: Json) -> Iterator[str]:
             if result is not True:
                 shown = clip(json.dumps(result, ensure_ascii=False), 300)
                 yield f"{expression} is false" if result is False else f"{expression} is {shown}, not true"
-
-
-def judged(
-    report: Report, isolation: str, step_of: Callable[[int], Step | None], expressions: Sequence[str]
-) -> tuple[Report, Callable[[], Json]]:
-    """Returns the report with its checks applied, and a function that gives it as JSON."""
-    if expressions:
-        report = replace(report, failed_checks=tuple(failures(expressions, report_view(report, isolation, step_of))))
-    return report, partial(report_view, report, isolation, step_of)

@@ -9,7 +9,6 @@ from functools import cache, partial
 from typing import Protocol
 
 from playhead_proxy.engine.capture import Capture
-from playhead_proxy.engine.replay.cuts import Cuts
 from playhead_proxy.engine.replay.decisions import Decision, GoLive, Ignore, Serve, Stop
 from playhead_proxy.engine.replay.inbound import SentRequest, judge_replies
 from playhead_proxy.engine.replay.ledger import Ledger
@@ -36,7 +35,7 @@ _STEERED = (Played.LIVE, Played.CHANGED, Played.INJECTED, Played.STALE)
 
 
 class ReplaySource(Protocol):
-    """Tells the handler which replay an input is for. A sidecar has many at once. A coordinator is its own source."""
+    """Tells the handler which replay an input is for. A sidecar has many at once."""
 
     @property
     def forwards(self) -> bool:
@@ -83,30 +82,20 @@ class ReplayCoordinator:
         self._has_warned_of_dummies = False
 
         def open_run(run: Recording, chosen: ResolvedOptions, renewed: Renewals) -> Replayer:
-            chosen = chosen if run.steps else replace(chosen, cuts=Cuts())
+            chosen = chosen if run.steps else _without_cuts(chosen)
             return Replayer(run, live, redactor, chosen, self.ledger, renewed, partial(on_until, False))
 
         # The cuts are about the run that was named. If that is the outer one, they are about its blocks too.
-        for_others = replace(options, cuts=Cuts() if pins.is_block else options.cuts, only=None)
+        for_others = replace(_without_cuts(options) if pins.is_block else options, only=None)
         main = open_run(recording, options, {})
         self._runs = RelatedRuns(main, relatives, lambda run: open_run(run, for_others, main.renewed))
         self.inbound = SentRequest(main, redactor)
-        for cut in options.cuts.cuts:
+        for cut in options.cuts:
             # A run with no steps was opened with no cuts.
             reasons = [each.plan.objection(cut) if each.recording.steps else None for each in self._runs.expected()]
             if all(reasons):
                 reason = min(filter(None, reasons), key=lambda why: why.startswith("selects no step"))
                 raise PlayheadError(f"{cut} {reason}")
-
-    @property
-    def forwards(self) -> bool:
-        return bool(self.options.allowed) or self.options.cuts.go_live
-
-    def replay_for(self, stamp: Stamp) -> "ReplayCoordinator":
-        return self
-
-    def open_replays(self) -> Iterable["ReplayCoordinator"]:
-        return [self]
 
     def begins_now(self) -> None:
         """A sidecar calls this at an execution's first request, which is when it learns of the execution."""
@@ -137,10 +126,11 @@ class ReplayCoordinator:
     def decide(self, step: Step, stamp: Stamp) -> Decision:
         """Every input comes through here, as a redacted step."""
         self._live.made.add_hidden(self._redactor.take_new_doubts())
-        block, is_own, main = stamp.block, self._is_own(stamp), self._runs.main
-        pins = self.recording.run.pins
-        is_mains = self.inbound.opened(block) if block else not (pins.is_block or pins.ambient)
-        replayer = main if is_mains else self._runs.replayer_for(step, block)
+        block, is_own = stamp.block, self._is_own(stamp)
+        main, pins = self._runs.main, self.recording.run.pins
+        # Outside any block, only the replay of a block or of an ambient run has other runs to choose from.
+        goes_to_main = self.inbound.opened(block) if block else not (pins.is_block or pins.ambient)
+        replayer = main if goes_to_main else self._runs.replayer_for(step, block)
         if self.inbound.is_over and block is None and (self.has_ended or not replayer.has(step)):
             self.ledger.ignored.append(step.name)
             return Ignore()
@@ -258,3 +248,7 @@ class ReplayCoordinator:
             if replayer in expected or replayer.owes(step.position)
         ]
         return Report(tuple(self.ledger.entries), tuple(unplayed), tuple(self.ledger.ignored))
+
+
+def _without_cuts(options: ResolvedOptions) -> ResolvedOptions:
+    return replace(options, cuts=(), on_miss="fail")

@@ -1,10 +1,9 @@
 """Cut-points: the steps that a replay runs live, stubs, breaks or stops at, as the user named them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
-from pathlib import Path
 
+from playhead_proxy.config.replay_options import ReplayOptions
 from playhead_proxy.engine.replay.injections import Fault, Stub
 from playhead_proxy.engine.steps import is_inbound
 from playhead_proxy.errors import PlayheadError
@@ -13,12 +12,6 @@ from playhead_proxy.match.rules import Rules, Selector
 from playhead_proxy.model import Kind, Request, Step, header
 from playhead_proxy.text import clip
 from playhead_proxy.wire.hosted import hosted_tools, stored_conversation, unannounced_tools
-
-
-class OnMiss(StrEnum):
-    FAIL = "fail"
-    STALE = "stale"
-    LIVE = "live"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,41 +29,20 @@ class Cut:
         return f"{self.flag} {self.selector.text!r}"
 
 
-@dataclass(frozen=True, slots=True)
-class Cuts:
-    cuts: tuple[Cut, ...] = ()
-    """Where two select one step, the earlier counts."""
-    on_miss: OnMiss = OnMiss.FAIL
-
-    @classmethod
-    def parse(
-        cls,
-        *,
-        live: Sequence[str] = (),
-        stub: Sequence[str] = (),
-        fault: Sequence[str] = (),
-        until: str | None = None,
-        on_miss: str = "fail",
-    ) -> "Cuts":
-        cuts = [Cut("--fault", chosen, fault=Fault.parse(text)) for chosen, text in _pairs("--fault", "FAULT", fault)]
-        cuts += [Cut("--stub", chosen, Stub.read(Path(file))) for chosen, file in _pairs("--stub", "FILE", stub)]
-        cuts += [Cut("--live", selector(text, "--live")) for text in live]
-        cuts += [Cut("--until", selector(until, "--until"))] if until is not None else []
-        if on_miss not in OnMiss:
-            raise PlayheadError(f"--on-miss is one of {', '.join(OnMiss)}, not {on_miss!r}")
-        return cls(tuple(cuts), OnMiss(on_miss))
-
-    @property
-    def go_live(self) -> bool:
-        return self.on_miss is OnMiss.LIVE or any(cut.is_live for cut in self.cuts)
-
-
-def _pairs(flag: str, what: str, values: Sequence[str]) -> Iterator[tuple[Selector, str]]:
-    for value in values:
-        text, equals, rest = value.partition("=")
-        if not equals or not rest:
-            raise PlayheadError(f"{flag} takes SELECTOR={what}, not {value!r}")
-        yield selector(text, flag), rest
+def parse_cuts(options: ReplayOptions) -> tuple[Cut, ...]:
+    """Reads the selectors, faults and stubs in the options. Where two cuts select one step, the earlier counts."""
+    cuts = []
+    for value in options.fault:
+        text, _, fault = value.partition("=")
+        if not fault:
+            raise PlayheadError(f"--fault takes SELECTOR=FAULT, not {value!r}")
+        cuts.append(Cut("--fault", selector(text, "--fault"), fault=Fault.parse(fault)))
+    for text, stub in options.stub:
+        cuts.append(Cut("--stub", selector(text, "--stub"), Stub(stub) if isinstance(stub, bytes) else Stub.read(stub)))
+    cuts += [Cut("--live", selector(text, "--live")) for text in options.live]
+    if options.until is not None:
+        cuts.append(Cut("--until", selector(options.until, "--until")))
+    return tuple(cuts)
 
 
 def selector(text: str, flag: str = "") -> Selector:
@@ -130,8 +102,8 @@ def may_go_live_on_miss(step: Step, rules: Rules, run: Sequence[Step], position:
 class CutPlan:
     """The cuts, laid over one run's steps."""
 
-    def __init__(self, cuts: Cuts, steps: Sequence[IndexedStep], rules: Rules) -> None:
-        self._cuts, self._steps, self._rules = cuts.cuts, steps, rules
+    def __init__(self, cuts: Sequence[Cut], steps: Sequence[IndexedStep], rules: Rules) -> None:
+        self._cuts, self._steps, self._rules = cuts, steps, rules
         outlines = [step.outline for step in steps]
         self._selectors = {cut: _resolved(cut, outlines) for cut in self._cuts}
         self._selected = {cut: each.positions(outlines) for cut, each in self._selectors.items()}

@@ -25,7 +25,7 @@ from playhead_proxy.text import decode_text
 from playhead_proxy.wire import tagged
 from playhead_proxy.wire.bodies import BODY_LIMIT
 
-FAULTS = "a status such as 503, timeout, reset, cut, cut:CHUNKS, or raise:TYPE[:MESSAGE]"
+_FAULTS = "a status such as 503, timeout, reset, cut, cut:CHUNKS, or raise:TYPE[:MESSAGE]"
 
 _FAULT = re.compile(
     r"(?:status[:=])?(?P<status>[2-5]\d\d)|(?P<word>timeout|reset|cut)(?::(?P<number>\d{1,6}))?"
@@ -70,14 +70,11 @@ class Stub:
                 return Outcome(step.started, Value(None, tuple(Item(0, each) for each in values), changed))
             returned = tagged.typed_like(value, was.returned if isinstance(was, Value) else None)
             return Outcome(step.started, Value(returned, None, changed))
-        if (
-            isinstance(value, dict)
-            and type(value.get("status")) is int
-            and value.keys() <= {"status", "headers", "body"}
-        ):
-            body, headers = value.get("body", ""), value.get("headers")
-            if 200 <= value["status"] <= 599 and ("body" in value or isinstance(headers, dict)):
-                return _reply(step, value["status"], body, headers if isinstance(headers, dict) else {})
+        # An object with a status and a body or headers describes the whole reply. Anything else is its body.
+        if isinstance(value, dict) and value.keys() <= {"status", "headers", "body"}:
+            status, headers = value.get("status"), value.get("headers")
+            if type(status) is int and 200 <= status <= 599 and ("body" in value or isinstance(headers, dict)):
+                return _reply(step, status, value.get("body", ""), headers if isinstance(headers, dict) else {})
         media = header(was.headers, "content-type") if isinstance(was, Response) and not is_json else ""
         return _reply(step, 200, self.data, {"content-type": "application/json" if is_json else media or "text/plain"})
 
@@ -106,9 +103,11 @@ class Fault:
     def parse(cls, text: str) -> "Fault":
         found = _FAULT.fullmatch(text)
         if not text or not found:
-            raise PlayheadError(f"{text!r} is not a fault. A fault is {FAULTS}")
-        if found["status"] or found["word"]:
-            return cls(text, int(found["status"] or 0), found["word"] or "", found["number"] and int(found["number"]))  # type: ignore[arg-type]
+            raise PlayheadError(f"{text!r} is not a fault. A fault is {_FAULTS}")
+        if found["status"]:
+            return cls(text, status=int(found["status"]))
+        if found["word"]:
+            return cls(text, word=found["word"], number=int(found["number"]) if found["number"] else None)
         return cls(text, exception=found["type"] or "RuntimeError", message=found["message"] or "")
 
     def fits(self, step: Step) -> bool:

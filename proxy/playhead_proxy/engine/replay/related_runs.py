@@ -58,9 +58,8 @@ class RelatedRuns:
         ]
         # A service's own run is shared by all the requests that it answered, as an ambient run is.
         pins = replace(outer.run.pins, ambient=True) if is_shared else outer.run.pins
-        return self._open(
-            Recording(replace(outer.run, pins=pins), LazySteps(outer.steps.__getitem__, left), outer.notes)
-        )
+        steps = LazySteps(outer.steps.__getitem__, left)
+        return self._open(replace(outer, run=replace(outer.run, pins=pins), steps=steps))
 
     @cached_property
     def _is_request(self) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 
 from playhead_proxy.config.replay_options import ReplayOptions
 from playhead_proxy.engine.replay import expiry, one_sided
-from playhead_proxy.engine.replay.cuts import Cut, CutPlan, Cuts, OnMiss, is_harmless, may_go_live_on_miss
+from playhead_proxy.engine.replay.cuts import Cut, CutPlan, is_harmless, may_go_live_on_miss
 from playhead_proxy.engine.replay.decisions import Decision, GoLive, Ignore, Refuse, Serve, Stop, as_response
 from playhead_proxy.engine.replay.ledger import Ledger
 from playhead_proxy.engine.replay.reply_order import ReplyOrder, Span
@@ -32,11 +32,16 @@ class ResolvedOptions(ReplayOptions):
     """The user's options, with what has been read from their selectors, files and addresses."""
 
     rules: Rules = field(default_factory=Rules)
-    cuts: Cuts = field(default_factory=Cuts)
+    cuts: tuple[Cut, ...] = ()
     only: frozenset[int] | None = None
     """The positions of the steps that may answer, if not all."""
     allowed: frozenset[tuple[str, int]] = frozenset()
     """Hosts and ports that the user lets the agent reach."""
+
+    @property
+    def forwards(self) -> bool:
+        """Whether any request may go to its origin."""
+        return bool(self.allowed) or self.on_miss == "live" or any(cut.is_live for cut in self.cuts)
 
 
 class Replayer:
@@ -115,7 +120,7 @@ class Replayer:
             return Stop()
         if is_inbound(step):
             return self.admit(step, position)
-        cut = self.plan.cut_for(step, position, self._reached) if self.options.cuts.cuts else None
+        cut = self.plan.cut_for(step, position, self._reached) if self.options.cuts else None
         if cut and cut.is_live:
             if cut.selector.is_name or is_harmless(step, rules, self.recording.steps, position):
                 return self._go_live(step, match, position)
@@ -145,13 +150,13 @@ class Replayer:
         return None
 
     def _unmatched(self, step: Step, position: int | None, doubt: Miss | None) -> Decision:
-        to, options, on_miss = step.input, self.options, self.options.cuts.on_miss
+        to, options = step.input, self.options
         is_allowed = isinstance(to, Request) and (to.host, to.port) in options.allowed
         if isinstance(to, Request) and is_allowed and not self._cursor.index.has_address(to.authority):
             return replace(self._go_live(step, None, None), is_news=False)
-        if on_miss is OnMiss.LIVE and may_go_live_on_miss(step, options.rules, self.recording.steps, position):
+        if options.on_miss == "live" and may_go_live_on_miss(step, options.rules, self.recording.steps, position):
             return self._go_live(step, None, position)
-        if on_miss is OnMiss.STALE and not doubt and position is not None and step.kind is not Kind.STATE:
+        if options.on_miss == "stale" and not doubt and position is not None and step.kind is not Kind.STATE:
             self.ledger.say(f"stale: {step.name} has changed, and gets the old answer of step {position + 1}")
             self._cursor.consume(position)
             return self._serve(step, Hit(position), Played.STALE)

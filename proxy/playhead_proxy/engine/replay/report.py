@@ -25,7 +25,7 @@ class ReportEntry:
     name: str
     outcome: Played
     position: int | None = None
-    """Of the recorded step that answered."""
+    """The position of the recorded step that answered."""
     adaptations: list[Adaptation] = field(default_factory=list)
     miss: Miss | None = None
     run: str | None = None
@@ -49,7 +49,7 @@ class ChangeKind(StrEnum):
     CHANGED = "changed"
     DELETED = "deleted"
     RENAMED = "renamed"
-    """Only for the source of a refused rename. One that was discarded is a deletion and a creation."""
+    """This is only for the source of a refused rename. One that was discarded is a deletion and a creation."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +57,9 @@ class FileChange:
     """What the agent did to a file, or tried to do, that did not reach the disk."""
 
     path: str
-    """Absolute."""
+    """The path is absolute."""
     change: str
-    """One of `ChangeKind`."""
+    """This is one of `ChangeKind`."""
     is_refused: bool = False
     """The write could not be contained, so it failed. That is a divergence."""
 
@@ -99,10 +99,6 @@ class Report:
     def _unnamed(self) -> list[Unplayed]:
         named = {entry.miss.nearest for entry in self.entries if entry.miss}
         return [step for step in self.unplayed if step.position not in named]
-
-    @property
-    def ran_live(self) -> bool:
-        return bool(self.count(Played.LIVE) or self.count(Played.CHANGED))
 
 
 def report_view(report: Report, isolation: str, step_of: Callable[[int], Step | None]) -> dict[str, Json]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain
 
 from playhead_proxy.config.replay_options import ReplayOptions, Where
-from playhead_proxy.engine.replay.cuts import Cuts
+from playhead_proxy.engine.replay.cuts import Cut
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.budget import Stopped
 from playhead_proxy.evals.cases import Observation
@@ -72,7 +72,7 @@ class CommandCase:
             timeout=case.timeout,
             turns=command.max_turns or 3 * len(calls) + 10,
         )
-        stubs = [cut.stub for cut in options.cuts.cuts if cut.stub]
+        stubs = [cut.stub for cut in options.cuts if cut.stub]
         self.identity = repr((source.run.id, len(source.steps), stubs, files.digest(command)))
 
     def prepare(self, variant: Variant, site: Executor) -> Iterator[str]:
@@ -101,8 +101,8 @@ class CommandCase:
         return done.observation
 
 
-def _served_calls(steps: Sequence[Step], cuts: Cuts) -> Iterator[str]:
-    live = [cut.selector.resolved(steps) for cut in cuts.cuts if cut.is_live]
+def _served_calls(steps: Sequence[Step], cuts: Sequence[Cut]) -> Iterator[str]:
+    live = [cut.selector.resolved(steps) for cut in cuts if cut.is_live]
     served_by: dict[str | None, str] = {}
     for step in steps:
         if outer := served_by.get(step.parent):
