@@ -1,23 +1,17 @@
 """`playhead eval`, which runs a suite against the live model."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from playhead_proxy.cli import options
 from playhead_proxy.cli.terminal.style import print_json, say
 from playhead_proxy.config.replay_options import ReplayOptions, Where
-from playhead_proxy.errors import PlayheadError
 from playhead_proxy.session import report_file
 from playhead_proxy.store import Store
 
-if TYPE_CHECKING:
-    from playhead_proxy.evals.suite import Suite
-
 _FILE = click.Path(path_type=Path)
-_SOME = click.IntRange(min=1)
+_COUNT = click.IntRange(min=1)
 
 
 @click.command("eval")
@@ -35,8 +29,8 @@ _SOME = click.IntRange(min=1)
     type=click.IntRange(1, 1000),
     help="Make N trials at a time.  [default: 4, or the cluster's threads]",
 )
-@click.option("--max-calls", metavar="N", type=_SOME, help="Stop at N calls, the judge's and retries included.")
-@click.option("--max-tokens", metavar="N", type=_SOME, help="Stop once N tokens have been used.")
+@click.option("--max-calls", metavar="N", type=_COUNT, help="Stop at N calls, the judge's and retries included.")
+@click.option("--max-tokens", metavar="N", type=_COUNT, help="Stop once N tokens have been used.")
 @click.option("--resume", is_flag=True, help="Keep the trials of the last evaluation, and make those that it lacks.")
 @click.option("--scheduler", metavar="ADDRESS", help="Make the trials on this Dask cluster.")
 @click.option("--report", metavar="FILE", type=_FILE, help="Write the results to FILE as JSON.")
@@ -74,7 +68,7 @@ def evaluate(
     from playhead_proxy.evals.runner import Runner, plan_series
     from playhead_proxy.evals.summary import summarize
 
-    suite = _narrowed(suites.load(file), names, repeat, limits)
+    suite = suites.load(file).with_flags(names, repeat, limits)
     for each in (report, junit, html):
         report_file.check(each)
     rules = suite.with_keys_declared(options.settings().rules)
@@ -103,22 +97,6 @@ def evaluate(
     if evaluation.stopped:
         say(f"stopped early: {evaluation.stopped}. The trials so far are kept; add --resume to go on from them")
     return 130 if evaluation.stopped == INTERRUPTED else int(not summary.ok or bool(evaluation.stopped))
-
-
-def _narrowed(suite: "Suite", names: tuple[str, ...], repeat: int | None, limits: dict[str, int | None]) -> "Suite":
-    known = [case.name for case in suite.cases]
-    if unknown := [name for name in names if name not in known]:
-        raise PlayheadError(f"{suite.file} has no case {unknown[0]!r}. It has: {', '.join(map(repr, known))}")
-    return replace(
-        suite,
-        cases=tuple(
-            replace(case, repeat=repeat or case.repeat) for case in suite.cases if case.name in (names or known)
-        ),
-        k=min(suite.k, repeat or suite.k),
-        concurrency=limits["concurrency"] or suite.concurrency,
-        max_calls=limits["max_calls"] or suite.max_calls,
-        max_tokens=limits["max_tokens"] or suite.max_tokens,
-    )
 
 
 COMMANDS = (evaluate,)

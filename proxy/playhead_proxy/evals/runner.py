@@ -104,7 +104,7 @@ class Runner:
         self, suite: Suite, plan: Sequence[PlannedSeries], executor: Executor, store: Store, secrets: Declared
     ) -> None:
         self._suite, self._plan, self._executor, self._store, self._secrets = suite, plan, executor, store, secrets
-        self._budget = Budget(suite.max_calls, suite.max_tokens)
+        self._budget = Budget(suite.table.max_calls, suite.table.max_tokens)
         self._redactor = build_redactor(secrets)
         self._id = new_id()
         self._trials: dict[tuple[str, int], Trial] = {}
@@ -145,7 +145,7 @@ class Runner:
         labelled: list[Labelled] = []
         total = len(jobs) + len(self._trials)
         progress(len(self._trials), total, None)
-        size = min(len(jobs), suite.concurrency or self._executor.capacity)
+        size = min(len(jobs), suite.table.concurrency or self._executor.capacity)
         try:
             with Writer(self._store) as writer, closing(pool.run_jobs(jobs, size, self._budget)) as results:
                 for done in results:
@@ -171,7 +171,7 @@ class Runner:
             seconds=time.time() - started,
             series=tuple(map(self._series, self._plan)),
             k=suite.k,
-            alpha=suite.alpha,
+            alpha=suite.table.alpha,
             judge_model=judge.table.model if judge else "",
             labelled=tuple(sorted(labelled, key=lambda each: (each.rubric, each.name))),
             spent=self._budget.spent,

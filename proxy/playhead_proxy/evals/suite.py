@@ -13,6 +13,7 @@ from msgspec import structs
 from playhead_proxy.config import ConfigError, at, tomlfile
 from playhead_proxy.config.replay_options import ReplayOptions, Where
 from playhead_proxy.config.validation import convert, listed
+from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.checks import Check, parse_check
 from playhead_proxy.evals.judge.voting import Judge
 from playhead_proxy.evals.suite_keys import COMMAND_KEYS, BaselineTable, CaseTable, SuiteTable, TrialKeys
@@ -59,11 +60,22 @@ class Suite:
     variants: tuple[Variant, ...]
     """The baseline comes first."""
     judge: Judge | None
-    k: int
-    alpha: float
-    max_calls: int
-    max_tokens: int
-    concurrency: int | None
+    table: SuiteTable
+    """This gives the limits and `alpha`."""
+
+    def with_flags(self, names: Sequence[str], repeat: int | None, limits: Mapping[str, int | None]) -> "Suite":
+        """Keeps only the named cases, if any are named, and puts each value that was given in place of the file's."""
+        known = [case.name for case in self.cases]
+        if unknown := [name for name in names if name not in known]:
+            raise PlayheadError(f"{self.file} has no case {unknown[0]!r}. It has: {', '.join(map(repr, known))}")
+        cases = (replace(case, repeat=repeat or case.repeat) for case in self.cases if case.name in (names or known))
+        given = {key: value for key, value in limits.items() if value}
+        k = min(self.k, repeat or self.k)
+        return replace(self, cases=tuple(cases), table=structs.replace(self.table, k=k, **given))
+
+    @property
+    def k(self) -> int:
+        return self.table.k or min([3, *(case.repeat for case in self.cases)])
 
     def with_keys_declared(self, rules: Rules) -> Rules:
         """Declares each variable that holds a key as a secret, whatever its name."""
@@ -98,17 +110,7 @@ def _suite(file: Path, document: Mapping[str, Any]) -> Suite:
         with at("variant", index):
             _check_name(variant.name, variants)
             variants.append(_variant(variant, replace(variants[0], name=variant.name), folder))
-    return Suite(
-        file=file,
-        cases=tuple(cases),
-        variants=tuple(variants),
-        judge=judge,
-        k=top.k or min([3, *(case.repeat for case in cases)]),
-        alpha=top.alpha,
-        max_calls=top.max_calls,
-        max_tokens=top.max_tokens,
-        concurrency=top.concurrency,
-    )
+    return Suite(file=file, cases=tuple(cases), variants=tuple(variants), judge=judge, table=top)
 
 
 def _check_name(name: str, earlier: Sequence[Case | Variant]) -> None:

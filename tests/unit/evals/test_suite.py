@@ -98,3 +98,12 @@ def test_a_worker_is_sent_the_agents_sources_and_no_hidden_file_or_environment(t
     assert listed("files = ['*.md']") == ["agent.py", "data.txt", "notes.md"]
     with pytest.raises(PlayheadError, match="nothing in"):
         listed("files = ['*.csv']")
+
+
+def test_flags_choose_cases_and_replace_the_files_limits(tmp_path):
+    loaded = load(tmp_path, f"max_calls = 7\nmax_tokens = 8{CASE}{CASE.replace('dollars are not shares', 'b')}")
+    chosen = loaded.with_flags(["b"], 2, {"max_calls": 5, "max_tokens": None})
+    assert [(case.name, case.repeat) for case in chosen.cases] == [("b", 2)]
+    assert (loaded.k, chosen.k, chosen.table.max_calls, chosen.table.max_tokens) == (3, 2, 5, 8)
+    with pytest.raises(PlayheadError, match="has no case 'c'"):
+        loaded.with_flags(["c"], None, {})

@@ -9,7 +9,7 @@ from playhead_proxy.model import Json
 
 def document(summary: Summary) -> dict[str, Json]:
     evaluation = summary.evaluation
-    judge = {"model": evaluation.judge_model, "rubrics": [_rubric(each) for each in summary.rubrics]}
+    judge: Json = {"model": evaluation.judge_model, "rubrics": [_rubric(each) for each in summary.rubrics]}
     return {
         "ok": summary.ok,
         "reasons": summary.reasons,
