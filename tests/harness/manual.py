@@ -1,9 +1,9 @@
 """The manual's pages, and a reader who types their commands in order.
 
-    with Reader(playhead, "fixtures") as reader:
+    with Reader(playhead, "guides/sharing#fixtures") as reader:
         reader.follow(3)
 
-Leaving the block fails if the page has a command left.
+A reader follows a whole page, or one of its main sections. Leaving the block fails if that has a command left.
 """
 
 import os
@@ -16,17 +16,29 @@ from tests.harness.playhead import Playhead
 from tests.harness.process import Process, Result
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+DOCS = ROOT / "docs"
+PAGES = {"README": ROOT / "README.md"}
+PAGES |= {path.relative_to(DOCS).with_suffix("").as_posix(): path for path in sorted(DOCS.rglob("*.md"))}
 
 
 def blocks(page: Path, language: str) -> list[str]:
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
 
 
-def commands(page: Path) -> list[str]:
+def anchor(heading: str) -> str:
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
+def sections(page: Path) -> dict[str, str]:
+    """The text under each main heading, by its anchor. What comes before the first of them is under "top"."""
+    top, *rest = re.split(r"(?m)^## (.*)\n", page.read_text())
+    return {"top": top, **dict(zip(map(anchor, rest[::2]), rest[1::2], strict=True))}
+
+
+def commands(markdown: str) -> list[str]:
     """The lines of its `sh` blocks, and those behind a prompt in its `console` blocks."""
     found = []
-    for language, text in re.findall(r"(?ms)^```(sh|console)\n(.*?)^```", page.read_text()):
+    for language, text in re.findall(r"(?ms)^```(sh|console)\n(.*?)^```", markdown):
         lines = text.replace("\\\n", "").splitlines()
         found += [line[2:] for line in lines if line.startswith("$ ")] if language == "console" else filter(None, lines)
     return found
@@ -36,7 +48,9 @@ class Reader:
     def __init__(self, playhead: Playhead, page: str, *, python: str = sys.executable, env: dict | None = None) -> None:
         self.swaps: dict[str, str] = {}
         """What this reader types in place of the page's ports, buckets and run ids."""
-        self._playhead, self._left = playhead, deque(commands(PAGES[page]))
+        name, _, section = page.partition("#")
+        text = sections(PAGES[name])[section] if section else PAGES[name].read_text()
+        self._playhead, self._left = playhead, deque(commands(text))
         path = [Path(python).parent, Path(sys.executable).parent, playhead.env["PATH"]]
         self._env = {**playhead.env, **(env or {}), "PATH": os.pathsep.join(map(str, path))}
 

@@ -111,7 +111,9 @@ def test_with_states_ignored_the_model_can_answer_a_stubbed_tool(shop, model):
 def test_the_page(playhead, python, model, shop):
     with (
         postgres() as url,
-        Reader(playhead, "langgraph", python=python, env={"DATABASE_URL": url, **model.credentials}) as reader,
+        Reader(
+            playhead, "integrations/frameworks#langgraph", python=python, env={"DATABASE_URL": url, **model.credentials}
+        ) as reader,
     ):
         reader.skip("pip install")
         assert reader.follow().stdout == reader.follow(2).stdout

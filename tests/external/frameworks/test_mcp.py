@@ -97,7 +97,7 @@ def test_calls_may_swap_their_ids_and_one_may_run_live_but_a_changed_argument_is
 
 
 def test_the_page(playhead, python, model, agent, broker):
-    with Reader(playhead, "mcp", python=python, env=model.credentials) as reader:
+    with Reader(playhead, "integrations/mcp", python=python, env=model.credentials) as reader:
         reader.skip("pip install")
         assert reader.follow().stdout == reader.follow().stdout
         assert "get_quote" in reader.follow().stderr

@@ -154,7 +154,9 @@ def test_without_playhead_the_tools_simply_run(desk, playhead):
 
 
 def test_the_page(desk, python):
-    with Reader(desk.playhead, "pydantic-ai", python=python, env=desk.credentials) as reader:
+    with Reader(
+        desk.playhead, "integrations/frameworks#openai-agents-and-pydantic-ai", python=python, env=desk.credentials
+    ) as reader:
         reader.skip("pip install")
         assert reader.follow().stdout == reader.follow(2).stdout
         desk.edit("REFUND_LIMIT = 100", "REFUND_LIMIT = 0")

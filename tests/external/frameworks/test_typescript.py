@@ -123,7 +123,7 @@ def test_npm_test_replays_the_committed_fixture_with_no_store_and_fails_on_a_cha
 
 
 def test_the_page(desk, playhead):
-    with Reader(playhead, "typescript", env=desk.credentials) as reader:
+    with Reader(playhead, "integrations/typescript", env=desk.credentials) as reader:
         reader.swaps = {"npm ci && ": "", "=... ": f"={SHOP_KEY} "}
         assert "Paid, reference" in reader.follow(2).stdout
         assert "changed: " in reader.follow(3).stderr

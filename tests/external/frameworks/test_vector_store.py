@@ -66,7 +66,9 @@ def test_a_live_search_finds_what_was_stored_since_and_is_reported_as_changed(pl
 
 def test_the_page(playhead, python, model, agent):
     shutil.rmtree(playhead.cwd / "qdrant-data")
-    with Reader(playhead, "retrieval", python=python, env=model.credentials) as reader:
+    with Reader(
+        playhead, "guides/tools#vector-stores-and-other-libraries", python=python, env=model.credentials
+    ) as reader:
         reader.skip("pip install")
         assert reader.follow(2).stdout == reader.follow(2).stdout
         reader.follow()
