@@ -116,13 +116,15 @@ class FileFence:
         self.variables: dict[str, str] = {}
         self.why_no_sandbox = helper.why_no_mounts if helper else "only Linux has one"
         self._fence: Sandbox | Landlock | None = None
+        self.is_sandbox = self.is_guard_only = False
         self._refused: dict[str, str] = {}
         writable = tuple(Path(os.path.realpath(path)) for path in write)
+        but = _exceptions(writable)
         if helper and not self.why_no_sandbox:
             exposed = [Path(os.path.realpath(path)) for path in (shared, *sockets, *unix_sockets.kept_sockets())]
             try:
                 self._fence = Sandbox(helper, resources, writable, exposed)
-                self.description = f"sandbox; writes are discarded{_exceptions(writable)}"
+                self.is_sandbox, self.description = True, f"sandbox; writes are discarded{but}"
                 return
             except OSError as error:
                 self.why_no_sandbox = error.strerror or str(error)
@@ -136,24 +138,16 @@ class FileFence:
             "PLAYHEAD_GUARD_FILES": "1",
             "PLAYHEAD_WRITE": "\n".join(map(str, (*writable, scratch))),
         }
-        self.description = (
-            f"guard, which is weaker: it refuses only the writes of Python and Node code{_exceptions(writable)}. "
-            f"No Landlock, and no sandbox: {self.why_no_sandbox}"
-        )
         if helper:
             with suppress(OSError):
                 self._fence = Landlock(helper, resources, (*writable, scratch, shared.resolve()))
-                self.description = (
-                    f"Landlock; writes are refused{_exceptions(writable)}. No sandbox: {self.why_no_sandbox}"
-                )
-
-    @property
-    def is_sandbox(self) -> bool:
-        return isinstance(self._fence, Sandbox)
-
-    @property
-    def is_guard_only(self) -> bool:
-        return self._fence is None
+                self.description = f"Landlock; writes are refused{but}. No sandbox: {self.why_no_sandbox}"
+                return
+        self.is_guard_only = True
+        self.description = (
+            f"guard, which is weaker: it refuses only the writes of Python and Node code{but}. "
+            f"No Landlock, and no sandbox: {self.why_no_sandbox}"
+        )
 
     def note_refusal(self, fields: list[str]) -> None:
         """Takes a journal line from the hook's guard."""

@@ -24,18 +24,24 @@ _MARKER = ".playhead-locked"
 def temporary_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
     """First removes the abandoned folders that have this prefix."""
     folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
-    # Inside another replay's sandbox, no lock outside can be seen.
-    for marker in folder.parent.glob(f"{prefix}*/{_MARKER}") if os.environ.get("PLAYHEAD_MODE") != "replay" else ():
-        with suppress(OSError), _locked(marker.parent):
-            if marker.parent.stat().st_uid == os.geteuid():
-                logger.debug("removing %s, whose owner has died", marker.parent)
-                _remove(marker.parent)
+    if os.environ.get("PLAYHEAD_MODE") != "replay":  # Inside another replay's sandbox, no lock outside can be seen.
+        with suppress(OSError):
+            _remove_abandoned(folder.parent, prefix)
     with ExitStack() as stack:
         with suppress(OSError):  # A network file system may have no locks.
             stack.enter_context(_locked(folder))
             (folder / _MARKER).touch()
         stack.callback(_remove, folder)
         yield folder
+
+
+def _remove_abandoned(parent: Path, prefix: str) -> None:
+    for folder in [parent / name for name in os.listdir(parent) if name.startswith(prefix)]:
+        with suppress(OSError):
+            if (folder / _MARKER).stat().st_uid == os.geteuid():
+                with _locked(folder):
+                    logger.debug("removing %s, whose owner has died", folder)
+                    _remove(folder)
 
 
 @contextmanager

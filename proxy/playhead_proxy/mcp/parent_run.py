@@ -6,7 +6,6 @@ An MCP client passes a server little more than HOME and PATH, so the run is look
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -16,34 +15,28 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.session import discovery
 from playhead_proxy.session.agent_env import proxy_variables
 
-_MODE_SECONDS = 5.0
+_MODE_TIMEOUT_S = 5.0
+_ROUTING = list(proxy_variables("", Path()))
 _FOR_THE_HOOK = ("PLAYHEAD_JOURNAL", "PLAYHEAD_PROXY", "PLAYHEAD_CA", "PLAYHEAD_GUARD", "PLAYHEAD_ALLOW")
 
 
-@dataclass(frozen=True, slots=True)
 class ParentRun:
-    variables: Mapping[str, str]
-    """The agent's."""
+    """`variables` are the agent's."""
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self.variables, self.url, self.token = variables, variables["PLAYHEAD_URL"], variables.get("PLAYHEAD_TOKEN", "")
 
     @classmethod
     def find(cls) -> "ParentRun | None":
-        """The nearest run, so that two at once, or one inside another, are kept apart."""
+        """Returns the nearest run, so that two at once, or one inside another, are kept apart."""
         return next((cls(variables) for variables in _environments() if variables.get("PLAYHEAD_URL")), None)
 
-    @property
-    def url(self) -> str:
-        return self.variables["PLAYHEAD_URL"]
-
-    @property
-    def token(self) -> str:
-        return self.variables.get("PLAYHEAD_TOKEN", "")
-
     def mode(self) -> str:
-        """It is never guessed: a wrong guess would start the server in a replay."""
+        """The mode is never guessed: a wrong guess would start the server in a replay."""
         if (mode := self.variables.get("PLAYHEAD_MODE")) in ("record", "replay"):
             return mode
         try:
-            answer = ControlClient(self.url, self.token).request("mode", None, _MODE_SECONDS)
+            answer = ControlClient(self.url, self.token).request("mode", None, _MODE_TIMEOUT_S)
         except Unreachable as error:
             raise PlayheadError(
                 f"cannot ask {self.url} whether this is a replay, so the server was not started: {error}. "
@@ -52,41 +45,34 @@ class ParentRun:
         return "record" if answer.get("mode") == "record" else "replay"
 
     def at_the_start(self) -> Mapping[str, str]:
-        """The environment that the agent was started with: that of the outermost process in the run."""
+        """Returns the environment that the agent was started with: that of the outermost process in the run."""
         found: Mapping[str, str] = {}
         for ancestor in psutil.Process().parents():
             with suppress(psutil.Error, OSError):
-                variables, signpost = ancestor.environ(), discovery.read(ancestor)
+                variables, published = ancestor.environ(), discovery.read(ancestor)
                 if variables.get("PLAYHEAD_URL") == self.url:
                     found = variables
-                elif not found and signpost.get("PLAYHEAD_URL") == self.url:  # A test, in which the run began later.
-                    return variables | signpost
+                elif not found and published.get("PLAYHEAD_URL") == self.url:  # A test, in which the run began later.
+                    return variables | published
         return found
 
     def for_recorded_server(self) -> dict[str, str]:
-        """It is kept off the proxy. Its requests would be steps of no call, which no replay would ask for."""
-        routed = _routing() if "PLAYHEAD_PROXY" in os.environ else []
-        dropped = {name for name in routed if "proxy" in name.lower()}
+        """The server is kept off the proxy. Its requests would be steps of no call, which no replay would ask for."""
+        routed = {name for name in _ROUTING if "proxy" in name.lower() and "PLAYHEAD_PROXY" in os.environ}
         return {
-            name: value
-            for name, value in os.environ.items()
-            if name not in dropped and not name.startswith("PLAYHEAD_")
+            name: value for name, value in os.environ.items() if not (name in routed or name.startswith("PLAYHEAD_"))
         }
 
     def for_live_server(self) -> dict[str, str]:
-        """It is put behind the proxy and the hook, so that whatever it reaches for is refused by name, or allowed."""
-        names = (*_routing(), *_FOR_THE_HOOK, "NODE_OPTIONS")
-        variables = self.for_recorded_server() | {
-            name: self.variables[name] for name in names if name in self.variables
+        """The server is put behind the proxy and the hook, so what it reaches for is refused by name, or allowed."""
+        variables = self.for_recorded_server()
+        variables |= {
+            name: self.variables[name] for name in (*_ROUTING, *_FOR_THE_HOOK, "NODE_OPTIONS") if name in self.variables
         }
         if journal := variables.get("PLAYHEAD_JOURNAL"):
             paths = str(Path(journal).with_name("python")), os.environ.get("PYTHONPATH")
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         return variables
-
-
-def _routing() -> list[str]:
-    return list(proxy_variables("", Path()))
 
 
 def _environments() -> Iterator[Mapping[str, str]]:

@@ -25,16 +25,12 @@ _SEND_TIMEOUT_S = 1.0
 
 
 def run(command: Sequence[str], name: str | None) -> NoReturn:
-    if (parent := ParentRun.find()) is None:
-        _become(command)
-    if parent.token:
-        os.environ["PLAYHEAD_TOKEN"] = parent.token
-    code = Shim(command, ServerIdentity.of(command, name, parent.at_the_start()), parent).run()
-    sys.stderr.flush()
-    os._exit(code)  # A thread may be reading stdin, which Python's own shutdown would trip over.
-
-
-def _become(command: Sequence[str]) -> NoReturn:
+    if parent := ParentRun.find():
+        if parent.token:
+            os.environ["PLAYHEAD_TOKEN"] = parent.token
+        code = Shim(command, ServerIdentity.of(command, name, parent.at_the_start()), parent).run()
+        sys.stderr.flush()
+        os._exit(code)  # A thread may be reading stdin, which Python's own shutdown would trip over.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the server would inherit that.
         signal.signal(number, signal.SIG_DFL)
     try:
@@ -58,6 +54,8 @@ class ServerProcess:
             self._process = subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         except OSError as error:
             raise process.CannotStart(command[0], error) from None
+        assert self._process.stdin and self._process.stdout
+        self._input, self._output = self._process.stdin, self._process.stdout
         self._to_client, self._on_answer, self._on_exit = to_client, on_answer, on_exit
         self._pending: dict[str, McpCall] = {}
         self._writing = threading.Lock()
@@ -89,25 +87,22 @@ class ServerProcess:
             call.abandoned()
 
     def write(self, line: bytes) -> None:
-        assert self._process.stdin
         # If it has gone, the reader is about to say so.
         with self._writing, suppress(OSError, ValueError):
-            self._process.stdin.write(line)
-            self._process.stdin.flush()
+            self._input.write(line)
+            self._input.flush()
 
     def close(self) -> None:
-        assert self._process.stdin
         self._is_closing = True
         with self._writing, suppress(OSError):
-            self._process.stdin.close()
+            self._input.close()
 
     def signal(self, number: int) -> None:
         self._is_closing = True
         self._process.send_signal(number)
 
     def _read(self) -> None:
-        assert self._process.stdout
-        for line in self._process.stdout:
+        for line in self._output:
             message = calls.parse(line)
             if message.get("id") == _OWN_ID:
                 self._own_answer.release()
@@ -188,12 +183,10 @@ class Shim:
             message = calls.parse(line)
             if self._link.is_replay and not message and line.strip():
                 message = {"id": None, "method": "(a batch, or no JSON-RPC)"}
-            if not calls.is_request(message):
+            if not calls.is_request(message) or (message["method"] == "ping" and not self._link.is_replay):
                 self._tell(message, line)
-            elif message["method"] == "ping" and self._link.is_replay:  # How many there are depends on timing.
+            elif message["method"] == "ping":  # It is no step, since how many there are depends on timing.
                 self._write(calls.to_line({"id": message["id"], "result": {}}))
-            elif message["method"] == "ping":
-                self._tell(message, line)
             elif self._link.is_replay:
                 # The sidecar may hold one answer back until another has been asked for.
                 self._given_up[calls.id_key(message["id"])] = threading.Event()

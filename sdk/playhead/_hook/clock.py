@@ -31,9 +31,6 @@ def _patch() -> None:
 def _shift_time(time: Any) -> None:
     real = dict(vars(time))
 
-    def nanoseconds() -> int:
-        return round(_shift() * 1e9)
-
     def now() -> float:
         return float(real["time"]() + _shift())
 
@@ -42,6 +39,9 @@ def _shift_time(time: Any) -> None:
 
     def by_clock(name: str, amount: Callable[[], float]) -> Callable[..., object]:
         return lambda clock: real[name](clock) + (amount() if clock == time.CLOCK_REALTIME else 0)
+
+    def nanoseconds() -> int:
+        return round(_shift() * 1e9)
 
     shifted: dict[str, Callable[..., object]] = {
         "time": now,
@@ -75,12 +75,7 @@ def _shift_datetime(module: Any) -> None:
     def today(cls: Any) -> object:
         return cls.fromtimestamp(time.time())
 
-    _set_class_method(module.datetime, now)
-    _set_class_method(module.datetime, utcnow)
-    _set_class_method(module.date, today)
-
-
-def _set_class_method(owner: type, method: Callable[..., object]) -> None:
-    method.__qualname__ = f"{owner.__name__}.{method.__name__}"
-    method.__doc__ = getattr(owner, method.__name__).__doc__
-    patching.set_attribute(owner, method.__name__, classmethod(method))
+    for owner, method in ((module.datetime, now), (module.datetime, utcnow), (module.date, today)):
+        method.__qualname__ = f"{owner.__name__}.{method.__name__}"
+        method.__doc__ = getattr(owner, method.__name__).__doc__
+        patching.set_attribute(owner, method.__name__, classmethod(method))

@@ -197,19 +197,15 @@ def _path_of(descriptor: int) -> str:
     return readlink(f"/proc/self/fd/{descriptor}")
 
 
-def _option(name: str, default: Any) -> Any:
-    return getattr(_call, "options", {}).get(name, default)
-
-
 def _open(fence: Fence, path: Any, mode: object, flags: int) -> None:
     if flags & _WRITING and not isinstance(path, int):
-        whole = absolute(path, _option("dir_fd", None))
+        whole = absolute(path, getattr(_call, "options", {}).get("dir_fd"))
         if not whole.startswith(_OWN_STREAMS):
             fence.open(whole, flags)
 
 
 def _change(fence: Fence, path: Any, folder: int | None = None) -> None:
-    fence.change(absolute(path, folder), follow=_option("follow_symlinks", True))
+    fence.change(absolute(path, folder), follow=getattr(_call, "options", {}).get("follow_symlinks", True))
 
 
 def _truncate(fence: Fence, path: Any, length: int) -> None:

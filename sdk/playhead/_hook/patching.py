@@ -37,11 +37,17 @@ _kept_alive: list[object] = []
 
 def after(name: str, patch: Patch) -> None:
     """Applies the patch each time the module is loaded, and now if it has been."""
+    on_load(name, patch)
+    if module := sys.modules.get(name):
+        _apply(patch, module)
+
+
+def on_load(name: str, patch: Patch) -> Callable[[], None]:
+    """Applies the patch each time the module is loaded from now on. Returns what stops that."""
     if not _patches:
         sys.meta_path.insert(0, _Finder())
     _patches.setdefault(name, []).append(patch)
-    if module := sys.modules.get(name):
-        _apply(patch, module)
+    return lambda: _patches[name].remove(patch)
 
 
 def once(install: Callable[[], None]) -> Callable[[], None]:

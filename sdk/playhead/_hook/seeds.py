@@ -17,11 +17,26 @@ if TYPE_CHECKING:
 
 def install(seed: int) -> None:
     try:
-        stream = _Stream(of_process(seed, _claim_ordinal()))
+        seed, forks = of_process(seed, _claim_ordinal()), 0
     except OSError:
         return  # Another user's process, say. Unseeded is better than sharing a stream.
-    os.register_at_fork(before=stream.count_fork, after_in_child=stream.branch)
-    patching.after("random", stream.feed)
+
+    def count_fork() -> None:
+        nonlocal forks
+        forks += 1
+
+    def branch() -> None:
+        nonlocal seed, forks
+        seed, forks = of_process(seed, forks), 0
+
+    def feed(random: Any) -> None:
+        reseed = random._inst.seed
+        reseed(seed)
+        # Registered after the handler with which `random` reseeds a child from the system, so it runs after it.
+        os.register_at_fork(after_in_child=lambda: reseed(seed))
+
+    os.register_at_fork(before=count_fork, after_in_child=branch)
+    patching.after("random", feed)
 
 
 class Seed(int):
@@ -32,26 +47,8 @@ def of_process(seed: int, ordinal: int) -> int:
     return Seed(abs(seed) << 32 | ordinal)
 
 
-class _Stream:
-    def __init__(self, seed: int) -> None:
-        self._seed = seed
-        self._forks = 0
-
-    def count_fork(self) -> None:
-        self._forks += 1
-
-    def branch(self) -> None:
-        self._seed, self._forks = of_process(self._seed, self._forks), 0
-
-    def feed(self, random: Any) -> None:
-        seed = random._inst.seed
-        seed(self._seed)
-        # Registered after the handler with which `random` reseeds a child from the system, so it runs after it.
-        os.register_at_fork(after_in_child=lambda: seed(self._seed))
-
-
 def _claim_ordinal() -> int:
-    """The first number that no other process has taken. node/seeds.cjs draws from the same folder."""
+    """Returns the first number that no other process has taken. node/seeds.cjs draws from the same folder."""
     folder = journal.PATH + ".processes"
     os.makedirs(folder, exist_ok=True)
     ordinal = len(os.listdir(folder))

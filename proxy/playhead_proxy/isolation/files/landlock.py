@@ -102,7 +102,7 @@ def _devices() -> Iterator[Path]:
 
 
 def _open_for_writing() -> Iterator[Path]:
-    """The files that the agent inherits, such as a redirected stdout, which it may open again as /dev/stdout."""
+    """Yields the files that the agent inherits, such as a redirected stdout, which it may open as /dev/stdout."""
     for number in map(int, os.listdir("/proc/self/fd")):
         with suppress(OSError):
             is_writable = fcntl.fcntl(number, fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR)

@@ -13,7 +13,8 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -21,6 +22,7 @@ from pathlib import Path
 
 from playhead_proxy.isolation import helper_main
 from playhead_proxy.isolation.helper import Helper
+from playhead_proxy.isolation.scratch import temporary_folder
 
 logger = logging.getLogger(__name__)
 
@@ -75,25 +77,25 @@ class _Space:
 
 
 class OverlayTree:
-    """`storage` is an empty folder on a disk.
+    """Mounts the agent's root at `new_root`. The layer is kept in `storage`, which is on a disk if it can be.
 
     The overlays that hold a `busy` folder keep their files there, so that a large write does not fill the memory. The
     others are in memory, where they are quicker to make and to remove. `prepared` folders are copied up beforehand.
     """
 
-    def __init__(
-        self, helper: Helper, resources: ExitStack, storage: Path, busy: Sequence[Path], prepared: Sequence[Path]
-    ) -> None:
+    def __init__(self, helper: Helper, resources: ExitStack, busy: Sequence[Path], prepared: Sequence[Path]) -> None:
         self.overlays: list[Overlay] = []
         self.copied_files: list[Path] = []
         self.read_only: list[Path] = []
         """What is writable outside, and could not be layered."""
-        self.mounts = mount_types(helper.pid)
-        self._helper, self._resources, self._storage = helper, resources, storage
-        self._busy, self._prepared = busy, prepared
-        self._above_mounts = {parent for mount in self.mounts for parent in mount.parents}
-        locked = [] if helper.is_root else mount_types(os.getpid())
-        self._above_locked = {parent for mount in locked for parent in mount.parents}
+        types = _mount_types(helper.pid)
+        self.mounts = {Path(name): kind for name, kind in types.items()}
+        self._helper, self._resources = helper, resources
+        self._above_mounts = _folders_above(types)
+        self._above_locked = _folders_above([] if helper.is_root else _mount_types(os.getpid()))
+        self.storage = storage = resources.enter_context(temporary_folder("playhead-layer-", self._roomy_folder()))
+        self._busy = {folder: self.mount_of(folder) for folder in busy}
+        self._prepared = {folder: self.mount_of(folder) for folder in (storage.parent, *prepared)}
         self._names = map(str, count())
         memory = storage / "memory"
         memory.mkdir()
@@ -115,8 +117,8 @@ class OverlayTree:
     def expose(self, path: Path) -> None:
         """The agent gets the real file or folder."""
         self._helper.bind(path, self._target(path))
-        if is_within(self._storage, path):
-            self._helper.mount("tmpfs", self._target(self._storage), "tmpfs")
+        if is_within(self.storage, path):
+            self._helper.mount("tmpfs", self._target(self.storage), "tmpfs")
 
     def _show(self, path: Path) -> None:
         """The agent gets a read-only view of it."""
@@ -131,16 +133,18 @@ class OverlayTree:
     def _place(self, path: Path, *, is_shown: bool) -> None:
         """Mounts `path` and all below it. `is_shown` says that the new root has a read-only view of it already."""
         try:
-            mode = os.lstat(self._seen_by_helper(path)).st_mode
+            found = os.lstat(self._seen_by_helper(path))
             flags = os.statvfs(self._seen_by_helper(path)).f_flag
         except OSError:
             return  # It is gone, or lies where the agent may not look either.
-        kind = self.mounts.get(path)
+        mode, kind = found.st_mode, self.mounts.get(path)
+        if is_shown and not kind and _stays_empty(path, found):
+            return
         if kind == "proc":
             self.expose(path)
             return
         below = self._mounts_below(path)
-        if not (flags & os.ST_RDONLY or kind in _KERNEL_TYPES or path == Path("/dev")):
+        if not (flags & os.ST_RDONLY or kind in _KERNEL_TYPES or str(path) == "/dev"):
             with suppress(OSError):
                 if stat.S_ISDIR(mode):
                     self._layer_folder(path, flags & _INHERITED_FLAGS, below, is_shown=is_shown)
@@ -162,12 +166,12 @@ class OverlayTree:
     def _layer_folder(self, path: Path, flags: int, below: list[Path], *, is_shown: bool) -> None:
         if not os.access(path, os.X_OK):
             raise PermissionError(path)
-        if path not in self._above_locked:
+        if str(path) not in self._above_locked:
             self._overlay(path, path, flags)
             for mount in below:
                 self._place(mount, is_shown=False)
             return
-        entries = [entry for entry in path.iterdir() if entry != self._storage]
+        entries = [entry for entry in path.iterdir() if entry != self.storage]
         if os.access(path, os.W_OK):
             lower = next(self._names)
             (self._memory.here / lower).mkdir()
@@ -205,7 +209,7 @@ class OverlayTree:
             self.copied_files.append(path)
 
     def _overlay(self, path: Path, lower: Path, flags: int) -> None:
-        if self._disk and self._held(path, self._busy):
+        if self._disk and _held(path, self._busy):
             # Overlayfs takes no upper folder on another overlay, as in a container, or on a network file system.
             with suppress(OSError):
                 self._overlay_in(self._disk, path, lower, flags)
@@ -217,12 +221,12 @@ class OverlayTree:
         _imitate(path, space.here / upper, self._helper)
         (space.here / work).mkdir()
         overlay = Overlay(path, space.here / upper)
-        for folder in self._held(path, [self._storage.parent, *self._prepared]) if lower == path else []:
+        for folder in _held(path, self._prepared) if lower == path else []:
             with suppress(OSError):
                 overlay.copy_up(folder, self._helper)
-                if folder == self._storage.parent:
+                if folder == self.storage.parent:
                     # A whiteout hides the layer from the agent, for whom it would be a folder inside itself.
-                    os.mknod(overlay.upper / self._storage.relative_to(path), stat.S_IFCHR, 0)
+                    os.mknod(overlay.upper / self.storage.relative_to(path), stat.S_IFCHR, 0)
         options = _AS_ROOT if self._helper.is_root else _AS_USER
         folders = [bytes(lower), bytes(space.inside / upper), bytes(space.inside / work)]
         overlay.handle = self._helper.call(
@@ -231,14 +235,15 @@ class OverlayTree:
         self._resources.callback(os.close, overlay.handle)
         self.overlays.append(overlay)
 
-    def _held(self, path: Path, folders: Sequence[Path]) -> list[Path]:
-        """Returns the folders at or below `path` with no mount in between."""
-        return [folder for folder in folders if is_within(folder, path) and is_within(path, self.mount_of(folder))]
+    def _roomy_folder(self) -> Path:
+        candidates = [Path(tempfile.gettempdir()).resolve(), Path("/var/tmp")]
+        on_disk = [each for each in candidates if self.mounts.get(self.mount_of(each)) not in ("tmpfs", "overlay")]
+        return next((each for each in on_disk if os.access(each, os.W_OK)), candidates[0])
 
     def _mounts_below(self, path: Path) -> list[Path]:
         """Returns only the nearest ones."""
         found: list[Path] = []
-        for mount in self.mounts if path in self._above_mounts else ():
+        for mount in self.mounts if str(path) in self._above_mounts else ():
             if is_within(mount, path) and mount != path and not is_within(mount, *found[-1:]):
                 found.append(mount)
         return found
@@ -252,21 +257,41 @@ class OverlayTree:
 
 def is_within(path: Path | str, *folders: Path) -> bool:
     """Like `Path.is_relative_to`, which is too slow for how often this is asked."""
-    return f"{path}/".startswith(tuple([str(folder).rstrip("/") + "/" for folder in folders]))
+    text = f"{path}/"
+    for folder in folders:  # noqa: SIM110
+        if text.startswith(str(folder).rstrip("/") + "/"):
+            return True
+    return False
 
 
-def mount_types(pid: int) -> dict[Path, str]:
-    """The type of each mount that the process has, with a folder before what lies below it."""
+def _held(path: Path, folders: Mapping[Path, Path]) -> list[Path]:
+    """Takes folders with their mounts, and returns those at or below `path` with no mount in between."""
+    return [folder for folder, mount in folders.items() if is_within(folder, path) and is_within(path, mount)]
+
+
+def _stays_empty(path: Path, found: os.stat_result) -> bool:
+    """Whether it is another user's empty folder that we may not write in, as /media often is. It needs no overlay."""
+    with suppress(OSError):
+        return os.geteuid() not in (0, found.st_uid) and not os.access(path, os.W_OK) and not os.listdir(path)
+    return False
+
+
+def _mount_types(pid: int) -> dict[str, str]:
+    """Returns the type of each mount that the process has, with a folder before what lies below it."""
     types = {}
     for line in Path(f"/proc/{pid}/mountinfo").read_bytes().split(b"\n")[:-1]:
         fields = line.split(b" ")
         path = re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), fields[4])
-        types[Path(os.fsdecode(path))] = os.fsdecode(fields[fields.index(b"-") + 1])
-    return dict(sorted(types.items(), key=lambda item: str(item[0]).split("/")))
+        types[os.fsdecode(path)] = os.fsdecode(fields[fields.index(b"-") + 1])
+    return dict(sorted(types.items(), key=lambda item: item[0].split("/")))
+
+
+def _folders_above(paths: Iterable[str]) -> set[str]:
+    return {path[:end] or "/" for path in paths if path != "/" for end, letter in enumerate(path) if letter == "/"}
 
 
 def opened(folder: str, resources: ExitStack) -> Path:
-    """A path to the folder that stays good after the process through which it was reached has ended."""
+    """Returns a path to the folder that stays good after the process through which it was reached has ended."""
     descriptor = os.open(folder, os.O_PATH)
     resources.callback(os.close, descriptor)
     return Path(f"/proc/self/fd/{descriptor}")

@@ -15,10 +15,9 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.isolation import helper_main
 from playhead_proxy.isolation.files import syscalls
 from playhead_proxy.isolation.files.changes import AgentView, remove
-from playhead_proxy.isolation.files.overlays import OverlayTree, is_within, mount_types, opened
+from playhead_proxy.isolation.files.overlays import OverlayTree, is_within, opened
 from playhead_proxy.isolation.files.syscalls import Action, Write, effects
 from playhead_proxy.isolation.helper import Helper
-from playhead_proxy.isolation.scratch import temporary_folder
 
 _RENAME_NOREPLACE = 1
 _MOST_FOLDERS_SEARCHED = 200
@@ -40,13 +39,10 @@ class Sandbox:
         self._existing = {str(path) for path in writable if path.exists()}
         self._links: dict[Path, tuple[Path, os.stat_result]] = {}
         cwd = Path.cwd()
-        storage = resources.enter_context(temporary_folder("playhead-layer-", _roomy_folder()))
         busy = [cwd, Path.home().resolve(), Path(tempfile.gettempdir()).resolve()]
         shared = [] if helper.is_root else _shared_folders(busy, helper)
         files = [path for path in writable if path.is_file() and not is_within(path, *self._folders)]
-        self._layers = layers = OverlayTree(
-            helper, resources, storage, busy, [*shared, *(path.parent for path in files)]
-        )
+        self._layers = layers = OverlayTree(helper, resources, busy, [*shared, *(path.parent for path in files)])
         if not layers.overlays or layers.mount_of(cwd) in layers.read_only:
             raise OSError(errno.EINVAL, f"no overlay can be mounted on {cwd}")
         for path in [*exposed, *writable]:
@@ -56,7 +52,7 @@ class Sandbox:
                 layers.expose(path)
         # The mounts last only as long as their namespace, and are read after the agent has ended.
         resources.callback(os.close, os.open(f"/proc/{helper.pid}/ns/mnt", os.O_RDONLY))
-        self.view = AgentView(opened(f"/proc/{helper.pid}/root{layers.new_root}", resources), storage, resources)
+        self.view = AgentView(opened(f"/proc/{helper.pid}/root{layers.new_root}", resources), layers.storage, resources)
         helper.call(helper_main.enter, bytes(layers.new_root), bytes(cwd))
         self._mounted = set(map(str, [*self._folders, *layers.read_only, *(each.path for each in layers.overlays)]))
         self._ready: set[str] = set()
@@ -224,17 +220,6 @@ class Sandbox:
         source.rmdir()
         destination.chmod(found.st_mode)
         os.utime(destination, ns=(found.st_atime_ns, found.st_mtime_ns))
-
-
-def _roomy_folder() -> Path:
-    """The layer goes on a disk if it can, so that a large write does not fill the memory."""
-    types = mount_types(os.getpid())
-    candidates = [Path(tempfile.gettempdir()).resolve(), Path("/var/tmp")]
-    for folder in candidates:
-        kind = next((types[each] for each in (folder, *folder.parents) if each in types), None)
-        if kind not in ("tmpfs", "overlay") and os.access(folder, os.W_OK):
-            return folder
-    return candidates[0]
 
 
 def _shared_folders(starts: list[Path], helper: Helper) -> list[Path]:

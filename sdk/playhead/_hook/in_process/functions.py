@@ -3,15 +3,12 @@
 import gc
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from playhead._boundary.decorator import boundary, definition_of
 from playhead._hook import boundaries, journal, patching
-
-_watched: set[str] = set()
-_listeners: list[Callable[[Any], None]] = []
 
 
 @contextmanager
@@ -20,20 +17,10 @@ def as_boundaries(texts: Sequence[str], script: str) -> Iterator[None]:
     with ExitStack() as stack:
         specs = [_UndoableSpec(text, stack) for text in texts]
         specs += [_UndoableSpec(spec.text, stack, script) for spec in specs if spec.module == "__main__" and script]
-
-        def loaded(module: Any) -> None:
-            for spec in specs:
-                if sys.modules.get(spec.module) is module:
-                    spec.patch_imported(module)
-
-        for name in {spec.module for spec in specs}:
-            if name not in _watched:
-                _watched.add(name)
-                patching.after(name, _announce)
-            if module := sys.modules.get(name):
-                loaded(module)
-        _listeners.append(loaded)
-        stack.callback(_listeners.remove, loaded)
+        for spec in specs:
+            stack.callback(patching.on_load(spec.module, spec.patch_imported))
+            if module := sys.modules.get(spec.module):
+                spec.patch_imported(module)
         if specs:
             stack.callback(boundaries.SPECS.__setitem__, slice(None), boundaries.SPECS[:])
             boundaries.SPECS.extend(specs)
@@ -78,11 +65,6 @@ class _UndoableSpec(boundaries.Spec):
 
     def _as_boundary(self, body: Any) -> Any:
         return boundary(body, kind=self.kind, name=self.name)
-
-
-def _announce(module: Any) -> None:
-    for listener in _listeners:
-        listener(module)
 
 
 def _definition(target: Any, module: Any, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""The addon's contract with mitmproxy, with handlers that misbehave on purpose."""
+"""The addon fails closed, with handlers that misbehave on purpose."""
 
 import asyncio
 from types import SimpleNamespace
@@ -97,10 +97,10 @@ def test_the_last_guard_holds_when_the_request_hook_itself_fails(through, monkey
 def test_a_client_with_the_source_port_of_one_of_our_connections_is_not_taken_for_us(through, monkeypatch):
     real = Egress.server_connect
 
-    def by_chance(passage, data):
+    def by_chance(egress, data):
         ours = SimpleNamespace(sockname=data.client.peername, address=data.server.address)
-        passage.server_connected(SimpleNamespace(server=ours))
-        real(passage, data)
+        egress.server_connected(SimpleNamespace(server=ours))
+        real(egress, data)
 
     monkeypatch.setattr(Egress, "server_connect", by_chance)
     assert through(Handler(Forward))[0] == OK
