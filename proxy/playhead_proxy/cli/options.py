@@ -164,24 +164,6 @@ filters = _together(
         "--label", "labels", metavar="K=V", multiple=True, help="Only runs with this label; K alone for any value."
     ),
 )
-thread = click.option(
-    "--thread", metavar="N", type=int, help="Use only this conversation and the calls that go with it."
-)
-listen = click.option(
-    "--listen",
-    type=AddressType(),
-    default="127.0.0.1:8080",
-    envvar="PLAYHEAD_LISTEN",
-    show_default=True,
-    help="The proxy's address.",
-)
-control = click.option(
-    "--control",
-    type=AddressType(),
-    default="127.0.0.1:8081",
-    envvar="PLAYHEAD_CONTROL",
-    show_default=True,
-    help="The address of the control port, which the SDK talks to.",
-)
+thread = _flag("thread", options_in(Where.REPLAY)["thread"])
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 command = click.argument("command", nargs=-1, type=click.UNPROCESSED)

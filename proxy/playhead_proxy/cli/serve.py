@@ -48,16 +48,21 @@ def _token(_: click.Context, __: click.Parameter, value: str | None) -> str | No
     return value or None
 
 
-def _option[F: Callable[..., Any]](name: str, about: str, **more: Any) -> Callable[[F], F]:
+def _option(name: str, about: str, **more: Any) -> Callable[[Any], Any]:
     return click.option(f"--{name}", envvar=f"PLAYHEAD_{name.upper().replace('-', '_')}", help=about, **more)
+
+
+_address_option = partial(_option, type=options.AddressType(), show_default=True)
+_listen = _address_option("listen", "The proxy's address.", default="127.0.0.1:8080")
+_control = _address_option("control", "The address of the control port, for the SDK.", default="127.0.0.1:8081")
 
 
 @click.command()
 @click.option(
     "--replay", "run", metavar="RUN", envvar="PLAYHEAD_REPLAY", help="Answer from this run instead of recording."
 )
-@options.listen
-@options.control
+@_listen
+@_control
 @_option("token", "Clients must give this token on both ports. Any address but loopback needs one.", callback=_token)
 @_option(
     "reverse",
@@ -118,8 +123,8 @@ def serve(run: str | None, chosen: ReplayOptions, **given: Any) -> None:
 
 
 @click.command()
-@options.listen
-@options.control
+@_listen
+@_control
 @click.option("--name", help="Put the shell's traffic into a run of this name.")
 @click.option("--mode", type=click.Choice(["record", "replay"]), help="What the sidecar does.  [default: ask it]")
 @options.store
@@ -162,7 +167,7 @@ def ca(store: Path) -> None:
 
 
 @click.command()
-@options.control
+@_control
 @click.option("--ready", is_flag=True, help="Ask whether it takes traffic, not whether it is alive.")
 def health(control: Address, ready: bool) -> int:
     """Ask a running sidecar how it is. Exits with 1 if it does not answer, or says that it is down."""

@@ -204,11 +204,7 @@ class ReplayOptions:
         "(`stale`), or forward model calls and read-only requests (`live`).",
     )
     tolerate: tuple[str, ...] = _option(
-        (),
-        _aspects,
-        ",".join(ASPECTS),
-        "Serve a model call though these parts of it have changed.",
-        _ANYWHERE,
+        (), _aspects, ",".join(ASPECTS), "Serve a model call though these parts of it have changed.", _ANYWHERE
     )
     thread: int | None = _option(
         None,

@@ -1,6 +1,7 @@
 """The agent's process. It keeps our standard streams, terminal and process group, and gets each signal once."""
 
 import asyncio
+import logging
 import os
 import shutil
 import signal
@@ -13,8 +14,10 @@ import psutil
 from playhead_proxy.errors import PlayheadError
 
 _RELAYED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
-_WITNESS_WAIT = 0.1
-_TIME_TO_STOP = 3.0
+_WITNESS_WAIT_S = 0.1
+_TIME_TO_STOP_S = 3.0
+
+logger = logging.getLogger(__name__)
 
 
 class CannotStart(PlayheadError):
@@ -45,7 +48,7 @@ def end(agent: subprocess.Popen[bytes]) -> None:
         root = psutil.Process(agent.pid)
         tree = [root, *root.children(recursive=True)] if agent.returncode is None else []
         _signal_all(tree, signal.SIGTERM)
-        asyncio.get_running_loop().call_later(_TIME_TO_STOP, _signal_all, tree, signal.SIGKILL)
+        asyncio.get_running_loop().call_later(_TIME_TO_STOP_S, _signal_all, tree, signal.SIGKILL)
 
 
 def _signal_all(processes: Sequence[psutil.Process], number: int) -> None:
@@ -68,6 +71,7 @@ async def supervise(agent: subprocess.Popen[bytes]) -> int:
         relay.cancel()
         with suppress(asyncio.CancelledError):
             await relay
+    logger.debug("the agent, process %d, ended with %d", agent.pid, code)
     # The handlers stay until the loop closes, so that one more Ctrl-C cannot cut short the saving of the run.
     return 128 - code if code < 0 else code
 
@@ -85,8 +89,9 @@ async def _relay(received: asyncio.Queue[int], agent: subprocess.Popen[bytes]) -
         ) as witness:
             while witness.poll() is None:
                 number = await received.get()
-                await asyncio.sleep(_WITNESS_WAIT)
+                await asyncio.sleep(_WITNESS_WAIT_S)
                 if witness.poll() != -number and agent.returncode is None:
+                    logger.debug("passing signal %d on to the agent", number)
                     with suppress(ProcessLookupError):
                         os.kill(agent.pid, number)
             # A signal that came while the witness lay dead most likely went the way of the one that killed it.

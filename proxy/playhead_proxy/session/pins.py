@@ -1,5 +1,6 @@
 """What a run depended on. It is noted while recording, and restored in replay where that can be done."""
 
+import logging
 import os
 import platform
 import re
@@ -22,6 +23,8 @@ from playhead_proxy.wire.providers import provider_named
 
 _ZONE = re.compile(r"[A-Za-z<][\w+\-/:,.<>]{0,63}", re.ASCII)
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
+
+logger = logging.getLogger(__name__)
 
 _SEED_SETTING = os.environ.get("PYTHONHASHSEED", "")
 OWN_HASH_SEED = int(_SEED_SETTING) if _SEED_SETTING.isdecimal() and not sys.flags.ignore_environment else None
@@ -166,6 +169,7 @@ def _git(*arguments: str) -> str:
     command = ["git", "--no-optional-locks", *arguments]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5, check=True)
-    except (OSError, subprocess.SubprocessError):
+    except (OSError, subprocess.SubprocessError) as error:
+        logger.debug("git %s gave no answer: %s", arguments[0], type(error).__name__)
         return ""
     return done.stdout.decode(errors="replace").strip()

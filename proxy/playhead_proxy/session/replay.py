@@ -88,13 +88,8 @@ class ReplaySession:
 
     def begin(self, step: int | None) -> None:
         """Answers all later inputs from the whole run, or from the inside of the step at this position."""
-        logger.debug(
-            "replaying run %s, of %d steps; only inside step: %s",
-            self.recording.run.id,
-            len(self.recording.steps),
-            step,
-        )
         recording, options, relatives = self.recording, self.options, self._relatives
+        logger.debug("replaying run %s from %s", recording.run.id, "its start" if step is None else f"step {step + 1}")
         if step is not None:
             (recording, options), relatives = for_step(recording, options, step), tuple
         coordinator = ReplayCoordinator(

@@ -31,6 +31,8 @@ _RETRY_INTERVAL_S = 5.0
 _LAST_PUSH_S = 15.0
 """A sidecar that stops spends this long on shipping, after it has drained."""
 
+logger = logging.getLogger(__name__)
+
 
 class RecordingService(Service):
     mode = "record"
@@ -115,6 +117,7 @@ class RecordingService(Service):
             runs = expired(store, max_age=self.config.max_age, max_size=self.config.max_size, spare=spare)
             for run in standalone.settle(store, self._writer, runs):
                 carry_over(store.directory, run, store.run(run.id))
+            logger.debug("removing %d runs for their age or the store's size", len(runs))
             for removal in [self._writer.expire(run.id) for run in runs]:
                 removal.result()
                 self._removed += 1
@@ -193,6 +196,7 @@ class RetryingWriter:
                 self._writer, self.store, self.error = Writer(store), store, None
                 self._resources = resources.pop_all()
         except StoreError as error:
+            logger.debug("the store did not open: %s", error)
             self.error = error
 
     def __getattr__(self, name: str) -> Callable[..., Future[None]]:
