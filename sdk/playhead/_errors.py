@@ -1,4 +1,4 @@
-"""What the SDK raises in a replay, and how it complains where it must not raise."""
+"""The exceptions that the SDK raises in a replay, and the warnings that it logs where it must not raise."""
 
 _WARNINGS_KEPT = 1000
 _warned: set[str] = set()

@@ -1,6 +1,6 @@
-"""The real time, whatever the agent or `--clock recorded` does to the time module.
+"""The real clock, and waiting under whichever event loop is running: asyncio's, trio's, or none that is known.
 
-Waiting without blocking, under whichever event loop is running: asyncio's, trio's, or none that is known.
+The clock stays real whatever the agent or `--clock recorded` does to the time module.
 """
 
 import sys
@@ -8,6 +8,11 @@ import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# The functions in which asyncio, anyio and trio wait.
+_IDLE = frozenset({"sleep", "acquire", "drain", "_wait_for_data", "receive", "receive_some", "sock_recv", "recv"})
 
 
 def _real(function: Any) -> Any:
@@ -19,12 +24,6 @@ now: Callable[[], float] = (
     partial(_real(time.clock_gettime), time.CLOCK_REALTIME) if hasattr(time, "clock_gettime") else partial(time.time)
 )
 sleep: Callable[[float], None] = partial(time.sleep)
-
-
-T = TypeVar("T")
-
-# The functions in which asyncio, anyio and trio wait.
-_IDLE = frozenset({"sleep", "acquire", "drain", "_wait_for_data", "receive", "receive_some", "sock_recv", "recv"})
 
 
 def running_asyncio() -> Any:

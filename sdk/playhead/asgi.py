@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
-from playhead import _context, _runtime
-from playhead._client import link as _link
-from playhead._client.link import run_field
+from playhead import _context
+from playhead._boundary.runs import RunScope
+from playhead._client.link import connect_early, current_link
 from playhead._errors import warn_once
 from playhead._integrations import inbound
 from playhead._integrations.inbound import App, InboundRequest, Receive, Scope, Send, header
@@ -48,31 +48,25 @@ class PlayheadMiddleware:
         self._labels = labels
         self._skip = skip if callable(skip) else _matcher([skip] if isinstance(skip, str) else list(skip))
         self._linger = linger
-        _link.prepare()
+        connect_early()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        link = _link.current() if scope["type"] == "http" else None
+        link = current_link() if scope["type"] == "http" else None
         # A mounted application may have this middleware too. Its scope is a copy with the same list of headers.
         if link is None or _recording.get() is scope["headers"] or _asked("skip", self._skip, scope, False):
             await self.app(scope, receive, send)
             return
 
-        run = _context.Run(_context.new_id(), quote(self._name_of(scope), safe="", errors="replace"))
-        exchange = InboundRequest(link, run, scope, receive, send)
-        link.send({"event": "run", "run": run_field(run), "time": _runtime.now(), "labels": self._labels_of(scope)})
-
-        def close() -> None:
-            exchange.inside.is_open = False
-            link.send({"event": "run-end", "run": run_field(run), "time": _runtime.now()})
-
+        is_replay = link.is_replay  # If that cannot be learnt, the request fails before the application runs.
+        run = RunScope(link, self._name_of(scope), self._labels_of(scope), parent=_context.new_id())
         inbound.watch_tasks()
-        held, recording = _context.held.set(exchange.inside), _recording.set(scope["headers"])
+        held, recording = _context.held.set(run), _recording.set(scope["headers"])
         try:
-            await exchange.through(self.app)
+            await InboundRequest(run, scope, receive, send, is_replay=is_replay).through(self.app)
         finally:
             _context.held.reset(held)
             _recording.reset(recording)
-            inbound.when_done(exchange.inside, self._linger, close)
+            inbound.when_done(run, self._linger, run.close)
         await link.settle_async()
 
     def _name_of(self, scope: Scope) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from importlib import import_module
 from typing import Any, Generic, TypeVar, cast
 
-from playhead._client import link
+from playhead._client.link import replaying
 from playhead._integrations.langgraph import nodes, persistence, steps
 from playhead._integrations.langgraph.steps import instrument_tool, instrument_tool_nodes
 
@@ -64,7 +64,7 @@ class _Connection(Generic[T]):
 
     def __init__(self, cls: type[T], arguments: tuple[object, ...], options: dict[str, object]) -> None:
         self._cls = cls
-        self._real: Any = None if link.replaying() else cast(Any, cls).from_conn_string(*arguments, **options)
+        self._real: Any = None if replaying() else cast(Any, cls).from_conn_string(*arguments, **options)
 
     def __enter__(self) -> T:
         return offline(self._cls) if self._real is None else self._opened(self._real.__enter__())

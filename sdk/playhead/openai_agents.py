@@ -11,11 +11,11 @@ import functools
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from playhead._boundary.decorator import definition_of
-from playhead._client import link
+from playhead._client.link import current_link
 from playhead._integrations import tool_calls
 from playhead._state import Holder
 
@@ -24,7 +24,7 @@ __all__ = ["instrument"]
 Invoke = Callable[[Any, str], Awaitable[Any]]
 
 _INVOKE = "_invoke_function_tool_with_metadata"
-_HOLDERS = ("agents.tool", "agents.run_internal.tool_execution")
+_MODULES = ("agents.tool", "agents.run_internal.tool_execution")
 _skipped: set[str] = set()
 
 
@@ -36,7 +36,7 @@ def instrument(*, skip: Collection[str] = ()) -> None:
     _skipped.update([skip] if isinstance(skip, str) else skip)
     import_module("agents")
     try:
-        for name in _HOLDERS:
+        for name in _MODULES:
             _patch(import_module(name))
     except (ImportError, AttributeError) as error:
         tool_calls.unrecognised("openai-agents", error)
@@ -48,7 +48,7 @@ def _patch(module: Any) -> None:
 
     @functools.wraps(invoke)
     async def invoke_as_step(*, function_tool: Any, **rest: Any) -> Any:
-        if link.current() is not None and function_tool.name not in _skipped:
+        if current_link() is not None and function_tool.name not in _skipped:
             try:
                 function_tool = _as_boundary(function_tool)
             except (AttributeError, KeyError) as error:
@@ -62,8 +62,7 @@ def _as_boundary(tool: Any) -> Any:
     is_decorated = hasattr(tool, "__wrapped__")
     function = tool.__wrapped__ if is_decorated else tool.on_invoke_tool
     # The framework's own invokers lead to another agent or an MCP server, whose requests are steps already.
-    is_frameworks = not is_decorated and tool_calls.is_from(function, "agents.")
-    if is_frameworks:
+    if not is_decorated and tool_calls.is_from(function, "agents."):
         return tool
     tool = copy.copy(tool)
     if is_decorated:
@@ -81,14 +80,14 @@ def _around_decorated(name: str, function: object, invoke: Invoke) -> Invoke:
     parameters = list(schema.signature.parameters.values())
     signature = inspect.Signature(parameters[1:] if schema.takes_context else parameters)
 
+    def arguments(ctx: Any, text: str) -> dict[str, Any]:
+        # They are left where the framework looks first, so that validators run once.
+        given = ctx._function_tool_arguments = ctx._function_tool_arguments or prepare(text, ctx.tool_name)
+        return signature.bind_partial(*given.args, **given.kwargs).arguments
+
     async def call(ctx: Any, text: str) -> Any:
         holders = {"$context": Holder(ctx.context if schema.takes_context else None)}
-        if definition := definition_of(function):
-            return await tool_calls.call_boundary(definition, holders, lambda: invoke(ctx, text))
-        # Left where the framework looks first, so that validators run once.
-        given = ctx._function_tool_arguments = ctx._function_tool_arguments or prepare(text, ctx.tool_name)
-        arguments = signature.bind_partial(*given.args, **given.kwargs).arguments
-        return await tool_calls.call(name, arguments, function, holders, lambda: invoke(ctx, text))
+        return await tool_calls.call(name, function, holders, lambda: arguments(ctx, text), lambda: invoke(ctx, text))
 
     return call
 
@@ -99,13 +98,13 @@ def _around_handwritten(name: str, invoke: Invoke) -> Invoke:
     @functools.wraps(invoke)  # Its annotations decide which context it gets.
     async def call(ctx: Any, text: str) -> Any:
         holders = {"$context": Holder(ctx.context)}
-        if definition := definition_of(invoke):
-            return await tool_calls.call_boundary(definition, holders, lambda: invoke(ctx, text))
-        try:
-            parsed = json.loads(text)
-        except ValueError:
-            parsed = None
-        arguments = parsed if isinstance(parsed, dict) else {"input": text}
-        return await tool_calls.call(name, arguments, invoke, holders, lambda: invoke(ctx, text))
+        return await tool_calls.call(name, invoke, holders, lambda: _parsed(text), lambda: invoke(ctx, text))
 
     return call
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(arguments := json.loads(text), dict):
+            return arguments
+    return {"input": text}

@@ -11,8 +11,7 @@ from collections.abc import Collection
 from importlib import import_module
 from typing import Any
 
-from playhead._boundary.decorator import definition_of
-from playhead._client import link
+from playhead._client.link import current_link
 from playhead._integrations import tool_calls
 from playhead._state import Holder
 
@@ -40,7 +39,7 @@ def _patch(toolset: Any) -> None:
     async def call_as_step(self: Any, name: str, tool_args: dict[str, Any], ctx: Any, tool: Any) -> Any:
         # A prefixed or renamed toolset has put back the function's own name, which other tools may share.
         called = getattr(ctx, "_dispatched_tool_name", None) or name
-        if link.current() is not None and called not in _skipped:
+        if current_link() is not None and called not in _skipped:
             try:
                 tool = _as_boundary(called, tool)
             except AttributeError as error:
@@ -63,9 +62,7 @@ def _as_boundary(name: str, tool: Any) -> Any:
         if takes_context:
             # A tool adds to the usage by asking another agent. The framework counts tool calls itself, meanwhile.
             holders = {"$context": Holder(ctx.deps), "$usage": Holder(ctx.usage, ["tool_calls"], counts=False)}
-        if definition := definition_of(function):
-            return tool_calls.call_boundary(definition, holders, body)
-        return tool_calls.call(name, arguments, function, holders, body)
+        return tool_calls.call(name, function, holders, lambda: arguments, body)
 
     tool = copy.copy(tool)
     tool.call_func = call_as_step

@@ -1,9 +1,4 @@
-"""`@boundary`.
-
-The transparency rule: outside a replay, a boundary's caller gets the very object that the function returned, yielded
-or raised, and the function gets the very arguments that were passed. Nothing that goes wrong in recording reaches
-either of them. In a replay, the body does not run unless the sidecar says so.
-"""
+"""`@boundary`, and the register of the boundaries that a process has declared."""
 
 from __future__ import annotations
 
@@ -15,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from playhead._boundary import wrappers
 from playhead._boundary.definition import Definition
-from playhead._client import link
+from playhead._client.link import connect_early
 
 # Bound to the whole callable, which keeps overloads and generics as well as parameters.
 F = TypeVar("F", bound="Callable[..., Any] | classmethod[Any, ..., Any]")
@@ -60,8 +55,8 @@ def boundary(
     """Makes each call of a function a step: recorded with its arguments and outcome, and served in a replay.
 
     `name` defaults to the function's, and may refer to its arguments: `"{self.collection}.search"`. `ignore` names
-    parameters, or attributes as `"self.name"`, that are not stored, matched or changed by a replay. A step that
-    `mutates` may not change places with another.
+    what is not stored, matched or changed by a replay: parameters, attributes as `"self.name"`, and the variables
+    around the function as `"$variables.name"`. A step that `mutates` may not change places with another.
     """
 
     def decorate(target: Any) -> Any:
@@ -72,7 +67,8 @@ def boundary(
             what = "a class" if isinstance(body, type) else f"an object of type {type(body).__name__}"
             raise TypeError(f"a boundary is a function or a method, not {what}.{hint}")
         is_static = isinstance(target, staticmethod)
-        wrapper = _wrap(Definition(body, kind=kind, name=name, ignore=ignore, mutates=mutates, is_static=is_static))
+        definition = Definition(body, kind=kind, name=name, ignore=ignore, mutates=mutates, is_static=is_static)
+        wrapper = wrapper_of(definition, definition.step)
         return type(target)(wrapper) if is_descriptor else wrapper
 
     return decorate if function is None else decorate(function)
@@ -91,20 +87,21 @@ def definition_of(target: object) -> Definition | None:
     return definition if isinstance(definition, Definition) else None
 
 
-def _wrap(definition: Definition) -> Callable[..., Any]:
+def wrapper_of(definition: Definition, new_step: wrappers.NewStep) -> Callable[..., Any]:
+    """Registers a boundary, and returns what stands in its function's place."""
     function = definition.function
     if (inner := definition_of(function)) and inner.is_implied:
         inner.is_superseded = True
     forms = (function, type(function).__call__)
     around = next((around for fits, around in _WRAPPERS if any(map(fits, forms))), wrappers.around_function)
-    wrapper = functools.wraps(function)(around(definition))
+    wrapper = functools.wraps(function)(around(function, new_step))
     # What `functools.cache` offers belongs to its type, where `wraps` does not look.
     vars(wrapper).update(
         {name: getattr(function, name) for name in ("cache_info", "cache_clear") if hasattr(function, name)}
     )
     vars(wrapper)[_MARK] = definition
     _declared[wrapper] = None
-    link.prepare()
+    connect_early()
     return wrapper
 
 

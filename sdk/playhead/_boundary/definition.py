@@ -1,7 +1,4 @@
-"""What was declared about a boundary, and how a call of it becomes a step.
-
-A call's arguments by parameter name, as a step's input.
-"""
+"""What was declared about a boundary, and how a call of it becomes a step."""
 
 from __future__ import annotations
 
@@ -16,12 +13,14 @@ from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
 from playhead._boundary.step import Step
-from playhead._client import link as _link
+from playhead._client.link import Link
 from playhead._errors import warn_once
-from playhead._state import Holder, layouts, watch
+from playhead._state import Holder, layouts, variables_of, watch
 from playhead._values import encode
 
 KINDS = ("tool", "llm", "retrieval", "memory", "http")
+_UNKNOWN = inspect.signature(lambda *args, **kwargs: None)
+_RECEIVERS = ("self", "cls")
 _LITERALLY = str.maketrans({"*": "[*]", "?": "[?]", "[": "[[]"})
 
 offered: ContextVar[tuple[Definition, dict[str, Holder]] | None] = ContextVar("playhead holders", default=None)
@@ -29,6 +28,8 @@ offered: ContextVar[tuple[Definition, dict[str, Holder]] | None] = ContextVar("p
 
 
 class Definition:
+    """One boundary."""
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -61,10 +62,9 @@ class Definition:
     def answers_to(self, name: str) -> bool:
         return fnmatchcase(name, self._glob)
 
-    def step(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Step | None:
+    def step(self, link: Link, arguments: tuple[Any, ...], options: dict[str, Any]) -> Step | None:
         """None if the function is simply to be called."""
-        link = _link.current()
-        if link is None or self.is_superseded:
+        if self.is_superseded:
             return None
         try:
             bound = self._parameters.bind(*arguments, **options)
@@ -74,23 +74,25 @@ class Definition:
             bound = self._parameters.bind_loosely(arguments, options)
         name = self._fill_name(bound) if self._is_template else self.name
         counted, encoded, lost = self._parameters.encode(bound)
-        holders = self._instance(bound)
+        holders = self._holders(bound)
         if (offer := offered.get()) and offer[0] is self:
             holders |= offer[1]
         return Step(link, self._kind, name, encoded, mutates=self._mutates, lost=lost, watch=watch(counted, holders))
 
-    def _instance(self, bound: dict[str, Any]) -> dict[str, Holder]:
-        parameters = self._parameters
+    def _holders(self, bound: dict[str, Any]) -> dict[str, Holder]:
+        parameters, function = self._parameters, self.function
+        is_declared = not self.is_implied and type(function) is not MethodType
         if parameters.ignores_receiver:
-            return {}
+            return variables_of(function, None, parameters.ignored, is_declared=is_declared)
         if parameters.receiver not in bound:
-            return instance_of(self.function, parameters.ignored_attributes)
+            return holders_of(function, parameters.ignored_attributes, parameters.ignored, is_declared=is_declared)
         instance = bound[parameters.receiver]
         if self.is_implied:  # `--boundary` may name a library's class, and the rest of that library is not the agent's.
             layouts.adopt_class(instance if isinstance(instance, type) else type(instance))
         else:
-            layouts.adopt_package(getattr(self.function, "__module__", None) or "__main__")
-        return {"$self": Holder(instance, parameters.ignored_attributes)}
+            layouts.adopt_package(getattr(function, "__module__", None) or "__main__")
+        variables = variables_of(function, instance, parameters.ignored, is_declared=is_declared)
+        return {"$self": Holder(instance, parameters.ignored_attributes), **variables}
 
     def _fill_name(self, bound: dict[str, Any]) -> str:
         try:
@@ -100,21 +102,29 @@ class Definition:
             return self.name
 
 
-def instance_of(function: object, ignored: Collection[str] = ()) -> dict[str, Holder]:
-    """The object that a bound method, a partial or a callable object carries into each call."""
+def holders_of(
+    function: object, attributes: Collection[str] = (), ignored: Collection[str] = (), *, is_declared: bool = False
+) -> dict[str, Holder]:
+    """What a function carries into each call: its variables, and its instance without the named `attributes`."""
+    instance = _instance_of(function)
+    if instance is None:
+        return variables_of(function, None, ignored, is_declared=is_declared)
+    if layouts.is_own(instance if isinstance(instance, type) else type(instance)):
+        code = type(function).__call__ if instance is function else function
+        return {"$self": Holder(instance, attributes), **variables_of(code, instance, ignored, is_declared=False)}
+    return {"$self": Holder(instance, attributes, is_library_object=True)}
+
+
+def _instance_of(function: object) -> object:
+    """The object behind a bound method, a partial or a callable object, or None."""
     if type(function) is FunctionType:
-        return {}
-    instance = (
-        function.__self__ if isinstance(function, MethodType | BuiltinMethodType | MethodWrapperType) else function
-    )
-    if instance is None or isinstance(instance, ModuleType):
-        return {}
-    if type(instance) is partial:
-        return instance_of(instance.func, ignored)
-    is_own = layouts.is_own(instance if isinstance(instance, type) else type(instance))
-    if not is_own and instance is function:  # A decorator's wrapper, such as that of `functools.cache`.
-        return {}
-    return {"$self": Holder(instance, ignored, is_library_object=not is_own)}
+        return None
+    if isinstance(function, MethodType | BuiltinMethodType | MethodWrapperType):
+        return None if isinstance(function.__self__, ModuleType) else function.__self__
+    if type(function) is partial:
+        return _instance_of(function.func)
+    # A library's callable object is a decorator's wrapper, such as that of `functools.cache`.
+    return function if layouts.is_own(function if isinstance(function, type) else type(function)) else None
 
 
 def _name_of(function: Any) -> str:
@@ -123,11 +133,9 @@ def _name_of(function: Any) -> str:
     return str(function.__qualname__).rpartition("<locals>.")[2]
 
 
-_UNKNOWN = inspect.signature(lambda *args, **kwargs: None)
-_RECEIVERS = ("self", "cls")
-
-
 class Parameters:
+    """Turns a call's arguments into a step's input, by parameter name."""
+
     def __init__(self, function: Callable[..., Any], ignore: Collection[str], *, is_method: bool) -> None:
         try:
             self._signature = inspect.signature(function)
@@ -138,14 +146,16 @@ class Parameters:
         self.are_certain = inspect.isfunction(function) and not {"__wrapped__", "__signature__"} & vars(function).keys()
         self._keywords = next((name for name, one in self._all.items() if one.kind is one.VAR_KEYWORD), None)
         self._rest = next((name for name, one in self._all.items() if one.kind is one.VAR_POSITIONAL), None)
-        parameters = {name for name in ignore if name.partition(".")[0] not in _RECEIVERS}
+        parameters = {name for name in ignore if name.partition(".")[0] not in (*_RECEIVERS, "$variables")}
         if self._keywords is None and (unknown := sorted(parameters - self._all.keys())):
             raise ValueError(f"ignore= names {', '.join(unknown)}, but the parameters are {', '.join(self._all)}")
         first = next(iter(self._all), None)
         self.receiver = first if is_method and first in _RECEIVERS else None
-        self._ignored = frozenset(ignore)
-        self.ignores_receiver = not self._ignored.isdisjoint(_RECEIVERS)
-        self.ignored_attributes = frozenset(name.partition(".")[2] for name in self._ignored - parameters)
+        self.ignored = frozenset(ignore)
+        self.ignores_receiver = not self.ignored.isdisjoint(_RECEIVERS)
+        self.ignored_attributes = frozenset(
+            name.partition(".")[2] for name in ignore if name.startswith(("self.", "cls."))
+        )
 
     @cached_property
     def bind(self) -> Callable[..., dict[str, Any]]:
@@ -168,12 +178,12 @@ class Parameters:
         """The arguments that count, as they are and encoded, and what was wrong if one could not be encoded."""
         counted, encoded, lost = {}, {}, None
         for name, value in bound.items():
-            if name == self.receiver or name in self._ignored:
+            if name == self.receiver or name in self.ignored:
                 continue
             if name == self._rest and type(value) is tuple:
                 value = list(value)
             elif name == self._keywords and type(value) is dict:
-                value = {key: item for key, item in value.items() if key not in self._ignored}
+                value = {key: item for key, item in value.items() if key not in self.ignored}
             try:
                 encoded[name], counted[name] = encode(value), value
             except Exception as error:

@@ -9,17 +9,17 @@ from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
 from playhead import _context, _runtime
-from playhead._boundary.step import Step
-from playhead._client import link as _link
-from playhead._client.link import run_field
+from playhead._boundary.step import Step, encode_inputs
+from playhead._client.link import Link, connect_early, current_link, run_field
 from playhead._errors import warn_once
+from playhead._state import run_ended, run_started
 from playhead._values import encode
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 class RunBlock:
-    """Keeps no state of its own, so any number of threads and tasks can be inside one at a time."""
+    """What `playhead.run` returns. It keeps no state, so many threads and tasks can be inside one at a time."""
 
     def __init__(self, name: str, labels: dict[str, object]) -> None:
         self._name = name
@@ -66,46 +66,53 @@ class RunBlock:
 
         return cast(F, functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call))
 
-    def _open(self) -> _link.Link | None:
-        if link := _link.current():
-            run = _context.Run(_context.new_id(), quote(str(self._name), safe="", errors="replace"))
+    def _open(self) -> Link | None:
+        if link := current_link():
             labels = {key: str(value) for key, value in self._labels.items()}
-            link.send({"event": "run", "run": run_field(run), "time": _runtime.now(), "labels": labels})
-            _context.held.set(_RunScope(self, link, run, _context.current()))
+            _context.held.set(RunScope(link, str(self._name), labels, opener=self))
         return link
 
-    def _close(self) -> _link.Link | None:
-        scope: _context.Scope | None = _context.held.get()
-        while scope is not None:
-            if isinstance(scope, _RunScope) and scope.block is self and scope.is_open:
-                scope.is_open = False
+    def _close(self) -> Link | None:
+        for scope in _context.held.get().outwards():
+            if isinstance(scope, RunScope) and scope.opener is self and scope.is_open:
                 _context.held.set(scope.outer or _context.ROOT)
-                if scope.process == scope.link.process:
-                    scope.link.send({"event": "run-end", "run": run_field(scope.run), "time": _runtime.now()})
+                scope.close()
                 return scope.link
-            scope = scope.outer
         return None
 
 
-class _RunScope(_context.Scope):
-    __slots__ = ("block", "link", "process")
+class RunScope(_context.Scope):
+    """A run that is open from now until `close`. `parent` is the step that its calls are made in."""
 
-    def __init__(self, block: RunBlock, link: _link.Link, run: _context.Run, outer: _context.Scope) -> None:
-        super().__init__(run, None, outer)
-        self.block = block
-        self.link = link
-        self.process = link.process
+    __slots__ = ("_process", "link", "opener")
+    run: _context.Run
+
+    def __init__(
+        self, link: Link, name: str, labels: dict[str, str], *, parent: str | None = None, opener: object = None
+    ) -> None:
+        super().__init__(
+            _context.Run(_context.new_id(), quote(name, safe="", errors="replace")), parent, _context.current()
+        )
+        self.link, self.opener, self._process = link, opener, link.process
+        link.send({"event": "run", "run": run_field(self.run), "time": _runtime.now(), "labels": labels})
+        run_started(self.run.id)
+
+    def close(self) -> None:
+        self.is_open = False
+        run_ended(self.run.id)
+        if self._process == self.link.process:  # A forked child may leave a block that is its parent's to end.
+            self.link.send({"event": "run-end", "run": run_field(self.run), "time": _runtime.now()})
 
 
 def run(name: str, /, **labels: object) -> RunBlock:
     """Makes what happens inside a run of its own. For `with` and `async with`, or as a decorator."""
-    _link.prepare()
+    connect_early()
     return RunBlock(name, labels)
 
 
 def pin(**pins: object) -> None:
     """Notes what the current run depends on, such as a prompt's version."""
-    link = _link.current()
+    link = current_link()
     if link is None:
         return
     encoded = {}
@@ -120,14 +127,11 @@ def pin(**pins: object) -> None:
 
 def snapshot(name: str, value: object) -> None:
     """Records a state. A replay that reaches another state here has diverged, and goes on."""
-    link = _link.current()
+    link = current_link()
     if link is None:
         return
-    try:
-        arguments, lost = {"value": encode(value)}, None
-    except Exception as error:
-        arguments, lost = {}, f"its value could not be recorded: {error}"
-    step = Step(link, "state", name, arguments, mutates=False, lost=lost)
+    arguments, lost = encode_inputs({"value": value})
+    step = Step(link, "state", name, arguments, lost=lost)
     if step.begin(may_miss=True) is None:
         step.returned(None)
         link.settle()

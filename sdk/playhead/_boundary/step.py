@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Generator, Iterator
+from collections.abc import Awaitable, Callable, Generator, Iterator, Mapping
 from contextlib import nullcontext
 from types import coroutine
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from playhead import _context, _runtime
 from playhead._boundary.served import CANCELLED, Served, with_reply
 from playhead._client.link import Link, run_field
 from playhead._errors import ReplayMiss, warn_once
+from playhead._state import Watch
 from playhead._values import encode, encode_error
 
-if TYPE_CHECKING:
-    from playhead._state import Watch
-
 MOST_ITEMS = 200_000
+
+
+def encode_inputs(
+    inputs: Mapping[str, object], convert: Callable[[object], object] = lambda value: value
+) -> tuple[dict[str, Any], str | None]:
+    """A step's arguments, and why it is lost if one cannot be encoded. No such failure may reach a recording agent."""
+    encoded, lost = {}, None
+    for name, value in inputs.items():
+        try:
+            encoded[name] = encode(convert(value))
+        except Exception as error:
+            lost = lost or f"its argument {name} could not be recorded: {error}"
+    return encoded, lost
 
 
 def _is_encodable(value: object) -> bool:
@@ -37,13 +48,13 @@ class Step:
         name: str,
         arguments: dict[str, Any],
         *,
-        mutates: bool,
-        lost: str | None,
+        mutates: bool = False,
+        lost: str | None = None,
         watch: Watch | None = None,
     ) -> None:
         if watch:
             try:
-                arguments = arguments | watch.state()
+                arguments = arguments | watch.state(arguments)
             except Exception as error:
                 lost = lost or f"its instance or context could not be recorded: {error!r}"
         self._watch = watch
@@ -56,6 +67,8 @@ class Step:
         self._scope = self._inside = self._outside = _context.Scope(outer.run, self._id, outer)
         self._items: list[list[Any]] | None = None
         self._lost: str | None = None
+        self.is_closing = False
+        """Whether a generator's consumer has answered the last item by closing it."""
         self._begin = {
             "event": "begin",
             "id": self._id,
@@ -79,8 +92,8 @@ class Step:
 
     def __exit__(self, *_: object) -> None:
         # The garbage collector may close a suspended body in the middle of someone else's code.
-        if self._is_around(held := _context.held.get()):
-            self._inside = held
+        if self._is_running_inside():
+            self._inside = _context.held.get()
             _context.held.set(self._outside)
 
     def awaited(self, body: Awaitable[Any], generator: object = None) -> Awaitable[Any]:
@@ -150,11 +163,19 @@ class Step:
 
     def replied(self, sent: object, thrown: BaseException | None) -> None:
         """Notes what the consumer answered to the last item."""
+        self.is_closing = isinstance(thrown, GeneratorExit)
+        if not self.is_closing:
+            self._note_reply(sent, thrown)
+
+    def _note_reply(self, sent: object, thrown: BaseException | None) -> None:
         if self._items and not self._lost and (sent is not None or thrown is not None):
             last = self._items[-1]
             last[1] = with_reply(last[1], self._encode(sent, "a value sent to it"), thrown)
 
     def returned(self, value: object) -> None:
+        if self.is_closing:
+            self.abandoned()
+            return
         changed = self._changed(value)
         alias = (changed or {}).get("aliases", [{"at": None}])[0]
         if "at" not in alias and not _is_encodable(value):  # As with `return self`.
@@ -162,6 +183,8 @@ class Step:
         self._end(self._encode(value, "its result"), None, changed)
 
     def raised(self, error: BaseException) -> None:
+        if self.is_closing and isinstance(error, Exception):
+            self._note_reply(None, GeneratorExit())  # Closing it is what failed.
         if isinstance(error, GeneratorExit):
             self.abandoned()
         elif _runtime.is_cancellation(error):
@@ -203,12 +226,8 @@ class Step:
         self.link.send(event)
 
     def _is_running_inside(self) -> bool:
-        return self._is_around(_context.held.get())
-
-    def _is_around(self, scope: _context.Scope | None) -> bool:
-        while scope is not None and scope is not self._scope:
-            scope = scope.outer
-        return scope is not None
+        held = _context.held.get()
+        return held is self._scope or self._scope in held.outwards()
 
     def _obey(self, verdict: dict[str, Any]) -> Served | None:
         match verdict.get("verdict"):

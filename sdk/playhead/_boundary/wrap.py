@@ -64,7 +64,7 @@ def _names(names: Collection[str]) -> list[str]:
 
 
 def _takes(method: Callable[..., Any], name: str) -> bool:
-    if name.partition(".")[0] == "self":
+    if name.partition(".")[0] in ("self", "$variables"):
         return True
     try:
         parameters = inspect.signature(method).parameters

@@ -1,9 +1,8 @@
-"""The wrappers of functions and coroutines.
+"""The wrappers that stand in a boundary's place: one each for a function, a coroutine and the two kinds of generator.
 
-The wrappers of generators and async generators.
-
-A step begins when the body would: at the first item asked for. Closing is handled as what it is, a GeneratorExit
-thrown in. The body is inside the step only while it runs, never while its consumer does.
+Each asks `new_step` for the call's step, and then serves the step or runs the body inside it. A generator's step begins
+when its body would: at the first item that is asked for. Closing it is handled as a GeneratorExit that is thrown in.
+The body is inside the step only while it runs, never while its consumer does.
 """
 
 from __future__ import annotations
@@ -13,16 +12,17 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from typing import Any
 
 from playhead import _runtime
-from playhead._boundary.definition import Definition
 from playhead._boundary.served import Served, Unservable
 from playhead._boundary.step import Step
+from playhead._client.link import Link, current_link
+
+NewStep = Callable[[Link, tuple[Any, ...], dict[str, Any]], Step | None]
+"""Makes the step of a call from its arguments. It returns None if the function is simply to be called."""
 
 
-def around_function(definition: Definition) -> Callable[..., Any]:
-    function = definition.function
-
+def around_function(function: Callable[..., Any], new_step: NewStep) -> Callable[..., Any]:
     def call(*arguments: Any, **options: Any) -> Any:
-        step = definition.step(arguments, options)
+        step = new_step(link, arguments, options) if (link := current_link()) else None
         if step is None:
             return function(*arguments, **options)
         if served := step.begin():
@@ -48,11 +48,9 @@ def around_function(definition: Definition) -> Callable[..., Any]:
     return call
 
 
-def around_coroutine(definition: Definition) -> Callable[..., Any]:
-    function = definition.function
-
+def around_coroutine(function: Callable[..., Any], new_step: NewStep) -> Callable[..., Any]:
     async def call(*arguments: Any, **options: Any) -> Any:
-        step = definition.step(arguments, options)
+        step = new_step(link, arguments, options) if (link := current_link()) else None
         if step is None:
             return await function(*arguments, **options)
         if served := await step.begin_async():
@@ -79,11 +77,9 @@ def around_coroutine(definition: Definition) -> Callable[..., Any]:
     return call
 
 
-def around_generator(definition: Definition) -> Callable[..., Any]:
-    function = definition.function
-
+def around_generator(function: Callable[..., Any], new_step: NewStep) -> Callable[..., Any]:
     def generate(*arguments: Any, **options: Any) -> Generator[Any, Any, Any]:
-        step = definition.step(arguments, options)
+        step = new_step(link, arguments, options) if (link := current_link()) else None
         if step is None:
             return (yield from function(*arguments, **options))
         if served := step.begin():
@@ -93,11 +89,9 @@ def around_generator(definition: Definition) -> Callable[..., Any]:
     return generate
 
 
-def around_async_generator(definition: Definition) -> Callable[..., Any]:
-    function = definition.function
-
+def around_async_generator(function: Callable[..., Any], new_step: NewStep) -> Callable[..., Any]:
     async def generate(*arguments: Any, **options: Any) -> AsyncGenerator[Any, Any]:
-        step = definition.step(arguments, options)
+        step = new_step(link, arguments, options) if (link := current_link()) else None
         if step is None:
             source = function(*arguments, **options)
         elif served := await step.begin_async():
@@ -130,17 +124,16 @@ def _watch(step: Step, start: Callable[[], Generator[Any, Any, Any]]) -> Generat
                 with step:
                     item = body.send(sent) if thrown is None else body.throw(thrown)
             except StopIteration as stop:
-                _finish(step, stop.value, thrown)
+                step.returned(stop.value)
                 return stop.value
             step.yielded(item)
             try:
                 sent, thrown = (yield item), None
             except BaseException as error:
                 sent, thrown = None, error
-            if not isinstance(thrown, GeneratorExit):
-                step.replied(sent, thrown)
+            step.replied(sent, thrown)
     except BaseException as error:
-        _fail(step, error, thrown)
+        step.raised(error)
         raise
     finally:
         step.link.settle()
@@ -148,7 +141,6 @@ def _watch(step: Step, start: Callable[[], Generator[Any, Any, Any]]) -> Generat
 
 async def _watch_async(step: Step, start: Callable[[], AsyncGenerator[Any, Any]]) -> AsyncGenerator[Any, Any]:
     step.expect_items()
-    thrown = None
     try:
         body = start()
         resumed = _start_unseen(body)
@@ -157,36 +149,22 @@ async def _watch_async(step: Step, start: Callable[[], AsyncGenerator[Any, Any]]
                 with step:
                     item = await step.awaited(resumed, body)
             except StopAsyncIteration:
-                _finish(step, None, thrown)
+                step.returned(None)
                 break
             step.yielded(item)
             try:
                 sent, thrown = (yield item), None
             except BaseException as error:
                 sent, thrown = None, error
-            if not isinstance(thrown, GeneratorExit):
-                step.replied(sent, thrown)
+            step.replied(sent, thrown)
             resumed = body.asend(sent) if thrown is None else body.athrow(thrown)
     except BaseException as error:
-        _fail(step, error, thrown)
+        step.raised(error)
         if isinstance(error, Exception):  # One that is cancelled or closed may not wait.
             await step.link.settle_async()
         raise
-    if not isinstance(thrown, GeneratorExit):
+    if not step.is_closing:
         await step.link.settle_async()
-
-
-def _finish(step: Step, result: object, thrown: BaseException | None) -> None:
-    if isinstance(thrown, GeneratorExit):
-        step.abandoned()
-    else:
-        step.returned(result)
-
-
-def _fail(step: Step, error: BaseException, thrown: BaseException | None) -> None:
-    if isinstance(thrown, GeneratorExit) and isinstance(error, Exception):
-        step.replied(None, thrown)  # Closing it is what failed.
-    step.raised(error)
 
 
 def _serve(step: Step, served: Served) -> Generator[Any, Any, Any]:

@@ -1,4 +1,4 @@
-"""Gets a last word in, however the process ends: by returning, `os._exit`, `exec` or SIGTERM.
+"""Sends the events that are still queued before the process ends: by returning, `os._exit`, `exec` or SIGTERM.
 
 An agent's own SIGTERM handler is left alone, since it can only end the process in one of those ways. Ours stands in
 for the default action, and `signal.signal` and `getsignal` go on calling it SIG_DFL.
@@ -19,20 +19,20 @@ from playhead._hook import patching
 
 _core: Any = sys.modules["_signal"]
 _set_handler, _get_handler = _core.signal, _core.getsignal
-_farewell: Callable[[bool], None] | None = None
+_flush: Callable[[bool], None] | None = None
 _thread = threading.local()
 
 
-def before_exit(farewell: Callable[[bool], None]) -> None:
-    """The farewell is told whether the interpreter is shutting down, in which case more of the agent may yet run."""
-    global _farewell
-    if _farewell is None:
-        _farewell = farewell
-        atexit.register(_say_farewell, True)
+def before_exit(flush: Callable[[bool], None]) -> None:
+    """`flush` is told whether the interpreter is shutting down, in which case more of the agent may yet run."""
+    global _flush
+    if _flush is None:
+        _flush = flush
+        atexit.register(_run_flush, True)
         for name in ("_exit", "execv", "execve"):
-            _say_farewell_in(name)
+            _flush_before(name)
         patching.wrap(_core, "signal", _signal)
-        patching.wrap(_core, "getsignal", lambda number: _disguised(_get_handler(number)))
+        patching.wrap(_core, "getsignal", lambda number: _as_agent_sees(_get_handler(number)))
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=_hold_signal, after_in_parent=_release_signal, after_in_child=_release_signal)
     if _get_handler(signal.SIGTERM) == _core.SIG_DFL:
@@ -40,24 +40,24 @@ def before_exit(farewell: Callable[[bool], None]) -> None:
             _set_handler(signal.SIGTERM, _terminate)
 
 
-def _say_farewell(is_ending: bool) -> None:
-    _thread.is_leaving = True
+def _run_flush(is_ending: bool) -> None:
+    _thread.is_flushing = True
     try:
-        if _farewell is not None:
-            _farewell(is_ending)
+        if _flush is not None:
+            _flush(is_ending)
     finally:
-        _thread.is_leaving = False
+        _thread.is_flushing = False
         if vars(_thread).pop("is_terminated", False):
             os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _say_farewell_in(name: str) -> None:
+def _flush_before(name: str) -> None:
     real = getattr(os, name)
 
     def leave(*arguments: object, **options: object) -> object:
         # A child whose `os._exit` raised would run on in its parent's code.
         with suppress(BaseException):
-            _say_farewell(False)
+            _run_flush(False)
         return real(*arguments, **options)
 
     patching.wrap(os, name, leave)
@@ -66,17 +66,17 @@ def _say_farewell_in(name: str) -> None:
 def _terminate(number: int, frame: object) -> None:
     _set_handler(number, _core.SIG_DFL)
     _thread.is_terminated = True
-    # A farewell that is under way finishes first. A pool terminates its workers just as they leave.
-    if not getattr(_thread, "is_leaving", False):
-        _say_farewell(False)
+    # A flush that is under way finishes first. A pool terminates its workers just as they leave.
+    if not getattr(_thread, "is_flushing", False):
+        _run_flush(False)
 
 
 def _signal(number: int, handler: object, /) -> object:
     is_default = number == signal.SIGTERM and handler == _core.SIG_DFL
-    return _disguised(_set_handler(number, _terminate if is_default else handler))
+    return _as_agent_sees(_set_handler(number, _terminate if is_default else handler))
 
 
-def _disguised(handler: object) -> object:
+def _as_agent_sees(handler: object) -> object:
     return _core.SIG_DFL if handler is _terminate else handler
 
 

@@ -20,9 +20,9 @@ from playhead._context import propagation, stamps
 from playhead._errors import ReplayEnded, ReplayMiss, warn_once
 
 _MODES = ("record", "replay")
-_MODE_SECONDS = 2.0
-_FLUSH_SECONDS = 10.0
-_ASK_SECONDS = 300.0
+_MODE_TIMEOUT_S = 2.0
+_FLUSH_TIMEOUT_S = 10.0
+_ASK_TIMEOUT_S = 300.0
 
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -33,13 +33,15 @@ def run_field(run: _context.Run | None) -> dict[str, str] | None:
 
 
 class Link:
+    """The way to one sidecar. `on_stop` ends the agent when a replay has passed its last step."""
+
     def __init__(self, url: str, mode: str, on_stop: Callable[[], NoReturn]) -> None:
         self._mode = mode if mode in _MODES else None
         self.stop = on_stop
         self.process = os.getpid()
         # How to end each generator that is under way, should the process end first.
         self.unfinished: dict[str, Callable[[], None]] = {}
-        self._sidecar = ControlClient(url, os.environ.get("PLAYHEAD_TOKEN", ""), stamps.proxy_user())
+        self._control = ControlClient(url, os.environ.get("PLAYHEAD_TOKEN", ""), stamps.proxy_user())
         self._outbox = Outbox(self._post)
         self._is_ending = False
         with suppress(Unreachable):
@@ -52,7 +54,7 @@ class Link:
             return self._known_mode() == "replay"
         except Unreachable as error:
             raise ReplayMiss(
-                f"Playhead at {self._sidecar.url} cannot be asked whether this is a replay: {error}. "
+                f"Playhead at {self._control.url} cannot be asked whether this is a replay: {error}. "
                 "For an agent that is to carry on without its sidecar, set PLAYHEAD_MODE=record"
             ) from None
 
@@ -64,7 +66,7 @@ class Link:
     def settle(self) -> None:
         """In a replay, waits until the sidecar has every event, because its next verdict may depend on them."""
         if self._mode == "replay":
-            self.flush(_FLUSH_SECONDS)
+            self.flush(_FLUSH_TIMEOUT_S)
 
     async def settle_async(self) -> None:
         if self._mode == "replay":
@@ -81,13 +83,13 @@ class Link:
 
     def ask(self, begin: dict[str, Any]) -> dict[str, Any]:
         try:
-            return self._sidecar.request("ask", _to_json(begin), _ASK_SECONDS)
+            return self._control.request("ask", _to_json(begin), _ASK_TIMEOUT_S)
         except Unreachable as error:
             raise self._no_replay(error) from None
 
     async def ask_async(self, begin: dict[str, Any]) -> dict[str, Any]:
         try:
-            return await self._sidecar.request_async("ask", _to_json(begin), _ASK_SECONDS)
+            return await self._control.request_async("ask", _to_json(begin), _ASK_TIMEOUT_S)
         except Unreachable as error:
             raise self._no_replay(error) from None
 
@@ -97,30 +99,30 @@ class Link:
             self.unfinished.popitem()[1]()
         outbox, self._outbox, self._is_ending = self._outbox, Outbox(self._post), is_ending
         with suppress(Unreachable):
-            outbox.close(_FLUSH_SECONDS)
+            outbox.close(_FLUSH_TIMEOUT_S)
 
-    def disown(self) -> None:
+    def after_fork(self) -> None:
         """In a forked child: what is waiting is the parent's to send."""
         self.process, self._outbox, self.unfinished = os.getpid(), Outbox(self._post), {}
 
     def _known_mode(self) -> str:
         if self._mode is None:
-            is_recording = self._sidecar.request("mode", None, _MODE_SECONDS).get("mode") == "record"
+            is_recording = self._control.request("mode", None, _MODE_TIMEOUT_S).get("mode") == "record"
             self._mode = "record" if is_recording else "replay"
         return self._mode
 
     def _post(self, batch: str, timeout: float) -> None:
         try:
             self._known_mode()
-            self._sidecar.request("events", batch, timeout)
+            self._control.request("events", batch, timeout)
         except Unreachable as error:
             if self._mode == "record":
-                url = self._sidecar.url
+                url = self._control.url
                 warn_once(url, f"cannot record to {url}: {error}. The agent carries on; its run may show a gap")
             raise
 
     def _no_replay(self, error: Unreachable) -> ReplayMiss:
-        return ReplayMiss(f"This is a replay, and Playhead at {self._sidecar.url} cannot be asked: {error}")
+        return ReplayMiss(f"This is a replay, and Playhead at {self._control.url} cannot be asked: {error}")
 
 
 _link: Link | None = None
@@ -128,27 +130,27 @@ _is_known = False
 _connecting = RLock()
 
 
-def current() -> Link | None:
+def current_link() -> Link | None:
     if not _is_known:
         _read_environment()
     return _link
 
 
-def prepare() -> None:
+def connect_early() -> None:
     """Connects early if there is a sidecar. The first call may come in a thread, which cannot set a signal handler."""
     if os.environ.get("PLAYHEAD_URL"):
-        current()
+        current_link()
 
 
 def replaying() -> bool:
     """Whether this process is being replayed."""
-    link = current()
+    link = current_link()
     return link is not None and link.is_replay
 
 
-def flush(timeout: float = _FLUSH_SECONDS) -> bool:
+def flush(timeout: float = _FLUSH_TIMEOUT_S) -> bool:
     """Waits until the sidecar has everything recorded so far, and says whether it has."""
-    link = current()
+    link = current_link()
     return link is None or link.flush(timeout)
 
 
@@ -197,7 +199,7 @@ def _connect(url: str, mode: str, on_stop: Callable[[], NoReturn]) -> Link:
     global _link, _is_known
     link = Link(url, mode, on_stop)
     stamps.install()
-    propagation.install(current)
+    propagation.install(current_link)
     exits.before_exit(_close)
     _link, _is_known = link, True
     return link
@@ -224,7 +226,7 @@ def _after_fork() -> None:
     global _connecting
     _connecting = RLock()
     if _link is not None:
-        _link.disown()
+        _link.after_fork()
 
 
 if hasattr(os, "register_at_fork"):

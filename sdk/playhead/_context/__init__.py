@@ -1,13 +1,17 @@
 """Which run and which boundary the running code is inside.
 
-Threads and tasks can outlive the block that started them, so a scope that has closed counts for nothing: whoever
-still holds it is in the nearest scope around it that is open. The start-up hook may import this file.
+A `Scope` says so, and a context variable holds it. `propagation` carries it into threads, pools and child processes,
+and `stamps` adds it to the requests that the proxy reads.
+
+Threads and tasks can outlive the block that started them, so a scope that has closed counts for nothing: whoever still
+holds it is in the nearest open scope around it. The start-up hook may import this file and `stamps`, so they import
+only what Python has loaded already.
 """
 
 from __future__ import annotations
 
 import os
-from _collections_abc import Mapping
+from _collections_abc import Iterator, Mapping
 from _contextvars import ContextVar
 
 VARIABLE = "PLAYHEAD_CONTEXT"
@@ -37,6 +41,13 @@ class Scope:
 
     def __reduce__(self) -> tuple[object, ...]:
         return parse, (str(self),)
+
+    def outwards(self) -> Iterator[Scope]:
+        """This scope and those around it, nearest first."""
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.outer
 
     @property
     def is_empty(self) -> bool:

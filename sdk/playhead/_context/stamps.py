@@ -1,11 +1,8 @@
-"""Whether a connection leads to Playhead's proxy.
+"""Adds the current run and parent, as headers, to each request that Playhead's proxy will read.
 
-Where each HTTP library writes a request's headers. A CONNECT gets none: its tunnel will serve other runs too.
-
-Adds the current run and parent to each request that Playhead's proxy will read.
-
-The headers are added at the last moment, after any signing, and to a copy. By then the client has its connection, so
-the test is where that really leads, however the client came to choose it. The start-up hook may import this package.
+They are added where each HTTP library writes a request: at the last moment, after any signing, and to a copy. By then
+the client has its connection, so the test is where that really leads, however the client came to choose it. A CONNECT
+gets none, because its tunnel will serve other runs too.
 """
 
 from __future__ import annotations
@@ -17,11 +14,23 @@ from playhead._hook import addresses, patching
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
     from typing import Any
 
 _ISSUER = b"Playhead private CA"
 _VARIABLES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
 _resolved: dict[str, set[str]] = {}
+
+
+@patching.once
+def install() -> None:
+    patching.after("http.client", _stamp_http_client)
+    for package in ("httpcore", "httpcore2"):
+        for module in ("_sync.http11", "_sync.http2", "_async.http11", "_async.http2"):
+            patching.after(f"{package}.{module}", _stamp_httpcore)
+    patching.after("aiohttp.http_writer", _stamp_aiohttp)
+    patching.after("websockets.sync.client", _stamp_websockets)
+    patching.after("websockets.asyncio.client", _stamp_websockets)
 
 
 def proxy_address() -> tuple[str, int]:
@@ -74,11 +83,6 @@ def _numbers_of(host: str) -> set[str]:
     return _resolved[host]
 
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from typing import Any
-
-
 def _stamps(ends: Callable[[], tuple[object, Any]], present: Iterable[str] = ()) -> list[tuple[str, str]]:
     """`ends` gives the connection's peer, and its TLS socket or None."""
     scope = _context.current()
@@ -100,7 +104,7 @@ def _of_transport(transport: Any, peer: str = "peername") -> tuple[object, Any]:
     return transport.get_extra_info(peer), transport.get_extra_info("ssl_object")
 
 
-def stamp_http_client(client: Any) -> None:
+def _stamp_http_client(client: Any) -> None:
     real = client.HTTPConnection.endheaders
 
     def endheaders(self: Any, *arguments: object, **options: object) -> object:
@@ -124,7 +128,7 @@ def _connect(connection: Any) -> None:
     connection._buffer[:] = lines
 
 
-def stamp_httpcore(module: Any) -> None:
+def _stamp_httpcore(module: Any) -> None:
     is_async = "._async." in module.__name__
     version = "11" if module.__name__.endswith("11") else "2"
     connection = getattr(module, f"{'Async' if is_async else ''}HTTP{version}Connection")
@@ -142,7 +146,7 @@ def stamp_httpcore(module: Any) -> None:
     patching.wrap(connection, method, handle)
 
 
-def stamp_aiohttp(module: Any) -> None:
+def _stamp_aiohttp(module: Any) -> None:
     real = module.StreamWriter.write_headers
 
     def write_headers(self: Any, status_line: str, headers: Any) -> object:
@@ -153,7 +157,7 @@ def stamp_aiohttp(module: Any) -> None:
     patching.wrap(module.StreamWriter, "write_headers", write_headers)
 
 
-def stamp_websockets(module: Any) -> None:
+def _stamp_websockets(module: Any) -> None:
     real = module.ClientConnection.handshake
 
     def handshake(self: Any, *arguments: object, **options: object) -> object:
@@ -185,22 +189,3 @@ def _copy(request: Any, headers: object) -> Any:
     twin = object.__new__(type(request))
     vars(twin).update(vars(request), headers=headers)
     return twin
-
-
-_PATCHES = {
-    "http.client": stamp_http_client,
-    **{
-        f"{package}.{flavour}.{protocol}": stamp_httpcore
-        for package in ("httpcore", "httpcore2")
-        for flavour in ("_sync", "_async")
-        for protocol in ("http11", "http2")
-    },
-    "aiohttp.http_writer": stamp_aiohttp,
-    "websockets.sync.client": stamp_websockets,
-    "websockets.asyncio.client": stamp_websockets,
-}
-
-
-def install() -> None:
-    while _PATCHES:
-        patching.after(*_PATCHES.popitem())

@@ -1,6 +1,6 @@
-"""One ASGI request and its reply, watched in passing and sent as a step. docs/inbound.md has the events.
+"""One ASGI request and its reply, watched in passing and sent as a step.
 
-The asyncio tasks that were started inside a scope, so that it can stay open until they are done.
+The request's run stays open until the asyncio tasks that were started inside it are done.
 """
 
 from __future__ import annotations
@@ -9,15 +9,14 @@ import asyncio
 import sys
 from base64 import b64encode
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 from weakref import WeakKeyDictionary, WeakSet
 
 from playhead import _context, _runtime
+from playhead._boundary.runs import RunScope
 from playhead._client.link import run_field
-
-if TYPE_CHECKING:
-    from playhead._client.link import Link
+from playhead._values.exceptions import text_of
 
 T = TypeVar("T")
 Scope = MutableMapping[str, Any]
@@ -27,7 +26,7 @@ Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 MOST_BYTES = 8 << 20
-_MOST_CHUNKS = 20_000
+_MAX_CHUNKS = 20_000
 
 
 def header(scope: Scope, name: bytes) -> str:
@@ -37,12 +36,10 @@ def header(scope: Scope, name: bytes) -> str:
 class InboundRequest:
     """It never reads ahead of the application, so the step begins once that has read the body, or has returned."""
 
-    def __init__(self, link: Link, run: _context.Run, scope: Scope, receive: Receive, send: Send) -> None:
-        self._link, self._scope, self._receive, self._send = link, scope, receive, send
-        self._is_replay = link.is_replay  # If that cannot be learnt, the request fails before the application runs.
-        self._id = _context.new_id()
-        self._outside = _context.current()
-        self.inside = _context.Scope(run, self._id, self._outside)
+    def __init__(self, run: RunScope, scope: Scope, receive: Receive, send: Send, *, is_replay: bool) -> None:
+        """The step's id is the parent of the run's scope."""
+        self._run, self._link, self._is_replay = run, run.link, is_replay
+        self._scope, self._receive, self._send = scope, receive, send
         self._started = _runtime.now()
         # Now, because routers rewrite the scope.
         self._name = f"{scope['method']} {_path(scope)}"
@@ -64,7 +61,7 @@ class InboundRequest:
             await app(scope, self._received, self._sent)
         except BaseException as error:
             if isinstance(error, Exception):
-                self._fail("exception", f"{type(error).__name__}: {_message_of(error)}")
+                self._fail("exception", f"{type(error).__name__}: {text_of(error)}")
             else:
                 self._fail("abandoned", "the request was cancelled")
             # One that is cancelled or closed may not wait for a verdict.
@@ -113,7 +110,7 @@ class InboundRequest:
     async def _by_the_server(self, function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         """Outside the run: a server may start the connection's next request from here, in a copy of this context."""
         held = _context.held.get()
-        _context.held.set(self._outside)
+        _context.held.set(self._run.outer or _context.ROOT)
         try:
             return await function(*arguments)
         finally:
@@ -124,7 +121,7 @@ class InboundRequest:
         if self._size > MOST_BYTES:
             self._chunks.clear()
             self._failure = "lost", f"its reply was larger than {MOST_BYTES >> 20} MiB"
-        elif len(self._chunks) >= _MOST_CHUNKS:
+        elif len(self._chunks) >= _MAX_CHUNKS:
             self._chunks[-1][1].extend(data)
         elif data and not self._failure:
             self._chunks.append((at, bytearray(data)))
@@ -142,8 +139,8 @@ class InboundRequest:
             return
         event = {
             "event": "begin",
-            "id": self._id,
-            "run": run_field(self.inside.run),
+            "id": self._run.parent,
+            "run": run_field(self._run.run),
             "kind": "inbound",
             "name": self._name,
             "time": self._started,
@@ -159,7 +156,13 @@ class InboundRequest:
 
     def _end(self) -> None:
         items = [[at, b64encode(data).decode()] for at, data in self._chunks]
-        event = {"event": "end", "id": self._id, "time": _runtime.now(), "returned": self._reply, "items": items}
+        event = {
+            "event": "end",
+            "id": self._run.parent,
+            "time": _runtime.now(),
+            "returned": self._reply,
+            "items": items,
+        }
         if self._failure:
             event["error"] = {"kind": self._failure[0], "message": self._failure[1]}
         self._chunks = []
@@ -171,7 +174,7 @@ def _head(scope: Scope) -> dict[str, Any]:
     return {
         "method": scope["method"],
         "scheme": scope.get("scheme", "http"),
-        "target": _path(scope) + f"?{query}" * bool(query),
+        "target": _path(scope) + (f"?{query}" if query else ""),
         "headers": _pairs(scope["headers"]),
         "version": f"HTTP/{scope.get('http_version', '1.1')}",
     }
@@ -186,13 +189,6 @@ def _pairs(headers: Iterable[Any]) -> list[list[str]]:
     return [[each if isinstance(each, str) else bytes(each).decode("latin-1") for each in pair] for pair in headers]
 
 
-def _message_of(error: BaseException) -> str:
-    try:
-        return str(error)
-    except Exception:
-        return ""
-
-
 # Before Python 3.12 a task does not show its context, so a task factory notes the scope that each was started in.
 _started_in: WeakKeyDictionary[asyncio.Future[Any], _context.Scope] = WeakKeyDictionary()
 _watched: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
@@ -200,8 +196,9 @@ _watched: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
 
 def watch_tasks() -> None:
     """To be called before the scope starts any task."""
-    loop = _running_loop()
-    if sys.version_info >= (3, 12) or loop is None or loop in _watched:
+    if sys.version_info >= (3, 12) or not _runtime.running_asyncio():
+        return
+    if (loop := asyncio.get_running_loop()) in _watched:
         return
     _watched.add(loop)
     others = loop.get_task_factory()
@@ -216,8 +213,8 @@ def watch_tasks() -> None:
 
 def when_done(scope: _context.Scope, seconds: float, then: Callable[[], None]) -> None:
     """Calls `then` once: when the scope's tasks and theirs have ended, or after `seconds`. It waits for nothing."""
-    loop = _running_loop()
-    if loop is None or not (waiting := _tasks_in(scope)):
+    # Trio's tasks cannot outlive the request's.
+    if not _runtime.running_asyncio() or not (waiting := _tasks_in(scope)):
         then()
         return
 
@@ -241,22 +238,13 @@ def when_done(scope: _context.Scope, seconds: float, then: Callable[[], None]) -
         if not waiting:
             finish()
 
-    limit = loop.call_later(seconds, finish)
+    limit = asyncio.get_running_loop().call_later(seconds, finish)
     follow()
 
 
 def _tasks_in(scope: _context.Scope) -> set[asyncio.Task[Any]]:
     def is_inside(task: Any) -> bool:
         held = task.get_context().get(_context.held) if hasattr(task, "get_context") else _started_in.get(task)
-        while held is not None and held is not scope:
-            held = held.outer
-        return held is not None
+        return held is not None and scope in held.outwards()
 
     return {task for task in asyncio.all_tasks() if is_inside(task)}
-
-
-def _running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:  # Trio, whose tasks cannot outlive the request's.
-        return None

@@ -7,60 +7,45 @@ from importlib import import_module
 from typing import Any
 
 from playhead._boundary import wrappers
-from playhead._boundary.definition import Definition, instance_of, offered
-from playhead._boundary.step import Step
-from playhead._client import link as _link
+from playhead._boundary.decorator import definition_of
+from playhead._boundary.definition import holders_of, offered
+from playhead._boundary.step import Step, encode_inputs
+from playhead._client.link import Link, current_link, replaying
 from playhead._errors import ReplayMiss, warn_once
 from playhead._state import Holder, watch
 from playhead._values import Unencodable, encode
 
 
-class _Call(Definition):
-    def __init__(
-        self, name: str, arguments: Mapping[str, object], holders: dict[str, Holder], body: Callable[[], Awaitable[Any]]
-    ) -> None:
-        self.name, self.function, self._arguments, self._holders = name, body, arguments, holders
-
-    def step(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Step | None:
-        if (link := _link.current()) is None:
-            return None
-        encoded, lost = {}, None
-        for name, value in self._arguments.items():
-            try:
-                encoded[name] = encode(encodable(value))
-            except Exception as error:
-                lost = lost or f"its argument {name} could not be recorded: {error}"
-        return Step(
-            link, "tool", self.name, encoded, mutates=False, lost=lost, watch=watch(self._arguments, self._holders)
-        )
-
-
 async def call(
     name: str,
-    arguments: Mapping[str, object],
     function: object,
     holders: dict[str, Holder],
+    arguments: Callable[[], Mapping[str, object]],
     body: Callable[[], Awaitable[Any]],
 ) -> Any:
-    """Awaits the body, which calls `function`, as a `tool` step. A replay serves the step instead."""
-    return await wrappers.around_coroutine(_Call(name, arguments, holders | instance_of(function), body))()
+    """Awaits the body, which calls `function` with the `arguments`, as a `tool` step. A replay serves the step."""
+    if definition := definition_of(function):
+        # It is a boundary already, and has had to ignore the framework's wrapper around its context.
+        token = offered.set((definition, holders))
+        try:
+            return await body()
+        finally:
+            offered.reset(token)
+    given = arguments()
 
+    def new_step(link: Link, *_: object) -> Step:
+        encoded, lost = encode_inputs(given, encodable)
+        return Step(link, "tool", name, encoded, lost=lost, watch=watch(given, holders | holders_of(function)))
 
-async def call_boundary(definition: Definition, holders: dict[str, Holder], body: Callable[[], Awaitable[Any]]) -> Any:
-    """For a tool that is a boundary already, and has to ignore the framework's wrapper around its context."""
-    token = offered.set((definition, holders))
-    try:
-        return await body()
-    finally:
-        offered.reset(token)
+    return await wrappers.around_coroutine(body, new_step)()
 
 
 def unrecognised(package: str, error: Exception) -> None:
     """For a release whose internals have moved. A recording goes on; a replay must not run the tools for real."""
-    if _link.current() is None:
+    if current_link() is None:
         return
     message = f"Playhead cannot find the tools of this release of {package} ({error!r}). Put @playhead.boundary on each"
-    if _link.replaying():
+    if replaying():
         raise ReplayMiss(f"{message}, in place of instrument()")
     warn_once(package, message)
 

@@ -19,8 +19,8 @@ from playhead._values.contract import MAX_DEPTH, Refusal, is_plain_key
 from playhead._values.reflection import ABSENT, name_of
 
 COUNTED, GREW, REPLACED = EFFECTS = ("counted", "grew", "replaced")
-MOST_VALUES = 500_000
-"""In one new object that a call stores."""
+MAX_VALUES = 500_000
+"""The number of values in one new object that a call stores."""
 
 Change = dict[str, Any]
 
@@ -46,10 +46,9 @@ def spelt(place: Place) -> str:
 class Writer:
     """Writes the changes that one look at a snapshot has found."""
 
-    def __init__(self, find: Callable[[object], Place | None], *, is_alone: bool) -> None:
-        """A body that `is_alone` has no other code running beside it."""
-        self.effects: dict[str, str] = {}
-        """By the name of a holder, the most that was done to it."""
+    def __init__(self, find: Callable[[object], Place | None], effects: dict[str, str], *, is_alone: bool) -> None:
+        """`effects` is kept up to date with the most that was done to each root. If `is_alone`, no other code ran."""
+        self.effects = effects
         self.unrepeated: list[tuple[str, str]] = []
         """Each holder's name, with an attribute in which the body put what a replay cannot make."""
         self._find, self._is_alone = find, is_alone
@@ -143,7 +142,7 @@ class Writer:
 
     def _stored(self, place: Place, slot: tuple[str, Any, object] | None, value: object) -> Any:
         """A value that the body stored, or what a replay is to do without it. ABSENT means to leave the old one."""
-        self._left = MOST_VALUES
+        self._left = MAX_VALUES
         try:
             return self._put(value, ())
         except Unencodable:

@@ -1,7 +1,7 @@
 """An object's state as JSON that is only compared, never rebuilt.
 
 Attributes keep their names, so that redaction knows a secret by the attribute that holds it. A part that is too large
-to spell out counts by a digest.
+to spell out counts by a digest of all of its content.
 """
 
 from __future__ import annotations
@@ -9,14 +9,16 @@ from __future__ import annotations
 import json
 import marshal
 import re
-from collections.abc import Collection, Iterator
+from _pickle import Pickler
+from binascii import crc32
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from hashlib import blake2b
-from itertools import islice
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from playhead._hook import generated_ids
 from playhead._state import libraries
 from playhead._state.layouts import BYTES_PER_VALUE, CLASS, SCALARS, Layout, layout_of
 from playhead._state.libraries import Sort, is_of_this_process, without_inherited
@@ -25,16 +27,18 @@ from playhead._values.contract import is_plain_key
 from playhead._values.forms import codec_for
 from playhead._values.reflection import state_of
 
-MOST_SPELT = 2000
-"""Values in one attribute."""
-MOST_SAMPLED = 20_000
-"""Values of a large part that are read at each call, to tell whether its digest must be worked out again."""
+MAX_SPELT = 2000
+"""The number of values in one attribute that are spelt out."""
 
-_SAMPLE = 100
-_MOST_MEMBERS = 100
-_MOST_SPLITS = 3
+_MAX_MEMBERS = 100
+_MAX_SPLITS = 3
 _DEEPEST = 30
 _MANGLED = re.compile(r"_[A-Z][A-Za-z0-9]*(__\w+)")
+_UUID = re.compile(r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}")
+_HELD = "$held"
+
+_has_met_held = False
+"""Most programs hold no cookies and no connection, and need not look for them in each description."""
 
 
 class _TooLarge(Exception):
@@ -61,31 +65,32 @@ class Describer:
 
     def of_library_object(self, value: object) -> Any:
         found = libraries.public_text_of(value) | libraries.settings_of(value if type(value) is not dict else None)
-        return {"$type": type(value).__name__, **encode(found)}  # type: ignore[dict-item]
+        return _with_held({"$type": type(value).__name__, **encode(found)}, value)  # type: ignore[dict-item]
 
     def of(self, value: object, splits: int = 0, enclosing: tuple[int, ...] = ()) -> Any:
-        self._left = MOST_SPELT
+        self._left = MAX_SPELT
         try:
             return self._spell(value, enclosing)
         except _TooLarge:
             layout = layout_of(type(value))
-        if layout and splits < _MOST_SPLITS and layout.size(value) <= _MOST_MEMBERS and layout.base in (None, dict):
+        if layout and splits < _MAX_SPLITS and layout.size(value) <= _MAX_MEMBERS and layout.base in (None, dict):
             return self._by_member(value, layout, splits + 1, (*enclosing, id(value)), ())
         key = id(value), layout.size(value) if layout else 0
         if key not in self._marks:
-            self._marks[key] = Large(f"{key} {_checksum(value, layout)} {digest(value, MOST_SAMPLED)}")
+            self._marks[key] = Large(f"{key} {fingerprint(value)}")
             self._large[self._marks[key]] = value
         return self._marks[key]
 
     def look_again(self) -> None:
-        """Large parts are sampled once, until this is called."""
+        """A large part is read once, until this is called."""
         self._marks.clear()
 
     def with_digests(self, description: Any) -> Any:
         """A description of this describer's, as it is to be sent."""
         if type(description) is Large:
             value = self._large[description]
-            return {"$type": "large", "$value": f"{type(value).__name__} {digest(value)}"}
+            hashed, ids = _digest(value)
+            return {"$type": "large", "$value": f"{type(value).__name__} {hashed}", **({"ids": ids} if ids else {})}
         if self._large and type(description) is dict:
             return {name: self.with_digests(part) for name, part in description.items()}
         return description
@@ -111,7 +116,8 @@ class Describer:
         if codec := codec_for(cls):
             return {"$type": codec.name, "$value": describe(codec.encode(value))}
         if (layout := layout_of(cls)) is None:
-            return _leaf(value, describe)
+            leaf = _leaf(value, describe)
+            return _with_held(leaf, value) if libraries.sort_of(cls) in (Sort.CLIENT, Sort.OTHER) else leaf
         if layout.size(value) > self._left:
             raise _TooLarge
         return self._whole(value, layout, describe, ())
@@ -132,19 +138,35 @@ class Describer:
                 whole[name] = found
         if layout.inherited:
             inherited = {name: part for name, part in state_of(value).items() if name in layout.inherited}
-            whole = describe(libraries.settings_of(inherited)) | whole
+            whole = _with_held(describe(libraries.settings_of(inherited)) | whole, value)
         return whole if content is None else {**whole, "items()": content}
 
 
-def _checksum(value: Any, layout: Layout | None) -> int:
-    """Differs once any item of a list or a dict has been replaced, which a sample might not show."""
-    if layout is None or layout.base not in (list, dict):
-        return 0
-    items = tuple(list.__iter__(value) if layout.base is list else dict.values(value))
-    if items and type(items[0]) in SCALARS:
-        with suppress(TypeError):
-            return hash(items)
-    return hash(tuple(map(id, items)))
+def _with_held(description: Any, value: object) -> Any:
+    global _has_met_held
+    if not (held := libraries.held_by(value)):
+        return description
+    _has_met_held = True
+    return {**(description or {}), _HELD: held}
+
+
+def without_held(description: Any, path: str, found: dict[str, Any]) -> Any:
+    """Moves cookies and databases to `found`, under their paths. What is left is as older recordings hold it."""
+    if not _has_met_held or type(description) not in (dict, list):
+        return description
+    if type(description) is list:
+        return [without_held(item, f"{path}[{index}]", found) for index, item in enumerate(description)]
+    rest = {}
+    for name, part in description.items():
+        if name == _HELD:
+            found.update((f"{path}.{what}", held) for what, held in part.items())
+        elif (
+            (left := without_held(part, f"{path}.{name}", found)) is not None
+            or part is None
+            or "$type" not in description
+        ):
+            rest[name] = left
+    return None if _HELD in description and not rest else rest
 
 
 def _content(items: Any, value: object, describe: Any) -> Any:
@@ -166,7 +188,7 @@ def _content(items: Any, value: object, describe: Any) -> Any:
 
 def _key(key: object) -> str:
     describer = Describer()
-    return f"<{_spelling(describer.with_digests(describer.of(key)))}>"
+    return f"<{_spelling(without_held(describer.with_digests(describer.of(key)), '', {}))}>"
 
 
 def _spelling(description: object) -> str:
@@ -208,10 +230,49 @@ def _leaf(value: Any, describe: Any) -> Any:
     return {"$type": cls.__name__, **describe(settings)} if settings else None
 
 
-def digest(root: object, most: float = float("inf")) -> str:
-    """Of everything that the object leads to; or, past `most` values, of an even sample of each container."""
+def fingerprint(value: object, known: Iterable[object] = ()) -> object:
+    """Differs once anything that the value leads to has changed. What is `known` is not looked into.
+
+    It holds only within one process, and is many times quicker than a digest, because pickle walks the containers.
+    """
+    pickler = _Fingerprinter()
+    pickler.memo = {id(each): (number, each) for number, each in enumerate(known)}
+    try:
+        pickler.dump(value)
+    except RuntimeError:  # It is nested too deep, or another thread is changing it.
+        return _digest(value)[0]
+    return pickler.checksum
+
+
+class _Fingerprinter(Pickler):
+    def __init__(self) -> None:
+        self.checksum = 0
+        super().__init__(self, protocol=4)
+
+    def write(self, data: bytes) -> None:
+        self.checksum = crc32(data, self.checksum)
+
+    def reducer_override(self, value: Any) -> Any:
+        """Writes any object but a built-in container as a list of its parts, so that none of its own code runs."""
+        if value is list:
+            return NotImplemented
+        layout, parts = layout_of(type(value)), []
+        if layout and layout.attributes and not layout.items and not codec_for(type(value)):
+            parts.append(layout.attributes(value))
+        else:
+            content = _parts(value, parts.append)
+            parts.append(content if type(content) is list else crc32(content))
+        return list, (), None, iter(parts)
+
+
+def _digest(root: object) -> tuple[str, list[str]]:
+    """A hash of all that the object leads to, which is the same in each process, and the fresh ids among that.
+
+    An id that this process made stands in the hash as its number in that list, so that matching can pair it.
+    """
     hashed = blake2b(digest_size=8)
     waiting, seen = [root], {id(root)}
+    ids: dict[str, int] = {}
 
     def later(part: object) -> object:
         if type(part) in SCALARS:
@@ -223,56 +284,59 @@ def digest(root: object, most: float = float("inf")) -> str:
         return ()
 
     for value in waiting:
-        if most < 0:
-            break
-        parts = _parts(value, later, most)
-        if type(parts) is not list:
-            hashed.update(parts)
-            most -= len(parts) // BYTES_PER_VALUE
-            continue
-        flat = parts if set(map(type, parts)) <= SCALARS else list(map(later, parts))
-        hashed.update(data := marshal.dumps(flat, 2))
-        most -= len(flat) + len(data) // BYTES_PER_VALUE
-    return hashed.hexdigest()
+        data = parts = _parts(value, later)
+        if type(parts) is list:
+            data = marshal.dumps(parts if set(map(type, parts)) <= SCALARS else list(map(later, parts)), 2)
+        if generated_ids.made and (type(parts) is list or type(value) is str):
+            data = _replace_fresh_ids(data.decode("latin-1"), lambda id, _: ids.setdefault(id, len(ids))).encode(
+                "latin-1"
+            )
+        hashed.update(data)
+    return hashed.hexdigest(), list(ids)
 
 
-def _parts(value: Any, later: Any, most: float) -> Any:
+def _replace_fresh_ids(text: str, number: Callable[[str, int], int]) -> str:
+    """`number` is given each id that this process made, and its place in the order of their making."""
+
+    def replace(found: re.Match[str]) -> str:
+        place = generated_ids.made.get(found[0].replace("-", ""))
+        return found[0] if place is None else f"<{number(found[0], place):09}>"
+
+    return _UUID.sub(replace, text)
+
+
+def _sorted(texts: Iterable[str]) -> list[str]:
+    """Fresh ids sort in the order of their making, which is the same in the next process."""
+    return sorted(texts, key=partial(_replace_fresh_ids, number=lambda _, place: place) if generated_ids.made else None)
+
+
+def _parts(value: Any, later: Callable[[object], object]) -> Any:
     """A list of what the object holds, in an order that is the same in each process; or its bytes."""
     cls = type(value)
     if cls is str or cls is bytes:
-        sample = value[:: _stride(len(value) // BYTES_PER_VALUE, most)]
-        return sample if cls is bytes else sample.encode(errors="surrogatepass")
+        return value if cls is bytes else value.encode(errors="surrogatepass")
     if codec := codec_for(cls):
         return [codec.encode(value)]
     if (layout := layout_of(cls)) is None:
         if libraries.sort_of(cls) is Sort.SECRET:  # A digest cannot be redacted.
             return []
-        return [_spelling(_leaf(value, lambda part: part if type(part) is dict and _is_flat(part) else later(part)))]
+        return [_spelling(_leaf(value, lambda part: part if _is_flat_dict(part) else later(part)))]
     parts: list[Any] = []
     if layout.attributes:
         named = sorted(_named(layout.attributes(value)), key=lambda pair: pair[0])
         parts += [each for pair in named if not is_of_this_process(*pair) for each in pair]
     if layout.items is None:
         return [cls.__name__, *parts]
-    stride = _stride(layout.size(value), most)
-    if cls.__name__ == "ndarray":
-        return value.tolist() if value.dtype.hasobject else value.flat[::stride].tobytes()
-    if cls is list:
-        return value[::stride]
-    if cls is dict and stride > 1:
-        return list(islice(value.values(), 0, None, stride))
+    if cls.__name__ == "ndarray" and value.dtype.hasobject:
+        return value.tolist()
     items = layout.items(value)
     if type(items) is dict:
-        keys = sorted(items) if stride == 1 and set(map(type, items)) == {str} else list(items)[::stride]
+        keys = _sorted(items) if set(map(type, items)) == {str} else list(items)
         return [*parts, *keys, *map(items.__getitem__, keys)]
-    if type(items) is set and stride == 1:
-        return [*parts, *sorted(repr(item) if type(item) in SCALARS else _key(item) for item in items)]
-    return [*parts, *list(items)[::stride]] if type(items) is not bytes else items[::stride]
+    if type(items) is set:
+        return [*parts, *_sorted(repr(item) if type(item) in SCALARS else _key(item) for item in items)]
+    return items if type(items) is bytes else [*parts, *items]
 
 
-def _is_flat(mapping: dict[Any, Any]) -> bool:
-    return all(type(key) is str and type(part) in SCALARS for key, part in mapping.items())
-
-
-def _stride(size: int, most: float) -> int:
-    return 1 if size <= most else max(1, size // _SAMPLE)
+def _is_flat_dict(value: object) -> bool:
+    return type(value) is dict and all(type(key) is str and type(part) in SCALARS for key, part in value.items())

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from itertools import count
 from threading import RLock
 from typing import Any, NamedTuple
@@ -13,8 +14,13 @@ from playhead._state.description import Describer
 from playhead._state.users import Users
 from playhead._values.reflection import ABSENT
 
-MOST_KEPT_ALIVE = 1024
+VARIABLES = "$variables"
+MAX_KEPT_ALIVE = 1024
 """A dict, or an object with slots, cannot be referred to weakly. The history of so many of those is kept."""
+MAX_RECENT = 16
+"""So many of the holders that runs have used are described again when a run starts, to tell what that run adds."""
+_WHOLE = ""
+"""Among the names that no longer count, this stands for the holder itself."""
 
 lock = RLock()
 """Held while state is read or changed. There is only one, because calls may share any of their objects."""
@@ -28,6 +34,8 @@ class Holder(NamedTuple):
     """Such an object counts by its settings, and not by the data that it happens to have loaded."""
     counts: bool = True
     """If not, it is only watched for changes."""
+    is_variable: bool = False
+    """What a body does to a variable is not repeated."""
 
     def described(self, describer: Describer) -> Any:
         if self.is_library_object:
@@ -38,7 +46,8 @@ class Holder(NamedTuple):
 class History:
     """What is known of one holder between its calls."""
 
-    def __init__(self) -> None:
+    def __init__(self, value: Callable[[], object]) -> None:
+        self.value = value
         self.serial = new_name()
         self.running: dict[object, Callable[[], bool]] = {}
         """For each call whose body may be changing it, a function that says whether the running code is inside that."""
@@ -49,7 +58,6 @@ class History:
         self.undo: list[Callable[[], None]] = []
         """In a replay, these take the stand-ins out again, for a body that is to run."""
         self.users = Users()
-        self.holder: object = None
         self._given: Any = ABSENT
         self._seen: Any = ABSENT
 
@@ -59,6 +67,8 @@ class History:
             enclosing = [is_inside() for is_inside in list(self.running.values())]
             if not all(enclosing) and self._given is not ABSENT:
                 return self._given
+            if _WHOLE in self.unrepeated and self._given is not ABSENT:
+                return self._given
             now = holder.described(describer)
             given = self._merged(self._given, self._seen, now, describer)
             # What an enclosing body did counts for this call alone: a replay of that body would not make this call.
@@ -66,9 +76,21 @@ class History:
                 self._given, self._seen = given, now
             return given
 
-    def changed_by_a_body(self, holder: Holder, describer: Describer) -> None:
+    def own_part(self, given: Any, holder: Holder, run: str, arguments: object) -> Any:
+        """What was given, without the entries that other runs added."""
         with lock:
-            self._seen = holder.described(describer)
+            _recent.pop(self, None)
+            _recent[self] = holder._replace(value=None)
+            if len(_recent) > MAX_RECENT:
+                del _recent[next(iter(_recent))]
+            self.users.observe(given, run if run == _alone else None)
+            return self.users.own_part(run, arguments)
+
+    def changed_by_a_body(self, holder: Holder, describer: Describer) -> Iterator[str]:
+        """Takes whatever has changed since it was last seen to be a body's doing. Gives the names of what has grown."""
+        with lock:
+            before, self._seen = self._seen, holder.described(describer)
+            return _accumulated(before, self._seen, _WHOLE)
 
     def _merged(self, given: Any, seen: Any, now: Any, describer: Describer) -> Any:
         if _is_same(seen, now):
@@ -85,6 +107,17 @@ class History:
         return merged
 
 
+def _accumulated(before: Any, now: Any, name: str) -> Iterator[str]:
+    """The lists, sets and numbers that differ. The agent's own later changes to those would build on the body's."""
+    if before == now or type(before) is not type(now) or type(now) in (str, bool):
+        return
+    if type(now) is dict and "$value" not in now:
+        for key in before.keys() & now.keys():
+            yield from _accumulated(before[key], now[key], key)
+    else:
+        yield name
+
+
 def _is_same(one: Any, other: Any) -> bool:
     return bool(one == other) and (type(one) is type(other))
 
@@ -93,22 +126,39 @@ _process = os.urandom(3).hex()
 _serials = count(1)
 _histories: dict[int, History] = {}
 _kept_alive: dict[int, History] = {}
+_recent: dict[History, Holder] = {}
+_open_runs: set[str] = set()
+_alone: str | None = None
+"""The run that has been the only open one since it began."""
+
+
+def run_started(run: str) -> None:
+    global _alone
+    with lock:
+        _alone = None if _open_runs else run
+        _open_runs.add(run)
+        for history, holder in list(_recent.items()) if _alone else ():
+            if (value := history.value()) is not None:
+                with suppress(Exception):  # The next call on it will report that.
+                    history.users.observe(history.given(holder._replace(value=value), Describer()), run)
+
+
+def run_ended(run: str) -> None:
+    _open_runs.discard(run)
 
 
 def history_of(value: object) -> History:
     key = id(value)
     if found := _histories.get(key):
         return found
-    if found := _kept_alive.pop(key, None):
-        return _kept_alive.setdefault(key, found)
-    history, histories = History(), _histories
-    try:
-        history.holder = weakref.ref(value, lambda _: histories.pop(key, None))
-    except TypeError:
-        history.holder, histories = value, _kept_alive
-        for oldest in list(_kept_alive)[:1] if len(_kept_alive) >= MOST_KEPT_ALIVE else ():
-            _kept_alive.pop(oldest, None)
-    return histories.setdefault(key, history)
+    histories = _histories  # The module's own names may be gone by the time that the value is.
+    with suppress(TypeError):
+        return _histories.setdefault(key, History(weakref.ref(value, lambda _: histories.pop(key, None))))
+    with lock:
+        history = _kept_alive[key] = _kept_alive.pop(key, None) or History(lambda: value)
+        if len(_kept_alive) > MAX_KEPT_ALIVE:
+            del _kept_alive[next(iter(_kept_alive))]
+        return history
 
 
 def new_name() -> str:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+from array import array
 from collections import ChainMap, OrderedDict, UserDict, UserList, deque
 from collections.abc import Callable, Iterator
 from enum import Enum
@@ -65,8 +66,10 @@ class Layout(NamedTuple):
     def size(self, value: Any) -> int:
         if self.base is None:
             return 1
-        if self.base is bytearray or self.base not in _CONTAINERS:
-            return 1 + (len(value) if self.base is bytearray else int(value.nbytes)) // BYTES_PER_VALUE
+        if self.base in (bytearray, array):
+            return 1 + len(value) // BYTES_PER_VALUE
+        if self.base not in _CONTAINERS:
+            return 1 + int(value.nbytes) // BYTES_PER_VALUE
         return 1 + int(self.base.__len__(value))
 
 
@@ -86,6 +89,14 @@ def layout_of(cls: type) -> Layout | None:
         return _layouts.setdefault(cls, _choose(cls))
 
 
+def editable_layout(value: object, *, is_root: bool) -> Layout | None:
+    """For finding and repeating changes. A class is looked into only where a class method is called on it."""
+    cls = type(value)
+    if cls is array:  # A description takes it for a library's value.
+        return Layout(array, array.tobytes)
+    return CLASS if is_root and issubclass(cls, type) else layout_of(cls)
+
+
 def adopt_package(module: str) -> None:
     """Code that declares a boundary is the agent's own, wherever it is installed."""
     if (package := module.partition(".")[0]) not in _own_packages:
@@ -100,18 +111,35 @@ def adopt_class(cls: type) -> None:
 
 
 def is_own(cls: type) -> bool:
-    package = str(cls.__module__).partition(".")[0]
-    if package in _own_packages or cls in _own_classes:
+    module = str(cls.__module__)
+    if module.partition(".")[0] in _own_packages or cls in _own_classes:
         return True
-    if package == "playhead" or is_native(cls) or is_standard(cls):
-        return False
-    return not _INSTALLED.search(_file_of(cls))
+    return not is_native(cls) and is_own_module(module, _file_of(cls))
+
+
+def is_own_module(name: str, file: object) -> bool:
+    package, path = name.partition(".")[0], str(file or "")
+    return package in _own_packages or not (
+        package == "playhead" or _is_standard(name, path) or _INSTALLED.search(path)
+    )
 
 
 def is_standard(cls: type) -> bool:
+    return _is_standard(str(cls.__module__), _file_of(cls))
+
+
+def _is_standard(module: str, file: str) -> bool:
     """An agent's own module may have the name of one in the standard library."""
-    is_named_so = str(cls.__module__).partition(".")[0] in sys.stdlib_module_names
-    return is_named_so and (_file_of(cls) or _STANDARD_LIBRARY).startswith(_STANDARD_LIBRARY)
+    is_named_so = module.partition(".")[0] in sys.stdlib_module_names
+    return is_named_so and (file or _STANDARD_LIBRARY).startswith(_STANDARD_LIBRARY)
+
+
+def codes_in(code: CodeType) -> list[CodeType]:
+    """A function's code, and that of the functions and comprehensions inside it."""
+    codes = [code]
+    for each in codes:
+        codes += [constant for constant in each.co_consts if type(constant) is CodeType]
+    return codes
 
 
 def is_handle(cls: type) -> bool:
@@ -127,7 +155,7 @@ def _choose(cls: type) -> Layout | None:
     if issubclass(cls, _IMMUTABLE) or models.SECRET.fits(cls):
         return None
     if cls is loaded("numpy", "ndarray"):
-        return Layout(cls, lambda array: array.tobytes())
+        return Layout(cls, lambda value: value.tobytes())
     base = next((base for base in _CONTAINERS if issubclass(cls, base)), None)
     if is_own(cls):
         hidden = _kept_by_libraries(cls)
@@ -176,10 +204,8 @@ def _names_in(cls: type) -> Iterator[str]:
     for member in list(namespace(cls).values()):
         function = member.fget if type(member) is property else member
         while type(function) is FunctionType:
-            codes = [function.__code__]
-            for code in codes:
+            for code in codes_in(function.__code__):
                 yield from code.co_names
-                codes += [constant for constant in code.co_consts if type(constant) is CodeType]
             function = vars(function).get("__wrapped__")
 
 

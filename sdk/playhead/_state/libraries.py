@@ -1,6 +1,6 @@
 """What can be told of a library's object, which is not looked into: whose it is, or what value it stands for.
 
-Values that an instance took from its process, and that are different in the next one although the agent is not.
+Also here are the values that an object took from its process, which differ in the next one although the agent does not.
 """
 
 from __future__ import annotations
@@ -11,15 +11,16 @@ import os
 import re
 import threading
 import time
-from collections.abc import Mapping
+from array import array
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from enum import Enum, auto
 from pathlib import PurePath
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from playhead._state.layouts import is_handle, is_standard
 from playhead._values import forms, models
-from playhead._values.reflection import ABSENT, class_attribute, descends, state_of
+from playhead._values.reflection import ABSENT, cached_by_class, class_attribute, descends, loaded, state_of
 
 # The attributes in which clients keep which service, which data and which user they are for.
 _SETTING = re.compile(
@@ -39,6 +40,17 @@ _QUEUES = ("queue", "asyncio.queues")
 # These compare by value, but hold the machine's environment or credentials, or are changed by being read.
 _NO_VALUE = re.compile(r"Environ|Cookie|Cache|Weak|Mock")
 
+# The attributes through which a client's cookies or a connection are reached.
+_LEADS_TO_HELD = re.compile(r"client|session|cookies|(?:cookie_)?jar|engine|bind|conn(?:ection)?")
+# These differ from one visit to the next, and say nothing about whose it is.
+_BALANCER_COOKIE = re.compile(r"__cf|_cf|cf_|_ga|_gid|AWS[AE]LB|ARRAffinity|GCLB|BIGip")
+
+_NAMES_A_TIME = re.compile(r"time|start|beg[iu]n|last|since|created|updated|t0|_at$|_ns$")
+_NAMES_A_DEADLINE = re.compile(r"deadline|expir|until")
+_NAMES_A_MEASUREMENT = re.compile(r"elapsed|latenc|took|timings|durations|(?:total|last)_(?:time|duration)")
+_DAY = 86_400
+_IMPORTED = time.monotonic()
+
 
 class Sort(Enum):
     SECRET = auto()
@@ -53,20 +65,14 @@ class Sort(Enum):
     """The rest of the standard library. A logger's or a thread's name says nothing about an answer."""
 
 
-_sorts: WeakKeyDictionary[type, Sort] = WeakKeyDictionary()
-
-
+@cached_by_class
 def sort_of(cls: type) -> Sort:
-    return _sorts.get(cls) or _sorts.setdefault(cls, _choose(cls))
-
-
-def _choose(cls: type) -> Sort:
     if models.SECRET.fits(cls):
         return Sort.SECRET
     if issubclass(cls, (io.StringIO, io.BytesIO)) or any(descends(cls, each, "Queue") for each in _QUEUES):
         return Sort.STREAM
     is_alive = is_handle(cls) or class_attribute(cls, "__call__") is not ABSENT
-    if issubclass(cls, (PurePath, Enum)) or (forms.has_form(cls) and not is_alive):
+    if issubclass(cls, (PurePath, Enum)) or (forms.has_form(cls) and not is_alive and cls is not array):
         return Sort.ENCODABLE
     if class_attribute(cls, "__eq__") is not vars(object)["__eq__"] and not (
         is_alive or _NO_VALUE.search(cls.__name__)
@@ -94,6 +100,53 @@ def settings_of(value: object, depth: int = 0) -> dict[str, Any]:
             is_query = type(part).__name__ == "QueryParams"
             found = settings_of(dict(part) if is_query else part, depth + 1) | found
     return found
+
+
+def held_by(value: object, depth: int = 0) -> dict[str, Any]:
+    """The cookies that a client holds, and which database a connection is to."""
+    if read := _reader_of(type(value)):
+        with suppress(Exception):  # The connection is closed, or belongs to another thread.
+            return read(value)
+    found: dict[str, Any] = {}
+    if depth < _DEEPEST and not is_standard(type(value)):
+        for name, part in state_of(value).items():
+            if _LEADS_TO_HELD.fullmatch(str(name).lstrip("_")):
+                found = held_by(part, depth + 1) | found
+    return found
+
+
+def _cookies(jar: Iterable[tuple[str, str, str]]) -> dict[str, Any]:
+    """Each cookie that a server set stands alone: a fresh process may lack it, and it then does not count."""
+    own: dict[str, str] = {}
+    found = {"cookies": {"$type": "cookies", "cookies": own}}
+    for domain, name, value in jar:
+        if not domain:
+            own[name] = value
+        elif not _BALANCER_COOKIE.match(name):
+            found[f"cookies.{domain}.{name}"] = {"$type": "cookies", "cookies": {name: value}}
+    return found
+
+
+def _sqlite_file(connection: Any) -> dict[str, Any]:
+    cursor = loaded("sqlite3", "Cursor")(connection)  # Unlike `connection.cursor()`, it has no row factory.
+    return {"database": os.fsdecode(cursor.execute("PRAGMA database_list").fetchall()[0][2])}
+
+
+_HELD: dict[tuple[str, str], Callable[[Any], dict[str, Any]]] = {
+    ("http.cookiejar", "CookieJar"): lambda jar: _cookies((each.domain, each.name, each.value) for each in jar),
+    ("aiohttp", "CookieJar"): lambda jar: _cookies((each["domain"], each.key, each.value) for each in jar),
+    ("sqlite3", "Connection"): _sqlite_file,
+    ("psycopg", "BaseConnection"): lambda connection: {"database": connection.info.dbname},
+    ("psycopg2.extensions", "connection"): lambda connection: {"database": connection.info.dbname},
+    ("asyncpg", "Connection"): lambda connection: {"database": connection._params.database},
+    ("pymysql.connections", "Connection"): lambda connection: {"database": os.fsdecode(connection.db)},
+    ("sqlalchemy.engine", "Engine"): lambda engine: {"database": engine.url.database},
+}
+
+
+@cached_by_class
+def _reader_of(cls: type) -> Callable[[Any], dict[str, Any]] | None:
+    return next((read for base, read in _HELD.items() if descends(cls, *base)), None)
 
 
 def public_text_of(value: object) -> dict[str, Any]:
@@ -128,13 +181,6 @@ def progress_of(stream: Any) -> object:
     if hasattr(stream, "qsize"):
         return stream.qsize()
     return None if stream.closed else stream.tell()
-
-
-_NAMES_A_TIME = re.compile(r"time|start|beg[iu]n|last|since|created|updated|t0|_at$|_ns$")
-_NAMES_A_DEADLINE = re.compile(r"deadline|expir|until")
-_NAMES_A_MEASUREMENT = re.compile(r"elapsed|latenc|took|timings|durations|(?:total|last)_(?:time|duration)")
-_DAY = 86_400
-_IMPORTED = time.monotonic()
 
 
 def is_of_this_process(name: str, value: Any) -> bool:

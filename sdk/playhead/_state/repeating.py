@@ -7,6 +7,7 @@ and an edit goes to a container's or an instance's raw storage, and to no name t
 from __future__ import annotations
 
 import sys
+from array import array
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Mapping
 from types import MemberDescriptorType
@@ -15,7 +16,7 @@ from typing import Any, NoReturn
 from playhead._state.changes import Change, names_on
 from playhead._state.description import Describer
 from playhead._state.holders import History, Holder
-from playhead._state.layouts import CLASS, PYDANTIC_PARTS, Layout, is_class_data, is_own, layout_of
+from playhead._state.layouts import PYDANTIC_PARTS, Layout, editable_layout, is_class_data, is_own, layout_of
 from playhead._state.snapshot import ATTRIBUTE, ITEM, ROOT
 from playhead._values import Undecodable, decode, forms
 from playhead._values.containers import read_mapping
@@ -137,7 +138,7 @@ class Repeater:
 def _layout(value: object, *, is_root: bool) -> Layout:
     if value is None or type(value) is StandIn:
         raise _Gone("the object that it changed is not there now")
-    if layout := CLASS if is_root and issubclass(type(value), type) else layout_of(type(value)):
+    if layout := editable_layout(value, is_root=is_root):
         return layout
     raise Refusal(f"a recorded change leads into a {type(value).__name__}")
 
@@ -269,6 +270,8 @@ def _edit_set(target: Any, added: Any, removed: Any) -> None:
 def _fill(target: Any, base: type, filling: Any) -> None:
     if base is bytearray:
         bytearray.__setitem__(target, slice(None), expect(filling, bytes))
+    elif base is array and expect(filling, array).typecode == target.typecode:
+        target[:] = filling
     elif base.__name__ == "ndarray" and (expect(filling, base).shape, filling.dtype) == (target.shape, target.dtype):
         sys.modules["numpy"].copyto(target, filling)
     else:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from operator import is_
 from typing import Any
 
 from playhead._state import description, libraries
-from playhead._state.layouts import CLASS, SCALARS, Layout, layout_of
+from playhead._state.layouts import SCALARS, Layout, editable_layout
 from playhead._values.forms import codec_for
 
 ROOT, ATTRIBUTE, ITEM = "argument", "attribute", "item"
@@ -68,7 +68,7 @@ def _mark(value: object) -> object:
     if (sort := libraries.sort_of(cls)) is libraries.Sort.STREAM:
         return libraries.progress_of(value)
     if codec_for(cls) or (sort is libraries.Sort.DATA and cls.__hash__ is None):
-        return description.digest(value, description.MOST_SAMPLED)
+        return description.fingerprint(value)
     return None
 
 
@@ -77,31 +77,31 @@ class Snapshot:
         self,
         roots: Iterable[Place],
         most: float,
-        known: Container[int] = (),
         *,
-        whole: bool = False,
+        outer: Snapshot | None = None,
         earlier: Snapshot | None = None,
     ) -> None:
-        """Copies up to `most` values, nearest first, and passes over the ids that are `known`.
+        """Copies up to `most` values, nearest first. What an `earlier` snapshot holds is not read again.
 
-        With `whole`, the roots themselves are copied however large they are. What an `earlier` snapshot holds is
-        taken over, and not read again.
+        With `outer`, it goes on where that one had no room: the roots themselves are copied however large they are.
+        What there is still no room for is fingerprinted, so that a change there is at least noticed.
         """
         self.places: dict[int, Place] = {}
         self.beyond: list[Place] = []
         """The objects that there was no room for."""
         self._copied: list[Place] = []
-        places = self.places
+        self._fingerprints: list[tuple[Place, object, object]] = []
+        places, known = self.places, outer.places if outer else {}
         waiting = [places.setdefault(id(root.value), root) for root in roots if id(root.value) not in places]
-        sure = len(waiting) if whole else 0
+        always_copied = len(waiting) if outer else 0
+        unwatched: dict[Place, list[object]] = {}
         for number, place in enumerate(waiting):
-            cls = type(place.value)
-            layout = place.layout = CLASS if place.way is ROOT and issubclass(cls, type) else layout_of(cls)
+            layout = place.layout = editable_layout(place.value, is_root=place.way is ROOT)
             size = layout.size(place.value) if layout else 0
             before = earlier.places.get(id(place.value)) if earlier else None
             is_known = before is not None and (before.items is not None or before.attributes is not None)
             fits = is_known or size <= most
-            if not fits and number >= sure:
+            if not fits and number >= always_copied:
                 self.beyond.append(place)
                 continue
             items, attributes = (before.items, before.attributes) if before and is_known else place.read()
@@ -109,22 +109,36 @@ class Snapshot:
             if items is not None or attributes is not None:
                 self._copied.append(place)
             if not fits:
+                if type(items) is not bytes:
+                    unwatched[place] = [items, attributes]
                 continue
-            most -= size
-            if type(items) is dict or type(items) is list:
-                for key, part in items.items() if type(items) is dict else enumerate(items):
+            most -= size + len(attributes or ())
+            parts = items.items() if type(items) is dict else enumerate(items) if type(items) is list else ()
+            for way, named in ((ITEM, parts), (ATTRIBUTE, attributes.items() if attributes else ())):
+                for key, part in named:
                     if type(part) not in SCALARS and id(part) not in places and id(part) not in known:
-                        waiting.append(places.setdefault(id(part), Place(part, place, ITEM, key)))
-            for name, part in attributes.items() if attributes else ():
-                most -= 1
-                if type(part) not in SCALARS and id(part) not in places and id(part) not in known:
-                    waiting.append(places.setdefault(id(part), Place(part, place, ATTRIBUTE, name)))
+                        waiting.append(places.setdefault(id(part), Place(part, place, way, key)))
+        if outer:
+            for place in self.beyond:
+                root = next(each for each in reversed(place.trail()) if id(each.value) in known)
+                unwatched.setdefault(root, []).append(place.value)
+            self._watched = [place.value for place in (*outer._copied, *self._copied)] if unwatched else []
+            self._fingerprints = [(place, parts, self._fingerprint(parts)) for place, parts in unwatched.items()]
+
+    def _fingerprint(self, parts: object) -> object:
+        return description.fingerprint(parts, self._watched)
+
+    def changed_out_of_sight(self) -> Place | None:
+        """A large collection, if something in it that was not copied has changed."""
+        return next((place for place, parts, was in self._fingerprints if self._fingerprint(parts) != was), None)
 
     def update(self, changed: list[Place]) -> bool:
         """Takes over the new content of another snapshot's places. Says whether any was in this one."""
-        mine = [(self.places[id(each.value)], each) for each in changed if id(each.value) in self.places]
+        pairs = ((self.places.get(id(other.value)), other) for other in changed)
         mine = [
-            (own, other) for own, other in mine if set(own.ignored) == set(other.ignored) and own not in self.beyond
+            (own, other)
+            for own, other in pairs
+            if own and {*own.ignored} == {*other.ignored} and own not in self.beyond
         ]
         for own, other in mine:
             own.items, own.attributes = other.now

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from playhead import _context, _runtime
-from playhead._state.changes import EFFECTS, Change, Unrecordable, Writer, path_of
-from playhead._state.description import Describer
-from playhead._state.holders import Holder, history_of, lock, new_name
+from playhead._state.changes import Change, Unrecordable, Writer, path_of, spelt
+from playhead._state.description import Describer, without_held
+from playhead._state.holders import VARIABLES, Holder, history_of, lock, new_name
 from playhead._state.layouts import SCALARS, layout_of
 from playhead._state.repeating import Repeater
 from playhead._state.snapshot import ROOT, Place, Snapshot
 from playhead._values import Unencodable, encode, models
 
-MOST_FOLLOWED = 1000
+MAX_FOLLOWED = 1000
 """So many values are compared whenever the body stops. The rest are compared at its end."""
-MOST_WATCHED = 100_000
-"""Of a holder. Past these, only its large collections themselves are compared, and not the objects in them."""
+MAX_WATCHED = 100_000
+"""Past so many values of a holder, a change to a large collection is repeated, and one inside its items is lost."""
 
 _lanes: WeakKeyDictionary[object, str] = WeakKeyDictionary()
 _running: set[Watch] = set()
@@ -32,16 +32,18 @@ def watch(arguments: Mapping[str, object], holders: Mapping[str, Holder]) -> Wat
     changeable = {
         name: value for name, value in arguments.items() if type(type(value)) is not type or type(value) not in SCALARS
     }
-    return Watch(changeable, holders, arguments) if changeable or holders else None
+    return Watch(changeable, holders) if changeable or holders else None
 
 
 class Watch:
-    def __init__(
-        self, arguments: dict[str, object], holders: Mapping[str, Holder], every: Mapping[str, object]
-    ) -> None:
-        """`arguments` are those of `every` argument that a body could change."""
-        self._holders, self._all_arguments = holders, every
+    def __init__(self, arguments: dict[str, object], holders: Mapping[str, Holder]) -> None:
+        """`arguments` are those that a body could change."""
+        self._holders = holders
         self._histories = {name: history_of(one.value) for name, one in holders.items() if _has_history(one)}
+        self._variables = {
+            name: {*each.unrepeated} for name, each in self._histories.items() if holders[name].is_variable
+        }
+        """For each variable that holds an object, the names in it that had stopped counting before this call."""
         watched = {name: one.value for name, one in holders.items() if _is_watched(one)}
         self._arguments = arguments
         self._roots = watched | arguments
@@ -58,29 +60,34 @@ class Watch:
         self.lost: str | None = None
         """Why what the body did cannot be repeated."""
 
-    def state(self) -> dict[str, Any]:
-        """What the holders add to the step's arguments."""
+    def state(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What the holders add to the step's encoded arguments."""
+        described = {name: self._given(name) for name, holder in self._holders.items() if holder.counts}
+        run = _context.current().run
         state: dict[str, Any] = {}
-        for name, holder in self._holders.items():
-            if not holder.counts:
-                continue
-            if history := self._histories.get(name):
-                given = history.given(holder, self._describer)
-                if run := _context.current().run:
-                    with lock:
-                        given = history.users.own_part(given, run.id, self._all_arguments.values())
-            else:
-                given = self._describer.with_digests(self._describer.of(holder.value))
+        held: dict[str, Any] = {}
+        for name, given in described.items():
+            if run and name in self._histories:
+                others = {key: part for key, part in described.items() if key != name}
+                given = self._histories[name].own_part(given, self._holders[name], run.id, arguments | others)
             group, _, member = name.partition(".")
+            given = without_held(given, member or group[1:], held)
             if member:
                 state.setdefault(group, {})[member] = given
             else:
                 state[name] = given
+        if held:
+            state.setdefault(VARIABLES, {}).update(held)
         if models.masked_types and (secrets := self._secrets()):
             state["$secrets"] = secrets
-        if self._histories:
-            state["$objects"] = {"lane": _lane(), **{name: each.serial for name, each in self._histories.items()}}
+        if objects := {name: each.serial for name, each in self._histories.items() if name not in self._variables}:
+            state["$objects"] = {"lane": _lane(), **objects}
         return state
+
+    def _given(self, name: str) -> Any:
+        if history := self._histories.get(name):
+            return history.given(self._holders[name], self._describer)
+        return self._describer.with_digests(self._describer.of(self._holders[name].value))
 
     def _secrets(self) -> list[Any]:
         """A `SecretStr` among the arguments is stored as a mask, which would not tell one user from another."""
@@ -104,7 +111,7 @@ class Watch:
             with lock:
                 self._describer.look_again()
                 with suppress(Exception):  # The call's own state has been refused for that already.
-                    self._leave()
+                    self._leave(self._histories, has_run=False)
                 self._stop()
 
     def resume(self, is_inside: Callable[[], bool]) -> None:
@@ -116,17 +123,17 @@ class Watch:
             for value in self._roots.values() if rivals else ():
                 if rival := next((other for other in rivals if other._find(value)), None):
                     rival._catch_up()
-            try:
+            with self._losing_on_error():
                 if self._near is None:
                     for history in self._histories.values():
                         while history.undo:
                             history.undo.pop()()
                     self._copy(self._snapshot())
                 elif any(self._near.changed()):
-                    self._take_in()
+                    self._take_in(self._histories)
                     self._copy(self._snapshot())
-            except Exception as error:
-                self._lose(error)
+                else:
+                    self._take_in(self._variables)
             for history in self._histories.values():
                 history.running[self] = is_inside
             _running.add(self)
@@ -141,14 +148,14 @@ class Watch:
     def pause(self, *, has_yielded: bool = False) -> None:
         """The body has stopped for now."""
         with lock:
-            try:
+            with self._losing_on_error():
                 if self._near and not self.lost and any(self._near.changed()):
                     near = self._snapshot()
                     self._note(is_near=True, is_far=_frontier(self._near) != _frontier(near))
-                    self._leave()
+                    self._leave(self._histories)
                     self._copy(near)
-            except Exception as error:
-                self._lose(error)
+                else:
+                    self._leave(self._variables)
             self._stop()
         if has_yielded:
             self._yielded += 1
@@ -157,19 +164,19 @@ class Watch:
         """The protocol's `changed`, once the body has ended."""
         aliases = []
         with lock:
-            try:
+            with self._losing_on_error():
                 if self._near and not self.lost:
                     is_running = self in _running
                     has_changed = self._note(is_near=is_running, is_far=True)
                     self._describer.look_again()
                     if is_running or has_changed:
-                        self._leave()
+                        self._leave(self._histories)
                     if type(result) not in SCALARS:
                         aliases = list(self._aliases(result, has_changed))
-            except Exception as error:
-                self._lose(error)
             self._stop()
             self._near = self._far = None
+            for name, before in self._variables.items():
+                self._unrepeated += [(name, part) for part in sorted(self._histories[name].unrepeated - before)]
         effects = {name: effect for name, effect in self._effects.items() if name in self._histories}
         found = {"changes": self._changes, "effects": effects, "unrepeated": self._unrepeated, "aliases": aliases}
         return {name: part for name, part in found.items() if part}
@@ -179,13 +186,13 @@ class Watch:
         if not (batches or unrepeated):
             return
         with lock:
-            self._take_in()
+            self._take_in(self._histories)
             with suppress(TypeError, ValueError):
                 self._freeze(unrepeated or ())
             for batch in batches:
                 Repeater(self._roots, self._holders, self._histories, miss).repeat(batch)
             self._describer.look_again()
-            self._leave()
+            self._leave(self._histories, has_run=False)
 
     def with_aliases(self, result: Any, aliases: Any) -> Any:
         """A recorded result, with today's objects where it was or held ones that the call could reach."""
@@ -206,7 +213,7 @@ class Watch:
     def _snapshot(self, earlier: Snapshot | None = None) -> Snapshot:
         ignored = {name: holder.ignored for name, holder in self._holders.items()}
         roots = [Place(value, None, ROOT, name, ignored.get(name, ())) for name, value in self._roots.items()]
-        return Snapshot(roots, MOST_FOLLOWED, earlier=earlier)
+        return Snapshot(roots, MAX_FOLLOWED, earlier=earlier)
 
     def _copy(self, near: Snapshot) -> None:
         """Large parts are copied again only if they have moved."""
@@ -220,20 +227,23 @@ class Watch:
 
     def _catch_up(self) -> None:
         """Another body is about to run beside this one. What has changed so far is this one's doing."""
-        try:
+        with self._losing_on_error():
             if self._near and not self.lost and self._note(is_near=True):
-                self._leave()
-        except Exception as error:
-            self._lose(error)
+                self._leave(self._histories)
 
     def _note(self, *, is_near: bool = False, is_far: bool = False) -> bool:
         """Writes down what has changed, and says whether anything has."""
+        if is_far and self._far and (large := self._far.changed_out_of_sight()):
+            raise Unrecordable(
+                f"it changed something inside {spelt(large)}, which is too large to watch item by item. "
+                "Leave that attribute out with ignore="
+            )
         if is_near and self._is_stale:
             self._near, self._is_stale = self._snapshot(self._near), False
         looked_at = (self._near if is_near else None), (self._far if is_far else None)
         if not (changed := [place for each in looked_at if each for place in each.changed()]):
             return False
-        writer = Writer(self._find, is_alone=not self._overlapped and _lane() is not None)
+        writer = Writer(self._find, self._effects, is_alone=not self._overlapped and _lane() is not None)
         when: dict[str, object] = {"time": _runtime.now()}
         if self._yielded:
             when["after"] = self._yielded
@@ -246,8 +256,6 @@ class Watch:
                 other._is_stale = True
             if other._far:
                 other._far.update(changed)
-        for name, effect in writer.effects.items():
-            self._effects[name] = max(self._effects.get(name, effect), effect, key=EFFECTS.index)
         self._unrepeated += [pair for pair in dict.fromkeys(writer.unrepeated) if pair not in self._unrepeated]
         self._freeze(writer.unrepeated)
         return True
@@ -263,19 +271,24 @@ class Watch:
         if _is_alias(result) and (place := self._find(result)):
             with suppress(Unencodable):
                 yield {"path": path_of(place)}
-        elif type(result) in (list, dict) and len(result) <= MOST_FOLLOWED:
+        elif type(result) in (list, dict) and len(result) <= MAX_FOLLOWED:
             for at, part in enumerate(result) if type(result) is list else result.items():
                 if type(part) not in SCALARS and type(at) in (int, str) and (place := self._find(part)):
                     with suppress(Unencodable):
                         yield from [{"at": at, "path": path_of(place)}] if _is_alias(part) else ()
 
-    def _take_in(self) -> None:
-        for name, history in self._histories.items():
-            history.given(self._holders[name], self._describer)
+    def _take_in(self, names: Iterable[str]) -> None:
+        """Takes the changes to these holders to be the agent's."""
+        for name in names:
+            self._given(name)
 
-    def _leave(self) -> None:
-        for name, history in self._histories.items():
-            history.changed_by_a_body(self._holders[name], self._describer)
+    def _leave(self, names: Iterable[str], *, has_run: bool = True) -> None:
+        """Takes the changes to these holders to be the body's."""
+        for name in names:
+            history = self._histories[name]
+            grown = history.changed_by_a_body(self._holders[name], self._describer)
+            if has_run and name in self._variables:
+                history.unrepeated.update(grown)
 
     def _stop(self) -> None:
         _running.discard(self)
@@ -283,11 +296,16 @@ class Watch:
         for history in self._histories.values():
             history.running.pop(self, None)
 
-    def _lose(self, error: Exception) -> None:
-        reason = str(error) if type(error) is Unrecordable else f"its changes could not be recorded: {error!r}"
-        self.lost = self.lost or reason
-        with suppress(Exception):
-            self._leave()
+    @contextmanager
+    def _losing_on_error(self) -> Iterator[None]:
+        """No failure to record a change may reach the agent."""
+        try:
+            yield
+        except Exception as error:
+            reason = str(error) if type(error) is Unrecordable else f"its changes could not be recorded: {error!r}"
+            self.lost = self.lost or reason
+            with suppress(Exception):
+                self._leave(self._histories)
 
 
 def _has_history(holder: Holder) -> bool:
@@ -298,7 +316,7 @@ def _has_history(holder: Holder) -> bool:
 
 
 def _is_watched(holder: Holder) -> bool:
-    return not holder.is_library_object and (_has_history(holder) or not holder.counts)
+    return not (holder.is_library_object or holder.is_variable) and (_has_history(holder) or not holder.counts)
 
 
 def _is_alias(value: object) -> bool:
@@ -320,7 +338,7 @@ def _rest(near: Snapshot, holders: Mapping[str, object]) -> Snapshot | None:
         return None
     has_holders = any(place.trail()[0].key in holders for place in near.beyond)
     roots = (Place(place.value, place.parent, place.way, place.key, place.ignored) for place in near.beyond)
-    return Snapshot(roots, MOST_WATCHED if has_holders else float("inf"), near.places, whole=True)
+    return Snapshot(roots, MAX_WATCHED if has_holders else float("inf"), outer=near)
 
 
 def _lane() -> str | None:

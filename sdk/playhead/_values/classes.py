@@ -1,8 +1,7 @@
-"""Classes with declared fields: dataclasses, attrs classes and named tuples.
+"""The forms of the user's own classes.
 
-Enums, by their member's name, and flags, by their bits.
-
-Subclasses of built-in types that add behaviour but no state, such as `class UserId(str)`.
+Dataclasses, attrs classes and named tuples go by their fields, enums by their member's name, and flags by their bits.
+A subclass of a built-in type that adds no state, such as `class UserId(str)`, goes by its content.
 """
 
 from collections.abc import Callable, Collection

@@ -1,6 +1,7 @@
 """Tuples, sets, and the mappings and queues that are not plain JSON."""
 
 import json
+from array import array
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
@@ -93,6 +94,13 @@ def _write_deque(value: "deque[object]", put: Put) -> Tagged:
     return {"$value": write_items(value, put), **({} if value.maxlen is None else {"$maxlen": value.maxlen})}
 
 
+def _read_array(data: Tagged, get: Get) -> object:
+    items = _read_items(data, get)
+    if not set(map(type, items)) <= {int, float, str}:  # Any other object would be asked for its number.
+        raise Refusal("it is malformed: its items are not numbers")
+    return array(expect(data["$typecode"], str), items)
+
+
 def _without_hooks(attributes: dict[str, Any]) -> dict[str, Any]:
     if any(is_dunder(expect(name, str)) for name in attributes):
         raise Refusal("it has an attribute with a special name")
@@ -126,6 +134,13 @@ FORMS = (
         "deque",
         _write_deque,
         lambda data, get: deque(_read_items(data, get), data.get("$maxlen")),
+    ),
+    TagForm(
+        "array",
+        "array",
+        "array",
+        lambda value, put: {"$value": put(value.tolist(), ""), "$typecode": value.typecode},
+        _read_array,
     ),
     TagForm(
         "namespace",

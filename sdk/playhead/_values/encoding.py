@@ -1,6 +1,6 @@
-"""Walks a value. Plain JSON is copied here, on the agent's time; everything else goes to its form.
+"""Walks a value to encode it, and walks encoded data to decode it.
 
-Walks encoded data. Whatever is wrong with it, the only exception that comes out is Undecodable.
+Plain JSON is copied here with as few calls as possible, because the agent waits for that. The rest goes to its form.
 """
 
 from collections.abc import Callable

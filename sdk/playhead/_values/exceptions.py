@@ -1,11 +1,9 @@
-"""Exceptions: their type, arguments, attributes and cause.
+"""The form of an exception: its type, arguments, attributes and cause.
 
 An exception is allocated by its built-in base and filled in, so the signature of its `__init__` does not matter.
 
-The requests and responses that HTTP clients hang on their exceptions.
-
-Only what a handler reads is kept: method, URL, status, the response's headers, and its body if that had been read.
-A request's headers and body are not: they hold the credentials. So these are not values in their own right.
+HTTP clients attach requests and responses to their exceptions. Only what a handler reads of those is kept: method, URL,
+status, the response's headers, and its body if that had been read. A request's headers and body hold the credentials.
 """
 
 import io

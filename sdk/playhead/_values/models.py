@@ -1,6 +1,7 @@
-"""pydantic's models (versions 1 and 2), secrets and URLs. Fields go by name, not by alias, and nothing is validated.
+"""The forms of pydantic's models (versions 1 and 2), secrets, URLs and ValidationError.
 
-pydantic's ValidationError, whose state is in Rust. Agents send its text to the model, so the text must hold.
+Fields go by name, not by alias, and nothing is validated. A ValidationError keeps its state in Rust, and agents send
+its text to the model, so it is rebuilt to give the same text.
 """
 
 from contextlib import suppress

@@ -1,9 +1,7 @@
-"""Names classes, and finds them again among those that are imported.
+"""Finds classes by name, and reads and builds their instances, without running any of their code.
 
-Everything is read through the descriptors of `type` and `ModuleType` themselves. `getattr` and `isinstance` would wake
-lazy modules, proxies and metaclasses.
-
-Reads and builds instances through their raw storage, so that none of their class's code runs.
+Everything is read through the descriptors of `type` and `ModuleType` themselves, and through an instance's raw storage.
+`getattr` and `isinstance` would wake lazy modules, proxies and metaclasses.
 """
 
 import gc
@@ -12,9 +10,12 @@ import sys
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Collection, Iterator, Mapping
 from types import BuiltinFunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from playhead._values.contract import Refusal
+
+T = TypeVar("T")
 
 ABSENT: Any = object()
 _MAIN = ("__main__", "__mp_main__")
@@ -25,6 +26,19 @@ qualname: Callable[[type], str] = vars(type)["__qualname__"].__get__
 _short_name = vars(type)["__name__"].__get__
 _module_name = vars(type)["__module__"].__get__
 _module_namespace = vars(ModuleType)["__dict__"].__get__
+
+
+def cached_by_class(function: Callable[[type], T]) -> Callable[[type], T]:
+    """The cache is weak, or a class defined in a function would outlive its call and make the next one ambiguous."""
+    results: WeakKeyDictionary[type, T] = WeakKeyDictionary()
+
+    def cached(cls: type) -> T:
+        try:
+            return results[cls]
+        except KeyError:
+            return results.setdefault(cls, function(cls))
+
+    return cached
 
 
 def class_attribute(cls: type, name: str) -> Any:

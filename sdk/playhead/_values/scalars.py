@@ -1,6 +1,6 @@
-"""Numbers, text, bytes, ids and paths that JSON cannot say. Their modules are imported only to decode one.
+"""The forms of the numbers, text, bytes, ids, paths and times that JSON cannot say.
 
-Dates, times and durations as ISO 8601 text, which is what matching recognises as a time.
+A type's module is imported only to decode one. Times are ISO 8601 text, which matching recognises as a time.
 """
 
 import binascii
@@ -13,6 +13,9 @@ from playhead._values.reflection import descends
 MAX_EXPONENT = 100_000
 MAX_FRACTION_BITS = 10_000
 MAX_RANGE = 2**32
+
+_ZONE_KEY = r"[A-Za-z][\w+-]{0,30}(/[\w+-]{1,30}){0,3}"
+_DURATION = r"(-?)P(\d{1,9})DT(\d{1,5})(?:\.(\d{6}))?S"
 
 
 def to_base64(content: bytes) -> str:
@@ -110,43 +113,6 @@ def _write_text(value: object, put: Put) -> Tagged:
     return {"$value": str(value)}
 
 
-FORMS = (
-    # The encoder writes an ordinary str, int or float itself. Only the rest come here.
-    TagForm("str", "builtins", "str", _write_surrogates, _read_surrogates),
-    TagForm(
-        "int",
-        "builtins",
-        "int",
-        lambda value, put: {"$value": hex(value)},
-        lambda data, get: int(expect(data["$value"], str), 16),
-    ),
-    TagForm("float", "builtins", "float", _write_text, lambda data, get: float(expect(data["$value"], str))),
-    TagForm("complex", "builtins", "complex", _write_text, lambda data, get: complex(expect(data["$value"], str))),
-    TagForm("bytes", "builtins", "bytes", _write_bytes, _read_bytes),
-    TagForm("bytearray", "builtins", "bytearray", _write_bytes, lambda data, get: bytearray(_read_bytes(data, get))),
-    TagForm(
-        "range",
-        "builtins",
-        "range",
-        _write_range,
-        lambda data, get: _bounded_range(range(*expect(data["$value"], list))),
-    ),
-    TagForm(
-        "decimal", "decimal", "Decimal", lambda value, put: {"$value": str(_bounded_decimal(value))}, _read_decimal
-    ),
-    TagForm("fraction", "fractions", "Fraction", _write_fraction, _read_fraction),
-    TagForm("uuid", "uuid", "UUID", _write_text, _read_uuid),
-    _path_form("path", "PosixPath", "Path"),
-    _path_form("path", "WindowsPath", "Path"),
-    _path_form("posix-path", "PurePosixPath", "PurePosixPath"),
-    _path_form("windows-path", "PureWindowsPath", "PureWindowsPath"),
-)
-
-
-_ZONE_KEY = r"[A-Za-z][\w+-]{0,30}(/[\w+-]{1,30}){0,3}"
-_DURATION = r"(-?)P(\d{1,9})DT(\d{1,5})(?:\.(\d{6}))?S"
-
-
 def _write_moment(value: Any, put: Put) -> Tagged:
     data: Tagged = {"$value": value.isoformat()}
     zone = value.tzinfo
@@ -205,7 +171,36 @@ def _read_duration(data: Tagged, get: Get) -> object:
     return -size if match[1] else size
 
 
-TIME_FORMS = (
+FORMS = (
+    # The encoder writes an ordinary str, int or float itself. Only the rest come here.
+    TagForm("str", "builtins", "str", _write_surrogates, _read_surrogates),
+    TagForm(
+        "int",
+        "builtins",
+        "int",
+        lambda value, put: {"$value": hex(value)},
+        lambda data, get: int(expect(data["$value"], str), 16),
+    ),
+    TagForm("float", "builtins", "float", _write_text, lambda data, get: float(expect(data["$value"], str))),
+    TagForm("complex", "builtins", "complex", _write_text, lambda data, get: complex(expect(data["$value"], str))),
+    TagForm("bytes", "builtins", "bytes", _write_bytes, _read_bytes),
+    TagForm("bytearray", "builtins", "bytearray", _write_bytes, lambda data, get: bytearray(_read_bytes(data, get))),
+    TagForm(
+        "range",
+        "builtins",
+        "range",
+        _write_range,
+        lambda data, get: _bounded_range(range(*expect(data["$value"], list))),
+    ),
+    TagForm(
+        "decimal", "decimal", "Decimal", lambda value, put: {"$value": str(_bounded_decimal(value))}, _read_decimal
+    ),
+    TagForm("fraction", "fractions", "Fraction", _write_fraction, _read_fraction),
+    TagForm("uuid", "uuid", "UUID", _write_text, _read_uuid),
+    _path_form("path", "PosixPath", "Path"),
+    _path_form("path", "WindowsPath", "Path"),
+    _path_form("posix-path", "PurePosixPath", "PurePosixPath"),
+    _path_form("windows-path", "PureWindowsPath", "PureWindowsPath"),
     _moment_form("datetime"),
     _moment_form("time"),
     TagForm("date", "datetime", "date", lambda value, put: {"$value": value.isoformat()}, _read_date),

@@ -39,7 +39,7 @@ from playhead_proxy.remote.shipped import ShippedRuns
 from playhead_proxy.store import Store, StoreError, Writer, rebuild, table, verify
 from playhead_proxy.wire import streams
 from tests.harness.origin import whole
-from tests.unit.store.conftest import spawn  # noqa: F401
+from tests.e2e.store.conftest import spawn  # noqa: F401
 from tests.unit.store.samples import DONE, conversation, step
 
 SECRET = "plum-harbour-4471"

@@ -212,3 +212,52 @@ def test_tools_that_the_graph_does_not_show_and_a_node_served_on_second_thoughts
         trace.unlink()
     playhead.replay(agent, options=WRITES_SHOW)
     assert not list(playhead.cwd.glob("*.ran"))
+
+
+def batches():
+    import asyncio
+    import os
+    import secrets
+
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.store.base import GetOp, PutOp, SearchOp
+    from langgraph.store.base.batch import AsyncBatchedBaseStore
+    from langgraph.store.memory import InMemoryStore
+
+    import playhead.langgraph
+
+    class Queued(AsyncBatchedBaseStore):
+        """As PostgreSQL's store does, it makes its batches in a task of its own."""
+
+        inner = InMemoryStore()
+
+        async def abatch(self, ops):
+            return self.inner.batch(ops)
+
+    def instrumented(store):
+        builder = StateGraph(MessagesState).add_node("idle", lambda state: {}).add_edge(START, "idle")
+        return playhead.langgraph.instrument(builder.compile(store=store)).store
+
+    async def use(store):
+        store.inner.put(("notes",), "ann", {"text": secrets.token_hex(3)})
+        print((await store.aget(("notes",), "ann")).value)
+        print([item.value for item in await store.abatch([GetOp(("notes",), "ann")])])
+
+    async def main():
+        await use(instrumented(Queued()))
+
+    (store := InMemoryStore()).put(("notes",), "ann", {"text": secrets.token_hex(3)})
+    store = instrumented(store)
+    store.batch([PutOp(("notes",), "bob", {"text": "new"})])
+    item, found = store.batch(op for op in [GetOp(("notes",), os.environ["WHO"]), SearchOp(("notes",))])
+    print(item.value, len(found), store.get(("notes",), "bob").value)
+    asyncio.run(main())
+
+
+def test_a_batch_that_the_agent_sends_to_a_store_is_a_step(playhead, program):
+    agent = program(batches)
+    recorded = playhead.record(agent, env={"WHO": "ann"})
+    assert playhead.replay(agent, env={"WHO": "ann"}).stdout == recorded.stdout
+    names = [step["name"] for step in playhead.steps()]
+    assert names == ["store.batch", "store.batch", "store.get", "store.aget", "store.abatch"]
+    assert "store.batch" in playhead.replay(agent, env={"WHO": "bob"}, code=DIVERGED).stderr

@@ -69,15 +69,17 @@ class FakeSidecar:
 
     def _match(self, begin):
         for step in self._unplayed:
-            if _input(step) == _input(begin) and "lost" not in begin:
+            if _input(step, begin) == _input(begin, step) and "lost" not in begin:
                 self._unplayed.remove(step)
                 outcome = {key: step.get(key) for key in ("returned", "items", "changed", "error")}
                 return {"verdict": "serve", "seconds": 0, "pace": 0, **outcome}
         return {"verdict": "miss", "message": f"nothing like {begin['name']}"}
 
 
-def _input(step):
-    return step["name"], {name: value for name, value in step["arguments"].items() if name != "$objects"}
+def _input(step, other):
+    arguments = {name: value for name, value in step["arguments"].items() if name != "$objects"}
+    variables, others = arguments.pop("$variables", {}), other["arguments"].get("$variables", {})
+    return step["name"], arguments, {name: value for name, value in variables.items() if name in others}
 
 
 def _handler(sidecar):

@@ -1,8 +1,10 @@
 """A replay repeats what a body did to its arguments and its instance."""
 
+import array
 import asyncio
 import io
 import sqlite3
+import sys
 import threading
 from collections import Counter, OrderedDict, defaultdict, deque
 from contextlib import closing
@@ -90,6 +92,7 @@ EDITS = {
     "set": (lambda: {1, 2}, lambda desk: desk.content.symmetric_difference_update({2, 3})),
     "deque": (lambda: deque([1, 2, 3], 3), lambda desk: desk.content.append(4)),
     "bytearray": (lambda: bytearray(b"ab"), lambda desk: desk.content.extend(b"\xff")),
+    "array.array": (lambda: array.array("d", [1, 2]), lambda desk: desk.content.append(3)),
     "dataclass": (Cart, setter("total", 1.5)),
     "nested": (lambda: ({"cart": Cart()},), lambda desk: desk.content[0]["cart"].items.append(Cart([1]))),
     "a new plain object": (list, lambda desk: desk.content.append(Note("new"))),
@@ -121,6 +124,25 @@ def test_a_huge_index_stores_only_what_was_added(sidecar):
     with sidecar.replaying():
         (desk := Desk(dict.fromkeys(range(300_000)))).apply(None)
     assert desk.content["new"] == "entry"
+
+
+@pytest.mark.parametrize("size", [2000, 4000], ids=["some items are copied", "none is"])
+def test_a_change_too_deep_in_a_huge_collection_to_be_repeated_is_a_miss(sidecar, monkeypatch, size):
+    monkeypatch.setattr(sys.modules["playhead._state.watch"], "MAX_WATCHED", 3000)
+
+    def make():
+        desk = Desk([[n] for n in range(size)])
+        desk.content[-2].append(desk)
+        return desk
+
+    with sidecar.recording():
+        make().apply(lambda desk: setattr(desk, "note", "near"))
+        make().apply(lambda desk: desk.content[-1].append("far"))
+    with sidecar.replaying():
+        (desk := make()).apply(None)
+        assert desk.note == "near"
+        with pytest.raises(playhead.ReplayMiss, match=r"inside self\.content"):
+            make().apply(None)
 
 
 def test_objects_that_were_one_are_one(sidecar):

@@ -11,5 +11,5 @@ def test_each_name_can_be_imported(name):
 
 
 def test_any_other_name_is_refused():
-    with pytest.raises(ImportError):
-        from playhead._embedding import Step  # noqa: F401
+    with pytest.raises(AttributeError):
+        _ = _embedding.Step

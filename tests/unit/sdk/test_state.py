@@ -9,7 +9,10 @@ import re
 import sqlite3
 import threading
 import time
+import uuid
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -17,6 +20,7 @@ import pytest
 
 import playhead
 from playhead import boundary
+from playhead._hook import generated_ids
 
 
 class Box:
@@ -131,6 +135,13 @@ def with_client(library, **settings):
     return make
 
 
+def with_a_servers_cookie(owner):
+    session = pytest.importorskip("requests").Session()
+    session.cookies.set("sessionid", owner, domain="bank.invalid")
+    session.cookies.set("AWSALB", os.urandom(4).hex(), domain="bank.invalid")
+    return Box(sessions=[session])
+
+
 def with_model(owner):
     class Settings(pytest.importorskip("pydantic").BaseModel):
         _owner: str
@@ -179,6 +190,8 @@ MAKERS = {
     "a client's tenant": with_client("httpx", headers=lambda owner: {"X-Tenant-Id": owner}),
     "a client's query": with_client("httpx", params=lambda owner: {"user": owner}),
     "a session's login": with_client("requests", auth=lambda owner: (owner, "pw")),
+    "a client's cookie": with_client("httpx", cookies=lambda owner: {"user": owner}),
+    "a cookie from a server": with_a_servers_cookie,
     "a session's query": with_client("requests", params=lambda owner: {"account_id": owner}),
     "clocks and deadlines": with_clocks,
     "a number that is no clock": lambda owner: Box(share=ord(owner) / 7),
@@ -233,6 +246,62 @@ def test_what_the_agent_changes_between_calls_counts(sidecar):
         visit("a")
     with sidecar.replaying(), pytest.raises(playhead.ReplayMiss):
         visit("b")
+
+
+def test_the_database_of_a_connection_counts_and_stands_apart_from_the_instance(sidecar, tmp_path):
+    def read(name):
+        with closing(sqlite3.connect(tmp_path / name)) as connection:
+            return Box(db=connection, others=[connection]).read()
+
+    with sidecar.recording():
+        read("a.db")
+    # A recording that lacks `$variables` has just this.
+    assert sidecar.steps[0]["arguments"]["$self"] == {"$type": "Box", "others": [None]}
+    with sidecar.replaying():
+        with pytest.raises(playhead.ReplayMiss):
+            read("b.db")
+        assert read("a.db") == "answer"
+
+
+def test_a_cookie_that_a_body_received_does_not_count(sidecar):
+    class Browser(Box):
+        @boundary
+        def login(self):
+            self.client.cookies.set("user", "a")
+
+    for mode in (sidecar.recording, sidecar.replaying):
+        with mode():
+            (browser := Browser(client=pytest.importorskip("httpx").Client())).login()
+            assert browser.read() == "answer"
+
+
+@pytest.mark.parametrize("item", [lambda n: {"text": [n]}, Bare])
+def test_a_change_inside_one_item_of_a_huge_collection_counts(sidecar, item):
+    def visit(text):
+        box = Box(index=[item(n) for n in range(25_000)])
+        box.read()
+        getattr(box.index[12_346], "__dict__", box.index[12_346])["text"] = text
+        box.read()
+
+    with sidecar.recording():
+        visit("a")
+    with sidecar.replaying(), pytest.raises(playhead.ReplayMiss):
+        visit("b")
+
+
+def test_ids_that_the_process_made_stand_beside_the_digest_of_a_large_attribute(sidecar, monkeypatch):
+    def describe(text):
+        ids = [uuid.uuid4() for _ in range(1500)]
+        monkeypatch.setattr(generated_ids, "made", {each.hex: n for n, each in enumerate(ids)})
+        documents = {str(each): [each, {f"doc-{each.hex}", "x"}, text] for each in ids}
+        with sidecar.recording():
+            Box(documents=documents).read()
+        described = sidecar.steps[-1]["arguments"]["$self"]["documents"]
+        assert described["ids"] == [str(each) for each in ids] + [each.hex for each in ids]
+        return described["$value"]
+
+    constant = str(uuid.uuid4())
+    assert describe(constant) == describe(constant) != describe(str(uuid.uuid4()))
 
 
 class Service:
@@ -370,3 +439,86 @@ def test_a_run_holds_only_its_own_entry_of_a_dict_by_user_and_replays_alone(side
         with pytest.raises(playhead.ReplayMiss):
             repriced.serve(users[1], "ink")
         assert [Shop().serve(users[at], items[at]) for at in (2, 1, 0)] == totals[::-1]
+
+
+class Desk:
+    """It keeps what each user said, under no key that a call names."""
+
+    def __init__(self, make, add):
+        self.kept, self._add = make(), add
+
+    def serve(self, user):
+        with playhead.run(f"for {user}"):
+            self._add(self.kept, f"before {user}")
+            answer = self.answer()
+            self._add(self.kept, f"after {user}")
+        with playhead.run("with no call"):
+            self._add(self.kept, f"without {user}")
+        return answer
+
+    @boundary
+    def answer(self):
+        return "answer"
+
+
+KEEPERS = {
+    "a list": (list, lambda kept, text: kept.append({"said": text})),
+    "a set": (set, set.add),
+    "a window": (lambda: deque(maxlen=5), deque.append),
+    "a dict by session": (dict, lambda kept, text: kept.update({f"session {text}": text})),
+    "a nested list": (lambda: Bare({"log": []}), lambda kept, text: kept.owner["log"].append(text)),
+}
+
+
+@pytest.mark.parametrize("keeper", KEEPERS.values(), ids=KEEPERS)
+def test_a_run_holds_only_what_it_added_to_a_shared_collection_and_replays_alone(sidecar, keeper):
+    desk, users = Desk(*keeper), ["user-a", "user-b", "user-c", "user-d"]
+    with sidecar.recording():
+        for user in users:
+            desk.serve(user)
+    assert [set(re.findall(r"\w+ user-.", str(step["arguments"]))) for step in sidecar.steps] == [
+        {f"before {user}"} for user in users
+    ]
+    with sidecar.replaying():
+        assert [Desk(*keeper).serve(user) for user in reversed(users)] == ["answer"] * 4
+        with pytest.raises(playhead.ReplayMiss):
+            Desk(*keeper).serve("user-e")
+
+
+def test_of_runs_that_overlap_each_holds_only_the_entries_that_it_names(sidecar):
+    box = Box(carts={}, log=[])
+    box.checkout = boundary(lambda order: box and "done")
+
+    async def serve(user):
+        async with playhead.run(user):
+            box.carts[user] = ["pen"]
+            box.log.append(user)
+            await asyncio.sleep(0)
+            box.checkout({"user": user})
+
+    async def serve_all():
+        await serve("user-a")
+        await asyncio.gather(serve("user-b"), serve("user-c"))
+
+    with sidecar.recording():
+        asyncio.run(serve_all())
+    for step in sidecar.steps:
+        assert set(re.findall("user-.", str(step["arguments"]))) == {step["run"]["name"]}
+        assert list(step["arguments"]["$variables"]["box"]["carts"]) == [step["run"]["name"]]
+
+
+def test_an_instance_of_one_run_keeps_all_that_it_gains_beside_other_runs(sidecar):
+    async def serve(user):
+        async with playhead.run(user):
+            box = Box(log=[])
+            for _ in range(2):
+                box.read()
+                box.log.append(user)
+                await asyncio.sleep(0)
+
+    async def serve_all():
+        await asyncio.gather(serve("a"), serve("b"))
+
+    with sidecar.recording():
+        asyncio.run(serve_all())
+    assert [step["arguments"]["$self"]["log"] for step in sidecar.steps] == [[], [], ["a"], ["b"]]

@@ -187,7 +187,7 @@ def _added_tools(items: Loose) -> Iterator[Tool]:
 
 
 def _join_websocket(messages: Sequence[tuple[bool, Loose]]) -> Loose:
-    """Joins a WebSocket's many requests into one body: the last request, with all that was said before it as its input."""
+    """Joins a WebSocket's requests into one body: the last, with all that was said before it as its input."""
     items: list[object] = []
     first, last, heard = NOTHING, NOTHING, list[object]()
     for from_client, event in messages:

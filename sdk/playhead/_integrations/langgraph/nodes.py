@@ -10,8 +10,8 @@ from itertools import chain
 from typing import Any
 
 from playhead._boundary.served import Served
-from playhead._boundary.step import Step
-from playhead._client import link as _link
+from playhead._boundary.step import Step, encode_inputs
+from playhead._client.link import current_link
 from playhead._errors import ReplayMiss
 from playhead._integrations.langgraph import steps
 
@@ -80,10 +80,10 @@ def _superstep(config: Any) -> object:
 
 def watch_input(graph: object) -> None:
     """No node sees the answer to an interrupt, or every `update_state`, yet they decide what comes after."""
-    steps.become(graph, _entrances)
+    steps.become(graph, _entry_points)
 
 
-def _entrances(cls: Any) -> dict[str, Any]:
+def _entry_points(cls: Any) -> dict[str, Any]:
     @functools.wraps(cls.stream)
     def stream(self: Any, input: Any, *arguments: Any, **options: Any) -> Iterator[Any]:
         yield from cls.stream(self, _snapshot("graph:input", input, None), *arguments, **options)
@@ -112,10 +112,10 @@ def _entrances(cls: Any) -> dict[str, Any]:
 
 def _step(name: str, value: object, position: object) -> Step | None:
     """With a `position`, it is not held to the order in which parallel branches happened to finish."""
-    if (link := _link.current()) is None:
+    if (link := current_link()) is None:
         return None
-    arguments, lost = steps.encoded(lambda: {"value": value, "position": position})
-    return Step(link, "state", name, arguments, mutates=False, lost=lost)
+    arguments, lost = encode_inputs({"value": value, "position": position}, steps.comparable)
+    return Step(link, "state", name, arguments, lost=lost)
 
 
 def _snapshot(name: str, value: Any, position: object) -> Any:

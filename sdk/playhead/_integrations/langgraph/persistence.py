@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 import re
+import sys
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
@@ -16,8 +17,9 @@ from contextvars import ContextVar
 from importlib import import_module
 from typing import Any
 
+from playhead._boundary.decorator import boundary
 from playhead._boundary.wrap import wrap
-from playhead._client import link
+from playhead._client.link import current_link, replaying
 from playhead._errors import ReplayMiss
 from playhead._integrations.langgraph import steps
 
@@ -39,6 +41,7 @@ def instrument(database: Any) -> None:
     if isinstance(database, import_module("langgraph.checkpoint.base").BaseCheckpointSaver):
         steps.become(database, _saver_members)
     elif isinstance(database, import_module("langgraph.store.base").BaseStore):
+        steps.become(database, _batch_members)
         writes = _both_forms(_STORE_WRITES)
         wrap(database, _both_forms(_STORE_READS) + writes, name="store", kind="memory", ignore="self", mutates=writes)
 
@@ -64,6 +67,32 @@ def _both_forms(names: tuple[str, ...]) -> list[str]:
     return [*names, *(f"a{name}" for name in names)]
 
 
+def _batch_members(cls: Any) -> dict[str, Any]:
+    """A batch is a step if the agent sends it. The store's other methods are steps already, and send theirs later."""
+    put = import_module("langgraph.store.base").PutOp
+    as_step = {
+        (method, writes): boundary(
+            method, kind="memory", name=f"store.{name}", ignore=("self", "$variables"), mutates=writes
+        )
+        for name, method in (("batch", cls.batch), ("abatch", cls.abatch))
+        for writes in (False, True)
+    }
+
+    def send(method: Any, store: Any, ops: Any) -> Any:
+        if str(sys._getframe(2).f_globals.get("__name__")).startswith("langgraph.store."):
+            return method(store, ops)
+        ops = list(ops)
+        return as_step[method, any(isinstance(op, put) for op in ops)](store, ops)
+
+    def batch(store: Any, ops: Any) -> Any:
+        return send(cls.batch, store, ops)
+
+    async def abatch(store: Any, ops: Any) -> Any:
+        return await send(cls.abatch, store, ops)
+
+    return {"batch": batch, "abatch": abatch}
+
+
 def _saver_members(cls: Any) -> dict[str, Any]:
     members = _lists(cls)
     for names, around in ((_READS, _read), (_WRITES, _write)):
@@ -85,13 +114,13 @@ def _write(name: str, write: Any, write_async: Any) -> tuple[Any, Any]:
     def call(*arguments: Any, **options: Any) -> Any:
         made_up = result(*arguments, **options)
         with _inside():
-            return made_up if link.replaying() else write(*arguments, **options)
+            return made_up if replaying() else write(*arguments, **options)
 
     @functools.wraps(write_async)
     async def call_async(*arguments: Any, **options: Any) -> Any:
         made_up = result(*arguments, **options)
         with _inside():
-            return made_up if link.replaying() else await write_async(*arguments, **options)
+            return made_up if replaying() else await write_async(*arguments, **options)
 
     return call, call_async
 
@@ -108,12 +137,12 @@ def _read(name: str, read: Callable[..., Any], read_async: Callable[..., Any]) -
     step, step_async = (steps.boundary(form, "memory", f"checkpoint.{name}", _asked) for form in (body, body_async))
 
     def call(saver: Any, config: Any, **options: Any) -> Any:
-        if _is_inside.get() or link.current() is None:
+        if _is_inside.get() or current_link() is None:
             return read(saver, config=config, **options)
         return _learn(config, step(saver, config, **options))
 
     async def call_async(saver: Any, config: Any, **options: Any) -> Any:
-        if _is_inside.get() or link.current() is None:
+        if _is_inside.get() or current_link() is None:
             return await read_async(saver, config=config, **options)
         return _learn(config, await step_async(saver, config, **options))
 

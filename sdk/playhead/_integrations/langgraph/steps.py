@@ -1,6 +1,6 @@
-"""The framework's values: how they are recorded, and which part of them counts as a step's input.
+"""Boundaries whose input is LangGraph's values, and which part of those counts.
 
-A LangChain tool as a boundary of its own name. Validation, callbacks and error handling stay outside, and run.
+A LangChain tool becomes a boundary of its own name. Validation, callbacks and error handling stay outside it, and run.
 """
 
 from __future__ import annotations
@@ -13,20 +13,21 @@ from importlib import import_module
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from playhead._boundary.decorator import _wrap, definition_of
-from playhead._boundary.definition import Definition, instance_of
-from playhead._boundary.step import Step
-from playhead._client import link as _link
+from playhead._boundary.decorator import definition_of, wrapper_of
+from playhead._boundary.definition import Definition, holders_of
+from playhead._boundary.step import Step, encode_inputs
+from playhead._client.link import Link, current_link
 from playhead._integrations.tool_calls import encodable
 from playhead._state import Holder, layouts, watch
 from playhead._state.description import Describer
 from playhead._state.holders import History, history_of, lock
-from playhead._values import Unencodable, encode, register_codec
+from playhead._values import Unencodable, register_codec
 
 # Not `id`, which LangChain makes up anew, nor the usage and response metadata, which the model's step has.
 _MESSAGE_FIELDS = ("name", "tool_calls", "invalid_tool_calls", "tool_call_id", "status", "artifact")
 # What LangGraph and its server put in a config. A thread counts where its checkpoints are read.
 _OF_ONE_RUN = ("thread_id", "run_id", "langgraph_", "x-")
+_PLUMBING = ("callbacks", "run_manager")
 
 _copies: WeakKeyDictionary[History, tuple[object, object]] = WeakKeyDictionary()
 
@@ -36,7 +37,7 @@ def register_codecs() -> None:
     """For the classes that are neither dataclasses nor models."""
     store, send = import_module("langgraph.store.base"), import_module("langgraph.types").Send
     for cls in (store.Item, store.SearchItem):
-        register_codec(cls, _slots, functools.partial(_item, cls))
+        register_codec(cls, _slots, functools.partial(_from_slots, cls))
     register_codec(send, _slots, lambda fields: send(fields.pop("node"), **fields))
 
 
@@ -44,7 +45,7 @@ def _slots(value: object) -> dict[str, object]:
     return {name: getattr(value, name) for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ())}
 
 
-def _item(cls: Any, fields: dict[str, object]) -> object:
+def _from_slots(cls: Any, fields: dict[str, object]) -> object:
     return cls(**fields)
 
 
@@ -95,53 +96,34 @@ def as_given(value: object) -> Any:
         return _copies[history][1]
 
 
-def encoded(
-    arguments: Callable[[], dict[str, Any]], opaque: list[object] | None = None
-) -> tuple[dict[str, Any], str | None]:
-    """A step's input, and what was wrong if it has none. No failure here may reach a recording agent."""
-    try:
-        return {name: encode(comparable(value, opaque)) for name, value in arguments().items()}, None
-    except Exception as error:
-        return {}, f"its input could not be recorded: {error}"
-
-
-class _Described(Definition):
-    describe: Callable[..., dict[str, Any]]
-
-    def step(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Step | None:
-        if (link := _link.current()) is None:
-            return None
-        given: dict[str, Any] = {}
-        opaque: list[object] = []
-
-        def describe() -> dict[str, Any]:
-            given.update(self.describe(*arguments, **options))
-            return given
-
-        described, lost = encoded(describe, opaque)
-        if self._kind != "tool" or lost:
-            return Step(link, self._kind, self.name, described, mutates=False, lost=lost)
-        watched = watch(given, self._holders(opaque))
-        return Step(link, "tool", self.name, described | {"$config": {}}, mutates=False, lost=None, watch=watched)
-
-    def _holders(self, opaque: list[object]) -> dict[str, Holder]:
-        """Any tool can ask for the graph's context and config, whether or not it takes them as arguments."""
-        config = import_module("langchain_core.runnables.config").var_child_runnable_config.get() or {}
-        settings = {key: value for key, value in _settings(config).items() if not key.startswith(_OF_ONE_RUN)}
-        injected = (value for value in opaque if layouts.layout_of(type(value)))
-        settings |= {f"injected {number}": value for number, value in enumerate(injected, 1)}
-        return {
-            "$context": Holder(context_of(config)),
-            **{f"$config.{key}": Holder(value) for key, value in settings.items()},
-            **instance_of(self.function, import_module("langchain_core.tools").BaseTool.model_fields),
-        }
-
-
 def boundary(function: Callable[..., Any], kind: str, name: str, describe: Callable[..., dict[str, Any]]) -> Any:
     """A boundary whose input is what `describe` makes of the call's arguments."""
-    definition = _Described(function, kind=kind, name=name, ignore=(), mutates=False, is_static=True)
-    definition.describe = describe
-    return _wrap(definition)
+
+    def new_step(link: Link, arguments: tuple[Any, ...], options: dict[str, Any]) -> Step:
+        try:
+            given = describe(*arguments, **options)
+        except Exception as error:
+            return Step(link, kind, name, {}, lost=f"its input could not be recorded: {error}")
+        opaque: list[object] = []
+        encoded, lost = encode_inputs(given, lambda value: comparable(value, opaque))
+        if kind != "tool" or lost:
+            return Step(link, kind, name, encoded, lost=lost)
+        return Step(link, kind, name, encoded | {"$config": {}}, watch=watch(given, _holders(function, opaque)))
+
+    return wrapper_of(Definition(function, kind=kind, name=name, ignore=(), mutates=False, is_static=True), new_step)
+
+
+def _holders(function: Callable[..., Any], opaque: list[object]) -> dict[str, Holder]:
+    """Any tool can ask for the graph's context and config, whether or not it takes them as arguments."""
+    config = import_module("langchain_core.runnables.config").var_child_runnable_config.get() or {}
+    settings = {key: value for key, value in _settings(config).items() if not key.startswith(_OF_ONE_RUN)}
+    injected = (value for value in opaque if layouts.layout_of(type(value)))
+    settings |= {f"injected {number}": value for number, value in enumerate(injected, 1)}
+    return {
+        "$context": Holder(context_of(config)),
+        **{f"$config.{key}": Holder(value) for key, value in settings.items()},
+        **holders_of(function, import_module("langchain_core.tools").BaseTool.model_fields),
+    }
 
 
 def settings_of(config: Any) -> dict[str, Any]:
@@ -170,9 +152,6 @@ def _subclass(cls: type, members: Callable[[Any], dict[str, Any]]) -> Any:
     return type(cls.__name__, (cls,), namespace | members(cls))
 
 
-_PLUMBING = ("callbacks", "run_manager")
-
-
 def instrument_tool(tool: Any) -> None:
     base = import_module("langchain_core.tools").BaseTool
     if not isinstance(tool, base):
@@ -194,7 +173,7 @@ def instrument_tool_nodes() -> None:
     invoke, invoke_async = cls.invoke, cls.ainvoke
 
     def instrumented(node: Any) -> Any:
-        for tool in node.tools_by_name.values() if _link.current() else ():
+        for tool in node.tools_by_name.values() if current_link() else ():
             instrument_tool(tool)
         return node
 

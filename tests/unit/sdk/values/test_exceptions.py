@@ -74,7 +74,7 @@ def test_a_fault_names_its_exception_as_a_user_would(name, cls):
     assert decode_error({"kind": "exception", "message": "injected", "detail": {"type": name}}).args == ("injected",)
 
 
-@pytest.mark.parametrize("name", ["NoSuchError", "dict", "os.system", "absent:ConnectionError", "", 5])
+@pytest.mark.parametrize("name", ["NoSuchError", "dict", "os.system", "absent:BrokenPipeError", "", 5])
 def test_a_name_that_is_no_imported_exception_is_refused(name):
     with pytest.raises(Undecodable):
         decode_error({"type": name})

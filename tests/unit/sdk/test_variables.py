@@ -1,0 +1,225 @@
+"""What counts of the variables around a boundary's code: closures, partials, class attributes and globals."""
+
+import asyncio
+import contextvars
+import functools
+import os
+import textwrap
+import threading
+import time
+from types import ModuleType, SimpleNamespace
+
+import pytest
+
+import playhead
+from playhead import boundary
+
+
+def closure(user):
+    @boundary
+    def balance():
+        return user and "answer"
+
+    return balance
+
+
+def through_a_helper(user):
+    def look_up():
+        return user
+
+    return boundary(lambda: look_up() and "answer")
+
+
+def under_a_decorator(user):
+    def balance():
+        return user and "answer"
+
+    return boundary(functools.lru_cache(balance))
+
+
+def balance_of(user, currency="EUR", **options):
+    return "answer"
+
+
+def of_a_class(user, *, is_inherited=False):
+    class Base:
+        owner = user
+
+        def _owner(self):
+            return self.owner
+
+    class Account(Base):
+        @boundary
+        def balance(self):
+            return self.owner and "answer"
+
+        @boundary
+        def statement(self):
+            return self._owner() and "answer"
+
+    return Account().statement if is_inherited else Account().balance
+
+
+def module(source, **values):
+    made = ModuleType("agent")
+    vars(made).update(values, boundary=boundary)
+    exec(textwrap.dedent(source), vars(made))
+    return made
+
+
+def reassigned(user):
+    source = """
+        WHO = None
+        def sign_in(name): global WHO; WHO = name
+        @boundary
+        def balance(): return WHO and "answer"
+    """
+    (agent := module(source)).sign_in(user)
+    return agent.balance
+
+
+def in_a_global(name, value, expression=None):
+    return module(f"@boundary\ndef balance(): return {expression or name} and 'answer'", **{name: value}).balance
+
+
+def in_a_context_variable(user):
+    (who := contextvars.ContextVar("who")).set(SimpleNamespace(id=user))
+    return in_a_global("who", who, "who.get().id")
+
+
+def in_a_thread_local(user):
+    (local := threading.local()).who = user
+    return in_a_global("local", local, "local.who")
+
+
+MAKERS = {
+    "a cell": closure,
+    "an object in a cell": lambda user: closure(SimpleNamespace(id=user)),
+    "a helper's cell": through_a_helper,
+    "a cell under a decorator": under_a_decorator,
+    "a partial's argument": lambda user: boundary(functools.partial(balance_of, user)),
+    "a partial's keyword": lambda user: boundary(functools.partial(balance_of, "x", region=user)),
+    "a class attribute": of_a_class,
+    "a class attribute that another method reads": lambda user: of_a_class(user, is_inherited=True),
+    "a global that a function assigns": reassigned,
+    "a global that names the user": lambda user: in_a_global("CURRENT_USER", user),
+    "another module's global": lambda user: in_a_global("auth", module("", user_id=user), "auth.user_id"),
+    "a context variable": in_a_context_variable,
+    "a thread's local": in_a_thread_local,
+}
+
+
+@pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
+def test_another_user_misses_and_the_same_one_matches(sidecar, make):
+    with sidecar.recording():
+        make("a")()
+    with sidecar.replaying():
+        with pytest.raises(playhead.ReplayMiss):
+            make("b")()
+        assert make("a")() == "answer"
+
+
+def busy_closures():
+    calls, client, cache, log, stats = 0, None, {}, [], {"calls": 0, "user": "a"}
+    started, pid, lock = time.monotonic(), os.getpid(), threading.Lock()
+
+    def connect():
+        nonlocal client
+        client = client or "connected"
+
+    @boundary
+    def fetch(key):
+        nonlocal calls
+        with lock:
+            calls += 1
+        connect()
+        stats["calls"] += 1
+        log.append("fetched")
+        return started and pid and cache.setdefault(key, key.upper())
+
+    @boundary
+    async def report():
+        await asyncio.sleep(0)
+        log.append("reported")
+        await asyncio.sleep(0)
+        return [calls, client, len(cache), stats["calls"]]
+
+    found = []
+    for key in "aba":
+        found.append(fetch(key))
+        log.append("the agent's own")
+        found.append(asyncio.run(report()))
+    return found
+
+
+def busy_module():
+    source = """
+        CALLS, TOKEN, CACHE = 0, None, {}
+        def refresh(): global TOKEN; TOKEN = f"token {CALLS}"
+        class Client:
+            made, seen = 0, []
+            @boundary
+            def login(self):
+                global CALLS
+                CALLS += 1
+                Client.made += 1
+                self.seen.append(1)
+                refresh()
+                session.set(CALLS)
+            @boundary
+            def fetch(self, key): return [CACHE.setdefault(key, TOKEN), self.made, len(self.seen), session.get(), URL]
+    """
+    agent = module(source, session=contextvars.ContextVar("session"), URL=os.urandom(4).hex())
+    return [(agent.Client().login(), agent.Client().fetch(key)) for key in "aba"]
+
+
+@pytest.mark.parametrize("agent", [busy_closures, busy_module])
+def test_what_only_the_skipped_bodies_change_does_not_make_a_miss(sidecar, agent):
+    with sidecar.recording():
+        recorded = agent()
+    with sidecar.replaying():
+        assert agent() == recorded
+
+
+def test_the_rest_of_an_object_counts_after_a_body_has_changed_a_part_of_it(sidecar):
+    def visit(second_user):
+        session = SimpleNamespace(user="a", calls=0)
+
+        @boundary
+        def balance():
+            session.calls += 1
+
+        balance()
+        session.user = second_user
+        balance()
+
+    with sidecar.recording():
+        visit("b")
+    with sidecar.replaying():
+        visit("b")
+    with sidecar.replaying(), pytest.raises(playhead.ReplayMiss):
+        visit("c")
+
+
+def test_a_modules_constants_and_tables_are_not_stored(sidecar):
+    source = """
+        def load(): global ORDERS; ORDERS = {"ann": "private"}
+        @boundary
+        def order(): return len([DSN, ORDERS, PRICES])
+    """
+    (agent := module(source, DSN="private", PRICES={"pen": "private"})).load()
+    with sidecar.recording():
+        agent.order()
+    assert sidecar.steps[0]["arguments"] == {}
+
+
+@pytest.mark.parametrize("ignore", ["$variables", "$variables.folder"])
+def test_a_variable_can_be_ignored(sidecar, ignore):
+    def lister(folder):
+        return boundary(lambda: len(folder), ignore=[ignore])
+
+    with sidecar.recording():
+        lister("private")()
+    assert "private" not in str(sidecar.events)
+    with sidecar.replaying():
+        assert lister("other")() == 7
