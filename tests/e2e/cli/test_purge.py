@@ -38,8 +38,8 @@ from playhead_proxy.redact.purge import Purger
 from playhead_proxy.remote.shipped import ShippedRuns
 from playhead_proxy.store import Store, StoreError, Writer, rebuild, table, verify
 from playhead_proxy.wire import streams
-from tests.harness.origin import whole
 from tests.e2e.store.conftest import spawn  # noqa: F401
+from tests.harness.origin import whole
 from tests.unit.store.samples import DONE, conversation, step
 
 SECRET = "plum-harbour-4471"
