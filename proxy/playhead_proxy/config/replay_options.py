@@ -10,7 +10,6 @@ This module checks the form of a value. `session.options.resolve` then reads the
 # ruff: noqa: RUF009
 
 import difflib
-import json
 import math
 import os
 import re
@@ -166,24 +165,16 @@ def _fault(value: object) -> str:
 
 
 def _stubs(value: Any, folder: Path) -> tuple[tuple[str, Path | bytes], ...]:
-    """Gives each selector with its file, or with the answer itself."""
-    if isinstance(value, Mapping):
-        return tuple((_text(selector, folder), _stub(each, folder)) for selector, each in value.items())
-    pairs = [each.partition("=") for each in _texts(value, folder)]
-    if not all(file for _, _, file in pairs):
-        raise ValueError(f"it takes SELECTOR=FILE, and not {value!r}")
-    return tuple((selector, folder / file) for selector, _, file in pairs)
-
-
-def _stub(value: Any, folder: Path) -> Path | bytes:
-    from playhead._embedding import encode  # The command line starts without the SDK.
-
-    if isinstance(value, os.PathLike):
-        return _path(value, folder)
-    try:
-        return value if isinstance(value, bytes) else json.dumps(encode(value)).encode()
-    except Exception as error:
-        raise ValueError(f"a stub cannot be encoded: {error}") from None
+    """Gives each selector with its file, or with the bytes of the answer itself."""
+    if not isinstance(value, Mapping):
+        pairs = [each.partition("=") for each in _texts(value, folder)]
+        if not all(file for _, _, file in pairs):
+            raise ValueError(f"it takes SELECTOR=FILE, and not {value!r}")
+        return tuple((selector, folder / file) for selector, _, file in pairs)
+    return tuple(
+        (_text(selector, folder), each if isinstance(each, bytes) else _path(each, folder))
+        for selector, each in value.items()
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
