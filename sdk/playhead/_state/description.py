@@ -256,7 +256,8 @@ class _Fingerprinter(Pickler):
         """Writes any object but a built-in container as a list of its parts, so that none of its own code runs."""
         if value is list:
             return NotImplemented
-        layout, parts = layout_of(type(value)), []
+        layout = layout_of(type(value))
+        parts: list[object] = []
         if layout and layout.attributes and not layout.items and not codec_for(type(value)):
             parts.append(layout.attributes(value))
         else:

@@ -151,7 +151,7 @@ def history_of(value: object) -> History:
     key = id(value)
     if found := _histories.get(key):
         return found
-    histories = _histories  # The module's own names may be gone by the time that the value is.
+    histories: dict[int, Any] = _histories  # The module's own names may be gone by the time that the value is.
     with suppress(TypeError):
         return _histories.setdefault(key, History(weakref.ref(value, lambda _: histories.pop(key, None))))
     with lock:
