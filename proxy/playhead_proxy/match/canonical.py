@@ -7,7 +7,7 @@ shows it and a rule names it: `body.messages[0].content`.
 
 import json
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -17,7 +17,7 @@ from urllib.parse import unquote_to_bytes
 
 from cachetools import FIFOCache
 
-from playhead_proxy.model import Call, Headers, Message, Request, header, media_type
+from playhead_proxy.model import Call, Headers, Request, header, media_type
 from playhead_proxy.redact import PLACEHOLDER, Declared, is_credential_header, neutral
 from playhead_proxy.wire import bodies, multipart, tagged
 
@@ -30,29 +30,24 @@ ROOTS = ("body", "headers", "query", "path", "arguments", "message")
 _PLAIN_NAME = re.compile(r"[\w$@-]+")
 _SEGMENT = re.compile(r'(\.\.|\.|)(?:([\w$@-]+)|(\*|\[\*\])|\[(\d+)\]|\[("(?:[^"\\]|\\.)*")\])')
 
-# How the bytes travelled. A name that ends in * is a prefix.
-_TRANSPORT = """
-    accept-encoding connection content-encoding content-length expect http2-settings keep-alive priority
-    proxy-connection sec-websocket-extensions sec-websocket-key te trailer transfer-encoding x-playhead-*
-"""
-# Computed from the body, which is compared itself.
-_DIGESTS = """
-    content-digest content-md5 x-amz-checksum-crc* x-amz-checksum-sha* x-amz-content-sha256
-    x-amz-decoded-content-length x-amz-sdk-checksum-algorithm x-amz-trailer x-goog-hash x-ms-content-sha256
-"""
-# Which library sent it, when, and on which attempt.
-_CLIENT = """
-    amz-sdk-* date user-agent x-amz-date x-amz-user-agent x-fern-* x-goog-api-client x-ms-date x-ms-useragent
-    x-stainless-*
-"""
-# Ids that follow a request through logs and traces.
-_TRACING = """
-    b3 baggage langsmith-trace newrelic sentry-trace traceparent tracestate uber-trace-id x-amzn-trace-id x-b3-*
-    x-cloud-trace-context x-datadog-*
-"""
-# Clients make these for each request, and agents also set them. So they count only on evidence: see `Explainer`.
+# A name that ends in * is a prefix.
+_UNCOUNTED_HEADERS = (
+    # How the bytes travelled.
+    "accept-encoding connection content-encoding content-length expect http2-settings keep-alive priority "
+    "proxy-connection sec-websocket-extensions sec-websocket-key te trailer transfer-encoding x-playhead-* "
+    # Computed from the body, which is compared itself.
+    "content-digest content-md5 x-amz-checksum-crc* x-amz-checksum-sha* x-amz-content-sha256 "
+    "x-amz-decoded-content-length x-amz-sdk-checksum-algorithm x-amz-trailer x-goog-hash x-ms-content-sha256 "
+    # Which library sent it, when, and on which attempt.
+    "amz-sdk-* date user-agent x-amz-date x-amz-user-agent x-fern-* x-goog-api-client x-ms-date x-ms-useragent "
+    "x-stainless-* "
+    # Ids that follow a request through logs and traces.
+    "b3 baggage langsmith-trace newrelic sentry-trace traceparent tracestate uber-trace-id x-amzn-trace-id x-b3-* "
+    "x-cloud-trace-context x-datadog-*"
+)
+# Clients make these for each request, and agents also set them. So they count only on evidence: see `credentials`.
 _REQUEST_IDS = ("request-id", "x-client-request-id", "x-correlation-id", "x-ms-client-request-id", "x-request-id")
-_UNCOUNTED = re.compile("|".join((_TRANSPORT + _DIGESTS + _CLIENT + _TRACING).replace("*", ".*").split()))
+_UNCOUNTED = re.compile("|".join(_UNCOUNTED_HEADERS.replace("*", ".*").split()))
 # Load balancers, bot filters and analytics set these, and they say nothing of who is asking or for what.
 _INFRASTRUCTURE_COOKIES = """
     __cf_bm __cflb __cfruid __cfwaitingroom _cfuvid cf_clearance awsalb* awselb* arraffinity* gclb gcilb bigipserver*
@@ -79,12 +74,12 @@ _JSON_START = re.compile(r"[ \t\r\n]*[\[{]")
 _STRUCTURAL_ESCAPE = re.compile("%(2[5Ff])")
 
 
-def canonical(name: str, given: Request | Call, secrets: Declared, batches: "ParseCache | None" = None) -> Tree:
-    """With `batches`, the items of the body's lists may be shared with other trees."""
+def canonical(name: str, given: Request | Call, secrets: Declared, cache: "ParseCache | None" = None) -> Tree:
+    """With a `cache`, the items of the body's lists may be shared with other trees."""
+    parse = cache.parse if cache else json_or_text
     if isinstance(given, Call):
-        arguments = tagged.without_modules(tagged.compared(given.arguments))
-        return {"name": name, "arguments": _parsed(json.dumps(arguments), batches)}
-    body_format, body = _body(given, batches)
+        return {"name": name, "arguments": parse(json.dumps(tagged.without_modules(tagged.compared(given.arguments))))}
+    body_format, body = _body(given, parse)
     query = _fields(given.query.encode("latin-1"))
     return {
         "method": given.method,
@@ -103,9 +98,9 @@ def _is_secret(value: Node) -> bool:
     return isinstance(value, str) and neutral(value) == PLACEHOLDER
 
 
-def canonical_message(message: Message) -> Tree:
-    content = _text_or_bytes(message.data) if message.is_text else message.data
-    return {"message": json_or_text(content) if isinstance(content, str) else content}
+def content_of(data: bytes) -> Node:
+    """A message or a reply as a tree of JSON, or else as text, or else as the bytes that it is."""
+    return json_or_text(text) if isinstance(text := _text_or_bytes(data), str) else data
 
 
 def json_or_text(text: str) -> Node:
@@ -119,10 +114,6 @@ def json_or_text(text: str) -> Node:
     return text if _too_deep(parsed) else parsed
 
 
-def _parsed(text: str, batches: "ParseCache | None") -> Node:
-    return (batches and batches.parse(text)) or json_or_text(text)
-
-
 def _unrepeated(pairs: list[tuple[str, Node]]) -> Tree:
     members = dict(pairs)
     if len(members) != len(pairs):
@@ -134,21 +125,16 @@ _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal, object_
 
 
 def _too_deep(root: Node) -> bool:
-    level = [root]
+    level = [root] if isinstance(root, dict | list) else []
     for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for node in level
-            if isinstance(node, dict | list)
-            for child in (node.values() if isinstance(node, dict) else node)
-            if isinstance(child, dict | list)
-        ]
+        children = (node.values() if isinstance(node, dict) else node for node in level)
+        level = [child for each in children for child in each if isinstance(child, dict | list)]
         if not level:
             return False
     return True
 
 
-def _body(request: Request, batches: "ParseCache | None") -> tuple[str, Node]:
+def _body(request: Request, parse: Callable[[str], Node]) -> tuple[str, Node]:
     media = media_type(request.headers)
     if media.startswith("multipart/"):
         with suppress(ValueError):
@@ -159,8 +145,7 @@ def _body(request: Request, batches: "ParseCache | None") -> tuple[str, Node]:
     if isinstance(content, str) and ("json" in media or media in ("", _FORM)):
         if bodies.has_more_json_values(content, MAX_VALUES) and _JSON_START.match(content):
             return "raw", request.body
-        parsed = _parsed(content, batches)
-        if not isinstance(parsed, str):
+        if not isinstance(parsed := parse(content), str):
             return "json", parsed
         if media == _FORM and not _JSON_START.match(content):
             return "form", _fields(request.body)
@@ -265,12 +250,12 @@ class ParseCache:
     def __init__(self) -> None:
         self._seen: FIFOCache[tuple[str, int, str], Batch] = FIFOCache(_CACHED_BYTES, _size)
 
-    def parse(self, text: str) -> dict[str, Any] | None:
-        """Returns None for a short text, and for anything but a sound object with members."""
-        try:
-            return self._object(text) if len(text) > BATCH_SIZE else None
-        except (ValueError, ArithmeticError, RecursionError):
-            return None
+    def parse(self, text: str) -> Node:
+        """Gives what `json_or_text` does, and leaves to it all but long and sound objects with members."""
+        if len(text) > BATCH_SIZE:
+            with suppress(ValueError, ArithmeticError, RecursionError):
+                return self._object(text)
+        return json_or_text(text)
 
     def _object(self, text: str) -> dict[str, Any]:
         members: dict[str, Any] = {}

@@ -36,28 +36,26 @@ _LOGGED = r",\d{3}(?= (?:- |\[|DEBUG|INFO|WARN|ERROR|CRITICAL))"
 _TIME = rf"\d\d?:\d\d(?::\d\d(?:\.\d{{1,9}}|{_LOGGED})?)?(?:{_MERIDIEM})?(?:{_ZONE})?"
 _FILE_TIME = r"[T_-]\d\d[-_.]?\d\d(?:[-_.]?\d\d(?:[-_.]\d{6}|[-.]\d{3}(?=Z))?)?Z?(?![0-9A-Za-z:])"
 _ORDINAL = r"\d\d?(?:st|nd|rd|th)?"
-_DATE = "|".join(
-    [
-        r"\d{4}[-/.]\d\d?[-/.]\d\d?",
-        r"\d\d?[-/.]\d\d?[-/.]\d{4}",
-        r"\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d|\d\d-\d\d-\d\d",
-        r"\d{4}年\d\d?月\d\d?日",
-        rf"{_ORDINAL}(?: of | |-){_MONTH}(?:(?:,? |-)\d{{4}})?",
-        rf"{_MONTH}\.?  ?{_ORDINAL}(?!\d)(?:,? \d{{4}})?",
-        rf"{_MONTH},? \d{{4}}",
-    ]
+_DATES = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    r"\d\d?[-/.]\d\d?[-/.]\d{4}",
+    r"\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d|\d\d-\d\d-\d\d",
+    r"\d{4}年\d\d?月\d\d?日",
+    rf"{_ORDINAL}(?: of | |-){_MONTH}(?:(?:,? |-)\d{{4}})?",
+    rf"{_MONTH}\.?  ?{_ORDINAL}(?!\d)(?:,? \d{{4}})?",
+    rf"{_MONTH},? \d{{4}}",
 )
-PATTERN = "|".join(
-    [
-        rf"{_WEEKDAY} {_MONTH}  ?\d\d? {_TIME} \d{{4}}",  # ctime() and `date`
-        rf"(?:\d{{4}}-\d\d-\d\d|(?:19|20)\d{{6}}){_FILE_TIME}",
-        rf"(?:{_TIME}(?:,| on)? )?(?:{_WEEKDAY},? (?:the )?)?(?:{_DATE})(?!\d)(?:,? {_WEEKDAY}| \({_WEEKDAY}\))?"
-        rf"(?:(?:T|_|,? |,? at | - ){_TIME})?(?:,? {_WEEKDAY}| \({_WEEKDAY}\))?",
-        rf"(?:{_WEEKDAY},? )?{_TIME}",
-        r"(?:\d{13}|\d{10})\.\d{1,9}",
-        rf"(?i:(?<=today is )|(?<=it is )|(?<=day: )|(?<=week: )|(?<=week is )){_WEEKDAY}",
-    ]
+_DATE = "|".join(_DATES)
+_FORMS = (
+    rf"{_WEEKDAY} {_MONTH}  ?\d\d? {_TIME} \d{{4}}",  # ctime() and `date`
+    rf"(?:\d{{4}}-\d\d-\d\d|(?:19|20)\d{{6}}){_FILE_TIME}",
+    rf"(?:{_TIME}(?:,| on)? )?(?:{_WEEKDAY},? (?:the )?)?(?:{_DATE})(?!\d)(?:,? {_WEEKDAY}| \({_WEEKDAY}\))?"
+    rf"(?:(?:T|_|,? |,? at | - ){_TIME})?(?:,? {_WEEKDAY}| \({_WEEKDAY}\))?",
+    rf"(?:{_WEEKDAY},? )?{_TIME}",
+    r"(?:\d{13}|\d{10})\.\d{1,9}",
+    rf"(?i:(?<=today is )|(?<=it is )|(?<=day: )|(?<=week: )|(?<=week is )){_WEEKDAY}",
 )
+PATTERN = "|".join(_FORMS)
 """Epoch numbers and `20261225` are found as runs of digits, with the ids."""
 FIRST_LETTERS = tuple(name[:3] for name in _MONTHS + _WEEKDAYS)
 """Whatever `PATTERN` matches starts with a digit, or with one of these in some case."""
@@ -105,6 +103,13 @@ class _Face:
     precision: float = _DAY
     zone: str = ""
 
+    def is_in(self, window: Window, day: date, zone: tzinfo) -> bool:
+        if self.precision == _DAY or self.seconds > _DAY:  # It has no time, or an impossible one.
+            return self.precision == _DAY
+        moment = datetime(day.year, day.month, day.day, tzinfo=zone) + timedelta(seconds=self.seconds)
+        # The hour in which summer time ends comes twice.
+        return any(window.holds(moment.replace(fold=fold).timestamp(), self.precision) for fold in (0, 1))
+
 
 type _Day = tuple[int | None, int | None, int | None]
 
@@ -119,7 +124,7 @@ def readings(text: str, window: Window) -> set[Way]:
             ways.add(Way(f"epoch {len(epoch[1])}", "utc", has_time=True))
     for spelling, day, weekday, face in _parse(text):
         for label, zone in _zones(face.zone, window):
-            if any(_holds(window, each, face, zone) for each in _days(day, weekday, window, zone)):
+            if any(face.is_in(window, each, zone) for each in _days(day, weekday, window, zone)):
                 ways.add(Way(spelling, label, face.precision < _DAY))
     return ways
 
@@ -188,11 +193,8 @@ def _zones(written: str, window: Window) -> Iterator[tuple[str, tzinfo]]:
         yield "local", window.zone
         return
     local = [datetime.fromtimestamp(moment, window.zone) for moment in (window.start, window.end)]
-    if written[0] in "+-":
-        hours, _, minutes = (
-            written[1:].partition(":") if len(written) != 5 or ":" in written else (written[1:3], "", written[3:])
-        )
-        offset = int(written[0] + "1") * timedelta(hours=int(hours), minutes=int(minutes or 0))
+    if stated := re.fullmatch(r"([+-])(\d\d?):?(\d\d)?", written):
+        offset = int(stated[1] + "1") * timedelta(hours=int(stated[2]), minutes=int(stated[3] or 0))
     elif written in _ZONES:
         offset = timedelta(hours=_ZONES[written])
     else:
@@ -215,13 +217,3 @@ def _days(day: _Day, weekday: int | None, window: Window, zone: tzinfo) -> Itera
         actual = (each.year, each.month, each.day, each.weekday())
         if all(part in (None, value) for part, value in zip((*day, weekday), actual, strict=True)):
             yield each
-
-
-def _holds(window: Window, day: date, face: _Face, zone: tzinfo) -> bool:
-    if face.precision == _DAY:
-        return True
-    if face.seconds > _DAY:
-        return False
-    moment = datetime(day.year, day.month, day.day, tzinfo=zone) + timedelta(seconds=face.seconds)
-    # The hour in which summer time ends comes twice.
-    return any(window.holds(moment.replace(fold=fold).timestamp(), face.precision) for fold in (0, 1))

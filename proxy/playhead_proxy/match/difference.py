@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from hashlib import sha256
 from itertools import accumulate, islice
+from typing import Any
 
 from playhead_proxy.match import clocks
 from playhead_proxy.match.canonical import ROOTS, Node, Path, format_path, parse_path
@@ -20,6 +21,7 @@ from playhead_proxy.match.slots import UUID, MarkedText, Slot, SlotKind, SlotSca
 from playhead_proxy.text import clip
 
 type Span = tuple[int, int]
+type _Members[Name] = dict[Name, Blanked]
 type SuggestedRule = tuple[str, tuple[tuple[str, str], ...]]
 """A table's name, and its keys and values."""
 type Objection = Callable[[Spot, str, str], str | None]
@@ -44,6 +46,7 @@ _ANCHOR_WORD = re.compile(r"(?<!\\)[^\W\d]{2}")
 _ID_AS_NAME = re.compile(rf"\.(?:{UUID}|[0-9a-f]{{32}})\b")
 _EDGE = re.compile(r"[\w.:+-]")
 
+_COMPOUND = (MarkedText, dict, list)
 _ABSENT = "(absent)"
 _WIDTH = 160
 _CHANGES_PER_TEXT = 10
@@ -78,11 +81,7 @@ def differences(old: Blanked, new: Blanked, objection: Objection, path: Path = (
         yield from _members(_named_alike(old, new, objection, path), new, objection, path)
     elif isinstance(old, MarkedText) and isinstance(new, MarkedText) and old.is_number == new.is_number:
         yield from _texts(old, new, objection, path)
-    elif (
-        isinstance(old, MarkedText | dict | list)
-        or isinstance(new, MarkedText | dict | list)
-        or spelt(old) != spelt(new)
-    ):
+    elif isinstance(old, _COMPOUND) or isinstance(new, _COMPOUND) or spelt(old) != spelt(new):
         yield whole_difference(path, shown(old), shown(new))
 
 
@@ -94,9 +93,8 @@ def _items(old: list[Blanked], new: list[Blanked], objection: Objection, path: P
     if tail:
         head = next((index for index in range(shared) if _outline(old[index]) != _outline(new[index])), shared)
         tail = min(tail, shared - head)
-    yield from _members(
-        dict(enumerate(old[: len(old) - tail])), dict(enumerate(new[: len(new) - tail])), objection, path
-    )
+    was, now = (dict(enumerate(each[: len(each) - tail])) for each in (old, new))
+    yield from _members(was, now, objection, path)
     for back in range(tail, 0, -1):
         yield from differences(old[-back], new[-back], objection, (*path, len(new) - back))
 
@@ -110,9 +108,7 @@ def _outline(node: Blanked) -> object:
     return node.rest if isinstance(node, MarkedText) else spelt(node)
 
 
-def _named_alike(
-    old: dict[str, Blanked], new: dict[str, Blanked], objection: Objection, path: Path
-) -> dict[str, Blanked]:
+def _named_alike(old: _Members[str], new: _Members[str], objection: Objection, path: Path) -> _Members[str]:
     """The recorded object, with each name that is a renamed id spelt as it is now."""
     gone, come = [name for name in old if name not in new], [name for name in new if name not in old]
     for was, now in zip(gone, come, strict=False):
@@ -122,9 +118,7 @@ def _named_alike(
     return old
 
 
-def _members[Name: (str, int)](
-    old: dict[Name, Blanked], new: dict[Name, Blanked], objection: Objection, path: Path
-) -> Iterator[Difference]:
+def _members(old: _Members[Any], new: _Members[Any], objection: Objection, path: Path) -> Iterator[Difference]:
     for name in old | new:
         if name not in new:
             yield whole_difference((*path, name), shown(old[name]), _ABSENT)
@@ -138,7 +132,7 @@ def whole_difference(path: Path, old: str, new: str, why: str = "") -> Differenc
     """The difference of two values that are shown whole."""
     # No rule can excuse a list's having another length.
     uneven = isinstance(path[-1], int) and _ABSENT in (old, new)
-    rule = None if uneven else rule_for_path(path)
+    rule = None if uneven else _rule_for_path(path)
     return Difference(format_path(path), Excerpt("", old), Excerpt("", new), why, rule, len(old) + len(new))
 
 
@@ -159,15 +153,10 @@ def _texts(old: MarkedText, new: MarkedText, objection: Objection, path: Path) -
         yield whole_difference(path, old.text, new.text, shown_so_far[0][2] if shown_so_far else "")
         return
     for a, b, why in shown_so_far:
-        yield _in_text(path, old, a, new, b, why)
-
-
-def _in_text(path: Path, old: MarkedText, a: Span, new: MarkedText, b: Span, why: str) -> Difference:
-    # No rule is offered that would give one user's answer to another.
-    is_credential = _has_credential(old, a) or _has_credential(new, b)
-    rule = None if is_credential else rule_for_text(path, old, a, new, b)
-    size = a[1] - a[0] + b[1] - b[0]
-    return Difference(format_path(path), excerpt(old.text, a), excerpt(new.text, b), why, rule, size)
+        # No rule is offered that would give one user's answer to another.
+        rule = None if _has_credential(old, a) or _has_credential(new, b) else _rule_for_text(path, old, a, new, b)
+        size = a[1] - a[0] + b[1] - b[0]
+        yield Difference(format_path(path), excerpt(old.text, a), excerpt(new.text, b), why, rule, size)
 
 
 def _has_credential(text: MarkedText, span: Span) -> bool:
@@ -263,23 +252,23 @@ def excerpt(text: str, span: Span) -> Excerpt:
     return Excerpt(f'"{before}', changed, f'{after}"')
 
 
-def rule_for_path(path: Path) -> SuggestedRule | None:
+def _rule_for_path(path: Path) -> SuggestedRule | None:
     return ("volatile", (("path", _written(path)),)) if path[0] in ROOTS and len(path) > 1 else None
 
 
-def rule_for_text(path: Path, old: MarkedText, old_span: Span, new: MarkedText, new_span: Span) -> SuggestedRule | None:
+def _rule_for_text(path: Path, old: MarkedText, a: Span, new: MarkedText, b: Span) -> SuggestedRule | None:
     """A pattern that finds just this change in both texts. A value that is the whole text is named by its path."""
     if path == ("path",):
         pattern = _varying(old.text, new.text) if old.text.count("/") == new.text.count("/") else None
         return ("volatile", (("path", "path"), ("pattern", f"^{pattern}$"))) if pattern else None
     # "host-a1" against "host-b2" is one value, though only its end differs.
-    spans = _widened(old.text, old_span), _widened(new.text, new_span)
+    spans = _widened(old.text, a), _widened(new.text, b)
     varying = _varying(old.text[slice(*spans[0])], new.text[slice(*spans[1])])
     if varying is None or path[0] not in ROOTS:
         return None
     is_whole = spans == ((0, len(old.text)), (0, len(new.text)))
     if is_whole and varying[1:-1] in _FORMS:
-        return None if varying[1:-1] == _FORMS[-1] else rule_for_path(path)
+        return None if varying[1:-1] == _FORMS[-1] else _rule_for_path(path)
     before, after = _anchors(old, spans[0])
     is_short = max(len(old.text), len(new.text)) <= _SHORT
     for tail in (after,) if is_short else ("", after):
@@ -301,16 +290,14 @@ def _varying(old: str, new: str) -> str | None:
     if old == new or max(len(old), len(new)) > _LONGEST:
         return None
     if clocks.looks_like_a_time(old) and clocks.looks_like_a_time(new):
-        return _group(old, new, ["".join(map(_part_of_a_time, re.findall(r"\d+|[A-Za-z]+|.", old))), *_FORMS])
+        parts = re.findall(r"(\d+)|([A-Za-z]{2,})|(.)", old)
+        form = "".join(r"\d+" if digits else "[A-Za-z]+" if word else _literal(sign) for digits, word, sign in parts)
+        return _group(old, new, [form, *_FORMS])
     was, now = _BETWEEN_VALUES.split(old), _BETWEEN_VALUES.split(new)
     if was[1::2] != now[1::2]:
         return _group(old, new, _FORMS)
     pieces = [_literal(a) if a == b else _value(a, b) for a, b in zip(was, now, strict=True)]
     return None if None in pieces else "".join(filter(None, pieces))
-
-
-def _part_of_a_time(part: str) -> str:
-    return r"\d+" if part.isdecimal() else "[A-Za-z]+" if part.isalpha() and len(part) > 1 else _literal(part)
 
 
 def _value(old: str, new: str) -> str | None:
@@ -393,9 +380,8 @@ def as_rules(suggested: Iterable[SuggestedRule | None]) -> Rules:
 
 def rule_as_toml(rule: SuggestedRule, prefix: str) -> str:
     table, pairs = rule
-    lines = [f"{key} = '{value}'" if _is_literal(value) else f"{key} = {json.dumps(value)}" for key, value in pairs]
-    return "\n".join([f"[[{prefix}{table}]]", *lines])
-
-
-def _is_literal(value: str) -> bool:
-    return value.isprintable() and "'" not in value and ("\\" in value or '"' in value)
+    lines = [f"[[{prefix}{table}]]"]
+    for key, value in pairs:
+        is_literal = value.isprintable() and "'" not in value and ("\\" in value or '"' in value)
+        lines.append(f"{key} = '{value}'" if is_literal else f"{key} = {json.dumps(value)}")
+    return "\n".join(lines)

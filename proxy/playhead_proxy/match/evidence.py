@@ -21,6 +21,8 @@ from playhead_proxy.redact.placeholders import may_be_the_same
 from playhead_proxy.redact.rewriting import listed_values
 from playhead_proxy.wire import streams
 
+type _Load = Callable[[int], Step]
+
 ABSENT = "(none)"
 """This stands in the place of an identity, for a request that has no credential where the other has one."""
 ANY = "(any)"
@@ -116,15 +118,6 @@ def plain_id(value: str) -> str:
     return value.replace("-", "").lower()
 
 
-@dataclass(frozen=True, slots=True)
-class Held:
-    """The credentials of one recorded run."""
-
-    sent: frozenset[str]
-    received: frozenset[str]
-    """The credentials that came in replies and in the inbound request."""
-
-
 class StandIns:
     """Which of today's credentials may stand for which recorded one, over one whole replay.
 
@@ -133,16 +126,16 @@ class StandIns:
     """
 
     def __init__(self) -> None:
-        self._runs: list[Callable[[], Held]] = []
+        self.runs: list[Callable[[], Mapping[str, bool]]] = []
+        """Each gives the credentials of one recorded run, and whether they came in a reply or the inbound request.
+
+        It is called only if a credential differs, and must remember its answer.
+        """
         self._recorded_variables: dict[str, set[str]] = defaultdict(set)
         self._live_variables: dict[str, set[str]] = defaultdict(set)
         self._live_dummies: set[str] = set()
         self._new_for: dict[str, str] = {}
         self._old_for: dict[str, str] = {}
-
-    def add_run(self, held: Callable[[], Held]) -> None:
-        """`held` is called only if a credential differs, and must remember its answer."""
-        self._runs.append(held)
 
     def add_variables(self, recorded: Mapping[str, str], live: Mapping[str, str], dummies: Collection[str]) -> None:
         """Takes each run's secret variables with their placeholders. `dummies` names those with no real value now."""
@@ -190,14 +183,14 @@ class StandIns:
         return not self._recorded_variables.get(old, set()).isdisjoint(self._live_variables.get(new, ()))
 
     def is_recorded(self, identity: str) -> bool:
-        return any(identity in held().sent for held in self._runs) or self.was_given(identity)
+        return any(identity in held() for held in self.runs) or self.was_given(identity)
 
     def was_given(self, identity: str) -> bool:
         """Whether the recorded agent had it from a reply, the inbound request or a variable."""
         return self._is_received(identity) or bool(self._recorded_variables.get(identity))
 
     def _is_received(self, identity: str) -> bool:
-        return any(identity in held().received for held in self._runs)
+        return any(held().get(identity) for held in self.runs)
 
 
 @dataclass(slots=True)
@@ -247,13 +240,10 @@ def zone_of(pins: Pins) -> tzinfo:
 class Provenance:
     """Whether a value came from outside the agent: an earlier reply, the inbound request, or its own start."""
 
-    def __init__(
-        self, recorded: RunContext, live: RunContext, load: Callable[[int], Step], played: Iterable[int]
-    ) -> None:
+    def __init__(self, recorded: RunContext, live: RunContext, load: _Load, played: Iterable[int]) -> None:
         """`played` is read anew each time: the steps whose replies the replay has been given."""
         self._given = _Text(recorded.given.encode(errors="replace")), _Text(live.given.encode(errors="replace"))
-        self._load = load
-        self._played = played
+        self._load, self._played = load, played
         self._parts = SlotScanner().scan
         self._starts: list[float] = []
         self._small: list[Step | None] = []
@@ -266,8 +256,8 @@ class Provenance:
     def append(self, step: Step) -> None:
         """Is called with each recorded step in turn, which need not have its input's body."""
         large = step.response and sum(len(chunk.data) for chunk in step.response.chunks) > _KEPT_REPLY
-        if step.kind is Kind.INBOUND and isinstance(step.input, Request):
-            self._requests[len(self._starts)] = _asked(self._load(len(self._starts)))
+        if step.kind is Kind.INBOUND and isinstance(request := self._load(len(self._starts)).input, Request):
+            self._requests[len(self._starts)] = _asked(request)
         self._starts.append(step.started)
         self._small.append(None if large else step)
 
@@ -329,14 +319,11 @@ class _Text:
         # A date is not in a longer time, nor a number in a longer number.
         wanted = value.encode(errors="replace")
         apart = rb"(?:(?<![0-9A-Za-z])|(?<=\\[nrt]))(?<!\d[:T])%s(?![0-9A-Za-z]|[.:]\d| \d\d:\d\d)"
-        return wanted in self._text and (
-            not value[0].isdigit() or bool(re.search(apart % re.escape(wanted), self._text))
-        )
+        is_there = wanted in self._text
+        return is_there and (not value[0].isdigit() or bool(re.search(apart % re.escape(wanted), self._text)))
 
 
-def _asked(step: Step) -> _Text:
-    request = step.input
-    assert isinstance(request, Request)
+def _asked(request: Request) -> _Text:
     headers = [value for name, value in request.headers if name.lower() not in _DATING_HEADERS]
     text = b"\n".join(["\n".join([request.target, *headers]).encode(errors="replace"), request.body])
     return _Text(text.replace(b"\\/", b"/") + b"\n" + unquote_to_bytes(text.replace(b"+", b" ")))

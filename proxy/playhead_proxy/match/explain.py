@@ -1,8 +1,6 @@
 """Whether a slot may differ. That takes evidence, and no value that came from outside ever may."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -11,10 +9,9 @@ from playhead_proxy.match import clocks, ids
 from playhead_proxy.match.canonical import Path, format_path
 from playhead_proxy.match.evidence import Provenance, RunContext, plain_id
 from playhead_proxy.match.shape import Spot
-from playhead_proxy.match.slots import HEX_ID, TEMP_NAME, MarkedText, SlotKind, SlotScanner, introduces_client_id
+from playhead_proxy.match.slots import HEX_ID, TEMP_NAME, SlotKind, SlotScanner, names_client_id
 from playhead_proxy.model import Kind, Step
 
-type Texts = Mapping[Path, MarkedText]
 type _Explained = tuple["Reason", str, str]
 
 NO_EVIDENCE = "nothing shows that the agent made up both ids"
@@ -28,6 +25,8 @@ _SAYS_NOW = re.compile(
     r"(?i)\b(?:today|current[ _](?:date|day|time)|it is|now)"
     r"(?:['\u2019]s|[\W_]*(?:date|day|time|stamp|and|is|now|currently|the|utc|local|\([^()\n]*\)))*[^\w.\n]*$"
 )
+# How a text ends before a field's value, in JSON that is itself inside a string.
+_NAMED_IN_TEXT = re.compile(r"([A-Za-z_-]+)\\*[\"']\s*:\s*\\*[\"'][\w-]{0,20}$")
 _PYTEST_FOLDER = re.compile(r"pytest-of-[^/]+/$")
 _SORTABLE_TIME = re.compile(r"\d{4}-\d\d-\d\d.*|\d{10}[\d.]*")
 
@@ -57,8 +56,7 @@ class Attempt:
     """One input tried against one recorded step. Its renamings take effect only if all of it matches."""
 
     recorded_at: float
-    now: float
-    is_model_call: bool
+    step: Step
     adaptations: list[Adaptation] = field(default_factory=list)
     renamings: dict[str, str] = field(default_factory=dict)
     new_for: dict[str, str] = field(default_factory=dict)
@@ -74,28 +72,17 @@ class Attempt:
 
 class Explainer:
     def __init__(self, recorded: RunContext, live: RunContext, provenance: Provenance) -> None:
-        self._old, self._new = recorded, live
-        self._provenance = provenance
+        self._old, self._new, self._provenance = recorded, live, provenance
         self._parts = SlotScanner().scan
         self._new_for: dict[str, str] = {}
         self._old_for: dict[str, str] = {}
-        # A header that had several values in the recording may be made for each request, by code that no hook sees.
-        names = Counter(line.partition(": ")[0] for line in recorded.constants)
-        self._constants = {line for line in recorded.constants if names[line.partition(": ")[0]] == 1}
         self._kept: set[str] = set()
         self._accepted: set[str] = set()
         self.renamings: dict[str, str] = {}
         """Recorded ids and temporary names, each with the one that the agent made this time."""
 
-    @property
-    def is_watching(self) -> bool:
-        """Whether the start-up hook runs in this replay."""
-        return self._new.made.draws.is_watched
-
-    def attempt(self, recorded_at: float, step: Step) -> Attempt:
-        return Attempt(recorded_at, step.started, step.kind is Kind.LLM)
-
-    def commit(self, attempt: Attempt, unchanged: Iterable[str]) -> None:
+    def commit(self, attempt: Attempt, unchanged: set[str]) -> None:
+        """`unchanged` are the values of the slots that were equal."""
         self._kept.update(unchanged)
         self._accepted.update(adaptation.actual for adaptation in attempt.adaptations)
         self._new_for |= attempt.new_for
@@ -108,42 +95,14 @@ class Explainer:
             case SlotKind.RULE:
                 found = [(Reason.RULE, old, new)]
             case SlotKind.FOLDER:
-                found = [self._folder(old, new)]
+                if (old, new) not in zip(*((s.cwd, s.home, s.temp) for s in (self._old, self._new)), strict=True):
+                    raise Unexplained
+                found = [(Reason.PLACE, old, new)]
             case SlotKind.VALUE:
                 found = [self._value(attempt, spot, old, new)]
             case _:
                 found = self._compound(attempt, spot, old, new)
         attempt.adaptations += [Adaptation(reason, format_path(spot.path), *pair) for reason, *pair in found]
-
-    def changed_constants(self, attempt: Attempt, old: Texts, new: Texts) -> Iterator[Path]:
-        """The request id headers that differ, though each run had the hook and it saw neither value generated."""
-        for path, now in new.items():
-            was = old.get(path, now)
-            if was.text == now.text or f"{path[-1]}: {was.text}" not in self._constants:
-                continue
-            is_noted = f"{path[-1]}: {now.text}" in self._new.constants
-            is_constant = is_noted or (self.is_watching and not self._new.made.has_part_of(now.text))
-            if is_constant and not self._may_be(attempt, path, was, now):
-                yield path
-
-    def _may_be(self, attempt: Attempt, path: Path, was: MarkedText, now: MarkedText) -> bool:
-        """Whether one text differs from the other only in slots that can be explained. The attempt stays as it is."""
-        trial = Attempt(attempt.recorded_at, attempt.now, attempt.is_model_call)
-        if was.rest != now.rest:
-            return False
-        try:
-            for slot, old, new in zip(now.slots, was.values, now.values, strict=True):
-                if old != new and slot.sort is not SlotKind.CREDENTIAL:
-                    self.explain(trial, Spot(path, now, slot), old, new)
-        except Unexplained:
-            return False
-        return True
-
-    def _folder(self, old: str, new: str) -> _Explained:
-        folders = [(side.cwd, side.home, side.temp) for side in (self._old, self._new)]
-        if (old, new) not in zip(*folders, strict=True):
-            raise Unexplained
-        return Reason.PLACE, old, new
 
     def _compound(self, attempt: Attempt, spot: Spot, old: str, new: str) -> list[_Explained]:
         """A whole id or file name, of which only a part may be what varies."""
@@ -211,36 +170,42 @@ class Explainer:
         if then and (ways := then & self._readings_now(new, attempt)):
             return self._clock(attempt, spot, old, new, has_time=any(way.has_time for way in ways), before=before)
         if re.fullmatch(TEMP_NAME, old) and re.fullmatch(TEMP_NAME, new):
-            return self._temp_looking(attempt, old, new, before)
+            if old.startswith("pytest-") and new.startswith("pytest-") and _PYTEST_FOLDER.search(before):
+                return Reason.PLACE, old, new
+            if witnessed := self._temp_name(attempt, old, new):
+                return witnessed
+            raise Unexplained(NO_EVIDENCE)
         is_id = is_id and not (old + new).replace("-", "").isdecimal()
-        is_client_id = spot.slot.sort is SlotKind.CLIENT_ID or introduces_client_id(before)
+        named = _NAMED_IN_TEXT.search(before)
+        is_client_id = spot.slot.sort is SlotKind.CLIENT_ID or bool(named and names_client_id(named[1]))
         are_times = clocks.looks_like_a_time(old) and clocks.looks_like_a_time(new)
-        if is_id or is_client_id or are_times:
-            self._require_own(old, new)
-            if (is_id or not are_times) and self._is_fresh(attempt, old, new, is_client_id=is_client_id):
+        if not (is_id or is_client_id or are_times):
+            raise Unexplained
+        self._require_own(old, new)
+        if is_id or not are_times:
+            if self._is_fresh(attempt, old, new, is_client_id=is_client_id):
                 return self._renamed(attempt, Reason.FRESH_ID, old, new)
-            if is_id or not are_times:
-                raise Unexplained(NO_EVIDENCE)
-            if then and self._readings_now(new, attempt):
-                raise Unexplained("both are the time of their run, but in another spelling or zone")
-            raise Unexplained(f"the {'new' if then else 'recorded'} value is not the time of its own run")
-        raise Unexplained
+            raise Unexplained(NO_EVIDENCE)
+        if then and self._readings_now(new, attempt):
+            raise Unexplained("both are the time of their run, but in another spelling or zone")
+        raise Unexplained(f"the {'new' if then else 'recorded'} value is not the time of its own run")
 
     def _windows_now(self, attempt: Attempt) -> list[clocks.Window]:
-        live = self._new
+        live, now = self._new, attempt.step.started
         # A child that the hook does not reach, such as `date`, still sees the real clock.
-        return [clocks.Window(live.started + shift, attempt.now + shift, live.zone) for shift in {0.0, live.shift}]
+        return [clocks.Window(live.started + shift, now + shift, live.zone) for shift in {0.0, live.shift}]
 
     def _readings_now(self, text: str, attempt: Attempt) -> set[clocks.Way]:
         ways = {way for window in self._windows_now(attempt) for way in clocks.readings(text, window)}
-        other_day = abs(attempt.now - attempt.recorded_at) > 3600
+        other_day = abs(attempt.step.started - attempt.recorded_at) > 3600
         return ways | clocks.in_the_other_season(ways) if other_day else ways
 
     def _clock(self, attempt: Attempt, spot: Spot, old: str, new: str, *, has_time: bool, before: str) -> _Explained:
-        if not (has_time or attempt.is_model_call):
+        is_model_call = attempt.step.kind is Kind.LLM
+        if not (has_time or is_model_call):
             raise Unexplained("both are the day of their run, but a bare date adapts only in a model call")
         # "Today is ..." is the agent's own clock, even if a search result happened to bear the same date.
-        if not (attempt.is_model_call and _SAYS_NOW.search(before)) or self._provenance.is_given(old, new):
+        if not (is_model_call and _SAYS_NOW.search(before)) or self._provenance.is_given(old, new):
             self._require_own(old, new)
         if spot.within.text == new and _SORTABLE_TIME.fullmatch(new) and isinstance(spot.path[-1], str):
             siblings = attempt.times.setdefault(spot.path[:-1], [])
@@ -261,13 +226,6 @@ class Explainer:
         if self._old.is_blind or self._new.is_blind:
             self._require_own(old, new)
         return self._renamed(attempt, Reason.PLACE, was, now)
-
-    def _temp_looking(self, attempt: Attempt, old: str, new: str, before: str) -> _Explained:
-        if old.startswith("pytest-") and new.startswith("pytest-") and _PYTEST_FOLDER.search(before):
-            return Reason.PLACE, old, new
-        if witnessed := self._temp_name(attempt, old, new):
-            return witnessed
-        raise Unexplained(NO_EVIDENCE)
 
     def _renamed(self, attempt: Attempt, reason: Reason, old: str, new: str) -> _Explained:
         # An id's first eight characters are that id, and cannot stand for another's.

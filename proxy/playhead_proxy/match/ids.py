@@ -163,9 +163,16 @@ class Draws:
 
 def _spellings_of_draw(form: str, value: str) -> Iterator[tuple[str, str]]:
     if form == "bytes":
-        yield from _of_bytes(bytes.fromhex(value))
+        yield "hex", (data := bytes.fromhex(value)).hex()
+        if len(data) <= _LONGEST_ID:
+            yield from (("little-endian hex", data[::-1].hex()), *_encodings(data), *_digests(data))
+        for name, table, rejected in _tables():
+            yield name, data.translate(table, rejected).decode()
     elif form == "fraction":
-        yield from _of_fraction(*value.split(" "))
+        number, *digits = value.split(" ")  # The digits after its point, as JavaScript writes them in a few bases.
+        fraction = float(number)
+        yield from ((f"digits {at}", each) for at, each in enumerate(digits))
+        yield from ((f"fraction {each}", each[int(fraction * len(each))]) for each in _ALPHABETS)
     else:
         yield "text", value
         yield "text without dashes", value.replace("-", "")
@@ -173,16 +180,6 @@ def _spellings_of_draw(form: str, value: str) -> Iterator[tuple[str, str]]:
         if _LOWER_UUID.fullmatch(value):
             data = bytes.fromhex(value.replace("-", ""))
             yield from (*_encodings(data), *_digests(data), *_digests(data.hex().encode()))
-
-
-def _of_bytes(data: bytes) -> Iterator[tuple[str, str]]:
-    yield "hex", data.hex()
-    if len(data) <= _LONGEST_ID:
-        yield "little-endian hex", data[::-1].hex()
-        yield from _encodings(data)
-        yield from _digests(data)
-    for name, table, rejected in _tables():
-        yield name, data.translate(table, rejected).decode()
 
 
 def _encodings(data: bytes) -> Iterator[tuple[str, str]]:
@@ -212,14 +209,6 @@ def _tables() -> list[tuple[str, bytes, bytes]]:
     return tables
 
 
-def _of_fraction(number: str, *digits: str) -> Iterator[tuple[str, str]]:
-    """`digits` are those after its point, as JavaScript writes them in a few bases."""
-    fraction = float(number)
-    yield from ((f"digits {at}", each) for at, each in enumerate(digits))
-    for alphabet in _ALPHABETS:
-        yield f"fraction {alphabet}", alphabet[int(fraction * len(alphabet))]
-
-
 def renamed(response: Response, renamings: Mapping[str, str], rpc_ids: RpcIds) -> Response:
     if rpc_ids:
         response = streams.edited(response, lambda content: _rpc_edits(content, rpc_ids))
@@ -236,12 +225,10 @@ def renamed(response: Response, renamings: Mapping[str, str], rpc_ids: RpcIds) -
     )
     pattern = re.compile(b"|".join(forms))
 
-    def find(content: bytes) -> Iterator[Edit]:
-        return (Edit(*found.span(), present[found[0]]) for found in pattern.finditer(content))
+    def find(content: bytes) -> list[Edit]:
+        return [Edit(*found.span(), present[found[0]]) for found in pattern.finditer(content)]
 
-    headers = tuple(
-        (name, apply(value.encode(), list(find(value.encode()))).decode()) for name, value in response.headers
-    )
+    headers = tuple((name, apply(value.encode(), find(value.encode())).decode()) for name, value in response.headers)
     return replace(streams.edited(response, find), headers=headers)
 
 

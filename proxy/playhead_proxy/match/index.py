@@ -1,7 +1,7 @@
 """What a replay keeps in memory of a recorded run: enough of each step to find it, and none of its input's body."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from heapq import merge
@@ -9,10 +9,10 @@ from itertools import islice
 from operator import attrgetter
 
 from playhead_proxy.match import clocks
-from playhead_proxy.match.canonical import Node, Path
 from playhead_proxy.match.shape import Shape
-from playhead_proxy.match.slots import MarkedText, SlotKind
+from playhead_proxy.match.slots import SlotKind
 from playhead_proxy.model import Call, Json, Request, Step, Value
+from playhead_proxy.redact import Declared, is_credential_header
 from playhead_proxy.wire.tagged import OBJECTS, STATE, VARIABLES
 
 # Clients send these unasked, and an import supplies a Content-Type. Each counts only against a step that has it.
@@ -27,10 +27,8 @@ class IndexedStep:
     name: str
     started: float
     ended: float
-    values: tuple[str, ...]
-    ruled: dict[Path, Node]
-    rpc: dict[Path, Node]
-    request_ids: dict[Path, MarkedText]
+    shape: Shape
+    """Its key, its slots' values and what stands beside them, without its tree."""
     is_ignored: bool
     is_ordered: bool
     is_wanted: bool
@@ -44,10 +42,6 @@ class IndexedStep:
     def is_expected(self) -> bool:
         """Whether the agent should ask for it, and once."""
         return self.is_wanted and not (self.is_ignored or self.is_prelude)
-
-    @property
-    def authority(self) -> str:
-        return _place(self.outline)[1]
 
 
 class StepIndex:
@@ -64,14 +58,13 @@ class StepIndex:
 
     def add(
         self, step: Step, shape: Shape, *, is_ignored: bool, is_ordered: bool, is_wanted: bool, is_prelude: bool
-    ) -> None:
+    ) -> IndexedStep:
         position, parent = len(self.steps), self._positions.get(step.parent)
         given = replace(step.input, body=b"") if isinstance(step.input, Request) else Call({})
         outline = replace(step, input=given, outcome=None)
         ended = step.outcome.ended if step.outcome else float("inf")
-        of_shape = shape.values, shape.ruled, shape.rpc, shape.request_ids
-        flags = is_ignored, is_ordered, is_wanted, is_prelude
-        indexed = IndexedStep(position, step.name, step.started, ended, *of_shape, *flags, parent, outline)
+        flags, shape = (is_ignored, is_ordered, is_wanted, is_prelude), replace(shape, tree=None, holders=[])
+        indexed = IndexedStep(position, step.name, step.started, ended, shape, *flags, parent, outline)
         self.steps.append(indexed)
         self._positions[step.id] = position
         self._children[parent].append(position)
@@ -83,6 +76,7 @@ class StepIndex:
             self.by_key[shape.key].append(indexed)
             self.by_name[step.name].append(indexed)
             self._by_values[shape.key, shape.values].append(indexed)
+        return indexed
 
     def descendants(self, position: int) -> list[int]:
         found = list(self._children.get(position, ()))
@@ -182,10 +176,10 @@ class InstanceHistory:
     A lane is a task, or the main thread. Calls in one lane have one order in every execution. Others may race.
     """
 
-    def __init__(self, is_played: Callable[[int], bool]) -> None:
-        self._is_played = is_played
+    def __init__(self, played: Container[int]) -> None:
+        self._played = played
         self._uses: dict[int, list[_Use]] = {}
-        self._expected: set[int] = set()
+        self._in_lanes: dict[int, list[tuple[_Use, _Lane]]] = {}
         self._lanes: dict[tuple[str, str], _Lane] = defaultdict(_Lane)
         self._ties_of_live: dict[str, dict[str, _Tie]] = defaultdict(dict)
         self._ties_of_recorded: dict[str, dict[str, _Tie]] = defaultdict(dict)
@@ -194,9 +188,9 @@ class InstanceHistory:
         if not (uses := _uses_of(step)):
             return
         self._uses[position] = uses
-        if is_expected:
-            self._expected.add(position)
-        for use, lane in self._lanes_of(position):
+        in_lanes = [(use, self._lanes[use.instance, use.lane]) for use in uses if use.lane and is_expected]
+        self._in_lanes[position] = in_lanes
+        for use, lane in in_lanes:
             if use.effect > Effect.COUNTED:
                 lane.changes.append(position)
 
@@ -205,8 +199,8 @@ class InstanceHistory:
         for use, tie in self._other_ties(step, position):
             if tie.effect is Effect.REPLACED or use.lane in tie.lanes:
                 return f"step {tie.first + 1} changed only one of the two objects"
-        for use, lane in self._lanes_of(position):
-            while lane.changes and self._is_played(lane.changes[0]):
+        for use, lane in self._in_lanes.get(position, ()):
+            while lane.changes and lane.changes[0] in self._played:
                 lane.changes.popleft()
             if lane.changes and lane.changes[0] < position:
                 return f"step {lane.changes[0] + 1} had changed the object by then, and has not been played"
@@ -227,7 +221,7 @@ class InstanceHistory:
         yield from of_others
 
     def play(self, step: Step, position: int) -> None:
-        for use, lane in self._lanes_of(position):
+        for use, lane in self._in_lanes.get(position, ()):
             lane.last_played = max(lane.last_played, position)
             if use.effect:
                 lane.last_played_change = max(lane.last_played_change, position)
@@ -238,10 +232,6 @@ class InstanceHistory:
                 tie.effect = max(tie.effect, use.effect)
                 if use.lane:
                     tie.lanes.add(use.lane)
-
-    def _lanes_of(self, position: int) -> Iterator[tuple[_Use, _Lane]]:
-        if position in self._expected:
-            yield from ((use, self._lanes[use.instance, use.lane]) for use in self._uses[position] if use.lane)
 
     def _pairs(self, step: Step, position: int) -> Iterator[tuple[_Use, str]]:
         if position in self._uses:
@@ -259,45 +249,59 @@ class InstanceHistory:
 
 
 def _uses_of(step: Step) -> list[_Use]:
-    objects = step.input.arguments.get(OBJECTS) if isinstance(step.input, Call) else None
-    if not isinstance(objects, Mapping):
+    if not (isinstance(step.input, Call) and (objects := _table(step.input.arguments, OBJECTS))):
         return []
     result = step.outcome.result if step.outcome else None
-    changed = result.changed if isinstance(result, Value) else None
-    effects = changed.get("effects") if isinstance(changed, Mapping) else None
+    named = _table(result.changed if isinstance(result, Value) else None, "effects")
+    effects = {role: Effect.__members__.get(str(named.get(role)).upper(), Effect.NONE) for role in objects}
     lane = None if objects.get("lane") is None else str(objects["lane"])
-
-    def effect(role: str) -> Effect:
-        named = effects.get(role) if isinstance(effects, Mapping) else None
-        return Effect.__members__.get(str(named).upper(), Effect.NONE)
-
-    return [_Use(role, str(instance), lane, effect(role)) for role, instance in objects.items() if role != "lane"]
+    return [_Use(role, str(instance), lane, effects[role]) for role, instance in objects.items() if role != "lane"]
 
 
-class RecordedState:
-    """Which parts of a call's state a run holds. Only those are compared, so an older run matches as it did."""
+class HeldParts:
+    """Which parts of its inputs a run holds. Only those are compared.
 
-    def __init__(self) -> None:
+    An older run may lack some of a call's state, and so matches as it did. Another recorder's file may lack headers.
+    A recorder leaves a header out of all its steps or of none, so one that any step has counts in every step.
+    """
+
+    def __init__(self, secrets: Declared, *, lacks_headers: bool) -> None:
+        self._secrets, self._lacks_headers = secrets, lacks_headers
+        self._headers: set[str] = set()
+        self._usual_headers: set[frozenset[str]] = set()
         self._arguments: dict[str, set[str]] = defaultdict(set)
         self._variables: dict[str, dict[frozenset[str], list[Mapping[str, Json]]]] = defaultdict(dict)
         """By a step's name, and then by the variables' names."""
 
-    def add(self, name: str, call: Call) -> None:
-        self._arguments[name].update(call.arguments)
-        variables = _variables_of(call)
-        self._variables[name].setdefault(frozenset(variables), []).append(variables)
+    def add(self, name: str, given: Request | Call) -> None:
+        if isinstance(given, Call):
+            self._arguments[name].update(given.arguments)
+            variables = _table(given.arguments, VARIABLES)
+            self._variables[name].setdefault(frozenset(variables), []).append(variables)
+        elif self._lacks_headers:
+            names = frozenset(name.lower() for name, _ in given.headers)
+            self._usual_headers.add(names & _USUAL)
+            if others := names - _USUAL:
+                self._headers.update(others, _NEVER_LEFT_OUT)
 
-    def spellings(self, name: str, call: Call) -> Iterator[Call]:
-        """The call as each recorded step of its name would hold it, those with the most variables first.
+    def spellings(self, step: Step) -> Iterator[Step]:
+        """Yields each way in which the run may hold the step, the fullest first."""
+        if isinstance(given := step.input, Call) and step.name in self._arguments:
+            yield from (replace(step, input=call) for call in self._calls(step.name, given))
+        elif isinstance(given, Request) and self._usual_headers:
+            for usual in sorted(self._usual_headers, key=lambda names: (-len(names), sorted(names))):
+                # Credentials are compared by rules of their own, also with a file that left them out.
+                kept, secrets = usual | self._headers, self._secrets
+                headers = (h for h in given.headers if h[0].lower() in kept or is_credential_header(h[0], secrets))
+                yield replace(step, input=replace(given, headers=tuple(headers)))
+        else:
+            yield step
 
-        A body may have been edited to read other variables, so a variable counts only if both sides have it.
-        """
-        if name not in self._arguments:
-            yield call
-            return
+    def _calls(self, name: str, call: Call) -> Iterator[Call]:
+        """A body may have been edited to read other variables, so a variable counts only if both sides have it."""
         left_out = {*STATE} - self._arguments[name] | {VARIABLES}
         rest = {key: value for key, value in call.arguments.items() if key not in left_out}
-        live = _variables_of(call)
+        live = _table(call.arguments, VARIABLES)
         for names in sorted(self._variables[name], key=len, reverse=True):
             alike = self._variables[name][names]
             for recorded in alike[:1] if names <= live.keys() else alike:
@@ -305,33 +309,7 @@ class RecordedState:
                 yield Call({**rest, VARIABLES: variables} if variables else rest)
 
 
-def _variables_of(call: Call) -> Mapping[str, Json]:
-    variables = call.arguments.get(VARIABLES)
-    return variables if isinstance(variables, Mapping) else {}
-
-
-class KeptHeaders:
-    """Which headers count against another recorder's file, which may have left some out.
-
-    A recorder leaves a header out of all its steps or of none. So one that any step has counts in every step.
-    """
-
-    def __init__(self) -> None:
-        self._everywhere: set[str] = set()
-        self._usual: set[frozenset[str]] = set()
-
-    def learn(self, request: Request) -> None:
-        names = frozenset(name.lower() for name, _ in request.headers)
-        self._usual.add(names & _USUAL)
-        if others := names - _USUAL:
-            self._everywhere.update(others, _NEVER_LEFT_OUT)
-
-    def spellings(self, step: Step) -> Iterator[Step]:
-        """Each way in which that recorder may have kept the step, fullest first. For a run of ours, as it is."""
-        if not self._usual or not isinstance(request := step.input, Request):
-            yield step
-            return
-        for usual in sorted(self._usual, key=lambda names: (-len(names), sorted(names))):
-            kept = usual | self._everywhere
-            headers = tuple(pair for pair in request.headers if pair[0].lower() in kept)
-            yield replace(step, input=replace(request, headers=headers))
+def _table(holder: Json, name: str) -> Mapping[str, Json]:
+    """The object that another has under this name. It is empty if a stranger's file has anything else there."""
+    member = holder.get(name) if isinstance(holder, Mapping) else None
+    return member if isinstance(member, Mapping) else {}

@@ -6,31 +6,21 @@ see it made. An amount, a name or a word of a prompt never gets one.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from playhead_proxy.match import clocks
+from playhead_proxy.match import clocks, difference
 from playhead_proxy.match.canonical import Path, format_path
 from playhead_proxy.match.credentials import CredentialMatcher
-from playhead_proxy.match.difference import (
-    Difference,
-    Excerpt,
-    SuggestedRule,
-    as_rules,
-    differences,
-    for_any_item,
-    rule_as_toml,
-    shown,
-    whole_difference,
-)
+from playhead_proxy.match.difference import Difference, Excerpt, SuggestedRule, differences, shown
 from playhead_proxy.match.evidence import RunContext
-from playhead_proxy.match.explain import NO_EVIDENCE, Attempt, Explainer
+from playhead_proxy.match.explain import NO_EVIDENCE, Attempt
 from playhead_proxy.match.index import IndexedStep, StepIndex
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.shape import Shape, Shaper, Spot
 from playhead_proxy.match.slots import SlotKind, SlotScanner, names_client_id
-from playhead_proxy.model import Kind, Recording, Request, Step
+from playhead_proxy.model import Call, Kind, Recording, Request, Step
 from playhead_proxy.text import clip, count, printable
 from playhead_proxy.wire.aspects import ASPECTS
 
@@ -42,6 +32,7 @@ _MACHINE_WORDS = re.compile(r"\b(?:you(?: are)? run(?:ning)? on|host ?name|pid|u
 _SECONDS = re.compile(r"[\d.]+ ?(?:ms|s|seconds)\b")
 _MADE_BY_CLIENTS = re.compile(r"session|trace|span|correlation|nonce|cache|call|tool_use|messageid|event_id|filename")
 _TEMPORARY = re.compile(r"tmp[\w.]{8,}")
+# Telemetry, or a check for a new release.
 _HOUSEKEEPING = re.compile(r"\b(?:telemetry|metrics|analytics)\b|^GET (?:pypi\.org|registry\.npmjs\.org)/")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -70,8 +61,13 @@ class Miss:
 
     def lines(self) -> list[str]:
         lines = [f"{clip(self.name, 200)} {self.problem}"]
-        for difference in self.differences[:_DIFFERENCES_SHOWN]:
-            lines += _difference(difference)
+        for each in self.differences[:_DIFFERENCES_SHOWN]:
+            now = each.actual
+            lines += [f"  {clip(each.path, 200)}", f"    recorded: {each.recorded}", f"    now:      {now}"]
+            if len(now.before) + len(now.after) > 2:
+                lines.append(" " * (14 + len(printable(now.before))) + "^" * max(1, len(printable(now.changed))))
+            if each.why:
+                lines.append(f"    not adapted: {each.why}")
         if (more := len(self.differences) - _DIFFERENCES_SHOWN) > 0:
             lines.append(f"  and {count(more, 'more difference')}")
         if self.tolerable:
@@ -91,23 +87,15 @@ class Miss:
         return printable(text)
 
 
-def _difference(difference: Difference) -> list[str]:
-    now = difference.actual
-    lines = [f"  {clip(difference.path, 200)}", f"    recorded: {difference.recorded}", f"    now:      {now}"]
-    if len(now.before) + len(now.after) > 2:
-        lines.append(" " * (14 + len(printable(now.before))) + "^" * max(1, len(printable(now.changed))))
-    return [*lines, f"    not adapted: {difference.why}"] if difference.why else lines
-
-
 @dataclass(frozen=True)
 class Diagnosis:
     index: StepIndex
-    explainer: Explainer
+    live: RunContext
     credentials: CredentialMatcher
     shaper: Shaper
     rules: Rules
-    load: Callable[[int], Step]
-    is_played: Callable[[int], bool]
+    steps: Sequence[Step]
+    played: Container[int]
     exact: bool
 
     @property
@@ -119,72 +107,51 @@ class Diagnosis:
         if repeats:
             problem = f"was already played, as step {repeats[-1] + 1}; the run has it {count(len(repeats), 'time')}"
             return Miss(step.name, problem, repeats[-1])
-        candidates = same_key[:_COMPARED] or self.index.resembling(step, self.is_played, _COMPARED)
+        candidates = same_key[:_COMPARED] or self.index.resembling(step, self.played.__contains__, _COMPARED)
         if not candidates:
             return self._unknown(step)
         shape = self.shaper.of_step(step)
-        compared: list[tuple[int, int, int, tuple[Difference, ...]]] = []
-        for candidate in candidates:
-            found = self.compare(candidate, step, shape)
-            compared.append((len(found), sum(each.size for each in found), len(compared), found))
-        *_, best, found = min(compared)
-        nearest = candidates[best]
-        played = ", which has been played" if self.is_played(nearest.position) else ""
+        compared = ((each, self.compare(each, step, shape)) for each in candidates)
+        nearest, found = min(compared, key=lambda pair: (len(pair[1]), sum(each.size for each in pair[1])))
+        played = ", which has been played" if nearest.position in self.played else ""
         miss = Miss(step.name, f"differs from step {nearest.position + 1}{played}", nearest.position, found)
         if played or not self._offers_rules:
             return miss
         rules = [self._rule(each) for each in found if each.path not in ("scheme", "host", "port")]
-        if isinstance(step.input, Request) and len(rules) < len(found):
-            alias = "alias", (("recorded", nearest.authority), ("now", step.input.authority))
-            rules.append(alias if _may_be_an_alias(nearest.outline, step) else None)
-        if aspects := self._tolerable(nearest, step):
-            miss = replace(miss, tolerable=tuple(aspects))
-        if None in rules or not self._cures(as_rules(rules), nearest, step):
+        if isinstance(now := step.input, Request) and len(rules) < len(found):
+            rules.append(_alias(nearest.outline.input, now))
+        miss = replace(miss, tolerable=self._tolerable(nearest, step))
+        if None in rules or not self._cures(difference.as_rules(rules), nearest, step):
             return replace(miss, hints=(_ASK_THE_DOCTOR,)) if all(each.why == NO_EVIDENCE for each in found) else miss
         return self._advised(miss, rules)
 
-    def _rule(self, difference: Difference) -> SuggestedRule | None:
-        if difference.rule and _may_be_noise(difference, is_watched=self.explainer.is_watching):
-            return for_any_item(difference.rule)
-        return None
+    def _rule(self, found: Difference) -> SuggestedRule | None:
+        is_noise = _may_be_noise(found, is_watched=self.live.made.draws.is_watched)
+        return difference.for_any_item(found.rule) if found.rule and is_noise else None
 
     def _cures(self, more: Rules, nearest: IndexedStep, step: Step) -> bool:
         shaper = self.shaper.with_more(more)
-        attempt = self.explainer.attempt(nearest.started, step)
-        old, new = shaper.of_step(self.load(nearest.position)), shaper.of_step(step)
-        return old.key == new.key and not self._differences(old, new, attempt)
+        old, new = shaper.of_step(self.steps[nearest.position]), shaper.of_step(step)
+        return old.key == new.key and not self._differences(old, new, Attempt(nearest.started, step))
 
     def compare(self, recorded: IndexedStep, step: Step, shape: Shape | None = None) -> tuple[Difference, ...]:
-        attempt = self.explainer.attempt(recorded.started, step)
-        old = self.shaper.of_step(self.load(recorded.position))
-        return self._differences(old, shape or self.shaper.of_step(step), attempt)
+        old = self.shaper.of_step(self.steps[recorded.position])
+        return self._differences(old, shape or self.shaper.of_step(step), Attempt(recorded.started, step))
 
-    def _tolerable(self, nearest: IndexedStep, step: Step) -> list[str]:
+    def _tolerable(self, nearest: IndexedStep, step: Step) -> tuple[str, ...]:
         """The fewest aspects of a model call that cover all its differences, if some do."""
 
         def covers(aspects: Sequence[str]) -> bool:
             return self._cures(Rules(tolerate=frozenset(aspects)), nearest, step)
 
         if step.kind is not Kind.LLM or not covers(ASPECTS):
-            return []
-        return [aspect for aspect in ASPECTS if not covers([other for other in ASPECTS if other != aspect])]
+            return ()
+        return tuple(aspect for aspect in ASPECTS if not covers([other for other in ASPECTS if other != aspect]))
 
     def of_message(self, step: Step, position: int, old: Shape, new: Shape, attempt: Attempt) -> Miss:
         found = self._differences(old, new, attempt)
         miss = Miss(step.name, f"sent a message that differs from the one in step {position + 1}", position, found)
         return self._advised(miss, [self._rule(each) for each in found])
-
-    def of_choice(self, step: Step, one: IndexedStep, other: IndexedStep) -> Miss:
-        first, second = sorted((one.position + 1, other.position + 1))
-        problem = f"could be step {first} or step {second}, which had different credentials and got different answers"
-        hint = "It has neither of the two. Send the recorded one, or unset its variable so that its dummy is used."
-        return Miss(step.name, problem, one.position, hints=(hint,))
-
-    def of_swap(self, step: Step, late: IndexedStep, early: IndexedStep) -> Miss:
-        ordered = late if late.is_ordered else early
-        problem = f"is step {late.position + 1}, but came after step {early.position + 1} ({early.name})"
-        hint = f"It had ended before that step began, and step {ordered.position + 1} is declared to mutate."
-        return Miss(step.name, problem, late.position, hints=(hint,))
 
     def _unknown(self, step: Step) -> Miss:
         problem, selector = "was never recorded, and the run has nothing like it", step.name
@@ -192,14 +159,14 @@ class Diagnosis:
             return Miss(step.name, problem)
         if not self.index.has_address(step.input.authority):
             problem, selector = f"{problem} for {step.input.authority}", f"host:{step.input.host}"
-        rule = "ignore", (("step", selector),)
-        return self._advised(Miss(step.name, problem), [rule if _may_be_ignored(step) else None])
+        is_housekeeping = step.kind is Kind.HTTP and _HOUSEKEEPING.search(step.name)
+        return self._advised(Miss(step.name, problem), [("ignore", (("step", selector),))] if is_housekeeping else [])
 
     def _advised(self, miss: Miss, rules: Sequence[SuggestedRule | None]) -> Miss:
         unique = dict.fromkeys(rules)
         if not self._offers_rules or None in unique or not 0 < len(unique) <= _RULES_SHOWN:
             return miss
-        tables = tuple(rule_as_toml(rule, self.rules.table_prefix) for rule in unique if rule)
+        tables = tuple(difference.rule_as_toml(rule, self.rules.table_prefix) for rule in unique if rule)
         return replace(miss, remedy=f"add to {self.rules.file}:", rules=tables)
 
     def _differences(self, old: Shape, new: Shape, attempt: Attempt) -> tuple[Difference, ...]:
@@ -216,12 +183,10 @@ class Diagnosis:
         # The body's format follows from the header that names it, or shows in the body's own difference.
         found = [each for each in found if each.path != "format"] or found
         known = len(attempt.adaptations)
-        found += self.credentials.differences(attempt, old.presented, new.presented)
+        found += self.credentials.differences(attempt, old, new)
         for each in attempt.adaptations[known:] if self.exact else ():
             found.append(Difference(each.path, Excerpt("", each.recorded), Excerpt("", each.actual), _EXACT))
-        for path in self.explainer.changed_constants(attempt, old.request_ids, new.request_ids):
-            texts = shown(old.request_ids[path]), shown(new.request_ids[path])
-            found.append(whole_difference(path, *texts, NO_EVIDENCE))
+        found += self.credentials.changed_constants(attempt, old, new)
         set_aside = [(old.ruled, new.ruled, _EXACT)] if self.exact else []
         if not found:
             set_aside.append((old.rpc, new.rpc, _EXACT if self.exact else "its recorded answer came separately"))
@@ -232,18 +197,18 @@ class Diagnosis:
         return tuple(found)
 
 
-def _may_be_noise(difference: Difference, *, is_watched: bool) -> bool:
+def _may_be_noise(change: Difference, *, is_watched: bool) -> bool:
     """With `is_watched`, the start-up hook would have seen the agent make an id."""
-    if difference.why not in ("", NO_EVIDENCE):
+    if change.why not in ("", NO_EVIDENCE):
         return False
-    old, new = difference.recorded, difference.actual
-    path, before = difference.path.lower(), new.before.lower()
+    old, new = change.recorded, change.actual
+    path, before = change.path.lower(), new.before.lower()
     field, word = (found[1] if (found := _LAST_NAME.search(text)) else "" for text in (path, before))
     if _MACHINE_FIELD.fullmatch(field) or _MACHINE_WORDS.search(before):
         return True
     if word == "took" and _SECONDS.match(new.changed + new.after):
         return True
-    if is_watched or difference.why != NO_EVIDENCE:
+    if is_watched or change.why != NO_EVIDENCE:
         return False
     is_temporary = all(_TEMPORARY.match(each.changed) for each in (old, new))
     is_named = names_client_id(field) or names_client_id(word)
@@ -251,14 +216,11 @@ def _may_be_noise(difference: Difference, *, is_watched: bool) -> bool:
     return is_temporary or is_named or bool(_MADE_BY_CLIENTS.search(f"{holder} {word}"))
 
 
-def _may_be_ignored(step: Step) -> bool:
-    """Whether a request that was never recorded is named like telemetry, or like a check for a new release."""
-    return step.kind is Kind.HTTP and bool(_HOUSEKEEPING.search(step.name))
-
-
-def _may_be_an_alias(recorded: Step, now: Step) -> bool:
+def _alias(recorded: Request | Call, now: Request) -> SuggestedRule | None:
     """A service that now runs on this machine is the same service. Another remote host may not be."""
-    return any(isinstance(step.input, Request) and step.input.host in _LOOPBACK for step in (recorded, now))
+    if isinstance(recorded, Request) and (recorded.host in _LOOPBACK or now.host in _LOOPBACK):
+        return "alias", (("recorded", recorded.authority), ("now", now.authority))
+    return None
 
 
 def date_warnings(recording: Recording, rules: Rules) -> Iterator[tuple[Step, Path, str]]:

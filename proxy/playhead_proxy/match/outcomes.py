@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from playhead_proxy.match import clocks
-from playhead_proxy.match.canonical import Node, Tree, json_or_text
+from playhead_proxy.match.canonical import Node, Tree, content_of, json_or_text
 from playhead_proxy.match.difference import Difference, differences
 from playhead_proxy.match.evidence import RunContext
 from playhead_proxy.match.shape import Shaper, Spot
@@ -22,8 +22,7 @@ _RANDOM_ID = re.compile(rf"{UUID}|(?=\d*[a-f])[0-9a-f]{{8,}}", re.IGNORECASE)
 
 class OutcomeComparer:
     def __init__(self, shaper: Shaper, left: RunContext, right: RunContext) -> None:
-        self._shaper = shaper
-        self._sides = left, right
+        self._shaper, self._left, self._right = shaper, left, right
         self.counterparts: dict[str, str] = {}
         """What origins made up for the right run, each with what they made up in its place for the left."""
 
@@ -31,7 +30,7 @@ class OutcomeComparer:
         def objection(spot: Spot, old: str, new: str) -> str | None:
             if spot.slot.sort is SlotKind.CREDENTIAL:  # Each sign-in gives another token.
                 return None
-            if self.counterparts.get(new) == old or self._ways(0, left, old) & self._ways(1, right, new):
+            if self.counterparts.get(new) == old or _ways(self._left, left, old) & _ways(self._right, right, new):
                 self.counterparts[new] = old
                 return None
             if _RANDOM_ID.fullmatch(old) and _RANDOM_ID.fullmatch(new):
@@ -39,7 +38,7 @@ class OutcomeComparer:
                 return ONLY_AN_ID
             return ""
 
-        if _is_alike(left, right):
+        if _whole_reply(left) == _whole_reply(right):  # The very same bytes need not be decoded.
             return iter(())
         (old, old_ids), (new, new_ids) = _meaning(left), _meaning(right)
         if "changes" not in old or "changes" not in new:  # A run in format 1 does not say what its calls changed.
@@ -48,20 +47,16 @@ class OutcomeComparer:
         self.counterparts |= {b: a for a, b in zip(old_ids, new_ids, strict=False) if len(b) >= 6 and a and a != b}
         return differences(self._shaper.of_tree(left, old).tree, self._shaper.of_tree(right, new).tree, objection)
 
-    def _ways(self, which: int, step: Step, value: str) -> set[clocks.Way]:
-        side = self._sides[which]
-        window = clocks.Window(side.started - 1, (step.outcome.ended if step.outcome else step.started) + 1, side.zone)
-        return {way for way in clocks.readings(value, window) if way.has_time}
+
+def _ways(side: RunContext, step: Step, value: str) -> set[clocks.Way]:
+    window = clocks.Window(side.started - 1, (step.outcome.ended if step.outcome else step.started) + 1, side.zone)
+    return {way for way in clocks.readings(value, window) if way.has_time}
 
 
-def _is_alike(left: Step, right: Step) -> bool:
-    """Replies with the very same bytes need not be decoded."""
-
-    def content(step: Step) -> object:
-        result = step.outcome.result if step.outcome and not step.outcome.failure else None
-        return (result.status, result.body) if isinstance(result, Response) and not result.messages else object()
-
-    return content(left) == content(right)
+def _whole_reply(step: Step) -> object:
+    """The status and body of a plain reply. For any other outcome, it returns something that equals nothing."""
+    result = step.outcome.result if step.outcome and not step.outcome.failure else None
+    return (result.status, result.body) if isinstance(result, Response) and not result.messages else object()
 
 
 def _meaning(step: Step) -> tuple[Tree, list[str]]:
@@ -84,13 +79,15 @@ def _meaning(step: Step) -> tuple[Tree, list[str]]:
         if answer.error or (failure and failure.kind is FailureKind.ABANDONED and answer.finish_reason):
             tree["error"] = answer.error or None
         return tree, [answer.id, *(each.id for each in answer.tool_calls)]
-    if (rpc := _lone_mcp_call(step)) and rpc.result is not None:
+    # Of a batch of MCP calls, only the first would be decoded.
+    is_lone = step.kind is not Kind.LLM and isinstance(step.input, Request) and step.input.body.startswith(b"{")
+    if is_lone and isinstance(rpc := decode(step), McpCall) and rpc.result is not None:
         # A client may hang up as soon as it has its result, and numbers its calls as it likes.
         error = None if failure and failure.kind is FailureKind.ABANDONED else tree["error"]
         return tree | {"error": error, "result": _node(rpc.result)}, []
     if result.messages:
-        return tree | {"messages": [_content(message.data) for message in result.messages]}, []
-    return tree | {"body": _content(result.body)}, []
+        return tree | {"messages": [content_of(message.data) for message in result.messages]}, []
+    return tree | {"body": content_of(result.body)}, []
 
 
 def _gist(change: Mapping[str, Json]) -> Json:
@@ -103,19 +100,6 @@ def _gist(change: Mapping[str, Json]) -> Json:
     return gist
 
 
-def _lone_mcp_call(step: Step) -> McpCall | None:
-    """Returns None for a batch, of which only the first call is decoded."""
-    is_lone = step.kind is not Kind.LLM and isinstance(step.input, Request) and step.input.body.startswith(b"{")
-    return call if is_lone and isinstance(call := decode(step), McpCall) else None
-
-
 def _node(value: Json) -> Node:
     parsed = json_or_text(json.dumps([tagged.without_modules(value)]))
     return parsed[0] if isinstance(parsed, list) else parsed
-
-
-def _content(data: bytes) -> Node:
-    try:
-        return json_or_text(data.decode())
-    except UnicodeDecodeError:
-        return data

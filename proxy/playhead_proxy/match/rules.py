@@ -185,17 +185,13 @@ class Rules:
 
     def orders(self, step: Step) -> bool:
         """Whether the step must keep its place among those that it did not overlap."""
-        if _states_its_position(step):
+        # Such a snapshot's order is part of its input, so those of parallel branches may finish in any order.
+        if step.kind is Kind.STATE and isinstance(step.input, Call) and "position" in step.input.arguments:
             return False
         return step.mutates or (_any(self.mutates, step) and not self.is_read_only(step))
 
     def is_read_only(self, step: Step) -> bool:
         return _any(self.read_only, step)
-
-
-def _states_its_position(step: Step) -> bool:
-    """Such a snapshot's order is part of its input, so those of parallel branches may finish in any order."""
-    return step.kind is Kind.STATE and isinstance(step.input, Call) and "position" in step.input.arguments
 
 
 def _is_otlp(step: Step) -> bool:

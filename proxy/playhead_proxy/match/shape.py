@@ -10,22 +10,8 @@ from hashlib import sha256
 from itertools import compress, count
 from typing import cast
 
-from playhead_proxy.match.canonical import (
-    ROOTS,
-    Batch,
-    Batched,
-    Node,
-    ParseCache,
-    Path,
-    PathPattern,
-    Tree,
-    canonical,
-    canonical_message,
-    descend,
-    json_or_text,
-    presented,
-    request_ids,
-)
+from playhead_proxy.match import canonical
+from playhead_proxy.match.canonical import ROOTS, Batched, Node, ParseCache, Path, PathPattern, Tree, descend
 from playhead_proxy.match.rules import Rules, Volatile
 from playhead_proxy.match.slots import MarkedText, Slot, SlotKind, SlotScanner, holds_client_id, marked
 from playhead_proxy.model import Headers, Kind, Message, Request, Step
@@ -92,7 +78,7 @@ class Shaper:
         self._presented = lru_cache(_CACHED_CREDENTIALS)(self._shape_of_credentials)
 
     def of_step(self, step: Step) -> Shape:
-        tree = canonical(step.name, step.input, self._rules.secrets, self._batches)
+        tree = canonical.canonical(step.name, step.input, self._rules.secrets, self._batches)
         shape, volatile = Shape(), self._volatile(step)
         if isinstance(request := step.input, Request):
             _take_rpc_ids(tree["body"], shape)
@@ -107,17 +93,17 @@ class Shaper:
             beside = self._presented(headers, request.query if placeholders.is_marked(request.query) else "", volatile)
             shape.presented = beside.presented
             shape.ruled |= beside.ruled
-            if ids := request_ids(request):
+            if ids := canonical.request_ids(request):
                 shape.request_ids = dict(_leaves(self._finish(Shape(), {"headers": {**ids}}, volatile).tree, ()))
         return self._finish(shape, tree, volatile)
 
     def _shape_of_credentials(self, headers: Headers, query: str, volatile: tuple[Volatile, ...]) -> Shape:
-        shape = self._finish(Shape(), presented(headers, query), volatile)
+        shape = self._finish(Shape(), canonical.presented(headers, query), volatile)
         shape.presented = dict(_leaves(shape.tree, ()))
         return shape
 
     def of_message(self, step: Step, message: Message) -> Shape:
-        return self.of_tree(step, canonical_message(message))
+        return self.of_tree(step, {"message": canonical.content_of(message.data) if message.is_text else message.data})
 
     def of_tree(self, step: Step, tree: Tree) -> Shape:
         return self._finish(Shape(), tree, self._volatile(step))
@@ -125,9 +111,8 @@ class Shaper:
     def with_more(self, more: Rules) -> "Shaper":
         rules = self._rules
         volatile, aliases = rules.volatile + more.volatile, rules.aliases + more.aliases
-        return Shaper(
-            replace(rules, volatile=volatile, aliases=aliases, tolerate=rules.tolerate | more.tolerate), self._scanner
-        )
+        rules = replace(rules, volatile=volatile, aliases=aliases, tolerate=rules.tolerate | more.tolerate)
+        return Shaper(rules, self._scanner)
 
     def _volatile(self, step: Step) -> tuple[Volatile, ...]:
         return tuple(rule for rule in self._rules.volatile if rule.step is None or rule.step.selects(step))
@@ -148,7 +133,6 @@ class _Walk:
         self._shape = shape
         self._scanner = scanner
         self._scan = scanner.scan
-        self._scan_url = scanner.without_folders.scan
         self.parts: list[bytes] = []
         self.values: list[str] = []
 
@@ -157,10 +141,12 @@ class _Walk:
             # The method and the host have no slots, whatever the patterns.
             return self._hold(path, marked(neutral(node), []))
         if isinstance(node, str) and path == ("path",):
-            return self._hold(path, self._scan_url(node, patterns))
+            return self._hold(path, self._scanner.without_folders.scan(node, patterns))
         if isinstance(node, str):
-            # A rule whose path goes on past a string names a field of the JSON in that string.
-            if not pending or isinstance(node := _opened(node, pending), str):
+            # A rule whose path goes on past a string names a field of the JSON in that string. A text is parsed only
+            # if it may hold that field, since its spacing and key order then no longer count.
+            is_named = pending and any(not isinstance(rest[-1], str) or rest[-1] in node for rest, _ in pending)
+            if not is_named or isinstance(node := canonical.json_or_text(node), str):
                 return self._hold(path, self._scan(node, patterns))
             self.parts.append(b"quoted")
         if isinstance(node, dict):
@@ -190,23 +176,18 @@ class _Walk:
         context = path, tuple(pending), patterns
         for batch in node.batches if isinstance(node, Batched) else ():
             if (walked := batch.derived.get(context)) is None:
-                walked = batch.derived[context] = self._batch(batch, len(items), path, pending, patterns)
-            blanked, spelling, shape = walked
+                walk, numbered = _Walk(Shape(), self._scanner), enumerate(batch.items, len(items))
+                blanked = [walk._member(item, (*path, at), pending, patterns) for at, item in numbered]
+                walked = batch.derived[context] = blanked, b"".join(walk.parts), walk.values, walk._shape
+            blanked, spelling, values, shape = walked
             items += blanked
             self.parts.append(spelling)
-            self.values += shape.values
+            self.values += values
             self._shape.holders += shape.holders
             self._shape.ruled |= shape.ruled
         items += [self._member(node[at], (*path, at), pending, patterns) for at in range(len(items), len(node))]
         self.parts.append(b"]")
         return items
-
-    def _batch(
-        self, batch: Batch, start: int, path: Path, pending: _Pending, patterns: _Patterns
-    ) -> tuple[list[Blanked], bytes, Shape]:
-        walk = _Walk(Shape(), self._scanner)
-        items = [walk._member(item, (*path, at), pending, patterns) for at, item in enumerate(batch.items, start)]
-        return items, b"".join(walk.parts), replace(walk._shape, values=tuple(walk.values))
 
     def _object(self, node: Tree, path: Path, pending: _Pending, patterns: _Patterns) -> dict[str, Blanked]:
         members: dict[str, Blanked] = {}
@@ -219,7 +200,8 @@ class _Walk:
                 self._shape.ruled[place] = value
                 continue
             self._hold(place, names[name])
-            if isinstance(value, str) and value and (sort := _whole_slot(place, node)):
+            if isinstance(value, str) and value and (name == "filename" or holds_client_id(place, node)):
+                sort = SlotKind.TEMP if name == "filename" else SlotKind.CLIENT_ID
                 text = self._scan(value, patterns + _descend(pending, name)[1])
                 whole = marked(text.text, [Slot(0, len(text.text), sort)])
                 members[name] = self._hold(place, text if any(s.sort in _KEPT_SORTS for s in text.slots) else whole)
@@ -272,19 +254,6 @@ def _descend(pending: _Pending, name: str | int) -> tuple[_Pending, _Patterns]:
     below = [(rest, pattern) for path, pattern in pending for rest in descend(path, name)]
     going_on = list(dict.fromkeys(rule for rule in below if rule[0]))
     return going_on, tuple(pattern for rest, pattern in below if not rest and pattern)
-
-
-def _opened(text: str, pending: _Pending) -> Node:
-    """Parses a text only if it may hold what a rule names, since its spacing and key order then no longer count."""
-    if any(not isinstance(path[-1], str) or path[-1] in text for path, _ in pending):
-        return json_or_text(text)
-    return text
-
-
-def _whole_slot(path: Path, siblings: Tree) -> SlotKind | None:
-    if path[-1] == "filename":
-        return SlotKind.TEMP
-    return SlotKind.CLIENT_ID if holds_client_id(path, siblings) else None
 
 
 def _take_rpc_ids(body: Node, shape: Shape) -> None:

@@ -37,7 +37,6 @@ _ANYWHERE = frozenset(
 )
 _TOOL_CALL_PARENTS = ("tool_calls", "functionCall", "functionResponse", "function_call", "function_response")
 _TOOL_CALL_TYPES = ("tool_use", "function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output")
-_NAMED_IN_TEXT = re.compile(r"([A-Za-z_-]+)\\*[\"']\s*:\s*\\*[\"'][\w-]{0,20}$")
 
 
 class SlotKind(StrEnum):
@@ -88,20 +87,17 @@ def marked(text: str, slots: Sequence[Slot], *, number: str = "") -> MarkedText:
 class SlotScanner:
     """A conversation resends its history, so each text is scanned once and remembered."""
 
-    def __init__(
-        self, folders: Sequence[str] = (), temp_folders: Sequence[str] = (), names: Sequence[Iterable[str]] = ()
-    ) -> None:
+    def __init__(self, folders: Sequence[str] = (), temp: Sequence[str] = (), names: Sequence[deque[str]] = ()) -> None:
         """Both sides' folders are slots on both sides: a reply may bring a recorded path into the replay.
 
         So are `names`, which each side generated. They may grow: a text cannot hold one that was made after it.
         """
         self._names = names
-        self._temp_folders = set(temp_folders) - set(folders)
-        known = sorted({folder for folder in (*folders, *temp_folders) if len(folder) > 1}, key=len, reverse=True)
-        places = "|".join(map(re.escape, known)) or "(?!)"
+        self._temp_folders = set(temp) - set(folders)
+        self._known = sorted({folder for folder in (*folders, *temp) if len(folder) > 1}, key=len, reverse=True)
+        places = "|".join(map(re.escape, self._known)) or "(?!)"
         folder = rf"(?=/)(?:(?<![\w.-])|(?<=\\[nrt]))({places})(?![\w-]|\.\w)(?:/([\w-]+(?:\.[\w-]+)*))?"
         self._folder = re.compile(folder, re.ASCII)
-        self._known = known
         self._cache: dict[tuple[str, tuple[re.Pattern[str], ...]], MarkedText] = {}
         self._cached = 0
 
@@ -122,8 +118,11 @@ class SlotScanner:
         return found
 
     def _slots(self, text: str, rules: tuple[re.Pattern[str], ...]) -> Iterator[Slot]:
+        # A pattern's groups are what is volatile; without groups, all that it matches is.
+        matches = (found for rule in rules for found in rule.finditer(text) if found[0])
+        ruled = (found.span(group) for found in matches for group in range(1, found.re.groups + 1) or [0])
         position = 0
-        for start, end in sorted(span for rule in rules for span in _ruled(rule, text)):
+        for start, end in sorted(ruled):
             if start >= position:
                 yield from self._with_credentials(text, position, start)
                 yield Slot(start, end, SlotKind.RULE)
@@ -138,12 +137,12 @@ class SlotScanner:
             position = stop
         yield from self._built_in(text, position, end)
 
-    def _built_in(self, text: str, position: int, end: int) -> Iterator[Slot]:
+    def _built_in(self, text: str, position: int, end: int) -> list[Slot]:
         slots = list(self._by_look(text, position, end))
         for name in [name for names in self._names for name in names if name in text]:
             places = re.compile(re.escape(name)).finditer(text, position, end)
             slots = list(_with_names(slots, (found.span() for found in places)))
-        yield from slots
+        return slots
 
     def _by_look(self, text: str, position: int, end: int) -> Iterator[Slot]:
         """Finds folders and values. Of two that overlap, the one that starts first counts."""
@@ -200,13 +199,6 @@ def _with_names(slots: Iterable[Slot], names: Iterable[tuple[int, int]]) -> Iter
     yield from ahead
 
 
-def _ruled(rule: re.Pattern[str], text: str) -> Iterator[tuple[int, int]]:
-    """A pattern's groups are what is volatile; without groups, all that it matches is."""
-    for found in rule.finditer(text):
-        spans = [found.span(group) for group in range(1, rule.groups + 1)] or [found.span()]
-        yield from (span for span in spans if span[0] >= 0 and found[0])
-
-
 @lru_cache(4096)
 def _squashed(name: str) -> str:
     return name.lower().replace("-", "").replace("_", "")
@@ -226,9 +218,3 @@ def holds_client_id(path: Path, siblings: Mapping[str, object]) -> bool:
 
 def names_client_id(name: str) -> bool:
     return _squashed(name) in _ANYWHERE
-
-
-def introduces_client_id(before: str) -> bool:
-    """Whether a text ends as `"request_id": "` does, in JSON that is itself inside a string."""
-    found = _NAMED_IN_TEXT.search(before[-80:])
-    return bool(found and names_client_id(found[1]))

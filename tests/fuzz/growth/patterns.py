@@ -17,7 +17,7 @@ _BOUNDED = {
     ("match/clocks.py", "_VARYING"): "a time of at most 300 characters",
     ("match/explain.py", "_PYTEST_FOLDER"): "the 80 characters before a slot",
     ("match/explain.py", "_SAYS_NOW"): "the 80 characters before a slot",
-    ("match/slots.py", "_NAMED_IN_TEXT"): "the 80 characters before a slot",
+    ("match/explain.py", "_NAMED_IN_TEXT"): "the 80 characters before a slot",
     ("redact/fields.py", "_AFTER_REDIS"): "the 256 bytes before a name",
     ("redact/placeholders.py", "_PIECE"): "a secret's first 512 bytes",
     ("wire/providers/__init__.py", "<module>"): "a host's last 253 characters",
