@@ -48,8 +48,7 @@ def in_compressed(body: bytes, coding: str, redact: Redact) -> list[Edit] | None
 
 
 def in_wide_text(body: bytes, redact: Redact) -> list[Edit] | None:
-    encoding = next((name for start, name in _WIDE if start.match(body)), None)
-    if encoding is None:
+    if not (encoding := next((name for start, name in _WIDE if start.match(body)), None)):
         return None
     text = body.decode(encoding, "ignore").encode()
     if (redacted := redact(text)) == text:
@@ -97,20 +96,17 @@ def in_archives(data: bytes, redact: Redact) -> Iterator[Edit]:
             return
     end = 0
     for found in islice(_GZIP.finditer(data), _MOST_GZIPS):
-        if found.start() >= end and (member := _gunzip(memoryview(data)[found.start() :])):
-            content, end = member[0], found.start() + member[1]
+        if found.start() < end:
+            continue
+        reader = zlib.decompressobj(wbits=31)
+        try:
+            content = reader.decompress(memoryview(data)[found.start() :], LARGEST_ARCHIVE)
+        except zlib.error:
+            continue
+        if reader.eof:
+            end = len(data) - len(reader.unused_data)
             if MARK in (changed := redact(content)) or changed != content:
                 yield Edit(found.start(), end, gzip.compress(changed, 6, mtime=0))
-
-
-def _gunzip(data: memoryview) -> tuple[bytes, int] | None:
-    """The content of the member that the data starts with, and that member's size."""
-    reader = zlib.decompressobj(wbits=31)
-    try:
-        content = reader.decompress(data, LARGEST_ARCHIVE)
-    except zlib.error:
-        return None
-    return (content, len(data) - len(reader.unused_data)) if reader.eof else None
 
 
 def _zip(data: bytes, redact: Redact) -> bytes | None:

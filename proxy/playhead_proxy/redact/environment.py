@@ -8,22 +8,11 @@ import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import MappingProxyType
 
 from playhead_proxy.model import Json
-from playhead_proxy.redact import heuristics
+from playhead_proxy.redact import heuristics, names
 from playhead_proxy.redact.fields import FieldFinder, ValueJudge
-from playhead_proxy.redact.names import (
-    NOTHING_DECLARED,
-    TOKEN_ISSUERS,
-    TRADES,
-    Declared,
-    Holds,
-    among,
-    field_holds,
-    flag_holds,
-    header_holds,
-)
+from playhead_proxy.redact.names import NOTHING_DECLARED, Declared, Holds, among
 from playhead_proxy.redact.patterns import find_formats
 from playhead_proxy.redact.placeholders import PLACEHOLDER, dummy, has_placeholder, hide, is_placeholder, neutral
 from playhead_proxy.wire.edits import Edit, apply, disjoint, shifted
@@ -32,7 +21,7 @@ from playhead_proxy.wire.edits import Edit, apply, disjoint, shifted
 _SECRET = re.compile(
     r"(?:PASSWORD|PASSWD|PASSPHRASE|APIKEY|SECRET|(?:API|ACCESS|PRIVATE|MASTER|LICENSE|SUBSCRIPTION)_KEY"
     r"|(?:API|ACCESS|AUTH|BEARER|SESSION|REFRESH|BOT)_?TOKEN)(?:_|$)|_(?:PASS|PWD|PAT)$"
-    rf"|(?:^|_)(?:{TOKEN_ISSUERS.upper()})_TOKEN$"
+    rf"|(?:^|_)(?:{names.TOKEN_ISSUERS.upper()})_TOKEN$"
 )
 _LIKELY = re.compile(r"(?:^|_)TOKEN(?:_\d+)?$")
 _PERHAPS = re.compile(r"(?:^|_)(?:KEYS?|TOKEN|AUTH|AUTHORIZATION|CREDENTIALS?|JWT|COOKIE|SALT)(?:_|$)|API_TOKENS$")
@@ -40,7 +29,7 @@ _NOT_SECRET = re.compile(
     r"_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|NAME|ARN|SOCK|TYPE|MODE|METHOD|HEADER|PREFIX|ENV|VAR|COMMAND|CMD|HELPER"
     r"|LIMIT|COUNT|LENGTH|TTL|TIMEOUT|EXPIRY|EXPIRATION|VERSION|REGION|PROJECT|ENABLED|REQUIRED|SCOPES?|USER|USERNAME)$"
     r"|(?<!ACCESS_KEY)(?<!API_KEY)_ID$|(?:^|_)(?:MAX|MIN|NUM|PAGE|NEXT|EOS|BOS|PAD|STOP)_TOKEN$"
-    rf"|(?:^|_)(?:{TRADES.upper()})_TOKEN$"
+    rf"|(?:^|_)(?:{names.TRADES.upper()})_TOKEN$"
     r"|(?:^|_)(?:PUBLIC|CACHE|PARTITION|SORT|PRIMARY|OBJECT|S3|IDEMPOTENCY|GPG|ROUTING|PROJECT|ISSUE)_KEYS?$"
 )
 
@@ -124,17 +113,14 @@ def _harmless_settings(text: str) -> str:
     Empty if it is no such string.
     """
     separator = ";" if ";" in text else " "
-    kept, has_password = [], False
+    kept, has_host, has_password = [], False, False
     for setting in text.split(separator) if _is_settings(text) else ():
         name, _, value = (part.strip(" {}'\"") for part in setting.partition("="))
-        if name.lower() in _HOST_SETTINGS:
-            kept.append(f"{name}=playhead.invalid")
-        elif name.lower() in _PASSWORD_SETTINGS and is_placeholder(value.encode(errors="replace")):
-            kept.append(f"{name}={value}")
-            has_password = True
-        elif name.lower() in _PLAIN_SETTINGS and re.fullmatch(r"[\w.@-]{1,64}", value, re.ASCII):
-            kept.append(f"{name}={value}")
-    has_host = any(each.endswith("=playhead.invalid") for each in kept)
+        is_host = name.lower() in _HOST_SETTINGS
+        is_password = name.lower() in _PASSWORD_SETTINGS and is_placeholder(value.encode(errors="replace"))
+        if is_host or is_password or (name.lower() in _PLAIN_SETTINGS and re.fullmatch(r"(?a)[\w.@-]{1,64}", value)):
+            kept.append(f"{name}=playhead.invalid" if is_host else f"{name}={value}")
+        has_host, has_password = has_host or is_host, has_password or is_password
     return separator.join(kept) if has_password and has_host else ""
 
 
@@ -164,14 +150,11 @@ def safe_credentials(pinned: Mapping[str, str], declared: Declared = NOTHING_DEC
     """
     safe = {}
     for name, value in pinned.items():
-        if not (value.isascii() and _NAME.fullmatch(name)):
-            continue
         upper = name.upper()
-        if _CONTROLS_PROGRAMS.search(upper) or len(value) > 8192:
+        if not (value.isascii() and _NAME.fullmatch(name)) or _CONTROLS_PROGRAMS.search(upper) or len(value) > 8192:
             continue
-        is_credential = among(name, declared.env) or (
-            (_SECRET.search(upper) or _PERHAPS.search(upper)) and not _NOT_SECRET.search(upper)
-        )
+        is_named_so = (_SECRET.search(upper) or _PERHAPS.search(upper)) and not _NOT_SECRET.search(upper)
+        is_credential = is_named_so or among(name, declared.env)
         if is_credential and is_placeholder(value.encode()):
             safe[name] = value
         elif is_credential or _URL_NAME.search(upper):
@@ -198,7 +181,7 @@ _IN_SCRIPT = re.compile(
 
 
 def in_argument(judge: ValueJudge, previous: bytes, argument: bytes) -> Iterator[Edit]:
-    yield from in_listed_argument(judge, previous, argument, _PLAINER)
+    yield from in_listed_argument(judge, previous, argument, is_own=True)
     if b" " not in argument:
         return
     for found in _IN_SCRIPT.finditer(argument):
@@ -206,14 +189,14 @@ def in_argument(judge: ValueJudge, previous: bytes, argument: bytes) -> Iterator
         value = found[2][quotes : len(found[2]) - quotes]
         if value.startswith(b"$"):
             continue
-        is_flag = found[1].startswith(b"-")
-        edits = in_listed_argument(judge, found[1], value, _PLAINER) if is_flag else _variable(judge, found[1], value)
+        name, is_flag = found[1], found[1].startswith(b"-")
+        edits = in_listed_argument(judge, name, value, is_own=True) if is_flag else _variable(judge, name, value)
         yield from shifted(edits, found.start(2) + quotes)
 
 
 def in_label(judge: ValueJudge, name: str, value: bytes) -> list[Edit]:
     """A label may be named like a field or like a variable."""
-    holds = field_holds(name, judge.declared)
+    holds = names.field_holds(name, judge.declared)
     as_field = list(judge.field(holds, value)) if holds and holds is not Holds.CODE else []
     return as_field or list(_variable(judge, name.encode(errors="replace"), value))
 
@@ -223,32 +206,30 @@ def is_command(items: Sequence[Json]) -> bool:
     return any(isinstance(item, str) and _AN_OPTION.match(item) for item in items)
 
 
-def in_listed_argument(
-    judge: ValueJudge, previous: bytes, argument: bytes, plainer: Mapping[str, Holds] = MappingProxyType({})
-) -> Iterator[Edit]:
+def in_listed_argument(judge: ValueJudge, previous: bytes, argument: bytes, *, is_own: bool = False) -> Iterator[Edit]:
+    """An argument `is_own` if it is on the agent's own command line."""
     if previous.startswith(b"--") and b"=" not in previous and not argument.startswith(b"--"):
-        yield from _flag(judge, previous, argument, plainer)
+        yield from _flag(judge, previous, argument, is_own)
     if (user := _USER.match(argument)) and (user[1] or previous in _USER_FLAGS):
         yield from hide(user.end(), len(argument), argument[user.end() :])
-    if (header := _HEADER.match(argument)) and (holds := header_holds(header[1].decode(), judge.declared)):
+    if (header := _HEADER.match(argument)) and (holds := names.header_holds(header[1].decode(), judge.declared)):
         yield from shifted(judge.header(holds, argument[header.end() :]), header.end())
     if (assignment := _ASSIGNMENT.match(argument)) and (assignment[1] or b" " not in argument or previous == b"env"):
         name, value = assignment[2], argument[assignment.end() :]
-        edits = _flag(judge, name, value, plainer) if assignment[1] else _variable(judge, name, value)
+        edits = _flag(judge, name, value, is_own) if assignment[1] else _variable(judge, name, value)
         yield from shifted(edits, assignment.end())
 
 
-def _flag(judge: ValueJudge, flag: bytes, value: bytes, plainer: Mapping[str, Holds]) -> Iterator[Edit]:
+def _flag(judge: ValueJudge, flag: bytes, value: bytes, is_own: bool) -> Iterator[Edit]:
     name = flag.decode("latin-1").lstrip("-")
-    holds = flag_holds(name, judge.declared)
-    if holds is not Holds.DECLARED and not among(name, judge.declared.keep):
-        holds = plainer.get(name, holds)
+    holds = names.flag_holds(name, judge.declared)
+    if is_own and holds is not Holds.DECLARED and not among(name, judge.declared.keep):
+        holds = _PLAINER.get(name, holds)
     if holds:
         yield from judge.field(holds, value)
 
 
 def _variable(judge: ValueJudge, name: bytes, value: bytes) -> Iterator[Edit]:
-    if b"&" in value and b"=" in value:
-        return  # A form, whose fields have rules of their own.
-    if is_secret(name.decode(), value, judge.declared):
+    is_form = b"&" in value and b"=" in value  # Its fields have rules of their own.
+    if not is_form and is_secret(name.decode(), value, judge.declared):
         yield from hide(0, len(value), value)

@@ -13,28 +13,10 @@ from dataclasses import dataclass
 from functools import partial
 from urllib.parse import unquote, unquote_to_bytes
 
-from playhead_proxy.redact import heuristics, patterns, spellings
-from playhead_proxy.redact.names import (
-    BESIDE_A_CODE,
-    DOUBTFUL,
-    LONGER_ENDINGS,
-    NAME_ENDINGS,
-    Declared,
-    Holds,
-    field_holds,
-    flag_holds,
-)
-from playhead_proxy.redact.placeholders import (
-    MARK,
-    TAGGED,
-    dummy,
-    has_placeholder,
-    hide,
-    is_placeholder,
-    number,
-    placeholder,
-    signature,
-)
+from playhead_proxy.redact import heuristics, names, patterns, placeholders, spellings
+from playhead_proxy.redact.names import DOUBTFUL, Declared, Holds, field_holds
+from playhead_proxy.redact.patterns import Span
+from playhead_proxy.redact.placeholders import MARK, TAGGED, has_placeholder, hide, is_placeholder, number, placeholder
 from playhead_proxy.redact.scan_cache import Parts, ScanCache
 from playhead_proxy.wire.edits import Edit, shifted
 
@@ -54,8 +36,6 @@ _SIGNED = (
 )
 _SIGNER_FIRST = re.compile(rb"(?i)sharedkey(?:lite)?|aws|oss|hmac[\w-]*")
 _NO_PASSWORD = (b"", b"x", b"X", b"x-oauth-basic", b"api_token")
-
-
 _SCHEME = re.compile(
     rb"(?i)(bearer|basic|token|bot|digest|negotiate|ntlm|oauth|dpop|key|api-?key|sharedkey|(?:aws4|hmac)-[\w-]{1,32})"
     rb"(?: |%20|\+)++"
@@ -148,7 +128,7 @@ class ValueJudge:
 
     def _with_dummies(self, value: bytes) -> bytes:
         """`token="short"` as a replay will send it. A secret that is not searched for has not been replaced yet."""
-        return _PIECE.sub(lambda piece: dummy(piece[0]) if piece[0] in self.certain else piece[0], value)
+        return _PIECE.sub(lambda piece: placeholders.dummy(piece[0]) if piece[0] in self.certain else piece[0], value)
 
     def _is_convincing(self, holds: Holds, value: bytes) -> bool:
         if holds is Holds.DECLARED:
@@ -175,20 +155,16 @@ class ValueJudge:
         if raw and holds is Holds.COOKIES and b"=" not in raw and heuristics.is_random(raw):
             yield from hide(0, len(raw), raw)
         for cookie in _COOKIE.finditer(raw):
-            value = cookie[2]
-            if _is_a_session(cookie[1], value) or value in self.certain:
+            name, value = cookie[1], cookie[2]
+            # `login=alice` and `auth_user=bob` say who the user is, and prove nothing.
+            is_user = _NAMES_A_USER.search(name) and (heuristics.is_symbol(value) or b"@" in value)
+            is_session = _SESSION_COOKIE.search(name) and not (is_user or heuristics.is_switch(value))
+            if is_session or value in self.certain:
                 yield from hide(*cookie.span(2), value)
             elif heuristics.is_credible(value) or len(value) > _LONGEST_PREFERENCE:
                 yield from hide(*cookie.span(2), value, counts=not any(patterns.find_formats(value)))
             if holds is Holds.SET_COOKIE:
                 return
-
-
-def _is_a_session(name: bytes, value: bytes) -> bool:
-    """`login=alice` and `auth_user=bob` say who the user is, and prove nothing."""
-    if _NAMES_A_USER.search(name) and (heuristics.is_symbol(value) or b"@" in value):
-        return False
-    return _SESSION_COOKIE.search(name) is not None and not heuristics.is_switch(value)
 
 
 def _is_plain_password(value: bytes) -> bool:
@@ -240,7 +216,7 @@ def _basic(start: int, end: int, encoded: bytes, user: bytes, password: bytes) -
 def _one_use(start: int, end: int, value: bytes) -> Iterator[Edit]:
     """Hides a signature, which may differ with each request, and so is no user's identity."""
     if value and not is_placeholder(value):
-        yield Edit(start, end, signature(value), value)
+        yield Edit(start, end, placeholders.signature(value), value)
 
 
 _ENDS_A_NAME = rb"""(?=\]?\\{0,15}["']|[>:=]| =| (?:value|content|type)=)"""
@@ -291,6 +267,10 @@ _REST_OF_A_LINE = re.compile(
     rb"""(?=[ \t]{0,32}+(?:[\r\n]|\\{1,8}+[rn]|\\{0,15}"|\Z)|[ \t]{1,32}+#)"""
     % {b"quoted": rb"""(?:[^\n"'\\]|\\u[0-9a-f]{4})""", b"bare": rb"""(?:[^\s"'\\]|\\u[0-9a-f]{4})"""}
 )
+# ` --password=x` in a command that is one string. A help text has `--password=NAME`, and a script `--password=$X`.
+_OPTION_VALUE = re.compile(
+    rb"""=(?![A-Z_]++\b|name\b)(?:\\{0,15}["'](\w[^\s"'\\]{3,127}+)\\{0,15}["']|(\w[^\s"'\\;&|`]{3,127}+))"""
+)
 # YAML's tags and references, and what follows `password:` in code: a type, a variable or an expression.
 _IS_CODE = re.compile(
     rb"\A[!&*|>]|[(\[{]|[,;]\Z|\A[A-Za-z_]\w*+\.[A-Za-z_.]++\Z|(?:[a-z]P|_p)(?:ass|wd)|\Apassword[A-Z_]"
@@ -303,7 +283,7 @@ _VALUE_ATTRIBUTE = re.compile(
     rb"""(?i)\s(?:value|content) ?= ?(?:\\{0,15}["'])?((?:(?<=["'])(?:[^"'\\]|\\++/)++|[^\s"'\\]++))"""
 )
 _GRANT = re.compile(rb"grant_type\W{1,24}authorization_code")
-_OF_OAUTH = re.compile(rb"""authorization_code|["'](?:%s)\\*+["']""" % "|".join(BESIDE_A_CODE).encode())
+_OF_OAUTH = re.compile(rb"""authorization_code|["'](?:%s)\\*+["']""" % "|".join(names.BESIDE_A_CODE).encode())
 
 
 class FieldFinder:
@@ -311,8 +291,8 @@ class FieldFinder:
         self.judge = judge
         declared = judge.declared
         self._own = [name.encode().lower() for name in (*declared.fields, *declared.headers, *declared.env) if name]
-        endings = [f"{word}(?:{LONGER_ENDINGS.get(word, '')})?".encode() for word in NAME_ENDINGS]
-        self._endings = [re.compile(ending + _ENDS_A_NAME) for ending in (*endings, *map(re.escape, self._own))]
+        endings = [*map(str.encode, names.NAME_ENDINGS), *map(re.escape, self._own)]
+        self._endings = [re.compile(ending + _ENDS_A_NAME) for ending in endings]
         self._cache = None if any(b"," in name for name in self._own) else ScanCache(self._names, _in_the_whole)
 
     def in_text(self, data: bytes) -> Iterator[Edit]:
@@ -322,7 +302,7 @@ class FieldFinder:
                 edits, position = self._after_name(data, start, end)
                 yield from edits
 
-    def _names(self, data: bytes) -> list[tuple[int, int]]:
+    def _names(self, data: bytes) -> list[Span]:
         """Where the names that may announce a secret start and end, in order."""
         lower = data.lower()
         ends = {found.end() for ending in self._endings for found in ending.finditer(lower)}
@@ -358,8 +338,12 @@ class FieldFinder:
             holds = _code_holds(data, end, is_parameter=in_url)
         if not holds:
             return [], end
+
+        def judged(holds: Holds, span: Span, decode: Decode = bytes) -> tuple[list[Edit], int]:
+            return list(shifted(self.judge.field(holds, data[slice(*span)], decode), span[0])), span[1]
+
         if attribute := _attribute_beside(data, start):
-            return list(shifted(self.judge.field(holds, attribute[1], _html_value), attribute.start(1))), end
+            return judged(holds, attribute.span(1), _html_value)[0], end
         if member := _MEMBER.match(data, end) or _TITLED.match(data, end):
             return self._member(holds, data, member) if data.endswith((b'"', b"'", b"."), 0, start) else ([], end)
         if (second := _NEXT_STRING.match(data, end)) and (rule := self._rule_for_next(holds, data, start, second)):
@@ -367,33 +351,32 @@ class FieldFinder:
             return edits, stop if edits or stop - end > _LONGEST_REREAD else end
         if data.endswith(b' name="', 0, start) and (part := _PART.match(data, end)):
             stop = data.find(b"\r\n--", part.end())
-            stop = len(data) if stop < 0 else stop
-            return list(shifted(self.judge.field(holds, data[part.end() : stop]), part.end())), stop
+            return judged(holds, (part.end(), len(data) if stop < 0 else stop))
         if data.endswith((b"<", b":"), 0, start) and (found := _ELEMENT.match(data, end)):
-            return list(shifted(self.judge.field(holds, found[1]), found.start(1))), found.end()
+            return judged(holds, found.span(1))
         if in_url and (found := _IN_URL.match(data, end)):
-            return list(shifted(self.judge.field(holds, found[1], _url_value), found.start(1))), found.end()
-        if setting := _setting_after(holds, data, start, end):
-            return list(shifted(self.judge.field(Holds.PASSWORD, data[slice(*setting)]), setting[0])), setting[1]
+            return judged(holds, found.span(1), lambda raw: unquote_to_bytes(spellings.unescape(raw)))
+        if span := _setting_after(holds, data, start, end):
+            return judged(Holds.PASSWORD, span)
         span = _password_on_a_line(data, start, end) if holds is Holds.PASSWORD else None
-        if span and (edits := list(self.judge.field(holds, data[slice(*span)], spellings.unescape))):
-            return list(shifted(edits, span[0])), span[1]
-        if holds is not Holds.PASS and (found := _ASSIGNED.match(data, end)):
-            # This may be code, as in `api_key=api_key`, so the value must speak for itself.
-            if holds is not Holds.DECLARED and found[1] not in self.judge.certain:
-                secret = found[1] if heuristics.is_random(found[1]) else b""
-                if holds in (Holds.ONE_USE, Holds.SIGNATURE):
-                    return list(_one_use(*found.span(1), secret)), found.end()
-                return list(hide(*found.span(1), secret, counts=holds in DOUBTFUL)), found.end()
-            return list(shifted(self.judge.field(Holds.DECLARED, found[1]), found.start(1))), found.end()
-        return [], end
+        if span and (on_a_line := judged(holds, span, spellings.unescape))[0]:
+            return on_a_line
+        if holds is Holds.PASS or not (found := _ASSIGNED.match(data, end)):
+            return [], end
+        if holds is Holds.DECLARED or found[1] in self.judge.certain:
+            return judged(Holds.DECLARED, found.span(1))
+        # This may be code, as in `api_key=api_key`, so the value must speak for itself.
+        secret = found[1] if heuristics.is_random(found[1]) else b""
+        if holds in (Holds.ONE_USE, Holds.SIGNATURE):
+            return list(_one_use(*found.span(1), secret)), found.end()
+        return list(hide(*found.span(1), secret, counts=holds in DOUBTFUL)), found.end()
 
     def _rule_for_next(self, holds: Holds, data: bytes, start: int, second: re.Match[bytes]) -> _Rule | None:
         """Chooses the rule for the item after a name, as in `["Authorization", X]` and `["mysql", "--password", X]`."""
         before = max(0, start - 96)
         if not data.startswith(b"--", start) or _OPENS_A_CALL.search(data, before, start):
             return partial(self.judge.paired, holds) if _OPENS_A_PAIR.search(data, before, start) else None
-        of_flag = flag_holds(data[start : second.start()].decode(errors="replace"), self.judge.declared)
+        of_flag = names.flag_holds(data[start : second.start()].decode(errors="replace"), self.judge.declared)
         return partial(self.judge.field, of_flag) if of_flag and not data.startswith(b"--", second.end()) else None
 
     def _member(self, holds: Holds, data: bytes, member: re.Match[bytes]) -> tuple[list[Edit], int]:
@@ -446,7 +429,7 @@ def _attribute_beside(data: bytes, start: int) -> re.Match[bytes] | None:
     return _VALUE_ATTRIBUTE.search(data, *tag.span()) if tag and tag.end() > start else None
 
 
-def _setting_after(holds: Holds, data: bytes, start: int, end: int) -> tuple[int, int] | None:
+def _setting_after(holds: Holds, data: bytes, start: int, end: int) -> Span | None:
     """Where the value is, if the name at `start:end` is that of the password in a connection string."""
     if holds is not Holds.PASSWORD and data[start:end].lower() != b"pwd":
         return None
@@ -463,11 +446,12 @@ def _setting_after(holds: Holds, data: bytes, start: int, end: int) -> tuple[int
     return None
 
 
-def _password_on_a_line(data: bytes, start: int, end: int) -> tuple[int, int] | None:
-    """Where the value is, if the name at `start:end` starts a line and nothing but a password follows it."""
-    found = _REST_OF_A_LINE.match(data, end)
-    if not found or not _STARTS_A_LINE.search(data, max(0, start - 160), start):
-        return None
+def _password_on_a_line(data: bytes, start: int, end: int) -> Span | None:
+    """Where the value is, if the name at `start:end` is a command's option, or starts a line with only a password."""
+    if not (found := _OPTION_VALUE.match(data, end) if data.startswith(b" --", start - 1) else None):
+        found = _REST_OF_A_LINE.match(data, end)
+        if not found or not _STARTS_A_LINE.search(data, max(0, start - 160), start):
+            return None
     value = found[1] or found[2]
     if (found[2] and _IS_CODE.search(value)) or heuristics.is_stock(value) or heuristics.is_caption(value):
         return None
@@ -478,8 +462,8 @@ def _html_value(raw: bytes) -> bytes:
     return html.unescape(spellings.unescape(raw).decode("latin-1")).encode("latin-1", "replace")
 
 
-def _in_the_whole(parts: Parts[list[tuple[int, int]]]) -> list[tuple[int, int]]:
-    return [(offset + start, offset + end) for offset, names in parts for start, end in names]
+def _in_the_whole(parts: Parts[list[Span]]) -> list[Span]:
+    return [(offset + start, offset + end) for offset, spans in parts for start, end in spans]
 
 
 def _string(rule: _Rule, data: bytes, opening: re.Match[bytes]) -> tuple[list[Edit], int]:
@@ -492,7 +476,3 @@ def _string(rule: _Rule, data: bytes, opening: re.Match[bytes]) -> tuple[list[Ed
 
 def _form_value(raw: bytes) -> bytes:
     return unquote_to_bytes(raw.replace(b"+", b" "))
-
-
-def _url_value(raw: bytes) -> bytes:
-    return unquote_to_bytes(spellings.unescape(raw))

@@ -14,10 +14,6 @@ _STOCK = re.compile(
     rb"|disabled|required|optional|anything|whatever|localhost|lm.?studio|minioadmin|localstack|redacted|12345678"
     rb"|(?:sk|test|fake|dummy|mock|your|my|no|api|key|token|secret|here|value|[_-]){1,9}+)"
 )
-_TEMPLATE = re.compile(
-    rb"\$\{[^{}]*+\}|\$[A-Z_]++|\$\([^()]*+\)|\{\{[^{}]*+\}\}|\{[\w.]*+\}|<[\w -]*+>|%s|%\(\w++\)s|\*++|\.\.\."
-    rb"|(?i:str|string|null|none|true|false|\W{0,2}(?:redacted|filtered|scrubbed)\W{0,2})"
-)
 _WORDS = re.compile(rb"(?:(?:[A-Z]?[a-z]{2,12}+(?![a-z])|[A-Z]{1,12}+(?![A-Za-z]))[ ._-]?)++\d{0,4}")
 _CONSTANT = re.compile(rb"[A-Za-z]++(?:[_.-](?:[A-Za-z]++|\d{1,5}+))++")
 _TOKEN = re.compile(rb"[\w.~+/|:-]{16,}+={0,2}")
@@ -26,13 +22,11 @@ _CASE_TURN = re.compile(rb"[a-z](?=[A-Z])")
 _LONG_RUN = re.compile(rb"(?<![A-Za-z0-9])(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[A-Za-z0-9]{16}")
 _UUID = re.compile(rb"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _ACCOUNT_ADDRESS = re.compile(rb"0x[0-9a-fA-F]{40}")
-_SOLANA_ADDRESS = re.compile(rb"[1-9A-HJ-NP-Za-km-z]{43,44}")
 _PATH = re.compile(
     rb"\A(?:~?/|\.\.?/|[A-Za-z]:\\|arn:|\w{1,16}://)|\.(?:json|pem|key|p12|txt|ya?ml|csv|pdf|png|jpe?g)\Z"
 )
 _BASE64_KEY = re.compile(rb"(?=[^A-Z]*+[A-Z])(?=[^\d+]*+[\d+])[A-Za-z0-9+/]{40,}+={0,2}")
 _ROOTED_KEY = re.compile(rb"/(?=\D*+\d)[\w+-]{16,}+={0,2}")
-_SWITCH = re.compile(rb"(?i)true|false|yes|no|on|off|none|null|enabled|disabled")
 _ONE_WORD = re.compile(rb"[A-Za-z][a-z]{0,14}|[A-Z]{1,15}|[\w.-]{1,7}")
 _ONE_PIECE = re.compile(rb"[\w.~+|-]{%d,}+={0,2}" % SHORTEST_TAGGED)
 _KINDS = tuple(re.compile(kind) for kind in (rb"[a-z]", rb"[A-Z]", rb"\d"))
@@ -44,10 +38,6 @@ _LONG_WORD = re.compile(
     r"|[at]ted|ship|ward|ure|ung|[hk]eit)s?"
 )
 _JOINERS = frozenset({"a", "and", "by", "for", "in", "of", "the", "to"})
-_VERDICT = re.compile(
-    rb"(?i)(?:pass|fail|skip|succe|err|partial|pending|unknown|correct|incorrect|valid|invalid|good|bad|okay|maybe)"
-    rb"(?:e?d|ped|ing|ure|ss|eded|or|ly)?|first|second|third|last|final|n/a|(?!\d{4,8}\Z)[\d.:/%+TZ-]++|.{0,3}"
-)
 _ABOUT_PASSWORDS = re.compile(
     r"(?i)\b(?:pass ?(?:word|phrase|code)s?|passwort|kennwort|mot de passe|contraseña|clave|senha|palavra-passe"
     r"|wachtwoord|lösenord|passord|adgangskode|salasana|hasło|heslo|jelszó|parola|şifre|пароль|kata sandi|mật khẩu"
@@ -55,11 +45,25 @@ _ABOUT_PASSWORDS = re.compile(
     r"|this (?:field|value)|must (?:be|contain|have|include|match|not)|(?:not|n't) (?:be empty|match|valid))\b"
     r"|密码|密碼|パスワード|비밀번호|كلمة المرور|סיסמה|पासवर्ड"
 )
-_FIRST_PERSON = re.compile(rb"(?i)(?<!forgot )(?<!reset )(?<!change )\bmy\b")
 _FIELD_NAME = re.compile(
     rb"(?i)(?:access|api|auth|bearer|client|confirm(?:ation)?|cookies?|csrf|id|key|name|new|old|page|password|primary"
     rb"|private|public|refresh|reset|secret|session|token|type|user|[._-])++"
 )
+
+is_switch = re.compile(rb"(?i)true|false|yes|no|on|off|none|null|enabled|disabled").fullmatch
+is_solana_address = re.compile(rb"[1-9A-HJ-NP-Za-km-z]{43,44}").fullmatch
+is_template = re.compile(
+    rb"\$\{[^{}]*+\}|\$[A-Z_]++|\$\([^()]*+\)|\{\{[^{}]*+\}\}|\{[\w.]*+\}|<[\w -]*+>|%s|%\(\w++\)s|\*++|\.\.\."
+    rb"|(?i:str|string|null|none|true|false|\W{0,2}(?:redacted|filtered|scrubbed)\W{0,2})"
+).fullmatch
+"""Whether it marks where a secret would go: `${TOKEN}`, `<your key>`, `****`, a type's name."""
+is_verdict = re.compile(
+    rb"(?i)(?:pass|fail|skip|succe|err|partial|pending|unknown|correct|incorrect|valid|invalid|good|bad|okay|maybe)"
+    rb"(?:e?d|ped|ing|ure|ss|eded|or|ly)?|first|second|third|last|final|n/a|(?!\d{4,8}\Z)[\d.:/%+TZ-]++|.{0,3}"
+).fullmatch
+"""Whether it says how a test went, or which round or time it was, as a field named `pass` often does."""
+owns_a_password = re.compile(rb"(?i)(?<!forgot )(?<!reset )(?<!change )\bmy\b").search
+"""A caption speaks of `your password`, and a person's passphrase of `my password`."""
 
 
 class Password(bytes):
@@ -73,17 +77,8 @@ def is_stock(value: bytes) -> bool:
     return len(set(value)) < 3 or _STOCK.fullmatch(value) is not None
 
 
-def is_template(value: bytes) -> bool:
-    """Whether it marks where a secret would go: `${TOKEN}`, `<your key>`, `****`, a type's name."""
-    return _TEMPLATE.fullmatch(value) is not None
-
-
 def is_location(value: bytes) -> bool:
     return _PATH.search(value) is not None and not (_BASE64_KEY.fullmatch(value) or _ROOTED_KEY.fullmatch(value))
-
-
-def is_switch(value: bytes) -> bool:
-    return _SWITCH.fullmatch(value) is not None
 
 
 def is_symbol(value: bytes) -> bool:
@@ -96,21 +91,11 @@ def is_constant(value: bytes) -> bool:
     return _CONSTANT.fullmatch(value) is not None and not is_random(value)
 
 
-def is_verdict(value: bytes) -> bool:
-    """Whether it says how a test went, or which round or time it was, as a field named `pass` often does."""
-    return _VERDICT.fullmatch(value) is not None
-
-
 def is_caption(value: bytes) -> bool:
     """Words for a reader that speak of a password, and are not one: `Mot de passe`, `This field may not be blank.`"""
     text = value.decode(errors="replace")
     is_prose = all(char.isalpha() or char in " .,:!?'-" for char in text)
     return is_prose and _ABOUT_PASSWORDS.search(text) is not None and not owns_a_password(value)
-
-
-def owns_a_password(value: bytes) -> bool:
-    """A caption speaks of `your password`, and a person's passphrase of `my password`."""
-    return _FIRST_PERSON.search(value) is not None
 
 
 def is_word(value: bytes) -> bool:
@@ -137,9 +122,7 @@ def says_secret(value: bytes) -> bool:
 
 def is_distinctive(value: bytes) -> bool:
     """Whether the value is so unusual that a copy of it is no coincidence."""
-    if len(value) < SHORTEST or len(value.split()) != 1 or is_stock(value) or is_template(value):
-        return False
-    if _ACCOUNT_ADDRESS.fullmatch(value):
+    if not is_searchable(value) or len(value.split()) != 1 or _ACCOUNT_ADDRESS.fullmatch(value):
         return False
     return len(value) >= 20 or not (value.isdigit() or _WORDS.fullmatch(value))
 
@@ -154,10 +137,6 @@ def is_random(value: bytes) -> bool:
     if turns * 8 >= min(len(sample), 32) + 8 or len(_CASE_TURN.findall(sample)) * 5 > len(sample):
         return True
     return _LONG_RUN.search(sample) is not None and (turns > 2 or not _CASE_TURN.search(sample))
-
-
-def is_solana_address(value: bytes) -> bool:
-    return _SOLANA_ADDRESS.fullmatch(value) is not None
 
 
 def is_credible(value: bytes) -> bool:

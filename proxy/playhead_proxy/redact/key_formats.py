@@ -36,15 +36,12 @@ VENDOR_KEYS: dict[str, tuple[tuple[str, ...], str]] = {
     "PyPI": (("pypi-",), r"AgE[\w-]{50,}"),
 }
 
-KEY_PREFIXES = tuple(prefix for prefixes, _ in VENDOR_KEYS.values() for prefix in prefixes)
-
 # Secrets that are a part of a URL's path: a literal, and a pattern for what follows it, with the secret as its group.
 VENDOR_PATHS = {
     "Slack webhook": ("/services/T", r"[A-Z0-9]{6,16}/B[A-Z0-9]{6,16}/([A-Za-z0-9]{20,})"),
     "Discord webhook": ("/api/webhooks/", r"\d{15,22}/([\w-]{50,})"),
     "Telegram bot": ("/bot", r"(\d{6,12}(?::|%3A)[\w-]{30,})"),
 }
-
 
 _BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 

@@ -30,8 +30,6 @@ _SAYS_PASSWORD = re.compile(
 )
 _DIGITS_BEFORE = re.compile(rb"(?<=\d)|(?<=\d\.)")
 _DIGITS_AFTER = re.compile(rb"\.?\d")
-_FEW = 32
-"""It is quicker to search for this many strings than to sample a text densely."""
 
 
 class Needle(NamedTuple):
@@ -43,9 +41,12 @@ class Needle(NamedTuple):
     """An ordinary word, which is the secret only where the text calls it one."""
 
 
-class _Sampled:
-    def __init__(self, word: Literal["I", "Q"], size: int, stride: int) -> None:
-        self._word, self._size, self._stride = word, size, stride
+class _NeedleIndex:
+    """Tells which needles a text may hold, by looking at a word of `size` bytes in every `stride`."""
+
+    def __init__(self, word: Literal["I", "Q"], size: int, stride: int, few: int = 0) -> None:
+        """It is quicker to search for `few` needles than to sample a text."""
+        self._word, self._size, self._stride, self._few = word, size, stride, few
         self._by_piece: dict[int, set[Needle]] = {}
         self.shortest = size + stride - 1
         self.needles: set[Needle] = set()
@@ -63,6 +64,8 @@ class _Sampled:
                 del self._by_piece[piece]
 
     def candidates(self, data: bytes) -> set[Needle]:
+        if len(self.needles) <= self._few:
+            return self.needles
         words = memoryview(data)[: len(data) // self._size * self._size].cast(self._word)
         pieces = self._by_piece.keys() & words[:: self._stride // self._size]
         return {needle for piece in pieces for needle in self._by_piece[piece]}
@@ -71,37 +74,6 @@ class _Sampled:
         """Wherever `text` stands, one of these is sampled. They come from its end, since keys tend to start alike."""
         tail = text[-self.shortest :]
         return {int.from_bytes(tail[start : start + self._size], sys.byteorder) for start in range(self._stride)}
-
-
-class NeedleIndex:
-    """Tells which needles a text may hold. A needle must have 7 bytes or more."""
-
-    def __init__(self) -> None:
-        self._long = _Sampled("Q", size=8, stride=16)
-        self._short = _Sampled("I", size=4, stride=4)
-        self.with_commas: set[Needle] = set()
-
-    def __bool__(self) -> bool:
-        return bool(self._long.needles or self._short.needles)
-
-    def add(self, needle: Needle) -> None:
-        self._part(needle).add(needle)
-        if b"," in needle.text:
-            self.with_commas.add(needle)
-
-    def remove(self, needle: Needle) -> None:
-        self._part(needle).remove(needle)
-        self.with_commas.discard(needle)
-
-    def everything(self) -> set[Needle]:
-        return self._long.needles | self._short.needles
-
-    def candidates(self, data: bytes) -> set[Needle]:
-        short = self._short.needles if len(self._short.needles) <= _FEW else self._short.candidates(data)
-        return self._long.candidates(data) | short
-
-    def _part(self, needle: Needle) -> _Sampled:
-        return self._long if len(needle.text) >= self._long.shortest else self._short
 
 
 class KnownSecrets:
@@ -113,7 +85,8 @@ class KnownSecrets:
         What the user `declared` is searched for in prose even if it is an ordinary word.
         """
         self._lock = Lock()
-        self._index = NeedleIndex()
+        self._long, self._short = _NeedleIndex("Q", size=8, stride=16), _NeedleIndex("I", size=4, stride=4, few=32)
+        self._with_commas: set[Needle] = set()
         self.version = 0
         """Rises with every change to what is known."""
         self._cache = ScanCache(self._present, union)
@@ -123,12 +96,10 @@ class KnownSecrets:
         self._unsearched: FIFOCache[bytes, None] = FIFOCache(MOST_LEARNT)
         self._recent: deque[bytes] = deque(maxlen=_RECENT_BODIES)
         self._declared = frozenset(declared)
-        self._news: deque[bytes] = deque(maxlen=MOST_LEARNT)
-        self._new_doubts: deque[bytes] = deque(maxlen=MOST_LEARNT)
+        self._news = {is_doubtful: deque[bytes](maxlen=MOST_LEARNT) for is_doubtful in (False, True)}
         for secret in self.permanent:
-            self._add(secret, dummy(secret))
             # A run may have been recorded when nothing said for sure that this value was a secret.
-            self._index.add(Needle(tagged(secret), b"", dummy(secret)))
+            self._add([*self._needles(secret, dummy(secret)), Needle(tagged(secret), b"", dummy(secret))])
 
     def __contains__(self, value: object) -> bool:
         return value in self._certain or value in self._unsearched
@@ -162,12 +133,13 @@ class KnownSecrets:
 
     def _keep(self, secret: bytes, stand_in: bytes) -> None:
         self._learnt[secret] = stand_in
-        (self._new_doubts if TAGGED.fullmatch(stand_in) else self._news).append(secret)
+        self._news[bool(TAGGED.fullmatch(stand_in))].append(secret)
         if len(self._learnt) > MOST_LEARNT:
             logger.debug("More than %d secrets are known, so the least recent one is forgotten.", MOST_LEARNT)
             for needle in self._needles(*self._learnt.popitem(last=False)):
-                self._index.remove(needle)
-        self._add(secret, stand_in)
+                self._index_for(needle).remove(needle)
+                self._with_commas.discard(needle)
+        self._add(self._needles(secret, stand_in))
 
     def alias(self, value: bytes, stand_in: bytes) -> None:
         """Learns a value that Playhead itself gave to the agent for a recorded placeholder."""
@@ -175,15 +147,10 @@ class KnownSecrets:
             if len(value) >= heuristics.SHORTEST and value not in self._learnt:
                 self._keep(value, stand_in)
 
-    def take_news(self) -> list[bytes]:
-        """The credentials that have been learnt since this was last asked."""
+    def take_news(self, *, doubtful: bool) -> list[bytes]:
+        """The credentials, or else the doubtful values, that have been learnt since this was last asked."""
         with self._lock:
-            return [self._news.popleft() for _ in range(len(self._news))]
-
-    def take_new_doubts(self) -> list[bytes]:
-        """The doubtful values that have been learnt since this was last asked."""
-        with self._lock:
-            return [self._new_doubts.popleft() for _ in range(len(self._new_doubts))]
+            return [self._news[doubtful].popleft() for _ in range(len(self._news[doubtful]))]
 
     def remember(self, secrets: Iterable[bytes]) -> bool:
         """Remembers secrets that would turn up in text by chance, without searching for them. True if any was new."""
@@ -205,7 +172,7 @@ class KnownSecrets:
     def at_the_end(self, data: bytes) -> Iterator[Edit]:
         """The start of a secret, in data that was cut short."""
         with self._lock:
-            needles = [needle for needle in self._index.everything() if needle.secret and not needle.is_word]
+            needles = [each for each in self._long.needles | self._short.needles if each.secret and not each.is_word]
         for needle in needles:
             start = max(0, len(data) - len(needle.text)) - 1
             while (start := data.find(needle.text[: heuristics.SHORTEST], start + 1)) >= 0:
@@ -218,7 +185,7 @@ class KnownSecrets:
         if len(data) < heuristics.SHORTEST:
             return []
         with self._lock:
-            cache, spanning = self._cache, list(self._index.with_commas)
+            cache, spanning = self._cache, list(self._with_commas)
         present = cache.read(data).union(needle for needle in spanning if needle.text in data)
         edits = [edit for needle in present if not needle.is_base64 for edit in _occurrences(data, needle)]
         if encoded := [needle for needle in present if needle.is_base64]:
@@ -232,18 +199,23 @@ class KnownSecrets:
         return edits
 
     def _present(self, data: bytes) -> set[Needle]:
-        if not self._index:
+        if not (self._long.needles or self._short.needles):
             return set()
         joined = spellings.unfolded(data)
         with self._lock:
-            candidates = self._index.candidates(data)
-            folded = () if len(joined) == len(data) else self._index.candidates(joined)
+            candidates = self._long.candidates(data) | self._short.candidates(data)
+            folded = () if len(joined) == len(data) else self._long.candidates(joined) | self._short.candidates(joined)
         in_base64 = {needle for needle in folded if needle.is_base64 and needle.text in joined}
         return in_base64.union(needle for needle in candidates if needle.text in data)
 
-    def _add(self, secret: bytes, stand_in: bytes) -> None:
-        for needle in self._needles(secret, stand_in):
-            self._index.add(needle)
+    def _index_for(self, needle: Needle) -> _NeedleIndex:
+        return self._long if len(needle.text) >= self._long.shortest else self._short
+
+    def _add(self, needles: Iterable[Needle]) -> None:
+        for needle in needles:
+            self._index_for(needle).add(needle)
+            if b"," in needle.text:
+                self._with_commas.add(needle)
         # What has been read so far was searched for other secrets.
         self._cache = ScanCache(self._present, union)
         self.version += 1

@@ -61,8 +61,8 @@ TRADES = "sell|buy|swap|trade|base|quote"
 """Before `token`, these speak of a coin."""
 _ANTI_FORGERY = (
     r".*(?:[cx]srf(?:middleware|prevention)?(?:token|key)?|(?:authenticity|verification)token|antiforgery(?:token)?)"
+    r"|(?:jenkins)?crumb|x?wpnonce"
 )
-_ANTI_FORGERY += r"|(?:jenkins)?crumb|x?wpnonce"
 
 # Each pattern is matched against the whole name, and the first that fits decides.
 _FIELDS = (
@@ -110,18 +110,10 @@ BESIDE_A_CODE = ("state", "session_state", "client_secret", "redirect_uri", "cod
 """Outside a query, only these make a `code` doubtful."""
 
 NAME_ENDINGS = (
-    *("key", "token", "secret", "pass", "auth", "cookie", "sig", "pwd", "jwt", "credential", "code"),
-    *("srf", "forgery", "crumb", "wpnonce"),
+    *("keys?", "tokens?", "secret", "pass(?:words?|wd|phrase)?", "auth(?:orization|entication)?", "cookie"),
+    *("sig(?:nature)?", "pwd", "jwt", "credentials?", "code", "srf", "forgery", "crumb", "wpnonce"),
 )
-"""Text is searched for these, and for what `LONGER_ENDINGS` lets follow them, to find the names above."""
-LONGER_ENDINGS = {
-    "key": "s",
-    "token": "s",
-    "pass": "words?|wd|phrase",
-    "auth": "orization|entication",
-    "sig": "nature",
-    "credential": "s",
-}
+"""Text is searched for these patterns, to find the names above. Each starts with a literal, for speed."""
 
 _MAY_BE_ORDINARY = re.compile(r"(?i)_*(?:pass|secret)|(?:\w*_)?pin")
 _PUNCTUATION = re.compile(r"[\W_]+")

@@ -60,8 +60,6 @@ _TOKENS = [
     *((literal.encode(), (re.escape(literal) + rest).encode()) for literal, rest in VENDOR_PATHS.values()),
     (b"eyJ", _word("eyJ", _JWT)),
 ]
-
-
 # Few prefixes need looking for: a text without "sk-" has no "sk-proj-".
 _BY_STEM = {
     stem: [(literal, pattern) for literal, pattern in _TOKENS if literal.startswith(stem)]
@@ -94,15 +92,23 @@ def _leads(data: bytes) -> set[bytes]:
 
 def _follow(data: bytes, leads: set[bytes]) -> Iterator[Edit]:
     if _SHORTEST_TOKEN in leads:
-        yield from _keys(data, leads)
+        for pattern in [pattern for rules in _BY_STEM.values() for literal, pattern in rules if literal in leads]:
+            for found in _compiled(pattern).finditer(data):
+                first = next(placeholders.find(key := found[found.re.groups]), None)
+                if first is None or first.start > 0:
+                    yield from hide(*found.span(found.re.groups), key)
         for found in _BEARER.finditer(data) if b"Bearer " in leads else ():
             if heuristics.is_random(found[1]) and not has_placeholder(found[1]):
                 yield from hide(*found.span(1), found[1])
     for found in _PEM.finditer(data) if b"-----BEGIN " in leads else ():
         if not found[1].startswith(MARK):
             yield from hide(*found.span(1), spellings.unescape(found[1]))
-    if b"@" in leads and b"://" in leads:
-        yield from _userinfo(data)
+    for found in _USERINFO.finditer(data) if b"@" in leads and b"://" in leads else ():
+        user, password = found[1], found[2]
+        if password and not heuristics.is_template(password):
+            yield from hide(*found.span(2), heuristics.Password(unquote_to_bytes(password)))
+        if password in (None, b"x", b"x-oauth-basic") and heuristics.is_random(user):
+            yield from hide(*found.span(1), user)
 
 
 def _long_tokens(data: bytes) -> bytes:
@@ -117,28 +123,6 @@ def _long_tokens(data: bytes) -> bytes:
         if not is_attachment:
             runs.append(run)
     return b" ".join(runs)
-
-
-def _keys(data: bytes, leads: set[bytes]) -> Iterator[Edit]:
-    for pattern in [pattern for rules in _BY_STEM.values() for literal, pattern in rules if literal in leads]:
-        for found in _compiled(pattern).finditer(data):
-            group = found.re.groups
-            if not _starts_as_placeholder(found[group]):
-                yield from hide(*found.span(group), found[group])
-
-
-def _starts_as_placeholder(key: bytes) -> bool:
-    first = next(placeholders.find(key), None)
-    return first is not None and first.start == 0
-
-
-def _userinfo(data: bytes) -> Iterator[Edit]:
-    for found in _USERINFO.finditer(data):
-        user, password = found[1], found[2]
-        if password and not heuristics.is_template(password):
-            yield from hide(*found.span(2), heuristics.Password(unquote_to_bytes(password)))
-        if password in (None, b"x", b"x-oauth-basic") and heuristics.is_random(user):
-            yield from hide(*found.span(1), user)
 
 
 def find_declared(data: bytes, patterns: Sequence[re.Pattern[str]]) -> Iterator[Edit]:
@@ -156,9 +140,9 @@ def find_declared(data: bytes, patterns: Sequence[re.Pattern[str]]) -> Iterator[
     for start, end, is_text in sorted(spans):
         if _around(done, start, end):
             continue
-        offset += len(_encode(text[position:start]))
+        offset += len(text[position:start].encode(errors="surrogateescape"))
         position = start
-        secret = _encode(text[start:end])
+        secret = text[start:end].encode(errors="surrogateescape")
         yield Edit(offset, offset + len(secret), placeholder(secret) if is_text else number(secret))
 
 
@@ -200,7 +184,3 @@ def _around(spans: Sequence[Span], start: int, end: int) -> Span | None:
     """The one of these ascending spans that holds all of `start:end`."""
     index = bisect_right(spans, start, key=lambda span: span[0]) - 1
     return spans[index] if index >= 0 and end <= spans[index][1] else None
-
-
-def _encode(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")

@@ -23,7 +23,9 @@ import re
 import secrets
 import tempfile
 from base64 import urlsafe_b64encode
+from binascii import hexlify
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from hashlib import blake2b
 from heapq import merge
 from pathlib import Path
@@ -31,17 +33,12 @@ from threading import Lock
 from typing import NamedTuple
 
 from playhead_proxy.redact import key_formats
-from playhead_proxy.redact.key_formats import KEY_PREFIXES
 from playhead_proxy.wire.edits import Edit, apply
 
 logger = logging.getLogger(__name__)
 
-
-_IDENTITY = rb"[RMN][g-v]{13}"
-
 # They are not hexadecimal digits, which matching would take for an id.
 _LETTERS = bytes.maketrans(b"0123456789abcdef", b"ghijklmnopqrstuv")
-_DIGITS = bytes.maketrans(b"ghijklmnop", b"0123456789")
 _PIECE = re.compile(rb"[A-Z]?[a-z]{3,}+|[A-Z]{4,}+(?![a-z])|\d{2}|[A-Za-z\d]")
 _UNSAYABLE = re.compile(r"[b-df-hj-np-tv-xz]{5}|q(?!u)|[jqxz].*[jqx]|\A[b-df-hj-np-tv-xz]+\Z")
 _KEY_LETTERS = {"M": slice(1, 5), "N": slice(5, 8)}
@@ -63,10 +60,10 @@ MARKS = (MARK, _NUMBER_MARK, _HEX_MARK)
 """Every placeholder holds one of these."""
 _TEXT_MARKS = tuple(mark.decode() for mark in MARKS)
 
-_ID = b"Id" + _IDENTITY
+_ID = rb"Id[RMN][g-v]{13}"
 SIGNATURE = MARK + b"Sig"
 TAGGED = re.compile(MARK + rb"Hash[g-v]{8}")
-LARGEST_SIZE = 9999
+_LARGEST_SIZE = 9999
 _IN_LETTERS = re.compile(
     MARK
     + rb"(%s|Hash[g-v]{8}|Sig[g-v]{9})?(?:(?:A{27}|A{11})(?:=|%%(?:25)?3[Dd]|\\+u003[Dd])?)?(?:Len(\d{1,4})x)?" % _ID
@@ -79,7 +76,8 @@ _ANY_JWT = b"".join(
     urlsafe_b64encode(part).rstrip(b"=") + b"."
     for part in (b'{"alg":"HS256","typ":"JWT"}', b'{"sub":"redacted","iat":1700000000,"exp":4102444800}')
 )
-_PREFIXES = tuple(sorted((_ANY_JWT, *(prefix.encode() for prefix in KEY_PREFIXES)), key=len, reverse=True))
+_VENDORS = [prefix for prefixes, _ in key_formats.VENDOR_KEYS.values() for prefix in prefixes]
+_PREFIXES = tuple(sorted((_ANY_JWT, *(prefix.encode() for prefix in _VENDORS)), key=len, reverse=True))
 
 
 class FoundPlaceholder(NamedTuple):
@@ -125,9 +123,8 @@ def find(data: bytes) -> Iterator[FoundPlaceholder]:
             prefix = next((each for each in _PREFIXES if data.endswith(each, floor, mark)), b"")
             may_be_jwt = prefix != _ANY_JWT and data.endswith(b".", floor, mark)
             token = key_formats.jwt_start_before(data, floor, mark) if may_be_jwt else None
-            yield FoundPlaceholder(
-                mark - len(prefix) if token is None else token, mark, end, suffix, size, token is not None
-            )
+            start = mark - len(prefix) if token is None else token
+            yield FoundPlaceholder(start, mark, end, suffix, size, is_jwt=token is not None)
         floor = end
 
 
@@ -161,24 +158,19 @@ def _suffix(secret: bytes) -> bytes:
 
 
 def number(digits: bytes) -> bytes:
-    return digits if has_placeholder(digits) else _NUMBER_MARK + _as_digits(identity_of_number(digits))
+    return digits if has_placeholder(digits) else _NUMBER_MARK + _as_digits(digits)
 
 
 def tagged(value: bytes) -> bytes:
     """Its 32 bits tell values apart, and are far too few to give a random value away."""
     digest = blake2b(_neutral(value), digest_size=4, person=b"playhead")
     inner = (MARK + each.suffix for each in find(value) if each.identity)
-    return b"".join([MARK, b"Hash", _as_letters(digest.hexdigest()), *inner])
+    return b"".join([MARK, b"Hash", hexlify(digest.digest()).translate(_LETTERS), *inner])
 
 
 def signature(value: bytes) -> bytes:
     """Its digest tells the signatures of one run apart. One that could be guessed gets a bare placeholder."""
-    found = identity_of(value) if is_strong(value) else b""
-    return SIGNATURE + found[-9:] if found else MARK
-
-
-def is_signature(placeholder: bytes) -> bool:
-    return placeholder == MARK or placeholder.startswith(SIGNATURE)
+    return SIGNATURE + identity_of(value)[-9:] if is_strong(value) else MARK
 
 
 def dummy(secret: bytes) -> bytes:
@@ -195,7 +187,7 @@ def sized(edit: Edit, data: bytes) -> Edit:
     """The edit, with the size of what it replaces noted on its placeholder."""
     replaced, new = data[edit.start : edit.end], edit.replacement
     size = len(replaced) + sum(each.size - (each.end - each.start) for each in find(replaced) if each.size)
-    if size == len(new) or not 0 < size <= LARGEST_SIZE or MARK not in new or not is_placeholder(new):
+    if size == len(new) or not 0 < size <= _LARGEST_SIZE or MARK not in new or not is_placeholder(new):
         return edit
     return edit._replace(replacement=new + b"Len%dx" % size)
 
@@ -247,7 +239,10 @@ class PrivateKey:
     def get(self) -> bytes:
         with self._lock:
             if self._value is None:
-                self._value = _read_key() or secrets.token_bytes(_KEY_SIZE)
+                with suppress(OSError, RuntimeError):
+                    self._value = _key_file().read_bytes()
+                if self._value is None or len(self._value) != _KEY_SIZE:
+                    self._value = secrets.token_bytes(_KEY_SIZE)
                 self._save()
             return self._value
 
@@ -278,41 +273,26 @@ def _key_file() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "playhead", "key")
 
 
-def _read_key() -> bytes | None:
-    try:
-        key = _key_file().read_bytes()
-    except (OSError, RuntimeError):
-        return None
-    return key if len(key) == _KEY_SIZE else None
-
-
 def identity_of(secret: bytes, *, may_be_guessed: bool = False) -> bytes:
     if secret.isdigit():
-        return identity_of_number(secret)
+        return _from_digits(_as_digits(secret))
     if b"\n" in secret:  # A private key is the same however its lines are broken.
         secret = b"".join(secret.split())
     if not may_be_guessed and is_strong(secret):
-        return b"R" + _as_letters(blake2b(secret, person=b"playhead id").hexdigest()[:13])
+        return b"R" + hexlify(blake2b(secret, person=b"playhead id").digest())[:13].translate(_LETTERS)
     key = PRIVATE_KEY.get()
-    return b"M" + _as_letters(blake2b(key).hexdigest()[:4] + blake2b(secret, key=key).hexdigest()[:9])
+    return b"M" + hexlify(blake2b(key).digest()[:2] + blake2b(secret, key=key).digest())[:13].translate(_LETTERS)
 
 
-def identity_of_number(digits: bytes) -> bytes:
+def _as_digits(number: bytes) -> bytes:
+    """The identity of a number: three digits that name the private key, and six that are made with it."""
     key = PRIVATE_KEY.get()
-    of_key, of_value = (int(digest.hexdigest(), 16) for digest in (blake2b(key), blake2b(digits, key=key)))
-    return _from_digits(b"%03d%06d" % (of_key % 10**3, of_value % 10**6))
+    of_key, of_value = (int(digest.hexdigest(), 16) for digest in (blake2b(key), blake2b(number, key=key)))
+    return b"%03d%06d" % (of_key % 10**3, of_value % 10**6)
 
 
 def _from_digits(digits: bytes) -> bytes:
     return b"N" + digits.rjust(13, b"0").translate(_LETTERS)
-
-
-def _as_digits(identity: bytes) -> bytes:
-    return identity[-9:].translate(_DIGITS)
-
-
-def _as_letters(hexadecimal: str) -> bytes:
-    return hexadecimal.encode().translate(_LETTERS)
 
 
 def may_be_the_same(one: str, other: str) -> bool:

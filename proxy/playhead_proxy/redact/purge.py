@@ -6,24 +6,28 @@ the placeholder is the redactor's, so that a replay in which the value is declar
 
 import json
 import re
+from base64 import b16encode
+from binascii import hexlify
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from enum import Enum
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.model import Headers, Item, Message, Pins, Request, Response, Value
+from playhead_proxy.model import Headers, Item, Pins, Request, Response, Value
 from playhead_proxy.redact import PLACEHOLDER, Declared, Redactor, containers, spellings
 from playhead_proxy.redact.heuristics import SHORTEST
 from playhead_proxy.redact.redactor import codings_of
 from playhead_proxy.wire import streams
-from playhead_proxy.wire.edits import Edit, apply, cut_like
+from playhead_proxy.wire.edits import Edit, apply, cut_like, moved
 
 _MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _LONGEST_NUMBER = 10**100
+_NUMBER_TYPES = (int, float, int | None, float | None)
 
 type _Path = tuple[int | str, ...]
 
@@ -46,12 +50,16 @@ class Purger:
         if value in self.stand_in or PLACEHOLDER in value:
             raise PlayheadError("that is a placeholder or a part of one, and no secret")
         self.value = value
-        self._find = _ValueFinder(value, self.stand_in)
+        raw, self._stand_in = value.encode(errors="surrogateescape"), self.stand_in.encode()
+        self._escaped = re.compile(b"".join(map(_any_spelling, value)))
+        self._recoded = {value.encode(name, "surrogatepass"): self.stand_in.encode(name) for name in _WIDE_ENCODINGS}
+        self._recoded |= {b16encode(raw): b16encode(self._stand_in), hexlify(raw): hexlify(self._stand_in)}
+        forms = {raw, json.dumps(value)[1:-1].encode(), quote(raw, "").encode()}
+        self._in_base64 = {digits: lead for form in forms for digits, lead in spellings.in_base64(form).items()}
 
     def purged[T](self, part: T) -> T:
-        """`part` itself if it does not hold the value. Every field is searched, whatever the model calls it."""
-        edited: T = self._edited(part)
-        return edited
+        """Returns `part` itself if it does not hold the value. Every field is searched, whatever the model calls it."""
+        return cast(T, self._edited(part))
 
     def _edited(self, part: Any) -> Any:
         match part:
@@ -90,9 +98,29 @@ class Purger:
         elif isinstance(part, Value) and part.items and (items := self._across_items(part.items)):
             edited = replace(part, items=items)
         # The model's own numbers are times, ports and codes, which are nobody's secret.
-        names = (each.name for each in fields(part) if each.name not in searched and not _is_number(each.type))
+        names = (each.name for each in fields(part) if each.name not in searched and each.type not in _NUMBER_TYPES)
         changes = {name: new for name in names if (new := self._edited(old := getattr(edited, name))) is not old}
         return replace(edited, **changes) if changes else edited
+
+    def _find(self, data: bytes) -> list[Edit]:
+        """Knows JSON's escapes at any depth, percent-encoding, XML's entities, UTF-16 and 32, hex and base64."""
+        edits = self._in_the_clear(data)
+        # The value in the clear may adjoin base64, and must not be taken for more of it.
+        masked = apply(data, [Edit(start, end, b"." * (end - start)) for start, end, *_ in edits])
+        for run in spellings.base64_runs(masked, self._in_base64):
+            if inner := self._in_the_clear(run.content):
+                edits.append(run.holding(apply(run.content, inner)))
+        for spelling, stand_in in self._recoded.items():
+            edits += [Edit(start, start + len(spelling), stand_in) for start in spellings.places(data, spelling)]
+        # In wide text the other byte order also matches, a byte away, and the two must not be joined.
+        found: list[Edit] = []
+        for edit in sorted(edits, key=lambda edit: (edit.start, -edit.end)):
+            if not found or edit.start >= found[-1].end:
+                found.append(edit)
+        return found
+
+    def _in_the_clear(self, data: bytes) -> list[Edit]:
+        return [Edit(*found.span(), self._stand_in) for found in self._escaped.finditer(data)]
 
     def _data(self, data: bytes) -> bytes:
         return apply(data, self._find(data)) if len(data) >= SHORTEST else data
@@ -114,43 +142,35 @@ class Purger:
         if response.verbatim and self._in_body(response.verbatim, response.headers):
             response = replace(response, verbatim=None)
         for from_client in (True, False):
-            if messages := self._in_messages(response.messages, from_client):
-                response = replace(response, messages=messages)
+            messages = response.messages
+            old = [each.data for each in messages if each.from_client is from_client]
+            if (new := self._across(list(map(self._unlabelled_body, old)))) != old:
+                rest = iter(new)
+                edited = (replace(m, data=next(rest)) if m.from_client is from_client else m for m in messages)
+                response = replace(response, messages=tuple(edited))
         return response
 
-    def _in_messages(self, messages: Sequence[Message], from_client: bool) -> tuple[Message, ...] | None:
-        old = [each.data for each in messages if each.from_client is from_client]
-        new = self._across([apply(data, self._in_body(data, ())) for data in old])
-        if new == old:
-            return None
-        rest = iter(new)
-        return tuple(replace(each, data=next(rest)) if each.from_client is from_client else each for each in messages)
+    def _unlabelled_body(self, body: bytes) -> bytes:
+        return apply(body, self._in_body(body, ()))
 
     def _in_body(self, body: bytes, headers: Headers) -> list[Edit]:
         """A body may still be compressed: if it is damaged or oddly labelled, or is a compressed file."""
-        for coding in (
-            codings_of(headers),
-            *(name for magic, name in _MAGIC.items() if body.startswith(magic)),
-        ):
-            if edits := containers.in_compressed(
-                body, coding, lambda content: apply(content, self._in_body(content, ()))
-            ):
+        for coding in (codings_of(headers), *(name for magic, name in _MAGIC.items() if body.startswith(magic))):
+            if edits := containers.in_compressed(body, coding, self._unlabelled_body):
                 return edits
         in_frames = containers.in_frames(body, self._data)
         return self._find(body) if in_frames is None else in_frames
 
     def _across(self, pieces: Sequence[bytes]) -> list[bytes]:
         """Purges pieces that their reader joins. The piece in which the value starts gets the whole placeholder."""
-        edits = self._find(b"".join(pieces)) if len(pieces) > 1 else []
-        edited = []
-        for piece, (start, end) in zip(pieces, pairwise(accumulate(map(len, pieces), initial=0)), strict=True):
-            own = [
-                Edit(max(0, each.start - start), each.end - start, each.replacement if each.start >= start else b"")
-                for each in edits
-                if each.start < end and each.end > start
-            ]
-            edited.append(apply(piece, own))
-        return edited
+        whole = b"".join(pieces)
+        edits = self._find(whole) if len(pieces) > 1 else []
+        cuts = list(accumulate(map(len, pieces), initial=0))
+        for edit in edits:  # A cut inside the value moves to its end.
+            inside = range(bisect_right(cuts, edit.start), bisect_left(cuts, edit.end))
+            cuts[inside.start : inside.stop] = [edit.end] * len(inside)
+        edited = apply(whole, edits)
+        return [edited[start:end] for start, end in pairwise(moved(cuts, edits))]
 
     def _across_items(self, items: Sequence[Item]) -> tuple[Item, ...] | None:
         """A generator may yield a text in pieces, bare or at the same place in each of its values."""
@@ -162,15 +182,10 @@ class Purger:
 
         for item in items:
             _with_texts(item.value, collect)
-        edited = {path: self._across(pieces) for path, pieces in texts.items()}
-        if edited == texts:
+        if (edited := {path: self._across(pieces) for path, pieces in texts.items()}) == texts:
             return None
-        rest: dict[_Path, Iterator[bytes]] = {path: iter(pieces) for path, pieces in edited.items()}
-
-        def put_back(path: _Path, _: str) -> str:
-            return next(rest[path]).decode(errors="surrogatepass")
-
-        return tuple(Item(each.at, _with_texts(each.value, put_back)) for each in items)
+        rest = {path: (piece.decode(errors="surrogatepass") for piece in pieces) for path, pieces in edited.items()}
+        return tuple(Item(each.at, _with_texts(each.value, lambda path, _: next(rest[path]))) for each in items)
 
 
 def _with_texts(value: Any, change: Callable[[_Path, str], str], path: _Path = ()) -> Any:
@@ -183,49 +198,8 @@ def _with_texts(value: Any, change: Callable[[_Path, str], str], path: _Path = (
     return value
 
 
-def _is_number(annotation: object) -> bool:
-    return annotation in (int, float, int | None, float | None)
-
-
-class _ValueFinder:
-    """Knows JSON's escapes at any depth, percent-encoding, XML's entities, UTF-16 and 32, hex and base64."""
-
-    def __init__(self, value: str, stand_in: str) -> None:
-        self._stand_in = stand_in.encode()
-        self._escaped = re.compile(b"".join(map(_any_spelling, value)))
-        raw = _bytes(value)
-        self._recoded = {value.encode(name, "surrogatepass"): stand_in.encode(name) for name in _WIDE_ENCODINGS}
-        self._recoded[raw.hex().upper().encode()] = self._stand_in.hex().upper().encode()
-        self._recoded[raw.hex().encode()] = self._stand_in.hex().encode()
-        forms = {raw, json.dumps(value)[1:-1].encode(), quote(raw, "").encode()}
-        self._in_base64 = {digits: lead for form in forms for digits, lead in spellings.in_base64(form).items()}
-
-    def __call__(self, data: bytes) -> list[Edit]:
-        edits = self._plain(data)
-        # The value in the clear may adjoin base64, and must not be taken for more of it.
-        masked = apply(data, [Edit(start, end, b"." * (end - start)) for start, end, *_ in edits])
-        for run in spellings.base64_runs(masked, self._in_base64):
-            if inner := self._plain(run.content):
-                edits.append(run.holding(apply(run.content, inner)))
-        for spelling, stand_in in self._recoded.items():
-            edits += [Edit(start, start + len(spelling), stand_in) for start in spellings.places(data, spelling)]
-        # In wide text the other byte order also matches, a byte away, and the two must not be joined.
-        found: list[Edit] = []
-        for edit in sorted(edits, key=lambda edit: (edit.start, -edit.end)):
-            if not found or edit.start >= found[-1].end:
-                found.append(edit)
-        return found
-
-    def _plain(self, data: bytes) -> list[Edit]:
-        return [Edit(*found.span(), self._stand_in) for found in self._escaped.finditer(data)]
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
-
-
 def _any_spelling(character: str) -> bytes:
-    raw, units = _bytes(character), character.encode("utf-16-be", "surrogatepass")
+    raw, units = character.encode(errors="surrogateescape"), character.encode("utf-16-be", "surrogatepass")
     forms = [
         b"".join(rb"%su(?i:%s)" % (_BACKSLASHES, unit) for unit in units.hex(" ", 2).encode().split()),
         b"".join(b"%%(?:25)*(?i:%02x)" % byte for byte in raw),

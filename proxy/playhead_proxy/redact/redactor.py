@@ -13,39 +13,22 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, repeat
 
-from playhead_proxy.model import Headers, Json, Message, Outcome, Request, Response, Value, header, media_type
-from playhead_proxy.redact import (
-    containers,
-    environment,
-    heuristics,
-    patterns,
-    placeholders,
-    restoring,
-    spellings,
-)
-from playhead_proxy.redact.environment import safe_credentials
+from playhead_proxy.model import Headers, Json, Message, Outcome, Request, Response, header, media_type
+from playhead_proxy.redact import containers, environment, heuristics, patterns, placeholders, restoring, spellings
 from playhead_proxy.redact.fields import BASIC, FieldFinder, ValueJudge, is_secret_number
 from playhead_proxy.redact.known import KnownSecrets
 from playhead_proxy.redact.names import BESIDE_A_CODE, NOTHING_DECLARED, Declared, Holds, field_holds, header_holds
-from playhead_proxy.redact.placeholders import (
-    TAGGED,
-    dummy,
-    has_placeholder,
-    hide,
-    is_signature,
-    number,
-    sized,
-    tagged,
-)
-from playhead_proxy.redact.rewriting import edited_value
+from playhead_proxy.redact.placeholders import MARK, TAGGED, dummy, has_placeholder, hide, number, sized, tagged
 from playhead_proxy.wire import streams
 from playhead_proxy.wire.edits import Edit, apply, cut_like, disjoint, shifted
 
 logger = logging.getLogger(__name__)
 
 type Finder = Callable[[bytes], Iterable[Edit]]
+type _Redacted = tuple[bytes, list[list[Edit]]]
+"""The redacted bytes, and the edits of each pass."""
 
 # Browsers cannot set headers on a WebSocket, so clients pass the key as a subprotocol.
 _SUBPROTOCOL = re.compile(rb"(?i)(?:api-?key\.|bearer\.authorization\.k8s\.io\.|(?:bearer|token)(?:\.|, *+))([^,\s]++)")
@@ -58,6 +41,7 @@ _SPELLING = re.compile(
     rb'"token"\s*+:\s*+"((?:[^"\\]|\\.)++)"'
     rb'|"(?:bytes|tokens)"\s*+:\s*+\[((?:[^"\[\]]|"(?:[^"\\]|\\.){0,256}+")++)\]'
 )
+_DIGIT = re.compile(rb"\d")
 _MOST_ROUNDS = 8
 _MOST_PASSES = 8
 _SHORTEST_REMEMBERED = 4
@@ -83,13 +67,12 @@ class _Scanner:
         self.find_formats = patterns.format_finder()
         self.harmless: set[tuple[bytes, bool, int]] = set()
         """Short texts, such as headers, that no rule touched: in a reply or not, with a version of what is known."""
-        self.fields = FieldFinder(ValueJudge(declared, self.known))
-        self.reply_fields = FieldFinder(ValueJudge(declared, self.known, in_reply=True))
+        self.fields = FieldFinder(ValueJudge(declared, known))
+        self.reply_fields = FieldFinder(ValueJudge(declared, known, in_reply=True))
 
     def settled[T](self, source: _Source, redact: "Callable[[_Scan], T]") -> T:
-        """Redact, and if that teaches new secrets, do it again: they may also stand where no rule saw them."""
-        scan = _Scan(self, source)
-        result = redact(scan)
+        """Redacts, and does it again if that teaches new secrets: they may also stand where no rule saw them."""
+        result = redact(scan := _Scan(self, source))
         is_new, public = self.learn(scan)
         return redact(_Scan(self, source, public=public)) if is_new or public else result
 
@@ -98,27 +81,22 @@ class _Scanner:
         stand_ins: dict[bytes, bytes] = {}
         unsearched = []
         for source, (_, _, replacement, secret) in scan.met:
-            if secret in self.known.permanent:
-                continue
             # With a quote at its edge, it would also match where a JSON string starts or ends.
-            if len(secret) > _LONGEST_LEARNT or has_placeholder(secret) or secret.strip(b'"\\') != secret:
+            is_quoted = secret.strip(b'"\\') != secret
+            if secret in self.known.permanent or len(secret) > _LONGEST_LEARNT or has_placeholder(secret) or is_quoted:
                 continue
             if TAGGED.fullmatch(replacement):
                 stand_ins.setdefault(secret, replacement)
-                continue
-            if secret.startswith(BASIC):
+            elif secret.startswith(BASIC):
                 stand_ins[secret] = BASIC + replacement
-                continue
-            if is_searchable := _is_searchable(secret, source):
-                # A number must stay one wherever it stands, and Basic credentials were replaced by base64.
-                is_own = has_placeholder(replacement) and not secret.isdigit()
-                stand_ins[secret] = replacement if is_own or is_signature(replacement) else dummy(secret)
-            if (
-                source is not _Source.OTHER
-                and _is_memorable(secret)
-                and (heuristics.is_word(secret) or not is_searchable)
-            ):
-                unsearched.append(secret)
+            else:
+                if is_searched := _is_searchable(secret, source):
+                    # A number must stay one wherever it stands, and Basic credentials were replaced by base64.
+                    is_own = has_placeholder(replacement) and not secret.isdigit()
+                    is_signature = replacement == MARK or replacement.startswith(placeholders.SIGNATURE)
+                    stand_ins[secret] = replacement if is_own or is_signature else dummy(secret)
+                if _is_memorable(secret, source) and (heuristics.is_word(secret) or not is_searched):
+                    unsearched.append(secret)
         is_new, public = self.known.learn(stand_ins)
         if is_new:
             logger.debug("A new secret was learnt (source: %s).", scan.source.name.lower())
@@ -129,17 +107,14 @@ class _Scanner:
 
 def _is_searchable(secret: bytes, source: _Source) -> bool:
     is_sure = source is _Source.REPLY or (source is _Source.CREDENTIAL_HEADER and b" " not in secret)
-    if is_sure:
-        return heuristics.is_searchable(secret)
-    is_mixed = b" " not in secret and not secret.isdigit() and any(byte in b"0123456789" for byte in secret)
-    return heuristics.is_distinctive(secret) or (
-        heuristics.is_searchable(secret) and (is_mixed or heuristics.is_word(secret))
-    )
+    is_mixed = b" " not in secret and not secret.isdigit() and _DIGIT.search(secret) is not None
+    is_worth_it = is_sure or is_mixed or heuristics.is_distinctive(secret) or heuristics.is_word(secret)
+    return is_worth_it and heuristics.is_searchable(secret)
 
 
-def _is_memorable(secret: bytes) -> bool:
+def _is_memorable(secret: bytes, source: _Source) -> bool:
     is_common = secret.isdigit() or heuristics.is_switch(secret) or (heuristics.is_stock(secret) and secret.isalnum())
-    return len(secret) >= _SHORTEST_REMEMBERED and not is_common
+    return source is not _Source.OTHER and len(secret) >= _SHORTEST_REMEMBERED and not is_common
 
 
 @dataclass(frozen=True)
@@ -155,9 +130,6 @@ class _Scan:
     with_sizes: bool = False
     """Whether each placeholder is to say how long the original was."""
 
-    def of(self, source: _Source) -> "_Scan":
-        return replace(self, source=source)
-
     @property
     def fields(self) -> FieldFinder:
         return self.scanner.reply_fields if self.source is _Source.REPLY else self.scanner.fields
@@ -165,17 +137,6 @@ class _Scan:
     @property
     def judge(self) -> ValueJudge:
         return self.fields.judge
-
-    def _finders(self, extra: Finder | None) -> list[Finder]:
-        known, declared = self.scanner.known, self.judge.declared.patterns
-        finders: list[Finder] = [self._in_archives, partial(known.find, with_sizes=self.with_sizes)]
-        if self.is_cut:
-            finders.append(known.at_the_end)
-        if declared:
-            finders.append(partial(patterns.find_declared, patterns=declared))
-        if extra:
-            finders.append(extra)
-        return [*finders, self.scanner.find_formats, self._in_claims, self.fields.in_text]
 
     def _in_archives(self, data: bytes) -> Iterable[Edit]:
         """Only known values are sought there. A package's sample keys are no secret, and its hash may be checked."""
@@ -189,11 +150,16 @@ class _Scan:
     def _in_claims(self, data: bytes) -> Iterable[Edit]:
         return placeholders.in_jwt_claims(data, lambda claims: replace(self, with_sizes=False).data(claims))
 
-    def passes(self, data: bytes, extra: Finder | None = None) -> tuple[bytes, list[list[Edit]]]:
-        """The redacted bytes, and the edits of each pass. `extra` is a rule for this kind of data."""
+    def passes(self, data: bytes, extra: Finder | None = None) -> _Redacted:
+        """Runs each rule once. `extra` is a rule for this kind of data."""
+        known, declared = self.scanner.known, self.judge.declared.patterns
+        finders: list[Finder] = [self._in_archives, partial(known.find, with_sizes=self.with_sizes)]
+        finders += [known.at_the_end] if self.is_cut else []
+        finders += [partial(patterns.find_declared, patterns=declared)] if declared else []
+        finders += [extra] if extra else []
+        finders += [self.scanner.find_formats, self._in_claims, self.fields.in_text]
         passes: list[list[Edit]] = []
-        finders = self._finders(extra) if data else []
-        for finder in finders:
+        for finder in finders if data else ():
             if edits := disjoint(edit for edit in finder(data) if edit.secret not in self.public):
                 # A value that held secrets of its own may be judged differently without them. Settle that now, or
                 # redacting the result would change it.
@@ -228,6 +194,135 @@ class _Scan:
     def text(self, text: str, extra: Finder | None = None) -> str:
         return spellings.edited_text(text, lambda data: self.data(data, extra))
 
+    def request(self, request: Request) -> Request:
+        def query(target: bytes) -> Iterator[Edit]:
+            path, _, rest = target.partition(b"?")
+            is_google = _GOOGLE.search(request.host + request.path) is not None
+            return shifted(self.fields.in_form(rest, key_is_secret=is_google), len(path) + 1)
+
+        headers, target = self._headers(request.headers), self.wire(request.target, query)
+        body, _ = self._body(request.headers, request.body, codings_of(request.headers))
+        return replace(request, headers=headers, target=target, body=body)
+
+    def response(self, whole: Response, is_cut: bool) -> Response:
+        in_body = replace(self, is_cut=is_cut)
+        response = in_body._streamed_texts(whole)
+        coding = header(response.headers, "transfer-encoding") if response.coding else codings_of(response.headers)
+        body, passes = in_body._reply_body(response.headers, response.body, coding)
+        if passes:
+            response = replace(response, chunks=cut_like(response.chunks, body, passes), verbatim=None)
+        if response is not whole and _LOGPROBS.search(body):
+            response = streams.edited(response, _without_tokens)
+        return replace(
+            response,
+            headers=self._headers(response.headers),
+            trailers=self._headers(response.trailers),
+            reason=self.wire(response.reason),
+            messages=tuple(map(self.message, response.messages)),
+            close=response.close and replace(response.close, reason=self.text(response.close.reason)),
+        )
+
+    def _streamed_texts(self, response: Response) -> Response:
+        """This comes first: once the start of a key is redacted in one piece, nothing tells what the next piece is."""
+        for _ in range(_MOST_ROUNDS):
+            # The edits of a later pass fit the text only when those of the first are made.
+            edited = streams.edited(response, lambda text: next(iter(self.passes(text)[1]), []), split_only=True)
+            if edited is response:
+                break
+            response = edited
+        return response
+
+    def message(self, message: Message) -> Message:
+        redact = replace(self, source=_Source.REQUEST)._body if message.from_client else self._reply_body
+        return replace(message, data=redact((), message.data)[0])
+
+    def _reply_body(self, headers: Headers, body: bytes, coding: str = "") -> _Redacted:
+        redacted, passes = self._body(headers, body, coding)
+        if passes and restoring.may_count_its_bytes(body, redacted):
+            return replace(self, with_sizes=True)._body(headers, body, coding)
+        return redacted, passes
+
+    def _body(self, headers: Headers, body: bytes, coding: str = "") -> _Redacted:
+        """`coding` names the compression that the body may still be in."""
+        if coding or b"\0" in body[:8] or body.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            inner = replace(self, with_sizes=False)
+            edits = (
+                containers.in_compressed(body, coding, lambda content: inner._body(headers, content)[0])
+                or containers.in_wide_text(body, inner.data)
+                or containers.in_frames(body, inner.data)
+            )
+            if edits is not None:
+                return apply(body, edits), [edits] if edits else []
+        # curl labels any body as a form unless it is told otherwise, and some token endpoints label a form as text.
+        if media_type(headers) == "application/x-www-form-urlencoded" and _FORM.match(body):
+            return self.passes(body, self.fields.in_form)
+        if _NOTHING_BUT_A_FORM.fullmatch(body):
+            return self.passes(body, lambda data: self.fields.in_form(data.rstrip()))
+        return self.passes(body)
+
+    def _headers(self, headers: Headers) -> Headers:
+        return tuple((name, self._header(name, value)) for name, value in headers)
+
+    def _header(self, name: str, value: str) -> str:
+        if holds := header_holds(name, self.judge.declared):
+            credential = self if self.source is _Source.REPLY else replace(self, source=_Source.CREDENTIAL_HEADER)
+            return credential.wire(value, partial(self.judge.header, holds))
+        return self.wire(value, _subprotocols if name.lower() == "sec-websocket-protocol" else None)
+
+    def argument(self, previous: str, argument: str) -> str:
+        def find(data: bytes) -> Iterator[Edit]:
+            yield from environment.in_argument(self.judge, previous.encode(errors="replace"), data)
+            if _FORM.match(data) and b" " not in data and b"&" in data:
+                yield from self.fields.in_form(data)
+
+        return self.text(argument, find)
+
+    def labels(self, labels: Mapping[str, str]) -> dict[str, str]:
+        rule = partial(environment.in_label, self.judge)
+        return {self.text(name): self.text(value, partial(rule, name)) for name, value in labels.items()}
+
+    def value(self, value: Json, holds: Holds | None = None) -> Json:
+        if isinstance(value, str):
+            return self.text(value, partial(self.judge.field, holds) if holds else None)
+        if isinstance(value, Mapping) and holds and "$type" in value and "$value" in value:  # bytes, say
+            return {**value, "$value": self.value(value["$value"], holds)}
+        if isinstance(value, Mapping):
+            return {self.text(name): self.value(item, self._holds(value, name, holds)) for name, item in value.items()}
+        if isinstance(value, Sequence):
+            items = self._items(value, holds)
+            return tuple(items) if isinstance(value, tuple) else items
+        if value is None or isinstance(value, bool):
+            return value
+        # Python refuses to spell out an integer of thousands of digits.
+        digits = str(min(value, 10**64) if value > 0 else max(value, -(10**64))).encode()
+        is_known = len(digits) >= heuristics.SHORTEST and digits in self.judge.certain
+        return type(value)(number(digits)) if is_known or is_secret_number(holds, digits) else value
+
+    def _holds(self, members: Mapping[str, Json], name: str, outer: Holds | None) -> Holds | None:
+        """What one member of an object holds. `outer` is what the name of the whole object says."""
+        if outer is Holds.DECLARED:
+            return outer
+        title = members.get("name", members.get("key")) if name == "value" else None
+        titled = field_holds(title, self.judge.declared) if isinstance(title, str) else None
+        if (holds := field_holds(name, self.judge.declared) or titled) is not Holds.CODE:
+            return holds
+        if members.get("grant_type") == "authorization_code":
+            return Holds.TOKEN
+        return holds if any(each in members for each in BESIDE_A_CODE) else None
+
+    def _items(self, items: Sequence[Json], holds: Holds | None) -> list[Json]:
+        rules: Iterable[Finder | None] = repeat(partial(self.judge.listed, holds) if holds else None)
+        match items:
+            case _ if holds is Holds.DECLARED:
+                return [self.value(item, holds) for item in items]
+            case [str(name), str()] if not holds and (paired := field_holds(name, self.judge.declared)):
+                rules = None, partial(self.judge.paired, paired)
+            case _ if not holds and environment.is_command(items):
+                previous = (each.encode(errors="replace") if isinstance(each, str) else b"" for each in ("", *items))
+                rules = (partial(environment.in_listed_argument, self.judge, each) for each in previous)
+        pairs = zip(items, rules, strict=False)
+        return [self.text(item, rule) if isinstance(item, str) else self.value(item) for item, rule in pairs]
+
 
 class Redactor:
     """Replaces secrets by placeholders, and leaves all else as it is. It may be shared between threads.
@@ -249,16 +344,16 @@ class Redactor:
         self.command(argv)
 
     def request(self, request: Request) -> Request:
-        redacted = self._scanner.settled(_Source.REQUEST, lambda scan: _request(scan, request))
+        redacted = self._scanner.settled(_Source.REQUEST, lambda scan: scan.request(request))
         self._known.note_public(redacted.body)
         return redacted
 
     def response(self, response: Response, *, is_cut: bool = False) -> Response:
         """A body that `is_cut` may end in the middle of a secret."""
-        return self._scanner.settled(_Source.REPLY, lambda scan: _response(scan, response, is_cut))
+        return self._scanner.settled(_Source.REPLY, lambda scan: scan.response(response, is_cut))
 
     def message(self, message: Message) -> Message:
-        redacted = self._scanner.settled(_Source.REPLY, lambda scan: _message(scan, message))
+        redacted = self._scanner.settled(_Source.REPLY, lambda scan: scan.message(message))
         if message.from_client:
             self._known.note_public(redacted.data)
         return redacted
@@ -275,9 +370,7 @@ class Redactor:
 
     def restored_outcome(self, outcome: Outcome) -> Outcome:
         """The recorded outcome of a call inside the agent, for a replayed agent's eyes only."""
-        if not isinstance(value := outcome.result, Value):
-            return outcome
-        return replace(outcome, result=edited_value(value, partial(restoring.restored_value, known=self._known)))
+        return restoring.restored_outcome(outcome, self._known)
 
     def learn(self, secrets: Iterable[bytes]) -> None:
         """Learns values that something other than the rules has shown to be credentials."""
@@ -285,7 +378,7 @@ class Redactor:
 
     def expect_dummies(self, pinned: Mapping[str, str]) -> None:
         """A dummy that differs from what the run has pinned, as a database URL does by its host, is read as that."""
-        for name, harmless in safe_credentials(pinned, self.declared).items():
+        for name, harmless in environment.safe_credentials(pinned, self.declared).items():
             recorded = pinned[name]
             if recorded != harmless and json.dumps(recorded) == f'"{recorded}"':
                 self._known.alias(harmless.encode(), recorded.encode())
@@ -303,28 +396,24 @@ class Redactor:
 
     def take_news(self) -> list[bytes]:
         """The credentials that have been learnt from traffic since this was last asked."""
-        return self._known.take_news()
+        return self._known.take_news(doubtful=False)
 
     def take_new_doubts(self) -> dict[str, str]:
         """The doubtful values that have been met since this was last asked, each under its placeholder."""
-        return {tagged(value).decode(): value.decode("latin-1") for value in self._known.take_new_doubts()}
+        return {tagged(value).decode(): value.decode("latin-1") for value in self._known.take_news(doubtful=True)}
 
     def value(self, value: Json) -> Json:
-        return self._scanner.settled(_Source.OTHER, lambda scan: _value(scan, value))
+        return self._scanner.settled(_Source.OTHER, lambda scan: scan.value(value))
 
     def text(self, text: str) -> str:
         return self._scanner.settled(_Source.OTHER, lambda scan: scan.text(text))
 
     def command(self, argv: Sequence[str]) -> list[str]:
         pairs = list(pairwise(["", *argv]))
-        return self._scanner.settled(_Source.OTHER, lambda scan: [_argument(scan, *pair) for pair in pairs])
+        return self._scanner.settled(_Source.OTHER, lambda scan: [scan.argument(*pair) for pair in pairs])
 
     def labels(self, labels: Mapping[str, str]) -> dict[str, str]:
-        def redact(scan: _Scan) -> dict[str, str]:
-            rule = partial(environment.in_label, scan.judge)
-            return {scan.text(name): scan.text(value, partial(rule, name)) for name, value in labels.items()}
-
-        return self._scanner.settled(_Source.OTHER, redact)
+        return self._scanner.settled(_Source.OTHER, lambda scan: scan.labels(labels))
 
     def credentials(self) -> dict[str, str]:
         """Each secret environment variable, with the dummy value to give it in replay."""
@@ -335,37 +424,8 @@ class Redactor:
         return set(self._environment.given_dummies)
 
 
-def _request(scan: _Scan, request: Request) -> Request:
-    def query(target: bytes) -> Iterator[Edit]:
-        path, _, rest = target.partition(b"?")
-        is_google = _GOOGLE.search(request.host + request.path) is not None
-        return shifted(scan.fields.in_form(rest, key_is_secret=is_google), len(path) + 1)
-
-    return replace(
-        request,
-        headers=_headers(scan, request.headers),
-        target=scan.wire(request.target, query),
-        body=_body(scan, request.headers, request.body, codings_of(request.headers))[0],
-    )
-
-
-def _response(scan: _Scan, response: Response, is_cut: bool) -> Response:
-    in_body = replace(scan, is_cut=is_cut)
-    whole, response = response, _streamed_texts(in_body, response)
-    coding = header(response.headers, "transfer-encoding") if response.coding else codings_of(response.headers)
-    body, passes = _reply_body(in_body, response.headers, response.body, coding)
-    if passes:
-        response = replace(response, chunks=cut_like(response.chunks, body, passes), verbatim=None)
-    if response is not whole and _LOGPROBS.search(body):
-        response = streams.edited(response, _without_tokens)
-    return replace(
-        response,
-        headers=_headers(scan, response.headers),
-        trailers=_headers(scan, response.trailers),
-        reason=scan.wire(response.reason),
-        messages=tuple(_message(scan, message) for message in response.messages),
-        close=response.close and replace(response.close, reason=scan.text(response.close.reason)),
-    )
+def codings_of(headers: Headers) -> str:
+    return f"{header(headers, 'content-encoding')},{header(headers, 'transfer-encoding')}".strip(",")
 
 
 def _without_tokens(data: bytes) -> Iterator[Edit]:
@@ -373,126 +433,5 @@ def _without_tokens(data: bytes) -> Iterator[Edit]:
     return (Edit(*found.span(found.lastindex or 0), b"") for found in _SPELLING.finditer(data))
 
 
-def _streamed_texts(scan: _Scan, response: Response) -> Response:
-    """This comes first: once the start of a key is redacted in one piece, nothing tells what the next piece is."""
-    for _ in range(_MOST_ROUNDS):
-        # The edits of a later pass fit the text only when those of the first are made.
-        edited = streams.edited(response, lambda text: next(iter(scan.passes(text)[1]), []), split_only=True)
-        if edited is response:
-            break
-        response = edited
-    return response
-
-
-def _message(scan: _Scan, message: Message) -> Message:
-    if message.from_client:
-        return replace(message, data=_body(scan.of(_Source.REQUEST), (), message.data)[0])
-    return replace(message, data=_reply_body(scan, (), message.data)[0])
-
-
-def _reply_body(scan: _Scan, headers: Headers, body: bytes, coding: str = "") -> tuple[bytes, list[list[Edit]]]:
-    redacted, passes = _body(scan, headers, body, coding)
-    if passes and restoring.may_count_its_bytes(body, redacted):
-        return _body(replace(scan, with_sizes=True), headers, body, coding)
-    return redacted, passes
-
-
-def _headers(scan: _Scan, headers: Headers) -> Headers:
-    return tuple((name, _header(scan, name, value)) for name, value in headers)
-
-
-def _header(scan: _Scan, name: str, value: str) -> str:
-    if holds := header_holds(name, scan.judge.declared):
-        credential = scan if scan.source is _Source.REPLY else scan.of(_Source.CREDENTIAL_HEADER)
-        return credential.wire(value, partial(scan.judge.header, holds))
-    return scan.wire(value, _subprotocols if name.lower() == "sec-websocket-protocol" else None)
-
-
 def _subprotocols(value: bytes) -> Iterator[Edit]:
-    for found in _SUBPROTOCOL.finditer(value):
-        yield from hide(*found.span(1), found[1])
-
-
-def codings_of(headers: Headers) -> str:
-    return f"{header(headers, 'content-encoding')},{header(headers, 'transfer-encoding')}".strip(",")
-
-
-def _body(scan: _Scan, headers: Headers, body: bytes, coding: str = "") -> tuple[bytes, list[list[Edit]]]:
-    """`coding` names the compression that the body may still be in."""
-    if coding or b"\0" in body[:8] or body.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-        inner = replace(scan, with_sizes=False)
-        edits = (
-            containers.in_compressed(body, coding, lambda content: _body(inner, headers, content)[0])
-            or containers.in_wide_text(body, inner.data)
-            or containers.in_frames(body, inner.data)
-        )
-        if edits is not None:
-            return apply(body, edits), [edits] if edits else []
-    # curl labels any body as a form unless it is told otherwise, and some token endpoints label their forms as text.
-    if media_type(headers) == "application/x-www-form-urlencoded" and _FORM.match(body):
-        return scan.passes(body, scan.fields.in_form)
-    if _NOTHING_BUT_A_FORM.fullmatch(body):
-        return scan.passes(body, lambda data: scan.fields.in_form(data.rstrip()))
-    return scan.passes(body)
-
-
-def _argument(scan: _Scan, previous: str, argument: str) -> str:
-    def find(data: bytes) -> Iterator[Edit]:
-        yield from environment.in_argument(scan.judge, previous.encode(errors="replace"), data)
-        if _FORM.match(data) and b" " not in data and b"&" in data:
-            yield from scan.fields.in_form(data)
-
-    return scan.text(argument, find)
-
-
-def _value(scan: _Scan, value: Json, holds: Holds | None = None) -> Json:
-    if isinstance(value, str):
-        return scan.text(value, partial(scan.judge.field, holds) if holds else None)
-    if isinstance(value, Mapping) and holds and "$type" in value and "$value" in value:  # bytes, say
-        return {**value, "$value": _value(scan, value["$value"], holds)}
-    if isinstance(value, Mapping):
-        return {
-            scan.text(name): _value(scan, item, holds if holds is Holds.DECLARED else _member(scan, value, name))
-            for name, item in value.items()
-        }
-    if isinstance(value, Sequence):
-        items = _items(scan, value, holds)
-        return tuple(items) if isinstance(value, tuple) else items
-    if value is None or isinstance(value, bool):
-        return value
-    # Python refuses to spell out an integer of thousands of digits.
-    digits = str(min(value, 10**64) if value > 0 else max(value, -(10**64))).encode()
-    is_known = len(digits) >= heuristics.SHORTEST and digits in scan.judge.certain
-    if is_known or is_secret_number(holds, digits):
-        return type(value)(number(digits))
-    return value
-
-
-def _member(scan: _Scan, members: Mapping[str, Json], name: str) -> Holds | None:
-    title = members.get("name", members.get("key")) if name == "value" else None
-    titled = field_holds(title, scan.judge.declared) if isinstance(title, str) else None
-    holds = field_holds(name, scan.judge.declared) or titled
-    if holds is Holds.CODE:
-        if members.get("grant_type") == "authorization_code":
-            return Holds.TOKEN
-        return holds if any(each in members for each in BESIDE_A_CODE) else None
-    return holds
-
-
-def _items(scan: _Scan, items: Sequence[Json], holds: Holds | None) -> list[Json]:
-    match items:
-        case _ if holds is Holds.DECLARED:
-            return [_value(scan, item, holds) for item in items]
-        case [str(name), str(value)] if not holds and (paired := field_holds(name, scan.judge.declared)):
-            return [scan.text(name), scan.text(value, partial(scan.judge.paired, paired))]
-        case _ if not holds and environment.is_command(items):
-            return [_listed_argument(scan, *pair) for pair in pairwise(["", *items])]
-    rule = partial(scan.judge.listed, holds) if holds else None
-    return [scan.text(item, rule) if isinstance(item, str) else _value(scan, item) for item in items]
-
-
-def _listed_argument(scan: _Scan, previous: Json, argument: Json) -> Json:
-    if not isinstance(argument, str):
-        return _value(scan, argument)
-    flag = previous.encode(errors="replace") if isinstance(previous, str) else b""
-    return scan.text(argument, partial(environment.in_listed_argument, scan.judge, flag))
+    return (edit for found in _SUBPROTOCOL.finditer(value) for edit in hide(*found.span(1), found[1]))

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from hashlib import shake_128
 
-from playhead_proxy.model import Json, Response
+from playhead_proxy.model import Json, Outcome, Response, Value
 from playhead_proxy.redact import containers, placeholders, spellings
 from playhead_proxy.redact.known import KnownSecrets
 from playhead_proxy.redact.placeholders import MARK, TAGGED, FoundPlaceholder
+from playhead_proxy.redact.rewriting import edited_value
 from playhead_proxy.wire import streams
 from playhead_proxy.wire.edits import Edit, apply, disjoint
 
@@ -60,16 +61,19 @@ def restored(response: Response, known: KnownSecrets) -> Response:
     return replace(streams.edited(response, find), headers=headers)
 
 
-def restored_value(value: Json, known: KnownSecrets) -> Json:
+def restored_outcome(outcome: Outcome, known: KnownSecrets) -> Outcome:
     """Puts back the doubtful values in what a call inside the agent gave, where no size is noted."""
-    if not (originals := known.originals()):
-        return value
+    if not (isinstance(outcome.result, Value) and (originals := known.originals())):
+        return outcome
 
     def original(tag: re.Match[bytes]) -> bytes:
         return json.dumps(originals.get(tag[0], tag[0]).decode(errors="replace"))[1:-1].encode()
 
-    text, found = TAGGED.subn(original, json.dumps(value).encode())
-    return json.loads(text) if found else value
+    def in_value(value: Json) -> Json:
+        text, found = TAGGED.subn(original, json.dumps(value).encode())
+        return json.loads(text) if found else value
+
+    return replace(outcome, result=edited_value(outcome.result, in_value))
 
 
 def _may_have_sizes(response: Response) -> bool:

@@ -4,20 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Protocol
 
-from playhead_proxy.model import (
-    Call,
-    Item,
-    Json,
-    LazySteps,
-    Note,
-    Outcome,
-    Pins,
-    Recording,
-    Request,
-    Response,
-    Step,
-    Value,
-)
+from playhead_proxy import model
+from playhead_proxy.model import Call, Item, Json, Note, Outcome, Pins, Recording, Request, Response, Step, Value
 
 RULES = "rules"
 """The kind of the note that carries a run's matching rules."""
@@ -41,7 +29,7 @@ def rewritten(recording: Recording, editor: Editor, pin: Callable[[str, Json], J
         note if note.kind == RULES else Note(editor.text(note.kind), _table(note.data, editor))
         for note in recording.notes
     )
-    return Recording(run, LazySteps(lambda position: edited(steps[position], editor), range(len(steps))), notes)
+    return Recording(run, model.LazySteps(lambda position: edited(steps[position], editor), range(len(steps))), notes)
 
 
 def without_parts(recording: Recording, secrets: Iterable[str]) -> Recording:
@@ -74,15 +62,14 @@ def listed_values(note: Note) -> list[str]:
 def edited(step: Step, editor: Editor) -> Step:
     old = step.input
     new = editor.request(old) if isinstance(old, Request) else Call(_table(old.arguments, editor))
-    outcome = step.outcome and _outcome(step.outcome, editor)
     # A name that was made from a request must still agree with it.
-    if isinstance(old, Request) and isinstance(new, Request) and step.name == _name(old):
-        return replace(step, name=_name(new), input=new, outcome=outcome)
-    return replace(step, name=editor.text(step.name), input=new, outcome=outcome)
+    name = _name(new) if step.name == _name(old) else None
+    outcome = step.outcome and _outcome(step.outcome, editor)
+    return replace(step, name=name or editor.text(step.name), input=new, outcome=outcome)
 
 
-def _name(request: Request) -> str:
-    return f"{request.method} {request.authority}{request.path}"
+def _name(given: Request | Call) -> str | None:
+    return f"{given.method} {given.authority}{given.path}" if isinstance(given, Request) else None
 
 
 def _outcome(outcome: Outcome, editor: Editor) -> Outcome:

@@ -91,9 +91,8 @@ def json_scalars(data: bytes, start: int, escapes: int) -> Iterator[tuple[int, i
             end, closed = string_end(data, position, escapes)
             if not (closed and _COLON.match(data, end + escapes + 1)):
                 yield position, end, True
-            position = end + escapes + 1
+            position = end + escapes + 1 if closed else end
             if not closed:
-                position = end
                 break
         elif token[0] in b"[{":
             depth += 1
@@ -181,17 +180,13 @@ def base64_runs(data: bytes, forms: Mapping[bytes, int]) -> Iterator[Base64Run]:
     """The runs that hold one of the `forms`, as `in_base64` gives them. They are in order, and do not overlap."""
     text = _unescaped(data)
     digits = text.translate(None, _GAPS)
-    forms = {form: lead for form, lead in forms.items() if form in digits}
-    for block in _BLOCK.finditer(text) if forms else ():
+    # Unless a form ends with its group, one more digit holds the value's last bits.
+    present = [(form, lead, (lead + len(form)) % 4 != 0) for form, lead in forms.items() if form in digits]
+    for block in _BLOCK.finditer(text) if present else ():
         digits = block[0].translate(None, _GAPS)
-        hits = [(at - lead, at + _reach(form, lead)) for form, lead in forms.items() for at in places(digits, form)]
+        hits = [(at - lead, at + len(form) + tail) for form, lead, tail in present for at in places(digits, form)]
         if hits:
             yield from (Base64Run(start, end, data[start:end]) for start, end in _spans(block, sorted(hits)))
-
-
-def _reach(form: bytes, lead: int) -> int:
-    """Unless a form ends with its group, one more digit holds the value's last bits."""
-    return len(form) + 1 if (lead + len(form)) % 4 else len(form)
 
 
 def _spans(block: re.Match[bytes], hits: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from inspect import isbuiltin
 from pathlib import Path
 from unittest import mock
 
@@ -52,6 +53,10 @@ def uses() -> list[Use]:
                     held = file
                 if held is file or isinstance(held, re.Pattern):
                     applied[held].add(node.attr)
+    # A predicate may be a pattern's own method.
+    for value in (value for space in spaces.values() for value in space.values() if isbuiltin(value)):
+        if isinstance(value.__self__, re.Pattern):
+            applied[value.__self__].add(value.__name__)
     found = [use for file, tree in trees.items() for use in _inline(file, tree, spaces[file])]
     inline = {use.pattern for use in found}
     for pattern, (file, function) in built.items():

@@ -82,6 +82,8 @@ def test_a_plain_password_on_a_line_of_settings_is_not_stored(template, password
         "Args:\n    password: what the user typed\n\nThen type the password: anything\n",
         "password: !vault\nold_password: ${OLD}\nnew_password: Passwort\ndb_password: postgres\npassword: null\n",
         '{"label": "Password: ", "next": "x"}',
+        "  -p, --password=name  The password.\n  -W, --password=PASS  Or set --password=$PW or --password=<yours>.",
+        'run("mysql --password=" + pw); run("mysql --password="+pw+"x"); run(f"mysql --password={pw}")',
         'parser.add_argument("--password", "dest")',
         '["psql", "--no-password", "shop", "--password", "--quiet", "--token", "ETH"]',
     ],
@@ -118,6 +120,14 @@ def test_a_command_that_a_model_asks_for_loses_its_password_too():
         return json.dumps({"arguments": json.dumps({"argv": ["mysql", "--password", password, "shop"]})})
 
     assert replied(call("sunshine")) == call(P)
+
+
+@pytest.mark.parametrize("command", ["mysql --password=§ shop", "mysql --password='§'; ls", 'x --db-password="§"'])
+@pytest.mark.parametrize("password", ["sunshine", "hunter2", "p@ss!"])
+def test_a_command_in_one_string_loses_its_password(command, password):
+    for wrap in (str, lambda text: json.dumps({"arguments": json.dumps({"command": text})})):
+        text = wrap(command.replace("§", password))
+        assert neutral(sent(text)) == replied(text) == wrap(command.replace("§", P))
 
 
 def test_the_other_words_of_a_listed_command_stay():

@@ -13,7 +13,7 @@ from hashlib import sha256
 from playhead_proxy.model import Headers, Json, Message, Recording, Request, Response
 from playhead_proxy.redact import placeholders, spellings
 from playhead_proxy.redact.rewriting import edited, rewritten
-from playhead_proxy.redact.scrub.finding import Change, DataKind, PersonalValue, UnescapedText
+from playhead_proxy.redact.scrub.finding import Change, DataKind, UnescapedText
 from playhead_proxy.redact.scrub.stand_ins import Register
 from playhead_proxy.text import count
 from playhead_proxy.wire import streams
@@ -28,23 +28,15 @@ _CHECKSUM = re.compile(r"(?i)content-md5|(?:content-|repr-)?digest|x-goog-hash|x
 class Scrubber:
     """Takes each part of a step to the text in it, and puts the changes back."""
 
-    def __init__(
-        self, find: Callable[[UnescapedText], list[PersonalValue]], change: Callable[[UnescapedText], list[Change]]
-    ) -> None:
-        self._find = find
-        self._change = change
+    def __init__(self, register: Register, change: Callable[[UnescapedText], list[Change]]) -> None:
+        self._register, self._change = register, change
         self._passages: dict[bytes, list[Edit]] = {}
 
     def request(self, request: Request) -> Request:
         # A conversation repeats its messages, and each is searched only once.
         body = b"},".join(map(self._passage, request.body.split(b"},")))
-        return replace(
-            request,
-            host=self.text(request.host),
-            target=self._wire(request.target),
-            headers=self._headers(request.headers),
-            body=body,
-        )
+        host, target, headers = self.text(request.host), self._wire(request.target), self._headers(request.headers)
+        return replace(request, host=host, target=target, headers=headers, body=body)
 
     def response(self, response: Response, *, is_cut: bool = False) -> Response:
         # Half of an address may look like another address, so each value is first moved whole into one piece.
@@ -62,6 +54,9 @@ class Scrubber:
 
     def labels(self, labels: Mapping[str, str]) -> dict[str, str]:
         return {self.text(name): self.text(value, name) for name, value in labels.items()}
+
+    def pin(self, name: str, value: Json) -> Json:
+        return value if name in _TECHNICAL_PINS else self.value(value, name)
 
     def value(self, value: Json, name: str = "") -> Json:
         if isinstance(value, str):
@@ -102,11 +97,8 @@ class Scrubber:
 
     def _edits(self, data: bytes) -> list[Edit]:
         # A JWT's claims and the user of Basic credentials are stored, in base64.
-        in_credentials = (
-            *placeholders.in_jwt_claims(data, self._plain),
-            *spellings.in_marked_base64(data, self._plain),
-        )
-        return disjoint([*self._in_the_clear(data), *in_credentials])
+        in_base64 = *placeholders.in_jwt_claims(data, self._plain), *spellings.in_marked_base64(data, self._plain)
+        return disjoint([*self._in_the_clear(data), *in_base64])
 
     def _in_the_clear(self, data: bytes) -> list[Edit]:
         view = UnescapedText(data)
@@ -117,7 +109,7 @@ class Scrubber:
 
     def _unchanged(self, data: bytes) -> Iterator[Edit]:
         view = UnescapedText(data)
-        for edit in view.edits((match.start, match.end, "") for match in self._find(view)):
+        for edit in view.edits((match.start, match.end, "") for match in self._register.matches(view)):
             yield Edit(edit.start, edit.end, data[edit.start : edit.end])
 
 
@@ -147,23 +139,17 @@ class Scrubbed:
 
 def scrubbed(recording: Recording, patterns: Sequence[re.Pattern[str]] = ()) -> Scrubbed:
     register = Register(patterns)
-    surveyor = Scrubber(register.matches, register.survey)
+    surveyor = Scrubber(register, register.survey)
     firsts: list[tuple[int, int]] = []
     for number, step in enumerate(recording.steps, 1):
-        before = len(register)
+        before = len(register.originals)
         edited(replace(step, outcome=None), surveyor)
-        firsts += [(number, position) for position in range(before, len(register))]
+        firsts += [(number, position) for position in range(before, len(register.originals))]
         edited(step, surveyor)
-    _everywhere(recording, surveyor)
+    rewritten(recording, surveyor, surveyor.pin)
     stand_ins = register.assign()
     counts = Counter({sort: 0 for sort in DataKind if patterns or sort is not DataKind.PATTERN})
-    counts.update(register.sorts())
+    counts.update(sort for sort, _ in register.originals)
     supplied = [(number, stand_ins[position]) for number, position in firsts]
-    return Scrubbed(_everywhere(recording, Scrubber(register.matches, register.replacements)), counts, supplied)
-
-
-def _everywhere(recording: Recording, scrubber: Scrubber) -> Recording:
-    def pin(name: str, value: Json) -> Json:
-        return value if name in _TECHNICAL_PINS else scrubber.value(value, name)
-
-    return rewritten(recording, scrubber, pin)
+    scrubber = Scrubber(register, register.replacements)
+    return Scrubbed(rewritten(recording, scrubber, scrubber.pin), counts, supplied)

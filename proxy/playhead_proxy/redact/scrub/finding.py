@@ -100,15 +100,11 @@ class UnescapedText:
         self._seen.append(found.end() - self._shifts[-1])
         if digits := found["json"] or found["hex"]:
             return chr(int(digits, 16))
-        if found["url"]:
-            return unquote(_once(found["url"]))[0]
+        if escape := found["url"]:
+            return unquote("%" + escape[-2:] if escape.count("%") == 1 else escape)[0]
         if found["decimal"]:
             return chr(int(found["decimal"]))
         return _SHORT.get(found["short"], found["short"] or "\\")
-
-
-def _once(escape: str) -> str:
-    return "%" + escape[-2:] if escape.count("%") == 1 else escape
 
 
 class DataKind(Enum):

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from playhead_proxy.redact.scrub import finding
 from playhead_proxy.redact.scrub.finding import Change, DataKind, PersonalValue, UnescapedText, luhn
@@ -18,19 +17,6 @@ _FIXED_START = re.compile(r"(?:\\b)?([A-Za-z_-]+)(?=\\d|\[0-9)")
 # A match stops where a JSON string does.
 _WITHIN_A_STRING = re.compile(r'"*+([^"]*)')
 _SHORTEST_SOUGHT = 4
-
-
-def stand_in(sort: DataKind, original: str, number: int, kept: int = 0) -> str:
-    """`kept` is how many characters at the start belong to the pattern, and not to the value."""
-    match sort:
-        case DataKind.EMAIL:
-            return f"person{number}@{_DOMAIN}"
-        case DataKind.PHONE:
-            return _with_digits(original, _phone(_NOT_DIALLED.sub("", original), number))
-        case DataKind.CARD:
-            return _with_digits(original, _card("".join(_DIGIT.findall(original)), number))
-        case DataKind.PATTERN:
-            return _like(original, number, kept)
 
 
 def changes(sort: DataKind, original: str, new: str, start: int) -> Iterator[Change]:
@@ -67,7 +53,7 @@ def _card(digits: str, number: int) -> str:
 
 
 def _like(original: str, number: int, kept: int) -> str:
-    """A value with digits keeps its shape, and stays a number if it was one."""
+    """A value with digits keeps its shape, and stays a number if it was one. `kept` characters are the pattern's."""
     prefix, own = original[:kept], original[kept:]
     size = len(_DIGIT.findall(own))
     digits = f"9{number:0{max(0, size - 1)}}"
@@ -78,24 +64,14 @@ def _like(original: str, number: int, kept: int) -> str:
     return prefix + _with_digits(masked, digits)
 
 
-@dataclass(slots=True)
-class _Known:
-    original: str
-    number: int = 0
-
-
 class Register:
     def __init__(self, patterns: Sequence[re.Pattern[str]]) -> None:
         self._patterns = patterns
         self._starts = [found[1] for pattern in patterns if (found := _FIXED_START.match(pattern.pattern))]
-        self._known: dict[tuple[DataKind, str], _Known] = {}
+        self.originals: dict[tuple[DataKind, str], str] = {}
+        """The values that have been met, by sort and key."""
+        self._numbers: dict[tuple[DataKind, str], int] = {}
         self._sought: re.Pattern[str] | None = None
-
-    def __len__(self) -> int:
-        return len(self._known)
-
-    def sorts(self) -> list[DataKind]:
-        return [sort for sort, _ in self._known]
 
     def matches(self, view: UnescapedText) -> list[PersonalValue]:
         """The values in order. Of those that overlap, the leftmost and then the longest counts."""
@@ -103,32 +79,32 @@ class Register:
         result: list[PersonalValue] = []
         for match in sorted(found, key=lambda match: (match.start, -match.end)):
             is_free = not result or match.start >= result[-1].end
-            if is_free and (match.is_certain or (match.sort, match.key) in self._known):
+            if is_free and (match.is_certain or (match.sort, match.key) in self.originals):
                 result.append(match)
         return result
 
     def survey(self, view: UnescapedText) -> list[Change]:
         """Notes the values, and changes nothing."""
         for match in self.matches(view):
-            self._known.setdefault((match.sort, match.key), _Known(view.text[match.start : match.end]))
+            self.originals.setdefault((match.sort, match.key), view.text[match.start : match.end])
         return []
 
     def assign(self) -> list[str]:
         """Ends the survey. Returns the stand-ins, in the order in which their originals were met."""
-        taken = {_plain(sort, known.original) for (sort, _), known in self._known.items()}
+        taken = {_plain(sort, original) for (sort, _), original in self.originals.items()}
         numbers: Counter[DataKind] = Counter()
         result = []
-        for (sort, _), known in self._known.items():
+        for (sort, key), original in self.originals.items():
             # A stand-in must not be some other value's original. A short phone number has only 100 to choose from.
             for _attempt in range(100):
                 numbers[sort] += 1
-                new = self._stand_in(sort, known.original, numbers[sort])
+                new = self._stand_in(sort, original, numbers[sort])
                 if _plain(sort, new) not in taken:
                     break
-            known.number = numbers[sort]
+            self._numbers[sort, key] = numbers[sort]
             result.append(new)
         # What a pattern found by its context is also replaced where that context is missing.
-        values = [key for sort, key in self._known if sort is DataKind.PATTERN and len(key) >= _SHORTEST_SOUGHT]
+        values = [key for sort, key in self.originals if sort is DataKind.PATTERN and len(key) >= _SHORTEST_SOUGHT]
         if values:
             choices = "|".join(map(re.escape, sorted(values, key=len, reverse=True))).replace("\\ ", "[ +]")
             self._sought = re.compile(rf"(?<![0-9A-Za-z])(?<!\d\.)(?:{choices})(?![0-9A-Za-z]|\.\d)")
@@ -138,14 +114,22 @@ class Register:
         result: list[Change] = []
         for start, end, sort, key, _ in self.matches(view):
             # Pieces of a stream that were joined may show a value that the survey met in no other place.
-            known = self._known.setdefault((sort, key), _Known(key, len(self._known) + 100))
-            original = view.text[start:end]
-            result += changes(sort, original, self._stand_in(sort, original, known.number), start)
+            number = self._numbers.setdefault((sort, key), len(self._numbers) + 100)
+            original = self.originals[sort, key] = view.text[start:end]
+            result += changes(sort, original, self._stand_in(sort, original, number), start)
         return result
 
     def _stand_in(self, sort: DataKind, original: str, number: int) -> str:
-        kept = max((len(start) for start in self._starts if original.startswith(start)), default=0)
-        return stand_in(sort, original, number, kept)
+        match sort:
+            case DataKind.EMAIL:
+                return f"person{number}@{_DOMAIN}"
+            case DataKind.PHONE:
+                return _with_digits(original, _phone(_NOT_DIALLED.sub("", original), number))
+            case DataKind.CARD:
+                return _with_digits(original, _card("".join(_DIGIT.findall(original)), number))
+            case DataKind.PATTERN:
+                kept = max((len(start) for start in self._starts if original.startswith(start)), default=0)
+                return _like(original, number, kept)
 
     def _by_pattern(self, text: str) -> Iterator[PersonalValue]:
         for pattern in self._patterns:
