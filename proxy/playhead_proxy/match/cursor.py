@@ -113,9 +113,10 @@ class Cursor:
     def unplayed(self) -> list[IndexedStep]:
         return [step for step in self.index.steps if step.is_expected and step.position not in self.played]
 
-    def alike(self, match: Match) -> Iterator[Match]:
-        """Every step that the matched input could be, played or not."""
-        for candidate in self._instances.fitting(match.step, self.index.by_key[match.shape.key]):
+    def alike(self, match: Match, among: Container[int] | None = None) -> Iterator[Match]:
+        """Yields every step that the matched input could be, played or not, or only those `among` some positions."""
+        twins = (each for each in self.index.by_key[match.shape.key] if among is None or each.position in among)
+        for candidate in self._instances.fitting(match.step, twins):
             if attempt := self._try(match.step, match.shape, candidate):
                 yield replace(match, candidate=candidate, attempt=attempt)
 
