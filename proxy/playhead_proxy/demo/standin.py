@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
@@ -32,12 +31,6 @@ def deal_mistakes() -> Iterator[bool]:
         yield from deck
 
 
-@dataclass(frozen=True, slots=True)
-class Fill:
-    quantity: int
-    total: float
-
-
 class StandInServer(ThreadingTCPServer):
     """Not an `HTTPServer`, which asks DNS for its own name as it starts."""
 
@@ -46,7 +39,8 @@ class StandInServer(ThreadingTCPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self.fills: list[Fill] = []
+        self.fills: list[float] = []
+        """These are the totals of the orders so far."""
         self._mistakes = deal_mistakes()
         self._dealing = threading.Lock()
 
@@ -59,11 +53,8 @@ class StandInServer(ThreadingTCPServer):
             takes_dollars_for_shares = next(self._mistakes)
         quantity = dollars if takes_dollars_for_shares else int(dollars // PRICE)
         arguments = json.dumps({"symbol": asked["symbol"], "side": "sell", "quantity": quantity})
-        call: Json = {
-            "id": f"call_{secrets.token_hex(8)}",
-            "type": "function",
-            "function": {"name": "place_order", "arguments": arguments},
-        }
+        function = {"name": "place_order", "arguments": arguments}
+        call: Json = {"id": f"call_{secrets.token_hex(8)}", "type": "function", "function": function}
         message: Json = {"role": "assistant", "content": None, "tool_calls": [call]}
         read, written = len(json.dumps(request)) // 4, len(arguments) // 4
         return {
@@ -76,9 +67,8 @@ class StandInServer(ThreadingTCPServer):
         }
 
     def fill_order(self, order: Any) -> Json:
-        fill = Fill(order["quantity"], order["quantity"] * PRICE)
-        self.fills.append(fill)
-        return {**order, "id": secrets.token_hex(3), "status": "filled", "price": PRICE, "total": fill.total}
+        self.fills.append(total := order["quantity"] * PRICE)
+        return {**order, "id": secrets.token_hex(3), "status": "filled", "price": PRICE, "total": total}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -124,10 +114,8 @@ class _Handler(BaseHTTPRequestHandler):
 def serving() -> Iterator[StandInServer]:
     """Serves until the block ends. After that the port is closed."""
     with StandInServer() as server:
-        thread = threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True)
-        thread.start()
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True).start()
         try:
             yield server
         finally:
             server.shutdown()
-            thread.join()

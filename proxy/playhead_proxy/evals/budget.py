@@ -24,13 +24,14 @@ class Budget:
         self._calls, self._tokens = calls, tokens
         self.reserved = 0
         """This many calls are under way, or promised to a trial."""
-        self._used_tokens = 0
+        self.guessed_tokens = 0
+        """These stand in for the calls whose replies gave no counts."""
         self._paused_until = 0.0
         self._changed = threading.Condition()
 
     @property
     def tokens_left(self) -> int:
-        return self._tokens - self._used_tokens
+        return self._tokens - self.spent.input_tokens - self.spent.output_tokens - self.guessed_tokens
 
     def reserve(self, wanted: int = 1) -> int:
         """Waits, and returns the calls granted: fewer than wanted only if no more can come free. Raises `Stopped`."""
@@ -50,11 +51,10 @@ class Budget:
             raise Stopped(self.stopped)
 
     def settle(self, reserved: int, spent: Spent, guessed_tokens: int = 0) -> None:
-        """`guessed_tokens` stands in for the calls whose replies gave no counts."""
         with self._changed:
             self.reserved -= reserved
             self.spent += spent
-            self._used_tokens += spent.input_tokens + spent.output_tokens + guessed_tokens
+            self.guessed_tokens += guessed_tokens
             self._changed.notify_all()
 
     def pause(self, seconds: float) -> None:

@@ -7,12 +7,13 @@ import json
 import re
 import sys
 import threading
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from playhead_proxy.engine.replay import checks as expressions
 from playhead_proxy.evals.cases import Observation
@@ -102,11 +103,10 @@ def _imported(name: str, folder: Path) -> ModuleType:
     return module
 
 
-@dataclass(frozen=True, slots=True)
-class Grade:
+class Grade(NamedTuple):
     result: Result
-    reasons: Sequence[str] = ()
-    votes: dict[str, tuple[bool | None, ...]] = field(default_factory=dict)
+    reasons: Sequence[str]
+    votes: Mapping[str, tuple[bool | None, ...]] = {}
 
 
 def grade(
@@ -116,17 +116,17 @@ def grade(
     if seen.settled:
         failures = _wrong_endings(seen.view, checks)
         return Grade(Result.FAILED, failures) if failures else Grade(seen.settled[0], [seen.settled[1]])
-    failures = [why for check in checks if not isinstance(check, Judged) and (why := check.failure(seen.view))]
-    if failures or judge is None:
-        return Grade(Result.FAILED if failures else Result.PASSED, failures)
-    rubrics = dict.fromkeys(check.rubric for check in checks if isinstance(check, Judged))
-    judgements = {rubric: judge.judge(client, secrets, rubric, seen.steps) for rubric in rubrics}
-    verdicts = {rubric: majority(judgement.votes) for rubric, judgement in judgements.items()}
-    result = (
-        Result.FAILED if False in verdicts.values() else Result.ERROR if None in verdicts.values() else Result.PASSED
-    )
-    reasons = [f"judge:{rubric}: {judgements[rubric].reason}" for rubric, verdict in verdicts.items() if not verdict]
-    return Grade(result, reasons, {rubric: judgement.votes for rubric, judgement in judgements.items()})
+    if failures := [why for check in checks if not isinstance(check, Judged) and (why := check.failure(seen.view))]:
+        return Grade(Result.FAILED, failures)
+    votes, reasons = {}, []
+    for rubric in dict.fromkeys(check.rubric for check in checks if isinstance(check, Judged)):
+        assert judge
+        votes[rubric], reason = judge.judge(client, secrets, rubric, seen.steps)
+        if not majority(votes[rubric]):
+            reasons.append(f"judge:{rubric}: {reason}")
+    if False in map(majority, votes.values()):
+        return Grade(Result.FAILED, reasons, votes)
+    return Grade(Result.ERROR if reasons else Result.PASSED, reasons, votes)
 
 
 def _wrong_endings(view: Json, checks: Sequence[Check]) -> list[str]:
@@ -135,6 +135,5 @@ def _wrong_endings(view: Json, checks: Sequence[Check]) -> list[str]:
     if not (isinstance(reason, str) and is_abnormal(reason)):
         return []
     on_it = [check for check in checks if isinstance(check, Expression) and "finish_reason" in check.text]
-    return [
-        why for check in on_it if (is_out_of_tokens(reason) or reason in check.text) and (why := check.failure(view))
-    ]
+    meant = [check.text for check in on_it if is_out_of_tokens(reason) or reason in check.text]
+    return list(expressions.failures(meant, view))

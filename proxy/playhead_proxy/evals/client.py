@@ -13,7 +13,6 @@ import re
 import ssl
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
@@ -57,6 +56,7 @@ _COMPACTION = re.compile(rb'"type"\s*:\s*"compaction"')
 _RATE_LIMIT_RETRIES = 8
 _MAX_RETRY_DELAY_S = 60.0
 _BYTES_PER_TOKEN = 4
+_IN_A_SUITE = "set hosted_tools = true"
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,32 +79,13 @@ def prepare(call: ModelRequest) -> Request:
     return authorised(request, call.access, visible_environment(), call.secrets)
 
 
-def check_ready(call: ModelRequest) -> None:
-    """Does the checks of `prepare` on a worker, which must not send back a request that holds its key."""
-    prepare(call)
-
-
-def send(call: ModelRequest) -> Step:
-    """Returns the exchange as a redacted step. An error on the network becomes the step's failure."""
-    return exchange(call)[0]
-
-
-def exchange(call: ModelRequest) -> tuple[Step, Outcome]:
-    """Returns what `send` does, and also the outcome as it came: not redacted, and timed from the step's start."""
-    request = prepare(call)
-    environ, secrets = visible_environment(), call.secrets
-    redactor = build_redactor(replace(secrets, env=(*secrets.env, *filter(None, [call.access.variable]))), environ)
+def send(call: ModelRequest, on_outcome: Callable[[Outcome], None] = lambda _: None) -> Step:
+    """Returns the exchange as a redacted step, and tells `on_outcome` what came. A network error is its failure."""
+    request, secrets = prepare(call), call.secrets
+    redactor = build_redactor(replace(secrets, env=(*secrets.env, *filter(None, [call.access.variable]))))
     step = http_step(request, time.time(), redactor, kind=Kind.LLM)
-    outcomes: list[Outcome] = []
-
-    def keep(_: Capture, outcome: Outcome) -> Future[None]:
-        outcomes.append(outcome)
-        kept: Future[None] = Future()
-        kept.set_result(None)
-        return kept
-
-    asyncio.run(_fetch(request, call.timeout, Capture(keep), outcomes))
-    return replace(step, outcome=http_outcome(step, outcomes[0], redactor)), outcomes[0]
+    on_outcome(outcome := asyncio.run(_fetch(request, call.timeout)))
+    return replace(step, outcome=http_outcome(step, outcome, redactor))
 
 
 @lru_cache(maxsize=4)
@@ -112,7 +93,9 @@ def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
     return ssl.create_default_context(cafile=file, capath=folder)
 
 
-async def _fetch(request: Request, seconds: float, capture: Capture, ended: list[Outcome]) -> None:
+async def _fetch(request: Request, seconds: float) -> Outcome:
+    ended: list[Outcome] = []
+    capture = Capture(lambda _, outcome: ended.append(outcome))
     route = outside.route(os.environ)
     upstream = route(request.scheme, request.host, request.port) if route else None
     through = {"proxy-authorization": upstream.authorization} if upstream and upstream.authorization else {}
@@ -142,6 +125,7 @@ async def _fetch(request: Request, seconds: float, capture: Capture, ended: list
         capture.failed("unreachable", str(error))
     except (aiohttp.ClientError, OSError) as error:
         capture.failed("origin", str(error) or type(error).__name__)
+    return ended[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,7 +189,9 @@ class ModelClient:
             has_generated = not error or bool(answer.finish_reason)
             is_uncounted = has_generated and usage.input_tokens is None and usage.output_tokens is None
             spent = Spent(1, usage.input_tokens or 0, usage.output_tokens or 0, int(is_uncounted))
-            guess = _guessed_tokens(call.request, answer) if is_uncounted else 0
+            if is_uncounted:
+                said = [answer.text, answer.reasoning, *(str(each.arguments) for each in answer.tool_calls)]
+                guess = (len(call.request.body) + sum(map(len, said))) // _BYTES_PER_TOKEN
         finally:
             self.budget.settle(1, spent, guess)
         return ModelReply(step, answer, error, spent)
@@ -226,11 +212,6 @@ def _error(step: Step, answer: Answer, accept_finish: tuple[str, ...]) -> str:
     return "the stream ended before the model had finished" if answer.is_streamed and not answer.finish_reason else ""
 
 
-def _guessed_tokens(request: Request, answer: Answer) -> int:
-    said = len(answer.text) + len(answer.reasoning) + sum(len(str(call.arguments)) for call in answer.tool_calls)
-    return (len(request.body) + said) // _BYTES_PER_TOKEN
-
-
 def _retry_delay(headers: Headers, attempt: int) -> float:
     """Returns the delay that the provider asks for, or else one that doubles with each attempt."""
     told = header(headers, "retry-after")
@@ -246,45 +227,39 @@ def _retry_delay(headers: Headers, attempt: int) -> float:
     return min(0.5 * 2.0**attempt * random.uniform(0.75, 1.0), _MAX_RETRY_DELAY_S)
 
 
-def resendable(recording: Recording, number: int, *, hosted_tools: bool, how_to_allow: str) -> tuple[Step, Request]:
+def resendable(run: Recording, number: int, *, hosted_tools: bool, advice: str = _IN_A_SUITE) -> tuple[Step, Request]:
     """`number` counts from 1. Raises `PlayheadError` unless that step is a model call that is safe to repeat."""
-    steps = recording.steps
+    steps = run.steps
     step = steps[number - 1] if 1 <= number <= len(steps) else None
-    if step is None or not isinstance(decode(step), ModelCall):
-        problem = (
-            f"step {number}, {clip(step.name, 100)}, is not a model call over HTTP"
-            if step
-            else f"there is no step {number}"
-        )
-        calls = [
-            str(at) for at, each in enumerate(steps, 1) if each.kind is Kind.LLM and isinstance(each.input, Request)
-        ]
+    if not (step and isinstance(step.input, Request) and isinstance(decode(step), ModelCall)):
+        calls = [str(at) for at, each in enumerate(steps, 1) if answer_of(each)]
         others = f"these steps: {clip(', '.join(calls), 200)}" if calls else f"none of its {count(len(steps), 'step')}"
-        raise PlayheadError(f"{problem}. The run's model calls are {others}")
-    assert isinstance(step.input, Request)
-    earlier = (steps[at] for at in range(number - 1))
-    check_resendable(step, number, earlier, hosted_tools=hosted_tools, how_to_allow=how_to_allow)
+        problem = step and f"step {number}, {clip(step.name, 100)}, is not a model call over HTTP"
+        raise PlayheadError(f"{problem or f'there is no step {number}'}. The run's model calls are {others}")
+    check_resendable(step, number, steps[: number - 1], hosted_tools=hosted_tools, advice=advice)
     if not step.input.body:
         raise PlayheadError(f"step {number} was recorded without its request's body")
     return step, step.input
 
 
 def check_resendable(
-    step: Step, number: int, earlier: Iterable[Step] = (), *, hosted_tools: bool, how_to_allow: str
+    step: Step, number: int, earlier: Iterable[Step] = (), *, hosted_tools: bool, advice: str = _IN_A_SUITE
 ) -> bool:
     """Whether a replay sends the call only if it is named. Raises `PlayheadError` for hosted tools not allowed.
 
     A call in a stored conversation passes here, since a variant may still take it out of that conversation.
     """
-    if isinstance(step.input, Request) and step.input.method != "POST":
+    if not isinstance(step.input, Request):
+        return False
+    if step.input.method != "POST":
         raise PlayheadError(f"step {number} is a model call over a WebSocket, which cannot be resent")
     tools = hosted.hosted_tools(step, earlier)
     if tools and not hosted_tools:
         raise PlayheadError(
             f"step {number} has tools that the provider would run for real: {clip(', '.join(tools), 200)}. "
-            f"If that is harmless, {how_to_allow}"
+            f"If that is harmless, {advice}"
         )
-    return bool(tools or (isinstance(step.input, Request) and hosted.stored_conversation(step.input)))
+    return bool(tools or hosted.stored_conversation(step.input))
 
 
 def cautions(request: Request) -> Iterator[str]:

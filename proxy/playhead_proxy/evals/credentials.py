@@ -16,6 +16,8 @@ from playhead_proxy.wire.providers import PROVIDERS, provider_at, provider_named
 
 _HOST = re.compile(r"[\w.-]{1,253}|[0-9a-fA-F:.]{2,45}", re.ASCII)
 _REGION = re.compile(r"\.([a-z]{2}(?:-[a-z]+)+-\d)\.")
+# A bucket called `bedrock-runtime-x` has a host under amazonaws.com too.
+_BEDROCK = re.compile(rf"bedrock-(?:runtime|mantle)(?:-fips)?{_REGION.pattern}(?:amazonaws\.com|api\.aws)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +39,9 @@ def authorised(request: Request, access: Access, environ: Mapping[str, str], dec
     if access.is_agents and not access.variable:
         return request
     bare = _without_credentials(request, declared)
-    own, named = _own_provider(request), _provider_named_for(request, environ)
+    route = route_of(request, by_path_alone=True)
+    speaks = route.provider if route else "openai"
+    own, named = _own_provider(request), _provider_named_for(request, speaks, environ)
     is_local = Address(request.host.lower(), request.port).is_loopback
     if access.variable and own.upper() not in access.variable.upper():
         own = ""  # Nothing says that this key is that provider's.
@@ -48,8 +52,7 @@ def authorised(request: Request, access: Access, environ: Mapping[str, str], dec
             f"a run alone cannot send {access.variable or 'your key'} to {request.authority}. "
             f"If you trust it, name it as the endpoint: {request.scheme}://{request.authority}"
         )
-    route = route_of(request, by_path_alone=True)
-    usual = [*filter(None, (provider_at(request.host), named))] or [route.provider if route else "openai"]
+    usual = [*filter(None, (provider_at(request.host), named))] or [speaks]
     headers = {
         variable: header
         for name in usual
@@ -82,26 +85,15 @@ def _without_credentials(request: Request, declared: Declared) -> Request:
 def _own_provider(request: Request) -> str:
     """Azure's hosts are its customers', and anyone may be one."""
     provider = provider_at(request.host) if (request.scheme, request.port) == ("https", 443) else ""
-    is_customers = provider == "azure" or (provider == "bedrock" and not _is_bedrocks(request.host))
+    is_customers = provider == "azure" or (provider == "bedrock" and not _BEDROCK.fullmatch(request.host))
     return "" if is_customers else provider
 
 
-def _is_bedrocks(host: str) -> bool:
-    """A bucket called `bedrock-runtime-x` has a host under amazonaws.com too."""
-    return bool(
-        re.fullmatch(rf"bedrock-(?:runtime|mantle)(?:-fips)?{_REGION.pattern}(?:amazonaws\.com|api\.aws)", host)
-    )
-
-
-def _provider_named_for(request: Request, environ: Mapping[str, str]) -> str:
+def _provider_named_for(request: Request, speaks: str, environ: Mapping[str, str]) -> str:
     """With a variable such as OPENAI_BASE_URL, the user has told a provider's SDK to send its key to an address."""
-    route = route_of(request, by_path_alone=True)
-    named = [
-        provider.name
-        for provider in PROVIDERS
-        if any(_is_at(request, environ.get(variable, "")) for variable in provider.address_variables)
-    ]
-    return route.provider if route and route.provider in named else next(iter(named), "")
+    given = ((each.name, environ.get(variable, "")) for each in PROVIDERS for variable in each.address_variables)
+    named = [name for name, url in given if _is_at(request, url)]
+    return speaks if speaks in named else next(iter(named), "")
 
 
 def _is_at(request: Request, url: str) -> bool:

@@ -5,37 +5,29 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
-from typing import Any, Protocol
+from typing import Any
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.budget import Stopped
+from playhead_proxy.evals.client import ModelRequest, prepare
 
 _CONNECT_TIMEOUT_S = 20
 
 
-class Executor(Protocol):
-    is_remote: bool
-    capacity: int
-    """This many trials run at a time, unless the user says otherwise."""
-
-    def run[A, R](self, function: Callable[[A], R], argument: A) -> R: ...
-
-    def check[A](self, function: Callable[[A], None], argument: A) -> None:
-        """Calls the function on every machine that a trial may be given to."""
-
-
-class LocalExecutor:
+class Executor:
     is_remote = False
     capacity = 4
+    """This many trials run at a time, unless the user says otherwise."""
 
     def run[A, R](self, function: Callable[[A], R], argument: A) -> R:
         return function(argument)
 
-    def check[A](self, function: Callable[[A], None], argument: A) -> None:
-        function(argument)
+    def check_ready(self, call: ModelRequest) -> None:
+        """Raises `PlayheadError` if the call cannot be sent from every machine that a trial may be given to."""
+        prepare(call)
 
 
-class DaskExecutor:
+class DaskExecutor(Executor):
     """Dask gives the work of a worker that died to another. Its result still arrives once, so it counts once."""
 
     is_remote = True
@@ -55,8 +47,9 @@ class DaskExecutor:
             raise Stopped(f"the cluster could not run a trial: {' '.join(str(error).split())}") from None
         return result
 
-    def check[A](self, function: Callable[[A], None], argument: A) -> None:
-        for worker, answer in self._client.run(function, argument, on_error="return").items():
+    def check_ready(self, call: ModelRequest) -> None:
+        # A worker must not send back the prepared request, which holds its key.
+        for worker, answer in self._client.run(Executor().check_ready, call, on_error="return").items():
             if isinstance(answer, PlayheadError):
                 raise PlayheadError(f"on the worker {worker}: {answer}")
 
@@ -73,14 +66,12 @@ def is_abandoned() -> bool:
 @contextmanager
 def open_executor(scheduler: str | None) -> Iterator[Executor]:
     if scheduler is None:
-        yield LocalExecutor()
+        yield Executor()
         return
     try:
         import distributed
     except ImportError:
-        raise PlayheadError(
-            "--scheduler needs Dask: install Playhead with its `dask` extra, as in pip install '.[dask]'"
-        ) from None
+        raise PlayheadError("--scheduler needs Playhead's `dask` extra, as in pip install '.[dask]'") from None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     connect: Callable[..., Any] = distributed.Client
     try:

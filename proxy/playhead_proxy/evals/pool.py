@@ -1,74 +1,58 @@
-"""A pool of threads that works through a list of jobs, until it or the budget ends or the user interrupts."""
+"""Runs jobs on threads, until they or the budget end, or the user interrupts."""
 
-import queue
 import signal
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
-from enum import Enum, auto
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future
+from contextlib import ExitStack
+from queue import SimpleQueue
 
 from playhead_proxy.evals.budget import Budget, Stopped
 
 INTERRUPTED = "it was interrupted"
 
 
-class _Event(Enum):
-    THREAD_ENDED = auto()
-    INTERRUPTED = auto()
+def in_thread[T](work: Callable[[], T]) -> Future[T]:
+    """Unlike with an executor's thread, the process can end while a provider keeps this one waiting."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 def run_jobs[T](jobs: Iterable[Callable[[], T]], size: int, budget: Budget) -> Generator[T]:
     """Yields the jobs' results as they finish. An error but `Stopped` is raised once the jobs under way are over."""
-    pending, taking = iter(jobs), threading.Lock()
-    # Its `put` may be called from a signal handler.
-    finished: queue.SimpleQueue[T | Exception | _Event] = queue.SimpleQueue()
-
-    def work() -> None:
-        try:
-            while not budget.stopped:
-                with taking:
-                    job = next(pending, None)
-                if job is None:
-                    break
-                finished.put(job())
-        except Stopped as why:
-            budget.stop(str(why))
-        except Exception as error:
-            budget.stop("of an error")
-            finished.put(error)
-        finally:
-            finished.put(_Event.THREAD_ENDED)
-
-    errors: list[Exception] = []
-    with _on_signals(lambda: finished.put(_Event.INTERRUPTED)):
-        for _ in range(size):
-            threading.Thread(target=work, daemon=True).start()
-        while size:
-            match finished.get():
-                case _Event.INTERRUPTED:
-                    budget.stop(INTERRUPTED, override=True)
-                    return
-                case _Event.THREAD_ENDED:
-                    size -= 1
-                case Exception() as error:
+    pending, running, errors = deque(jobs), 0, list[BaseException]()
+    # None stands for a signal. It waits in line, so that it cannot interrupt the storing of a result.
+    finished: SimpleQueue[Future[T] | None] = SimpleQueue()
+    with ExitStack() as handlers:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            is_under_nohup = number is signal.SIGHUP and signal.getsignal(number) is signal.SIG_IGN
+            if threading.current_thread() is threading.main_thread() and not is_under_nohup:
+                handlers.callback(signal.signal, number, signal.signal(number, lambda *_: finished.put(None)))
+        while running or (pending and not budget.stopped):
+            if pending and running < size and not budget.stopped:
+                in_thread(pending.popleft()).add_done_callback(finished.put)
+                running += 1
+            elif (done := finished.get()) is None:
+                budget.stop(INTERRUPTED, override=True)
+                return
+            else:
+                running -= 1
+                if (error := done.exception()) is None:
+                    yield done.result()
+                elif isinstance(error, Stopped):
+                    budget.stop(str(error))
+                else:
+                    budget.stop("of an error")
                     errors.append(error)
-                case result:
-                    yield result
     if errors:
         raise errors[0]
-
-
-@contextmanager
-def _on_signals(handle: Callable[[], None]) -> Iterator[None]:
-    numbers = (
-        (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
-    )
-    before = {number: signal.getsignal(number) for number in numbers}
-    for number in numbers:
-        if before[number] is not signal.SIG_IGN or number is not signal.SIGHUP:
-            signal.signal(number, lambda *_: handle())
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

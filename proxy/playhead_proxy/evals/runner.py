@@ -5,11 +5,11 @@ A trial's run carries its own result in a note, so the store is also what an eva
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from hashlib import blake2b
 
 import msgspec
@@ -17,14 +17,14 @@ import msgspec
 from playhead_proxy.config.replay_options import ReplayOptions
 from playhead_proxy.config.settings import with_rules_of
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.evals import pool
 from playhead_proxy.evals.budget import Budget
-from playhead_proxy.evals.cases import Observation, Subject, trajectory
+from playhead_proxy.evals.cases import Subject, move
 from playhead_proxy.evals.cases.command import CommandCase, end_all
 from playhead_proxy.evals.cases.step import StepCase
 from playhead_proxy.evals.checks import Function, Judged, grade
-from playhead_proxy.evals.client import ModelClient, send
+from playhead_proxy.evals.client import ModelClient
 from playhead_proxy.evals.executors import Executor
+from playhead_proxy.evals.pool import run_jobs
 from playhead_proxy.evals.results import Evaluation, Labelled, Result, Series, Trial
 from playhead_proxy.evals.suite import Case, Command, Suite
 from playhead_proxy.evals.variant import Variant
@@ -64,50 +64,44 @@ def plan_series(
 ) -> Iterator[list[PlannedSeries]]:
     """Checks each series as far as it can before any call is paid for, and keeps the cases' runs open."""
     series: list[PlannedSeries] = []
-    sources: dict[str, Recording] = {}
+    subject: Subject
     with ExitStack() as open_runs:
+        opened = cache(lambda run: open_runs.enter_context(opened_run(store.path, run, rules.secrets)))
         for case in suite.cases:
             try:
-                if case.run not in sources:
-                    sources[case.run] = open_runs.enter_context(opened_run(store.path, case.run, rules.secrets))
-                subject = _subject(case, sources[case.run], store, rules, flags)
+                source = opened(case.run)
+                if isinstance(case.subject, Command):
+                    runs = [source, *relatives(store, source.run)]
+                    subject = CommandCase(case, case.subject, runs, rules, flags, executor)
+                else:
+                    subject = StepCase(case, case.subject, source, with_rules_of(source, rules).secrets, executor)
                 for variant in suite.variants:
-                    warnings = tuple(f"{case.name}: {each}" for each in subject.prepare(variant, executor))
+                    warnings = tuple(f"{case.name}: {each}" for each in subject.prepare(variant))
                     series.append(PlannedSeries(case, variant, subject, _key(suite, case, variant, subject), warnings))
             except PlayheadError as error:
                 raise PlayheadError(f"{suite.file}: case {case.name!r}: {error}") from None
         yield series
 
 
-def _subject(case: Case, source: Recording, store: Store, rules: Rules, flags: ReplayOptions) -> Subject:
-    if isinstance(case.subject, Command):
-        return CommandCase(case, case.subject, source, relatives(store, source.run), rules, flags)
-    return StepCase(case, case.subject, source, with_rules_of(source, rules).secrets)
-
-
 def _key(suite: Suite, case: Case, variant: Variant, subject: Subject) -> str:
-    functions = [check.source for check in case.checks if isinstance(check, Function)]
-    judge = suite.judge if any(isinstance(check, Judged) for check in case.checks) else None
+    functions = [check.source for check in case.graders if isinstance(check, Function)]
+    judge = suite.judge if any(isinstance(check, Judged) for check in case.graders) else None
     whole = ascii((case.written, variant, subject.identity, functions, judge))
     return blake2b(whole.encode(), digest_size=8).hexdigest()
-
-
-@dataclass(frozen=True, slots=True)
-class _FinishedTrial:
-    key: str
-    trial: Trial
-    recording: Recording
 
 
 class Runner:
     def __init__(
         self, suite: Suite, plan: Sequence[PlannedSeries], executor: Executor, store: Store, secrets: Declared
     ) -> None:
-        self._suite, self._plan, self._executor, self._store, self._secrets = suite, plan, executor, store, secrets
+        self._suite, self._plan, self._store, self._secrets = suite, plan, store, secrets
+        self._concurrency = suite.table.concurrency or executor.capacity
         self._budget = Budget(suite.table.max_calls, suite.table.max_tokens)
+        self._judges_client = ModelClient(self._budget)
         self._redactor = build_redactor(secrets)
         self._id = new_id()
-        self._trials: dict[tuple[str, int], Trial] = {}
+        self._trials: dict[tuple[str | None, int], Trial] = {}
+        """These are the finished trials, by their series' key and their number."""
         self._warnings = [warning for series in plan for warning in series.warnings]
 
     def resume(self) -> str:
@@ -128,34 +122,31 @@ class Runner:
         self._warnings.append(said := f"resumed with {count(len(self._trials), 'trial')} of an evaluation begun {when}")
         return said
 
-    def _order(self) -> Iterator[tuple[PlannedSeries, int]]:
-        """The series take turns, so that a provider's bad minute or an early stop falls on all of them alike."""
-        for number in range(1, max((series.case.repeat for series in self._plan), default=0) + 1):
-            yield from ((series, number) for series in self._plan if number <= series.case.repeat)
-
     def run(self, progress: OnProgress) -> Evaluation:
         suite, judge, started = self._suite, self._suite.judge, time.time()
-        jobs: list[Callable[[], _FinishedTrial | Labelled]] = [
-            partial(self._make, series, number)
-            for series, number in self._order()
-            if (series.key, number) not in self._trials
+        # The series take turns, so that a provider's bad minute or an early stop falls on all of them alike.
+        turns = sorted((number, at) for at, series in enumerate(self._plan) for number in range(series.case.repeat))
+        jobs: list[Callable[[], tuple[Trial, Recording] | Labelled]] = [
+            partial(self._make, self._plan[at], number + 1)
+            for number, at in turns
+            if (self._plan[at].key, number + 1) not in self._trials
         ]
         if judge:
-            jobs += [partial(judge.measure, ModelClient(self._budget), self._secrets, each) for each in judge.examples]
+            jobs += [partial(judge.measure, self._judges_client, self._secrets, each) for each in judge.examples]
         labelled: list[Labelled] = []
         total = len(jobs) + len(self._trials)
         progress(len(self._trials), total, None)
-        size = min(len(jobs), suite.table.concurrency or self._executor.capacity)
         try:
-            with Writer(self._store) as writer, closing(pool.run_jobs(jobs, size, self._budget)) as results:
-                for done in results:
-                    if isinstance(done, _FinishedTrial):
-                        writer.put_recording(done.recording).result()
-                        self._trials[done.key, done.trial.number] = done.trial
-                    else:
+            with Writer(self._store) as writer, closing(run_jobs(jobs, self._concurrency, self._budget)) as results:
+                for number, done in enumerate(results, len(self._trials) + 1):
+                    if isinstance(done, Labelled):
                         labelled.append(done)
-                    result = done.trial.result if isinstance(done, _FinishedTrial) else None
-                    progress(len(self._trials) + len(labelled), total, result)
+                        progress(number, total, None)
+                    else:
+                        trial, recording = done
+                        writer.put_recording(recording).result()
+                        self._trials[recording.run.pins.eval, trial.number] = trial
+                        progress(number, total, trial.result)
         finally:
             stopped = self._budget.stopped
             if self._budget.reserved:
@@ -179,51 +170,27 @@ class Runner:
             warnings=tuple(dict.fromkeys(self._warnings)),
         )
 
-    def _make(self, series: PlannedSeries, number: int) -> _FinishedTrial:
+    def _make(self, series: PlannedSeries, number: int) -> tuple[Trial, Recording]:
+        """Returns a graded trial, and the run to keep it as."""
         began = time.monotonic()
-        seen = series.subject.observe(
-            series.variant, self._executor, ModelClient(self._budget, partial(self._executor.run, send))
-        )
-        seconds = time.monotonic() - began
-        graded = grade(seen, series.case.checks, self._suite.judge, ModelClient(self._budget), self._secrets)
-        logger.debug("Trial %d of series %s: %s.", number, series.key, graded.result)
-        trial = Trial(
-            number=number,
-            result=graded.result,
-            run=seen.recording.run.id,
-            reasons=tuple(map(self._redactor.text, graded.reasons)),
-            trajectory=() if graded.result is Result.ERROR else trajectory(seen.steps),
-            spent=seen.spent,
-            seconds=seconds,
-            votes=graded.votes,
-        )
-        labels = self._redactor.labels({"eval": self._id, "case": series.case.name, "variant": series.variant.name})
-        return _FinishedTrial(series.key, trial, _trial_as_run(seen, trial, series.key, labels))
+        seen = series.subject.observe(series.variant, self._budget)
+        seconds, run = time.monotonic() - began, seen.recording.run
+        result, reasons, votes = grade(seen, series.case.graders, self._suite.judge, self._judges_client, self._secrets)
+        logger.debug("trial %d of series %s: %s", number, series.key, result)
+        moves = () if result is Result.ERROR else tuple(map(move, seen.steps))
+        reasons = tuple(map(self._redactor.text, reasons))
+        trial = Trial(number, result, run.id, reasons, moves, seen.spent, seconds, votes)
+
+        labels = {name: value for name, value in run.labels.items() if name != KEEP}
+        labels |= self._redactor.labels({"eval": self._id, "case": series.case.name, "variant": series.variant.name})
+        labels |= {"trial": str(number), "result": result.value}
+        models = with_model_pins(Recording(replace(run, pins=Pins()), seen.steps)).run.pins.models or ()
+        run = replace(run, name=labels["case"], labels=labels, pins=run.pins | Pins(models=models, eval=series.key))
+        notes = [note for note in seen.recording.notes if note.kind != _NOTE]
+        notes.append(Note(_NOTE, asdict(trial) | {"result": result.value}))
+        return trial, Recording(run, seen.recording.steps, notes)
 
     def _series(self, series: PlannedSeries) -> Series:
-        case = series.case
-        trials = (self._trials.get((series.key, number)) for number in range(1, case.repeat + 1))
-        return Series(
-            case.name,
-            series.variant.name,
-            case.repeat,
-            tuple(filter(None, trials)),
-            case.min_pass_rate,
-            case.min_graded,
-            series.subject.first_step,
-        )
-
-
-def _trial_as_run(seen: Observation, trial: Trial, key: str, labels: Mapping[str, str]) -> Recording:
-    """`labels` has `eval`, `case` and `variant`."""
-    run = seen.recording.run
-    models = with_model_pins(Recording(replace(run, pins=Pins()), seen.steps)).run.pins.models or ()
-    inherited = {name: value for name, value in run.labels.items() if name != KEEP}
-    run = replace(
-        run,
-        name=labels["case"],
-        labels={**inherited, **labels, "trial": str(trial.number), "result": trial.result.value},
-        pins=run.pins | Pins(models=models, eval=key),
-    )
-    notes = [note for note in seen.recording.notes if note.kind != _NOTE]
-    return Recording(run, seen.recording.steps, [*notes, Note(_NOTE, asdict(trial) | {"result": trial.result.value})])
+        case, variant, first_step = series.case, series.variant.name, series.subject.first_step
+        trials = filter(None, (self._trials.get((series.key, number)) for number in range(1, case.repeat + 1)))
+        return Series(case.name, variant, case.repeat, tuple(trials), case.min_pass_rate, case.min_graded, first_step)

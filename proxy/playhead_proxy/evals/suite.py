@@ -26,7 +26,7 @@ from playhead_proxy.text import decode_text
 from playhead_proxy.wire.steering import SETTINGS, Steering
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class Command:
     words: tuple[str, ...]
     cwd: Path
@@ -34,21 +34,14 @@ class Command:
     """These globs name what the agent needs on a machine that does not have it."""
     options: Mapping[str, object]
     """The case gives these values to replay options. They have been checked."""
-    max_turns: int | None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Case:
-    name: str
-    run: str
+class Case(CaseTable, frozen=True, kw_only=True):
+    """A case has its table's keys, with those that it inherits, and what was read from them."""
+
     subject: int | Command
     """This is the number of the step to resend, or the agent to run."""
-    checks: tuple[Check, ...]
-    repeat: int
-    min_pass_rate: float
-    min_graded: float
-    timeout: float
-    hosted_tools: bool
+    graders: tuple[Check, ...]
     written: str
     """This is the case's table as JSON, without `TrialKeys`. A resumed evaluation notices a change by it."""
 
@@ -68,7 +61,8 @@ class Suite:
         known = [case.name for case in self.cases]
         if unknown := [name for name in names if name not in known]:
             raise PlayheadError(f"{self.file} has no case {unknown[0]!r}. It has: {', '.join(map(repr, known))}")
-        cases = (replace(case, repeat=repeat or case.repeat) for case in self.cases if case.name in (names or known))
+        chosen = (case for case in self.cases if case.name in (names or known))
+        cases = (structs.replace(case, repeat=repeat or case.repeat) for case in chosen)
         given = {key: value for key, value in limits.items() if value}
         k = min(self.k, repeat or self.k)
         return replace(self, cases=tuple(cases), table=structs.replace(self.table, k=k, **given))
@@ -129,18 +123,9 @@ def _case(case: CaseTable, written: Mapping[str, object], folder: Path, judge: J
             raise ValueError("it needs checks, or every trial would pass")
     # A file beside the suite comes before a run of that name in the store.
     beside = folder / case.run
-    return Case(
-        name=case.name,
-        run=str(beside.absolute()) if os.path.isfile(beside) else case.run,
-        subject=case.step or _command(case, folder),
-        checks=checks,
-        repeat=case.repeat,
-        min_pass_rate=case.min_pass_rate,
-        min_graded=case.min_graded,
-        timeout=case.timeout,
-        hosted_tools=case.hosted_tools,
-        written=json.dumps({key: written[key] for key in written.keys() - TrialKeys.__struct_fields__}, sort_keys=True),
-    )
+    case = structs.replace(case, run=str(beside.absolute())) if os.path.isfile(beside) else case
+    own = json.dumps({key: written[key] for key in written.keys() - TrialKeys.__struct_fields__}, sort_keys=True)
+    return Case(**structs.asdict(case), subject=case.step or _command(case, folder), graders=checks, written=own)
 
 
 def _command(case: CaseTable, folder: Path) -> Command:
@@ -158,8 +143,7 @@ def _command(case: CaseTable, folder: Path) -> Command:
             checked = resolve(ReplayOptions().with_values({key: value}, Where.REPLAY), Rules())
             if checked.inbound:
                 Inbound.parse(checked.inbound, (), checked.inbound_timeout)
-    files = listed(case.files)
-    return Command(words=words, cwd=cwd, files=files, options=options, max_turns=case.max_turns)
+    return Command(words, cwd, listed(case.files), options)
 
 
 def _variant(table: BaselineTable, base: Variant, folder: Path) -> Variant:
@@ -183,8 +167,8 @@ def _variant(table: BaselineTable, base: Variant, folder: Path) -> Variant:
         (settings if name in SETTINGS else body)[name] = None
     with at("endpoint"):
         endpoint = check_endpoint(table.endpoint) if table.endpoint else base.endpoint
-    return Variant(
-        name=base.name,
+    return replace(
+        base,
         steering=Steering(
             system=base.steering.system if system is None else system,
             model=table.model or base.steering.model,

@@ -6,29 +6,22 @@ spell its numbers with the functions at the end of this file.
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
+from itertools import zip_longest
 from math import comb
+from typing import NamedTuple
 
+from playhead_proxy.evals import statistics
 from playhead_proxy.evals.results import BASELINE, Evaluation, Result, Series, Spent, Trial, majority
-from playhead_proxy.evals.statistics import (
-    Contingency,
-    excess,
-    holm,
-    least_p,
-    pass_all_k,
-    pass_at_k,
-    stratified,
-    wilson,
-)
+from playhead_proxy.evals.statistics import Contingency, holm, stratified, wilson
 from playhead_proxy.text import count
 
 FISHER = "Fisher's exact test"
 STRATIFIED = "exact Cochran-Mantel-Haenszel test"
 
 
-@dataclass(frozen=True, slots=True)
-class Trajectory:
+class Trajectory(NamedTuple):
     steps: tuple[str, ...]
     trials: tuple[Trial, ...]
     forks_at: int | None
@@ -39,8 +32,7 @@ class Trajectory:
         return Counter(trial.result for trial in self.trials)
 
 
-@dataclass(frozen=True, slots=True)
-class FailureReason:
+class FailureReason(NamedTuple):
     result: Result
     text: str
     trials: int
@@ -52,6 +44,7 @@ class SeriesSummary:
     def __init__(self, series: Series, *, gates: bool) -> None:
         """`gates` says whether the series must reach its threshold."""
         self.series, self.gates = series, gates
+        self.title = series.case if series.variant == BASELINE and gates else f"{series.case} [{series.variant}]"
         results = Counter(trial.result for trial in series.trials)
         self.passed, self.failed = results[Result.PASSED], results[Result.FAILED]
         self.left, self.errors = results[Result.LEFT], results[Result.ERROR]
@@ -67,20 +60,15 @@ class SeriesSummary:
         """This is the first step at which any two trials differ."""
 
     def pass_at(self, k: int) -> float | None:
-        return pass_at_k(self.passed, self.graded, k)
+        return statistics.pass_at_k(self.passed, self.graded, k)
 
     def pass_all(self, k: int) -> float | None:
-        return pass_all_k(self.passed, self.graded, k)
+        return statistics.pass_all_k(self.passed, self.graded, k)
 
     def figures(self, k: int) -> list[str]:
         """Returns the cells of its row in a table: passed, rate, interval, pass@k, pass^k, left and errors."""
         rates = [percent(self.rate), span(self.interval), percent(self.pass_at(k)), percent(self.pass_all(k))]
         return [f"{self.passed}/{self.graded}", *rates, str(self.left), str(self.errors)]
-
-    @property
-    def title(self) -> str:
-        series = self.series
-        return series.case if series.variant == BASELINE and self.gates else f"{series.case} [{series.variant}]"
 
     @property
     def below_threshold(self) -> str:
@@ -109,14 +97,12 @@ def _trajectories(series: Series) -> tuple[Trajectory, ...]:
         if trial.trajectory:
             groups.setdefault(trial.trajectory, []).append(trial)
     ranked = sorted(groups, key=lambda steps: -len(groups[steps]))
-    return tuple(
-        Trajectory(steps, tuple(groups[steps]), series.first_step + _shared(steps, ranked[0]) if rank else None)
-        for rank, steps in enumerate(ranked)
-    )
 
+    def fork(steps: tuple[str, ...]) -> int | None:
+        pairs = enumerate(zip_longest(steps, ranked[0]), series.first_step)
+        return next((number for number, (own, commonest) in pairs if own != commonest), None)
 
-def _shared(a: tuple[str, ...], b: tuple[str, ...]) -> int:
-    return next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+    return tuple(Trajectory(steps, tuple(groups[steps]), fork(steps)) for steps in ranked)
 
 
 def _reasons(series: Series) -> tuple[FailureReason, ...]:
@@ -135,22 +121,23 @@ class ComparisonVerdict(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
-@dataclass(frozen=True, slots=True)
+type _Pairs = Sequence[tuple[SeriesSummary, SeriesSummary]]
+"""A baseline's series, and a variant's of the same case, for one or more cases."""
+
+
 class Comparison:
-    variant: str
-    cases: tuple[str, ...]
-    verdict: ComparisonVerdict
-    test: str
-    alpha: float
-    p: float
-    """This p has Holm's correction, and is the one that is compared with `alpha`."""
-    raw_p: float
-    difference: float | None
-    """This is the variant's pass rate less the baseline's. Cases are weighted as the test weighs them."""
-    too_small: bool
-    """Not even the starkest outcome of so few graded trials would have been significant."""
-    uneven: str
-    """This is a warning, if one side lost clearly more of its trials."""
+    def __init__(self, pairs: _Pairs, test: str, alpha: float, family: list[float], index: int, p: float) -> None:
+        """The raw ps in `family` share one allowance for a false finding. `p` is that at `index`, corrected."""
+        self._pairs, self._family, self._index = pairs, family, index
+        self.variant, self.cases = pairs[0][1].series.variant, tuple(each.series.case for each, _ in pairs)
+        self.test, self.alpha, self.raw_p, self.p = test, alpha, family[index], p
+        gain = statistics.excess(_passes(pairs))
+        weight = sum(a.graded * b.graded / (a.graded + b.graded) for a, b in pairs if a.graded + b.graded)
+        self.difference = gain / weight if weight else None
+        """This is the variant's pass rate less the baseline's. Cases are weighted as the test weighs them."""
+        direction = ComparisonVerdict.BETTER if gain > 0 else ComparisonVerdict.WORSE
+        self.verdict = direction if p <= alpha else ComparisonVerdict.INCONCLUSIVE
+        self.is_worse = self.verdict is ComparisonVerdict.WORSE
 
     @property
     def title(self) -> str:
@@ -163,61 +150,41 @@ class Comparison:
         link = "against" if self.verdict is ComparisonVerdict.INCONCLUSIVE else "than"
         return f"{self.verdict} {link} the baseline ({self.test}, {p_value(self.p)}, level {self.alpha:g})"
 
+    @cached_property
+    def too_small(self) -> bool:
+        """Whether not even the starkest outcome of so few graded trials would have been significant."""
+        least = statistics.least_p([(a.graded, b.graded) for a, b in self._pairs])
+        return holm([least, *self._family[: self._index], *self._family[self._index + 1 :]])[0] > self.alpha
+
+    @cached_property
+    def uneven(self) -> str:
+        """This warns if one side lost clearly more trials, since those may be just the ones that would have failed."""
+        tables = [Contingency(a.trials - a.graded, a.trials, b.trials - b.graded, b.trials) for a, b in self._pairs]
+        if stratified(tables) > self.alpha:
+            return ""
+        lost_a, n_a, lost_b, n_b = map(sum, zip(*tables, strict=True))
+        return (
+            f"{lost_b} of {n_b} trials left the recording or met an error, against {lost_a} of the baseline's {n_a}, "
+            "so comparing the rest may mislead"
+        )
+
+
+def _passes(pairs: _Pairs) -> list[Contingency]:
+    return [Contingency(a.passed, a.graded, b.passed, b.graded) for a, b in pairs]
+
 
 def compare(tallies: Sequence[SeriesSummary], alpha: float) -> tuple[list[Comparison], list[Comparison]]:
     """Compares each variant with the baseline: in each case, and over all its cases."""
+
+    def family(groups: Sequence[_Pairs], test: str) -> list[Comparison]:
+        raw = [stratified(_passes(group)) for group in groups]
+        return [Comparison(groups[at], test, alpha, raw, at, p) for at, p in enumerate(holm(raw))]
+
     baselines = {each.series.case: each for each in tallies if each.series.variant == BASELINE}
-    pairs = [
-        (baselines[each.series.case], each)
-        for each in tallies
-        if each.series.variant != BASELINE and each.series.case in baselines
-    ]
-    by_variant: dict[str, list[tuple[SeriesSummary, SeriesSummary]]] = {}
-    for pair in pairs:
-        by_variant.setdefault(pair[1].series.variant, []).append(pair)
-    return _family([[pair] for pair in pairs], FISHER, alpha), _family(list(by_variant.values()), STRATIFIED, alpha)
-
-
-def _family(groups: list[list[tuple[SeriesSummary, SeriesSummary]]], test: str, alpha: float) -> list[Comparison]:
-    """Tests each group of (baseline, variant) pairs. The groups share one allowance for a false finding."""
-    tables = [[Contingency(a.passed, a.graded, b.passed, b.graded) for a, b in pairs] for pairs in groups]
-    raw = [stratified(each) for each in tables]
-    comparisons = []
-    for index, (pairs, own, p) in enumerate(zip(groups, tables, holm(raw), strict=True)):
-        gain = excess(own)
-        weight = sum(each.n_a * each.n_b / (each.n_a + each.n_b) for each in own if each.n_a + each.n_b)
-        least = least_p([(each.n_a, each.n_b) for each in own])
-        comparisons.append(
-            Comparison(
-                variant=pairs[0][1].series.variant,
-                cases=tuple(baseline.series.case for baseline, _ in pairs),
-                verdict=ComparisonVerdict.INCONCLUSIVE
-                if p > alpha
-                else ComparisonVerdict.BETTER
-                if gain > 0
-                else ComparisonVerdict.WORSE,
-                test=test,
-                alpha=alpha,
-                p=p,
-                raw_p=raw[index],
-                difference=gain / weight if weight else None,
-                too_small=least * len(raw) > alpha and holm([least, *raw[:index], *raw[index + 1 :]])[0] > alpha,
-                uneven=_uneven(pairs, alpha),
-            )
-        )
-    return comparisons
-
-
-def _uneven(pairs: list[tuple[SeriesSummary, SeriesSummary]], alpha: float) -> str:
-    """Warns of uneven losses, since the trials that are lost may be just those that would have failed."""
-    tables = [Contingency(a.trials - a.graded, a.trials, b.trials - b.graded, b.trials) for a, b in pairs]
-    if stratified(tables) > alpha:
-        return ""
-    lost_a, n_a, lost_b, n_b = map(sum, zip(*tables, strict=True))
-    return (
-        f"{lost_b} of {n_b} trials left the recording or met an error, against {lost_a} of the baseline's {n_a}, "
-        "so comparing the rest may mislead"
-    )
+    pairs = [(baselines[each.series.case], each) for each in tallies if each.series.variant != BASELINE]
+    variants = dict.fromkeys(each.series.variant for _, each in pairs)
+    by_variant = [[pair for pair in pairs if pair[1].series.variant == name] for name in variants]
+    return family([[pair] for pair in pairs], FISHER), family(by_variant, STRATIFIED)
 
 
 class RubricSummary:
@@ -260,19 +227,21 @@ class RubricSummary:
         return [f"{agreement}; {self.unreadable} of {count(self.votes, 'vote')} unreadable", accuracy]
 
 
-@dataclass(frozen=True, slots=True)
 class Summary:
-    evaluation: Evaluation
-    tallies: tuple[SeriesSummary, ...]
-    comparisons: dict[tuple[str, str], Comparison]
-    """The keys are a case and a variant."""
-    overall: tuple[Comparison, ...]
-    """Each variant has one, over all its cases."""
-    rubrics: tuple[RubricSummary, ...]
-
-    @property
-    def ok(self) -> bool:
-        return not self.reasons
+    def __init__(self, evaluation: Evaluation, tallies: Sequence[SeriesSummary]) -> None:
+        self.evaluation, self.tallies = evaluation, tallies
+        in_cases, self.overall = compare(tallies, evaluation.alpha)
+        self.comparisons = {(each.cases[0], each.variant): each for each in in_cases}
+        self.across_cases = [
+            each
+            for each in self.overall
+            if len(each.cases) > 1 or each.verdict is not self.comparisons[each.cases[0], each.variant].verdict
+        ]
+        """These are the comparisons in `overall` that say more than a single case's comparison does."""
+        judged = [name for series in evaluation.series for trial in series.trials for name in trial.votes]
+        judged += [each.rubric for each in evaluation.labelled]
+        self.rubrics = [RubricSummary(name, evaluation) for name in dict.fromkeys(judged)]
+        self.ok = not self.reasons
 
     @property
     def reasons(self) -> list[str]:
@@ -283,9 +252,7 @@ class Summary:
             mute = [each for each in self.rubrics if each.decided < len(each.errors)]
             return [f"the judge gave no verdict on most examples of {each.name}" for each in mute]
         own = [f"{each.title}: {problem}" for each in self.tallies for problem in self.problems(each)]
-        return own + [
-            f"{each.title}: {each.finding}" for each in self.across_cases if each.verdict is ComparisonVerdict.WORSE
-        ]
+        return own + [f"{each.title}: {each.finding}" for each in self.across_cases if each.is_worse]
 
     @property
     def warnings(self) -> list[str]:
@@ -305,15 +272,6 @@ class Summary:
         return [f"stopped early: {stopped}", *self.warnings] if stopped else self.warnings
 
     @property
-    def across_cases(self) -> list[Comparison]:
-        """These are the comparisons in `overall` that say more than a single case's comparison does."""
-        return [
-            each
-            for each in self.overall
-            if len(each.cases) > 1 or each.verdict is not self.comparisons[each.cases[0], each.variant].verdict
-        ]
-
-    @property
     def method(self) -> str:
         """This says how the verdicts were reached. It is empty if there are no variants."""
         if not self.comparisons:
@@ -331,23 +289,17 @@ class Summary:
     def problems(self, tally: SeriesSummary) -> list[str]:
         """Says why one series is not ok."""
         found = self.comparison(tally)
-        worse = [found.finding] if found and found.verdict is ComparisonVerdict.WORSE else []
+        worse = [found.finding] if found and found.is_worse else []
         return [*tally.shortfalls, *filter(None, [tally.below_threshold]), *worse]
 
 
 def summarize(evaluation: Evaluation) -> Summary:
     varied = {series.case for series in evaluation.series if series.variant != BASELINE}
     # Beside a variant, the baseline is the incident that the variant is meant to fix, and is expected to fail.
-    tallies = tuple(
-        SeriesSummary(series, gates=series.variant != BASELINE or series.case not in varied)
-        for series in evaluation.series
-    )
-    in_cases, overall = compare(tallies, evaluation.alpha)
-    comparisons = {(each.cases[0], each.variant): each for each in in_cases}
-    judged = [name for series in evaluation.series for trial in series.trials for name in trial.votes]
-    judged += [each.rubric for each in evaluation.labelled]
-    rubrics = tuple(RubricSummary(name, evaluation) for name in dict.fromkeys(judged))
-    return Summary(evaluation, tallies, comparisons, tuple(overall), rubrics)
+    tallies = [
+        SeriesSummary(each, gates=each.variant != BASELINE or each.case not in varied) for each in evaluation.series
+    ]
+    return Summary(evaluation, tallies)
 
 
 def percent(share: float | None) -> str:

@@ -29,6 +29,10 @@ class Variant:
     key_variable: str | None = None
     accept_finish: tuple[str, ...] = ()
 
+    @property
+    def changes_calls(self) -> bool:
+        return bool(self.steering or self.endpoint)
+
     def question(
         self, request: Request, secrets: Declared, timeout: float = 600.0, *, is_agents: bool = False
     ) -> ModelRequest:
@@ -36,9 +40,7 @@ class Variant:
         try:
             changed = steered(request, self.steering)
         except ValueError as error:
-            raise PlayheadError(
-                f"{self.name} cannot be applied to {request.authority}{request.path}: {error}"
-            ) from None
+            raise PlayheadError(f"{self.name} cannot change {request.authority}{request.path}: {error}") from None
         if kept := stored_conversation(changed):
             raise PlayheadError(
                 "the provider would add every trial to the stored conversation that this call names. "
@@ -49,9 +51,8 @@ class Variant:
         # The agent meant its key for its own address, and its signature for its own request.
         is_signed = header(request.headers, "authorization").startswith("AWS4-")
         stays = changed == request if is_signed else changed.url.split("/")[:3] == request.url.split("/")[:3]
-        access = Access(
-            bool(self.endpoint) or (is_agents and not self.key_variable), self.key_variable, is_agents and stays
-        )
+        is_named = bool(self.endpoint) or (is_agents and not self.key_variable)
+        access = Access(is_named, self.key_variable, is_agents and stays)
         return ModelRequest(changed, access, secrets, timeout, self.accept_finish)
 
 
@@ -73,16 +74,9 @@ def sent_to(request: Request, endpoint: str) -> Request:
         found = _TAIL.search(path[-2000:])
         tail = found[0] if found else path
         # People give Anthropic's base URL with and without its `/v1`.
-        path = base + tail[next(size for size in range(len(tail), -1, -1) if _overlaps(base, tail, size)) :]
+        shared = [at for at, mark in enumerate(tail + "/") if mark == "/" and base.endswith(tail[:at])]
+        path = base + tail[max(shared, default=0) :]
     assert parts.hostname
-    return replace(
-        request,
-        scheme=parts.scheme,
-        host=parts.hostname,
-        port=parts.port or DEFAULT_PORTS[parts.scheme],
-        target=f"{path}?{request.query}" if request.query else path,
-    )
-
-
-def _overlaps(base: str, tail: str, size: int) -> bool:
-    return base.endswith(tail[:size]) and tail[size : size + 1] in ("", "/")
+    port = parts.port or DEFAULT_PORTS[parts.scheme]
+    target = f"{path}?{request.query}" if request.query else path
+    return replace(request, scheme=parts.scheme, host=parts.hostname, port=port, target=target)

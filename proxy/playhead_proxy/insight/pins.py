@@ -25,19 +25,14 @@ class ChangedPin:
 
 def changed_pins(old: Pins, new: Pins) -> list[ChangedPin]:
     """Compares the pins that both runs have. Each package is a pin of its own."""
-    changes = []
+    changes: list[ChangedPin] = []
     before, after = old.to_stored(), new.to_stored()
     for name in filter(after.__contains__, before):
-        if name == "packages":
-            was, now = _packages(old), _packages(new)
-            names = sorted(was | now, key=lambda package: (package not in was or package not in now, package))
-            pins = (ChangedPin(f"package {each}", was.get(each, "none"), now.get(each, "none")) for each in names)
-            changes += [pin for pin in pins if pin.old != pin.new]
-        elif name == "models":
-            changes += _models(old, new)
-        elif (pair := (_text(name, before[name]), _text(name, after[name])))[0] != pair[1]:
-            changes.append(ChangedPin(name, *pair))
-    return changes
+        was, now = _texts(old, name, before[name]), _texts(new, name, after[name])
+        names = sorted(was | now, key=lambda each: (each not in was or each not in now, each))
+        for each in names if name == "packages" else was:
+            changes.append(ChangedPin(each, was.get(each, "none"), now.get(each, "none")))
+    return [pin for pin in changes if pin.old != pin.new]
 
 
 def likely_causes(old: Pins, new: Pins) -> list[str]:
@@ -51,31 +46,20 @@ def likely_causes(old: Pins, new: Pins) -> list[str]:
     return causes + packages[:_MOST_PACKAGES] + more
 
 
-def _packages(pins: Pins) -> dict[str, str]:
-    pairs = (each.partition("==") for each in pins.packages or ())
-    return {name: version for name, _, version in pairs}
-
-
-def _models(old: Pins, new: Pins) -> list[ChangedPin]:
-    def listed(pins: Pins) -> list[str]:
-        models = pins.models or ()
-        columns = (
-            {each.asked for each in models},
-            {each.served for each in models},
-            {each.fingerprint for each in models},
-        )
-        return [", ".join(sorted(column - {""})) or "none" for column in columns]
-
-    pins = map(ChangedPin, ("model asked for", "model served", "model fingerprint"), listed(old), listed(new))
-    return [pin for pin in pins if pin.old != pin.new]
-
-
-def _text(name: str, value: Json) -> str:
-    if isinstance(value, list | tuple):
-        return shlex.join(map(str, value))
-    if isinstance(value, Mapping):
-        return " ".join(sorted(value)) if name == "credentials" else str(dict(value))
-    return str(value)[:12] if name == "commit" else str(value)
+def _texts(pins: Pins, name: str, stored: Json) -> dict[str, str]:
+    """Spells a pin for a person, as one text or as several, each under the name that it is shown with."""
+    if name == "packages":
+        pairs = (each.partition("==") for each in pins.packages or ())
+        return {f"package {package}": version for package, _, version in pairs}
+    if name == "models":
+        fields = {"model asked for": "asked", "model served": "served", "model fingerprint": "fingerprint"}
+        seen = {shown: {getattr(each, field) for each in pins.models or ()} for shown, field in fields.items()}
+        return {shown: ", ".join(sorted(values - {""})) or "none" for shown, values in seen.items()}
+    if isinstance(stored, list | tuple):
+        return {name: shlex.join(map(str, stored))}
+    if isinstance(stored, Mapping):
+        return {name: " ".join(sorted(stored)) if name == "credentials" else str(dict(stored))}
+    return {name: str(stored)[:12] if name == "commit" else str(stored)}
 
 
 class ModelsPin:

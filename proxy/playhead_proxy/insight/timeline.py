@@ -1,6 +1,7 @@
 """Reads a run as a story: for each step, what was new in it and what came of it."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from playhead_proxy.match.index import without_body
@@ -125,8 +126,6 @@ def body_text(body: bytes, most: int | None = None) -> str:
             return f"({count(len(body), 'byte')} of binary data)"
         text = start[: error.start].decode()
     if text.lstrip()[:1] in ("{", "[") and "\\u" in text:
-        try:
+        with suppress(ValueError, RecursionError):
             return json_text(json.loads(text))
-        except (ValueError, RecursionError):
-            pass
     return text

@@ -2,24 +2,12 @@
 
 import base64
 import json
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 
-from playhead_proxy.model import (
-    Call,
-    Close,
-    FailureKind,
-    Headers,
-    Json,
-    Message,
-    Recording,
-    Request,
-    Response,
-    Run,
-    Step,
-    Value,
-)
+from playhead_proxy.model import Call, Close, FailureKind, Json, Message, Recording, Request, Response, Run, Step, Value
 from playhead_proxy.wire import tagged
 from playhead_proxy.wire.decoding import decode
 from playhead_proxy.wire.llm import ModelCall
@@ -84,14 +72,12 @@ def state_view(step: Step) -> dict[str, Json]:
 def error_view(step: Step) -> Json:
     if step.outcome is None:
         return {"kind": "unfinished", "message": "no outcome was recorded"}
-    failure = step.outcome.failure
-    if failure and failure.kind is FailureKind.EXCEPTION and isinstance(failure.detail, Mapping):
-        raised = {
-            "type": str(failure.detail.get("type")).rpartition(":")[2],
-            "args": tagged.plain(failure.detail.get("args")),
-        }
-        return {"kind": failure.kind.value, "message": failure.message, **raised}
-    return {"kind": failure.kind.value, "message": failure.message} if failure else None
+    if not (failure := step.outcome.failure):
+        return None
+    view: dict[str, Json] = {"kind": failure.kind.value, "message": failure.message}
+    if failure.kind is FailureKind.EXCEPTION and isinstance(raised := failure.detail, Mapping):
+        view |= {"type": str(raised.get("type")).rpartition(":")[2], "args": tagged.plain(raised.get("args"))}
+    return view
 
 
 def meaning_view(step: Step) -> dict[str, Json]:
@@ -107,13 +93,8 @@ def meaning_view(step: Step) -> dict[str, Json]:
 def input_view(given: Request | Call) -> Json:
     if isinstance(given, Call):
         return {name: tagged.plain(value) for name, value in tagged.parameters(given.arguments).items()}
-    return {
-        "method": given.method,
-        "url": given.url,
-        "http_version": given.http_version,
-        "headers": _headers(given.headers),
-        **_content("body", given.body),
-    }
+    line = {"method": given.method, "url": given.url, "http_version": given.http_version}
+    return {**line, "headers": _headers(given.headers), **_content("body", given.body)}
 
 
 def output_view(result: Response | Value | None) -> Json:
@@ -142,7 +123,7 @@ def sender(frame: Message | Close) -> str:
     return "client" if frame.from_client else "server"
 
 
-def _headers(headers: Headers) -> dict[str, Json]:
+def _headers(headers: Iterable[tuple[str, str]]) -> dict[str, Json]:
     grouped: dict[str, list[str]] = {}
     for name, value in headers:
         grouped.setdefault(name.lower(), []).append(value)
@@ -156,12 +137,9 @@ def _content(name: str, data: bytes) -> dict[str, Json]:
     except UnicodeDecodeError:
         return {name: None, f"{name}_base64": base64.b64encode(data).decode()}
     if text.lstrip()[:1] in ("{", "["):
-        try:
-            parsed: Json = json.loads(text)
-            json.dumps(parsed, allow_nan=False)
-        except (ValueError, RecursionError):
-            return {name: text}
-        return {name: parsed}
+        with suppress(ValueError, RecursionError):
+            json.dumps(parsed := json.loads(text), allow_nan=False)
+            return {name: parsed}
     return {name: text}
 
 

@@ -13,7 +13,7 @@ def test_the_agent_needs_nothing_of_playhead():
     with standin.serving() as provider:
         done = run_agent(provider.url)
     assert done.stdout.startswith("Sold 5 shares of ACME for $950.00")
-    assert provider.fills == [standin.Fill(5, 950)]
+    assert provider.fills == [950]
 
 
 def test_the_fixed_agent_places_the_good_orders_and_refuses_the_bad_one(monkeypatch):
@@ -21,7 +21,7 @@ def test_the_fixed_agent_places_the_good_orders_and_refuses_the_bad_one(monkeypa
     with standin.serving() as provider:
         statuses = [fixed_agent.sell(provider.url, 1000)["status"] for _ in range(standin.LONGEST_WAIT)]
     assert statuses.count("refused") == 1
-    assert provider.fills == [standin.Fill(5, 950)] * (standin.LONGEST_WAIT - 1)
+    assert provider.fills == [950] * (standin.LONGEST_WAIT - 1)
 
 
 def test_without_its_provider_the_agent_fails_in_one_line():

@@ -117,6 +117,26 @@ def test_a_key_in_a_variable_of_any_name_is_not_stored_when_the_provider_repeats
     assert key.encode() not in playhead.everything_stored() + trader.result.stdout.encode()
 
 
+def test_a_secret_that_the_replay_has_learned_is_not_stored_when_the_agent_prints_it(trader, playhead, origin):
+    def agent(url):
+        import sys
+
+        import httpx
+
+        token = httpx.post(url + "/login").json()["access_token"]
+        httpx.post(url + "/v1/chat/completions", json={"model": "m", "messages": []})
+        sys.exit(f"refused with {token}")
+
+    token = "q7Zk2mXw9Lp4Vb8Nc3Rt6Yh1"
+    origin.on("/login", whole({"access_token": token}))
+    trader.before = {1: whole(completion(5)), 2: whole(completion(5))}
+    playhead.record(agent, origin.url, code=1)
+    suite = case(playhead.command(agent, origin.url), "repeat = 1\nlive = ['POST */login']", "`true`")
+    (result,) = trader.evaluate(suite.replace("incident.playhead", "last"), code=1)["cases"]
+    assert "refused with" in result["results"][0]["reasons"][0]
+    assert token.encode() not in playhead.everything_stored() + json.dumps(result).encode()
+
+
 def test_a_changed_prompt_file_is_not_resumed(trader, playhead):
     suite = case(trader.record_incident(), "repeat = 1\nuntil = 'kind:llm'", "`true`")
     for prompt, calls in (("a", 1), ("a", 1), ("b", 2)):

@@ -89,7 +89,7 @@ def is_resent(run):
     """Whether its last step is sent by an eval or blame, by `--live kind:llm`, and by `--on-miss live` once changed."""
     sent = run.steps[-1].input
     try:
-        by_eval = bool(resendable(run, len(run.steps), hosted_tools=False, how_to_allow="allow it"))
+        by_eval = bool(resendable(run, len(run.steps), hosted_tools=False))
     except PlayheadError as error:
         assert "the provider would run for real" in str(error)
         by_eval = False
@@ -101,7 +101,7 @@ def is_resent(run):
 def test_a_call_that_can_make_the_provider_act_is_sent_only_if_that_is_allowed(name):
     run = recording(step(*HOSTED[name], {}))
     assert is_resent(run) == (False, False, False)
-    assert resendable(run, 1, hosted_tools=True, how_to_allow="")
+    assert resendable(run, 1, hosted_tools=True)
     assert goes_live(run, run.steps[0].input, live=[run.steps[0].name])
 
 

@@ -14,6 +14,7 @@ from playhead_proxy.evals.reports.as_json import document
 from playhead_proxy.evals.reports.as_junit import junit
 from playhead_proxy.evals.results import Labelled
 from playhead_proxy.evals.statistics import wilson
+from playhead_proxy.evals.summary import summarize
 from tests.unit.evals.evaluations import passing, series, summary_of
 
 ODD = "</title></svg>\"'><script>x</script>]]>&\x00\x1b[2J\ud800\uffff\u202e\n"
@@ -40,7 +41,7 @@ def odd_everywhere():
     labelled = (Labelled(ODD, ODD, False, (True,)),)
     both = odd(series("PF", ODD)), odd(series("PF", ODD, ODD))
     summary = summary_of(*both, judge_model=ODD, labelled=labelled, stopped=ODD, warnings=(ODD,))
-    return replace(summary, evaluation=replace(summary.evaluation, suite=ODD))
+    return summarize(replace(summary.evaluation, suite=ODD))
 
 
 def test_the_report_has_an_entry_for_each_series():

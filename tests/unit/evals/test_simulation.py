@@ -5,11 +5,20 @@ from functools import cache
 
 import pytest
 
+from playhead_proxy.evals import statistics, summary
 from playhead_proxy.evals.results import BASELINE
 from playhead_proxy.evals.summary import ComparisonVerdict, SeriesSummary, compare
 from tests.unit.evals.evaluations import passing
 
 ALPHA = 0.05
+
+
+@pytest.fixture(autouse=True)
+def each_table_is_worked_out_once(monkeypatch):
+    """The same few hundred tables come up in thousands of suites."""
+    exact = cache(statistics.stratified)
+    monkeypatch.setattr(statistics, "_hypergeometric", cache(statistics._hypergeometric))
+    monkeypatch.setattr(summary, "stratified", lambda tables: exact(tuple(tables)))
 
 
 @cache

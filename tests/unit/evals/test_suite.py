@@ -2,7 +2,7 @@ import pytest
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals import suite
-from playhead_proxy.evals.cases.command import files
+from playhead_proxy.evals.cases import agent_files
 from tests.unit.evals.trading import CASE
 
 COMMAND = CASE.replace("step = 1", 'command = "python agent.py --env-file .env data.txt"')
@@ -81,7 +81,7 @@ def test_a_mistake_is_named_with_its_place(tmp_path, text, said):
 )
 def test_a_function_passes_only_by_returning_true_and_cannot_change_the_reply(tmp_path, body, failure):
     (tmp_path / "mine.py").write_text(f"def check(reply):\n    {body}\n")
-    check = load(tmp_path, CASE.replace('["tool', '["mine:check", "tool')).cases[0].checks[0]
+    check = load(tmp_path, CASE.replace('["tool', '["mine:check", "tool')).cases[0].graders[0]
     reply = {"tool_calls": [{}]}
     assert (check.failure(reply), reply) == (failure and f"mine:check {failure}", {"tool_calls": [{}]})
 
@@ -92,7 +92,7 @@ def test_a_worker_is_sent_the_agents_sources_and_no_hidden_file_or_environment(t
         (tmp_path / name).write_text(name)
 
     def listed(more=""):
-        return list(map(str, files.listed(load(tmp_path, COMMAND + more).cases[0].subject)))
+        return list(map(str, agent_files.listed(load(tmp_path, COMMAND + more).cases[0].subject)))
 
     assert listed() == ["agent.py", "data.txt", "lib/a.py"]
     assert listed("files = ['*.md']") == ["agent.py", "data.txt", "notes.md"]

@@ -14,22 +14,12 @@ from jmespath.exceptions import JMESPathError
 from playhead_proxy.engine.replay.checks import validate
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.blame.context import Context, ContextPart, Standing
-from playhead_proxy.evals.blame.search import (
-    LEVEL,
-    Cause,
-    Doubt,
-    Failed,
-    Removal,
-    Sample,
-    SampleCounts,
-    SearchResult,
-    search,
-)
+from playhead_proxy.evals.blame.search import LEVEL, Cause, Doubt, Failed, Removal, Sample, SampleCounts, Search
 from playhead_proxy.evals.client import ModelClient, cautions, prepare, reply_view, resendable
 from playhead_proxy.evals.results import Spent
 from playhead_proxy.evals.statistics import wilson
 from playhead_proxy.evals.variant import Variant
-from playhead_proxy.model import Json, Recording, Step
+from playhead_proxy.model import Json, Recording
 from playhead_proxy.redact import Declared
 from playhead_proxy.text import clip
 from playhead_proxy.wire.decoding import answer_of
@@ -47,7 +37,8 @@ _EXPLANATIONS = {
     Doubt.SPREAD: "the decision depends on more parts than can be singled out",
     Doubt.CAP: "{detail}. Raise --max-calls or --max-tokens",
     Doubt.PROVIDER_ERRORS: "the provider kept failing, the last time with {detail}",
-    Doubt.HISTORY_AT_PROVIDER: "the provider keeps this call's history, and {detail}",
+    Doubt.HISTORY_AT_PROVIDER: "the provider keeps this call's history, "
+    "and no part that the request itself holds was found to matter",
 }
 
 
@@ -94,7 +85,7 @@ class Blame:
     step: int
     decision: Decision
     parts: Sequence[ContextPart]
-    finding: SearchResult
+    finding: Search
     spent: Spent
     warnings: tuple[str, ...]
 
@@ -104,8 +95,9 @@ class Inquiry:
         self, recording: Recording, number: int, check: str, variant: Variant, secrets: Declared, *, hosted_tools: bool
     ) -> None:
         """Raises `PlayheadError` for whatever is wrong that can be known without a call."""
-        step, request = resendable(recording, number, hosted_tools=hosted_tools, how_to_allow="add --hosted-tools")
-        answer = _answer(step)
+        step, request = resendable(recording, number, hosted_tools=hosted_tools, advice="add --hosted-tools")
+        call = answer_of(step)
+        answer = call.answer if call and step.response and step.response.status < 300 else Answer()
         if not (answer.text or answer.tool_calls or answer.finish_reason):
             raise PlayheadError(f"the model gave no answer at step {number}, so there is no decision to explain")
         if is_abnormal(answer.finish_reason):
@@ -118,7 +110,7 @@ class Inquiry:
         self.decision = Decision.recorded(check, reply_view(step))
         self._run, self._number = recording.run.id, number
         self._question = variant.question(request, secrets)
-        self.context = Context(self._question.request, [recording.steps[at] for at in range(number - 1)])
+        self.context = Context(self._question.request, recording.steps[: number - 1])
         prepare(self._question)
         body = json.loads(request.body.decode("utf-8", "surrogateescape"))
         self._history = next(filter(body.get, _KEPT_HISTORY), "")
@@ -138,28 +130,21 @@ class Inquiry:
                 progress(len(removal))
                 yield seen
 
+        finding = Search([part.standing for part in self.context.parts], model, repeat)
         with ThreadPoolExecutor(concurrency) as pool:
             try:
-                finding = search([part.standing for part in self.context.parts], model, repeat)
+                finding.run()
             finally:
                 client.budget.stop("the search has ended")
         if self._history and finding.doubt is Doubt.NO_PART_MATTERS:
-            detail = "no part that the request itself holds was found to matter"
-            finding = replace(finding, doubt=Doubt.HISTORY_AT_PROVIDER, detail=detail)
+            finding.doubt = Doubt.HISTORY_AT_PROVIDER
         spent = client.budget.spent
         return Blame(self._run, self._number, self.decision, self.context.parts, finding, spent, self._warnings)
 
 
-def _answer(step: Step) -> Answer:
-    reply, call = step.response, answer_of(step)
-    return call.answer if reply and reply.status < 300 and call else Answer()
-
-
-def explanation(finding: SearchResult) -> str:
-    if finding.doubt is None:
-        return ""
-    seen = finding.unchanged
-    return _EXPLANATIONS[finding.doubt].format(bad=seen.bad, total=seen.total, detail=finding.detail)
+def explanation(finding: Search) -> str:
+    template, seen = _EXPLANATIONS[finding.doubt] if finding.doubt else "", finding.unchanged
+    return template.format(bad=seen.bad, total=seen.total, detail=finding.detail)
 
 
 def blame_view(blame: Blame) -> Json:

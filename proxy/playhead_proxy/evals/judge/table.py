@@ -3,12 +3,14 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
 from playhead_proxy.config import ConfigError
 from playhead_proxy.config.validation import Count, Table, Text, Variable, convert
+from playhead_proxy.evals.judge.prompt import Material
+from playhead_proxy.evals.judge.transcript import MODEL, written
 from playhead_proxy.text import clip, decode_text
 
 _LARGEST_FILE = 16_000_000
@@ -59,16 +61,24 @@ class JudgeTable(Table, frozen=True):
     """Each rubric says what passes, and may have labelled examples."""
 
 
-def examples_of(rubric: RubricTable, folder: Path) -> Iterator[tuple[str, ExampleTable]]:
-    """Yields each example with the name that it has by default. Raises `ConfigError`."""
-    for number, example in enumerate(rubric.example, 1):
-        yield f"example {number}", example
-    if rubric.examples:
-        try:
-            yield from _examples_in_file(folder / rubric.examples)
-        except (OSError, ValueError) as error:
-            problem = error.strerror if isinstance(error, OSError) else error
-            raise ConfigError(("examples",), f"{clip(rubric.examples, 200)}: {problem}") from None
+class Example(NamedTuple):
+    rubric: str
+    name: str
+    material: Material
+    should_pass: bool
+
+
+def examples_of(rubric: RubricTable, folder: Path) -> Iterator[Example]:
+    """Raises `ConfigError`."""
+    tables = [(f"example {number}", table) for number, table in enumerate(rubric.example, 1)]
+    try:
+        tables += _examples_in_file(folder / rubric.examples) if rubric.examples else ()
+    except (OSError, ValueError) as error:
+        problem = error.strerror if isinstance(error, OSError) else error
+        raise ConfigError(("examples",), f"{clip(rubric.examples or '', 200)}: {problem}") from None
+    for name, table in tables:
+        material = Material(table.context or "", written([(MODEL, table.output)]))
+        yield Example(rubric.name, table.name or name, material, table.verdict.casefold() == "pass")
 
 
 def _examples_in_file(path: Path) -> Iterator[tuple[str, ExampleTable]]:

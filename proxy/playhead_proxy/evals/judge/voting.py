@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from playhead_proxy.config import ConfigError, at
@@ -11,18 +12,20 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.client import ModelClient, ModelReply, ModelRequest, prepare
 from playhead_proxy.evals.credentials import Access
 from playhead_proxy.evals.judge.prompt import BUILT_IN_RUBRICS, JudgePrompt, Material, judge_prompt
-from playhead_proxy.evals.judge.table import JudgeTable, examples_of
-from playhead_proxy.evals.judge.transcript import MODEL, material_of, written
+from playhead_proxy.evals.judge.table import Example, JudgeTable, examples_of
+from playhead_proxy.evals.judge.transcript import material_of
 from playhead_proxy.evals.judge.verdict import Vote, read_vote
 from playhead_proxy.evals.results import Labelled
 from playhead_proxy.evals.variant import check_endpoint, sent_to
-from playhead_proxy.model import Headers, Json, Request, Step
+from playhead_proxy.model import Json, Request, Step
 from playhead_proxy.redact import Declared
 from playhead_proxy.wire.finish_reasons import is_out_of_tokens
 from playhead_proxy.wire.providers import provider_at
 
-_APIS = {"openai": ("api.openai.com", "/v1/chat/completions"), "anthropic": ("api.anthropic.com", "/v1/messages")}
-_ANTHROPIC_MAX_TOKENS = 2048
+_JSON = (("content-type", "application/json"), ("accept", "application/json"))
+_OPENAI = Request("POST", "https", "api.openai.com", 443, "/v1/chat/completions", _JSON)
+_VERSION = ("anthropic-version", "2023-06-01")
+_ANTHROPIC = Request("POST", "https", "api.anthropic.com", 443, "/v1/messages", (*_JSON, _VERSION))
 # The reason comes first, so that the verdict can follow from it.
 _SCHEMA: Json = {
     "type": "object",
@@ -30,26 +33,15 @@ _SCHEMA: Json = {
     "required": ["reason", "verdict"],
     "additionalProperties": False,
 }
-
-
+_OPENAI_FORMAT: Json = {"type": "json_schema", "json_schema": {"name": "verdict", "strict": True, "schema": _SCHEMA}}
+_ANTHROPIC_FORMAT: Json = {"format": {"type": "json_schema", "schema": _SCHEMA}}
 _SMALLEST_WINDOW = 512
 
 
-@dataclass(frozen=True, slots=True)
-class Judgement:
+class Judgement(NamedTuple):
     votes: tuple[bool | None, ...]
     reason: str = ""
     """This says why a vote could not be had or read, or else why one failed. It is empty if all passed."""
-
-
-@dataclass(frozen=True, slots=True)
-class Example:
-    """An example is material whose right verdict is given. It measures the judge."""
-
-    rubric: str
-    name: str
-    material: Material
-    should_pass: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,9 +68,7 @@ class Judge:
                     built_in = " and ".join(BUILT_IN_RUBRICS)
                     raise ValueError(f"it needs a text that says what passes; only {built_in} have one")
                 rubrics[rubric.name] = text.strip()
-                for name, each in examples_of(rubric, folder):
-                    material = Material(each.context or "", written([(MODEL, each.output)]))
-                    examples.append(Example(rubric.name, each.name or name, material, each.verdict.lower() == "pass"))
+                examples += examples_of(rubric, folder)
         return cls(table, BUILT_IN_RUBRICS | rubrics, tuple(examples))
 
     def check_ready(self, secrets: Declared) -> None:
@@ -98,19 +88,23 @@ class Judge:
         return Labelled(example.rubric, example.name, example.should_pass, votes)
 
     def request(self, prompt: JudgePrompt, secrets: Declared) -> ModelRequest:
-        table, api = self.table, _api_of(self.table)
-        host, path = _APIS[api]
-        request = Request("POST", "https", host, 443, path)
+        table, user = self.table, {"role": "user", "content": prompt.user}
+        is_anthropic = _is_anthropic(table)
+        request = _ANTHROPIC if is_anthropic else _OPENAI
         request = sent_to(request, table.endpoint) if table.endpoint else request
-        headers: Headers = (("content-type", "application/json"), ("accept", "application/json"))
-        if api == "anthropic":
-            headers += (("anthropic-version", "2023-06-01"),)
-        fields = _anthropic_fields(table, prompt) if api == "anthropic" else _openai_fields(table, prompt, request.host)
-        given = {"model": table.model, **fields, "temperature": table.temperature}
+        given: dict[str, Json] = {"model": table.model, "temperature": table.temperature}
+        if is_anthropic:
+            given |= {"system": prompt.system, "messages": [user], "max_tokens": table.max_tokens or 2048}
+            given["output_config"] = _ANTHROPIC_FORMAT if table.structured else None
+        else:
+            # OpenAI's reasoning models refuse the old name, and many compatible servers know no other.
+            limit = "max_completion_tokens" if provider_at(request.host) in ("openai", "azure") else "max_tokens"
+            given |= {"messages": [{"role": "system", "content": prompt.system}, user], limit: table.max_tokens}
+            given["response_format"] = _OPENAI_FORMAT if table.structured else None
         body = json.dumps({name: value for name, value in given.items() if value is not None}, ensure_ascii=False)
         # An endpoint that merely speaks a provider's dialect has no claim to that provider's key.
         access = Access(is_named=bool(table.api_key_env or provider_at(request.host)), variable=table.api_key_env)
-        return ModelRequest(replace(request, headers=headers, body=body.encode()), access, secrets)
+        return ModelRequest(replace(request, body=body.encode()), access, secrets)
 
     def _poll(self, client: ModelClient, secrets: Declared, rubric: str, material: Material) -> Judgement:
         if problem := _why_not_judged(material, self.table.max_characters):
@@ -122,39 +116,16 @@ class Judge:
             reply = client.ask(request)
             problem = _why_unusable(reply, prompt)
             votes.append(Vote(None, problem) if problem else read_vote(reply.answer.text, material, rubric))
-        reasons = [
-            vote.reason or "the judge gave no reason" for kind in (None, False) for vote in votes if vote.passed is kind
-        ]
-        return Judgement(tuple(vote.passed for vote in votes), next(iter(reasons), ""))
+        worst = next((vote for kind in (None, False) for vote in votes if vote.passed is kind), None)
+        reason = (worst.reason or "the judge gave no reason") if worst else ""
+        return Judgement(tuple(vote.passed for vote in votes), reason)
 
 
-def _api_of(table: JudgeTable) -> str:
-    if table.endpoint:
-        url = urlsplit(table.endpoint)
-        is_anthropic = provider_at(url.hostname or "") == "anthropic" or url.path.endswith("/v1/messages")
-    else:
-        is_anthropic = table.model.startswith("claude")
-    return table.api or ("anthropic" if is_anthropic else "openai")
-
-
-def _openai_fields(table: JudgeTable, prompt: JudgePrompt, host: str) -> dict[str, Json]:
-    # OpenAI's reasoning models refuse the old name, and many compatible servers know no other.
-    limit = "max_completion_tokens" if provider_at(host) in ("openai", "azure") else "max_tokens"
-    shape: Json = {"type": "json_schema", "json_schema": {"name": "verdict", "strict": True, "schema": _SCHEMA}}
-    return {
-        "messages": [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}],
-        limit: table.max_tokens,
-        "response_format": shape if table.structured else None,
-    }
-
-
-def _anthropic_fields(table: JudgeTable, prompt: JudgePrompt) -> dict[str, Json]:
-    return {
-        "system": prompt.system,
-        "messages": [{"role": "user", "content": prompt.user}],
-        "max_tokens": table.max_tokens or _ANTHROPIC_MAX_TOKENS,
-        "output_config": {"format": {"type": "json_schema", "schema": _SCHEMA}} if table.structured else None,
-    }
+def _is_anthropic(table: JudgeTable) -> bool:
+    if table.api or not table.endpoint:
+        return table.api == "anthropic" if table.api else table.model.startswith("claude")
+    url = urlsplit(table.endpoint)
+    return provider_at(url.hostname or "") == "anthropic" or url.path.endswith("/v1/messages")
 
 
 def _why_not_judged(material: Material, max_characters: int) -> str:

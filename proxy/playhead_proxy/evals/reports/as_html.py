@@ -7,7 +7,6 @@ import base64
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from html import escape
 from importlib.resources import files
@@ -28,7 +27,7 @@ from playhead_proxy.evals.summary import (
 )
 from playhead_proxy.text import clip, count, printable
 
-type Content = Markup | str | Iterable[Content] | None
+type Content = str | Iterable[Content] | None
 
 _QUARTERS = (0, 0.25, 0.5, 0.75, 1)
 _LINE_HEIGHT = 13
@@ -42,9 +41,8 @@ _MOST_TRIALS = 200
 _LONGEST_TEXT = 600
 
 
-@dataclass(frozen=True, slots=True)
-class Markup:
-    source: str
+class Markup(str):
+    """This string has been escaped already."""
 
 
 def tag(selector: str, *children: Content, **attributes: str | float) -> Markup:
@@ -59,9 +57,13 @@ def tag(selector: str, *children: Content, **attributes: str | float) -> Markup:
     return Markup(f"<{name}{spelled}>{_source(children)}</{name}>")
 
 
+def _each(selector: str, contents: Iterable[Content]) -> list[Markup]:
+    return [tag(selector, each) for each in contents]
+
+
 def _source(content: Content) -> str:
     if isinstance(content, Markup):
-        return content.source
+        return content
     if isinstance(content, str):
         return escape(printable(content))
     return "".join(map(_source, content or ()))
@@ -83,7 +85,7 @@ def page(summary: Summary) -> bytes:
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"{title.source}<style>{style}</style></head>\n{body.source}</html>\n"
+        f"{title}<style>{style}</style></head>\n{body}</html>\n"
     ).encode()
 
 
@@ -95,16 +97,9 @@ def _heading(summary: Summary) -> Markup:
         spending(evaluation.spent),
         evaluation.id,
     ]
-    return tag(
-        "header",
-        tag("h1", evaluation.suite, _badge(ok=summary.ok)),
-        tag("p.faint", " · ".join(facts)),
-        (
-            tag(f"ul.notice.{style}", (tag("li", each) for each in notes))
-            for style, notes in (("failed", summary.reasons), ("left", summary.notes))
-            if notes
-        ),
-    )
+    notices = {"failed": summary.reasons, "left": summary.notes}
+    lists = (tag(f"ul.notice.{style}", _each("li", notes)) for style, notes in notices.items() if notes)
+    return tag("header", tag("h1", evaluation.suite, _badge(ok=summary.ok)), tag("p.faint", " · ".join(facts)), lists)
 
 
 def _rates(summary: Summary, colours: dict[str, str]) -> Content:
@@ -119,15 +114,13 @@ def _rates(summary: Summary, colours: dict[str, str]) -> Content:
                 tag("td.name", series.case, rowspan=sizes[series.case]) if is_first else None,
                 tag("td", _variant(series.variant, colours[series.variant])),
                 tag("td.plot", _rate_plot(tally, colours[series.variant])),
-                (tag("td.number", each) for each in tally.figures(k)),
-                tag("td", _status(summary, tally)),
-                tag("td", _verdict(comparison) if comparison else None),
+                _each("td.number", tally.figures(k)),
+                _each("td", (_status(summary, tally), _verdict(comparison) if comparison else None)),
             )
 
     numbers = ("Passed", "Rate", "Interval", f"pass@{k}", f"pass^{k}", "Left", "Errors")
-    heads = [tag("th", "Case"), tag("th", "Variant"), tag("th", _rate_axis())]
-    heads += [*(tag("th.number", each) for each in numbers), tag("th")]
-    heads.append(tag("th", "Against baseline" if summary.comparisons else ""))
+    heads = _each("th", ("Case", "Variant", _rate_axis())) + _each("th.number", numbers)
+    heads += _each("th", ("", "Against baseline" if summary.comparisons else ""))
     legend = (
         "The dot is the pass rate, the bar its 95% Wilson interval, the tick the threshold. Trials that left the "
         f"recording or met an error are in no rate. pass@{k} is the chance that at least one of {k} tries passes, "
@@ -138,16 +131,9 @@ def _rates(summary: Summary, colours: dict[str, str]) -> Content:
 
 
 def _variants(summary: Summary) -> Content:
-    rows = (
-        tag(
-            "tr",
-            tag("td.name", each.variant),
-            (tag("td", text) for text in (str(len(each.cases)), points(each.difference))),
-            tag("td", _verdict(each)),
-        )
-        for each in summary.overall
-    )
-    heads = [tag("th", each) for each in ("Variant", "Cases", "Pass rate", "Against baseline")]
+    cells = {each.variant: (str(len(each.cases)), points(each.difference), _verdict(each)) for each in summary.overall}
+    rows = (tag("tr", tag("td.name", variant), _each("td", own)) for variant, own in cells.items())
+    heads = _each("th", ("Variant", "Cases", "Pass rate", "Against baseline"))
     title = tag("h2", "Variants, over all cases")
     return tag("section", title, _table(heads, rows), tag("p.faint", summary.method)) if summary.overall else None
 
@@ -157,8 +143,8 @@ def _judge(summary: Summary) -> Content:
     for rubric in summary.rubrics:
         wrong = {"False passes": rubric.false_passes, "False fails": rubric.false_fails, "No verdict": rubric.errors}
         named = (tag("div.faint", f"{kind}: {', '.join(names)}") for kind, names in wrong.items() if names)
-        findings = (tag("div", each) for each in rubric.findings)
-        rows.append(tag("tr", tag("td.name", clip(rubric.name, 200)), tag("td.text", findings, named)))
+        findings = tag("td.text", _each("div", rubric.findings), named)
+        rows.append(tag("tr", tag("td.name", clip(rubric.name, 200)), findings))
     heads = [tag("th", "Rubric"), tag("th", summary.evaluation.judge_model)]
     return tag("section", tag("h2", "The judge"), _table(heads, rows)) if rows else None
 
@@ -166,31 +152,20 @@ def _judge(summary: Summary) -> Content:
 def _series(summary: Summary, tally: SeriesSummary, colour: str) -> Markup:
     facts = f"{tally.passed} of {tally.graded} passed · {spending(tally.spent)}"
     reasons = (
-        tag(
-            "tr",
-            tag("td.tight", tag(f"span.badge.{each.result}", f"{each.trials} {each.result}")),
-            tag("td.text", clip(each.text, _LONGEST_TEXT)),
-            tag("td.tight", tag("code", f"playhead show {each.run}")),
-        )
-        for each in tally.reasons[:_MOST_LISTED]
+        _row([tag(f"span.badge.{result}", f"{trials} {result}")], clip(text, _LONGEST_TEXT), f"playhead show {run}")
+        for result, text, trials, run in tally.reasons[:_MOST_LISTED]
     )
-    trials = (
-        tag(
-            "tr",
-            tag("td.tight", str(each.number)),
-            tag("td.tight", tag(f"span.badge.{each.result}", each.result)),
-            tag("td.text", (tag("div", clip(reason, _LONGEST_TEXT)) for reason in each.reasons)),
-            tag("td.tight", tag("code", each.run)),
-        )
-        for each in tally.series.trials[:_MOST_TRIALS]
-    )
+    trials = []
+    for trial in tally.series.trials[:_MOST_TRIALS]:
+        why = _each("div", (clip(reason, _LONGEST_TEXT) for reason in trial.reasons))
+        trials.append(_row([str(trial.number), tag(f"span.badge.{trial.result}", trial.result)], why, trial.run))
     listed = count(tally.trials, "trial") + (f" (the first {_MOST_TRIALS})" if tally.trials > _MOST_TRIALS else "")
     distinct = count(len(tally.trajectories), "trajectory", "trajectories")
     distinct += f", forking at step {tally.forks_at}" if tally.forks_at is not None else ""
     distinct += f" (the {_MOST_LISTED} commonest)" if len(tally.trajectories) > _MOST_LISTED else ""
-    paths = (_trajectory(each, tally.series.first_step) for each in tally.trajectories[:_MOST_LISTED])
-    only = tally.trajectories[0] if len(tally.trajectories) == 1 else None
-    fork = tag("div", "Every trial took the same steps.", _steps(only, tally.series.first_step)) if only else None
+    first, commonest = tally.series.first_step, tally.trajectories[:_MOST_LISTED]
+    paths = (_row([_outcomes(each.results)], _steps(each, first), each.trials[0].run) for each in commonest)
+    fork = tag("div", "Every trial took the same steps.", _steps(commonest[0], first)) if len(commonest) == 1 else None
     return tag(
         "article",
         tag("h3", _variant(tally.series.variant, colour), _status(summary, tally), tag("span.faint", facts)),
@@ -201,13 +176,8 @@ def _series(summary: Summary, tally: SeriesSummary, colour: str) -> Markup:
     )
 
 
-def _trajectory(trajectory: Trajectory, first_step: int) -> Markup:
-    return tag(
-        "tr",
-        tag("td.tight", _outcomes(trajectory.results)),
-        tag("td.text", _steps(trajectory, first_step)),
-        tag("td.tight", tag("code", trajectory.trials[0].run)),
-    )
+def _row(labels: Iterable[Content], text: Content, run: str) -> Markup:
+    return tag("tr", _each("td.tight", labels), tag("td.text", text), tag("td.tight", tag("code", run)))
 
 
 def _steps(trajectory: Trajectory, first_step: int) -> Markup:
@@ -237,9 +207,9 @@ def _badge(*, ok: bool) -> Markup:
 
 
 def _verdict(comparison: Comparison) -> Content:
-    note = "too few trials" if comparison.too_small else ""
+    note = tag("div.faint", "too few trials") if comparison.too_small else None
     badge = tag(f"span.badge.{comparison.verdict}", comparison.verdict, title=comparison.finding)
-    return badge, tag("span.faint", f" {p_value(comparison.p)}"), note and tag("div.faint", note)
+    return badge, tag("span.faint", f" {p_value(comparison.p)}"), note
 
 
 def _table(heads: Sequence[Markup], rows: Iterable[Markup]) -> Markup:

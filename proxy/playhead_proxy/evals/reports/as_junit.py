@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from playhead_proxy.evals.summary import ComparisonVerdict, SeriesSummary, Summary, percent, span, spending
+from playhead_proxy.evals.summary import SeriesSummary, Summary, percent, span, spending
 from playhead_proxy.text import clip, printable
 
 _MOST_REASONS = 20
@@ -28,7 +28,7 @@ def junit(summary: Summary) -> bytes:
         kind = "error" if tally.shortfalls else "failure"
         add_test(tally.title, seconds, _account(summary, tally), summary.problems(tally), kind)
     for each in summary.across_cases:
-        add_test(each.title, 0, [each.finding], [each.finding] if each.verdict is ComparisonVerdict.WORSE else [])
+        add_test(each.title, 0, [each.finding], [each.finding] if each.is_worse else [])
     if not summary.tallies:
         add_test("suite", 0, [], summary.reasons, "error")
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from itertools import groupby
@@ -49,9 +49,7 @@ class Parameters:
 
 class Api:
     def __init__(self, source: RunSource, rules: Rules) -> None:
-        self._source = source
-        self._listing = RunList(source)
-        self._rules = rules
+        self._source, self._rules, self._listing = source, rules, RunList(source)
         self._cached_diff = lru_cache(_OPEN_RUNS)(self._diff)
         self._waterfall = lru_cache(_OPEN_RUNS)(lambda run_id: Waterfall(source, run_id))
         self._conversation = lru_cache(_OPEN_RUNS)(lambda run_id: ConversationPages(source, run_id))
@@ -64,7 +62,7 @@ class Api:
             "conversation": lambda query: self._conversation(self._id(query)).page(query.page()),
             "step": lambda query: conversation.whole_step(self._step(query)),
             "exchange": lambda query: exchange.overview(self._step(query)),
-            "body": lambda query: exchange.body(self._step(query), query.text("part"), query.number("offset", 0)),
+            "body": lambda query: exchange.window(self._step(query), query.text("part"), query.number("offset", 0)),
             "pieces": lambda query: exchange.pieces(self._step(query), query.page()),
             "diff": self._diff_page,
         }
@@ -84,9 +82,13 @@ class Api:
         return {"run": run_summary(run) | details, "revision": revision, "rows": rows}
 
     def _diff_page(self, query: Parameters) -> Json:
+        """Makes one entry of each stretch of steps that agree, and one of each other step."""
         a, b, page = self._source.find(query.text("left")), self._source.find(query.text("right")), query.page()
         found = (self._diff if Status.RECORDING in (a.status, b.status) else self._cached_diff)(a.id, b.id)
-        entries = list(_folded(found.pairs))
+        entries: list[list[Pair]] = []
+        for agree, stretch in groupby(found.pairs, lambda pair: pair.status is Agreement.SAME):
+            together = list(stretch)
+            entries += [together] if agree else ([pair] for pair in together)
         return {
             "left": run_summary(a),
             "right": run_summary(b),
@@ -114,13 +116,6 @@ def _pin_lines(name: str, value: Json) -> list[str]:
         return [value_text(value)]
     lines = [value_text(each) for each in value]
     return [shell_words(lines)] if name == "command" else lines
-
-
-def _folded(pairs: tuple[Pair, ...]) -> Iterator[list[Pair]]:
-    """Makes one entry of each stretch of steps that agree, and one of each other step."""
-    for agree, stretch in groupby(pairs, key=lambda pair: pair.status is Agreement.SAME):
-        together = list(stretch)
-        yield from [together] if agree else ([pair] for pair in together)
 
 
 def replay_command(run: Run, store: Path) -> str:

@@ -15,10 +15,11 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.typedefs import Handler
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.match.rules import Rules
@@ -54,13 +55,39 @@ _THREADS = 6
 @asynccontextmanager
 async def viewing(listener: socket.socket, source: RunSource, rules: Rules, token: str) -> AsyncIterator[None]:
     threads = ThreadPoolExecutor(_THREADS, "playhead-viewer")
-    app = web.Application(middlewares=[_refuse_other_sites, _require_token(token)])
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        _refuse_other_sites(request)
+        # The token may come as `?token=`, or in `Authorization` after any scheme.
+        given = request.query.get("token") or request.headers.get("Authorization", "").partition(" ")[2]
+        has_token = given.isascii() and secrets.compare_digest(given, token)
+        if request.path.startswith("/api/") and not has_token:
+            return web.json_response({"error": _NO_TOKEN}, status=403)
+        # The page's files hold no data. It is sent with the refusal, since it may remember the token from another tab.
+        response = await handler(request)
+        if request.path == "/" and not has_token:
+            response.set_status(403)
+        return response
+
+    async def answer(endpoint: Callable[[Parameters], Json], request: web.Request) -> web.Response:
+        def work() -> str:
+            return json.dumps(endpoint(Parameters(request.query)), separators=(",", ":"))
+
+        try:
+            return web.json_response(text=await asyncio.wrap_future(threads.submit(work)))
+        except PlayheadError as error:
+            # A store that raised may be damaged, or merely lack the run. Its message says which.
+            return web.json_response({"error": str(error)}, status=409 if isinstance(error, StoreError) else 400)
+
+    app = web.Application(middlewares=[guard])
     app.on_response_prepare.append(_add_headers)
     for file in _STATIC.rglob("*"):
         if file.suffix in _TYPES:
-            app.router.add_get(f"/{file.relative_to(_STATIC).as_posix()}".removesuffix("index.html"), _sending(file))
+            path = f"/{file.relative_to(_STATIC).as_posix()}".removesuffix("index.html")
+            app.router.add_get(path, partial(_send, file.read_bytes(), _TYPES[file.suffix]))
     for name, endpoint in Api(source, rules).endpoints().items():
-        app.router.add_get(f"/api/{name}", _answering(endpoint, threads))
+        app.router.add_get(f"/api/{name}", partial(answer, endpoint))
     # With cancellation, work that is still queued is dropped when the page has moved on.
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
     await runner.setup()
@@ -72,32 +99,11 @@ async def viewing(listener: socket.socket, source: RunSource, rules: Rules, toke
         threads.shutdown(wait=False, cancel_futures=True)
 
 
-def _sending(file: Path) -> Handler:
-    content = file.read_bytes()
-
-    async def send(_: web.Request) -> web.Response:
-        return web.Response(body=content, content_type=_TYPES[file.suffix], charset="utf-8")
-
-    return send
+async def _send(content: bytes, media_type: str, _: web.Request) -> web.Response:
+    return web.Response(body=content, content_type=media_type, charset="utf-8")
 
 
-def _answering(endpoint: Callable[[Parameters], Json], threads: ThreadPoolExecutor) -> Handler:
-    def work(query: Parameters) -> tuple[int, str]:
-        try:
-            return 200, json.dumps(endpoint(query), separators=(",", ":"))
-        except PlayheadError as error:
-            # A store that raised may be damaged, or merely lack the run. Its message says which.
-            return 409 if isinstance(error, StoreError) else 400, json.dumps({"error": str(error)})
-
-    async def answer(request: web.Request) -> web.Response:
-        status, text = await asyncio.get_running_loop().run_in_executor(threads, work, Parameters(request.query))
-        return web.json_response(text=text, status=status)
-
-    return answer
-
-
-@web.middleware
-async def _refuse_other_sites(request: web.Request, handler: Handler) -> web.StreamResponse:
+def _refuse_other_sites(request: web.Request) -> None:
     host = request.headers.get("Host", "").lower()
     named = _HOST.fullmatch(host)
     if not named or not Address(named["ipv6"] or named["name"], 0).is_loopback:
@@ -107,26 +113,6 @@ async def _refuse_other_sites(request: web.Request, handler: Handler) -> web.Str
     is_link = request.path == "/" and request.headers.get("Sec-Fetch-Dest") == "document"
     if request.headers.get("Origin", f"http://{host}") != f"http://{host}" or not (is_own or is_link):
         raise web.HTTPForbidden(text="The viewer does not answer other sites.")
-    return await handler(request)
-
-
-def _require_token(token: str) -> Middleware:
-    """The token may come as `?token=`, or in `Authorization` after any scheme."""
-
-    @web.middleware
-    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        given = request.query.get("token") or request.headers.get("Authorization", "").partition(" ")[2]
-        if given.isascii() and secrets.compare_digest(given, token):
-            return await handler(request)
-        if request.path.startswith("/api/"):
-            return web.json_response({"error": _NO_TOKEN}, status=403)
-        # The page's files hold no data. It is sent with the refusal, since it may remember the token from another tab.
-        response = await handler(request)
-        if request.path == "/":
-            response.set_status(403)
-        return response
-
-    return check
 
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:

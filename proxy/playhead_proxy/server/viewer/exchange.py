@@ -18,7 +18,7 @@ _HEX_SHARE = 16
 
 
 def overview(step: Step) -> Json:
-    request: dict[str, Json] = {"title": "Arguments", "body": _window(step, "request", 0, _FIRST_BYTES)}
+    request: dict[str, Json] = {"title": "Arguments", "body": window(step, "request", 0, _FIRST_BYTES)}
     if isinstance(given := step.input, Request):
         line = f"{given.method} {given.url} {given.http_version}"
         request |= {"title": "Request", "line": line, "headers": given.headers}
@@ -26,11 +26,8 @@ def overview(step: Step) -> Json:
     if result is None:
         return {"request": request, "response": None}
     noun = "item" if isinstance(result, Value) else "message" if result.messages else "chunk"
-    response: dict[str, Json] = {
-        "title": "Result",
-        "body": _window(step, "response", 0, _FIRST_BYTES),
-        "pieces": {"noun": noun, "count": len(_pieces(step))},
-    }
+    response: dict[str, Json] = {"title": "Result", "body": window(step, "response", 0, _FIRST_BYTES)}
+    response["pieces"] = {"noun": noun, "count": len(_pieces(step))}
     if isinstance(result, Response):
         line = f"{result.http_version} {result.status} {result.reason}".strip()
         response |= {"title": "Response", "line": line, "headers": result.headers, "trailers": result.trailers}
@@ -38,21 +35,12 @@ def overview(step: Step) -> Json:
     return {"request": request, "response": response}
 
 
-def body(step: Step, part: str, offset: int) -> Json:
-    """`part` is `request`, `response`, or the position of a piece."""
-    return _window(step, part, offset, _LATER_BYTES)
-
-
 def pieces(step: Step, page: range) -> Json:
     """Gives the chunks of a body, the messages of a WebSocket, or what a generator yielded."""
-    views: list[Json] = [
-        {
-            "at": piece.at,
-            "from": sender(piece) if isinstance(piece, Message) else None,
-            "body": _window(step, str(position), 0, _FIRST_BYTES_OF_A_PIECE),
-        }
-        for position, piece in enumerate(_pieces(step)[page.start : page.stop], page.start)
-    ]
+    views: list[Json] = []
+    for position, piece in enumerate(_pieces(step)[page.start : page.stop], page.start):
+        body = window(step, str(position), 0, _FIRST_BYTES_OF_A_PIECE)
+        views.append({"at": piece.at, "from": sender(piece) if isinstance(piece, Message) else None, "body": body})
     return {"pieces": views}
 
 
@@ -82,7 +70,8 @@ def _json_bytes(value: Json) -> bytes:
     return json_text(value).encode(errors="backslashreplace")
 
 
-def _window(step: Step, part: str, offset: int, most: int) -> Json:
+def window(step: Step, part: str, offset: int, most: int = _LATER_BYTES) -> Json:
+    """`part` is `request`, `response`, or the position of a piece."""
     data = _bytes(step, part)
     is_binary = _is_binary(data)
     end = min(len(data), offset + (most // _HEX_SHARE if is_binary else most))

@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import NamedTuple
 
 from playhead_proxy.insight.search import matches
 from playhead_proxy.insight.views import run_summary
@@ -43,66 +42,52 @@ class RunSource:
         return self.file.steps if self.file and run_id == self.file.run.id else self.store.outline(run_id)
 
 
-class _ListedRun(NamedTuple):
-    id: str
-    words: str
-
-    @classmethod
-    def of(cls, run: Run) -> "_ListedRun":
-        labels = (f"{name}={value}" for name, value in run.labels.items())
-        return cls(run.id, "\n".join([run.id, run.name, *labels]).lower())
-
-    def has(self, wanted: list[str]) -> bool:
-        return all(word in self.words for word in wanted)
-
-
 class RunList:
     def __init__(self, source: RunSource) -> None:
         self._source = source
-        self._entries: list[_ListedRun] = []
+        self._entries: list[tuple[str, str]] = []
+        """These are each run's id, and the words that find it."""
         self._good_until = 0.0
         self._lock = threading.Lock()
 
     def page(self, query: str, page: range) -> Json:
         try:
             return self._page(query.lower().split(), page)
-        except StoreError:  # a listed run may have been removed since
+        except StoreError:  # A listed run may have been removed since.
             self._good_until = 0.0
             return self._page(query.lower().split(), page)
 
     def _page(self, wanted: list[str], page: range) -> Json:
         entries = self._current()
-        matching = [entry for entry in entries if entry.has(wanted)] if wanted else entries
-        runs: list[Json] = [run_summary(self._source.find(entry.id)) for entry in matching[page.start : page.stop]]
+        matching = [run_id for run_id, words in entries if all(word in words for word in wanted)]
+        runs: list[Json] = [run_summary(self._source.find(run_id)) for run_id in matching[page.start : page.stop]]
         return {"store": str(self._source.store.path), "total": len(entries), "matching": len(matching), "runs": runs}
 
     def search(self, text: str, offset: int) -> Json:
         """Finds the runs from `offset` on that hold the text and that `page` does not list, and the next offset."""
-        wanted = text.lower().split()
-        entries = self._current()
+        wanted, entries, runs = text.lower().split(), self._current(), list[Json]()
         deadline = time.monotonic() + _SEARCH_SECONDS
-        runs: list[Json] = []
-        for position, entry in enumerate(entries[offset:], offset + 1):
-            if not entry.has(wanted) and (found := matches(recording := self._source.load(entry.id), text)):
-                runs.append(
-                    run_summary(recording.run) | {"found": {"index": found.index, "excerpt": str(found.excerpt)}}
-                )
+        for position, (run_id, words) in enumerate(entries[offset:], offset + 1):
+            is_listed = all(word in words for word in wanted)
+            if not is_listed and (hit := matches(recording := self._source.load(run_id), text)):
+                runs.append(run_summary(recording.run) | {"found": {"index": hit.index, "excerpt": str(hit.excerpt)}})
             if position < len(entries) and (time.monotonic() > deadline or len(runs) == _SEARCH_HITS):
                 return {"runs": runs, "next": position}
         return {"runs": runs, "next": None}
 
-    def _current(self) -> list[_ListedRun]:
+    def _current(self) -> list[tuple[str, str]]:
         """New runs show at once. A change far down a long list, such as an import, shows a little later."""
         with self._lock:
-            began = time.monotonic()
-            runs = self._source.runs()
-            entries = list(map(_ListedRun.of, islice(runs, _NEWEST)))
-            if began < self._good_until and len(entries) == _NEWEST and (older := self._after(entries[-1])):
-                self._entries = entries + older
+            began, entries = time.monotonic(), map(_entry, self._source.runs())
+            newest = list(islice(entries, _NEWEST))
+            if began < self._good_until and len(newest) == _NEWEST and newest[-1] in self._entries[:-1]:
+                self._entries = newest + self._entries[self._entries.index(newest[-1]) + 1 :]
             else:
-                self._entries = entries + list(map(_ListedRun.of, runs))
+                self._entries = [*newest, *entries]
                 self._good_until = began + _CACHE_FACTOR * (time.monotonic() - began)
             return self._entries
 
-    def _after(self, last: _ListedRun) -> list[_ListedRun]:
-        return self._entries[self._entries.index(last) + 1 :] if last in self._entries else []
+
+def _entry(run: Run) -> tuple[str, str]:
+    labels = (f"{name}={value}" for name, value in run.labels.items())
+    return run.id, "\n".join([run.id, run.name, *labels]).lower()

@@ -22,8 +22,7 @@ class _Row:
 
 class Waterfall:
     def __init__(self, source: RunSource, run_id: str) -> None:
-        self._source = source
-        self._run_id = run_id
+        self._source, self._run_id = source, run_id
         self._rows: list[_Row] = []
         self._indexes: dict[str | None, int] = {}
         self._epoch = new_id()
@@ -38,11 +37,8 @@ class Waterfall:
         with self._lock:
             recording = self._source.load(self._run_id)
             self._catch_up(recording)
-            return (
-                recording,
-                f"{self._epoch}-{self._revision}",
-                [row.view for row in self._rows if row.revision > known],
-            )
+            changed = [row.view for row in self._rows if row.revision > known]
+            return recording, f"{self._epoch}-{self._revision}", changed
 
     def _catch_up(self, recording: Recording) -> None:
         self._revision += 1
@@ -58,7 +54,7 @@ class Waterfall:
             self._rows.append(self._row(steps[position], position + 1, recording))
 
     def _row(self, step: Step, index: int, recording: Recording) -> _Row:
-        shown = headline(step, answer_of(step) if step.kind is Kind.LLM else None)
+        shown = headline(step, answer_of(step))
         if _is_named_by_its_body(step, shown.is_error):
             whole = recording.steps[index - 1]
             shown = headline(whole, decode(whole))

@@ -1,4 +1,4 @@
-"""Simulated models for the search. `python -m tests.unit.evals.blame.simulation` prints the table in docs/blame.md."""
+"""Simulated models for the search. `python -m tests.unit.evals.blame.simulation` prints the table in the manual."""
 
 import random
 import statistics
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from playhead_proxy.evals.blame.context import Standing
-from playhead_proxy.evals.blame.search import Sample, SearchResult, search
+from playhead_proxy.evals.blame.search import Sample, Search
 from playhead_proxy.evals.budget import Stopped
 
 # Whether the bad decision is likely, given whether the parts a and b are there; and the causes that this amounts to.
@@ -26,7 +26,7 @@ class Measured:
     calls: list[int]
 
 
-def searched(answer: Callable, standings: int | list[Standing] = 20, *, cap: int = 400) -> tuple[SearchResult, int]:
+def searched(answer: Callable, standings: int | list[Standing] = 20, *, cap: int = 400) -> tuple[Search, int]:
     """`answer` is given the positions that were removed. Also returns the number of calls."""
     calls = 0
 
@@ -38,7 +38,9 @@ def searched(answer: Callable, standings: int | list[Standing] = 20, *, cap: int
             calls += 1
             yield answer(removal)
 
-    return search([Standing.CONTEXT] * standings if isinstance(standings, int) else standings, model, 5), calls
+    search = Search([Standing.CONTEXT] * standings if isinstance(standings, int) else standings, model, 5)
+    search.run()
+    return search, calls
 
 
 def measure(rule: str, high: float, low: float, *, parts: int = 20, runs: int = 1000) -> Measured:

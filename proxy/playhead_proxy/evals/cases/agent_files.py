@@ -1,8 +1,9 @@
 """The agent's own files, which a cluster's workers are sent."""
 
+import io
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import tarfile
+from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import islice
 from pathlib import Path
@@ -17,17 +18,11 @@ _MOST_FILES = 5_000
 _MOST_BYTES = 64 << 20
 
 
-@dataclass(frozen=True, slots=True)
-class File:
-    content: bytes
-    is_executable: bool
-
-
 def listed(command: Command) -> list[Path]:
     """Lists what `files` names, or else the sources, and what the command names. Paths start at its folder."""
     root = command.cwd
     try:
-        globbed = (root / each for pattern in command.files for each in _matching(root, pattern))
+        globbed = (each for pattern in command.files for each in _matching(root, pattern) if each.is_file())
         found = list(islice(globbed if command.files else _sources(root), _MOST_FILES + 1))
     except (ValueError, NotImplementedError) as error:
         raise PlayheadError(f"files: {error}") from None
@@ -71,22 +66,25 @@ def digest(command: Command) -> str:
     return whole.hexdigest()
 
 
-def packed(root: Path, files: list[Path]) -> dict[str, File]:
+def packed(command: Command) -> bytes:
+    """Returns the listed files as an archive."""
+    root, files, archive = command.cwd, listed(command), io.BytesIO()
     if len(files) > _MOST_FILES or sum((root / each).stat().st_size for each in files) > _MOST_BYTES:
         raise PlayheadError(
             f"{root} has more than the {_MOST_FILES:,} files or {_MOST_BYTES >> 20} MiB that a worker is sent. "
             "Name the agent's own under `files`"
         )
     try:
-        return {str(each): File((root / each).read_bytes(), os.access(root / each, os.X_OK)) for each in files}
+        with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
+            for each in files:
+                tar.add(root / each, each)
     except OSError as error:
         raise PlayheadError(f"cannot read {error.filename}: {error.strerror}") from None
+    return archive.getvalue()
 
 
-def unpack(files: Mapping[str, File], root: Path) -> Path:
+def unpack(archive: bytes, root: Path) -> Path:
     root.mkdir()
-    for name, file in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(file.content)
-        (root / name).chmod(0o700 if file.is_executable else 0o600)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extractall(root, filter="data")
     return root
