@@ -7,19 +7,26 @@ from pathlib import Path
 import click
 
 from playhead_proxy.cli import options
-from playhead_proxy.cli.terminal.style import say
+from playhead_proxy.cli.style import say
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.formats import safe, writing
+from playhead_proxy.formats.fixture.rules import with_rules
+from playhead_proxy.insight.duplicates import placed
+from playhead_proxy.insight.pins import with_model_pins
 from playhead_proxy.model import Recording
-from playhead_proxy.redact import Redactor
+from playhead_proxy.redact.scrub import scrubbed
+from playhead_proxy.related import threads
+from playhead_proxy.related.standalone import RunCopier, lacks
+from playhead_proxy.session.redaction import build_redactor
 from playhead_proxy.store import Store, Writer
 from playhead_proxy.text import count
 
 
-def _patterns(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[re.Pattern[str]]:
+def _pattern(text: str) -> re.Pattern[str]:
     try:
-        return [re.compile(value) for value in values]
+        return re.compile(text)
     except (re.error, OverflowError, RecursionError) as error:
-        raise click.BadParameter(f"it is not a regular expression: {error}") from None
+        raise ValueError(f"it is not a regular expression: {error}") from None
 
 
 @click.command()
@@ -37,14 +44,13 @@ def _patterns(_: click.Context, __: click.Parameter, values: tuple[str, ...]) ->
     type=click.Choice(["fixture", "har", "otlp"]),
     help="Write this format.  [default: har for a FILE that ends in .har, else fixture]",
 )
-@click.option("--thread", metavar="N", type=click.IntRange(min=1), help="Export only this conversation and its calls.")
+@click.option("--thread", metavar="N", type=options.COUNT, help="Export only this conversation and its calls.")
 @click.option("--scrub", is_flag=True, help="Replace e-mail addresses, phone numbers and card numbers by stand-ins.")
 @click.option(
     "--scrub-pattern",
     "patterns",
-    metavar="REGEX",
+    type=options.Parsed("REGEX", _pattern),
     multiple=True,
-    callback=_patterns,
     help="Also replace what this matches, or its first group. It implies --scrub.",
 )
 @click.option("--pytest", "with_test", is_flag=True, help="Also write a test beside the fixture.")
@@ -56,7 +62,7 @@ def export(
     form: str | None,
     thread: int | None,
     scrub: bool,
-    patterns: list[re.Pattern[str]],
+    patterns: tuple[re.Pattern[str], ...],
     with_test: bool,
     step: str | None,
     store: Path,
@@ -65,12 +71,6 @@ def export(
 
     RUN is an id, the start of one, a name (its newest run), `last` or a file's path.
     """
-    from playhead_proxy.formats import safe, writing
-    from playhead_proxy.formats.fixture.rules import with_rules
-    from playhead_proxy.insight.pins import with_model_pins
-    from playhead_proxy.redact.scrub import scrubbed
-    from playhead_proxy.related.standalone import lacks
-
     form = form or ("har" if output.lower().endswith(".har") else "fixture")
     if writing.is_endpoint(output) and form != "otlp":
         raise PlayheadError("only spans can be sent to a URL: add --format otlp, or name a file")
@@ -78,12 +78,13 @@ def export(
         raise PlayheadError("--step goes with --pytest")
     if with_test and (form != "fixture" or output == "-"):
         raise PlayheadError("--pytest writes a test beside a fixture, so it needs -o FILE and that format")
+    settings = options.settings()
     with options.opened_run(store, run) as whole, Store.open(store) as opened:
-        redactor, recording = _redactor(), _copied(opened, whole, thread)
+        redactor, recording = build_redactor(settings.rules.secrets), _copied(opened, whole, thread)
         for each in [whole] if recording is whole else [whole, recording]:
             safe.teach(redactor, each)
         recording = with_model_pins(recording.as_copy())
-        recording = with_rules(safe.cleaned(recording, redactor), options.settings().rule_tables)
+        recording = with_rules(safe.cleaned(recording, redactor), settings.rule_tables)
         scrubbing = scrubbed(recording, patterns) if scrub or patterns else None
         exported, test = scrubbing.recording if scrubbing else recording, None
         if with_test:
@@ -103,9 +104,6 @@ def export(
 
 
 def _copied(store: Store, recording: Recording, thread: int | None) -> Recording:
-    from playhead_proxy.related import threads
-    from playhead_proxy.related.standalone import RunCopier
-
     copy = RunCopier(store).copy(recording)
     if thread is None:
         return copy
@@ -113,16 +111,12 @@ def _copied(store: Store, recording: Recording, thread: int | None) -> Recording
 
 
 @click.command("import")
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", type=options.PATH)
 @click.option("--name", help="Give the run this name.  [default: a fixture's own name, else the file's]")
 @options.store
 def import_(file: Path, name: str | None, store: Path) -> None:
     """Add a fixture, a VCR.py cassette or a HAR file to the store, and print the run's id."""
-    from playhead_proxy.formats import safe
-    from playhead_proxy.insight.duplicates import placed
-    from playhead_proxy.insight.pins import with_model_pins
-
-    redactor = _redactor()
+    redactor = build_redactor(options.settings().rules.secrets)
     recording = with_model_pins(safe.load(file, redactor).as_copy())
     if name:
         recording = replace(recording, run=replace(recording.run, name=redactor.text(name)))
@@ -134,12 +128,3 @@ def import_(file: Path, name: str | None, store: Path) -> None:
     steps = count(len(recording.steps), "step")
     say(f"{file} is in the store already" if is_there else f"imported {steps} as {recording.run.name}")
     click.echo(recording.run.id)
-
-
-def _redactor() -> Redactor:
-    from playhead_proxy.session.redaction import build_redactor
-
-    return build_redactor(options.settings().rules.secrets)
-
-
-COMMANDS = (export, import_)

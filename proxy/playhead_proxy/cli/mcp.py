@@ -3,9 +3,10 @@
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.mcp import shim
 
 
-@click.command(cls=options.AgentCommand, context_settings={"allow_interspersed_args": False})
+@click.command(cls=options.WithCommand, context_settings={"allow_interspersed_args": False})
 @click.option(
     "--server", metavar="NAME", help="Use this name for the server in steps' names.  [default: its script or package]"
 )
@@ -16,11 +17,6 @@ def mcp(server: str | None, command: tuple[str, ...]) -> None:
     In a recording, each request becomes a step. In a replay, the server is started only for a call that is --live.
     Anywhere else, this just runs COMMAND.
     """
-    from playhead_proxy.mcp import shim
-
     if not command:
         raise click.UsageError("name the server's command, as in: playhead mcp -- python server.py")
     shim.run(command, server)
-
-
-COMMANDS = (mcp,)

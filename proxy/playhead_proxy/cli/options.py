@@ -1,28 +1,24 @@
-"""Options and arguments that several commands share."""
+"""Options and arguments that several commands share. Every command loads this, so it imports little until it must."""
 
 import os
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import datetime
-from functools import reduce, wraps
-from itertools import islice, starmap
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.shell_completion import CompletionItem
 
 from playhead_proxy.cli import units
-from playhead_proxy.config.replay_options import Option, ReplayOptions, Where, options_in
-from playhead_proxy.config.settings import Settings, with_rules_of
-from playhead_proxy.config.settings import find as find_settings
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Recording
-from playhead_proxy.server.address import Address
-from playhead_proxy.session import run_source
-from playhead_proxy.store import Store
+
+if TYPE_CHECKING:
+    from playhead_proxy.config.settings import Settings
 
 
 class WithCommand(click.Command):
@@ -30,64 +26,41 @@ class WithCommand(click.Command):
         return [*super().collect_usage_pieces(ctx)[:-1], "-- COMMAND..."]
 
 
-class AgentCommand(WithCommand):
-    """A command that runs an agent, and exits with the agent's code."""
+class Parsed[T](click.ParamType[T]):
+    """The type of an option whose text a function reads. That function's error says what is wrong."""
+
+    def __init__(self, name: str, parse: Callable[[str], T]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> T:
+        try:
+            return self._parse(value)
+        except (ValueError, PlayheadError) as error:
+            self.fail(str(error), param, ctx)
 
 
-def settings() -> Settings:
-    found = click.get_current_context().find_object(Settings)
-    assert found
-    return found
+def settings() -> "Settings":
+    from playhead_proxy.config.settings import Settings
 
-
-def rules_for(recording: Recording) -> Rules:
-    return with_rules_of(recording, settings().rules)
+    return click.get_current_context().find_object(Settings) or Settings()
 
 
 def opened_run(store: Path, reference: str) -> AbstractContextManager[Recording]:
-    return run_source.opened_run(store, reference, settings().rules.secrets)
+    from playhead_proxy.session.run_source import opened_run
+
+    return opened_run(store, reference, settings().rules.secrets)
 
 
-def replay_options(where: Where) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Adds a flag for each replay option that this place takes. The command gets them as one argument, `chosen`."""
-    table = options_in(where)
-
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(command)
-        def with_options(**given: Any) -> Any:
-            values = {name: given.pop(name) for name in table}
-            return command(chosen=ReplayOptions(**values), **given)
-
-        return cast(Callable[..., Any], _together(*starmap(_flag, table.items()))(with_options))
-
-    return decorate
-
-
-def _flag(name: str, option: Option) -> Callable[[Any], Any]:
-    def parse(context: click.Context, _: click.Parameter, value: Any) -> Any:
-        if option.adds_to_setting and not context.resilient_parsing:
-            value = (*cast(tuple[str, ...], settings().defaults.get(name, ())), *value)
-        try:
-            return option.default if value is None else option.parse(value, Path())
-        except ValueError as error:
-            raise click.BadParameter(str(error)) from None
-
-    flag, is_switch = (option.flag or name).replace("_", "-"), isinstance(option.default, bool)
-    kind = click.Choice(option.choices) if option.choices else click.types.StringParamType()
-    vars(kind)["envvar_list_splitter"] = option.separator
-    return click.option(
-        f"--{flag}/--no-{flag}" if is_switch else f"--{flag}",
-        name,
-        type=click.BOOL if is_switch else kind,
-        metavar=option.metavar,
-        multiple=option.default == (),
-        envvar=option.variable(name),
-        callback=parse,
-        help=option.help,
-    )
+def remote_url(url: str | None) -> str:
+    if found := url or os.environ.get("PLAYHEAD_REMOTE") or settings().defaults.get("remote"):
+        return str(found)
+    raise PlayheadError("no remote is named: give --remote URL, or set PLAYHEAD_REMOTE or `remote` in playhead.toml")
 
 
 def _complete_run(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
+    from playhead_proxy.config.settings import find as find_settings
+    from playhead_proxy.store import Store
+
     if "/" in typed or typed.startswith("."):
         return [CompletionItem(typed, type="file")]
     try:
@@ -114,37 +87,31 @@ def _store(context: click.Context, _: click.Parameter, value: str | None) -> Pat
 
 
 def _labels(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
-    labels = {}
     for value in values:
-        name, equals, text = value.partition("=")
-        if not name or not equals:
+        if value.find("=") < 1:
             raise click.BadParameter(f"{value!r} is not KEY=VALUE")
-        labels[name] = text
-    return labels
+    return dict(value.split("=", 1) for value in values)
 
 
-def _moment(_: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
+def _moment(text: str, *, end_of_day: bool) -> float:
     try:
-        return (
-            None if value is None else units.parse_moment(value, datetime.now(), end_of_day=parameter.name == "until")
-        )
+        return units.parse_moment(text, datetime.now(), end_of_day=end_of_day)
     except (ValueError, OverflowError):
-        raise click.BadParameter(f"{value!r} is not a time. Try {units.MOMENT_EXAMPLES}") from None
+        raise ValueError(f"{text!r} is not a time. Try {units.MOMENT_EXAMPLES}") from None
 
 
-class AddressType(click.ParamType[Address]):
-    name = "HOST:PORT"
+def filters[F: Callable[..., Any]](command: F) -> F:
+    """Adds the options that make a `RunFilter`, under the names of its fields."""
+    start, end = (Parsed("TIME", partial(_moment, end_of_day=each)) for each in (False, True))
+    since = click.option("--since", type=start, help=f"Only runs that were going at or after: {units.MOMENT_EXAMPLES}.")
+    until = click.option("--until", type=end, help="Only runs that had started by then.")
+    about = "Only runs with this label; K alone for any value."
+    return since(until(click.option("--label", "labels", metavar="K=V", multiple=True, help=about)(command)))
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Address:
-        try:
-            return value if isinstance(value, Address) else Address.parse(value)
-        except PlayheadError as error:
-            self.fail(str(error), param, ctx)
 
-
-def _together[F](*decorators: Callable[[F], F]) -> Callable[[F], F]:
-    return lambda function: reduce(lambda decorated, decorate: decorate(decorated), reversed(decorators), function)
-
+DURATION, SIZE = Parsed("DURATION", units.parse_duration), Parsed("SIZE", units.parse_size)
+PATH = click.Path(path_type=Path)
+COUNT = click.IntRange(min=1)
 
 store = click.option(
     "--store", metavar="DIR", callback=_store, help="Where runs are kept.  [default: $PLAYHEAD_STORE, else ./.playhead]"
@@ -152,18 +119,5 @@ store = click.option(
 labels = click.option(
     "--label", "labels", metavar="K=V", multiple=True, callback=_labels, help="Add this label to the run."
 )
-filters = _together(
-    click.option(
-        "--since",
-        metavar="TIME",
-        callback=_moment,
-        help=f"Only runs that were going at or after: {units.MOMENT_EXAMPLES}.",
-    ),
-    click.option("--until", metavar="TIME", callback=_moment, help="Only runs that had started by then."),
-    click.option(
-        "--label", "labels", metavar="K=V", multiple=True, help="Only runs with this label; K alone for any value."
-    ),
-)
-thread = _flag("thread", options_in(Where.REPLAY)["thread"])
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 command = click.argument("command", nargs=-1, type=click.UNPROCESSED)

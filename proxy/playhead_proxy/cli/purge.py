@@ -4,18 +4,16 @@ import os
 import sys
 from getpass import getpass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from playhead_proxy.cli import options
-from playhead_proxy.cli.terminal.style import named, say
+from playhead_proxy.cli.style import named, say
+from playhead_proxy.engine import purge as purging
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.session.redaction import visible_environment
 from playhead_proxy.store import Store, file_size
 from playhead_proxy.text import count
-
-if TYPE_CHECKING:
-    from playhead_proxy.engine.purge import PurgedRun
 
 
 class _Discreet(click.Command):
@@ -44,8 +42,6 @@ def purge(value: str | None, variable: str | None, dry_run: bool, store: Path) -
     Without VALUE, it prompts for the value without showing it, or reads all of stdin. That keeps the value out of `ps`
     and the shell's history.
     """
-    from playhead_proxy.engine import purge as purging
-
     if file_size(store) is None:
         raise PlayheadError(f"there is no store at {store}. Name one with --store")
     secret = _secret(value, variable)
@@ -59,8 +55,6 @@ def purge(value: str | None, variable: str | None, dry_run: bool, store: Path) -
 
 
 def _secret(value: str | None, variable: str | None) -> str:
-    from playhead_proxy.session.redaction import visible_environment
-
     if variable is not None:
         if value is not None:
             raise PlayheadError("give either VALUE or --env NAME")
@@ -82,7 +76,7 @@ def _secret(value: str | None, variable: str | None) -> str:
     return value.strip()
 
 
-def _report(changes: "list[PurgedRun]", total: int, *, dry_run: bool) -> None:
+def _report(changes: list[purging.PurgedRun], total: int, *, dry_run: bool) -> None:
     for change in changes:
         say(f"{'would purge' if dry_run else 'purged'} {named(change.new)}: {', '.join(change.places)}")
     share = f"{len(changes):,} of {count(total, 'run')}"
@@ -94,6 +88,3 @@ def _report(changes: "list[PurgedRun]", total: int, *, dry_run: bool) -> None:
     if any(change.in_inputs for change in changes):
         say("if the agent itself sends the value, name its variable under [secrets] env, so that replays match")
     say("copies that were exported, pushed or backed up are not reached. If it is a credential, revoke it")
-
-
-COMMANDS = (purge,)

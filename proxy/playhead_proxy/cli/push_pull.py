@@ -7,9 +7,14 @@ from pathlib import Path
 import click
 
 from playhead_proxy.cli import options
-from playhead_proxy.cli.terminal.style import say
+from playhead_proxy.cli.style import say
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Kind, Recording, Status
+from playhead_proxy.related.standalone import RunCopier, lacks
+from playhead_proxy.remote import objects, pulling
+from playhead_proxy.remote.bucket import Bucket, BucketError
+from playhead_proxy.remote.shipped import ShippedRuns
+from playhead_proxy.session.redaction import build_redactor
 from playhead_proxy.store import Store
 from playhead_proxy.text import count
 
@@ -21,24 +26,13 @@ _remote = click.option(
 )
 
 
-def chosen(url: str | None) -> str:
-    if found := url or os.environ.get("PLAYHEAD_REMOTE") or options.settings().defaults.get("remote"):
-        return str(found)
-    raise PlayheadError("no remote is named: give --remote URL, or set PLAYHEAD_REMOTE or `remote` in playhead.toml")
-
-
 @click.command()
 @click.argument("runs", metavar="[RUN]...", nargs=-1)
 @_remote
 @options.store
 def push(runs: tuple[str, ...], url: str | None, store: Path) -> int:
     """Copy runs to object storage. With no RUN, it copies every finished run that is not there yet."""
-    from playhead_proxy.related.standalone import RunCopier
-    from playhead_proxy.remote import objects
-    from playhead_proxy.remote.bucket import Bucket, BucketError
-    from playhead_proxy.remote.shipped import ShippedRuns
-
-    bucket, failed = Bucket(chosen(url)), 0
+    bucket, failed = Bucket(options.remote_url(url)), 0
     with Store.open(store) as opened:
         ledger, copier = ShippedRuns(opened, bucket.url), RunCopier(opened)
         named = {run.id: run for run in map(opened.find, runs)}
@@ -70,13 +64,8 @@ def pull(run: str, url: str | None, store: Path) -> None:
 
     RUN is an id, the start of one, a name (its newest run) or `last`.
     """
-    from playhead_proxy.related.standalone import lacks
-    from playhead_proxy.remote import pulling
-    from playhead_proxy.remote.bucket import Bucket
-    from playhead_proxy.session.redaction import build_redactor
-
     redactor = build_redactor(options.settings().rules.secrets)
-    pulled = pulling.pull(Bucket(chosen(url)), run, store, redactor, say)
+    pulled = pulling.pull(Bucket(options.remote_url(url)), run, store, redactor, say)
     found, steps = pulled.recording.run, count(len(pulled.recording.steps), "step")
     say(f"pulled {found.name} ({steps})" if pulled.is_news else f"run {found.id} is in the store already")
     if pulled.neighbours:
@@ -95,6 +84,3 @@ def _replay_command(recording: Recording, store: Path) -> str:
     if any(step.kind is Kind.INBOUND for step in recording.steps):
         return shlex.join([*words, "--inbound", "http://127.0.0.1:8000", "--", "uvicorn", "app:app"])
     return shlex.join([*words, "--", "python", "agent.py"])
-
-
-COMMANDS = (push, pull)

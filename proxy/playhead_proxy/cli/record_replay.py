@@ -1,15 +1,15 @@
 """`playhead record`, `replay`, `doctor` and `demo`: the commands that run an agent."""
 
-import gc
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from typing import Any, cast
 
 import click
 
-from playhead_proxy.cli import options
-from playhead_proxy.config.replay_options import ReplayOptions, Where
+from playhead_proxy.cli import importing, options
+from playhead_proxy.config.replay_options import Option, ReplayOptions, Where, options_in
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Run
 from playhead_proxy.store import Store
@@ -18,10 +18,51 @@ from playhead_proxy.text import count
 _UNTIL_THE_COMMAND = {"allow_interspersed_args": False}
 
 
-@click.command(cls=options.AgentCommand, context_settings=_UNTIL_THE_COMMAND)
+def replay_options(where: Where) -> Callable[[Any], Any]:
+    """Adds a flag for each replay option that this place takes. The command gets them as one argument, `chosen`."""
+    table = options_in(where)
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(command)
+        def with_options(**given: Any) -> Any:
+            values = {name: given.pop(name) for name in table}
+            return command(chosen=ReplayOptions(**values), **given)
+
+        for name in reversed(table):
+            _flag(name, table[name])(with_options)
+        return with_options
+
+    return decorate
+
+
+def _flag(name: str, option: Option) -> Callable[[Any], Any]:
+    def parse(context: click.Context, _: click.Parameter, value: Any) -> Any:
+        if option.adds_to_setting and not context.resilient_parsing:
+            value = (*cast(tuple[str, ...], options.settings().defaults.get(name, ())), *value)
+        try:
+            return option.default if value is None else option.parse(value, Path())
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    flag, is_switch = (option.flag or name).replace("_", "-"), isinstance(option.default, bool)
+    kind = click.Choice(option.choices) if option.choices else click.types.StringParamType()
+    vars(kind)["envvar_list_splitter"] = option.separator
+    return click.option(
+        f"--{flag}/--no-{flag}" if is_switch else f"--{flag}",
+        name,
+        type=click.BOOL if is_switch else kind,
+        metavar=option.metavar,
+        multiple=option.default == (),
+        envvar=option.variable(name),
+        callback=parse,
+        help=option.help,
+    )
+
+
+@click.command(cls=options.WithCommand, context_settings=_UNTIL_THE_COMMAND)
 @click.option("--name", help="What to call the run.  [default: the script's name]")
 @options.labels
-@options.replay_options(Where.RECORD)
+@replay_options(Where.RECORD)
 @options.store
 @options.command
 def record(
@@ -33,7 +74,7 @@ def record(
     """
     if not command:
         raise _no_command(["record"])
-    with _importing():
+    with importing():
         from playhead_proxy.launch.agent import record
 
     secrets = options.settings().rules.secrets
@@ -41,9 +82,9 @@ def record(
         return record(opened, command, secrets, name=name, labels=labels, boundaries=chosen.boundaries).exit_code
 
 
-@click.command(cls=options.AgentCommand)
+@click.command(cls=options.WithCommand)
 @options.run()
-@options.replay_options(Where.REPLAY)
+@replay_options(Where.REPLAY)
 @options.store
 @options.command
 def replay(run: str, chosen: ReplayOptions, store: Path, command: tuple[str, ...]) -> int:
@@ -56,7 +97,7 @@ def replay(run: str, chosen: ReplayOptions, store: Path, command: tuple[str, ...
     with options.opened_run(store, run) as recording:
         if not command:
             raise _no_command(["replay", run], recording.run)
-        with _importing():
+        with importing():
             from playhead_proxy.launch.agent import replay
             from playhead_proxy.session.options import resolve
 
@@ -64,7 +105,7 @@ def replay(run: str, chosen: ReplayOptions, store: Path, command: tuple[str, ...
 
 
 @click.command(cls=options.WithCommand, context_settings=_UNTIL_THE_COMMAND)
-@options.replay_options(Where.DOCTOR_AND_EVAL)
+@replay_options(Where.DOCTOR_AND_EVAL)
 @options.store
 @options.command
 def doctor(chosen: ReplayOptions, store: Path, command: tuple[str, ...]) -> int:
@@ -106,17 +147,3 @@ def _no_command(words: list[str], run: Run | None = None) -> PlayheadError:
     # A recording is data: Playhead never runs a command that it finds in one.
     command = (run and run.pins.command) or ("python", "agent.py")
     return PlayheadError(f"name the agent's command, as in: {shlex.join(['playhead', *words, '--', *command])}")
-
-
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Modules live as long as the process, so searching them for garbage, now or at its exit, is time lost."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-COMMANDS = (record, replay, doctor, demo)

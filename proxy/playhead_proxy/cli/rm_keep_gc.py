@@ -7,10 +7,12 @@ from pathlib import Path
 import click
 
 from playhead_proxy.cli import options
-from playhead_proxy.cli.terminal.style import named, say
-from playhead_proxy.cli.units import DURATION, SIZE, spell_size
+from playhead_proxy.cli.style import named, say
+from playhead_proxy.cli.units import spell_size
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Run, Status
+from playhead_proxy.related import standalone
+from playhead_proxy.remote.shipped import awaiting_shipment, carry_over
 from playhead_proxy.store import Store, Writer, compact, expired, file_size, is_kept
 from playhead_proxy.text import count
 
@@ -50,8 +52,12 @@ def keep(run: str, release: bool, store: Path) -> None:
 
 
 @click.command()
-@click.option("--max-age", type=DURATION, help="Remove the runs that ended longer ago than this, such as 12h or 7d.")
-@click.option("--max-size", type=SIZE, help="Remove the oldest runs until the rest fit in this, such as 500MB or 2GB.")
+@click.option(
+    "--max-age", type=options.DURATION, help="Remove the runs that ended longer ago than this, such as 12h or 7d."
+)
+@click.option(
+    "--max-size", type=options.SIZE, help="Remove the oldest runs until the rest fit in this, such as 500MB or 2GB."
+)
 @click.option("--dry-run", is_flag=True, help="Say what would be removed, and change nothing.")
 @options.store
 def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) -> None:
@@ -59,20 +65,13 @@ def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) 
 
     Runs that are kept, recording or waiting for a sidecar to ship them stay. With no limit, every run stays.
     """
-    from playhead_proxy.related import standalone
-    from playhead_proxy.remote.shipped import awaiting_shipment
-
     before = file_size(store)
     if before is None:
         say(f"there is no store at {store}")
         return
     with Store.open(store) as opened:
-        is_owed, owed, is_needed, needed = (
-            awaiting_shipment(opened),
-            list[Run](),
-            standalone.needed(opened),
-            list[Run](),
-        )
+        is_owed, is_needed = awaiting_shipment(opened), standalone.needed(opened)
+        owed, needed = list[Run](), list[Run]()
 
         def spare(run: Run) -> bool:
             if is_owed(run):
@@ -111,12 +110,9 @@ def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) 
 
 
 def _settle(store: Store, leaving: list[Run]) -> None:
-    from playhead_proxy.related.standalone import settle
-    from playhead_proxy.remote.shipped import carry_over
-
     if leaving:
         with Writer(store) as writer:
-            for run in settle(store, writer, leaving):
+            for run in standalone.settle(store, writer, leaving):
                 carry_over(store.directory, run, store.run(run.id))
 
 
@@ -125,6 +121,3 @@ def _change(store: Store, change: Callable[[Writer, str], Future[None]], runs: I
         with Writer(store) as writer:
             for written in [change(writer, run_id) for run_id in ids]:
                 written.result()
-
-
-COMMANDS = (rm, keep, gc)

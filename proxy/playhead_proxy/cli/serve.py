@@ -5,7 +5,7 @@ import json
 import os
 import shlex
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,9 @@ from urllib.parse import quote, urlsplit
 import click
 
 from playhead_proxy.cli import options
-from playhead_proxy.cli.units import DURATION, SIZE
+from playhead_proxy.cli.options import DURATION, PATH, SIZE, Parsed
+from playhead_proxy.cli.record_replay import replay_options
+from playhead_proxy.cli.style import say
 from playhead_proxy.config.replay_options import ReplayOptions, Where
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.server.address import Address
@@ -26,33 +28,28 @@ if TYPE_CHECKING:
 _SHORTEST_TOKEN = 8
 
 
-class _Route(click.ParamType[tuple[Address, str]]):
-    name = "HOST:PORT=URL"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[Address, str]:
-        address, _, target = str(value).partition("=")
-        try:
-            url = urlsplit(target)
-            is_valid = url.scheme in ("http", "https") and url.hostname and url.port != 0 and not url.username
-            is_valid = is_valid and not (url.query or url.fragment or "@" in url.netloc)
-        except ValueError:
-            is_valid = False
-        if not is_valid:
-            self.fail("it takes HOST:PORT=URL, as in 127.0.0.1:9000=https://api.openai.com", param, ctx)
-        return options.AddressType().convert(address, param, ctx), target
+def _route(text: str) -> tuple[Address, str]:
+    address, _, target = text.partition("=")
+    with suppress(ValueError):
+        url = urlsplit(target)
+        is_plain = not (url.query or url.fragment or "@" in url.netloc)
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and is_plain:
+            return Address.parse(address), target
+    raise ValueError("it takes HOST:PORT=URL, as in 127.0.0.1:9000=https://api.openai.com")
 
 
-def _token(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
-    if value and (len(value) < _SHORTEST_TOKEN or quote(value, safe="+/=") != value or "~" in value):
-        raise click.BadParameter(f"it needs {_SHORTEST_TOKEN} or more letters, digits or any of - _ . + / =")
-    return value or None
+def _token(text: str) -> str | None:
+    if text and (len(text) < _SHORTEST_TOKEN or quote(text, safe="+/=") != text or "~" in text):
+        raise ValueError(f"it needs {_SHORTEST_TOKEN} or more letters, digits or any of - _ . + / =")
+    return text or None
 
 
 def _option(name: str, about: str, **more: Any) -> Callable[[Any], Any]:
     return click.option(f"--{name}", envvar=f"PLAYHEAD_{name.upper().replace('-', '_')}", help=about, **more)
 
 
-_address_option = partial(_option, type=options.AddressType(), show_default=True)
+_ADDRESS, _ROUTE, _TOKEN = Parsed("HOST:PORT", Address.parse), Parsed("HOST:PORT=URL", _route), Parsed("TEXT", _token)
+_address_option = partial(_option, type=_ADDRESS, show_default=True)
 _listen = _address_option("listen", "The proxy's address.", default="127.0.0.1:8080")
 _control = _address_option("control", "The address of the control port, for the SDK.", default="127.0.0.1:8081")
 
@@ -63,15 +60,15 @@ _control = _address_option("control", "The address of the control port, for the 
 )
 @_listen
 @_control
-@_option("token", "Clients must give this token on both ports. Any address but loopback needs one.", callback=_token)
+@_option("token", "Clients must give this token on both ports. Any address but loopback needs one.", type=_TOKEN)
 @_option(
     "reverse",
     "Also listen here and forward to URL, for a client that takes only a base URL.",
-    type=_Route(),
+    type=_ROUTE,
     multiple=True,
 )
-@_option("transparent", "Also listen here, for connections that a firewall redirects.", type=options.AddressType())
-@_option("ingress", "Listen here, forward to the agent at URL, and open a run for each request.", type=_Route())
+@_option("transparent", "Also listen here, for connections that a firewall redirects.", type=_ADDRESS)
+@_option("ingress", "Listen here, forward to the agent at URL, and open a run for each request.", type=_ROUTE)
 @_option(
     "pass-through", "Leave this host alone, unrecorded. * stands for anything.", metavar="HOST[:PORT]", multiple=True
 )
@@ -79,7 +76,7 @@ _control = _address_option("control", "The address of the control port, for the 
     "publish-ca",
     "Write the certificate (playhead.pem) and a bundle with the system's trust (bundle.pem) to this folder.",
     metavar="DIR",
-    type=click.Path(path_type=Path),
+    type=PATH,
 )
 @click.option(
     "--name",
@@ -95,7 +92,7 @@ _control = _address_option("control", "The address of the control port, for the 
 @_option("max-age", "Remove runs older than this, such as 7d.", type=DURATION)
 @_option("max-size", "Remove the oldest runs beyond this size, such as 2GB.", type=SIZE)
 @_option("log-format", "How to write the log.", type=click.Choice(["text", "json"]), default="text")
-@options.replay_options(Where.SERVE)
+@replay_options(Where.SERVE)
 @options.store
 def serve(run: str | None, chosen: ReplayOptions, **given: Any) -> None:
     """Run the proxy until it is stopped, for agents started elsewhere.
@@ -152,7 +149,7 @@ def _mode(control: Address, stated: str | None) -> str:
     except PlayheadError as error:
         if stated is None:
             remedy = "Boundaries will refuse to run while it is down. Start it first, or pass --mode"
-            click.echo(f"playhead: the mode is not known, because {error}. {remedy}.", err=True)
+            say(f"the mode is not known, because {error}. {remedy}.")
         return stated or ""
     if stated and found != stated:
         raise PlayheadError(f"--mode says {stated}, but the mode of the sidecar at {control} is {found or 'unknown'}")
@@ -174,7 +171,7 @@ def health(control: Address, ready: bool) -> int:
     try:
         status, state = _ask(control, "/readyz" if ready else "/healthz")
     except PlayheadError as error:
-        click.echo(f"playhead: {error}", err=True)
+        say(str(error))
         return 1
     click.echo(json.dumps(state))
     return int(status != 200)
@@ -196,6 +193,3 @@ def _authority(store: Path) -> "Authority":
 
     with Store.open(store, create=not store.exists()):
         return Authority.open(store)
-
-
-COMMANDS = (serve, env, ca, health)

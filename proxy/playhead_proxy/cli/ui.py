@@ -8,6 +8,7 @@ import socket
 import sys
 import tempfile
 import threading
+import webbrowser
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,8 @@ from playhead_proxy.cli import options
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Status
 from playhead_proxy.server.address import ANY_PORT, Address, listen
+from playhead_proxy.server.viewer.app import viewing
+from playhead_proxy.server.viewer.run_source import RunSource
 from playhead_proxy.store import Store
 
 _DEFAULT = Address("127.0.0.1", 8090)
@@ -29,7 +32,7 @@ _DEFAULT = Address("127.0.0.1", 8090)
 @click.option(
     "--listen",
     "address",
-    type=options.AddressType(),
+    type=options.Parsed("HOST:PORT", Address.parse),
     help=f"Listen on this loopback address.  [default: {_DEFAULT}, or a free port if that is taken]",
 )
 @click.option("--no-browser", is_flag=True, help="Print the address, and do not open a browser.")
@@ -39,9 +42,6 @@ def ui(run: str | None, address: Address | None, no_browser: bool, store: Path) 
 
     With RUN, which may be a file, it opens on that run. The address holds a token, without which nothing is shown.
     """
-    from playhead_proxy.server.viewer.app import viewing
-    from playhead_proxy.server.viewer.run_source import RunSource
-
     with ExitStack() as resources:
         # Not `Store.open`: whatever is wrong with the store is shown on the page, and may be mended meanwhile.
         source, fragment = RunSource(resources.enter_context(Store(store))), ""
@@ -83,8 +83,6 @@ def _listener(address: Address | None) -> socket.socket:
 
 
 def _open_browser(url: str, resources: ExitStack) -> None:
-    import webbrowser
-
     # With no display the choice would fall on a text browser, which takes over the terminal and cannot show the page.
     if sys.platform == "darwin" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))):
         # Other users can see a browser's command line. So it is given a private file, which leads on to the address.
@@ -92,6 +90,3 @@ def _open_browser(url: str, resources: ExitStack) -> None:
         page.touch(0o600)
         page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={url}"><a href="{url}">Playhead</a>')
         threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()
-
-
-COMMANDS = (ui,)

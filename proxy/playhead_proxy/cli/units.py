@@ -2,9 +2,6 @@
 
 import re
 from datetime import datetime, time, timedelta
-from typing import Any
-
-import click
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s?")
@@ -14,37 +11,19 @@ _ON_A_DAY = re.compile(r"(today|yesterday|\d{4}-\d\d-\d\d)?[ t]?(?:(\d\d?)(?::(\
 MOMENT_EXAMPLES = '2h, 3d, yesterday, "yesterday 15:00", 2026-12-25 or 2026-12-25T14:30+01:00'
 
 
-class DurationType(click.ParamType[float]):
-    """The value is in seconds. A bare number is refused: whoever means days by `7` must not lose a week's runs."""
-
-    name = "DURATION"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        if isinstance(value, float):
-            return value
-        found = _DURATION.fullmatch(str(value).strip().lower())
-        if not found:
-            self.fail(f"{value!r} is not a length of time such as 90s, 30m, 12h, 7d or 2w", param, ctx)
-        return float(found[1]) * _SECONDS[found[2][0]]
+def parse_duration(text: str) -> float:
+    """Gives seconds. A bare number is refused: whoever means days by `7` must not lose a week's runs."""
+    if not (found := _DURATION.fullmatch(text.strip().lower())):
+        raise ValueError(f"{text!r} is not a length of time such as 90s, 30m, 12h, 7d or 2w")
+    return float(found[1]) * _SECONDS[found[2][0]]
 
 
-class SizeType(click.ParamType[int]):
-    """The value is in bytes. As in Kubernetes, `G` is a power of 1000 and `Gi` one of 1024."""
-
-    name = "SIZE"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        if type(value) is int and value >= 0:
-            return value
-        found = _SIZE.fullmatch(str(value).strip().lower())
-        if not found:
-            self.fail(f"{value!r} is not a size such as 500MB, 2GB or 1.5GiB", param, ctx)
-        power = _PREFIXES.index(found[2]) + 1 if found[2] else 0
-        return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
-
-
-DURATION = DurationType()
-SIZE = SizeType()
+def parse_size(text: str) -> int:
+    """Gives bytes. As in Kubernetes, `G` is a power of 1000 and `Gi` one of 1024."""
+    if not (found := _SIZE.fullmatch(text.strip().lower())):
+        raise ValueError(f"{text!r} is not a size such as 500MB, 2GB or 1.5GiB")
+    power = _PREFIXES.index(found[2]) + 1 if found[2] else 0
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
 
 
 def spell_size(size: int) -> str:
@@ -60,7 +39,7 @@ def parse_moment(text: str, now: datetime, *, end_of_day: bool) -> float:
     if plain == "now":
         return now.timestamp()
     if ago := _DURATION.fullmatch(plain.removesuffix(" ago")):
-        return (now - timedelta(seconds=float(ago[1]) * _SECONDS[ago[2][0]])).timestamp()
+        return (now - timedelta(seconds=parse_duration(ago[0]))).timestamp()
     found = _ON_A_DAY.fullmatch(plain)
     if not found or not (found[1] or found[3] or found[5]):
         return datetime.fromisoformat(text.strip()).timestamp()

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from playhead_proxy.cli import options
-from playhead_proxy.cli.terminal.style import named, print_json
+from playhead_proxy.cli.style import named, print_json
 from playhead_proxy.store import VerifyResult, verify
 from playhead_proxy.text import count, printable
 
@@ -19,7 +19,7 @@ _FAULTS_SHOWN = 10
 @click.option(
     "--salvage",
     metavar="DIR",
-    type=click.Path(path_type=Path),
+    type=options.PATH,
     help="Also copy what is undamaged to a new store in DIR.",
 )
 @options.store
@@ -63,6 +63,3 @@ def _as_text(verdict: VerifyResult, store: Path, salvage: Path | None) -> Iterab
     elif not verdict.is_sound:
         whole = count(verdict.runs - len(verdict.damaged), "whole run")
         yield f"Found {whole}. `playhead verify --salvage DIR` copies all that is left into a new store."
-
-
-COMMANDS = (verify_,)

@@ -1,7 +1,6 @@
 """The settings file: `playhead.toml`, or `[tool.playhead]` in `pyproject.toml`. None is required."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,7 +13,6 @@ from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Recording
 
 _PREFIX = "tool.playhead."
-_OUR_TABLE = re.compile(rb'tool\s*\.\s*"?playhead\b|\[tool\][^\[]*\nplayhead\s*[=.]')
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,17 +51,8 @@ def with_rules_of(recording: Recording, own: Rules) -> Rules:
 
 
 def find(folder: Path) -> Settings:
-    """Loads the nearest file in this folder or above it, as far as the top of its git repository."""
-    for each in (folder, *folder.parents):
-        if (each / "playhead.toml").is_file():
-            return load(each / "playhead.toml")
-        project = each / "pyproject.toml"
-        # Somebody else's pyproject.toml need not be valid.
-        if project.is_file() and _OUR_TABLE.search(tomlfile.raw(project).replace(b"\0", b"")):
-            return load(project)
-        if (each / ".git").exists():
-            break
-    return Settings()
+    file = tomlfile.find_settings(folder)
+    return load(file) if file else Settings()
 
 
 def load(file: Path) -> Settings:

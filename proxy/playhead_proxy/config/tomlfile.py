@@ -1,4 +1,4 @@
-"""Reads the TOML files that people write, and names the line of a mistake in one."""
+"""Finds and reads the TOML files that people write, and names the line of a mistake in one."""
 
 import re
 import tomllib
@@ -10,18 +10,32 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.text import decode_text
 
 _SIZE_LIMIT = 1024 * 1024
+_OUR_TABLE = re.compile(rb'tool\s*\.\s*"?playhead\b|\[tool\][^\[]*\nplayhead\s*[=.]')
+
+
+def find_settings(folder: Path) -> Path | None:
+    """Finds the nearest settings file in this folder or above it, as far as the top of its git repository."""
+    for each in (folder, *folder.parents):
+        if (own := each / "playhead.toml").is_file():
+            return own
+        # Somebody else's pyproject.toml need not be valid.
+        if (project := each / "pyproject.toml").is_file() and _OUR_TABLE.search(_raw(project).replace(b"\0", b"")):
+            return project
+        if (each / ".git").exists():
+            break
+    return None
 
 
 def read(file: Path) -> tuple[str, dict[str, Any]]:
     """Returns the file's text and its parsed content."""
     try:
-        text = decode_text(raw(file))
+        text = decode_text(_raw(file))
         return text, tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise PlayheadError(f"{file}: {error}") from None
 
 
-def raw(file: Path) -> bytes:
+def _raw(file: Path) -> bytes:
     try:
         with file.open("rb") as opened:
             data = opened.read(_SIZE_LIMIT + 1)

@@ -17,8 +17,10 @@ _PACKAGES = ("playhead", "mitmproxy", "aiohttp", "lmdb")
 logger = logging.getLogger(__name__)
 
 
-def start() -> None:
-    """Starts the log if the variable names a file. Several processes may append to one file."""
+def start(file: str | None = None) -> None:
+    """Starts the log in this file, or else in the one that the variable names. Several processes may append to it."""
+    if file:
+        os.environ[VARIABLE] = os.path.abspath(file)  # The trials of an eval are processes of their own.
     if file := os.environ.get(VARIABLE):
         _start_once(file)
 

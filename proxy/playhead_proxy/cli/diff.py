@@ -1,9 +1,15 @@
-"""Prints two runs compared: the first real difference, what changed around them, and how their steps line up."""
+"""`playhead diff`: the first real difference between two runs, what changed around them, and how their steps pair."""
 
+from dataclasses import asdict
 from itertools import groupby
+from pathlib import Path
 
-from playhead_proxy.cli.terminal.style import Styled, line, marked, when
-from playhead_proxy.insight.diff import Agreement, Diff, Pair
+import click
+
+from playhead_proxy.cli import options
+from playhead_proxy.cli.style import Styled, line, marked, print_json, when
+from playhead_proxy.config.settings import with_rules_of
+from playhead_proxy.insight.diff import Agreement, Diff, Pair, diff
 from playhead_proxy.model import Run
 from playhead_proxy.text import clip, count
 
@@ -16,7 +22,27 @@ _MARKS = {
 _MOST_SHOWN = 6
 
 
-def print_diff(left: Run, right: Run, diff: Diff, *, everything: bool) -> None:
+@click.command("diff")
+@options.run("left")
+@options.run("right")
+@click.option("--all", "everything", is_flag=True, help="Show every difference in full, not just the first.")
+@options.as_json
+@options.store
+def compare(left: str, right: str, everything: bool, as_json: bool, store: Path) -> int:
+    """Show where two runs first really differ, and which pins changed.
+
+    Clocks, newly made ids and folders do not count. The exit code is 1 if the runs differ.
+    """
+    with options.opened_run(store, left) as a, options.opened_run(store, right) as b:
+        found = diff(a, b, with_rules_of(a, options.settings().rules))
+    if as_json:
+        print_json({"left": a.run.id, "right": b.run.id, "differ": found.first is not None, **asdict(found)})
+    else:
+        _print_diff(a.run, b.run, found, everything=everything)
+    return int(found.first is not None)
+
+
+def _print_diff(left: Run, right: Run, diff: Diff, *, everything: bool) -> None:
     if diff.first is None:
         line(Styled(f"The runs agree in {count(len(diff.pairs), 'step')}.", "good"))
     else:

@@ -1,39 +1,57 @@
-"""Prints a list of runs, one run as a timeline, or all of one step."""
+"""`playhead show`, which prints a run as a timeline, or all of one step."""
 
 import json
 import shlex
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
-from playhead_proxy.cli.terminal.style import Styled, block, duration, line, marked, when
+import click
+
+from playhead_proxy.cli import options
+from playhead_proxy.cli.style import STATUS_STYLES, Styled, block, duration, labels_of, line, print_json, when
+from playhead_proxy.errors import PlayheadError
 from playhead_proxy.insight import views
-from playhead_proxy.insight.search import SearchHit
 from playhead_proxy.insight.timeline import Row, Timeline, body_text, call_text, json_text, result_text
-from playhead_proxy.model import Headers, Recording, Request, Response, Run, Status, Step
-from playhead_proxy.text import clip, count, printable
+from playhead_proxy.model import Headers, Recording, Request, Response, Step
+from playhead_proxy.related import threads
+from playhead_proxy.text import clip, count
 from playhead_proxy.wire import tagged
 from playhead_proxy.wire.finish_reasons import is_abnormal
 from playhead_proxy.wire.llm import Answer, McpCall, ModelCall, Prompt, ToolCall, Usage
 
-_STATUS_STYLES = {Status.COMPLETE: "good", Status.RECORDING: "told", Status.INTERRUPTED: "warning"}
-_NAME = 40
 _MARGIN = 6
 _DEEPEST = 12
 _EXCERPT = 4000
 
 
-def print_runs(runs: Sequence[tuple[Run, SearchHit | None]]) -> None:
-    width = max(len("NAME"), *(len(clip(printable(run.name), _NAME)) for run, _ in runs))
-    line(Styled(f"{'ID':16}  {'NAME':{width}}  {'STARTED':19}  {'STATUS':11}  STEPS  LABELS", "strong"))
-    for run, found in runs:
-        line(
-            f"{run.id:16}  {clip(printable(run.name), _NAME):{width}}  {when(run)}  ",
-            Styled(f"{run.status:11}", _STATUS_STYLES[run.status]),
-            f"  {run.step_count:5}  {_labels(run)}",
-        )
-        if found and found.index:
-            line(Styled(f"    step {found.index}  ", "faint"), *marked(found.excerpt))
+@click.command()
+@options.run()
+@click.argument("step", type=int, required=False)
+@click.option("--thread", metavar="N", type=int, help="Use only this conversation and the calls that go with it.")
+@click.option("--full", is_flag=True, help="Do not shorten long texts.")
+@click.option("--raw", is_flag=True, help="Show a model call's HTTP exchange in place of its conversation.")
+@options.as_json
+@options.store
+def show(run: str, step: int | None, thread: int | None, full: bool, raw: bool, as_json: bool, store: Path) -> None:
+    """Show a run as a timeline, or all of one step.
+
+    RUN is an id, the start of one, a name (its newest run), `last` or a fixture. Steps are numbered from 1.
+    """
+    with options.opened_run(store, run) as recording:
+        total = len(recording.steps)
+        if step is not None and not 1 <= step <= total:
+            raise PlayheadError(f"there is no step {step}: run {recording.run.id} has {count(total, 'step')}")
+        only = None if thread is None else set(threads.positions(recording, thread))
+        if as_json and step is not None:
+            print_json(next(views.step_views(recording, {step - 1})))
+        elif as_json:
+            print_json(views.run_view(recording, list(views.step_views(recording, only))))
+        elif step is not None:
+            print_step(recording.steps[step - 1], step, raw=raw)
+        else:
+            print_timeline(recording, only, full=full)
 
 
 def _print_heading(recording: Recording) -> None:
@@ -41,18 +59,13 @@ def _print_heading(recording: Recording) -> None:
     facts = [count(len(recording.steps), "step")]
     facts += [duration(run.ended - run.started)] if run.ended else []
     facts += [] if run.exit_code is None else [f"exit code {run.exit_code}"]
-    line(Styled(run.name, "strong"), Styled(f"  {run.id}  ", "faint"), _labels(run))
-    line(f"{when(run)}, ", Styled(run.status, _STATUS_STYLES[run.status]), f", {', '.join(facts)}")
+    line(Styled(run.name, "strong"), Styled(f"  {run.id}  ", "faint"), labels_of(run))
+    line(f"{when(run)}, ", Styled(run.status, STATUS_STYLES[run.status]), f", {', '.join(facts)}")
     if run.pins.command:
         line(Styled(clip("$ " + shlex.join(run.pins.command), 300), "faint"))
     for note in recording.notes:
         if note.kind in ("gap", "unrecorded"):
             line(Styled(f"{note.kind}: {': '.join(map(str, note.data.values()))}", "warning"))
-
-
-def _labels(run: Run) -> str:
-    words = [f"{name}={value}" for name, value in run.labels.items()]
-    return " ".join([*words, f"(replay of {run.source})"] if run.source else words)
 
 
 def print_timeline(recording: Recording, only: Container[int] | None, *, full: bool) -> None:

@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from playhead_proxy.model import Run
+from playhead_proxy.model import Run, Status
 from playhead_proxy.text import clip, count, printable
 
 if TYPE_CHECKING:
     from playhead_proxy.match.difference import Excerpt
 
 _STYLES: dict[str, dict[str, Any]] = {
-    "plain": {},
     "strong": {"bold": True},
     "faint": {"dim": True},
     "good": {"fg": "green"},
@@ -29,6 +28,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "decided": {"fg": "magenta", "bold": True},
     "marked": {"reverse": True},
 }
+STATUS_STYLES = {Status.COMPLETE: "good", Status.RECORDING: "told", Status.INTERRUPTED: "warning"}
 _MOST_LINES = 4
 _LABEL = 10
 
@@ -49,15 +49,14 @@ def print_json(value: object) -> None:
 
 def line(*parts: str | Styled) -> None:
     pieces = [Styled(part) if isinstance(part, str) else part for part in parts]
-    styled = (
-        click.style(printable(piece.text), **_STYLES[piece.style]) if _STYLES[piece.style] else printable(piece.text)
-        for piece in pieces
-        if piece.text
-    )
-    text = "".join(styled).rstrip(" ")
+    text = "".join(_coloured(printable(piece.text), piece.style) for piece in pieces if piece.text).rstrip(" ")
     encoding = getattr(sys.stdout, "encoding", None) or "ascii"
     colour = False if os.environ.get("NO_COLOR") else True if os.environ.get("FORCE_COLOR") else None
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding), color=colour)
+
+
+def _coloured(text: str, style: str) -> str:
+    return text if style == "plain" else click.style(text, **_STYLES[style])
 
 
 def block(indent: int, label: str | Styled, text: str, style: str = "plain", *, full: bool = True) -> None:
@@ -91,6 +90,11 @@ def duration(seconds: float) -> str:
 
 def when(run: Run) -> str:
     return datetime.fromtimestamp(run.started).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def labels_of(run: Run) -> str:
+    words = [f"{name}={value}" for name, value in run.labels.items()]
+    return " ".join([*words, f"(replay of {run.source})"] if run.source else words)
 
 
 def named(run: Run) -> str:
