@@ -6,6 +6,7 @@ changes.
 """
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -25,7 +26,7 @@ from playhead_proxy.match.difference import Difference, SuggestedRule, for_any_i
 from playhead_proxy.match.evidence import RunContext
 from playhead_proxy.match.miss import Miss, date_warnings
 from playhead_proxy.match.rules import Rules
-from playhead_proxy.model import Kind, Recording, Step
+from playhead_proxy.model import Kind, Recording, Request, Step
 from playhead_proxy.related.prelude import relatives
 from playhead_proxy.server.address import split_address
 from playhead_proxy.server.authority import Authority
@@ -33,10 +34,16 @@ from playhead_proxy.session.messages import say
 from playhead_proxy.session.options import allowed_by, resolve
 from playhead_proxy.store import Store
 from playhead_proxy.text import clip, count, printable
+from playhead_proxy.wire.providers import route_of
 
 _MOST_FILES = 5
 _MOST_ITEMS = 3
 """Noise in more items of a list than this gets one rule for all of them."""
+_PROMPT = re.compile(rb'"(?:messages|prompt|contents)"\s*:')
+_FIND_THE_MODEL = """\
+check whether the agent stopped before its first call, was answered from a cache, or has a
+  client that goes round the proxy. If its model runs in its own process, or has an API that is not in
+  docs/integrations/clients.md, name the function that calls it: --boundary MODULE:FUNCTION=llm."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +93,7 @@ def examine(store: Store, command: Sequence[str], options: ReplayOptions, rules:
         replayed = replay(options, replace(rules, volatile=rules.volatile + more.volatile))
     findings = [*_without_a_model([recording, *blocks]), *(_of_noise(each, rules) for each in noises)]
     findings += [*_misses(recording, replayed, noises), *_in_replay(recording, replayed)]
-    findings += [_finding(f"T{problem[1:]}.", remedy, blocks=False) for problem, remedy in recorded.unguarded]
+    findings += [_warning(f"T{problem[1:]}.", remedy) for problem, remedy in recorded.unguarded]
     for each in (recording, *blocks):
         findings += [*_in_recording(each, allowed), *_tomorrow(each, rules)]
     return findings
@@ -119,8 +126,7 @@ def _differences(first: Recording, second: Recording, rules: Rules) -> Iterator[
     unpaired = {each.position: each.name for each in cursor.unplayed()}
     for step in unequal:
         miss = cursor.diagnose(step)
-        if miss.nearest in unpaired:
-            assert miss.nearest is not None
+        if miss.nearest is not None and miss.nearest in unpaired:
             cursor.consume(miss.nearest)
             selector = _selector(unpaired.pop(miss.nearest), step.name)
             yield from ((selector, difference) for difference in miss.differences)
@@ -133,12 +139,15 @@ def _selector(one: str, other: str) -> str:
 
 
 def _finding(problem: str, remedy: str, *, blocks: bool = True) -> Finding:
-    return Finding([printable(problem), printable(f"  Remedy: {remedy}")], blocks)
+    return Finding([printable(problem), printable(f"  Remedy: {remedy}", keep="\n")], blocks)
+
+
+_warning = partial(_finding, blocks=False)
 
 
 def _in_recording(recording: Recording, allowed: set[str]) -> Iterator[Finding]:
     if code := recording.run.exit_code:
-        yield _finding(f"The agent exited with {code} when run live.", "none, if that is expected.", blocks=False)
+        yield _warning(f"The agent exited with {code} when run live.", "none, if that is expected.")
     for note in recording.notes:
         if note.kind == GAP:
             yield _finding(f"The recording has a gap: {note.data['cause']}.", "remove that cause, and record again.")
@@ -149,22 +158,44 @@ def _in_recording(recording: Recording, allowed: set[str]) -> Iterator[Finding]:
 
 
 def _without_a_model(recordings: Sequence[Recording]) -> Iterator[Finding]:
-    """A replay of a run in which no model answered proves nothing about the agent."""
-    steps = [(step.kind, step.name, _has_failed(step)) for recording in recordings for step in recording.steps]
-    failures = [has_failed for kind, _, has_failed in steps if kind is Kind.LLM]
-    if not failures:
-        names = clip(", ".join(dict.fromkeys(name for _, name, _ in steps)), 300)
+    """A replay of a run in which no model answered proves nothing about the agent. Embeddings are no answer."""
+    steps = [step for recording in recordings for step in recording.steps]
+    calls = [step for step in steps if step.kind is Kind.LLM]
+    chats = [step for step in calls if not _is_embedding(step)]
+    if not calls:
+        names = clip(", ".join(dict.fromkeys(step.name for step in steps)), 300)
         found = f"The run has only {count(len(steps), 'other step')}: {names}." if steps else "Nothing was recorded."
-        lines = [
-            f"No model call was recorded. {found}",
-            "  Remedy: check whether the agent stopped before its first call, was answered from a cache, or has a",
-            "  client that goes round the proxy (docs/clients.md). If its model runs in its own process, or has an API",
-            "  that is not in docs/providers.md, name the function that calls it: --boundary MODULE:FUNCTION=llm.",
-        ]
-        yield Finding([printable(line) for line in lines])
-    elif all(failures):
+        yield _finding(f"No model call was recorded. {found}", _FIND_THE_MODEL)
+    elif all(map(_has_failed, chats or calls)):
         remedy = "check the agent's key and the model's address. `playhead show doctor` has the errors."
-        yield _finding("Every model call failed when run live, so only the failure was replayed.", remedy)
+        but = ", except those for embeddings" if not all(map(_has_failed, calls)) else ""
+        yield _finding(f"Every model call failed when run live{but}, so only the failure was replayed.", remedy)
+    elif not chats and (sign := next(_signs_of_a_chat(recordings), None)):
+        yield _finding(f"Only calls for embeddings were recorded as model calls, but {sign}.", _FIND_THE_MODEL)
+    elif not chats:
+        yield _warning(
+            "The agent asked a model only for embeddings.", f"none, if it is meant to. If not, {_FIND_THE_MODEL}"
+        )
+
+
+def _is_embedding(step: Step) -> bool:
+    route = route_of(step.input, by_path_alone=True) if isinstance(step.input, Request) else None
+    return route is not None and route.dialect == "embeddings"
+
+
+def _signs_of_a_chat(recordings: Sequence[Recording]) -> Iterator[str]:
+    """Lists what suggests that the agent made, or was about to make, a chat call that is not in the run as one."""
+    for recording in recordings:
+        if code := recording.run.exit_code:
+            yield f"the agent exited with {code}, perhaps before its first chat call"
+        yield from (f"traffic to {address} was not recorded" for address in _unrecorded(recording))
+        for step in recording.steps:
+            if step.kind is Kind.HTTP and isinstance(step.input, Request) and _PROMPT.search(step.input.body):
+                yield f"{clip(step.name, 200)} has a prompt"
+
+
+def _unrecorded(recording: Recording) -> list[str]:
+    return [str(note.data["address"]) for note in recording.notes if note.kind == UNRECORDED]
 
 
 def _has_failed(step: Step) -> bool:
@@ -193,7 +224,7 @@ def _is_blocked(miss: Miss) -> bool:
 
 
 def _misses(recording: Recording, replayed: Replayed, noises: Sequence[Noise]) -> Iterator[Finding]:
-    unrecorded = [split_address(str(note.data["address"])) for note in recording.notes if note.kind == UNRECORDED]
+    unrecorded = [split_address(address) for address in _unrecorded(recording)]
     uncovered = {each.example.path for each in noises if not each.rules}
     seen: set[tuple[str, str]] = set()
     for miss in (entry.miss for entry in replayed.report.entries if entry.miss):
@@ -213,30 +244,24 @@ def _misses(recording: Recording, replayed: Replayed, noises: Sequence[Noise]) -
 
 def _in_replay(recording: Recording, replayed: Replayed) -> Iterator[Finding]:
     if not replayed.report.count(Played.MISS) and (unplayed := replayed.report.unplayed):
-        first = unplayed[0]
-        problem = (
-            f"The replay never asked for {count(len(unplayed), 'step')}, such as {first.position + 1}, {first.name}."
-        )
+        example = f"{unplayed[0].position + 1}, {unplayed[0].name}"
+        problem = f"The replay never asked for {count(len(unplayed), 'step')}, such as {example}."
         yield _finding(problem, "look for a cache that the live run filled, or a file that it left behind.")
     for file in replayed.report.refused[:_MOST_FILES]:
         problem = f"The replay could not discard a write to {file.path}, and so refused it."
         yield _finding(problem, "replay on Linux with user namespaces, or with --write for a path that may change.")
     if not replayed.report.diverged and replayed.agent_code != recording.run.exit_code:
         problem = f"The agent exited with {replayed.agent_code} in replay, and {recording.run.exit_code} when recorded."
-        yield _finding(
-            problem, "look for what the live run left behind, such as files, or for what it reads from stdin."
-        )
+        yield _finding(problem, "look for files that the live run left behind, or for what it reads from stdin.")
     if replayed.session.failed:
         yield _finding("Playhead itself failed during the replay.", "see its message above, and report it.")
     if replayed.fences.files.is_guard_only:
         problem = "With no sandbox or Landlock, native code and other programs can change files in replay."
         remedy = "replay on Linux. Until then, check that what is called noise does not come from such a file."
-        yield _finding(problem, remedy, blocks=False)
+        yield _warning(problem, remedy)
     if replayed.fences.strength == GUARD:
         problem = "Without a network namespace, native code and other programs can reach the network in replay."
-        yield _finding(
-            problem, "replay on Linux with user namespaces, or in a container with no network.", blocks=False
-        )
+        yield _warning(problem, "replay on Linux with user namespaces, or in a container with no network.")
 
 
 def _tomorrow(recording: Recording, rules: Rules) -> Iterator[Finding]:
@@ -246,4 +271,4 @@ def _tomorrow(recording: Recording, rules: Rules) -> Iterator[Finding]:
             seen.add((step.name, path))
             place = canonical.format_path(path)
             problem = f"{step.name} sends today's date, {value}, in {place}. From tomorrow it will miss."
-            yield _finding(problem, "replay with --clock recorded, unless that date is a constant.", blocks=False)
+            yield _warning(problem, "replay with --clock recorded, unless that date is a constant.")

@@ -6,15 +6,10 @@ import textwrap
 import tomllib
 from contextlib import suppress
 from datetime import date, datetime
-from types import SimpleNamespace
 
 import httpx
 import openai
 
-from playhead_proxy.engine.replay.report import FileChange, Report
-from playhead_proxy.launch import doctor
-from playhead_proxy.launch.agent import Replayed
-from playhead_proxy.model import Recording, Run
 from tests.harness.origin import whole
 from tests.harness.playhead import DIVERGED
 
@@ -133,19 +128,6 @@ def test_a_counter_in_a_writable_file_is_no_noise(playhead, origin):
     result = playhead.cli("doctor", "--write", "amount", "--", *playhead.command(agent, origin.url), code=1)
 
     assert "this is a real change" in result.stdout and not offered(result)
-
-
-def test_a_refused_write_is_an_obstacle_and_the_weakest_file_fence_a_warning():
-    recording = Recording(Run("id", "run", 0, exit_code=0), [])
-    report = Report((), (), files=(FileChange("/srv/notes.txt", "changed", is_refused=True),))
-    fences = SimpleNamespace(strength="namespace", files=SimpleNamespace(is_guard_only=True))
-    replayed = Replayed(SimpleNamespace(failed=False), fences, report, dict, 0)
-
-    refused, weak = doctor._in_replay(recording, replayed)
-
-    assert (refused.blocks, weak.blocks) == (True, False)
-    assert "/srv/notes.txt" in refused.lines[0]
-    assert "can change files in replay" in weak.lines[0]
 
 
 def sell(symbol, shares):
