@@ -3,24 +3,18 @@
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
-from playhead_proxy.engine.steps import Block
+from playhead_proxy.engine.steps import Block, Id
 from playhead_proxy.model import Call, Failure, FailureKind, Item, Kind, Outcome, Step, Value
 
 _YEAR_9000 = 2e11
 
-Id = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}\Z")]
 Seconds = Annotated[float, Meta(gt=-_YEAR_9000, lt=_YEAR_9000)]
 
 
 class BadEvent(ValueError):
     pass
-
-
-class _Run(Struct):
-    id: Id
-    name: str
 
 
 class _Error(Struct):
@@ -31,11 +25,7 @@ class _Error(Struct):
 
 class _Event(Struct, tag_field="event", kw_only=True):
     seq: int | None = None
-    run: _Run | None = None
-
-    @property
-    def block(self) -> Block | None:
-        return Block(self.run.id, self.run.name) if self.run else None
+    block: Block | None = field(default=None, name="run")
 
 
 class Began(_Event, tag="begin"):
@@ -75,13 +65,13 @@ class Ended(_Event, tag="end"):
 
 
 class RunBegan(_Event, tag="run"):
-    run: _Run
+    block: Block = field(name="run")
     time: Seconds
     labels: dict[str, Any] | None = None
 
 
 class RunEnded(_Event, tag="run-end"):
-    run: _Run
+    block: Block = field(name="run")
     time: Seconds
 
 

@@ -2,7 +2,10 @@
 
 import re
 from dataclasses import dataclass, replace
+from typing import Annotated
 from urllib.parse import unquote, urlsplit
+
+from msgspec import Meta
 
 from playhead_proxy.model import (
     DEFAULT_PORTS,
@@ -30,12 +33,14 @@ _TRACEPARENT = re.compile(r"[0-9a-f]{2}-((?!0{32})[0-9a-f]{32})-[0-9a-f]{16}-[0-
 # A header that could not be parsed may be a credential's, and no rule can tell where its value starts.
 _UNPARSED_HEADER = re.compile(r"(?<=Invalid header line): .*", re.DOTALL)
 
+Id = Annotated[str, Meta(pattern=rf"^{_ID.pattern}\Z")]
+
 
 @dataclass(frozen=True, slots=True)
 class Block:
     """One `playhead.run` block."""
 
-    id: str
+    id: Id
     name: str
 
 

@@ -8,27 +8,25 @@ import json
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from hashlib import sha256
 
-from playhead_proxy.match import clocks
+from playhead_proxy.match import answers, clocks
 from playhead_proxy.match.canonical import counted_headers
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.shape import Shaper
 from playhead_proxy.match.slots import SlotKind, SlotScanner
-from playhead_proxy.model import Call, FailureKind, Kind, Request, Response, Step
+from playhead_proxy.model import Call, FailureKind, Headers, Request, Step
 from playhead_proxy.redact import PLACEHOLDER, Declared, identities, is_credential_header
 from playhead_proxy.redact.placeholders import has_placeholder
 from playhead_proxy.related import values
-from playhead_proxy.wire.decoding import decode
-from playhead_proxy.wire.llm import ModelCall
 
 _SET_UP = re.compile(
     rb'(?:^|&)grant_type=|"grant_type"\s*:|"method"\s*:\s*"(?:initialize|notifications/initialized|tools/list)"'
 )
-_REQUEST_ID = re.compile(r"(?:request|trace|correlation)[_-]?id", re.IGNORECASE)
-_LIFETIME = re.compile(r".*(?:expir|issued|ttl|not[_-]?before).*|jti|nonce|session_state", re.IGNORECASE)
-_LARGEST_READ = 1 << 20
 _TRY_AGAIN = (408, 429, 500, 502, 503, 504)
+
+type _SignIn = tuple[Hashable, ...]
+type Renewals = Mapping[str, str]
+"""For the identity of each later token, that of the first."""
 
 
 def is_set_up(step: Step) -> bool:
@@ -36,11 +34,17 @@ def is_set_up(step: Step) -> bool:
     return isinstance(step.input, Request) and len(step.input.body) < 65536 and bool(_SET_UP.search(step.input.body))
 
 
-def telling_headers(request: Request) -> Hashable:
-    """The headers that could make two requests different users' or change their answers."""
+def is_sign_in(step: Step) -> bool:
+    """Whether it is a handshake, or shows a credential in order to be given another."""
+    parts = (read(step).pairs for read in (values.sent, values.told))
+    return is_set_up(step) or all(any(PLACEHOLDER.lower() in value for _, value in pairs) for pairs in parts)
+
+
+def telling_headers(request: Request) -> Headers:
+    """The headers that could make two requests different users' or change their answers, in a fixed order."""
     counted = counted_headers(request, Declared())
-    headers = ((name.lower(), value) for name, value in request.headers)
-    return frozenset(
+    headers = sorted((name.lower(), value) for name, value in request.headers)
+    return tuple(
         pair for pair in headers if pair[0] in counted or is_credential_header(pair[0]) or "session" in pair[0]
     )
 
@@ -59,24 +63,12 @@ def same_requests(steps: Iterable[Step]) -> list[list[Step]]:
 
 
 def answer(step: Step) -> Hashable:
-    """What the step was told, without what only dates or numbers the reply.
+    """A sign-in that is repeated with the same credentials gets a new token for the same user, which is no news."""
+    return answers.answer(step, is_sign_in=is_sign_in(step))
 
-    A sign-in that is repeated with the same credentials gets a new token for the same user, which is the same answer.
-    """
-    outcome = step.outcome
-    result, failure = (outcome.result, outcome.failure and outcome.failure.kind) if outcome else (None, None)
-    if not isinstance(result, Response):
-        return failure, repr(result and (result.returned, [item.value for item in result.items or ()]))
-    if sum(len(chunk.data) for chunk in result.chunks) > _LARGEST_READ:
-        return failure, result.status, sha256(result.body).digest()
-    call = decode(step) if step.kind is Kind.LLM else None
-    if isinstance(call, ModelCall) and call.answer.text and not (call.answer.tool_calls or "responses" in call.dialect):
-        return failure, result.status, call.answer.text
-    handed_out = [(name, value.partition(";")[0]) for name, value in values.handed_out(result)]
-    if signs_in := is_sign_in(step):
-        handed_out = [pair for pair in handed_out if PLACEHOLDER not in pair[1] and "session" not in pair[0].lower()]
-    content = _content(result, is_sign_in=signs_in)
-    return failure, result.status, tuple(handed_out), content, tuple(each.data for each in result.messages)
+
+def agree(twins: Iterable[Step]) -> bool:
+    return len(set(map(answer, twins))) == 1
 
 
 def rivals(group: Sequence[Step]) -> Sequence[Step]:
@@ -89,42 +81,6 @@ def _is_transient(step: Step) -> bool:
         return step.response.status in _TRY_AGAIN
     failure = step.outcome.failure if step.outcome else None
     return failure is not None and failure.kind in (FailureKind.UNREACHABLE, FailureKind.RESET)
-
-
-def is_sign_in(step: Step) -> bool:
-    """Whether it is a handshake, or shows a credential in order to be given another."""
-    parts = (read(step).pairs for read in (values.sent, values.told))
-    return is_set_up(step) or all(any(PLACEHOLDER.lower() in value for _, value in pairs) for pairs in parts)
-
-
-def _content(response: Response, *, is_sign_in: bool) -> Hashable:
-    def steady(pairs: list[tuple[str, object]]) -> dict[str, object]:
-        members = dict(pairs)
-        return {
-            name: value
-            for name, value in members.items()
-            if not (_REQUEST_ID.fullmatch(name) or (name == "id" and "jsonrpc" in members))
-            and not (isinstance(value, str | int | float) and _is_a_stamp(name, str(value)))
-            and not (is_sign_in and (_LIFETIME.fullmatch(name) or (isinstance(value, str) and PLACEHOLDER in value)))
-        }
-
-    body = response.body
-    events = [line[5:] for line in body.splitlines() if line.startswith(b"data:")]
-    try:
-        return json.dumps([json.loads(each, object_pairs_hook=steady) for each in events or [body]], sort_keys=True)
-    except (ValueError, RecursionError):
-        return body
-
-
-def _is_a_stamp(name: str, value: str) -> bool:
-    """Whether it says when the reply was made. Any other time, such as a date of birth, is part of the answer."""
-    is_named_so = re.fullmatch(r"(?i)now|time(?:stamp)?|created|(?:generated|server|fetched)[_-]?(?:at|time)", name)
-    return bool(is_named_so) and clocks.looks_like_a_time(value)
-
-
-type _SignIn = tuple[Hashable, ...]
-type Renewals = Mapping[str, str]
-"""For the identity of each later token, that of the first."""
 
 
 def renewals(steps: Iterable[Step]) -> Renewals:
@@ -166,8 +122,6 @@ def with_first_tokens(same: Renewals, step: Step) -> Step:
             text = text.replace(identity, same[identity])
         return text
 
-    if not same:
-        return step
     if isinstance(request := step.input, Call):
         return replace(step, input=Call(json.loads(edited(json.dumps(request.arguments)))))
     headers = tuple((name, edited(value)) for name, value in request.headers)

@@ -5,131 +5,157 @@ the same and were told different things, one stays without its reply. That step 
 run goes, so leaving the others out never lets some other step answer in their place.
 """
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from playhead_proxy.match.canonical import counted_headers
-from playhead_proxy.model import Failure, FailureKind, Note, Outcome, Recording, Request, Step
-from playhead_proxy.redact import Declared, is_credential_header
-from playhead_proxy.related import answers, ownership, values
+from playhead_proxy.match.evidence import GIVEN, MADE
+from playhead_proxy.model import Failure, FailureKind, Kind, LazySteps, Note, Outcome, Recording, Request, Step
+from playhead_proxy.related import answers, ownership, prelude, runs, values
 from playhead_proxy.related.ownership import Execution, Tie
-from playhead_proxy.related.values import Values
-from playhead_proxy.text import count
+from playhead_proxy.related.runs import BACKGROUND_WORK_S, end_of
+from playhead_proxy.related.values import RUN_NAME, Values
+from playhead_proxy.store import kinds
 
 BORROWED = "borrowed"
 """The kind of the note that lists a run's borrowed `steps`, and those of them that are its `own`."""
 
 _WITHHELD = Failure(FailureKind.LOST, "its reply is left out, because it may be another run's")
-_MANY = 3
-_ME = frozenset([0])
 
 
 @dataclass(frozen=True, slots=True)
-class Borrowed:
-    steps: Sequence[Step] = ()
-    own: frozenset[str] = frozenset()
-
-    def note(self, seen: int) -> Note:
-        """`seen` is how much there was to choose from. It tells a later choice from an earlier one."""
-        return Note(BORROWED, {"steps": [step.id for step in self.steps], "own": sorted(self.own), "seen": seen})
+class Loan:
+    steps: Sequence[Step]
+    own: set[str]
+    pool: Sequence[Step]
+    """All the steps that it was chosen from."""
+    notes: Sequence[Note] = ()
+    """What the borrower gains along with the steps."""
 
 
 def borrow(
     pool: Sequence[Step],
-    executions: Sequence[Execution],
-    carried: Sequence[Step],
+    ties: Mapping[str, Tie],
+    me: int,
+    executions: Mapping[int, Execution],
+    carried: Sequence[Step] = (),
     *,
-    trusts_time: bool,
-    takes_late: bool,
-) -> Borrowed:
-    """What the first of the executions may have made. `carried` is its prelude.
+    takes_late: bool = True,
+) -> Loan:
+    """What execution number `me` may have made. `carried` is its prelude.
 
-    With `trusts_time`, a step is its own if no other execution was going on. With `takes_late`, it also gets the steps
-    that began after its end, are tied to nobody, and have no other execution going on.
+    With `takes_late`, it also gets the steps that began after its end, are tied to nobody, and have no execution going.
     """
-    mine, *others = executions
-    pooled = {step.id for step in pool}
-    ties = ownership.ties([*carried, *pool], executions)
-
-    def is_alone(step: Step) -> bool:
-        return not any(each.started <= step.started <= each.ended for each in others)
+    pooled, ended = {step.id for step in pool}, executions[me].ended
 
     def may_be_mine(step: Step) -> bool:
-        owners = ties[step.id].owners
-        return 0 in owners if owners else step.started <= mine.ended or is_alone(step)
+        if tie := ties[step.id]:
+            return me in tie.owners
+        return step.started <= ended or not any(each.was_going(step) for each in executions.values())
 
-    for step in pool if trusts_time else ():
-        if not ties[step.id].owners and is_alone(step) and mine.started <= step.started <= mine.ended:
-            ties[step.id] = Tie(_ME)
-    own = {step.id for step in pool if ties[step.id].owners == _ME and ties[step.id].is_sure}
-    taken = [step for step in pool if step.id in own]
+    taken = [step for step in pool if ties[step.id].is_only(me)]
+    own = {step.id for step in taken}
     for twins in answers.same_requests([*carried, *pool]):
         group = [step for step in twins if step.id in pooled]
-        in_time = [step for step in group if step.started <= mine.ended]
+        in_time = [step for step in group if step.started <= ended]
         group = in_time if in_time or not takes_late else group
-        untied = [step for step in group if step.id not in own and may_be_mine(step)]
-        if untied:
-            taken += untied if len(set(map(answers.answer, group))) == 1 else [withheld(untied[0])]
+        if untied := [step for step in group if step.id not in own and may_be_mine(step)]:
+            taken += untied if answers.agree(group) else [withheld(untied[0])]
         elif in_time and twins[0].id not in pooled and own.isdisjoint(step.id for step in group):
             # They are all others'. If they were told something else, the prelude's answer is in doubt as well.
-            taken += [withheld(group[0])] if len(set(map(answers.answer, [twins[0], *group]))) > 1 else []
-    return Borrowed(sorted(taken, key=lambda step: step.started), frozenset(own))
+            taken += [] if answers.agree([twins[0], *group]) else [withheld(group[0])]
+    taken.sort(key=lambda step: step.started)
+    # The more there was to choose from, the later the choice, and the more it is to be believed.
+    seen = sum(2 if step.outcome else 1 for step in pool)
+    seen += sum(each.ended < float("inf") for number, each in executions.items() if number != me)
+    return Loan(taken, own, pool, [note(taken, own, seen)])
 
 
 def withheld(step: Step) -> Step:
     """The step without its reply, and without the headers that play no part in finding it."""
-    if isinstance(asked := step.input, Request):
-        counted = counted_headers(asked, Declared())
-        headers = (pair for pair in asked.headers if pair[0].lower() in counted or is_credential_header(pair[0]))
-        step = replace(step, input=replace(asked, headers=tuple(headers)))
-    return replace(step, outcome=Outcome(step.started, None, _WITHHELD))
+    asked = (
+        replace(step.input, headers=answers.telling_headers(step.input)) if isinstance(step.input, Request) else None
+    )
+    return replace(step, input=asked or step.input, outcome=Outcome(step.started, None, _WITHHELD))
 
 
 def is_withheld(step: Step) -> bool:
     return step.outcome is not None and step.outcome.failure == _WITHHELD
 
 
-def without_strangers(borrowed: Borrowed, own: Sequence[Step], pool: Sequence[Step], crowd: int = 1) -> Borrowed:
-    """Without the untied steps that name one of several users, who is not known to be this one.
-
-    In a `crowd` of conversations, any value names a user if it is one of many at its place, and not all asked for it.
-    """
-    varying = ownership.varying([*own, *pool])
-    held = values.of_steps([*own, *(step for step in borrowed.steps if step.id in borrowed.own)])
-    asked = Counter(pair for step in pool for pair in varying[step.id])
-    rare = {pair for pair, times in asked.items() if times < crowd} if crowd >= _MANY else set()
-    choices = Counter(place for place, _ in rare)
-
-    def is_stranger(step: Step) -> bool:
-        names = {value for place, value in varying[step.id] & rare if choices[place] >= _MANY}
-        names |= Values(frozenset(varying[step.id])).personal
-        return step.id not in borrowed.own and not all(map(held.has, names))
-
-    return replace(borrowed, steps=[step for step in borrowed.steps if not is_stranger(step)])
+def is_request(recording: Recording) -> bool:
+    return Kind.INBOUND in kinds(recording.steps)
 
 
-def lacking(borrowed: Borrowed, shared: Borrowed) -> list[Note]:
-    """The note for a copy that holds only the `shared` ones of the steps that may be its own."""
-    lost = len(borrowed.steps) - sum(not is_withheld(step) for step in shared.steps)
-    cause = f"it lacks the replies to {count(lost, 'request')} of its time that may have been another user's"
-    return [gap(cause)] if lost else []
+def own_steps(recording: Recording) -> list[Step]:
+    shared = prelude.ids_in(recording) | ids_in(recording)
+    return [step for step in recording.steps if step.id not in shared]
+
+
+def steps_with(ids: set[str], recording: Recording) -> list[Step]:
+    return [step for step in recording.steps if step.id in ids] if ids else []
+
+
+def execution(recording: Recording) -> Execution:
+    """A run that answers a request is known by that. Its calls would also show what the process uses for everybody."""
+    run, own = recording.run, own_steps(recording)
+    inbound = [step for step in own if step.kind is Kind.INBOUND]
+    named = Values.of(run.labels.items() if inbound else [(RUN_NAME, run.name), *run.labels.items()])
+    known = Values.union([values.of_steps(inbound or own), named])
+    calls = [step for step in own if step.kind is not Kind.INBOUND]
+    # Beside a sidecar's traced run there may be other clients, of which no run tells.
+    trusts_time = bool(inbound) or not run.pins.sidecar
+    return Execution(
+        known, run.started, end_of(run), (run.started, end_of(run) + BACKGROUND_WORK_S), calls, trusts_time
+    )
+
+
+def find_loan(
+    recording: Recording, relatives: Sequence[Recording], read: Callable[[Recording], Execution] = execution
+) -> Loan | None:
+    """What the run takes from its lenders. None if there is nothing to choose from, or it has taken its share."""
+    run, ids = recording.run, prelude.ids_in(recording)
+    lenders = [each for each in relatives if each.run.id in runs.lenders(run)]
+    if last_note(recording) or not any(runs.meanwhile(run, lender) for lender in lenders):
+        return None
+    peers = [each for each in relatives if runs.overlaps(run, each.run)]
+    until = runs.horizon(run, (each.run for each in peers))
+    executions = dict(enumerate([execution(recording), *(read(each) for each in peers if each.run.started <= until)]))
+    pool = [step for lender in lenders for step in runs.meanwhile(run, lender, until) if step.id not in ids]
+    pool.sort(key=lambda step: step.started)
+    carried = steps_with(ids, recording)
+    loan = borrow(
+        pool, ownership.ties([*carried, *pool], executions), 0, executions, carried, takes_late=run.pins.sidecar
+    )
+    # What the start-up hook saw of the ids in a lender's steps explains them in the borrower too.
+    evidence = [each for lender in lenders for each in lender.notes if each.kind in (MADE, GIVEN)]
+    return replace(loan, notes=[*loan.notes, *evidence])
+
+
+def with_borrowed(recording: Recording, relatives: Sequence[Recording]) -> Recording:
+    """For a replay. The borrowed steps come last, so that the run's own keep their numbers."""
+    if (loan := find_loan(recording, relatives)) is None:
+        return recording
+    own, lent = recording.steps, loan.steps
+    steps = LazySteps(lambda at: own[at] if at < len(own) else lent[at - len(own)], range(len(own) + len(lent)))
+    return Recording(recording.run, steps, [*recording.notes, *loan.notes])
+
+
+def note(steps: Sequence[Step], own: set[str], seen: int) -> Note:
+    return Note(BORROWED, {"steps": [step.id for step in steps], "own": sorted(own), "seen": seen})
 
 
 def gap(cause: str) -> Note:
     return Note("gap", {"cause": cause})
 
 
+def last_note(recording: Recording) -> Note | None:
+    return next((each for each in reversed(recording.notes) if each.kind == BORROWED), None)
+
+
 def ids_in(recording: Recording, key: str = "steps") -> set[str]:
-    note = last_note(recording)
-    ids = note.data.get(key) if note else None
-    return set(map(str, ids)) if isinstance(ids, list) else set()
+    return runs.noted(recording, BORROWED, key)
 
 
 def seen(recording: Recording) -> int:
-    note = last_note(recording)
-    return number if note and isinstance(number := note.data.get("seen"), int) else 0
-
-
-def last_note(recording: Recording) -> Note | None:
-    return next((note for note in reversed(recording.notes) if note.kind == BORROWED), None)
+    last = last_note(recording)
+    return number if last and isinstance(number := last.data.get("seen"), int) else 0

@@ -2,7 +2,7 @@
 
 import time
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from heapq import nsmallest
 from itertools import takewhile
@@ -11,15 +11,23 @@ from operator import attrgetter
 from playhead_proxy.model import Recording, Run, Status, Step
 from playhead_proxy.store import Store, StoreError
 
-PRELUDE = "prelude"
-"""The kind of the note that lists the steps which a block carries from its outer run."""
 BACKGROUND_WORK_S = 30.0
 """Seconds for which an ended block or inbound request still takes the steps of its background work."""
 
 _MOST_FOLLOWING = 50
 _MOST_FOR_A_PRELUDE = 200
-_LISTING_MARGIN, _LISTING_LIFE = 60.0, 600.0
+_RELISTING = ((600.0, float("inf")), (1.0, 60.0), (0.0, 5.0))
+"""Pairs of seconds: how often the store's list is read again, and from how long before the oldest open run.
+
+A run may reach the store late, or be removed from it.
+"""
 _START = attrgetter("started")
+
+
+def noted(recording: Recording, kind: str, key: str) -> set[str]:
+    """What the run's latest note of this kind lists under the key."""
+    listed = next((note.data.get(key) for note in reversed(recording.notes) if note.kind == kind), None)
+    return set(map(str, listed)) if isinstance(listed, list) else set()
 
 
 def neighbours(run: Run) -> list[str]:
@@ -51,20 +59,16 @@ def is_peer(run: Run, other: Run) -> bool:
 
 
 def overlaps(run: Run, other: Run) -> bool:
-    """Whether a step could be either's."""
+    """Whether the two are peers, and a step could be either's."""
     last = other.started if other.status is Status.INTERRUPTED and other.ended is None else end_of(other)
-    return other.started <= end_of(run) + BACKGROUND_WORK_S and run.started <= last + BACKGROUND_WORK_S
+    is_near = other.started <= end_of(run) + BACKGROUND_WORK_S and run.started <= last + BACKGROUND_WORK_S
+    return is_near and is_peer(run, other)
 
 
 def horizon(run: Run, peers: Iterable[Run]) -> float:
     """When the search for its background work ends. On a busy service that is early, so that the search stays short."""
     following = sorted(other.started for other in peers if other.started > end_of(run))
     return following[_MOST_FOLLOWING] if len(following) > _MOST_FOLLOWING else float("inf")
-
-
-def cache_key(run: Run) -> Hashable:
-    """A cache key that changes when the run does."""
-    return run.id, run.step_count, run.ended
 
 
 class RunFinder:
@@ -74,20 +78,21 @@ class RunFinder:
         self._store = store
         self._runs: list[Run] = []
         """Oldest first. None of them, apart from ambient ones, has lasted longer than `_longest`."""
-        self._longest = self._final_before = self._listed_whole = 0.0
-        self._last_peers: dict[Hashable, list[Recording]] = {}
+        self._longest = self._final_before = 0.0
+        self._last_listed = dict.fromkeys(_RELISTING, 0.0)
 
     def _listed(self, *spans: tuple[float, float]) -> list[Run]:
         """At least the runs whose steps, background work included, could have begun within these spans of time."""
         now = time.time()
-        if now > self._listed_whole + _LISTING_LIFE:  # It forgets the runs that have been removed.
-            self._longest, self._final_before, self._listed_whole = 0.0, 0.0, now
-        recent = list(takewhile(lambda run: run.started >= self._final_before, self._store.runs()))
-        self._runs[bisect_left(self._runs, self._final_before, key=_START) :] = reversed(recent)
+        due = [each for each, last in self._last_listed.items() if abs(now - last) >= each[0]]
+        self._last_listed |= dict.fromkeys(due, now)
+        since = self._final_before - due[0][1]
+        recent = list(takewhile(lambda run: run.started >= since, self._store.runs()))
+        self._runs[bisect_left(self._runs, since, key=_START) :] = reversed(recent)
         going = [run.started for run in recent if run.status is Status.RECORDING and not run.pins.ambient]
         lasted = (run.ended - run.started for run in recent if run.ended and not run.pins.ambient)
-        self._longest = max([self._longest, *lasted, *(now - started for started in going)])
-        self._final_before = min(going, default=now) - _LISTING_MARGIN
+        self._longest = max([self._longest if since > 0 else 0.0, *lasted, *(now - started for started in going)])
+        self._final_before = min(going, default=now)
         found, last = list[Run](), 0
         for start, end in spans:
             first = bisect_left(self._runs, start - self._longest - BACKGROUND_WORK_S, last, key=_START)
@@ -103,10 +108,7 @@ class RunFinder:
     def peers(self, run: Run) -> list[Run]:
         """Those that could have made a step of its time."""
         near = self._listed((run.started, end_of(run) + BACKGROUND_WORK_S))
-        return [other for other in near if is_peer(run, other) and overlaps(run, other)]
-
-    def has_to_borrow(self, run: Run) -> bool:
-        return any(meanwhile(run, lender) for lender in self.load(lenders(run)))
+        return [other for other in near if overlaps(run, other)]
 
     def for_borrowing(self, run: Run) -> list[Recording]:
         """Its lenders and, if those have steps from its time, the peers that could have made them."""
@@ -115,13 +117,7 @@ class RunFinder:
             return found
         peers = self.peers(run)
         until = horizon(run, peers)
-        # The next run has mostly the same peers.
-        self._last_peers = {
-            cache_key(other): self._last_peers.get(cache_key(other)) or list(self.load([other.id]))
-            for other in peers
-            if other.started <= until
-        }
-        return [*found, *(each for loaded in self._last_peers.values() for each in loaded)]
+        return [*found, *self.load(other.id for other in peers if other.started <= until)]
 
     def peers_at(self, run: Run, moments: Sequence[float]) -> list[Run]:
         """The peers that were going on at any of these moments, which are in order; for a command, all of them."""
@@ -138,9 +134,3 @@ class RunFinder:
 
     def blocks_of(self, run: Run) -> list[Run]:
         return [other for other in self._listed((run.started, float("inf"))) if other.pins.prelude == run.id]
-
-    def family(self, run: Run) -> list[Run]:
-        """The other runs that the same command recorded, oldest first."""
-        outer, since = run.pins.prelude or run.id, run.pins.process_started or run.started
-        later = takewhile(lambda other: other.started >= since, self._store.runs())
-        return [other for other in later if other.id != run.id and outer in (other.id, other.pins.prelude)][::-1]

@@ -1,24 +1,27 @@
 """Model calls that extend one another form a thread: one conversation among the many that a run may hold."""
 
 import json
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from itertools import accumulate
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Kind, Recording, Step
-from playhead_proxy.related import borrowing, prelude, trimming, values
-from playhead_proxy.related.borrowing import Borrowed
-from playhead_proxy.related.ownership import Execution
+from playhead_proxy.related import borrowing, ownership, prelude, trimming, values
+from playhead_proxy.related.borrowing import Loan
+from playhead_proxy.related.ownership import Execution, Tie
 from playhead_proxy.related.values import Values
 from playhead_proxy.text import count
 from playhead_proxy.wire.decoding import decode
 from playhead_proxy.wire.llm import Answer, ModelCall, Turn
 
-_AROUND = 60.0
-"""Seconds before a thread's first call and after its last in which other calls are taken to belong to it."""
+_AROUND_S = 60.0
+"""Seconds before a thread's first call and after its last in which other calls may belong to it."""
+_WINDOW_S = 120.0
+"""The evidence is weighed once for all the threads that begin within this time."""
 
 
 @dataclass(slots=True)
@@ -96,109 +99,113 @@ def _repeats(following: tuple[Turn, ...], answer: Answer) -> int:
 
 
 class Conversations:
-    """A run's threads as executions, each with the calls that it may have made."""
+    """A run's threads as executions, each with the calls that it may have made. Steps are named by their positions."""
 
     def __init__(self, recording: Recording) -> None:
-        self._recording = recording
-        self.execution = cache(self._read_execution)
-        self._calls: dict[int, list[int]] = defaultdict(list)
-        self._outlines: list[tuple[str, str | None, float, float]] = []
+        self._run, self._steps = recording.run, recording.steps
+        self.execution, self._ties = cache(self._read_execution), cache(self._read_ties)
         self.numbers: dict[int, int] = {}
-        """The thread of each model call, by its position."""
-        threads, carried, inbound = Threads(), prelude.ids_in(recording), list[int]()
+        """The thread of each model call."""
+        self.position: dict[str, int] = {}
+        self._parents: list[str | None] = []
+        self._calls: dict[int, list[int]] = defaultdict(list)
+        self._spans: dict[int, tuple[float, float]] = {}
         self._common: list[int] = []
         """What every thread needs: the prelude, and the request that started the run."""
+        threads, carried, inbound, starts = Threads(), prelude.ids_in(recording), list[int](), list[float]()
         for position, step in enumerate(recording.steps):
-            if step.kind is Kind.INBOUND:
+            self.position[step.id] = position
+            self._parents.append(step.parent)
+            starts.append(step.started)
+            call = decode(step) if step.kind is Kind.LLM else None
+            if isinstance(call, ModelCall) and (link := threads.add(position + 1, call)):
+                self.numbers[position] = link.thread
+                self._calls[link.thread].append(position)
+                first, last = self._spans.get(link.thread, (step.started, step.started))
+                self._spans[link.thread] = first, max(last, step.outcome.ended if step.outcome else step.started)
+            elif step.kind is Kind.INBOUND:
                 inbound.append(position)
             elif step.id in carried and step.kind is not Kind.LLM:
                 self._common.append(position)
-            call = decode(step) if step.kind is Kind.LLM else None
-            self._outlines.append(
-                (step.id, step.parent, step.started, step.outcome.ended if step.outcome else step.started)
-            )
-            if link := threads.add(position + 1, call) if isinstance(call, ModelCall) else None:
-                self.numbers[position] = link.thread
-                self._calls[link.thread].append(position)
         self._common += inbound if len(inbound) == 1 else []
+        placed = self.with_parents([*self.numbers, *self._common])
+        self._loose = sorted((started, at) for at, started in enumerate(starts) if at not in placed)
 
-    def _span(self, number: int) -> tuple[float, float]:
-        calls = [self._outlines[position] for position in self._calls[number]]
-        return calls[0][2], max(ended for *_, ended in calls)
-
-    def _reach(self, number: int) -> tuple[float, float]:
-        """A minute each way, but not into a thread that ended before this one or began after it."""
-        first, last = self._span(number)
-        start = max([first - _AROUND, *(end for _, end in self._spans if end <= first)])
-        return start, min([last + _AROUND, *(begin for begin, _ in self._spans if begin >= last)])
-
-    @cached_property
-    def _spans(self) -> list[tuple[float, float]]:
-        return list(map(self._span, self._calls))
-
-    def _read_execution(self, number: int) -> Execution:
-        first, last = self._span(number)
-        known = values.of_steps(self._recording.steps[position] for position in self._calls[number])
-        return Execution(known, first, last, (first - _AROUND, last + _AROUND))
-
-    def others(self, number: int) -> list[Execution]:
-        first, last = self._span(number)
-        near = (
-            other
-            for other, (begin, end) in zip(self._calls, self._spans, strict=True)
-            if other != number and begin <= last + 2 * _AROUND and end >= first - 2 * _AROUND
-        )
-        return list(map(self.execution, near))
-
-    def around(self, number: int) -> tuple[list[int], list[Step], Borrowed]:
-        """The positions of its model calls and their parents, the calls in its time, and what it takes of those."""
-        if number not in self._calls:
-            run_id = self._recording.run.id
-            raise PlayheadError(f"there is no thread {number}: run {run_id} has {count(len(self._calls), 'thread')}")
-        inside = self.with_parents([*self._calls[number], *self._common])
-        (start, end), mine, others = self._reach(number), self.execution(number), self.others(number)
-        elsewhere = set(self.with_parents(self.numbers)) | set(inside)
-        times = [(at, started) for at, (_, _, started, _) in enumerate(self._outlines) if at not in elsewhere]
-        pool = [self._recording.steps[at] for at, started in times if mine.reach[0] <= started <= mine.reach[1]]
-        # With no other conversation near, whatever follows its first call is its own.
-        mine = mine if others else replace(mine, ended=end)
-        is_apart = all(each.ended <= mine.started or mine.ended <= each.started for each in others)
-        found = borrowing.borrow(pool, [mine, *others], (), trusts_time=is_apart, takes_late=True)
-        steps = [step for step in found.steps if step.id in found.own or start <= step.started <= end]
-        sign_ins = self._sources([*map(self._recording.steps.__getitem__, inside), *steps], found.own)
-        return sorted({*inside, *sign_ins}), pool, replace(found, steps=steps)
-
-    def _sources(self, steps: Sequence[Step], own: Container[str]) -> list[int]:
-        """The earlier steps that handed out the tokens which the thread's own steps carry, however long before."""
-        ids = {step.id for step in steps}
-        tied = [step for step in steps if step.id in own or step.kind is Kind.LLM]
-        wanted = Values.union(map(values.sent, tied)).credentials - Values.union(map(values.told, steps)).credentials
-        found, last = [], max(step.started for step in tied)
-        for position, (id, _, started, _) in reversed(list(enumerate(self._outlines))) if wanted else ():
-            if started < last and id not in ids and position not in self.numbers:
-                step = self._recording.steps[position]
-                if given := wanted & values.told(step).credentials - values.sent(step).credentials:
-                    found.append(position)
-                    wanted = wanted - given | values.sent(step).credentials
+    def with_parents(self, positions: Iterable[int]) -> set[int]:
+        found: set[int] = set()
+        for start in positions:
+            at: int | None = start
+            while at is not None and at not in found:
+                found.add(at)
+                at = self.position.get(self._parents[at] or "")
         return found
 
-    def with_parents(self, positions: Iterable[int]) -> list[int]:
-        chosen = {self._outlines[position][0] for position in positions}
-        for id, parent, *_ in reversed(self._outlines):
-            if id in chosen and parent:
-                chosen.add(parent)
-        return self.positions(chosen)
+    def _loose_steps(self, start: float, end: float) -> list[Step]:
+        """Those that began in this time, and are no part of a thread's model calls."""
+        some = self._loose[bisect_left(self._loose, (start, -1)) : bisect_right(self._loose, (end, len(self._steps)))]
+        return [self._steps[position] for _, position in some]
 
-    def positions(self, ids: Container[str]) -> list[int]:
-        return [position for position, (id, *_) in enumerate(self._outlines) if id in ids]
+    def _near(self, first: float, last: float) -> dict[int, tuple[float, float]]:
+        """The spans of the threads that could have made a call which one with this span could have made."""
+        start, end = first - 2 * _AROUND_S, last + 2 * _AROUND_S
+        return {number: span for number, span in self._spans.items() if span[0] <= end and span[1] >= start}
+
+    def others(self, number: int) -> dict[int, tuple[float, float]]:
+        return {other: span for other, span in self._near(*self._spans[number]).items() if other != number}
+
+    def overlapping(self, number: int) -> int:
+        first, last = self._spans[number]
+        return sum(begin < last and first < end for begin, end in self.others(number).values())
+
+    def _read_execution(self, number: int) -> Execution:
+        first, last = self._spans[number]
+        known = values.of_steps(self._steps[position] for position in self._calls[number])
+        # With no other conversation near, whatever follows its first call is its own.
+        ended = last if self.others(number) else last + _AROUND_S
+        return Execution(known, first, ended, (first - _AROUND_S, last + _AROUND_S), (), not self.overlapping(number))
+
+    def _window(self, number: int) -> float:
+        return (self._spans[number][0] - self._spans[1][0]) // _WINDOW_S
+
+    def _read_ties(self, window: float) -> dict[str, Tie]:
+        spans = [span for number, span in self._spans.items() if self._window(number) == window]
+        first, last = min(begin for begin, _ in spans), max(end for _, end in spans)
+        executions = {number: self.execution(number) for number in self._near(first, last)}
+        return ownership.ties(self._loose_steps(first - _AROUND_S, last + _AROUND_S), executions)
+
+    def own(self, number: int) -> set[int]:
+        """Its model calls, and the steps that are tied to it alone."""
+        tied = (self.position[id] for id, tie in self._ties(self._window(number)).items() if tie.is_only(number))
+        return self.with_parents([*self._calls[number], *self._common]).union(tied)
+
+    def around(self, number: int) -> tuple[set[int], Loan]:
+        """Its model calls with the steps that they need, and what it takes of the other calls in its time."""
+        if number not in self._spans:
+            has = count(len(self._spans), "thread")
+            raise PlayheadError(f"there is no thread {number}: run {self._run.id} has {has}")
+        (first, last), mine, others = self._spans[number], self.execution(number), self.others(number)
+        executions = {each: self.execution(each) for each in (number, *others)}
+        loan = borrowing.borrow(self._loose_steps(*mine.reach), self._ties(self._window(number)), number, executions)
+        # An untied call is not sought inside a thread that ended before this one, or began after it.
+        start = max([mine.reach[0], *(end for _, end in others.values() if end <= first)])
+        end = min([mine.reach[1], *(begin for begin, _ in others.values() if begin >= last)])
+        taken = [step for step in loan.steps if step.id in loan.own or start <= step.started <= end]
+        inside = self.with_parents([*self._calls[number], *self._common])
+        steps = [*map(self._steps.__getitem__, inside), *taken]
+        tied = [step for step in steps if step.id in loan.own or step.kind is Kind.LLM]
+        tokens = Values.union(map(values.sent, tied)).credentials - Values.union(map(values.told, steps)).credentials
+        latest, ids = max(step.started for step in tied), {step.id for step in steps}
+        earlier = (self._steps[at] for started, at in reversed(self._loose) if started < latest)
+        sign_ins = ownership.sources(tokens, (step for step in earlier if step.id not in ids))
+        return inside.union(self.position[id] for id in sign_ins), replace(loan, steps=taken)
 
 
 def positions(recording: Recording, number: int) -> list[int]:
     """The steps of one thread, and the calls around it that are not another's and not in doubt."""
     conversations = Conversations(recording)
-    inside, _, found = conversations.around(number)
-    certain = conversations.positions({step.id for step in found.steps if not borrowing.is_withheld(step)})
-    return conversations.with_parents([*inside, *certain])
+    inside, loan = conversations.around(number)
+    certain = (conversations.position[step.id] for step in loan.steps if not borrowing.is_withheld(step))
+    return sorted(conversations.with_parents([*inside, *certain]))
 
 
 def renumbered(number: int, recording: Recording, copy: Recording) -> int:
@@ -210,21 +217,14 @@ def renumbered(number: int, recording: Recording, copy: Recording) -> int:
 def narrowed(recording: Recording, number: int) -> Recording:
     """One thread as a run of its own, with nothing of the others'."""
     conversations = Conversations(recording)
-    inside, pool, found = conversations.around(number)
+    inside, loan = conversations.around(number)
     own = [recording.steps[position] for position in inside]
-    mine, near = conversations.execution(number), conversations.others(number)
-    crowd = 1 + sum(each.started < mine.ended and mine.started < each.ended for each in near)
-    shared = borrowing.without_strangers(found, own, pool, crowd)
-    taken = {step.id: step for step in shared.steps}
-    chosen = set(conversations.with_parents([*inside, *conversations.positions(taken)]))
-    steps, dropped = list[Step](), list[Step]()
-    for position, step in enumerate(recording.steps):
-        if position in chosen:
-            steps.append(taken.get(step.id, step))
-        else:
-            dropped.append(step)
-    others = Values.union(each.values for each in near)
+    loan = trimming.without_strangers(loan, own, crowd=1 + conversations.overlapping(number))
+    taken = {conversations.position[step.id]: step for step in loan.steps}
+    chosen = conversations.with_parents([*inside, *taken])
+    steps = [taken.get(position) or recording.steps[position] for position in sorted(chosen)]
+    dropped = [step for position, step in enumerate(recording.steps) if position not in chosen]
     # It no longer holds many executions, and has no use for the cuts beside it.
-    pins = replace(recording.run.pins, ambient=False, neighbours=None, models=None)
-    notes = [*recording.notes, shared.note(len(pool)), *borrowing.lacking(found, shared)]
-    return trimming.with_only(Recording(replace(recording.run, pins=pins), steps, notes), steps, dropped, others)
+    run = replace(recording.run, pins=replace(recording.run.pins, ambient=False, neighbours=None, models=None))
+    others = map(conversations.execution, conversations.others(number))
+    return trimming.trimmed(Recording(run, steps, [*recording.notes, *loan.notes]), dropped, others)

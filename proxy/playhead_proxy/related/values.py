@@ -6,30 +6,33 @@ such as `7` or `alice`, is evidence only together with the place where it stands
 
 import json
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
+from threading import Lock
 from urllib.parse import parse_qsl, unquote
 
+from cachetools import LRUCache, cached
+
 from playhead_proxy.match import clocks
-from playhead_proxy.model import Headers, Kind, Request, Response, Step, Value, media_type
-from playhead_proxy.redact import PLACEHOLDER, identities, is_credential_header
+from playhead_proxy.match.answers import handed_out
+from playhead_proxy.model import Headers, Request, Response, Step, Value, media_type
+from playhead_proxy.redact import PLACEHOLDER, identities
 from playhead_proxy.redact.placeholders import is_marked
-from playhead_proxy.related.runs import BACKGROUND_WORK_S
 from playhead_proxy.wire import streams
 
 PATH = "/"
 """The place of a path's segment starts with this, and goes on with the rest of the URL."""
-
 RUN_NAME = "the run's name"
 """The place of that value."""
+IDENTITY = f"{PLACEHOLDER.lower()}:"
+"""As a value, a credential's identity starts with this."""
 
-_LONGEST = 1 << 20
+_LONGEST, _REMEMBERED_CHARACTERS = 1 << 20, 2 << 20
 _SHORTEST_ID, _SHORTEST_PHRASE = 5, 12
 _WORD = re.compile(r"[^\W_]+")
 _COMPOUND = re.compile(r"[^\W_]+(?:[-_.@][^\W_]+)*")
-_IDENTITY = f"{PLACEHOLDER.lower()}:"
 _DIGIT = re.compile(r"[\d@]")
 _DATE_OR_DECIMAL = re.compile(r"\d{4}-\d\d-\d\d.*|[\d.]*\.\d+z?")
 _IMPERSONAL_HEADER = re.compile(
@@ -43,7 +46,6 @@ _IMPERSONAL_FIELDS = frozenset(
 _PEOPLE = "user|customer|account|tenant|member|owner"
 _PERSON = re.compile(rf"cookie |(?:header )?[\w-]*(?:{_PEOPLE})|/.*/(?:{_PEOPLE})s?/\*", re.IGNORECASE)
 _USER = re.compile(r"(?is)(?:header x-)?(?:user|customer)[_-]?(?:id|name)?|/.*/(?:user|customer)s?/\*.*")
-_HANDED_OUT = ("set-cookie", "location", "mcp-session-id")
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Values:
         found = set()
         for place, value in pairs:
             found.add((place, value.strip().lower()))
-            found.update((place, _IDENTITY + identity) for identity in (identities(value) if is_marked(value) else ()))
+            found.update((place, IDENTITY + identity) for identity in (identities(value) if is_marked(value) else ()))
         return cls(frozenset(pair for pair in found if pair[1]))
 
     @classmethod
@@ -75,12 +77,13 @@ class Values:
         return {*_WORD.findall(text), *_COMPOUND.findall(text)}
 
     @cached_property
-    def credentials(self) -> set[str]:
-        return {text for text in self._texts if text.startswith(_IDENTITY)}
+    def held(self) -> set[str]:
+        """Each value whole, and its words."""
+        return self._texts | self.words
 
-    @property
-    def identities(self) -> set[str]:
-        return {text.removeprefix(_IDENTITY) for text in self.credentials}
+    @cached_property
+    def credentials(self) -> set[str]:
+        return {text for text in self._texts if text.startswith(IDENTITY)}
 
     @cached_property
     def personal(self) -> set[str]:
@@ -95,7 +98,7 @@ class Values:
 
     @cached_property
     def ids(self) -> set[str]:
-        return self.credentials | set(filter(is_id, self.words))
+        return self.credentials | set(filter(_is_id, self.words))
 
     @cached_property
     def phrases(self) -> set[str]:
@@ -113,16 +116,12 @@ class Values:
 
     def identities_by_place(self) -> dict[str, str]:
         """For the places that hold one credential."""
-        found = [(place, value.removeprefix(_IDENTITY)) for place, value in self.pairs if value in self.credentials]
+        found = [(place, value.removeprefix(IDENTITY)) for place, value in self.pairs if value in self.credentials]
         counts = Counter(place for place, _ in found)
         return {place: identity for place, identity in found if counts[place] == 1}
 
-    def among(self, wanted: set[str]) -> set[str]:
-        """Those that it has."""
-        return wanted & self._texts | wanted & self.words
-
-    def has(self, value: str) -> bool:
-        return value in self._texts or value in self.words
+    def where(self, is_wanted: Callable[[str, str], bool]) -> "Values":
+        return Values(frozenset(pair for pair in self.pairs if is_wanted(*pair)))
 
 
 class Phrases:
@@ -136,41 +135,63 @@ class Phrases:
             self.by_rarest_word.setdefault(min(some, key=counts.__getitem__), []).append(phrase)
 
 
-def is_id(word: str) -> bool:
+def _is_id(word: str) -> bool:
     if len(word) < _SHORTEST_ID or not _DIGIT.search(word):
         return False
     return not (_DATE_OR_DECIMAL.fullmatch(word) or clocks.looks_like_a_time(word))
 
 
 def sent(step: Step) -> Values:
-    given = step.input
-    if not isinstance(given, Request):
-        return Values.of(leaves(given.arguments))
-    is_form = media_type(given.headers) == "application/x-www-form-urlencoded" and given.body[:1] not in b"[{"
-    body = given.body[-_LONGEST:].decode(errors="replace")
-    fields = [*parse_qsl(given.query), *(parse_qsl(body) if is_form else ())]
-    headers = tuple(pair for pair in given.headers if not _IMPERSONAL_HEADER.fullmatch(pair[0].lower()))
-    return Values.of([*_segments(given), *fields, *_in_headers(headers), *leaves(body)])
+    return _in_request(step.input) if isinstance(step.input, Request) else Values.of(leaves(step.input.arguments))
 
 
 def told(step: Step) -> Values:
     result = step.outcome.result if step.outcome else None
     if isinstance(result, Value):
-        return Values.of(leaves([result.returned, *(item.value for item in result.items or ())]))
-    if not isinstance(result, Response):
-        return Values()
-    texts = [text[-_LONGEST:].decode(errors="replace") for text in streams.texts(result)]
+        return Values.of(leaves([result.returned, result.changed, *(item.value for item in result.items or ())]))
+    return _in_response(result) if result else Values()
+
+
+# Runs that overlap weigh mostly the same steps. A hash is the key, so that no body is kept.
+_remembered = cached(LRUCache(_REMEMBERED_CHARACTERS, lambda found: len(repr(found))), key=hash, lock=Lock())
+
+
+@_remembered
+def _in_request(request: Request) -> Values:
+    is_form = media_type(request.headers) == "application/x-www-form-urlencoded" and request.body[:1] not in b"[{"
+    body = request.body[-_LONGEST:].decode(errors="replace")
+    fields = [*parse_qsl(request.query), *(parse_qsl(body) if is_form else ())]
+    headers = tuple(pair for pair in request.headers if not _IMPERSONAL_HEADER.fullmatch(pair[0].lower()))
+    return Values.of([*_segments(request), *fields, *_in_headers(headers), *leaves(body)])
+
+
+@_remembered
+def _in_response(reply: Response) -> Values:
+    texts = [text[-_LONGEST:].decode(errors="replace") for text in streams.texts(reply)]
     events = [line.removeprefix("data:") for line in texts[0].splitlines() if line.startswith("data:")] if texts else []
-    return Values.of([*_in_headers(handed_out(result)), *leaves([*events, *texts[1:]] if events else texts)])
+    return Values.of([*_in_headers(handed_out(reply)), *leaves([*events, *texts[1:]] if events else texts)])
 
 
 def of_steps(steps: Iterable[Step]) -> Values:
     return Values.union(part for step in steps for part in (sent(step), told(step)))
 
 
-def handed_out(response: Response) -> Headers:
-    """The headers by which a reply gives its caller something to use."""
-    return tuple(pair for pair in response.headers if pair[0].lower() in _HANDED_OUT)
+def varying(steps: Iterable[Step]) -> dict[str, Values]:
+    """By step id, the values of its request in which it differs from another request to the same endpoint."""
+    there: dict[tuple[str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    requests = Counter[str]()
+    result: dict[str, set[tuple[str, str]]] = {}
+    for step in steps:
+        endpoint = "/".join("*" if any(map(str.isdigit, part)) else part for part in step.name.split("/"))
+        requests[endpoint] += 1
+        result[step.id] = set()
+        for place, value in sent(step).pairs:
+            there["" if place.startswith(PATH) else endpoint, place][step.id].add(value)
+    for (endpoint, place), by_step in there.items():
+        shared = set.intersection(*by_step.values()) if len(by_step) >= requests[endpoint] else set()
+        for step_id, found in by_step.items():
+            result[step_id].update((place, value) for value in found - shared)
+    return {step_id: Values(frozenset(pairs)) for step_id, pairs in result.items()}
 
 
 def leaves(root: object) -> Iterator[tuple[str, str]]:
@@ -209,34 +230,3 @@ def _in_headers(headers: Headers) -> Iterator[tuple[str, str]]:
 
 def _plain(text: str) -> str:
     return " ".join(_WORD.findall(text))
-
-
-_LARGEST_BODY = 16384
-
-
-def names_in(request: Request) -> set[str]:
-    """The credentials, cookies and user names of a request that has not been redacted."""
-    brief = request if len(request.body) <= _LARGEST_BODY else replace(request, body=b"")
-    credentials = {value for name, value in request.headers if is_credential_header(name.lower())}
-    return credentials | sent(Step("", Kind.HTTP, "", 0, brief)).personal
-
-
-class RecentUsers:
-    """The users whom the ingress has just answered, so that their background work is not put into the next run."""
-
-    def __init__(self) -> None:
-        self._left: dict[str, float] = {}
-        """When the last request with each name ended, oldest first."""
-
-    def leave(self, names: set[str], now: float) -> None:
-        for name in names:
-            self._left.pop(name, None)
-            self._left[name] = now
-        while self._left and self._left[oldest := next(iter(self._left))] < now - BACKGROUND_WORK_S:
-            del self._left[oldest]
-
-    def is_for_another(self, call: Request, present: set[str], now: float) -> bool:
-        """Whether the call names a user who has just left, and not the one whose request is open."""
-        if not self._left:
-            return False
-        return any(self._left.get(name, 0) >= now - BACKGROUND_WORK_S for name in names_in(call) - present)

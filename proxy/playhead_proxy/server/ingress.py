@@ -67,11 +67,11 @@ async def ingress(
         visit = _Visit(router, request, traceparent)
         try:
             if strict and not await visit.is_on_disk():
-                visit.failed("unreachable", "refused, because it could not be recorded")
+                visit.capture().failed("unreachable", "refused, because it could not be recorded")
                 return web.Response(status=503, text="playhead: the request could not be recorded\n")
             return await _forward(request, session, url, headers, visit)
         except (asyncio.CancelledError, ConnectionError):
-            visit.failed("client", "")
+            visit.capture().failed("client", "")
             raise
         finally:
             visit.close()
@@ -106,16 +106,17 @@ async def _forward(
 ) -> web.StreamResponse:
     body = visit.body() if request.body_exists else None
     if body is None:
-        visit.begin()
+        visit.capture()
     try:
         answer = await session.request(request.method, url, headers=headers, data=body, allow_redirects=False)
     except aiohttp.ClientError as error:
         is_unreachable = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
         problem = f"the agent at {url.origin()} {'could not be reached' if is_unreachable else 'hung up'}"
-        visit.failed("unreachable" if is_unreachable else "origin", problem)
+        visit.capture().failed("unreachable" if is_unreachable else "origin", problem)
         return web.Response(status=502, text=f"playhead: {problem}\n")
     async with answer:
-        visit.head(answer.status, answer.reason or "", as_headers(answer.raw_headers))
+        capture = visit.capture()
+        capture.head(answer.status, answer.reason or "", as_headers(answer.raw_headers), "HTTP/1.1")
         reply = _Reply(status=answer.status, reason=answer.reason, headers=_end_to_end(CIMultiDict(answer.headers)))
         reply.absent = tuple(name for name in _ADDED_BY_SERVER if name not in answer.headers)
         await reply.prepare(request)
@@ -123,15 +124,16 @@ async def _forward(
             try:
                 data = await answer.content.readany()
             except aiohttp.ClientError:
-                visit.failed("origin", "the agent hung up in the middle of its reply")
+                capture.failed("origin", "the agent hung up in the middle of its reply")
                 # Ending the reply properly would make half of it look like all.
                 if request.transport:
                     request.transport.close()
                 return reply
-            visit.data(data)
+            if data:
+                capture.data(data)
             # Before the last byte, after which the client may hang up at once.
             if is_over := answer.content.at_eof():
-                await visit.end()
+                await capture.end(())
             await reply.write(data)
             if is_over:
                 await reply.write_eof()
@@ -172,10 +174,9 @@ class _Visit:
         self._read_ahead: list[bytes] = []
         self._recorder: Recorder | None = None
         self._capture: Capture | None = None
-        self._has_begun = False
         name = f"{request.method} {request.path}"
-        self._is_wanted = not any(fnmatchcase(each, pattern) for pattern in SKIPPED for each in (name, request.path))
-        if self._is_wanted:
+        self._is_skipped = any(fnmatchcase(each, pattern) for pattern in SKIPPED for each in (name, request.path))
+        if not self._is_skipped:
             with self._noting_errors():
                 name = unquote(header(headers, "x-playhead-run")) or name
                 self._recorder = router.open_inbound(name[:200], trace_of(self._request) or secrets.token_hex(16))
@@ -187,61 +188,38 @@ class _Visit:
         except Exception as error:
             (self._recorder or self._router.outside).crashed(error)
 
-    async def is_on_disk(self) -> bool:
-        """Reads the body, which `body` gives again, and waits for the store. True for a skipped request."""
-        if not (self._is_wanted and self._recorder):
-            return not self._is_wanted
-        async for data in self._arriving():
-            self._read_ahead.append(data)
-            if self._has_begun:
-                break
-        return self._capture is not None and await self._recorder.confirm(self._capture)
-
-    async def body(self) -> AsyncIterator[bytes]:
-        while self._read_ahead:
-            yield self._read_ahead.pop(0)
-        async for data in self._arriving():
-            yield data
-
-    async def _arriving(self) -> AsyncIterator[bytes]:
-        while data := await self._content.readany():
-            if self._recorder and not self._has_begun:
-                self._body += data
-                if self._content.at_eof() or len(self._body) > BODY_LIMIT:
-                    self.begin()
-            elif self._recorder:
-                self._recorder.gap("the request's body went on after the reply had begun, or past the size limit")
-            yield data
-        self.begin()
-
-    def begin(self) -> None:
-        if self._recorder and not self._has_begun:
-            self._has_begun = True
-            body = UNREAD if len(self._body) > BODY_LIMIT else bytes(self._body)
+    def capture(self) -> Capture:
+        """Begins the step, if it has not begun. The capture of a request that is not recorded keeps nothing."""
+        if self._recorder and not self._capture:
+            body, self._body = UNREAD if len(self._body) > BODY_LIMIT else bytes(self._body), bytearray()
             with self._noting_errors():
                 self._capture = self._router.begin_inbound(self._recorder, replace(self._request, body=body))
-            self._body.clear()
+        if not self._capture:
+            self._capture = Capture(lambda *_: None)
+            self._capture.stop()
+        return self._capture
 
-    def head(self, status: int, reason: str, headers: Headers) -> None:
-        self.begin()
-        if self._capture:
-            self._capture.head(status, reason, headers, "HTTP/1.1")
+    async def is_on_disk(self) -> bool:
+        """Reads the body, which `body` gives again, and waits for the store. True for a skipped request."""
+        if not self._recorder:
+            return self._is_skipped
+        while not self._capture and (data := await self._read()):
+            self._read_ahead.append(data)
+        return await self._recorder.confirm(self.capture())
 
-    def data(self, data: bytes) -> None:
-        if self._capture and data:
-            with self._noting_errors():
-                self._capture.data(data)
+    async def body(self) -> AsyncIterator[bytes]:
+        while data := self._read_ahead.pop(0) if self._read_ahead else await self._read():
+            yield data
 
-    async def end(self) -> None:
-        if self._capture:
-            with self._noting_errors():
-                await self._capture.end(())
-
-    def failed(self, culprit: str, message: str) -> None:
-        self.begin()
-        if self._capture:
-            with self._noting_errors():
-                self._capture.failed(culprit, message)
+    async def _read(self) -> bytes:
+        data = await self._content.readany()
+        if self._recorder and not self._capture:
+            self._body += data
+            if not data or self._content.at_eof() or len(self._body) > BODY_LIMIT:
+                self.capture()
+        elif self._recorder and data:
+            self._recorder.gap("the request's body went on after the reply had begun, or past the size limit")
+        return data
 
     def close(self) -> None:
         if self._recorder:

@@ -1,9 +1,12 @@
 """What the copy of one user's part of a recording answers, and what it says about itself."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from playhead_proxy.match.evidence import CONSTANT
+from playhead_proxy.model import Note
 from playhead_proxy.redact import Redactor, identities
 from tests.unit.insight.runs import said
 from tests.unit.match.scene import call, chat
@@ -50,3 +53,18 @@ def test_export_says_how_many_calls_it_could_tie_to_nobody():
     stored(ambient(untied), visit("ada", 1, 4, {"q": "hello"}), visit("bea", 1, 4, {"q": "goodbye"}))
 
     assert "holds 1 call that may have been made for another user" in cli("export", "ada", "-o", "ada.playhead").stderr
+
+
+def test_a_copy_keeps_the_note_of_its_own_constant_request_ids_and_of_nobody_elses():
+    ids = [f"7d44484{number}-9dc0-41d1-b245-5ffdce74fad{number}" for number in range(4)]
+    steps = []
+    for at in range(2):
+        asked = chat(f"Refund order 8823{at}.", request_id=ids[at]).request
+        asked = replace(asked, headers=(*asked.headers, ("X-Request-Id", ids[2 + at])))
+        steps.append(step(at, asked, said(f"No {at}."), lasts=9))
+    constants = [*ids[:2], *(f"x-request-id: {each}" for each in ids[2:])]
+    stored(replace(ambient(*steps), notes=[Note(CONSTANT, {"values": constants})]))
+    cli("export", "ambient", "--thread", 1, "-o", "first.playhead")
+
+    with Replay("nowhere", "./first.playhead") as replay:
+        assert [note.data["values"] for note in replay.recording.notes if note.kind == CONSTANT] == [constants[::2]]

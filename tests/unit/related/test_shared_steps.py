@@ -3,13 +3,32 @@
 import json
 import re
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import pytest
 
-from playhead_proxy.engine.steps import Block, http_step
-from playhead_proxy.model import Chunk, Kind, Note, Outcome, Pins, Recording, Response, Run, Status
+from playhead_proxy.engine.replay.decisions import Refuse
+from playhead_proxy.engine.steps import Block, Stamp, http_step
+from playhead_proxy.match.cursor import Cursor
+from playhead_proxy.model import (
+    Call,
+    Chunk,
+    Failure,
+    FailureKind,
+    Kind,
+    Note,
+    Outcome,
+    Pins,
+    Recording,
+    Response,
+    Run,
+    Status,
+    Step,
+    Value,
+)
 from playhead_proxy.redact import Redactor
+from playhead_proxy.related import values
 from playhead_proxy.related.prelude import Prelude
 from playhead_proxy.remote import objects
 from playhead_proxy.remote.bucket import Bucket
@@ -477,3 +496,66 @@ def test_a_threads_export_has_the_calls_that_all_made_and_not_those_that_each_ma
 
     assert [word in export.stdout for word in ("private", "for everybody", "rates")] == [False, True, True]
     assert "lacks the replies to 4 requests" in export.stderr
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [
+        lambda name: Outcome(NOON + 4, Value(None, None, {"changes": [{"value": {"$self": {"user": name}}}]})),
+        lambda name: Outcome(NOON + 4, None, Failure(FailureKind.EXCEPTION, f"LookupError: {name} is locked out")),
+    ],
+    ids=["changed its instance", "raised"],
+)
+def test_shared_calls_that_returned_nothing_can_still_have_been_told_different_things(outcome):
+    calls = [Step(name * 5, Kind.TOOL, "load", NOON + 2, Call({}), outcome(name)) for name in ("ada", "yul")]
+    stored(block("b", 9, [step(9, STOCK, 1)], calls, first_run=1))
+
+    for replay in everywhere("b"):
+        decision = replay.replays.decide(replace(calls[0], outcome=None), Stamp(Block("1" * 16, "b")))
+        assert isinstance(decision, Refuse)
+
+
+def test_a_later_call_of_a_service_is_not_the_only_answer_if_another_was_given_in_the_requests_time():
+    blocks = [block(name, 10, [inbound(10, 1, {}, {"hello": name})], []) for name in ("zoe", "bea")]
+    stored(run("outer", 0, 99, [step(10.5, ME, {"name": "zoe"}), step(80, ME, {"name": "yul"})], {}), *blocks)
+
+    with Replay(STORE, "bea") as replay:
+        replay.send_inbound()
+        assert told(replay, ME) == [None]
+
+
+def test_the_cuts_beside_an_ambient_run_answer_only_if_they_agree():
+    def cut(name, at, user):
+        steps = [step(at, ME, {"name": user}), step(at + 1, STOCK, 5)]
+        return run(name, at, at + 2, steps, {"sidecar": True, "ambient": True, "partial": True})
+
+    stored(
+        cut("before", -9, "ada"), ambient(step(1, ADD, "ok"), neighbours=["before", "after"]), cut("after", 101, "yul")
+    )
+
+    with Replay(STORE, "ambient") as replay:
+        assert told(replay, ME, STOCK) == [None, 5]
+
+
+@pytest.mark.parametrize("apart", [0.5, 500], ids=["busy", "quiet"])
+def test_replaying_twice_the_conversations_of_an_ambient_run_is_twice_the_work(monkeypatch, apart):
+    work = []
+    for owner, name in ((values, "sent"), (values, "told"), (Cursor, "_try")):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given, real=real: work.append(1) or real(*given))
+
+    def work_for(number):
+        talks = []
+        for at in range(number):
+            opening, start = f"I am customer {70000 + at}.", at * apart
+            closing = chat(opening, {"role": "assistant", "content": "Hm."}, "So?").request
+            talks.append([step(start, chat(opening).request, said("Hm.")), step(start + 0.1, STOCK, at)])
+            talks[-1].append(step(start + 0.2, closing, said("Well.")))
+        stored(replace(whole := ambient(*chain(*talks)), run=replace(whole.run, id=f"of{number}")))
+        work.clear()
+        with Replay(STORE, f"of{number}") as replay:
+            heard = [told(replay, *(each.input for each in talk))[1] for talk in reversed(talks)]
+        assert heard == list(reversed(range(number)))
+        return len(work)
+
+    assert work_for(40) < 2.3 * work_for(20)

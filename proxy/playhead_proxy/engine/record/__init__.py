@@ -4,8 +4,7 @@
     recorder    writes the step twice: when it begins, and again with its outcome.
     pipeline    is the thread on which steps are redacted, in order. It states what that order guarantees.
 
-On the way to the store, `value_origins` notes which ids the agent made up, and `late_secrets` notes enough to find a
-value again if it later turns out to be a credential.
+On the way to the store, `value_origins` notes which ids the agent made up.
 
 - The last byte of a reply waits until its step is on disk, for a bounded time (`capture.COMMIT_TIMEOUT_S`).
 - What cannot be stored is noted on the run as a gap, and the user is warned. It is never dropped in silence.

@@ -23,6 +23,8 @@ _OWN_PINS = frozenset(
 )
 _MAX_PROCESSES = 10_000
 
+OUTSIDE = ""
+
 
 class Router(ABC):
     """What the router of a command and that of a sidecar have in common."""
@@ -31,19 +33,21 @@ class Router(ABC):
         """`run` is the model for `outside`, and has the labels that every run gets."""
         self.pipeline, self.template, self.origins = pipeline, run, origins
         self.prelude = Prelude()
+        self._runs: dict[str, Recorder] = {}
+        """By `OUTSIDE`, a block's id or, in a sidecar, `name NAME` and `trace ID`."""
         self._calls: dict[str, Recorder] = {}
         self._last_seq: dict[str, int] = {}
         self._unfinished: dict[str, set[Recorder]] = {}
         """The open runs of each process that has not said goodbye."""
 
     @property
-    @abstractmethod
     def outside(self) -> Recorder:
         """The recorder of whatever belongs to no other run."""
+        return self.recorder_for(None)
 
     @property
-    @abstractmethod
-    def recorders(self) -> list[Recorder]: ...
+    def recorders(self) -> list[Recorder]:
+        return list(self._runs.values())
 
     @abstractmethod
     def recorder_for(self, block: Block | None, name: str = "") -> Recorder:
@@ -120,12 +124,6 @@ class Router(ABC):
         for runs in self._unfinished.values():
             self._gap(runs, "a process ended without sending its last SDK events")
 
-    def forget(self, recorder: Recorder) -> None:
-        """Lets go of a run that will get no more events."""
-        for runs in self._unfinished.values():
-            runs.discard(recorder)
-        self._calls = {id: each for id, each in self._calls.items() if each is not recorder}
-
 
 class RunRouter(Router):
     """Records one command: a run for each `playhead.run` block, and one for whatever happens outside them."""
@@ -143,29 +141,20 @@ class RunRouter(Router):
         """Returns once the run is on disk, or raises `StoreError`. With `one_run`, blocks make no runs of their own."""
         super().__init__(Pipeline(writer, redactor, warn), run, origins)
         self._is_one_run = one_run
-        self._blocks: dict[str, Recorder] = {}
-        self._outside = Recorder(self.pipeline, run, origins, self.prelude.add)
-        self._outside.written.result()
-
-    @property
-    def outside(self) -> Recorder:
-        return self._outside
-
-    @property
-    def recorders(self) -> list[Recorder]:
-        return [self._outside, *self._blocks.values()]
+        self._runs[OUTSIDE] = Recorder(self.pipeline, run, origins, self.prelude.add)
+        self.outside.written.result()
 
     def recorder_for(self, block: Block | None, name: str = "") -> Recorder:
         if block is None or self._is_one_run:
-            return self._outside
-        if block.id not in self._blocks:
-            outer = self._outside.run
+            return self._runs[OUTSIDE]
+        if block.id not in self._runs:
+            outer = self.outside.run
             pins = replace(outer.pins, models=None) | Pins(prelude=outer.id, process_started=outer.started)
-            self._blocks[block.id] = self.open_inner(block.name, pins)
-        return self._blocks[block.id]
+            self._runs[block.id] = self.open_inner(block.name, pins)
+        return self._runs[block.id]
 
     def end_block(self, recorder: Recorder, ended: float) -> None:
-        if recorder is not self._outside:
+        if recorder is not self.outside:
             recorder.finish(Status.COMPLETE, ended=ended)
 
     def finish(self, exit_code: int | None, *, interrupted: bool = False, keep_if_empty: bool = True) -> list[Run]:
@@ -173,16 +162,16 @@ class RunRouter(Router):
         self.stop_steps()
         self.note_silent_processes()
         self.pipeline.settle()
-        for recorder in self._blocks.values():
+        outside, *blocks = kept = self.recorders
+        for recorder in blocks:
             if recorder.run.status is Status.RECORDING:
                 recorder.finish(Status.INTERRUPTED)
-        self._outside.finish(Status.INTERRUPTED if interrupted else Status.COMPLETE, exit_code)
+        outside.finish(Status.INTERRUPTED if interrupted else Status.COMPLETE, exit_code)
         self.pipeline.close()
-        kept = self.recorders
         for recorder in kept:
             recorder.retry_writes()
             recorder.written.result()
         wait(list(map(self.pipeline.redact_again, self.pipeline.late_secrets.suspects())))
-        if self._blocks and not (self._outside.steps or self._outside.has_notes or keep_if_empty):
+        if blocks and not (outside.steps or outside.has_notes or keep_if_empty):
             self.pipeline.writer.remove(kept.pop(0).run.id).result()
         return [replace(recorder.run, step_count=recorder.steps) for recorder in kept]

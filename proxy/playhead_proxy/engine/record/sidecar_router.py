@@ -10,24 +10,26 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
+from cachetools import TTLCache
+
 from playhead_proxy.engine.capture import Capture
 from playhead_proxy.engine.record.pipeline import Pipeline, StoreWriter
 from playhead_proxy.engine.record.recorder import Recorder
-from playhead_proxy.engine.record.router import Router
+from playhead_proxy.engine.record.router import OUTSIDE, Router
 from playhead_proxy.engine.record.value_origins import ValueOrigins
 from playhead_proxy.engine.steps import LOOK_BACK_S, Block, Stamp
 from playhead_proxy.model import Kind, Pins, Request, Run, Status, Step, new_id
-from playhead_proxy.redact import Redactor
+from playhead_proxy.redact import Redactor, is_credential_header
+from playhead_proxy.related import values
 from playhead_proxy.related.prelude import Prelude
 from playhead_proxy.related.runs import BACKGROUND_WORK_S, end_of, lenders
-from playhead_proxy.related.values import RecentUsers, names_in
 
 logger = logging.getLogger(__name__)
 
-_AMBIENT = ""
 _MAX_AMBIENT_RUN_S = 3600.0
 _MAX_SILENCE_S = 3600.0
 """After this long, a `playhead.run` block that has not ended is taken to have died."""
+_MAX_NAMES, _LARGEST_READ = 100_000, 16384
 
 
 @dataclass(slots=True)
@@ -59,12 +61,11 @@ class SidecarRouter(Router):
         super().__init__(Pipeline(writer, redactor, warn, on_rewritten), run, origins)
         self._idle, self._on_finished, self._on_lent_more = idle, on_finished, on_lent_more
         self.finished = 0
-        self._runs: dict[str, Recorder] = {}
-        """The keys are `_AMBIENT`, a block's id, `name NAME` and `trace ID`."""
         self._inbound: dict[Recorder, set[str]] = {}
         """The requests that the ingress is answering, each with the names that its user goes by."""
         self._ended: dict[Recorder, _Ending] = {}
-        self._recent_users = RecentUsers()
+        self._just_left: TTLCache[str, None] = TTLCache(_MAX_NAMES, BACKGROUND_WORK_S)
+        """The names of those whom it has just answered, so that their background work is not put into the next run."""
         self._last_inbound = self._last_ambient_step = 0.0
         self._set_up = Prelude()
         """The part of the prelude that named runs take, which may each be a process of their own."""
@@ -80,15 +81,14 @@ class SidecarRouter(Router):
     def open(self) -> list[Recorder]:
         return sorted((each for each in self.recorders if each not in self._ended), key=lambda each: each.run.started)
 
-    @property
-    def outside(self) -> Recorder:
-        if _AMBIENT not in self._runs:
+    def _ambient(self) -> Recorder:
+        if OUTSIDE not in self._runs:
             id, self._next_ambient = self._next_ambient, new_id()
             pins = self._pins(Pins(ambient=True, partial=True, neighbours=(*self._last_ambient, self._next_ambient)))
             self._last_ambient = (id,)
             run = replace(self.template, id=id, started=time.time(), pins=pins)
-            self._runs[_AMBIENT] = Recorder(self.pipeline, run, self.origins, self._add_to_prelude)
-        return self._runs[_AMBIENT]
+            self._runs[OUTSIDE] = Recorder(self.pipeline, run, self.origins, self._add_to_prelude)
+        return self._runs[OUTSIDE]
 
     def _add_to_prelude(self, step: Step) -> None:
         self._last_ambient_step = time.time()
@@ -103,11 +103,11 @@ class SidecarRouter(Router):
         return self.template.pins | Pins(sidecar=True, process_started=time.time() - LOOK_BACK_S) | more
 
     def _ambient_ids(self) -> tuple[str, ...]:
-        return (*self._last_ambient, self._next_ambient) if _AMBIENT in self._runs else (self._next_ambient,)
+        return (*self._last_ambient, self._next_ambient) if OUTSIDE in self._runs else (self._next_ambient,)
 
     def recorder_for(self, block: Block | None, name: str = "") -> Recorder:
         if block is None:
-            return self.named(name) if name else self.outside
+            return self.named(name) if name else self._ambient()
         if block.id not in self._runs:
             self._runs[block.id] = self.open_inner(block.name, self._pins(Pins(prelude="")))
         return self._runs[block.id]
@@ -127,7 +127,8 @@ class SidecarRouter(Router):
             return self._runs[key]
         if len(self._inbound) == 1 and not stamp.trace:
             ((recorder, names),) = self._inbound.items()
-            return self.outside if self._recent_users.is_for_another(request, names, time.time()) else recorder
+            is_for_another = self._just_left and any(name in self._just_left for name in _names_in(request) - names)
+            return self.outside if is_for_another else recorder
         if stamp.trace and not self._inbound:
             self._runs[key] = self.open_inner(f"trace-{stamp.trace}", self._pins(Pins(neighbours=self._ambient_ids())))
             return self._runs[key]
@@ -142,12 +143,12 @@ class SidecarRouter(Router):
 
     def begin_inbound(self, recorder: Recorder, request: Request) -> Capture:
         if recorder in self._inbound:
-            self._inbound[recorder] = names_in(request)
+            self._inbound[recorder] = _names_in(request)
         return recorder.begin(request, kind=Kind.INBOUND)
 
     def close_inbound(self, recorder: Recorder) -> None:
         self._last_inbound = time.time()
-        self._recent_users.leave(self._inbound.pop(recorder, set()), self._last_inbound)
+        self._just_left.update(dict.fromkeys(self._inbound.pop(recorder, ())))
         self.end(recorder, lingers=True)
 
     def end_block(self, recorder: Recorder, ended: float) -> None:
@@ -177,7 +178,7 @@ class SidecarRouter(Router):
                 if silence > _MAX_SILENCE_S:
                     recorder.stop_steps()
                     self.end(recorder, Status.INTERRUPTED, recorder.last_active)
-            elif silence > self._idle or (key == _AMBIENT and now - recorder.run.started > _MAX_AMBIENT_RUN_S):
+            elif silence > self._idle or (key == OUTSIDE and now - recorder.run.started > _MAX_AMBIENT_RUN_S):
                 self.end(recorder, ended=recorder.last_active)
         for recorder in self.recorders:
             recorder.retry_writes()
@@ -205,9 +206,15 @@ class SidecarRouter(Router):
             silence = now - recorder.last_active
             if not recorder.has_open_requests and silence > (_MAX_SILENCE_S if recorder.is_busy else BACKGROUND_WORK_S):
                 self._report_lent(recorder.run)
-                del self._ended[recorder]
-                self._release(recorder)
-                self.forget(recorder)
+                self._forget(recorder)
+
+    def _forget(self, recorder: Recorder) -> None:
+        """Lets go of a run that will get no more events."""
+        del self._ended[recorder]
+        self._release(recorder)
+        for runs in self._unfinished.values():
+            runs.discard(recorder)
+        self._calls = {id: each for id, each in self._calls.items() if each is not recorder}
 
     def _report_lent(self, run: Run) -> None:
         if lenders(run) and self._last_ambient_step > end_of(run):
@@ -230,3 +237,10 @@ class SidecarRouter(Router):
         self._report(time.time())
         for recorder in self._ended:
             self._report_lent(recorder.run)
+
+
+def _names_in(request: Request) -> set[str]:
+    """Returns the credentials, cookies and user names of a request that has not been redacted."""
+    brief = request if len(request.body) <= _LARGEST_READ else replace(request, body=b"")
+    credentials = {value for name, value in request.headers if is_credential_header(name.lower())}
+    return credentials | values.sent(Step("", Kind.HTTP, "", 0, brief)).personal

@@ -1,9 +1,9 @@
 """Replay: each input gets one decision, and the report accounts for all of them.
 
-    coordinator   is one replay. It asks `related_runs` which recorded run the input belongs to.
+    coordinator   is one replay. It chooses the recorded run that the input belongs to.
     replayer      asks the matcher which step of that run the input is, applies the user's `cuts`, and decides.
     decisions     are plain data: Serve, GoLive, Refuse, Ignore or Stop. The handler maps one to the wire.
-    playback      sends a served step, at the moment that `reply_order` allows.
+    playback      sends a served step, at its pace and in the recorded order of replies.
     ledger        notes what became of each input, for the `report`.
 
 - Deciding never awaits, so each decision sees all the earlier ones.

@@ -53,13 +53,6 @@ def selector(text: str, flag: str = "") -> Selector:
         raise PlayheadError(f"{flag} {text!r} is not a selector: {error}".lstrip()) from None
 
 
-def _resolved(cut: Cut, steps: Sequence[Step]) -> Selector:
-    try:
-        return cut.selector.resolved(steps)
-    except ValueError as error:
-        raise PlayheadError(f"{cut} {error}") from None
-
-
 def is_harmless(step: Step, rules: Rules, run: Sequence[Step], position: int | None) -> bool:
     """Whether it may run for real unnamed: it is no tool, has the provider run none, and changes nothing.
 
@@ -90,22 +83,18 @@ def _looks_harmless(step: Step, rules: Rules) -> bool:
     return step.kind.only_reads
 
 
-def may_go_live_on_miss(step: Step, rules: Rules, run: Sequence[Step], position: int | None) -> bool:
-    """A boundary's body never may, nor a WebSocket, in which anything may follow."""
-    return (
-        isinstance(step.input, Request)
-        and not header(step.input.headers, "upgrade")
-        and is_harmless(step, rules, run, position)
-    )
-
-
 class CutPlan:
     """The cuts, laid over one run's steps."""
 
     def __init__(self, cuts: Sequence[Cut], steps: Sequence[IndexedStep], rules: Rules) -> None:
         self._cuts, self._steps, self._rules = cuts, steps, rules
         outlines = [step.outline for step in steps]
-        self._selectors = {cut: _resolved(cut, outlines) for cut in self._cuts}
+        self._selectors: dict[Cut, Selector] = {}
+        for cut in cuts:
+            try:
+                self._selectors[cut] = cut.selector.resolved(outlines)
+            except ValueError as error:
+                raise PlayheadError(f"{cut} {error}") from None
         self._selected = {cut: each.positions(outlines) for cut, each in self._selectors.items()}
         self._at: dict[int, Cut] = {}
         for cut in self._cuts:

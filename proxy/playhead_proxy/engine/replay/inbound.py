@@ -62,10 +62,10 @@ def judge_replies(replayer: Replayer, *, was_steered: bool) -> None:
     ledger = replayer.ledger
     for live in replayer.admitted:
         assert live.entry is not None
-        entry, outcome = ledger.entries[live.entry], ledger.transcript.outcome(live.entry)
+        entry, outcome = ledger.entries[live.entry], ledger.transcript.outcomes.get(live.entry)
         if live.position is None or outcome is None or entry.outcome is not Played.LIVE:
             continue
-        differences = _differences(replayer, replayer.with_new_ids(live.position), live.step, outcome)
+        differences = _differences(replayer, replayer.with_new_ids(live.position), live.step, outcome())
         if differences and was_steered:
             entry.outcome = Played.CHANGED
         elif differences:

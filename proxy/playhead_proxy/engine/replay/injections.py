@@ -61,15 +61,7 @@ class Stub:
         was = recorded.outcome.result if recorded and recorded.outcome else None
         is_json, value = self._value()
         if isinstance(step.input, Call):
-            changed = _changes_alone(was.changed) if isinstance(was, Value) else None
-            if isinstance(was, Value) and was.items is not None:
-                values = tagged.typed_like(
-                    value if isinstance(value, list) else [value], [each.value for each in was.items]
-                )
-                assert isinstance(values, list)
-                return Outcome(step.started, Value(None, tuple(Item(0, each) for each in values), changed))
-            returned = tagged.typed_like(value, was.returned if isinstance(was, Value) else None)
-            return Outcome(step.started, Value(returned, None, changed))
+            return Outcome(step.started, _in_place_of(was if isinstance(was, Value) else Value(), value))
         # An object with a status and a body or headers describes the whole reply. Anything else is its body.
         if isinstance(value, dict) and value.keys() <= {"status", "headers", "body"}:
             status, headers = value.get("status"), value.get("headers")
@@ -85,9 +77,14 @@ class Stub:
             return False, self.data.decode("utf-8-sig", errors="replace")
 
 
-def _changes_alone(changed: Json) -> Json:
+def _in_place_of(was: Value, stub: Json) -> Value:
     """A stub replaces a call's result, and leaves what the call did to its arguments and its instance."""
-    return {"changes": changes} if (changes := tagged.changes_in(changed)) else None
+    changed = {"changes": changes} if (changes := tagged.changes_in(was.changed)) else None
+    if was.items is None:
+        return Value(tagged.typed_like(stub, was.returned), None, changed)
+    items = tagged.typed_like(stub if isinstance(stub, list) else [stub], [each.value for each in was.items])
+    assert isinstance(items, list)
+    return Value(None, tuple(Item(0, each) for each in items), changed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,8 +111,8 @@ class Fault:
         """A boundary has no status, and a request cannot raise."""
         return not (self.status if isinstance(step.input, Call) else self.exception)
 
-    def outcome(self, step: Step, recorded: Step) -> Outcome:
-        was = recorded.outcome.result if recorded.outcome else None
+    def outcome(self, step: Step, recorded: Step | None) -> Outcome:
+        was = recorded.outcome.result if recorded and recorded.outcome else None
         message = self.message or f"Playhead injected this fault: {self.text}"
         if isinstance(step.input, Call):
             name = self.exception or ("TimeoutError" if self.word == "timeout" else "ConnectionResetError")
@@ -128,9 +125,8 @@ class Fault:
             # Clients that back off need not really wait.
             return _reply(step, self.status, body, {"retry-after-ms": "1"})
         if self.word == "timeout":
-            return Outcome(
-                step.started + (self.number or _TIMEOUT_FAULT_S), None, Failure(FailureKind.ABANDONED, message)
-            )
+            seconds = self.number or _TIMEOUT_FAULT_S
+            return Outcome(step.started + seconds, None, Failure(FailureKind.ABANDONED, message))
         if self.word == "cut" and isinstance(was, Response):
             return Outcome(step.started, self._cut(was), Failure(FailureKind.CUT, message))
         return Outcome(step.started, None, Failure(FailureKind.RESET, message))
@@ -140,9 +136,8 @@ class Fault:
 
     def _cut(self, response: Response) -> Response:
         if response.status == 101:
-            return replace(
-                response, messages=response.messages[: self._kept(len(response.messages))], close=Close(0, False, 1006)
-            )
+            messages = response.messages[: self._kept(len(response.messages))]
+            return replace(response, messages=messages, close=Close(0, False, 1006))
         chunks = response.chunks[: self._kept(len(response.chunks))]
         if self.number is None and len(response.chunks) == 1:
             chunks = (Chunk(0, response.body[: len(response.body) // 2]),)

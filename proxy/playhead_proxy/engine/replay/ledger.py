@@ -3,7 +3,7 @@
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from playhead_proxy.engine.replay.report import Played, ReportEntry
 from playhead_proxy.insight.pins import likely_causes
@@ -21,15 +21,9 @@ class Ledger:
         self._pins, self._pins_now = pins, pins_now
         self._first_miss: Miss | None = None
 
-    def add(
-        self,
-        entry: ReportEntry,
-        step: Step,
-        outcome: Callable[[], Outcome | None] = lambda: None,
-        same_as: Callable[[], Step] | None = None,
-    ) -> int:
+    def add(self, entry: ReportEntry, step: Step, same_as: Callable[[], Step] | None = None) -> int:
         """Returns the entry's number. `same_as` gives a recorded step whose body means the same as this one's."""
-        self.transcript.add(len(self.entries), step, outcome, same_as)
+        self.transcript.add(len(self.entries), step, same_as)
         self.entries.append(entry)
         return len(self.entries) - 1
 
@@ -58,13 +52,6 @@ def _without_rules(miss: Miss) -> Miss:
     return replace(miss, remedy="" if miss.rules else miss.remedy, rules=(), tolerable=())
 
 
-@dataclass(slots=True)
-class _Line:
-    step: Step
-    body: Callable[[], bytes]
-    outcome: Callable[[], Outcome | None]
-
-
 class Transcript:
     """The steps of a replay as they really went, by their numbers in the ledger, in case it is saved or reported.
 
@@ -72,47 +59,31 @@ class Transcript:
     """
 
     def __init__(self) -> None:
-        self._lines: dict[int, _Line] = {}
+        self._steps: dict[int, tuple[Step, Callable[[], bytes]]] = {}
+        self.outcomes: dict[int, Callable[[], Outcome]] = {}
+        """Those that are not in the step that was added: a recorded one, or a live one once it has ended."""
         self._spool = tempfile.SpooledTemporaryFile(8 << 20)  # noqa: SIM115
-        weakref.finalize(self, self._spool.close)
+        self.close = weakref.finalize(self, self._spool.close)
 
-    def add(
-        self, entry: int, step: Step, outcome: Callable[[], Outcome | None], same_as: Callable[[], Step] | None
-    ) -> None:
-        body = (lambda: _body(same_as())) if same_as else self._spooled(_body(step))
-        self._lines[entry] = _Line(without_body(step), body, outcome)
-
-    def _spooled(self, body: bytes) -> Callable[[], bytes]:
-        start, size = self._spool.seek(0, 2), self._spool.write(body)
-
+    def add(self, entry: int, step: Step, same_as: Callable[[], Step] | None) -> None:
         def read() -> bytes:
             self._spool.seek(start)
             return self._spool.read(size)
 
-        return read
-
-    def outcome(self, entry: int) -> Outcome | None:
-        return self._lines[entry].outcome()
-
-    def end(self, entry: int, outcome: Outcome) -> None:
-        """Gives a live step its outcome. Only the first counts."""
-        if self.outcome(entry) is None:
-            self._lines[entry].outcome = lambda: outcome
+        if not same_as:
+            start, size = self._spool.seek(0, 2), self._spool.write(_body(step))
+        self._steps[entry] = without_body(step), (lambda: _body(same_as())) if same_as else read
 
     def step(self, entry: int) -> Step | None:
         """Returns None for an entry that was no step, such as a blocked connection."""
-        line = self._lines.get(entry)
-        if line is None:
+        if entry not in self._steps:
             return None
-        given = line.step.input
-        whole = replace(given, body=line.body()) if isinstance(given, Request) else given
-        return replace(line.step, input=whole, outcome=line.outcome())
+        step, body = self._steps[entry]
+        whole = replace(step.input, body=body()) if isinstance(step.input, Request) else step.input
+        return replace(step, input=whole, outcome=self.outcomes[entry]() if entry in self.outcomes else step.outcome)
 
     def __iter__(self) -> Iterator[Step]:
-        return (step for entry in self._lines if (step := self.step(entry)))
-
-    def close(self) -> None:
-        self._spool.close()
+        return filter(None, map(self.step, self._steps))
 
 
 def _body(step: Step) -> bytes:

@@ -7,24 +7,37 @@ from functools import partial
 
 from playhead_proxy.config.replay_options import ReplayOptions
 from playhead_proxy.engine.replay import expiry, one_sided
-from playhead_proxy.engine.replay.cuts import Cut, CutPlan, is_harmless, may_go_live_on_miss
+from playhead_proxy.engine.replay.cuts import Cut, CutPlan, is_harmless
 from playhead_proxy.engine.replay.decisions import Decision, GoLive, Ignore, Refuse, Serve, Stop, as_response
 from playhead_proxy.engine.replay.ledger import Ledger
-from playhead_proxy.engine.replay.reply_order import ReplyOrder, Span
+from playhead_proxy.engine.replay.playback import ReplyOrder
 from playhead_proxy.engine.replay.report import Played, ReportEntry, Unplayed
 from playhead_proxy.engine.sdk_steps import redacted_call
 from playhead_proxy.engine.steps import is_inbound
 from playhead_proxy.match.cursor import Cursor, Hit, Match
 from playhead_proxy.match.evidence import RunContext
 from playhead_proxy.match.ids import renamed, renamed_outcome
+from playhead_proxy.match.index import IndexedStep
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.match.outcomes import OutcomeComparer
 from playhead_proxy.match.rules import Rules
-from playhead_proxy.model import Call, Failure, FailureKind, Kind, Message, Outcome, Recording, Request, Response, Step
+from playhead_proxy.model import (
+    Call,
+    Failure,
+    FailureKind,
+    Kind,
+    Message,
+    Outcome,
+    Recording,
+    Request,
+    Response,
+    Step,
+    header,
+)
 from playhead_proxy.redact import Redactor
-from playhead_proxy.related import prelude
+from playhead_proxy.related import borrowing, prelude
 from playhead_proxy.related.answers import Renewals, renewals, with_first_tokens
-from playhead_proxy.related.shared_steps import SharedSteps, shared_steps
+from playhead_proxy.related.shared_steps import SharedSteps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +74,9 @@ class Replayer:
         """
         self.recording, self.options, self.ledger = recording, options, ledger
         self.recorded, self.live = RunContext.of(recording), live
-        self.renewed = {**renewed, **renewals(shared_steps(recording))}
+        carried = prelude.ids_in(recording)
+        shared = borrowing.steps_with(carried | borrowing.ids_in(recording), recording)
+        self.renewed = {**renewed, **renewals(recording.steps if recording.run.pins.ambient else shared)}
         self.has_ended = False
         self.is_closing = False
         """Once this is set, it is Playhead that closes WebSockets, and not their clients."""
@@ -78,9 +93,9 @@ class Replayer:
             options.rules,
             exact=options.exact,
             redact=self._redacted,
-            normalise=partial(with_first_tokens, self.renewed),
+            normalise=partial(with_first_tokens, self.renewed) if self.renewed else lambda step: step,
             only=options.only,
-            prelude=prelude.ids_in(recording),
+            prelude=carried,
             lacks_headers=recording.run.pins.imported is not None,
         )
         self._steps = self._cursor.index.steps
@@ -88,10 +103,7 @@ class Replayer:
         self.comparer = OutcomeComparer(self._cursor.shaper, self.recorded, live)
         self.plan = CutPlan(options.cuts, self._steps, options.rules)
         # In a partial replay, most steps that have not been asked for never will be.
-        self.order = ReplyOrder(
-            [Span(each.position, each.started, each.ended, self._shared.is_due(each)) for each in self._steps],
-            grace=0.1 if options.partial else 2.0,
-        )
+        self.order = ReplyOrder(self._steps, self._is_due, grace=0.1 if options.partial else 2.0)
         self._live_at: dict[str | None, int] = {}
         """The counterpart of each boundary that is running for real."""
         self._reached = 0
@@ -102,16 +114,27 @@ class Replayer:
             return replace(step, input=self._redactor.request(step.input))
         return replace(redacted_call(replace(step, outcome=None), self._redactor), outcome=step.outcome)
 
-    def has(self, step: Step) -> bool:
-        return self._cursor.find(step) is not None
+    def _is_due(self, step: IndexedStep) -> bool:
+        """Whether the agent will ask for it, if it does all that it did."""
+        return step.is_expected and step.outline.id not in self._shared.untied
 
-    def decide(self, step: Step, *, is_own: bool = False) -> Decision:
-        """`step` has been redacted. It `is_own` if it was made inside the run, and not on the way there."""
+    def found(self, step: Step) -> Step | None:
+        """Returns the first unplayed step that the input matches, and does not play it."""
+        match = self._cursor.find(step)
+        return match and self.recording.steps[match.candidate.position]
+
+    def decide(self, step: Step, *, is_own: bool = False, doubt: Miss | None = None) -> Decision:
+        """`step` has been redacted. It `is_own` if it was made inside the run, and not on the way there.
+
+        `doubt` says why no other run answers it.
+        """
         within, rules = self._live_at.get(step.parent), self.options.rules
         match = None if step.outcome else self._cursor.find(step, within, is_own=is_own)
         if not (match or step.outcome) and (match := self._evened(step, within, is_own=is_own)):
             step = self._redacted(step)
-        match, doubt = self._shared.settle(match, is_own=is_own)
+        if match and self._shared.applies:
+            settled = self._shared.settle(match, is_own=is_own)
+            match, doubt = (None, settled) if isinstance(settled, Miss) else (settled, None)
         if rules.ignores(step):
             return self._ignore(step, match)
         counterpart = match.candidate if match else self._cursor.next_like(step, within)
@@ -151,11 +174,13 @@ class Replayer:
 
     def _unmatched(self, step: Step, position: int | None, doubt: Miss | None) -> Decision:
         to, options = step.input, self.options
-        is_allowed = isinstance(to, Request) and (to.host, to.port) in options.allowed
-        if isinstance(to, Request) and is_allowed and not self._cursor.index.has_address(to.authority):
-            return replace(self._go_live(step, None, None), is_news=False)
-        if options.on_miss == "live" and may_go_live_on_miss(step, options.rules, self.recording.steps, position):
-            return self._go_live(step, None, position)
+        if isinstance(to, Request):
+            if (to.host, to.port) in options.allowed and not self._cursor.index.has_address(to.authority):
+                return replace(self._go_live(step, None, None), is_news=False)
+            # A boundary's body never runs for a miss, nor does a WebSocket, in which anything may follow.
+            may_go_live = options.on_miss == "live" and not header(to.headers, "upgrade")
+            if may_go_live and is_harmless(step, options.rules, self.recording.steps, position):
+                return self._go_live(step, None, position)
         if options.on_miss == "stale" and not doubt and position is not None and step.kind is not Kind.STATE:
             self.ledger.say(f"stale: {step.name} has changed, and gets the old answer of step {position + 1}")
             self._cursor.consume(position)
@@ -178,7 +203,8 @@ class Replayer:
         played = played or (Played.ADAPTED if hit.adaptations else Played.EXACT)
         entry = ReportEntry(step.name, played, position, [*hit.adaptations])
         same_as = partial(self.recording.steps.__getitem__, position) if played is Played.EXACT else None
-        number = self.ledger.add(entry, step, partial(self._renamed, hit, step.started), same_as)
+        number = self.ledger.add(entry, step, same_as)
+        self.ledger.transcript.outcomes[number] = partial(self._renamed, hit, step.started)
         return Serve(self._answer(recorded, hit), self.recording.run.id, position, number)
 
     def _ignore(self, step: Step, match: Match | None) -> Serve | Ignore:
@@ -198,44 +224,41 @@ class Replayer:
 
     def _inject(self, step: Step, cut: Cut, position: int | None) -> Serve:
         recorded = None if position is None else self.recording.steps[position]
-        if cut.fault and recorded and position is not None:
-            # The step stays unplayed, to answer a retry.
-            outcome = cut.fault.outcome(step, recorded)
-            self.plan.spend(position)
-        else:
-            assert cut.stub
-            outcome = cut.stub.outcome(step, recorded)
+        injection = cut.fault or cut.stub
+        assert injection
+        step = replace(step, outcome=injection.outcome(step, recorded))
         if position is not None:
-            self.order.lane(position).done()
             self._pass(position, inner_too=bool(cut.stub))
             if cut.stub:
-                self._cursor.consume(position)
+                self.set_aside(position)
+            else:  # The step stays unplayed, to answer a retry.
+                self.plan.spend(position)
+                self.order.lanes[position].done()
         self._excuse(position)
-        number = self.ledger.add(ReportEntry(step.name, Played.INJECTED, position), step, lambda: outcome)
-        return Serve(replace(step, outcome=outcome), self.recording.run.id, position, number, is_match=False)
+        number = self.ledger.add(ReportEntry(step.name, Played.INJECTED, position), step)
+        return Serve(step, self.recording.run.id, position, number, is_match=False)
 
     def _refuse(self, step: Step, miss: Miss) -> Refuse:
         if miss.nearest is not None:
-            self.order.lane(miss.nearest).give_up()
+            self.order.lanes[miss.nearest].give_up()
         entry = ReportEntry(step.name, Played.MISS)
         refusal = Refuse(self.ledger.missed(entry, miss))
         if isinstance(step.input, Request):
             outcome = Outcome(step.started, as_response(refusal, step.input))
         else:
             outcome = Outcome(step.started, None, Failure(FailureKind.LOST, f"a miss: {refusal.miss.summary()}"))
-        self.ledger.add(entry, step, lambda: outcome)
+        self.ledger.add(entry, replace(step, outcome=outcome))
         return refusal
 
     def _go_live(self, step: Step, match: Match | None, position: int | None) -> GoLive:
         if match:
             self._cursor.play(match)
         if position is not None:
-            self._cursor.consume(position)
+            self.set_aside(position)
             self._pass(position, inner_too=False)
-            self.order.lane(position).done()
             self._live_at[step.id] = position
         entry = ReportEntry(step.name, Played.LIVE, position, is_inbound=is_inbound(step))
-        return GoLive(step, self.recording.run.id, position, self.ledger.add(entry, step))
+        return GoLive(step, self.recording.run.id, position, self.ledger.add(entry, replace(step, outcome=None)))
 
     def admit(self, step: Step, position: int | None) -> GoLive:
         """Lets in an inbound request, which the agent always answers for real. `position` is its counterpart's."""
@@ -250,7 +273,7 @@ class Replayer:
         """Takes the redacted outcome of a step that ran for real."""
         assert live.entry is not None
         entry, position = self.ledger.entries[live.entry], live.position
-        self.ledger.transcript.end(live.entry, outcome)
+        self.ledger.transcript.outcomes.setdefault(live.entry, lambda: outcome)  # Only the first counts.
         if not entry.is_inbound:  # The reply to that is judged at the end.
             step = replace(live.step, outcome=outcome)
             if position is not None and any(self.comparer.differences(self.with_new_ids(position), step)):
@@ -269,8 +292,12 @@ class Replayer:
         """Moves the replay on to this step. A boundary that does not run takes the steps inside it along."""
         self._reached = max(self._reached, position + 1)
         for inner in self._cursor.index.descendants(position) if inner_too else ():
-            self._cursor.consume(inner)
-            self.order.lane(inner).done()
+            self.set_aside(inner)
+
+    def set_aside(self, position: int) -> None:
+        """The step will not be served, and no reply waits for it."""
+        self._cursor.consume(position)
+        self.order.lanes[position].done()
 
     def _excuse(self, position: int | None) -> None:
         """The agent has been told something else, so it need not do what it did from here on."""
@@ -340,9 +367,9 @@ class Replayer:
 
     def unplayed(self) -> Iterator[Unplayed]:
         until = self.plan.until if self.has_ended else None
-        for step in filter(self._shared.is_due, self._cursor.unplayed()):
+        for step in filter(self._is_due, self._cursor.unplayed()):
             is_excused = step.started >= self._excused_from or bool(until and step.ended >= until.started)
-            is_excused |= self._shared.is_borrowed(step)
+            is_excused |= step.outline.id in self._shared.borrowed
             is_excused |= self.options.partial and not self.owes(step.position)
             yield Unplayed(step.position, step.name, is_excused)
 
