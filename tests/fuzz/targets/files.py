@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from playhead_proxy.cli.terminal.runs import print_step, print_timeline
+from playhead_proxy.cli.show import print_step, print_timeline
 from playhead_proxy.config.settings import with_rules_of
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import fixture, har, otlp, safe

@@ -10,8 +10,8 @@ from playhead_proxy.match.canonical import canonical
 from playhead_proxy.model import Chunk, Kind, Outcome, Request, Response
 from playhead_proxy.redact import Declared, Redactor
 from playhead_proxy.wire import aspects, codings, decoding, multipart, streams
+from playhead_proxy.wire.decoding import events_of
 from playhead_proxy.wire.edits import Edit
-from playhead_proxy.wire.llm.replies import events_of
 from tests.fuzz.target import as_bytes, as_json, chunked, target
 from tests.unit.wire.dialects import exchanges
 from tests.unit.wire.dialects.samples import SAMPLES
