@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 
 from playhead_proxy.model import Call, Close, FailureKind, Json, Message, Recording, Request, Response, Run, Step, Value
 from playhead_proxy.wire import tagged
-from playhead_proxy.wire.decoding import decode
 from playhead_proxy.wire.llm import ModelCall
 
 
@@ -81,6 +80,8 @@ def error_view(step: Step) -> Json:
 
 
 def meaning_view(step: Step) -> dict[str, Json]:
+    from playhead_proxy.wire.decoding import decode  # It loads every provider, which `ls` has no need of.
+
     call = decode(step)
     if not isinstance(call, ModelCall):
         return {"mcp": asdict(call)} if call else {}

@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 from tests.harness.origin import reset, stall, stream, whole
 from tests.harness.process import eventually
 from tests.harness.provider import OPENAI_KEY
-from tests.unit.evals.trading import ASKED, CASE, PATH, completion, counts
+from tests.unit.evals.trading import ASKED, CASE, PATH, completion, counts, run_here
 
 VARIANTS = """
 [[variant]]
@@ -171,6 +171,6 @@ def test_a_call_that_does_something_at_the_provider_is_not_resent_unasked(trader
 def test_neither_eval_nor_blame_sends_a_call_to_a_stored_agent(trader, playhead):
     trader.write_incident({**ASKED, "agent_id": "ag_1"})
     assert "a stored agent (agent_id)" in trader.evaluate(CASE, code=2)
-    refused = playhead.cli("blame", "incident.playhead", "1", "--check", "text == ''", code=2)
+    refused = run_here(playhead, "blame", "incident.playhead", "1", "--check", "text == ''", code=2)
     assert "a stored agent (agent_id)" in refused.stderr
     assert trader.calls == []

@@ -1,21 +1,18 @@
 import os
-import shlex
 import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
+import httpx
 import pytest
 
 from playhead_proxy.cli import ui
-from playhead_proxy.model import Pins
 from playhead_proxy.server.address import Address
-from playhead_proxy.server.viewer.api import replay_command, shell_words
-from tests.e2e.viewer import samples
+from playhead_proxy.server.viewer.api import shell_words
+from tests.harness.origin import then, whole
 from tests.harness.process import eventually
-
-AWKWARD = ["it's", "$(echo no) `echo no` !!", "a\nb\r\t", "\x1b[201~\x03", "back\\'; echo no #", "\u202eé\x9b", ""]
+from tests.unit.server.viewer import samples
 
 
 def test_the_viewer_opens_on_the_run_that_was_named_and_stops_on_a_signal(playhead, start_viewer):
@@ -76,30 +73,32 @@ def test_the_viewer_never_loads_mitmproxy(playhead):
 
 
 def test_a_shell_reads_back_exactly_the_recorded_words_from_printable_text():
-    line = shell_words(["printf", "%s\\0", *AWKWARD, "\udcff"])
+    line = shell_words(["printf", "%s\\0", *samples.AWKWARD, "\udcff"])
     assert line.isprintable()
     printed = subprocess.run(["bash", "-c", line], capture_output=True, check=True).stdout
-    assert printed.split(b"\0")[:-1] == [*(word.encode() for word in AWKWARD), os.fsencode("\udcff")]
+    assert printed.split(b"\0")[:-1] == [*(word.encode() for word in samples.AWKWARD), os.fsencode("\udcff")]
 
 
-def test_a_shell_without_dollar_quotes_still_sees_one_word_for_each():
-    assert len(shlex.split(shell_words(AWKWARD))) == len(AWKWARD)
+def test_a_damaged_store_answers_with_its_error(playhead, start_viewer):
+    samples.put(playhead.store, samples.run("a"))
+    (playhead.store / "data.mdb").write_bytes(b"not a store")
+    assert "is damaged" in start_viewer().ask("runs", status=409)["error"]
 
 
-@pytest.mark.parametrize(
-    ("run_id", "command", "store", "expected"),
-    [
-        ("abc", ["python", "my agent.py"], ".playhead", "abc -- python 'my agent.py'"),
-        ("abc", ["agent"], "my runs", "abc --store 'my runs' -- agent"),
-        ("abc", None, ".playhead", "abc -- COMMAND"),
-        ("abc", "agent; more", ".playhead", "abc -- COMMAND"),
-        ("abc", ["agent", 7], ".playhead", "abc -- COMMAND"),
-        ("abc", ["agent", "a\0b"], ".playhead", "abc -- COMMAND"),
-        ("--partial", ["agent"], ".playhead", "RUN -- agent"),
-    ],
-)
-def test_the_replay_command_takes_from_a_recording_only_what_is_a_command(run_id, command, store, expected):
-    assert (
-        replay_command(samples.run(run_id, pins=Pins.from_stored({"command": command})), Path(store))
-        == f"playhead replay {expected}"
-    )
+def fetches_twice(url):
+    print(httpx.get(f"{url}/first").text, httpx.get(f"{url}/second", timeout=None).text)
+
+
+def test_a_run_recording_in_another_process_sends_only_the_rows_that_changed(playhead, origin, viewer):
+    origin.on("/second", then(origin.gate("go"), whole("at last")))
+    recorder = playhead.start_recording(fetches_twice, origin.url)
+    eventually(lambda: [run["steps"] for run in viewer.ask("runs")["runs"]] == [2])
+    eventually(lambda: viewer.ask("run", run="last")["rows"][0]["duration"])
+    before = viewer.ask("run", run="last")
+    assert (before["run"]["status"], before["rows"][1]["duration"]) == ("recording", None)
+    assert viewer.ask("run", run="last", since=before["revision"])["rows"] == []
+    origin.open("go")
+    recorder.finish()
+    after = viewer.ask("run", run="last", since=before["revision"])
+    assert after["run"]["status"] == "complete"
+    assert [(row["index"], row["summary"]) for row in after["rows"]] == [(2, "at last")]

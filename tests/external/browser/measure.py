@@ -1,4 +1,4 @@
-"""Times the viewer in Chromium on 10,000 runs, two of them with 5,000 steps. Prints the table in docs/viewer.md.
+"""Times the viewer in Chromium on 10,000 runs, two of them with 5,000 steps. Prints the table in the manual.
 
 python -m tests.external.browser.measure
 """
@@ -15,8 +15,8 @@ from pathlib import Path
 from playwright.sync_api import Page
 
 from playhead_proxy.model import Pins, Recording, Step
-from tests.e2e.viewer import samples
 from tests.external.browser.chromium import launched
+from tests.unit.server.viewer import samples
 from tests.unit.store.samples import Prose
 
 RUNS, STEPS, TURNS, ROUNDS = 10_000, 5_000, 25, 3

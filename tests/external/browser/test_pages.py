@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 
 from playhead_proxy.model import Note, Pins, Recording, Status
 from playhead_proxy.store import Store, Writer
-from tests.e2e.viewer import samples
-from tests.e2e.viewer.samples import MARKUP
+from tests.unit.server.viewer import samples
+from tests.unit.server.viewer.samples import MARKUP
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from playhead_proxy.cli import ui
-from tests.e2e.viewer import samples
+from tests.unit.server.viewer import samples
 
 
 @pytest.fixture(autouse=True)

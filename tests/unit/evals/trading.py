@@ -1,15 +1,22 @@
 """A model with a known error rate, an incident with it, and `playhead eval` on a suite."""
 
+import io
 import json
 import os
+import sys
 import time
 from collections import Counter
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from unittest import mock
 
 import httpx
+import pytest
 
+from playhead_proxy import cli
 from playhead_proxy.formats import fixture
 from playhead_proxy.model import Chunk, Kind, Outcome, Recording, Request, Response, Run, Status, Step
 from tests.harness.origin import then, whole
+from tests.harness.process import Result
 from tests.harness.provider import OPENAI_KEY
 
 PATH = "/v1/chat/completions"
@@ -25,6 +32,22 @@ run = "incident.playhead"
 step = 1
 checks = ["{SMALL}"]
 """
+
+
+def run_here(playhead, *words, code=0, env=None):
+    """Does what `playhead.cli` does, but in this process, which saves the second that a start takes."""
+    with (
+        mock.patch.dict(os.environ, playhead.env | (env or {}), clear=True),
+        mock.patch.object(sys, "argv", ["playhead", *words]),
+        chdir(playhead.cwd),
+        redirect_stdout(io.StringIO()) as stdout,
+        redirect_stderr(io.StringIO()) as stderr,
+        pytest.raises(SystemExit) as exited,
+    ):
+        cli.main()
+    result = Result(exited.value.code or 0, stdout.getvalue(), stderr.getvalue())
+    assert result.code == code, str(result)
+    return result
 
 
 def completion(qty=None, text=None):
@@ -87,18 +110,20 @@ class Trader:
         """Returns the agent's command. Its orders really reach orders.txt, which shows whether its tool ran."""
         (self.playhead.cwd / "playhead.toml").write_text('write = ["orders.txt"]')
         self.playhead.record(agent, self.origin.url, *arguments)
-        self.playhead.cli("export", "last", "-o", "incident.playhead")
+        run_here(self.playhead, "export", "last", "-o", "incident.playhead")
         self.origin.requests.clear()
         self.seen.clear()
         return self.playhead.command(agent, self.origin.url, *arguments)
 
-    def start(self, suite, *options, env=None):
+    def _arguments(self, suite, options):
         (self.playhead.cwd / "suite.toml").write_text(suite)
-        return self.playhead.start("eval", "suite.toml", "--report", "report.json", *options, env=env)
+        return "eval", "suite.toml", "--report", "report.json", *options
+
+    def start(self, suite, *options):
+        return self.playhead.start(*self._arguments(suite, options))
 
     def evaluate(self, suite, *options, code=0, env=None):
-        self.result = self.start(suite, *options, env=env).finish()
-        assert self.result.code == code, str(self.result)
+        self.result = run_here(self.playhead, *self._arguments(suite, options), code=code, env=env)
         return self.result.stderr if code == 2 else self.report()
 
     def report(self):

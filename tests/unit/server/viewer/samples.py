@@ -27,6 +27,7 @@ from playhead_proxy.store import Store, Writer
 START = 1_800_000_000.0
 JSON = (("Content-Type", "application/json"),)
 MARKUP = "<img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>"
+AWKWARD = ["it's", "$(echo no) `echo no` !!", "a\nb\r\t", "\x1b[201~\x03", "back\\'; echo no #", "\u202eé\x9b", ""]
 
 
 def run(run_id: str, name: str = "trade", *, after: float = 0, **fields) -> Run:

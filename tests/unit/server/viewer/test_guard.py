@@ -1,10 +1,33 @@
 import re
 from pathlib import Path
 
+import httpx
+
+from playhead_proxy.match.rules import Rules
 from playhead_proxy.server import viewer as package
-from tests.e2e.viewer import samples
+from playhead_proxy.server.viewer.api import Api
+from playhead_proxy.server.viewer.run_source import RunSource
+from playhead_proxy.store import Store
+from tests.unit.server.viewer import samples
 
 STATIC = Path(package.__file__).parent / "static"
+
+
+def get(url, **options):
+    return httpx.get(url, trust_env=False, verify=False, **options)
+
+
+def test_no_endpoint_answers_without_the_token(playhead, viewer):
+    samples.put(playhead.store, samples.run("abc123"), samples.trade())
+    asked = {"run": "last", "step": 1, "part": "request", "q": "trade", "left": "last", "right": "last"}
+    for name in Api(RunSource(Store(playhead.store)), Rules()).endpoints():
+        url = f"{viewer.url}api/{name}"
+        assert get(url, params=asked | {"token": viewer.token}).status_code == 200
+        for wrong in ({}, {"token": ""}, {"token": viewer.token[:-1]}, {"token": "é"}):
+            refused = get(url, params=asked | wrong)
+            assert (refused.status_code, list(refused.json())) == (403, ["error"])
+    for path in ("%61pi/runs", "api%2Fruns", "/api/runs", "js/..%2Fapi/runs"):
+        assert get(viewer.url + path).status_code in (403, 404)
 
 
 def test_only_a_loopback_host_is_answered(viewer):

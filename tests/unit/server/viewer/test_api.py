@@ -1,13 +1,9 @@
 import json
 from dataclasses import replace
 
-import httpx
-
 from playhead_proxy.model import Kind, Note, Pins, Recording, Status
 from playhead_proxy.store import Store, Writer
-from tests.e2e.viewer import samples
-from tests.harness.origin import then, whole
-from tests.harness.process import eventually
+from tests.unit.server.viewer import samples
 
 
 def ids(answer):
@@ -19,12 +15,6 @@ def test_a_store_that_does_not_exist_is_empty_until_someone_records(playhead, vi
     assert not playhead.store.exists()
     samples.put(playhead.store, samples.run("a"))
     assert ids(viewer.ask("runs")) == ["a"]
-
-
-def test_a_damaged_store_answers_with_its_error(playhead, start_viewer):
-    samples.put(playhead.store, samples.run("a"))
-    (playhead.store / "data.mdb").write_bytes(b"not a store")
-    assert "is damaged" in start_viewer().ask("runs", status=409)["error"]
 
 
 def test_runs_come_in_pages_newest_first_and_a_new_one_shows_at_once(playhead, viewer):
@@ -83,25 +73,6 @@ def test_a_step_has_its_whole_prompt_and_the_conversation_only_what_is_new(playh
     assert [turn["role"] for turn in whole_prompt["messages"]] == ["user", "assistant", "tool"]
     assert [turn["role"] for turn in passage["model"]["prompt"]["messages"]] == ["tool"]
     assert (passage["extends"], passage["model"]["answer"]["text"]) == (1, "It is sold.")
-
-
-def fetches_twice(url):
-    print(httpx.get(f"{url}/first").text, httpx.get(f"{url}/second", timeout=None).text)
-
-
-def test_a_run_recording_in_another_process_sends_only_the_rows_that_changed(playhead, origin, viewer):
-    origin.on("/second", then(origin.gate("go"), whole("at last")))
-    recorder = playhead.start_recording(fetches_twice, origin.url)
-    eventually(lambda: [run["steps"] for run in viewer.ask("runs")["runs"]] == [2])
-    eventually(lambda: viewer.ask("run", run="last")["rows"][0]["duration"])
-    before = viewer.ask("run", run="last")
-    assert (before["run"]["status"], before["rows"][1]["duration"]) == ("recording", None)
-    assert viewer.ask("run", run="last", since=before["revision"])["rows"] == []
-    origin.open("go")
-    recorder.finish()
-    after = viewer.ask("run", run="last", since=before["revision"])
-    assert after["run"]["status"] == "complete"
-    assert [(row["index"], row["summary"]) for row in after["rows"]] == [(2, "at last")]
 
 
 def test_a_step_that_is_stored_late_or_ends_late_takes_its_place(playhead, viewer):
