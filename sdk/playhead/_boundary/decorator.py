@@ -103,6 +103,3 @@ def wrapper_of(definition: Definition, new_step: wrappers.NewStep) -> Callable[.
     _declared[wrapper] = None
     connect_early()
     return wrapper
-
-
-find = find_boundaries

@@ -1,4 +1,4 @@
-"""Writes down how the objects of a snapshot have changed. docs/protocol.md has the JSON.
+"""Writes down how the objects of a snapshot have changed. docs/internals/protocol.md has the JSON.
 
 A change's `value` is nested under the names on its path, because redaction knows a secret by the name above it.
 """
@@ -6,7 +6,7 @@ A change's `value` is nested under the names on its path, because redaction know
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import count, takewhile
+from itertools import takewhile
 from operator import is_
 from typing import Any
 
@@ -23,6 +23,8 @@ MAX_VALUES = 500_000
 """The number of values in one new object that a call stores."""
 
 Change = dict[str, Any]
+_Edit = tuple[str, Change]
+"""A change without its path, after its effect."""
 
 
 class Unrecordable(Exception):
@@ -71,11 +73,11 @@ class Writer:
             if not (is_others or _is_private(place, None)):
                 raise Unrecordable(f"it changed {spelt(place)}, a {type(place.value).__name__}")
             return
-        items, attributes = place.now
+        (old_items, old_attributes), (items, attributes) = place.then, place.now
         try:
-            edits = list(self._to_items(place, items))
-            if place.attributes is not None and attributes is not None:
-                edits += self._to_mapping(place, ATTRIBUTE, place.attributes, attributes)
+            edits = list(self._to_items(place, old_items, items))
+            if attributes is not None:
+                edits += self._to_mapping(place, ATTRIBUTE, old_attributes, attributes)
             path = path_of(place) if edits else []
         except Unencodable as problem:
             if _is_private(place, None):
@@ -88,8 +90,7 @@ class Writer:
                 edit["value"] = {name: edit["value"]}
             yield {"path": path, **edit}
 
-    def _to_items(self, place: Place, new: Any) -> Iterable[tuple[str, Change]]:
-        old = place.items
+    def _to_items(self, place: Place, old: Any, new: Any) -> Iterable[_Edit]:
         if type(old) is dict:
             return self._to_mapping(place, ITEM, old, new)
         if type(old) is list:
@@ -103,7 +104,7 @@ class Writer:
         is_bytes = isinstance(place.value, bytearray)
         return [(GREW, {"do": "fill", "value": encode(new if is_bytes else place.value)})]
 
-    def _to_list(self, place: Place, old: list[Any], new: list[Any]) -> Iterator[tuple[str, Change]]:
+    def _to_list(self, place: Place, old: list[Any], new: list[Any]) -> Iterator[_Edit]:
         at = _common(old, new)
         if at == len(old) == len(new):
             return
@@ -117,11 +118,9 @@ class Writer:
         added = [self._stored(place, None, item) for item in new[at : len(new) - tail]]
         yield GREW, {"do": "splice", "at": at, "remove": len(old) - tail - at, "length": len(old), "value": added}
 
-    def _to_mapping(
-        self, place: Place, way: str, old: dict[Any, Any], new: dict[Any, Any]
-    ) -> Iterator[tuple[str, Change]]:
+    def _to_mapping(self, place: Place, way: str, old: dict[Any, Any], new: dict[Any, Any]) -> Iterator[_Edit]:
         differing = {key: part for key, part in new.items() if not _is_same(old.get(key, ABSENT), part)}
-        counted = {key: part for key, part in differing.items() if _is_next(old.get(key, 0), part)}
+        counted = {key: n for key, n in differing.items() if type(n) is int and _is_same(old.get(key, 0), n - 1)}
         if counted:
             yield COUNTED, {"do": "count", "way": way, "names": encode(list(counted)), "value": _mapping(counted)}
         written, effect = {}, COUNTED
@@ -130,7 +129,9 @@ class Writer:
             if key in counted or (stored := self._stored(place, (way, key, was), part)) is ABSENT:
                 continue
             written[key] = stored
-            if not (_is_stand_in(stored) or _is_cache(place, key if way is ATTRIBUTE else None)):
+            is_stand_in = type(stored) is dict and stored.get("$type") == "stand-in"
+            is_cache = any("cache" in name for name in _attributes_on(place, key if way is ATTRIBUTE else None))
+            if not (is_stand_in or is_cache):
                 has_grown = type(part) in (int, float) or (was is ABSENT and way is ITEM)
                 effect = max(effect, GREW if has_grown else REPLACED, key=EFFECTS.index)
         removed = [key for key in old if key not in new]
@@ -179,11 +180,8 @@ class Writer:
             self._labels.setdefault(id(value), len(self._labels))
         self._met[id(value)] = value
         written = self._new(value, lambda part, _: self._put(part, (*enclosing, id(value))))
-        return (
-            {"$type": "shared", "$label": self._labels[id(value)], "$value": written}
-            if id(value) in self._labels
-            else written
-        )
+        label = self._labels.get(id(value))
+        return written if label is None else {"$type": "shared", "$label": label, "$value": written}
 
     def _new(self, value: Any, put: Callable[[object, str], Any]) -> Any:
         cls = type(value)
@@ -207,17 +205,9 @@ def _mapping(values: dict[Any, Any]) -> object:
     return [{key: part} if is_plain_key(key) else [encode(key), part] for key, part in values.items()]
 
 
-def _is_stand_in(stored: object) -> bool:
-    return type(stored) is dict and stored.get("$type") == "stand-in"
-
-
 def _is_private(place: Place, name: object) -> bool:
     """Whether the place is reached through an attribute that only its own class should use, or through a cache."""
-    return any(each[:1] == "_" for each in _attributes_on(place, name)) or _is_cache(place, name)
-
-
-def _is_cache(place: Place, name: object) -> bool:
-    return any("cache" in each for each in _attributes_on(place, name))
+    return any(each[:1] == "_" or "cache" in each for each in _attributes_on(place, name))
 
 
 def _attributes_on(place: Place, last: object) -> list[str]:
@@ -229,10 +219,6 @@ def _is_same(old: object, new: object) -> bool:
     return old is new or (type(old) is type(new) and type(old) in SCALARS and old == new)
 
 
-def _is_next(old: object, new: object) -> bool:
-    return type(old) is int and type(new) is int and new == old + 1
-
-
 def _common(one: list[Any], other: list[Any]) -> int:
     """How many items at their starts are the same."""
     return sum(takewhile(bool, map(is_, one, other)))
@@ -240,7 +226,7 @@ def _common(one: list[Any], other: list[Any]) -> int:
 
 def _slid(old: list[Any], new: list[Any]) -> int | None:
     """How many items fell off the front, if the list is a window onto which others were appended."""
-    dropped = next((at for at, item in zip(count(), old) if new and item is new[0]), 0)
+    dropped = next((at for at, item in enumerate(old) if new and item is new[0]), 0)
     rest = len(old) - dropped
     return dropped if dropped and len(new) > rest == _common(old[dropped:], new) else None
 

@@ -20,7 +20,7 @@ from typing import Any
 
 from playhead._hook import generated_ids
 from playhead._state import libraries
-from playhead._state.layouts import BYTES_PER_VALUE, CLASS, SCALARS, Layout, layout_of
+from playhead._state.layouts import BYTES_PER_VALUE, CLASS, SCALARS, Layout, layout_of, layout_of_root
 from playhead._state.libraries import Sort, is_of_this_process, without_inherited
 from playhead._values import Unencodable, encode
 from playhead._values.contract import is_plain_key
@@ -58,10 +58,10 @@ class Describer:
         self._marks: dict[tuple[int, int], Large] = {}
 
     def of_holder(self, value: object, ignored: Collection[str]) -> Any:
-        layout = CLASS if issubclass(type(value), type) else layout_of(type(value))
+        layout = layout_of_root(value)
         if layout is None or layout.base is not None or codec_for(type(value)):
             return self.of(value)
-        return self._by_member(value, layout, 0, (id(value),), ignored)
+        return _whole(value, layout, partial(self.of, enclosing=(id(value),)), ignored)
 
     def of_library_object(self, value: object) -> Any:
         found = libraries.public_text_of(value) | libraries.settings_of(value if type(value) is not dict else None)
@@ -74,7 +74,7 @@ class Describer:
         except _TooLarge:
             layout = layout_of(type(value))
         if layout and splits < _MAX_SPLITS and layout.size(value) <= _MAX_MEMBERS and layout.base in (None, dict):
-            return self._by_member(value, layout, splits + 1, (*enclosing, id(value)), ())
+            return _whole(value, layout, partial(self.of, splits=splits + 1, enclosing=(*enclosing, id(value))))
         key = id(value), layout.size(value) if layout else 0
         if key not in self._marks:
             self._marks[key] = Large(f"{key} {fingerprint(value)}")
@@ -95,17 +95,11 @@ class Describer:
             return {name: self.with_digests(part) for name, part in description.items()}
         return description
 
-    def _by_member(
-        self, value: Any, layout: Layout, splits: int, enclosing: tuple[int, ...], ignored: Collection[str]
-    ) -> Any:
-        def describe(part: object) -> Any:
-            return self.of(part, splits, enclosing)
-
-        return self._whole(value, layout, describe, ignored)
-
     def _spell(self, value: Any, enclosing: tuple[int, ...]) -> Any:
         cls = type(value)
-        self._spend(1 + len(value) // BYTES_PER_VALUE if cls is str or cls is bytes else 1)
+        self._left -= 1 + len(value) // BYTES_PER_VALUE if cls is str or cls is bytes else 1
+        if self._left < 0:
+            raise _TooLarge
         if cls in SCALARS:
             return None if cls is float and is_of_this_process("", value) else encode(value)
         if id(value) in enclosing:
@@ -120,26 +114,22 @@ class Describer:
             return _with_held(leaf, value) if libraries.sort_of(cls) in (Sort.CLIENT, Sort.OTHER) else leaf
         if layout.size(value) > self._left:
             raise _TooLarge
-        return self._whole(value, layout, describe, ())
+        return _whole(value, layout, describe)
 
-    def _spend(self, size: int) -> None:
-        self._left -= size
-        if self._left < 0:
-            raise _TooLarge
 
-    def _whole(self, value: Any, layout: Layout, describe: Any, ignored: Collection[str]) -> Any:
-        content = _content(layout.items(value), value, describe) if layout.items else None
-        if layout.attributes is None:
-            return content
-        whole = {"$type": (value if layout is CLASS else type(value)).__name__}
-        for name, part in _named(layout.attributes(value)):
-            # One that is None, or holds a lock or a connection, is as good as one that is not there.
-            if name not in ignored and not is_of_this_process(name, part) and (found := describe(part)) is not None:
-                whole[name] = found
-        if layout.inherited:
-            inherited = {name: part for name, part in state_of(value).items() if name in layout.inherited}
-            whole = _with_held(describe(libraries.settings_of(inherited)) | whole, value)
-        return whole if content is None else {**whole, "items()": content}
+def _whole(value: Any, layout: Layout, describe: Any, ignored: Collection[str] = ()) -> Any:
+    content = _content(layout.items(value), value, describe) if layout.items else None
+    if layout.attributes is None:
+        return content
+    whole = {"$type": (value if layout is CLASS else type(value)).__name__}
+    for name, part in _named(layout.attributes(value)):
+        # One that is None, or holds a lock or a connection, is as good as one that is not there.
+        if name not in ignored and not is_of_this_process(name, part) and (found := describe(part)) is not None:
+            whole[name] = found
+    if layout.inherited:
+        inherited = {name: part for name, part in state_of(value).items() if name in layout.inherited}
+        whole = _with_held(describe(libraries.settings_of(inherited)) | whole, value)
+    return whole if content is None else {**whole, "items()": content}
 
 
 def _with_held(description: Any, value: object) -> Any:
@@ -160,11 +150,9 @@ def without_held(description: Any, path: str, found: dict[str, Any]) -> Any:
     for name, part in description.items():
         if name == _HELD:
             found.update((f"{path}.{what}", held) for what, held in part.items())
-        elif (
-            (left := without_held(part, f"{path}.{name}", found)) is not None
-            or part is None
-            or "$type" not in description
-        ):
+            continue
+        left = without_held(part, f"{path}.{name}", found)
+        if left is not None or part is None or "$type" not in description:
             rest[name] = left
     return None if _HELD in description and not rest else rest
 
@@ -175,18 +163,17 @@ def _content(items: Any, value: object, describe: Any) -> Any:
     if type(items) is set:
         return {"$type": "set", "$value": sorted(map(describe, items), key=_spelling)}
     if type(items) is dict:
-        return {
-            key if is_plain_key(key) else _key(key): describe(item)
-            for key, item in without_inherited(items).items()
-            if not (type(key) is str and is_of_this_process(key, item))
-        }
+        named = ((_key(key), item) for key, item in without_inherited(items).items())
+        return {name: describe(item) for name, item in named if not is_of_this_process(name, item)}
     try:
         return encode(value)
     except Unencodable:  # An array of objects, whose bytes are addresses.
         return describe(value.tolist()) if hasattr(value, "tolist") else describe(items)
 
 
-def _key(key: object) -> str:
+def _key(key: Any) -> str:
+    if is_plain_key(key):
+        return key  # type: ignore[no-any-return]
     describer = Describer()
     return f"<{_spelling(without_held(describer.with_digests(describer.of(key)), '', {}))}>"
 
@@ -199,9 +186,9 @@ def _named(attributes: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """Under the names that the class's code uses."""
     for name, part in attributes.items():
         if name in ("__pydantic_private__", "__pydantic_extra__"):
-            yield from ((key if is_plain_key(key) else _key(key), item) for key, item in (part or {}).items())
+            yield from ((_key(key), item) for key, item in (part or {}).items())
         elif name[:1] != "_":
-            yield name if is_plain_key(name) else _key(name), part
+            yield _key(name), part
         elif name[:2] != "__":
             yield found[1] if (found := _MANGLED.fullmatch(name)) else name, part
 
@@ -289,9 +276,8 @@ def _digest(root: object) -> tuple[str, list[str]]:
         if type(parts) is list:
             data = marshal.dumps(parts if set(map(type, parts)) <= SCALARS else list(map(later, parts)), 2)
         if generated_ids.made and (type(parts) is list or type(value) is str):
-            data = _replace_fresh_ids(data.decode("latin-1"), lambda id, _: ids.setdefault(id, len(ids))).encode(
-                "latin-1"
-            )
+            text = _replace_fresh_ids(data.decode("latin-1"), lambda fresh, _: ids.setdefault(fresh, len(ids)))
+            data = text.encode("latin-1")
         hashed.update(data)
     return hashed.hexdigest(), list(ids)
 

@@ -6,6 +6,7 @@ import os
 import weakref
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from threading import RLock
 from typing import Any, NamedTuple
@@ -27,7 +28,7 @@ lock = RLock()
 
 
 class Holder(NamedTuple):
-    value: object
+    value: Any
     ignored: Collection[str] = ()
     """The attributes that neither count nor are watched."""
     is_library_object: bool = False
@@ -36,8 +37,12 @@ class Holder(NamedTuple):
     """If not, it is only watched for changes."""
     is_variable: bool = False
     """What a body does to a variable is not repeated."""
+    is_view: bool = False
+    """Such a value is a function that gives the part of a variable that counts."""
 
     def described(self, describer: Describer) -> Any:
+        if self.is_view:
+            return describer.of(self.value())
         if self.is_library_object:
             return describer.of_library_object(self.value)
         return describer.of_holder(self.value, self.ignored)
@@ -65,9 +70,7 @@ class History:
         """Takes whatever has changed since it was last seen to be the agent's doing, unless a body is running."""
         with lock:
             enclosing = [is_inside() for is_inside in list(self.running.values())]
-            if not all(enclosing) and self._given is not ABSENT:
-                return self._given
-            if _WHOLE in self.unrepeated and self._given is not ABSENT:
+            if self._given is not ABSENT and (not all(enclosing) or _WHOLE in self.unrepeated):
                 return self._given
             now = holder.described(describer)
             given = self._merged(self._given, self._seen, now, describer)
@@ -86,6 +89,9 @@ class History:
             self.users.observe(given, run if run == _alone else None)
             return self.users.own_part(run, arguments)
 
+    def begin_run(self, holder: Holder, run: str) -> None:
+        self.users.begin(run, self.given(holder, Describer()), self._seen)
+
     def changed_by_a_body(self, holder: Holder, describer: Describer) -> Iterator[str]:
         """Takes whatever has changed since it was last seen to be a body's doing. Gives the names of what has grown."""
         with lock:
@@ -93,18 +99,16 @@ class History:
             return _accumulated(before, self._seen, _WHOLE)
 
     def _merged(self, given: Any, seen: Any, now: Any, describer: Describer) -> Any:
-        if _is_same(seen, now):
+        if type(seen) is type(now) and seen == now:
             return given
         if type(seen) is not dict or type(now) is not dict or seen.get("$type") != now.get("$type") or "$value" in now:
             return describer.with_digests(now)
         merged = dict(given) if type(given) is dict and "$value" not in given else {}
         for name in (seen | now).keys() - self.unrepeated:
-            part = self._merged(merged.get(name, ABSENT), seen.get(name, ABSENT), now.get(name, ABSENT), describer)
-            if part is ABSENT:
-                merged.pop(name, None)
-            else:
-                merged[name] = part
-        return merged
+            merged[name] = self._merged(
+                merged.get(name, ABSENT), seen.get(name, ABSENT), now.get(name, ABSENT), describer
+            )
+        return {name: part for name, part in merged.items() if part is not ABSENT}
 
 
 def _accumulated(before: Any, now: Any, name: str) -> Iterator[str]:
@@ -116,10 +120,6 @@ def _accumulated(before: Any, now: Any, name: str) -> Iterator[str]:
             yield from _accumulated(before[key], now[key], key)
     else:
         yield name
-
-
-def _is_same(one: Any, other: Any) -> bool:
-    return bool(one == other) and (type(one) is type(other))
 
 
 _process = os.urandom(3).hex()
@@ -140,7 +140,7 @@ def run_started(run: str) -> None:
         for history, holder in list(_recent.items()) if _alone else ():
             if (value := history.value()) is not None:
                 with suppress(Exception):  # The next call on it will report that.
-                    history.users.observe(history.given(holder._replace(value=value), Describer()), run)
+                    history.begin_run(holder._replace(value=value), run)
 
 
 def run_ended(run: str) -> None:
@@ -151,9 +151,9 @@ def history_of(value: object) -> History:
     key = id(value)
     if found := _histories.get(key):
         return found
-    histories: dict[int, Any] = _histories  # The module's own names may be gone by the time that the value is.
+    forget = partial(_histories.pop, key)  # It needs none of the module's names, which may go before the value does.
     with suppress(TypeError):
-        return _histories.setdefault(key, History(weakref.ref(value, lambda _: histories.pop(key, None))))
+        return _histories.setdefault(key, History(weakref.ref(value, forget)))
     with lock:
         history = _kept_alive[key] = _kept_alive.pop(key, None) or History(lambda: value)
         if len(_kept_alive) > MAX_KEPT_ALIVE:

@@ -24,7 +24,6 @@ from playhead._values.reflection import (
     class_attribute,
     descends,
     is_data_name,
-    is_dunder,
     is_native,
     loaded,
     namespace,
@@ -51,6 +50,7 @@ _CONTAINERS: dict[type, Callable[[Any], Any]] = {
     set: set.copy,
     frozenset: lambda value: set(frozenset.__iter__(value)),
     bytearray: lambda value: bytes(memoryview(value)),
+    array: array.tobytes,
 }
 
 
@@ -68,7 +68,7 @@ class Layout(NamedTuple):
             return 1
         if self.base in (bytearray, array):
             return 1 + len(value) // BYTES_PER_VALUE
-        if self.base not in _CONTAINERS:
+        if self.base not in _CONTAINERS:  # It is a numpy array.
             return 1 + int(value.nbytes) // BYTES_PER_VALUE
         return 1 + int(self.base.__len__(value))
 
@@ -89,12 +89,9 @@ def layout_of(cls: type) -> Layout | None:
         return _layouts.setdefault(cls, _choose(cls))
 
 
-def editable_layout(value: object, *, is_root: bool) -> Layout | None:
-    """For finding and repeating changes. A class is looked into only where a class method is called on it."""
-    cls = type(value)
-    if cls is array:  # A description takes it for a library's value.
-        return Layout(array, array.tobytes)
-    return CLASS if is_root and issubclass(cls, type) else layout_of(cls)
+def layout_of_root(value: object) -> Layout | None:
+    """A class is looked into only where a class method is called on it."""
+    return CLASS if issubclass(type(value), type) else layout_of(type(value))
 
 
 def adopt_package(module: str) -> None:
@@ -161,11 +158,11 @@ def _choose(cls: type) -> Layout | None:
         hidden = _kept_by_libraries(cls)
         extends_a_library = not all(is_own(each) or is_standard(each) for each in ancestry(cls))
         inherited = hidden if extends_a_library else frozenset()
-        return Layout(base, base and _CONTAINERS[base], _attribute_reader(hidden), inherited)
+        return Layout(base, base and _CONTAINERS[base], lambda value: _attributes(value, hidden), inherited)
     if base:
         return Layout(base, _CONTAINERS[base])
     if issubclass(cls, _PLAIN):
-        return Layout(attributes=_attribute_reader(frozenset()))
+        return Layout(attributes=_attributes)
     if (fields := _fields_of(cls)) and not is_handle(cls):
         return Layout(attributes=lambda value: {name: part for name, part in state_of(value).items() if name in fields})
     return None
@@ -177,15 +174,12 @@ def _fields_of(cls: type) -> set[str]:
     return set(classes.declared_fields(cls)) if classes.RECORD.fits(cls) else set()
 
 
-def _attribute_reader(hidden: frozenset[str]) -> Callable[[Any], dict[str, Any]]:
-    def read(value: object) -> dict[str, Any]:
-        return {
-            name: part
-            for name, part in state_of(value).items()
-            if type(name) is str and name not in hidden and (name[:2] != "__" or name in PYDANTIC_PARTS)
-        }
-
-    return read
+def _attributes(value: object, hidden: frozenset[str] = frozenset()) -> dict[str, Any]:
+    return {
+        name: part
+        for name, part in state_of(value).items()
+        if type(name) is str and name not in hidden and (name[:2] != "__" or name in PYDANTIC_PARTS)
+    }
 
 
 def _kept_by_libraries(cls: type) -> frozenset[str]:
@@ -211,13 +205,9 @@ def _names_in(cls: type) -> Iterator[str]:
 
 def _class_data(cls: type) -> dict[str, Any]:
     """A class's own data, and that of the agent's classes that it inherits from."""
-    found: dict[str, Any] = {}
-    for base in filter(is_own, reversed(ancestry(cls))):
-        found.update(namespace(base))
+    found = {name: value for base in ancestry(cls)[::-1] if is_own(base) for name, value in namespace(base).items()}
     return {
-        name: value
-        for name, value in found.items()
-        if not (is_dunder(name) or name.startswith(("_abc_", "model_"))) and is_class_data(cls, name)
+        name: found[name] for name in found if not name.startswith(("_abc_", "model_")) and is_class_data(cls, name)
     }
 
 
@@ -226,4 +216,3 @@ def is_class_data(cls: type, name: str) -> bool:
 
 
 CLASS = Layout(attributes=_class_data)
-"""For the class that a class method is called on. Any other class counts by its name."""

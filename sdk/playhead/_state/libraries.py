@@ -11,7 +11,6 @@ import os
 import re
 import threading
 import time
-from array import array
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from enum import Enum, auto
@@ -72,11 +71,10 @@ def sort_of(cls: type) -> Sort:
     if issubclass(cls, (io.StringIO, io.BytesIO)) or any(descends(cls, each, "Queue") for each in _QUEUES):
         return Sort.STREAM
     is_alive = is_handle(cls) or class_attribute(cls, "__call__") is not ABSENT
-    if issubclass(cls, (PurePath, Enum)) or (forms.has_form(cls) and not is_alive and cls is not array):
+    if issubclass(cls, (PurePath, Enum)) or (forms.form_of(cls) and not is_alive):
         return Sort.ENCODABLE
-    if class_attribute(cls, "__eq__") is not vars(object)["__eq__"] and not (
-        is_alive or _NO_VALUE.search(cls.__name__)
-    ):
+    has_equality = class_attribute(cls, "__eq__") is not vars(object)["__eq__"]
+    if has_equality and not is_alive and not _NO_VALUE.search(cls.__name__):
         return Sort.DATA
     return Sort.OTHER if is_standard(cls) else Sort.CLIENT
 

@@ -10,22 +10,23 @@ import sys
 from array import array
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from types import MemberDescriptorType
-from typing import Any, NoReturn
+from typing import Any
 
 from playhead._state.changes import Change, names_on
 from playhead._state.description import Describer
 from playhead._state.holders import History, Holder
-from playhead._state.layouts import PYDANTIC_PARTS, Layout, editable_layout, is_class_data, is_own, layout_of
+from playhead._state.layouts import PYDANTIC_PARTS, Layout, is_class_data, is_own, layout_of, layout_of_root
 from playhead._state.snapshot import ATTRIBUTE, ITEM, ROOT
 from playhead._values import Undecodable, decode, forms
 from playhead._values.containers import read_mapping
-from playhead._values.contract import MAX_DEPTH, Refusal, expect
-from playhead._values.reflection import ABSENT, blank, class_attribute, descends, erase, find, is_data_name, store
+from playhead._values.contract import Get, Refusal, Tagged, expect
+from playhead._values.reflection import ABSENT, blank, class_attribute, descends, find, is_data_name, store
 
 
 class Unrepeatable(Exception):
-    pass
+    """The recorded changes do not fit today's objects."""
 
 
 class _Gone(Refusal):
@@ -40,8 +41,10 @@ class Repeater:
         histories: Mapping[str, History],
         miss: Callable[[str], Exception],
     ) -> None:
-        self._roots, self._holders, self._histories, self._miss = roots, holders, histories, miss
+        self._roots, self._holders, self._histories = roots, holders, histories
         self._shared: dict[int, object] = {}
+        readers = {"same-as": self._same_as, "shared": self._one_object, "object": _object}
+        self._get = partial(decode, extra={**readers, "stand-in": lambda data, _: StandIn(data, miss)})
 
     def repeat(self, changes: list[Change]) -> None:
         """All paths are followed before any edit, because they tell where things were before. Raises Unrepeatable."""
@@ -97,48 +100,28 @@ class Repeater:
                 items = [self._get(item) for item in expect(content, list)]
                 return lambda: _edit_list(target, base, change, items, history)
             case "members", base if base is set:
-                added, removed = (decode({"$type": "set", "$value": each}) for each in (content, change["remove"]))
-                return lambda: _edit_set(target, added, removed)
+                sets = [decode({"$type": "set", "$value": each}) for each in (content, change["remove"])]
+                return lambda: _edit_set(target, *sets)
             case "fill", base if base is not None:
                 filling = decode(content)
                 return lambda: _fill(target, base, filling)
         raise Refusal(f"the change that was recorded does not fit a {type(target).__name__}")
 
-    def _get(self, data: Any, depth: int = 0) -> Any:
-        def get(part: Any) -> Any:
-            return self._get(part, depth + 1)
+    def _same_as(self, data: Tagged, get: Get) -> object:
+        if callable(value := self.follow(data["$value"])) and layout_of(type(value)) is None:
+            raise Refusal("a recorded change would move a function")
+        return value
 
-        if depth > MAX_DEPTH:
-            raise Refusal(f"a recorded value is nested over {MAX_DEPTH} deep")
-        if type(data) is list:
-            return [get(item) for item in data]
-        if type(data) is not dict:
-            return data
-        match data.get("$type", ABSENT):
-            case "same-as":
-                if callable(value := self.follow(data["$value"])) and layout_of(type(value)) is None:
-                    raise Refusal("a recorded change would move a function")
-                return value
-            case "shared":
-                if (label := expect(data["$label"], int)) not in self._shared:
-                    self._shared[label] = get(data["$value"])
-                return self._shared[label]
-            case "stand-in":
-                return _stand_in(expect(data["$value"], str)[:200], data.get("$handle") is True, self._miss)
-            case "object":
-                return _object(expect(data["$class"], str), read_mapping(data["$value"], get))
-            case str(tag):
-                try:
-                    return forms.reader(tag, has_fields="$value" not in data, by_codec="$codec" in data)(data, get)
-                except Refusal as refusal:
-                    raise Undecodable(tag, str(refusal)) from None
-        return {key: get(item) for key, item in data.items()}
+    def _one_object(self, data: Tagged, get: Get) -> object:
+        if (label := expect(data["$label"], int)) not in self._shared:
+            self._shared[label] = get(data["$value"])
+        return self._shared[label]
 
 
 def _layout(value: object, *, is_root: bool) -> Layout:
     if value is None or type(value) is StandIn:
         raise _Gone("the object that it changed is not there now")
-    if layout := editable_layout(value, is_root=is_root):
+    if layout := layout_of_root(value) if is_root else layout_of(type(value)):
         return layout
     raise Refusal(f"a recorded change leads into a {type(value).__name__}")
 
@@ -147,9 +130,8 @@ def _item(container: Any, layout: Layout, key: Any) -> Any:
     if layout.base in (dict, OrderedDict):
         found = dict.get(container, key, ABSENT)
     elif layout.base in (list, tuple, deque):
-        found = (
-            layout.base.__getitem__(container, key) if 0 <= expect(key, int) < layout.size(container) - 1 else ABSENT
-        )
+        is_there = 0 <= expect(key, int) < layout.base.__len__(container)
+        found = layout.base.__getitem__(container, key) if is_there else ABSENT
     else:
         raise Refusal(f"a {type(container).__name__} has no items")
     if found is ABSENT:
@@ -157,10 +139,11 @@ def _item(container: Any, layout: Layout, key: Any) -> Any:
     return found
 
 
-def _object(name: str, attributes: dict[Any, Any]) -> object:
+def _object(data: Tagged, get: Get) -> object:
+    name = expect(data["$class"], str)
     try:
         instance = blank(find(name, lambda cls: forms.is_plain_class(cls) and is_own(cls)))
-        for attribute, value in attributes.items():
+        for attribute, value in read_mapping(data["$value"], get).items():
             _set_attribute(instance, attribute, value)
     except Refusal as refusal:
         raise Undecodable(name, str(refusal)) from None
@@ -182,10 +165,7 @@ def _set_attribute(target: Any, name: object, value: object) -> None:
     is_pydantics = name in PYDANTIC_PARTS and type(hidden) is MemberDescriptorType
     if not (is_data_name(type(target), name) or is_pydantics or descends(type(hidden), "functools", "cached_property")):
         raise Refusal(f"setting {name} would hide a method")
-    if value is ABSENT:
-        erase(target, name)
-    else:
-        store(target, name, value)
+    store(target, name, value)
 
 
 def _edit_mapping(target: Any, layout: Layout, change: Change, values: dict[Any, Any], history: History | None) -> None:
@@ -194,9 +174,7 @@ def _edit_mapping(target: Any, layout: Layout, change: Change, values: dict[Any,
         raise Refusal(f"the change that was recorded does not fit a {type(target).__name__}")
 
     def read(key: Any) -> Any:
-        if is_attributes and layout.attributes:
-            return layout.attributes(target).get(key, ABSENT)
-        return dict.get(target, key, ABSENT)
+        return dict.get(layout.attributes(target) if is_attributes and layout.attributes else target, key, ABSENT)
 
     def write(key: Any, value: object) -> None:
         if is_attributes:
@@ -211,9 +189,7 @@ def _edit_mapping(target: Any, layout: Layout, change: Change, values: dict[Any,
 
     removed = dict.fromkeys(expect(decode(change.get("remove", [])), list), ABSENT)
     for key, value in (removed | values).items():
-        if history and _is_overtaken(
-            history, f"{change['path']} {key if type(key) in (str, int) else id(key)}", change
-        ):
+        if history and _is_overtaken(history, change, key if type(key) in (str, int) else id(key)):
             continue
         if history and type(value) is StandIn:
             history.undo.append(undoer(key, read(key), value))
@@ -224,9 +200,9 @@ def _edit_mapping(target: Any, layout: Layout, change: Change, values: dict[Any,
             write(key, value)
 
 
-def _is_overtaken(history: History, place: str, change: Change) -> bool:
+def _is_overtaken(history: History, change: Change, key: object = "") -> bool:
     """Calls that race may be served in another order, and a counter must still end where it did."""
-    moment = float(change.get("time", 0))
+    place, moment = f"{change['path']} {key}", float(change.get("time", 0))
     if moment < history.written.get(place, 0):
         return True
     history.written[place] = moment
@@ -237,7 +213,7 @@ def _edit_list(target: Any, base: Any, change: Change, added: list[Any], history
     items = list(base.__iter__(target))
     at, length = expect(change["at"], int), expect(change["length"], int)
     if change["do"] == "append":
-        is_late = history is not None and _is_overtaken(history, str(change["path"]), change)
+        is_late = history is not None and _is_overtaken(history, change)
         items += _not_among(items[at:], added) if change.get("overlapped") and not is_late else added
         items = items[-expect(change["keep"], int) :] if "keep" in change else items
     elif len(items) == length:
@@ -281,21 +257,25 @@ def _fill(target: Any, base: type, filling: Any) -> None:
 class StandIn:
     """Takes the place of what a body stored and a replay cannot make. To use it is a miss; to close it does nothing."""
 
-    __slots__ = ("__is_handle", "__refuse")
+    __slots__ = ("__is_handle", "__miss", "__name")
 
-    def __init__(self, is_handle: bool, refuse: Callable[[], NoReturn]) -> None:
-        self.__is_handle, self.__refuse = is_handle, refuse
+    def __init__(self, data: Tagged, miss: Callable[[str], Exception]) -> None:
+        self.__name, self.__is_handle, self.__miss = (
+            expect(data["$value"], str)[:200],
+            data.get("$handle") is True,
+            miss,
+        )
 
     def __getattr__(self, name: str) -> Any:
         if self.__is_handle and name in ("close", "aclose", "shutdown", "dispose"):
             return lambda *_, **__: _Done()
-        return self.__refuse()
+        return self._used()
 
     def __bool__(self) -> bool:
-        return self.__is_handle or self.__refuse()
+        return self.__is_handle or bool(self._used())
 
     def _used(self, *_: object, **__: object) -> Any:
-        self.__refuse()
+        raise self.__miss(f"the agent uses the {self.__name} that it stored, which could not be recorded")
 
     __repr__ = __len__ = __iter__ = __getitem__ = __setitem__ = __contains__ = __call__ = __eq__ = _used
     __enter__ = __exit__ = __aenter__ = __aexit__ = __aiter__ = __next__ = __anext__ = __await__ = _used
@@ -307,10 +287,3 @@ class _Done:
 
     def __await__(self) -> Any:
         return iter(())
-
-
-def _stand_in(name: str, is_handle: bool, miss: Callable[[str], Exception]) -> StandIn:
-    def refuse() -> NoReturn:
-        raise miss(f"the agent uses the {name} that it stored, which could not be recorded")
-
-    return StandIn(is_handle, refuse)

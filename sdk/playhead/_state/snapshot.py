@@ -1,44 +1,55 @@
-"""Shallow copies of the objects that some roots lead to, by which a change to any of them is found later."""
+"""Shallow copies of the objects that some roots lead to, by which a change to any of them is found later.
+
+The copies form a graph of their own, which is the state that a replay has reached. A path is a way through that graph,
+so it tells where an object stood before the changes that have not been taken over yet.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from math import inf
 from operator import is_
 from typing import Any
 
-from playhead._state import description, libraries
-from playhead._state.layouts import SCALARS, Layout, editable_layout
+from playhead._state import libraries
+from playhead._state.description import fingerprint
+from playhead._state.layouts import SCALARS, layout_of, layout_of_root
 from playhead._values.forms import codec_for
 
 ROOT, ATTRIBUTE, ITEM = "argument", "attribute", "item"
-_LONG = 100_000
+MAX_NEAR = 1000
+"""So many values are compared whenever the body stops. The rest are far, and are compared at its end."""
+MAX_WATCHED = 100_000
+"""Past so many values of the holders, a change to a large collection is repeated, and one inside its items is lost."""
 
-Content = tuple[Any, "dict[str, Any] | None"]
+Content = tuple[Any, Any]
+"""A copy of an object's items, and one of its attributes. Each is None if it has no such thing."""
+_NOTHING = None, None
 
 
 class Place:
-    """Where an object was first found, and what it held then."""
+    """Where an object stands, and what it held when it was copied."""
 
-    __slots__ = ("attributes", "ignored", "items", "key", "layout", "now", "parent", "value", "way")
+    __slots__ = ("ignored", "is_entered", "is_held", "key", "layout", "now", "parent", "size", "then", "value", "way")
 
     def __init__(self, value: object, parent: Place | None, way: str, key: Any, ignored: Collection[str] = ()) -> None:
         self.value, self.parent, self.way, self.key, self.ignored = value, parent, way, key, ignored
-        self.layout: Layout | None = None
-        self.items: Any = None
-        self.attributes: dict[str, Any] | None = None
-        self.now: Content = None, None
-        """What `has_changed` found."""
+        self.is_held: bool = parent.is_held if parent else key[:1] == "$"
+        self.layout = layout_of(type(value)) if parent else layout_of_root(value)
+        self.size = self.layout.size(value) if self.layout else 0
+        self.is_entered = False
+        self.then: Content = _NOTHING
+        self.now: Content = _NOTHING
 
     def trail(self) -> list[Place]:
-        """From the root to here."""
+        """The places from the root to here."""
         trail, place = [self], self
         while place.parent:
             trail.append(place := place.parent)
         return trail[::-1]
 
     def read(self) -> Content:
-        """Its items and attributes now. A library's object has, for items, a mark that differs once it has changed."""
+        """A library's object has, for items, a mark that differs once it has changed."""
         if (layout := self.layout) is None:
             return _mark(self.value), None
         attributes = layout.attributes(self.value) if layout.attributes else None
@@ -47,15 +58,13 @@ class Place:
         return layout.items(self.value) if layout.items else None, attributes
 
     def has_changed(self) -> bool:
-        self.now = items, attributes = self.read()
-        return not (_is_same(self.items, items) and _is_same(self.attributes, attributes))
+        if self.then == _NOTHING:
+            return False
+        self.now = self.read()
+        return not all(map(_is_same, self.then, self.now))
 
 
 def _is_same(old: Any, new: Any) -> bool:
-    # Many times quicker, and as good where most items are the very same objects.
-    if type(old) in (list, dict) and len(old) == len(new) > _LONG:
-        with suppress(Exception):
-            return bool(old == new)
     if type(old) is list:
         return len(old) == len(new) and all(map(is_, old, new))
     if type(old) is dict:
@@ -67,82 +76,111 @@ def _mark(value: object) -> object:
     cls = type(value)
     if (sort := libraries.sort_of(cls)) is libraries.Sort.STREAM:
         return libraries.progress_of(value)
-    if codec_for(cls) or (sort is libraries.Sort.DATA and cls.__hash__ is None):
-        return description.fingerprint(value)
-    return None
+    return fingerprint(value) if codec_for(cls) or (sort is libraries.Sort.DATA and cls.__hash__ is None) else None
+
+
+def _objects_in(content: Content) -> Iterator[tuple[str, Any, object]]:
+    for way, parts in zip((ITEM, ATTRIBUTE), content, strict=True):
+        for key, part in parts.items() if type(parts) is dict else enumerate(parts) if type(parts) is list else ():
+            if type(part) not in SCALARS:
+                yield way, key, part
+
+
+def _ids_in(content: Content) -> set[int]:
+    return {id(part) for _, _, part in _objects_in(content)}
 
 
 class Snapshot:
-    def __init__(
-        self,
-        roots: Iterable[Place],
-        most: float,
-        *,
-        outer: Snapshot | None = None,
-        earlier: Snapshot | None = None,
-    ) -> None:
-        """Copies up to `most` values, nearest first. What an `earlier` snapshot holds is not read again.
-
-        With `outer`, it goes on where that one had no room: the roots themselves are copied however large they are.
-        What there is still no room for is fingerprinted, so that a change there is at least noticed.
-        """
+    def __init__(self, roots: Iterable[Place]) -> None:
         self.places: dict[int, Place] = {}
-        self.beyond: list[Place] = []
-        """The objects that there was no room for."""
-        self._copied: list[Place] = []
-        self._fingerprints: list[tuple[Place, object, object]] = []
-        places, known = self.places, outer.places if outer else {}
-        waiting = [places.setdefault(id(root.value), root) for root in roots if id(root.value) not in places]
-        always_copied = len(waiting) if outer else 0
-        unwatched: dict[Place, list[object]] = {}
-        for number, place in enumerate(waiting):
-            layout = place.layout = editable_layout(place.value, is_root=place.way is ROOT)
-            size = layout.size(place.value) if layout else 0
-            before = earlier.places.get(id(place.value)) if earlier else None
-            is_known = before is not None and (before.items is not None or before.attributes is not None)
-            fits = is_known or size <= most
-            if not fits and number >= always_copied:
-                self.beyond.append(place)
-                continue
-            items, attributes = (before.items, before.attributes) if before and is_known else place.read()
-            place.items, place.attributes = items, attributes
-            if items is not None or attributes is not None:
-                self._copied.append(place)
-            if not fits:
-                if type(items) is not bytes:
-                    unwatched[place] = [items, attributes]
-                continue
-            most -= size + len(attributes or ())
-            parts = items.items() if type(items) is dict else enumerate(items) if type(items) is list else ()
-            for way, named in ((ITEM, parts), (ATTRIBUTE, attributes.items() if attributes else ())):
-                for key, part in named:
-                    if type(part) not in SCALARS and id(part) not in places and id(part) not in known:
-                        waiting.append(places.setdefault(id(part), Place(part, place, way, key)))
-        if outer:
-            for place in self.beyond:
-                root = next(each for each in reversed(place.trail()) if id(each.value) in known)
-                unwatched.setdefault(root, []).append(place.value)
-            self._watched = [place.value for place in (*outer._copied, *self._copied)] if unwatched else []
-            self._fingerprints = [(place, parts, self._fingerprint(parts)) for place, parts in unwatched.items()]
+        self._roots = [self.places.setdefault(id(root.value), root) for root in roots]
+        self._near: dict[Place, bool] | None = None
+        self._has_old_paths = False
+        self._fingerprints: list[tuple[Place, object, list[object], object]] = []
+        self._copy(list(self.places.values()))
 
-    def _fingerprint(self, parts: object) -> object:
-        return description.fingerprint(parts, self._watched)
+    def find(self, value: object) -> Place | None:
+        """Where the object stands among the copies, if it does."""
+        if self._has_old_paths and (place := self.places.get(id(value))) and place not in self._nearest():
+            self._everything()
+        return self.places.get(id(value))
+
+    def changed(self, *, near: bool, far: bool) -> list[Place]:
+        if near and far:
+            return [place for place in self._everything() if place.has_changed()]
+        nearest = self._nearest()
+        places = self._everything() if far else nearest
+        return [place for place in places if nearest.get(place, False) is near and place.has_changed()]
+
+    def would_hide_changes(self, changed: list[Place]) -> bool:
+        """Whether these changes take a far part out of its place, where no later look would find it."""
+        far = (place for place, is_near in self._nearest().items() if not is_near)
+        leading = {id(each.value) for place in far for each in place.trail()}
+        return bool(leading) and any(leading & (_ids_in(place.then) - _ids_in(place.now)) for place in changed)
 
     def changed_out_of_sight(self) -> Place | None:
         """A large collection, if something in it that was not copied has changed."""
-        return next((place for place, parts, was in self._fingerprints if self._fingerprint(parts) != was), None)
+        return next(
+            (place for place, parts, known, was in self._fingerprints if fingerprint(parts, known) != was), None
+        )
 
-    def update(self, changed: list[Place]) -> bool:
-        """Takes over the new content of another snapshot's places. Says whether any was in this one."""
-        pairs = ((self.places.get(id(other.value)), other) for other in changed)
+    def take_over(self, changed: list[Place]) -> None:
+        """Makes the new content of these places, which may be another snapshot's, the one to compare with."""
+        pairs = ((self.find(other.value), other) for other in changed)
         mine = [
-            (own, other)
-            for own, other in pairs
-            if own and {*own.ignored} == {*other.ignored} and own not in self.beyond
+            (own, other) for own, other in pairs if own and own.then != _NOTHING and {*own.ignored} == {*other.ignored}
         ]
+        added = {
+            id(part): Place(part, own, way, key)
+            for own, other in mine
+            for way, key, part in (_objects_in(other.now) if own.is_entered else ())
+            if not self.find(part)
+        }
         for own, other in mine:
-            own.items, own.attributes = other.now
-        return bool(mine)
+            own.then, own.size = other.now, own.layout.size(own.value) if own.layout else 0
+            self._near, self._has_old_paths = None, True
+        self.places.update(added)
+        self._copy(list(added.values()))
 
-    def changed(self) -> Iterator[Place]:
-        return filter(Place.has_changed, self._copied)
+    def _copy(self, waiting: list[Place]) -> None:
+        """Copies these and what they lead to, nearest first. What has no room is fingerprinted, to notice a change."""
+        room, places = MAX_WATCHED, self.places
+        unwatched: dict[Place, list[object]] = {}
+        for number, place in enumerate(waiting):
+            size = place.size if place.is_held else 0  # An argument has been read whole already, to be stored.
+            place.is_entered = size <= room
+            if place.is_entered or number < MAX_NEAR:
+                place.then = place.read()
+            if place.is_entered:
+                room = max(0, room - size - len(place.then[1] or ()))
+                for way, key, part in _objects_in(place.then):
+                    if id(part) not in places:
+                        waiting.append(places.setdefault(id(part), Place(part, place, way, key)))
+            elif type(place.then[0]) is not bytes:
+                attribute = place.trail()[:2][-1]
+                unwatched.setdefault(attribute, []).append(place.then if number < MAX_NEAR else place.value)
+        known = [place.value for place in places.values() if place.then != _NOTHING] if unwatched else []
+        self._fingerprints += [(place, parts, known, fingerprint(parts, known)) for place, parts in unwatched.items()]
+
+    def _nearest(self) -> dict[Place, bool]:
+        if self._near is None:
+            self._near = self._walk(MAX_NEAR)
+        return self._near
+
+    def _everything(self) -> Iterable[Place]:
+        if self._has_old_paths:
+            self.places, self._has_old_paths = {id(place.value): place for place in self._walk(inf)}, False
+        return self.places.values()
+
+    def _walk(self, room: float) -> dict[Place, bool]:
+        """Gives each place that it reaches through the copies its path, and says whether there was room for it."""
+        reached = dict.fromkeys(self._roots, False)
+        waiting = list(reached)
+        for place in waiting:
+            if place.size <= room:
+                reached[place], room = True, room - place.size - len(place.then[1] or ())
+                for way, key, part in _objects_in(place.then):
+                    if (found := self.places.get(id(part))) and found not in reached:
+                        found.parent, found.way, found.key, reached[found] = place, way, key, False
+                        waiting.append(found)
+        return reached

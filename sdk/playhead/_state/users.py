@@ -29,6 +29,7 @@ class Users:
 
     def __init__(self) -> None:
         self._description: Any = None
+        self._at_start: Any = None
         self._owners: dict[Path, dict[Hashable, str | None]] = {}
         self._keyed_by_argument: set[Path] = set()
         self._named: dict[str, set[str]] = {}
@@ -36,9 +37,14 @@ class Users:
         self._named_by_first_run: set[str] = set()
         self._last_alone: str | None = None
 
+    def begin(self, run: str, description: Any, whole: Any) -> None:
+        """A run begins alone. `whole` also has what bodies added, which the agent's next addition brings to light."""
+        self.observe(description, run)
+        self._at_start = whole
+
     def observe(self, description: Any, alone: str | None) -> None:
         """`alone` is the run that has been the only open one since it began, if there is such a run."""
-        self._note(self._description, description, (), alone if alone == self._last_alone else None)
+        self._note(self._description, description, self._at_start, (), alone if alone == self._last_alone else None)
         self._description, self._last_alone = description, alone
 
     def own_part(self, run: str, arguments: object) -> Any:
@@ -53,7 +59,7 @@ class Users:
             return self._description
         return self._narrowed(self._description, (), run)
 
-    def _note(self, old: Any, new: Any, path: Path, owner: str | None) -> None:
+    def _note(self, old: Any, new: Any, at_start: Any, path: Path, owner: str | None) -> None:
         if old == new or type(new) not in (dict, list):
             return
         if old is None and path[-1:] == ("ids",):  # A collection has just become large, and these are everyone's.
@@ -65,9 +71,10 @@ class Users:
             before, now = _entries(old), _entries(new)
             if path in self._owners or set(before) < set(now):
                 owners = self._owners.get(path, dict.fromkeys(before, _START))
-                self._owners[path] = {entry: owners.get(entry, owner) for entry in now}
+                others = set(_entries(at_start)) if type(at_start) is type(new) else set()
+                self._owners[path] = {entry: owners.get(entry, None if entry in others else owner) for entry in now}
         for key, part in new.items() if type(new) is dict else ():
-            self._note(old.get(key), part, (*path, key), owner)
+            self._note(old.get(key), part, at_start.get(key) if type(at_start) is dict else None, (*path, key), owner)
 
     def _narrowed(self, description: Any, path: Path, run: str) -> Any:
         owners = self._owners.get(path)

@@ -1,7 +1,7 @@
 """Finds the variables that a boundary's code reads from around it.
 
 These count: a closure's cells, the arguments that a partial has bound, the data of a method's class, and the globals
-that vary while the agent runs. The helpers that the code names are followed, if they are the agent's own.
+that vary (`_Global` says which). The helpers that the code names are followed, if they are the agent's own.
 
 A module's constants and tables do not count. They configure the body, which a replay skips, so they may well differ
 between staging and a laptop; and they hold its secrets and every user's records.
@@ -13,28 +13,38 @@ from __future__ import annotations
 
 import dis
 import inspect
-import re
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from itertools import product
 from threading import local
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from playhead._state.holders import VARIABLES, Holder
-from playhead._state.layouts import SCALARS, codes_in, is_class_data, is_own, is_own_module
+from playhead._state.layouts import SCALARS, codes_in, is_class_data, is_own, is_own_module, layout_of
 from playhead._state.libraries import Sort, is_of_this_process, sort_of
 from playhead._values.reflection import ABSENT, ancestry, class_attribute, namespace, state_of
 
-_NAMES_A_USER = re.compile(r"(?i)_*(?:current_|active_)?(?:user|tenant|customer|account|org)(?:_?id|_?name)?")
-_ASSIGNS = ("STORE_GLOBAL", "STORE_DEREF")
+_USER_WORDS = ("", "current", "active"), ("user", "tenant", "customer", "account", "org"), ("", "id", "name")
+_SPELLINGS = ("_".join(filter(None, words)) for words in product(*_USER_WORDS))
+_USER_NAMES = frozenset(
+    prefix + case(name)
+    for name in (*_SPELLINGS, "username", "userid")
+    for prefix in ("", "_")
+    for case in (str, str.upper)
+)
 _STORE_GLOBAL = dis.opmap["STORE_GLOBAL"]
+_MAX_ENTRIES = 100
+"""A larger global dict is a table."""
 
 Variable = tuple[str, str, Any]
 """Its scope, its name and its value."""
 
 _scans: dict[int, _Scan] = {}
+_globals: dict[tuple[int, str], _Global] = {}
 _assigned: set[tuple[str, str]] = set()
 """The variables that the code of any boundary assigns, each as its scope and its name."""
 
@@ -62,7 +72,7 @@ def variables_of(
         while key in holders and holders[key].value is not value:  # Two helpers may use one name for different things.
             key = key.replace(".", "._", 1)
         if not is_of_this_process(name.lower(), value):
-            holders[key] = Holder(value, is_variable=True)
+            holders[key] = Holder(value, is_variable=True, is_view=type(value) is _Global)
     return holders
 
 
@@ -78,9 +88,11 @@ def _found_from(root: object, instance: object, is_declared: bool) -> Iterator[V
             found += [("partial", name, value) for name, value in _bound_by(function).items()]
         elif type(function) is FunctionType and _is_own_code(function, home):
             scan = _scan_of(function)
-            found += [*_cells(function, scan), *_class_attributes(instance, scan)]
-            if is_declared or scan.is_own:
-                found += scan.globals()
+            found += _cells(function, scan) if function.__closure__ else ()
+            found += _class_attributes(instance, scan) if instance is not None else ()
+            for each in scan.globals if is_declared or scan.is_own else ():
+                if (value := each.what_counts()) is not ABSENT:
+                    found.append((each.scope, each.name, value))
         if (inner := _inner(function)) is not None:
             waiting.append(inner)
         for scope, name, value in found:
@@ -102,7 +114,7 @@ def _bound_by(function: partial[Any]) -> dict[str, object]:
 
 
 def _cells(function: FunctionType, scan: _Scan) -> Iterator[Variable]:
-    scope = f"{scan.module}:{function.__qualname__.partition('.<locals>')[0]}" if function.__closure__ else ""
+    scope = f"{scan.module}:{function.__qualname__.partition('.<locals>')[0]}"
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         if name in scan.assigned:
             _assigned.add((scope, name))
@@ -112,10 +124,7 @@ def _cells(function: FunctionType, scan: _Scan) -> Iterator[Variable]:
 
 def _class_attributes(instance: object, scan: _Scan) -> Iterator[Variable]:
     """The methods that the code names, and the data. A class method's `$self` holds its class's data already."""
-    if instance is None:
-        return
-    cls = instance if issubclass(type(instance), type) else type(instance)
-    assert isinstance(cls, type)
+    cls: Any = instance if issubclass(type(instance), type) else type(instance)
     names = {name for base in ancestry(cls)[:-1] if is_own(base) for name in scan.names & namespace(base).keys()}
     for name in sorted(names):
         value = class_attribute(cls, name)
@@ -132,53 +141,77 @@ class _Scan:
         self.is_own = is_own_module(self.module, self.namespace.get("__file__"))
         self.names = {name for code in codes_in(self.code) for name in code.co_names}
         self.assigned: set[str] = set()
-        self.assigned_attributes: set[str] = set()
-        for code in codes_in(self.code):
-            before = ""
-            for instruction in dis.get_instructions(code):
-                if instruction.opname in _ASSIGNS:
-                    self.assigned.add(instruction.argval)
-                elif instruction.opname == "STORE_ATTR":
-                    self.assigned_attributes.add(instruction.argval)
-                elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and instruction.argval == "set":
+        self._loaded: set[str] = set()
+        attributes, before = set(), ""
+        for instruction in (each for code in codes_in(self.code) for each in dis.get_instructions(code)):
+            match instruction.opname, instruction.argval:
+                case "LOAD_GLOBAL", name:
+                    self._loaded.add(name)
+                case "STORE_GLOBAL" | "STORE_DEREF", name:
+                    self.assigned.add(name)
+                case "STORE_ATTR", name:
+                    attributes.add(name)
+                case "LOAD_ATTR" | "LOAD_METHOD", "set":
                     self.assigned.add(before)  # It may be a ContextVar.
-                before = instruction.argval if type(instruction.argval) is str else ""
+            before = instruction.argval if type(instruction.argval) is str else ""
+        # The agent's other modules that it names, as in `auth.user`.
+        modules = (vars(each) for each in map(self.namespace.get, sorted(self._loaded)) if type(each) is ModuleType)
+        self._modules = [module for module in modules if is_own_module(module["__name__"], module.get("__file__"))]
         _assigned.update((self.module, name) for name in self.assigned & self.names)
-        _assigned.update(("class", name) for name in self.assigned_attributes)
-
-    def globals(self) -> Iterator[Variable]:
-        for module, name, takes_objects in self._varying_globals:
-            value = module.get(name, ABSENT)
-            if value is not ABSENT and (takes_objects or _is_simple(value)):
-                yield str(module.get("__name__")), name, value
+        _assigned.update(product((module["__name__"] for module in self._modules), self.assigned | attributes))
+        _assigned.update(("class", name) for name in attributes)
 
     @cached_property
-    def _varying_globals(self) -> list[tuple[dict[str, Any], str, bool]]:
-        """Each one's module and name, and whether it counts even if it holds a collection or an object."""
-        varying, scans = [], [self]
+    def globals(self) -> list[_Global]:
+        """The globals that it reads, and those that its helpers read."""
+        found, scans = [], [self]
         for scan in scans:
-            for module in scan._modules():
+            for module in (scan.namespace, *scan._modules):
                 reassigned = _reassigned_in(module)
-                for name in sorted(scan.names):
-                    value = module.get(name, ABSENT)
-                    if _is_code(value):
+                for name in sorted(module.keys() & (scan._loaded if module is scan.namespace else scan.names)):
+                    if _is_code(value := module[name]):
                         helper = _innermost(value)
                         is_own_helper = type(helper) is FunctionType and _is_own_code(helper, self.namespace)
                         if is_own_helper and _scan_of(helper) not in scans:
                             scans.append(_scan_of(helper))
-                    elif issubclass(type(value), (ContextVar, local)) or _NAMES_A_USER.fullmatch(name):
-                        varying.append((module, name, True))
-                    elif name in reassigned:
-                        varying.append((module, name, False))
-        return varying
+                    elif not issubclass(type(value), (type, ModuleType)):
+                        found.append(_globals.setdefault((id(module), name), _Global(module, name, name in reassigned)))
+        return found
 
-    def _modules(self) -> Iterator[dict[str, Any]]:
-        """The namespaces of its own module, and of the agent's other modules that it names, as in `auth.user`."""
-        yield self.namespace
-        for value in map(self.namespace.get, sorted(self.names)):
-            if type(value) is ModuleType and is_own_module(value.__name__, vars(value).get("__file__")):
-                _assigned.update((value.__name__, name) for name in self.assigned | self.assigned_attributes)
-                yield vars(value)
+
+class _Global:
+    """One of a module's variables.
+
+    A context variable, a thread's local and one that is named for a user count whole. Of another dict or object, the
+    entries that are named for a user count. A single value counts if it is known to vary: code assigns it again and
+    again, it came from the command line, or it has changed since it was first read.
+    """
+
+    def __init__(self, module: dict[str, Any], name: str, is_reassigned: bool) -> None:
+        self.scope, self.name, self._module = str(module.get("__name__")), name, module
+        self._first = value = module[name]
+        self._varies = is_reassigned or (type(value) is str and value in sys.argv[1:])
+
+    def what_counts(self) -> object:
+        """Its value, or itself as a view of that, or ABSENT."""
+        value = self._module.get(self.name, ABSENT)
+        if self.name in _USER_NAMES or issubclass(type(value), (ContextVar, local)):
+            return value
+        if not _is_simple(value):
+            return self if self() else ABSENT
+        if value is not self._first and not self._varies:
+            self._varies = type(value) is not type(self._first) or value != self._first
+        return value if self._varies else ABSENT
+
+    def __call__(self) -> dict[str, object]:
+        """The entries that say whom the agent acts for. The user in a server's settings is not that."""
+        entries = self._module.get(self.name)
+        if type(entries) is not dict:
+            layout = layout_of(type(entries))
+            entries = layout.attributes(entries) if layout and layout.attributes else {}
+        if len(entries) > _MAX_ENTRIES or _USER_NAMES.isdisjoint(entries) or "host" in entries or "password" in entries:
+            return {}
+        return {name: entries[name] for name in _USER_NAMES.intersection(entries) if type(entries[name]) is not list}
 
 
 def _scan_of(function: FunctionType) -> _Scan:
@@ -189,18 +222,37 @@ def _scan_of(function: FunctionType) -> _Scan:
 
 
 def _reassigned_in(module: dict[str, Any]) -> set[str]:
-    """The globals that the module's functions assign."""
-    functions = (_innermost(value) for value in list(module.values()) if type(value) is FunctionType)
-    codes: list[CodeType] = [
+    """The globals that the module's functions and methods assign, or a loop of its script while that runs."""
+    members = list(module.values())
+    members += [
+        each for cls in members if issubclass(type(cls), type) and is_own(cls) for each in namespace(cls).values()
+    ]
+    functions = (_innermost(each) for each in members if type(each) in (FunctionType, classmethod, staticmethod))
+    codes = [
         code for each in functions if getattr(each, "__globals__", None) is module for code in codes_in(each.__code__)
     ]
-    return {
-        instruction.argval
-        for code in codes
-        if _STORE_GLOBAL in code.co_code[::2]  # Most code has none, and to disassemble it is slow.
-        for instruction in dis.get_instructions(code)
-        if instruction.opcode == _STORE_GLOBAL
-    }
+    codes = [code for code in codes if _STORE_GLOBAL in code.co_code[::2]]  # To disassemble them all would be slow.
+    frame: FrameType | None
+    for frame in sys._current_frames().values():
+        while frame:
+            if frame.f_globals is module and frame.f_code.co_name == "<module>":
+                codes.append(frame.f_code)
+            frame = frame.f_back
+    return {name for code in codes for name in _reassigned_by(code)}
+
+
+@cache
+def _reassigned_by(code: CodeType) -> set[str]:
+    """A counter is left out: a fresh process, which replays one request of a service, has counted less."""
+    names, loop_end, instructions = set(), 0, list(dis.get_instructions(code))
+    for at, each in enumerate(instructions):
+        if each.opname == "FOR_ITER":
+            loop_end = max(loop_end, each.argval)
+        elif each.opname in ("STORE_GLOBAL", "STORE_NAME") and (code.co_name != "<module>" or each.offset < loop_end):
+            operand, operator = instructions[at - 2], instructions[at - 1]
+            if not (operand.argval == 1 and (operator.argrepr == "+=" or operator.opname == "INPLACE_ADD")):
+                names.add(each.argval)
+    return names
 
 
 def _is_simple(value: object) -> bool:

@@ -14,13 +14,8 @@ from playhead._state.description import Describer, without_held
 from playhead._state.holders import VARIABLES, Holder, history_of, lock, new_name
 from playhead._state.layouts import SCALARS, layout_of
 from playhead._state.repeating import Repeater
-from playhead._state.snapshot import ROOT, Place, Snapshot
+from playhead._state.snapshot import MAX_NEAR, ROOT, Place, Snapshot
 from playhead._values import Unencodable, encode, models
-
-MAX_FOLLOWED = 1000
-"""So many values are compared whenever the body stops. The rest are compared at its end."""
-MAX_WATCHED = 100_000
-"""Past so many values of a holder, a change to a large collection is repeated, and one inside its items is lost."""
 
 _lanes: WeakKeyDictionary[object, str] = WeakKeyDictionary()
 _running: set[Watch] = set()
@@ -48,13 +43,12 @@ class Watch:
         self._arguments = arguments
         self._roots = watched | arguments
         self._describer = Describer()
-        self._near: Snapshot | None = None
-        self._far: Snapshot | None = None
+        self._snapshot: Snapshot | None = None
         self._changes: list[Change] = []
         self._effects: dict[str, str] = {}
         self._unrepeated: list[tuple[str, str]] = []
         self._yielded = 0
-        self._overlapped = self._is_stale = False
+        self._overlapped = False
         self._is_inside: Callable[[], bool] = bool
         self._enclosing: set[Watch] = set()
         self.lost: str | None = None
@@ -92,7 +86,7 @@ class Watch:
     def _secrets(self) -> list[Any]:
         """A `SecretStr` among the arguments is stored as a mask, which would not tell one user from another."""
         roots = [Place(value, None, ROOT, name) for name, value in self._arguments.items()]
-        found = (place.value for place in Snapshot(roots, float("inf")).places.values() if place.layout is None)
+        found = (place.value for place in Snapshot(roots).places.values() if place.layout is None)
         described = (self._describer.of(value) for value in found if models.SECRET.fits(type(value)))
         return list({repr(each): each for each in described}.values())
 
@@ -121,17 +115,17 @@ class Watch:
             self._enclosing = {other for other in _running if other._is_inside()}
             rivals = [other for other in _running if other not in self._enclosing]
             for value in self._roots.values() if rivals else ():
-                if rival := next((other for other in rivals if other._find(value)), None):
-                    rival._catch_up()
+                if rival := next((other for other in rivals if other._holds(value)), None):
+                    rival._catch_up()  # What has changed so far is its doing.
             with self._losing_on_error():
-                if self._near is None:
+                if self._snapshot is None:
                     for history in self._histories.values():
                         while history.undo:
                             history.undo.pop()()
-                    self._copy(self._snapshot())
-                elif any(self._near.changed()):
+                    self._snapshot = Snapshot(map(self._root, self._roots))
+                elif changed := self._snapshot.changed(near=True, far=False):
                     self._take_in(self._histories)
-                    self._copy(self._snapshot())
+                    self._snapshot.take_over(changed)
                 else:
                     self._take_in(self._variables)
             for history in self._histories.values():
@@ -148,33 +142,25 @@ class Watch:
     def pause(self, *, has_yielded: bool = False) -> None:
         """The body has stopped for now."""
         with lock:
-            with self._losing_on_error():
-                if self._near and not self.lost and any(self._near.changed()):
-                    near = self._snapshot()
-                    self._note(is_near=True, is_far=_frontier(self._near) != _frontier(near))
-                    self._leave(self._histories)
-                    self._copy(near)
-                else:
-                    self._leave(self._variables)
+            self._catch_up()
             self._stop()
         if has_yielded:
             self._yielded += 1
 
     def finish(self, result: object) -> dict[str, Any]:
         """The protocol's `changed`, once the body has ended."""
-        aliases = []
+        aliases: list[dict[str, Any]] = []
         with lock:
             with self._losing_on_error():
-                if self._near and not self.lost:
+                if self._snapshot and not self.lost:
                     is_running = self in _running
-                    has_changed = self._note(is_near=is_running, is_far=True)
+                    has_changed = self._note(near=is_running, far=True)
                     self._describer.look_again()
                     if is_running or has_changed:
                         self._leave(self._histories)
-                    if type(result) not in SCALARS:
-                        aliases = list(self._aliases(result, has_changed))
+                    aliases = list(_aliases(self._snapshot, result))
             self._stop()
-            self._near = self._far = None
+            self._snapshot = None
             for name, before in self._variables.items():
                 self._unrepeated += [(name, part) for part in sorted(self._histories[name].unrepeated - before)]
         effects = {name: effect for name, effect in self._effects.items() if name in self._histories}
@@ -210,40 +196,35 @@ class Watch:
                         result[alias["at"]] = value
         return result
 
-    def _snapshot(self, earlier: Snapshot | None = None) -> Snapshot:
-        ignored = {name: holder.ignored for name, holder in self._holders.items()}
-        roots = [Place(value, None, ROOT, name, ignored.get(name, ())) for name, value in self._roots.items()]
-        return Snapshot(roots, MAX_FOLLOWED, earlier=earlier)
+    def _root(self, name: str) -> Place:
+        return Place(self._roots[name], None, ROOT, name, self._holders[name].ignored if name in self._holders else ())
 
-    def _copy(self, near: Snapshot) -> None:
-        """Large parts are copied again only if they have moved."""
-        if self._near is None or _frontier(self._near) != _frontier(near):
-            self._far = _rest(near, self._histories)
-        self._near, self._is_stale = near, False
-
-    def _find(self, value: object) -> Place | None:
-        near, far = self._near, self._far
-        return (near.places.get(id(value)) if near else None) or (far.places.get(id(value)) if far else None)
+    def _holds(self, value: object) -> bool:
+        return self._snapshot is not None and id(value) in self._snapshot.places
 
     def _catch_up(self) -> None:
-        """Another body is about to run beside this one. What has changed so far is this one's doing."""
+        """Writes down what the body has done so far to what is near."""
         with self._losing_on_error():
-            if self._near and not self.lost and self._note(is_near=True):
+            if self._note(near=True, far=False):
+                self._note(near=True, far=False)  # That may have brought far objects near, with their changes.
                 self._leave(self._histories)
+            else:
+                self._leave(self._variables)
 
-    def _note(self, *, is_near: bool = False, is_far: bool = False) -> bool:
+    def _note(self, *, near: bool, far: bool) -> bool:
         """Writes down what has changed, and says whether anything has."""
-        if is_far and self._far and (large := self._far.changed_out_of_sight()):
+        if (snapshot := self._snapshot) is None or self.lost:
+            return False
+        if far and (large := snapshot.changed_out_of_sight()):
             raise Unrecordable(
                 f"it changed something inside {spelt(large)}, which is too large to watch item by item. "
                 "Leave that attribute out with ignore="
             )
-        if is_near and self._is_stale:
-            self._near, self._is_stale = self._snapshot(self._near), False
-        looked_at = (self._near if is_near else None), (self._far if is_far else None)
-        if not (changed := [place for each in looked_at if each for place in each.changed()]):
+        if not (changed := snapshot.changed(near=near, far=far)):
             return False
-        writer = Writer(self._find, self._effects, is_alone=not self._overlapped and _lane() is not None)
+        if not far and snapshot.would_hide_changes(changed):
+            return self._note(near=near, far=True)
+        writer = Writer(snapshot.find, self._effects, is_alone=not self._overlapped and _lane() is not None)
         when: dict[str, object] = {"time": _runtime.now()}
         if self._yielded:
             when["after"] = self._yielded
@@ -251,11 +232,9 @@ class Watch:
             when["overlapped"] = True
         self._changes += [change | when for change in writer.write(changed)]
         # Of bodies that run side by side, only the first to look records a change, or it would be repeated twice.
-        for other in _running - self._enclosing:
-            if other._near and other._near.update(changed):
-                other._is_stale = True
-            if other._far:
-                other._far.update(changed)
+        for watcher in (_running - self._enclosing) | {self}:
+            if watcher._snapshot:
+                watcher._snapshot.take_over(changed)
         self._unrepeated += [pair for pair in dict.fromkeys(writer.unrepeated) if pair not in self._unrepeated]
         self._freeze(writer.unrepeated)
         return True
@@ -264,18 +243,6 @@ class Watch:
         for name, attribute in unrepeated:
             if name in self._histories:
                 self._histories[name].unrepeated.add(attribute)
-
-    def _aliases(self, result: Any, has_changed: bool) -> Iterator[dict[str, Any]]:
-        if has_changed or self._is_stale:
-            self._copy(self._snapshot())
-        if _is_alias(result) and (place := self._find(result)):
-            with suppress(Unencodable):
-                yield {"path": path_of(place)}
-        elif type(result) in (list, dict) and len(result) <= MAX_FOLLOWED:
-            for at, part in enumerate(result) if type(result) is list else result.items():
-                if type(part) not in SCALARS and type(at) in (int, str) and (place := self._find(part)):
-                    with suppress(Unencodable):
-                        yield from [{"at": at, "path": path_of(place)}] if _is_alias(part) else ()
 
     def _take_in(self, names: Iterable[str]) -> None:
         """Takes the changes to these holders to be the agent's."""
@@ -325,20 +292,16 @@ def _is_alias(value: object) -> bool:
     return layout is not None and layout.base not in (tuple, frozenset)
 
 
-def _frontier(snapshot: Snapshot) -> list[object]:
-    return [
-        [(id(each.value), id(each.key) if type(each.key) not in SCALARS else each.key) for each in place.trail()]
-        for place in snapshot.beyond
-    ]
-
-
-def _rest(near: Snapshot, holders: Mapping[str, object]) -> Snapshot | None:
-    """An argument has been read whole already, to be stored, so all of it is watched."""
-    if not near.beyond:
-        return None
-    has_holders = any(place.trail()[0].key in holders for place in near.beyond)
-    roots = (Place(place.value, place.parent, place.way, place.key, place.ignored) for place in near.beyond)
-    return Snapshot(roots, MAX_WATCHED if has_holders else float("inf"), outer=near)
+def _aliases(snapshot: Snapshot, result: Any) -> Iterator[dict[str, Any]]:
+    """The paths of the objects that the call could reach and that its result is, or holds as items."""
+    parts: Iterable[tuple[object, object]] = [(None, result)]
+    if type(result) in (list, dict) and len(result) <= MAX_NEAR and not snapshot.find(result):
+        items = enumerate(result) if type(result) is list else result.items()
+        parts = [(at, part) for at, part in items if type(at) in (int, str)]
+    for at, part in parts:
+        if type(part) not in SCALARS and (place := snapshot.find(part)) and _is_alias(part):
+            with suppress(Unencodable):
+                yield {"path": path_of(place)} if at is None else {"at": at, "path": path_of(place)}
 
 
 def _lane() -> str | None:

@@ -69,5 +69,5 @@ def _check_padding(dtype: Any, texts: list[Any]) -> None:
         raise Refusal("its dtype's width is out of proportion to its text")
 
 
-ARRAY = TagForm("ndarray", "numpy", "ndarray", _write, _read)
-SCALAR = TagForm("numpy-scalar", "numpy", "generic", _write, lambda data, get: _read(data, get).reshape(())[()])
+ARRAY = TagForm("numpy.ndarray", _write, _read)
+SCALAR = TagForm("numpy.generic", _write, lambda data, get: _read(data, get).reshape(())[()], "numpy-scalar")

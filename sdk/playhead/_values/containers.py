@@ -13,8 +13,8 @@ from playhead._values.reflection import SAFE_FACTORIES, is_dunder
 MAX_COLLISIONS = 1000
 
 
-def write_items(items: Iterable[object], put: Put) -> list[Any]:
-    return [put(item, f"[{index}]") for index, item in enumerate(items)]
+def _write_items(items: Iterable[object], put: Put) -> Tagged:
+    return {"$value": [put(item, f"[{index}]") for index, item in enumerate(items)]}
 
 
 def write_mapping(mapping: Mapping[Any, object], put: Put) -> object:
@@ -34,7 +34,7 @@ def read_mapping(data: object, get: Get) -> dict[Any, Any]:
         else:
             key, item = expect(entry, list)
             pairs.append((get(key), get(item)))
-    _refuse_collisions([key for key, _ in pairs])
+    _without_collisions([key for key, _ in pairs])
     return dict(pairs)
 
 
@@ -48,26 +48,24 @@ def _write_entries(mapping: Mapping[Any, object], put: Put) -> list[Any]:
     ]
 
 
-def _refuse_collisions(keys: list[Any]) -> None:
+def _without_collisions(keys: list[Any]) -> list[Any]:
     """Numbers can be chosen to share a hash, which makes building a set or dict of them quadratic."""
     if len(keys) > MAX_COLLISIONS and max(Counter(map(hash, keys)).values()) > MAX_COLLISIONS:
         raise Refusal(f"over {MAX_COLLISIONS} of its keys have the same hash")
+    return keys
 
 
 def _read_items(data: Tagged, get: Get) -> list[Any]:
     return [get(item) for item in expect(data["$value"], list)]
 
 
-def _set_form(cls: type) -> TagForm:
-    def write(value: Iterable[object], put: Put) -> Tagged:
-        return {"$value": sorted(write_items(value, put), key=lambda item: json.dumps(item, sort_keys=True))}
+def _write_set(value: Iterable[object], put: Put) -> Tagged:
+    return {"$value": sorted(_write_items(value, put)["$value"], key=lambda item: json.dumps(item, sort_keys=True))}
 
-    def read(data: Tagged, get: Get) -> object:
-        items = _read_items(data, get)
-        _refuse_collisions(items)
-        return cls(items)
 
-    return TagForm(cls.__name__, "builtins", cls.__name__, write, read)
+def _write_ordered(value: Mapping[Any, object], put: Put) -> Tagged:
+    """Writes entries, because its order counts and matching ignores the order of an object's keys."""
+    return {"$value": _write_entries(value, put)}
 
 
 def _write_dict(value: Mapping[Any, object], put: Put) -> Tagged:
@@ -91,7 +89,7 @@ def _read_defaultdict(data: Tagged, get: Get) -> object:
 
 
 def _write_deque(value: "deque[object]", put: Put) -> Tagged:
-    return {"$value": write_items(value, put), **({} if value.maxlen is None else {"$maxlen": value.maxlen})}
+    return _write_items(value, put) | ({} if value.maxlen is None else {"$maxlen": value.maxlen})
 
 
 def _read_array(data: Tagged, get: Get) -> object:
@@ -108,45 +106,19 @@ def _without_hooks(attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 FORMS = (
+    TagForm("builtins.tuple", _write_items, lambda data, get: tuple(_read_items(data, get))),
+    TagForm("builtins.set", _write_set, lambda data, get: set(_without_collisions(_read_items(data, get)))),
+    TagForm("builtins.frozenset", _write_set, lambda data, get: frozenset(_without_collisions(_read_items(data, get)))),
+    TagForm("builtins.dict", _write_dict, _read_dict),
+    TagForm("collections.OrderedDict", _write_ordered, lambda data, get: OrderedDict(_read_dict(data, get))),
+    TagForm("collections.defaultdict", _write_defaultdict, _read_defaultdict),
+    TagForm("collections.Counter", _write_dict, lambda data, get: Counter(_read_dict(data, get))),
+    TagForm("collections.deque", _write_deque, lambda data, get: deque(_read_items(data, get), data.get("$maxlen"))),
+    TagForm("array.array", lambda value, put: _write_items(value, put) | {"$typecode": value.typecode}, _read_array),
     TagForm(
-        "tuple",
-        "builtins",
-        "tuple",
-        lambda value, put: {"$value": write_items(value, put)},
-        lambda data, get: tuple(_read_items(data, get)),
-    ),
-    _set_form(set),
-    _set_form(frozenset),
-    TagForm("dict", "builtins", "dict", _write_dict, _read_dict),
-    TagForm(
-        "ordereddict",
-        "collections",
-        "OrderedDict",
-        # Entries, because its order counts and matching ignores the order of an object's keys.
-        lambda value, put: {"$value": _write_entries(value, put)},
-        lambda data, get: OrderedDict(_read_dict(data, get)),
-    ),
-    TagForm("defaultdict", "collections", "defaultdict", _write_defaultdict, _read_defaultdict),
-    TagForm("counter", "collections", "Counter", _write_dict, lambda data, get: Counter(_read_dict(data, get))),
-    TagForm(
-        "deque",
-        "collections",
-        "deque",
-        _write_deque,
-        lambda data, get: deque(_read_items(data, get), data.get("$maxlen")),
-    ),
-    TagForm(
-        "array",
-        "array",
-        "array",
-        lambda value, put: {"$value": put(value.tolist(), ""), "$typecode": value.typecode},
-        _read_array,
-    ),
-    TagForm(
-        "namespace",
-        "types",
-        "SimpleNamespace",
-        lambda value, put: _write_dict(_without_hooks(vars(value)), put),
+        "types.SimpleNamespace",
+        lambda value, put: _write_dict(_without_hooks(dict(vars(value))), put),
         lambda data, get: SimpleNamespace(**_without_hooks(_read_dict(data, get))),
+        "namespace",
     ),
 )

@@ -11,26 +11,32 @@ Put: TypeAlias = Callable[[object, str], Any]
 """Encodes a part of a value. The text says where the part stands in it, such as `.name` or `[2]`."""
 Get: TypeAlias = Callable[[Any], Any]
 """Decodes a part of a value."""
+Write: TypeAlias = Callable[[Any, Put], Tagged]
+"""Gives every key of a tagged value but `$type`."""
+Read: TypeAlias = Callable[[Tagged, Get], object]
 
 MAX_DEPTH = 100
 _STEPS_SHOWN = 12
 
 
 class TagForm(NamedTuple):
-    """How one type with a fixed tag is written and read. `write` gives every key but `$type`."""
+    """How one type with a fixed tag is written and read. `where` is its module and name, as in `uuid.UUID`."""
 
-    tag: str
-    module: str
-    name: str
-    write: Callable[[Any, Put], Tagged]
-    read: Callable[[Tagged, Get], object]
+    where: str
+    write: Write
+    read: Read
+    alias: str = ""
+
+    @property
+    def tag(self) -> str:
+        return self.alias or self.where.rpartition(".")[2].lower()
 
 
 class ClassForm(NamedTuple):
-    """How a kind of user's class is written and read. `write` gives every key but `$type`."""
+    """How a kind of user's class is written and read."""
 
     fits: Callable[[type], bool]
-    write: Callable[[Any, Put], Tagged]
+    write: Write
     read: Callable[[type, Tagged, Get], object]
     has_fields: bool
 

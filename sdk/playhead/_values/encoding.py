@@ -3,45 +3,29 @@
 Plain JSON is copied here with as few calls as possible, because the agent waits for that. The rest goes to its form.
 """
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from playhead._values import forms
-from playhead._values.contract import (
-    MAX_DEPTH,
-    Get,
-    Json,
-    Put,
-    Refusal,
-    Tagged,
-    Undecodable,
-    Unencodable,
-    is_plain_key,
-    is_text,
-)
+from playhead._values.contract import MAX_DEPTH, Json, Put, Read, Refusal, Tagged, Undecodable, Unencodable, is_text
 from playhead._values.exceptions import read_detail, text_of, write_detail
 from playhead._values.reflection import name_of, qualname
 
 # Larger integers could pass the smallest limit that Python allows on converting them to text.
 _MAX_INT_BITS = 2000
-_CYCLE = "it contains itself"
 # Lists and dicts are not tracked, for speed: a cycle of those alone shows as depth.
 _TOO_DEEP = f"it is nested over {MAX_DEPTH} deep, or contains itself"
-
-# Agents use the same few keys over and over, and looking one up is quicker than checking it.
-_plain_keys: set[str] = set()
-_MAX_KEYS, _MAX_KEY_LENGTH = 4096, 64
 
 
 def encode(value: object) -> Json:
     """An independent copy of the value as JSON. Raises Unencodable."""
     try:
-        encoded: Json = _encode(value, 0, ())
+        return _encode(value, 0, ())  # type: ignore[no-any-return]
     except RecursionError:
         raise Unencodable(name_of(type(value)), "it is nested too deep for the stack that is left") from None
     except RuntimeError as error:  # Another thread changed a dict while it was read.
         raise Unencodable(name_of(type(value)), str(error)) from None
-    return encoded
 
 
 def encode_error(error: BaseException) -> dict[str, Any]:
@@ -60,7 +44,7 @@ def _encode(value: Any, depth: int, enclosing: tuple[int, ...]) -> Any:
     cls = type(value)
     if cls is dict and depth < MAX_DEPTH:
         for key in value:
-            if type(key) is not str or (key not in _plain_keys and not _admit_key(key)):
+            if type(key) is not str or key[:1] == "$" or not (key.isascii() or is_text(key)):
                 return _tag(value, depth, enclosing)
         copy = value.copy()
         for key, item in copy.items():
@@ -93,18 +77,10 @@ def _encode(value: Any, depth: int, enclosing: tuple[int, ...]) -> Any:
     return _tag(value, depth, enclosing)
 
 
-def _admit_key(key: str) -> bool:
-    if not is_plain_key(key):
-        return False
-    if len(_plain_keys) < _MAX_KEYS and len(key) <= _MAX_KEY_LENGTH:
-        _plain_keys.add(key)
-    return True
-
-
 def _tag(value: object, depth: int, enclosing: tuple[int, ...]) -> Tagged:
     try:
         if id(value) in enclosing:
-            raise Refusal(_CYCLE)
+            raise Refusal("it contains itself")
         if depth >= MAX_DEPTH:
             raise Refusal(_TOO_DEEP)
         return forms.write(value, _putter(depth + 1, (*enclosing, id(value))))
@@ -113,9 +89,8 @@ def _tag(value: object, depth: int, enclosing: tuple[int, ...]) -> Tagged:
     except Refusal as refusal:
         raise Unencodable(name_of(type(value)), str(refusal)) from None
     except Exception as error:
-        raise Unencodable(
-            name_of(type(value)), f"reading it raised {type(error).__name__}: {text_of(error)}"
-        ) from error
+        reason = f"reading it raised {type(error).__name__}: {text_of(error)}"
+        raise Unencodable(name_of(type(value)), reason) from error
 
 
 def _putter(depth: int, enclosing: tuple[int, ...]) -> Put:
@@ -129,15 +104,14 @@ def _putter(depth: int, enclosing: tuple[int, ...]) -> Put:
     return put
 
 
-_Read = Callable[[Tagged, Get], Any]
-_Readers = dict[tuple[str, bool, bool], _Read]
+_Readers = dict[tuple[str, bool, bool], Read]
 """Finding a class can mean a search of all classes, so each is found once in a value."""
 
 
-def decode(data: Json) -> object:
-    """The value that was encoded. Raises Undecodable."""
+def decode(data: Json, extra: Mapping[str, Read] | None = None) -> object:
+    """The value that was encoded. `extra` reads the caller's own tags. Raises Undecodable."""
     try:
-        return _decode(data, 0, {})
+        return _decode(data, 0, {(tag, False, False): read for tag, read in (extra or {}).items()})
     except RecursionError:
         raise Undecodable("the value", "it is nested too deep for the stack that is left") from None
 
@@ -150,7 +124,7 @@ def decode_error(error: dict[str, Any]) -> BaseException:
     if "args" not in detail and type(error.get("message")) is str and error["message"]:
         detail = {**detail, "args": [error["message"]]}
     try:
-        return read_detail(detail, _getter(1, {}))
+        return read_detail(detail, partial(_decode, depth=1, readers={}))
     except Exception as problem:
         raise _explained(detail["type"], problem) from problem.__cause__
 
@@ -173,13 +147,9 @@ def _decode(data: Any, depth: int, readers: _Readers) -> Any:
     try:
         if (read := readers.get((tag, has_fields, by_codec))) is None:
             read = readers[tag, has_fields, by_codec] = forms.reader(tag, has_fields=has_fields, by_codec=by_codec)
-        return read(data, _getter(depth + 1, readers))
+        return read(data, lambda part: _decode(part, depth + 1, readers))
     except Exception as problem:
         raise _explained(tag, problem) from problem.__cause__
-
-
-def _getter(depth: int, readers: _Readers) -> Get:
-    return lambda part: _decode(part, depth, readers)
 
 
 def _explained(type_name: str, problem: Exception) -> Undecodable:

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from types import MemberDescriptorType
-from typing import Any, NamedTuple
+from typing import Any
 
 from playhead._values import models
 from playhead._values.contract import Get, Put, Refusal, TagForm, Tagged, Undecodable, Unencodable, expect, is_plain_key
@@ -88,7 +88,9 @@ def read_detail(detail: Tagged, get: Get) -> BaseException:
     args = tuple(get(argument) for argument in expect(detail.get("args", []), list))
     if models.is_validation_error(cls):
         blank_report = {"title": "", "errors": [], "mode": "python", "hide_input": False}
-        error = models.read_validation_error(cls, expect(detail.get("validation", blank_report), dict), get)
+        error: BaseException = models.read_validation_error(
+            cls, expect(detail.get("validation", blank_report), dict), get
+        )
     elif _is_group(cls):
         message, members = args
         error = blank(cls, loaded("builtins", "BaseExceptionGroup"), expect(message, str), expect(members, list))
@@ -150,11 +152,10 @@ def _is_group(cls: type) -> bool:
 
 
 EXCEPTION = TagForm(
-    "exception",
-    "builtins",
-    "BaseException",
+    "builtins.BaseException",
     lambda value, put: {"$value": write_detail(value, put)},
     lambda data, get: read_detail(expect(data["$value"], dict), get),
+    "exception",
 )
 
 
@@ -162,26 +163,19 @@ EXCEPTION = TagForm(
 _DROPPED_HEADERS = ("content-encoding", "transfer-encoding", "set-cookie")
 
 
-class _Part(NamedTuple):
-    module: str
-    name: str
-    describe: Callable[[Any], dict[str, Any]]
-    build: Callable[[Any, dict[str, Any]], object]
-
-
 def _describe_http(value: object) -> dict[str, Any] | None:
     """Ordinary values that stand for a request, a response or headers; None for anything else."""
-    for key, part in _PARTS.items():
-        if descends(type(value), part.module, part.name):
-            return {"type": key, **part.describe(value)}
+    for where, (describe, _) in _PARTS.items():
+        if descends(type(value), *where.rsplit(".", 1)):
+            return {"type": where, **describe(value)}
     return None
 
 
 def _build_http(description: object) -> object:
     fields = expect(description, dict)
-    if (part := _PARTS.get(expect(fields["type"], str))) is None:
+    if (where := expect(fields["type"], str)) not in _PARTS:
         raise Refusal("it is malformed: that is no request or response")
-    return part.build(required(part.module, part.name), fields)
+    return _PARTS[where][1](required(*where.rsplit(".", 1)), fields)
 
 
 def _headers(headers: Any) -> dict[str, str]:
@@ -240,13 +234,9 @@ def _build_requests_response(cls: Any, fields: dict[str, Any]) -> object:
     response = cls()
     response.headers.update(_read_headers(fields))
     response._content, response._content_consumed = expect(fields["body"], bytes), True
-    for attribute, key, kind in (
-        ("status_code", "status", int),
-        ("reason", "reason", str),
-        ("encoding", "encoding", str),
-    ):
+    for key, kind in (("status", int), ("reason", str), ("encoding", str)):
         if fields.get(key) is not None:
-            setattr(response, attribute, expect(fields[key], kind))
+            setattr(response, "status_code" if key == "status" else key, expect(fields[key], kind))
     if fields["request"] is not None:
         response.request = _build_http(fields["request"])
         response.url = expect(fields["request"]["url"], str)
@@ -270,17 +260,14 @@ def _build_message(cls: Any, fields: dict[str, Any]) -> object:
     return message
 
 
-_PARTS = {
-    f"{part.module}.{part.name}": part
-    for part in (
-        _Part("httpx", "Request", _describe_request, _build_httpx_request),
-        _Part("httpx", "Response", _describe_response, _build_httpx_response),
-        _Part("httpx2", "Request", _describe_request, _build_httpx_request),
-        _Part("httpx2", "Response", _describe_response, _build_httpx_response),
-        _Part("requests", "PreparedRequest", _describe_request, _build_requests_request),
-        _Part("requests", "Response", _describe_response, _build_requests_response),
-        _Part("aiohttp", "RequestInfo", _describe_request, _build_aiohttp_request),
-        _Part("multidict", "CIMultiDictProxy", _describe_headers, _build_aiohttp_headers),
-        _Part("http.client", "HTTPMessage", _describe_headers, _build_message),
-    )
+_PARTS: dict[str, tuple[Callable[[Any], Tagged], Callable[[Any, Tagged], object]]] = {
+    "httpx.Request": (_describe_request, _build_httpx_request),
+    "httpx.Response": (_describe_response, _build_httpx_response),
+    "httpx2.Request": (_describe_request, _build_httpx_request),
+    "httpx2.Response": (_describe_response, _build_httpx_response),
+    "requests.PreparedRequest": (_describe_request, _build_requests_request),
+    "requests.Response": (_describe_response, _build_requests_response),
+    "aiohttp.RequestInfo": (_describe_request, _build_aiohttp_request),
+    "multidict.CIMultiDictProxy": (_describe_headers, _build_aiohttp_headers),
+    "http.client.HTTPMessage": (_describe_headers, _build_message),
 }

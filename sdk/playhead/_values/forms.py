@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from playhead._values import arrays, classes, containers, exceptions, models, scalars
-from playhead._values.contract import ClassForm, Get, Put, Refusal, TagForm, Tagged
+from playhead._values.contract import ClassForm, Get, Put, Read, Refusal, TagForm, Tagged
 from playhead._values.reflection import (
     ABSENT,
     ancestry,
@@ -86,11 +86,12 @@ def write(value: object, put: Put) -> Tagged:
     cls = type(value)
     if (codec := codec_for(cls)) is not None:
         return codec.write(value, put)
-    form = _form_of(cls)
+    if (form := form_of(cls)) is None:
+        raise Refusal("its type is not supported")
     return {"$type": form.tag if isinstance(form, TagForm) else name_of(cls), **form.write(value, put)}
 
 
-def reader(tag: str, *, has_fields: bool, by_codec: bool) -> Callable[[Tagged, Get], object]:
+def reader(tag: str, *, has_fields: bool, by_codec: bool) -> Read:
     if by_codec:
         return codec_named(tag).read
     if tag in _BY_TAG:
@@ -103,14 +104,6 @@ def reader(tag: str, *, has_fields: bool, by_codec: bool) -> Callable[[Tagged, G
     return lambda data, get: form.read(cls, data, get)
 
 
-def has_form(cls: type) -> bool:
-    try:
-        _form_of(cls)
-    except Refusal:
-        return False
-    return True
-
-
 def is_plain_class(cls: type) -> bool:
     """Whether its instances are nothing but their attributes, and can be made without running any of its code."""
     is_inert = class_attribute(cls, "__del__") is ABSENT and not models.MODEL.fits(cls)
@@ -118,17 +111,15 @@ def is_plain_class(cls: type) -> bool:
 
 
 @cached_by_class
-def _form_of(cls: type) -> TagForm | ClassForm:
+def form_of(cls: type) -> TagForm | ClassForm | None:
     for form in _EXACT:
-        if loaded(form.module, form.name) is cls:
+        if loaded(*form.where.rsplit(".", 1)) is cls:
             return form
     if issubclass(cls, BaseException):
         return exceptions.EXCEPTION
     if descends(cls, "numpy", "generic") and is_native(cls):
         return arrays.SCALAR
-    if (kind := _kind_of(cls)) is None:
-        raise Refusal("its type is not supported")
-    return kind
+    return _kind_of(cls)
 
 
 def _kind_of(cls: type) -> ClassForm | None:

@@ -177,7 +177,7 @@ def _read_url(cls: type, data: Tagged, get: Get) -> object:
 MODEL = ClassForm(_is_model, _write_model, _read_model, has_fields=True)
 SECRET = ClassForm(_is_secret, _write_secret, _read_secret, has_fields=False)
 URL = ClassForm(lambda cls: descends(cls, "pydantic.networks", "_BaseUrl"), _write_url, _read_url, has_fields=False)
-CORE_URL = TagForm("pydantic-url", "pydantic_core", "Url", _write_url, _read_core_url)
+CORE_URL = TagForm("pydantic_core.Url", _write_url, _read_core_url, "pydantic-url")
 
 
 def is_validation_error(cls: type) -> bool:
@@ -200,16 +200,14 @@ def write_validation_error(error: Any, put: Put) -> Tagged:
     return {"title": error.title, "errors": written, "mode": mode, "hide_input": hidden}
 
 
-def read_validation_error(cls: type, data: Tagged, get: Get) -> BaseException:
+def read_validation_error(cls: type, data: Tagged, get: Get) -> Any:
     lines = [{key: get(item) for key, item in expect(line, dict).items()} for line in expect(data["errors"], list)]
-    return _validation_error(
-        cls, expect(data["title"], str), lines, expect(data["mode"], str), expect(data["hide_input"], bool)
-    )
+    title, mode = expect(data["title"], str), expect(data["mode"], str)
+    return _validation_error(cls, title, lines, mode, expect(data["hide_input"], bool))
 
 
-def _validation_error(cls: Any, title: str, lines: list[Tagged], mode: str, hidden: bool) -> BaseException:
-    error: BaseException = cls.from_exception_data(title, [_line(cls, line) for line in lines], mode, hidden)
-    return error
+def _validation_error(cls: Any, title: str, lines: list[Tagged], mode: str, hidden: bool) -> Any:
+    return cls.from_exception_data(title, [_line(cls, line) for line in lines], mode, hidden)
 
 
 def _line(cls: Any, line: Tagged) -> Tagged:
@@ -220,10 +218,8 @@ def _line(cls: Any, line: Tagged) -> Tagged:
         with suppress(KeyError, TypeError):
             cls.from_exception_data("", [built])
             return built
-    return {
-        **built,
-        "type": required("pydantic_core", "PydanticCustomError")(kind, expect(line["msg"], str), context or None),
-    }
+    custom = required("pydantic_core", "PydanticCustomError")
+    return built | {"type": custom(kind, expect(line["msg"], str), context or None)}
 
 
 def _is_inert(name: str, item: object) -> bool:

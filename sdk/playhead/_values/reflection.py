@@ -9,6 +9,7 @@ import os
 import sys
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from types import BuiltinFunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -122,16 +123,14 @@ def _replaces(new: type, old: type) -> bool:
     return namespace(new).get("__dataclass_fields__") is fields and "__slots__" not in namespace(old) and new is not old
 
 
-def _every_class() -> Iterator[type]:
-    seen = set()
-    waiting: list[type] = [object]
-    while waiting:
-        subclasses: list[type] = type.__subclasses__(waiting.pop())
-        for cls in subclasses:
-            if id(cls) not in seen:
-                seen.add(id(cls))
-                waiting.append(cls)
-                yield cls
+def _every_class() -> list[type]:
+    classes: list[type] = [object]
+    seen: set[int] = set()
+    for base in classes:
+        subclasses: list[type] = type.__subclasses__(base)
+        classes += [cls for cls in subclasses if id(cls) not in seen]
+        seen.update(map(id, subclasses))
+    return classes[1:]
 
 
 def _globals(name: str) -> Mapping[str, Any]:
@@ -196,29 +195,25 @@ def state_of(instance: object) -> dict[str, Any]:
         if "__slots__" in namespace(base):
             for name, slot in namespace(base).items():
                 if type(slot) is MemberDescriptorType:
-                    try:
+                    with suppress(AttributeError):
                         state.setdefault(name, slot.__get__(instance))
-                    except AttributeError:
-                        continue
     return state
 
 
 def store(instance: object, name: str, value: object) -> None:
+    """ABSENT removes the attribute."""
     slot = class_attribute(type(instance), name)
     if type(slot) is MemberDescriptorType:
-        slot.__set__(instance, value)
-    elif (own := _own_dict(instance)) is not None:
-        own[name] = value
-    else:
+        if value is not ABSENT:
+            slot.__set__(instance, value)
+        elif name in state_of(instance):
+            slot.__delete__(instance)
+    elif (own := _own_dict(instance)) is None:
         raise Refusal(f"it has no place for {name}")
-
-
-def erase(instance: object, name: str) -> None:
-    slot = class_attribute(type(instance), name)
-    if type(slot) is not MemberDescriptorType:
-        (_own_dict(instance) or {}).pop(name, None)
-    elif name in state_of(instance):
-        slot.__delete__(instance)
+    elif value is ABSENT:
+        own.pop(name, None)
+    else:
+        own[name] = value
 
 
 def is_dunder(name: str) -> bool:

@@ -5,6 +5,7 @@ A type's module is imported only to decode one. Times are ISO 8601 text, which m
 
 import binascii
 import re
+from collections.abc import Callable
 from typing import Any
 
 from playhead._values.contract import Get, Put, Refusal, TagForm, Tagged, expect
@@ -57,11 +58,9 @@ def _bounded_decimal(value: Any) -> Any:
     return value
 
 
-def _read_decimal(data: Tagged, get: Get) -> object:
-    from decimal import Context, Decimal, InvalidOperation
-
+def _parse_decimal(decimal: Any, text: str) -> object:
     # The agent's own context may turn bad text into NaN, and would keep the flag.
-    return _bounded_decimal(Decimal(expect(data["$value"], str), Context(traps=[InvalidOperation])))
+    return _bounded_decimal(decimal.Decimal(text, decimal.Context(traps=[decimal.InvalidOperation])))
 
 
 def _bounded_ratio(numerator: int, denominator: int) -> tuple[int, int]:
@@ -70,17 +69,15 @@ def _bounded_ratio(numerator: int, denominator: int) -> tuple[int, int]:
     return numerator, denominator
 
 
-def _write_fraction(value: Any, put: Put) -> Tagged:
-    return {"$value": "{}/{}".format(*_bounded_ratio(value.numerator, value.denominator))}
+def _spell_fraction(value: Any) -> str:
+    return "{}/{}".format(*_bounded_ratio(value.numerator, value.denominator))
 
 
-def _read_fraction(data: Tagged, get: Get) -> object:
-    from fractions import Fraction
-
+def _parse_fraction(fractions: Any, text: str) -> object:
     # Fraction's own parser would expand "1e999999999".
-    if not (match := re.fullmatch(r"(-?\d{1,4000})/(\d{1,4000})", expect(data["$value"], str))):
+    if not (match := re.fullmatch(r"(-?\d{1,4000})/(\d{1,4000})", text)):
         raise Refusal("it is malformed: NUMERATOR/DENOMINATOR was expected")
-    return Fraction(*_bounded_ratio(int(match[1]), int(match[2])))
+    return fractions.Fraction(*_bounded_ratio(int(match[1]), int(match[2])))
 
 
 def _bounded_range(value: range) -> range:
@@ -94,23 +91,11 @@ def _write_range(value: range, put: Put) -> Tagged:
     return {"$value": [value.start, value.stop, value.step]}
 
 
-def _read_uuid(data: Tagged, get: Get) -> object:
-    from uuid import UUID
-
-    return UUID(expect(data["$value"], str))
-
-
-def _path_form(tag: str, name: str, built_as: str) -> TagForm:
+def _path_form(name: str, built_as: str, tag: str) -> TagForm:
     def read(data: Tagged, get: Get) -> object:
-        import pathlib
+        return getattr(__import__("pathlib"), built_as)(expect(get(data["$value"]), str))
 
-        return getattr(pathlib, built_as)(expect(get(data["$value"]), str))
-
-    return TagForm(tag, "pathlib", name, lambda value, put: {"$value": put(str(value), "")}, read)
-
-
-def _write_text(value: object, put: Put) -> Tagged:
-    return {"$value": str(value)}
+    return TagForm(f"pathlib.{name}", lambda value, put: {"$value": put(str(value), "")}, read, tag)
 
 
 def _write_moment(value: Any, put: Put) -> Tagged:
@@ -136,7 +121,7 @@ def _moment_form(name: str) -> TagForm:
             value = value.replace(tzinfo=datetime.timezone(value.utcoffset(), expect(get(data["$zone_name"]), str)))
         return value.replace(fold=expect(data.get("$fold", 0), int))
 
-    return TagForm(name, "datetime", name, _write_moment, read)
+    return TagForm(f"datetime.{name}", _write_moment, read)
 
 
 def _zone(key: str) -> object:
@@ -150,59 +135,46 @@ def _zone(key: str) -> object:
         raise Refusal(f"this machine does not know the time zone {key}. Install tzdata") from None
 
 
-def _read_date(data: Tagged, get: Get) -> object:
-    from datetime import date
-
-    return date.fromisoformat(expect(data["$value"], str))
-
-
-def _write_duration(value: Any, put: Put) -> Tagged:
+def _spell_duration(value: Any) -> str:
     size = abs(value)
     fraction = f".{size.microseconds:06}" if size.microseconds else ""
-    return {"$value": f"{'-' if value.days < 0 else ''}P{size.days}DT{size.seconds}{fraction}S"}
+    return f"{'-' if value.days < 0 else ''}P{size.days}DT{size.seconds}{fraction}S"
 
 
-def _read_duration(data: Tagged, get: Get) -> object:
-    from datetime import timedelta
-
-    if not (match := re.fullmatch(_DURATION, expect(data["$value"], str))):
+def _parse_duration(datetime: Any, text: str) -> object:
+    if not (match := re.fullmatch(_DURATION, text)):
         raise Refusal("it is malformed: a duration such as P1DT30S was expected")
-    size = timedelta(int(match[2]), int(match[3]), int(match[4] or 0))
+    size = datetime.timedelta(int(match[2]), int(match[3]), int(match[4] or 0))
     return -size if match[1] else size
+
+
+def _text_form(where: str, spell: Callable[[Any], str], parse: Callable[[Any, str], object]) -> TagForm:
+    """The form of a type that is written as one string. `parse` is given the type's module and that string."""
+
+    def read(data: Tagged, get: Get) -> object:
+        return parse(__import__(where.partition(".")[0]), expect(data["$value"], str))
+
+    return TagForm(where, lambda value, put: {"$value": spell(value)}, read)
 
 
 FORMS = (
     # The encoder writes an ordinary str, int or float itself. Only the rest come here.
-    TagForm("str", "builtins", "str", _write_surrogates, _read_surrogates),
-    TagForm(
-        "int",
-        "builtins",
-        "int",
-        lambda value, put: {"$value": hex(value)},
-        lambda data, get: int(expect(data["$value"], str), 16),
-    ),
-    TagForm("float", "builtins", "float", _write_text, lambda data, get: float(expect(data["$value"], str))),
-    TagForm("complex", "builtins", "complex", _write_text, lambda data, get: complex(expect(data["$value"], str))),
-    TagForm("bytes", "builtins", "bytes", _write_bytes, _read_bytes),
-    TagForm("bytearray", "builtins", "bytearray", _write_bytes, lambda data, get: bytearray(_read_bytes(data, get))),
-    TagForm(
-        "range",
-        "builtins",
-        "range",
-        _write_range,
-        lambda data, get: _bounded_range(range(*expect(data["$value"], list))),
-    ),
-    TagForm(
-        "decimal", "decimal", "Decimal", lambda value, put: {"$value": str(_bounded_decimal(value))}, _read_decimal
-    ),
-    TagForm("fraction", "fractions", "Fraction", _write_fraction, _read_fraction),
-    TagForm("uuid", "uuid", "UUID", _write_text, _read_uuid),
-    _path_form("path", "PosixPath", "Path"),
-    _path_form("path", "WindowsPath", "Path"),
-    _path_form("posix-path", "PurePosixPath", "PurePosixPath"),
-    _path_form("windows-path", "PureWindowsPath", "PureWindowsPath"),
+    TagForm("builtins.str", _write_surrogates, _read_surrogates),
+    _text_form("builtins.int", hex, lambda _, text: int(text, 16)),
+    _text_form("builtins.float", str, lambda _, text: float(text)),
+    _text_form("builtins.complex", str, lambda _, text: complex(text)),
+    TagForm("builtins.bytes", _write_bytes, _read_bytes),
+    TagForm("builtins.bytearray", _write_bytes, lambda data, get: bytearray(_read_bytes(data, get))),
+    TagForm("builtins.range", _write_range, lambda data, get: _bounded_range(range(*expect(data["$value"], list)))),
+    _text_form("decimal.Decimal", lambda value: str(_bounded_decimal(value)), _parse_decimal),
+    _text_form("fractions.Fraction", _spell_fraction, _parse_fraction),
+    _text_form("uuid.UUID", str, lambda uuid, text: uuid.UUID(text)),
+    _path_form("PosixPath", "Path", "path"),
+    _path_form("WindowsPath", "Path", "path"),
+    _path_form("PurePosixPath", "PurePosixPath", "posix-path"),
+    _path_form("PureWindowsPath", "PureWindowsPath", "windows-path"),
     _moment_form("datetime"),
     _moment_form("time"),
-    TagForm("date", "datetime", "date", lambda value, put: {"$value": value.isoformat()}, _read_date),
-    TagForm("timedelta", "datetime", "timedelta", _write_duration, _read_duration),
+    _text_form("datetime.date", str, lambda datetime, text: datetime.date.fromisoformat(text)),
+    _text_form("datetime.timedelta", _spell_duration, _parse_duration),
 )

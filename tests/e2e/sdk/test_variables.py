@@ -72,3 +72,47 @@ def test_fresh_ids_in_a_large_attribute_adapt_and_a_servers_cookie_tells_users_a
     assert playhead.replay(library, origin.url, "bob", "ann").lines == ["book 1234", "bob bob", "ann ann"]
     stored = str(playhead.steps()[-1]["state"])
     assert "sessionid" in stored and "Zk8Qw3Xr7" not in stored
+
+
+def support_desk(*questions):
+    import datetime
+    import functools
+    import itertools
+    import logging
+    import sqlite3
+    import tempfile
+    import threading
+    import time
+    import uuid
+
+    import httpx
+
+    import playhead
+
+    log, lock, numbers = logging.getLogger("desk"), threading.Lock(), itertools.count()
+    client, pool = httpx.Client(headers={"X-Request-Id": str(uuid.uuid4())}), threading.Semaphore(2)
+    started, started_ms, tick = time.time(), int(time.time() * 1000), time.perf_counter()
+    today, session, short = datetime.datetime.now(), uuid.uuid4(), uuid.uuid4().hex[:8]
+    stats, cache, folder = {"asked": 0, "searched": 0, "since": time.time()}, {}, tempfile.mkdtemp()
+    notes, scratch = sqlite3.connect("file:notes?mode=memory", uri=True), sqlite3.connect(f"{folder}/scratch.db")
+
+    @functools.cache
+    def expand(question):
+        return question.split()
+
+    @playhead.boundary
+    def search(question):
+        with lock, pool:
+            stats["searched"] += 1
+        log.info(
+            "%s", [next(numbers), client, started, started_ms, tick, today, session, short, folder, notes, scratch]
+        )
+        return cache.setdefault(question, len(expand(question)))
+
+    for question in questions:
+        stats["asked"] += 1
+        print(search(question))
+
+
+def test_the_clocks_ids_counters_and_clients_around_a_tool_do_not_make_a_miss(playhead):
+    playhead.roundtrip(support_desk, "where is it", "why", "where is it")

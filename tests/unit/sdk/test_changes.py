@@ -4,7 +4,6 @@ import array
 import asyncio
 import io
 import sqlite3
-import sys
 import threading
 from collections import Counter, OrderedDict, defaultdict, deque
 from contextlib import closing
@@ -16,6 +15,7 @@ import pytest
 
 import playhead
 from playhead import boundary
+from playhead._state import snapshot
 
 
 @dataclass
@@ -128,7 +128,7 @@ def test_a_huge_index_stores_only_what_was_added(sidecar):
 
 @pytest.mark.parametrize("size", [2000, 4000], ids=["some items are copied", "none is"])
 def test_a_change_too_deep_in_a_huge_collection_to_be_repeated_is_a_miss(sidecar, monkeypatch, size):
-    monkeypatch.setattr(sys.modules["playhead._state.watch"], "MAX_WATCHED", 3000)
+    monkeypatch.setattr(snapshot, "MAX_WATCHED", 3000)
 
     def make():
         desk = Desk([[n] for n in range(size)])
@@ -235,6 +235,34 @@ def test_a_generators_changes_come_with_its_items_and_its_consumers_are_not_repe
                     first.append(f"saw {len(first)}")
             asyncio.run(consume(second))
         assert first == second == [0, "saw 1", 1, "saw 3", "closed"]
+
+
+def test_a_generator_may_move_and_drop_the_parts_of_a_large_instance(sidecar):
+    class Queue(Desk):
+        @boundary
+        def work(self):
+            self.content.append(self.spare.pop())
+            yield
+            self.current = self.content[700]
+            self.current.append("taken")
+            yield
+            self.spare.append(self.current)
+            yield
+            self.content[900].append("last")
+            self.content = None
+            yield
+
+    def after():
+        queue = Queue(jobs := [[n] for n in range(2000)])
+        queue.spare = [["spare"]]
+        for _ in queue.work():
+            queue.spare.append(["the agent's"])
+        return jobs, vars(queue), [each is jobs[700] for each in queue.spare]
+
+    with sidecar.recording():
+        recorded = after()
+    with sidecar.replaying():
+        assert after() == recorded
 
 
 def test_what_overlapping_calls_append_is_appended_once(sidecar):

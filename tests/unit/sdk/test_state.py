@@ -485,6 +485,26 @@ def test_a_run_holds_only_what_it_added_to_a_shared_collection_and_replays_alone
             Desk(*keeper).serve("user-e")
 
 
+def test_what_a_body_added_for_one_run_is_not_held_by_the_next(sidecar):
+    class Chat(Box):
+        @boundary
+        def reply(self):
+            self.history.append(f"reply to {self.history[-1]}")
+
+        def serve(self, user):
+            with playhead.run(user):
+                self.history.append(user)
+                self.reply()
+
+    users = ["user-a", "user-b", "user-c"]
+    with sidecar.recording():
+        list(map(Chat(history=[]).serve, users))
+    assert [set(re.findall("user-.", str(step))) for step in sidecar.steps] == [{user} for user in users]
+    with sidecar.replaying():
+        (chat := Chat(history=[])).serve("user-c")
+    assert chat.history == ["user-c", "reply to user-c"]
+
+
 def test_of_runs_that_overlap_each_holds_only_the_entries_that_it_names(sidecar):
     box = Box(carts={}, log=[])
     box.checkout = boundary(lambda order: box and "done")

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import functools
 import os
+import sys
 import textwrap
 import threading
 import time
@@ -78,6 +79,27 @@ def reassigned(user):
     return agent.balance
 
 
+def assigned_by_a_method(user):
+    source = """
+        WHO = None
+        class Door:
+            def sign_in(self, name): global WHO; WHO = name
+        @boundary
+        def balance(): return WHO and "answer"
+    """
+    (agent := module(source)).Door().sign_in(user)
+    return agent.balance
+
+
+def in_a_scripts_loop(user):
+    source = """
+        @boundary
+        def balance(): return city and "answer"
+        for city in cities: answer = balance()
+    """
+    return lambda: module(source, cities=[user]).answer
+
+
 def in_a_global(name, value, expression=None):
     return module(f"@boundary\ndef balance(): return {expression or name} and 'answer'", **{name: value}).balance
 
@@ -104,6 +126,10 @@ MAKERS = {
     "a global that a function assigns": reassigned,
     "a global that names the user": lambda user: in_a_global("CURRENT_USER", user),
     "another module's global": lambda user: in_a_global("auth", module("", user_id=user), "auth.user_id"),
+    "a global that a method assigns": assigned_by_a_method,
+    "a global that a script's loop assigns": in_a_scripts_loop,
+    "the user in a global dict": lambda user: in_a_global("STATE", {"user": user, "nonce": os.urandom(4)}),
+    "the user in a global object": lambda user: in_a_global("visit", SimpleNamespace(user_id=user)),
     "a context variable": in_a_context_variable,
     "a thread's local": in_a_thread_local,
 }
@@ -117,6 +143,48 @@ def test_another_user_misses_and_the_same_one_matches(sidecar, make):
         with pytest.raises(playhead.ReplayMiss):
             make("b")()
         assert make("a")() == "answer"
+
+
+def test_a_global_that_came_from_the_command_line_counts(sidecar, monkeypatch):
+    def ask(region):
+        monkeypatch.setattr(sys, "argv", ["agent.py", region])
+        return in_a_global("REGION", region)()
+
+    with sidecar.recording():
+        ask("eu")
+    with sidecar.replaying():
+        with pytest.raises(playhead.ReplayMiss):
+            ask("us")
+        assert ask("eu") == "answer"
+
+
+def test_a_global_counts_once_it_has_changed_between_calls(sidecar):
+    def ask(*regions):
+        agent = module("@boundary\ndef price(): return REGION")
+        return [setattr(agent, "REGION", region) or agent.price() for region in regions]
+
+    with sidecar.recording():
+        ask("eu", "us")
+    with sidecar.replaying():
+        assert ask("eu", "us") == ["eu", "us"]
+    with sidecar.replaying(), pytest.raises(playhead.ReplayMiss):
+        ask("eu", "uk")
+
+
+def test_a_services_counter_does_not_keep_one_request_from_replaying_alone(sidecar):
+    source = """
+        REQUESTS = 0
+        @boundary
+        def look_up(key): return REQUESTS and key
+        def handle(key):
+            global REQUESTS
+            REQUESTS += 1
+            with run(key): return look_up(key)
+    """
+    with sidecar.recording():
+        list(map(module(source, run=playhead.run).handle, "abc"))
+    with sidecar.replaying():
+        assert module(source, run=playhead.run).handle("c") == "c"
 
 
 def busy_closures():
@@ -154,7 +222,7 @@ def busy_closures():
 
 def busy_module():
     source = """
-        CALLS, TOKEN, CACHE = 0, None, {}
+        CALLS, TOKEN, CACHE, STATE = 0, None, {}, {"user": None}
         def refresh(): global TOKEN; TOKEN = f"token {CALLS}"
         class Client:
             made, seen = 0, []
@@ -165,12 +233,16 @@ def busy_module():
                 Client.made += 1
                 self.seen.append(1)
                 refresh()
+                STATE.update(user="ann")
                 session.set(CALLS)
             @boundary
             def fetch(self, key): return [CACHE.setdefault(key, TOKEN), self.made, len(self.seen), session.get(), URL]
+            @boundary
+            def whose(self): return [STATE["user"], DB["user"]]
     """
     agent = module(source, session=contextvars.ContextVar("session"), URL=os.urandom(4).hex())
-    return [(agent.Client().login(), agent.Client().fetch(key)) for key in "aba"]
+    agent.DB = {"host": "db.invalid", "user": os.urandom(4).hex()}
+    return [(agent.Client().login(), agent.Client().fetch(key), agent.Client().whose()) for key in "aba"]
 
 
 @pytest.mark.parametrize("agent", [busy_closures, busy_module])
