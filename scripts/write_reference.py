@@ -4,22 +4,38 @@ Each page keeps its own introduction, down to `MARKER`. What follows comes from 
 declarations of the keys, so that is where a text is mended.
 """
 
+import ast
 import inspect
+import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import click
+import msgspec
 
 from playhead_proxy.cli import playhead
-from playhead_proxy.config.keys import settings_keys
-from playhead_proxy.config.validation import Key, describe
+from playhead_proxy.config.keys import SettingsTable
+from playhead_proxy.config.replay_options import SETTINGS
+from playhead_proxy.config.validation import Table, allowed, inner_table
 from playhead_proxy.evals.suite_keys import SuiteTable
 
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
 MARKER = "<!-- `make reference` writes the rest of this page from the code. -->"
 # An option that several commands share is described at the first of them, so the main commands come first.
 FIRST_COMMANDS = ("record", "replay")
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    name: str
+    """The name starts with those of the tables around it, as in `volatile.path`."""
+    allowed: str
+    default: str
+    """This is TOML, or `required`. It is empty if the key is simply unset by default."""
+    description: str
 
 
 def pages() -> dict[Path, str]:
@@ -70,10 +86,37 @@ def options(context: click.Context, leave_out: str = "") -> Iterator[tuple[str, 
 
 def settings() -> Iterator[str]:
     yield "## Keys of the settings"
-    yield keys(settings_keys())
+    yield keys(describe(SettingsTable))
     yield "## Keys of a suite"
     yield "These are the keys of the file that [`playhead eval`](../guides/evals.md) reads."
     yield keys(describe(SuiteTable))
+
+
+def describe(table: type[Table], prefix: str = "") -> Iterator[Key]:
+    """Yields every key of the table, and of the tables inside it."""
+    descriptions = docstrings(table)
+    for field in msgspec.structs.fields(table):
+        kind = msgspec.inspect.type_info(field.type)
+        is_unset = field.default in (None, "", (), msgspec.NODEFAULT) or isinstance(field.default, Table)
+        default = "required" if field.required else "" if is_unset else json.dumps(field.default)
+        yield Key(prefix + field.name, allowed(kind), default, descriptions[field.name])
+        if inner := inner_table(kind):
+            yield from describe(inner, f"{prefix}{field.name}.")
+
+
+def docstrings(table: type[Table]) -> dict[str, str]:
+    """Reads the fields' docstrings from the source, because Python does not keep them."""
+    if table is SettingsTable:  # It is made from the replay options, and has no source.
+        helps = {name: option.help.partition("  [default")[0] for name, option in SETTINGS.items()}
+        return docstrings(table.__base__) | helps
+    found = {}
+    for each in (base for base in reversed(table.__mro__) if issubclass(base, Table)):
+        (definition,) = ast.parse(inspect.getsource(each)).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                    found[name] = " ".join(text.split())
+    return found
 
 
 def keys(listed: Iterable[Key]) -> str:

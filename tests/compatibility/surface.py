@@ -9,7 +9,7 @@ import click
 
 import playhead
 from playhead_proxy.cli import playhead as cli
-from playhead_proxy.config.keys import settings_keys
+from playhead_proxy.config.keys import SettingsTable
 from playhead_proxy.config.replay_options import Where, options_in
 from playhead_proxy.evals.judge.table import JudgeTable
 from playhead_proxy.evals.suite_keys import BaselineTable, CaseTable, SuiteTable
@@ -70,7 +70,7 @@ def _routes():
 
 def _keys():
     tables = {
-        "settings": [key.name for key in settings_keys() if "." not in key.name],
+        "settings": SettingsTable.__struct_fields__,
         "suite": SuiteTable.__struct_fields__,
         "suite.case": CaseTable.__struct_fields__,
         "suite.variant": BaselineTable.__struct_fields__,

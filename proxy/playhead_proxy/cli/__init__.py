@@ -23,6 +23,7 @@ from typing import NoReturn
 
 import click
 
+from playhead_proxy.cli.options import option
 from playhead_proxy.cli.style import say
 from playhead_proxy.config import tomlfile
 from playhead_proxy.errors import PlayheadError
@@ -88,19 +89,9 @@ class _LazyGroup(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="playhead")
-@click.option("--store", metavar="DIR", help="Where runs are kept. Every command but mcp and health takes this too.")
-@click.option(
-    "--config",
-    metavar="FILE",
-    envvar="PLAYHEAD_CONFIG",
-    help="The settings file.  [default: the nearest playhead.toml]",
-)
-@click.option(
-    "--debug-log",
-    metavar="FILE",
-    envvar="PLAYHEAD_DEBUG_LOG",
-    help="Append a log of what Playhead does, for a bug report.",
-)
+@option("--store DIR", "Where runs are kept. Every command but mcp and health takes this too.")
+@option("--config FILE", "The settings file.  [default: the nearest playhead.toml]", envvar="PLAYHEAD_CONFIG")
+@option("--debug-log FILE", "Append a log of what Playhead does, for a bug report.", envvar="PLAYHEAD_DEBUG_LOG")
 @click.pass_context
 def playhead(context: click.Context, store: str | None, config: str | None, debug_log: str | None) -> None:
     """Record an LLM agent's run, and replay it offline.
@@ -111,11 +102,11 @@ def playhead(context: click.Context, store: str | None, config: str | None, debu
         from playhead_proxy.session.debug_log import start
 
         start(debug_log)
-        logger.debug("running the command %s", context.invoked_subcommand)
     try:
         file = Path(config) if config else tomlfile.find_settings(Path.cwd())
     except FileNotFoundError:
         raise PlayheadError("the current folder no longer exists") from None
+    logger.debug("running the command %s; settings: %s", context.invoked_subcommand, file)
     if file:
         from playhead_proxy.config.settings import load
 
@@ -152,6 +143,7 @@ def main() -> NoReturn:
     except click.ClickException as error:
         code = _complain(error.format_message(), failure)
     except PlayheadError as error:
+        _log_failure(error)
         code = _complain(str(error), getattr(error, "exit_code", failure))
     except click.Abort:
         code = 130
@@ -163,8 +155,7 @@ def main() -> NoReturn:
             "there is not enough memory for this. docs/reference/limits.md says what large runs need.", FAILED
         )
     except Exception as error:
-        # Its message may quote a secret.
-        logger.debug("crashed with %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+        _log_failure(error)
         sys.excepthook(*sys.exc_info())
         code = FAILED
     logger.debug("exiting with %s", code or 0)
@@ -173,6 +164,11 @@ def main() -> NoReturn:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.raise_signal(signal.SIGINT)
     sys.exit(code)
+
+
+def _log_failure(error: Exception) -> None:
+    """Logs where it was raised, and not its message, which may quote a secret."""
+    logger.debug("failed with %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
 
 
 def _complain(message: str, code: int) -> int:

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.options import COUNT, Parsed, option
 from playhead_proxy.cli.style import Styled, block, line, print_json, say
 from playhead_proxy.config.settings import with_rules_of
 from playhead_proxy.evals.blame.context import Standing
@@ -29,26 +30,24 @@ _MOST_SHOWN = 2_000
 @click.command(context_settings={"show_default": True})
 @options.run()
 @click.argument("step", type=int)
-@click.option(
-    "--check",
-    metavar="EXPR",
+@option(
+    "--check EXPR",
+    "Evaluate this JMESPath on each reply. Its value on the recorded one, true or false, is the bad decision.",
     required=True,
-    help="Evaluate this JMESPath on each reply. Its value on the recorded one, true or false, is the bad decision.",
 )
-@click.option(
-    "--repeat",
-    metavar="N",
+@option(
+    "--repeat N",
+    "Confirm a finding on this many calls with it and without; up to 8 times as many if the model is noisy.",
     type=click.IntRange(1, 1000),
     default=5,
-    help="Confirm a finding on this many calls with it and without; up to 8 times as many if the model is noisy.",
 )
-@click.option("--endpoint", type=options.Parsed("URL", check_endpoint), help="Send the calls to this base URL instead.")
-@click.option("--api-key-env", metavar="NAME", help="Take the key from this variable, not the provider's usual one.")
-@click.option("--model", metavar="NAME", help="Ask this model instead.")
-@click.option("--max-calls", metavar="N", type=options.COUNT, default=400, help="Stop after N calls.")
-@click.option("--max-tokens", metavar="N", type=options.COUNT, default=5_000_000, help="Stop after N tokens.")
-@click.option("--concurrency", metavar="N", type=click.IntRange(1, 256), default=4, help="Make N calls at a time.")
-@click.option("--hosted-tools", is_flag=True, help="Resend a call with tools that the provider runs for real.")
+@option("--endpoint", "Send the calls to this base URL instead.", type=Parsed("URL", check_endpoint))
+@option("--api-key-env NAME", "Take the key from this variable, not the provider's usual one.")
+@option("--model NAME", "Ask this model instead.")
+@option("--max-calls N", "Stop after N calls.", type=COUNT, default=400)
+@option("--max-tokens N", "Stop after N tokens.", type=COUNT, default=5_000_000)
+@option("--concurrency N", "Make N calls at a time.", type=click.IntRange(1, 256), default=4)
+@option("--hosted-tools", "Resend a call with tools that the provider runs for real.")
 @options.as_json
 @options.store
 def blame(

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.options import option
 from playhead_proxy.cli.style import Styled, line, marked, print_json, when
 from playhead_proxy.config.settings import with_rules_of
 from playhead_proxy.insight.diff import Agreement, Diff, Pair, diff
@@ -25,7 +26,7 @@ _MOST_SHOWN = 6
 @click.command("diff")
 @options.run("left")
 @options.run("right")
-@click.option("--all", "everything", is_flag=True, help="Show every difference in full, not just the first.")
+@option("--all", "Show every difference in full, not just the first.", "everything")
 @options.as_json
 @options.store
 def compare(left: str, right: str, everything: bool, as_json: bool, store: Path) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.options import option
 from playhead_proxy.cli.style import Styled, block, line, print_json, when
 from playhead_proxy.insight.drift import ModelChange, ModelHistory, SeenValue
 from playhead_proxy.insight.drift import drift as find_drift
@@ -20,10 +21,8 @@ _MOST = 3
 
 @click.command()
 @options.filters
-@click.option(
-    "--fingerprints/--no-fingerprints", default=True, help="Count a new fingerprint as a change.  [default: on]"
-)
-@click.option("--check", "must_hold", is_flag=True, help="Exit with 1 if a model or fingerprint changed.")
+@option("--fingerprints/--no-fingerprints", "Count a new fingerprint as a change.  [default: on]", default=True)
+@option("--check", "Exit with 1 if a model or fingerprint changed.", "must_hold")
 @options.as_json
 @options.store
 def drift(fingerprints: bool, must_hold: bool, as_json: bool, store: Path, **filters: Any) -> int:

@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.options import COUNT, PATH, option
 from playhead_proxy.cli.record_replay import replay_options
 from playhead_proxy.cli.style import Styled, duration, line, print_json, say
 from playhead_proxy.config.replay_options import ReplayOptions, Where
@@ -48,27 +49,23 @@ _LEAST_NAME = 12
 
 
 @click.command("eval")
-@click.argument("file", metavar="SUITE", type=options.PATH)
-@click.option("--case", "names", metavar="NAME", multiple=True, help="Run only this case. It may be repeated.")
-@click.option(
-    "--repeat",
-    metavar="N",
+@click.argument("file", metavar="SUITE", type=PATH)
+@option("--case NAME", "Run only this case. It may be repeated.", "names", multiple=True)
+@option(
+    "--repeat N",
+    "Make N trials of each case and variant, in place of the suite's `repeat`.",
     type=click.IntRange(1, 100_000),
-    help="Make N trials of each case and variant, in place of the suite's `repeat`.",
 )
-@click.option(
-    "--concurrency",
-    metavar="N",
-    type=click.IntRange(1, 1000),
-    help="Make N trials at a time.  [default: 4, or the cluster's threads]",
+@option(
+    "--concurrency N", "Make N trials at a time.  [default: 4, or the cluster's threads]", type=click.IntRange(1, 1000)
 )
-@click.option("--max-calls", metavar="N", type=options.COUNT, help="Stop at N calls, the judge's and retries included.")
-@click.option("--max-tokens", metavar="N", type=options.COUNT, help="Stop once N tokens have been used.")
-@click.option("--resume", is_flag=True, help="Keep the trials of the last evaluation, and make those that it lacks.")
-@click.option("--scheduler", metavar="ADDRESS", help="Make the trials on this Dask cluster.")
-@click.option("--report", metavar="FILE", type=options.PATH, help="Write the results to FILE as JSON.")
-@click.option("--junit", metavar="FILE", type=options.PATH, help="Write the results to FILE as JUnit XML.")
-@click.option("--html", metavar="FILE", type=options.PATH, help="Write the results to FILE as a page with plots.")
+@option("--max-calls N", "Stop at N calls, the judge's and retries included.", type=COUNT)
+@option("--max-tokens N", "Stop once N tokens have been used.", type=COUNT)
+@option("--resume", "Keep the trials of the last evaluation, and make those that it lacks.")
+@option("--scheduler ADDRESS", "Make the trials on this Dask cluster.")
+@option("--report FILE", "Write the results to FILE as JSON.", type=PATH)
+@option("--junit FILE", "Write the results to FILE as JUnit XML.", type=PATH)
+@option("--html FILE", "Write the results to FILE as a page with plots.", type=PATH)
 @options.as_json
 @replay_options(Where.DOCTOR_AND_EVAL)
 @options.store
@@ -109,11 +106,9 @@ def evaluate(
         with progress_bar() as progress:
             evaluation = runner.run(progress)
     summary = summarize(evaluation)
-    if report:
-        report_file.write(report, document(summary))
-    for target, render in ((junit, as_junit.junit), (html, as_html.page)):
+    for target, render in ((report, document), (junit, as_junit.junit), (html, as_html.page)):
         if target:
-            report_file.write_bytes(target, render(summary))
+            report_file.write(target, render(summary))
     if as_json:
         print_json(document(summary))
     else:

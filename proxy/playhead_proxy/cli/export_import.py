@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.options import COUNT, PATH, Parsed, option
 from playhead_proxy.cli.style import say
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import safe, writing
@@ -31,30 +32,28 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 @click.command()
 @click.argument("run")
-@click.option(
-    "-o",
-    "--output",
-    metavar="FILE",
+@option(
+    "-o, --output FILE",
+    "Write to this file, or to stdout for `-`. With --format otlp, it may be an http(s) URL.",
     required=True,
-    help="Write to this file, or to stdout for `-`. With --format otlp, it may be an http(s) URL.",
 )
-@click.option(
+@option(
     "--format",
+    "Write this format.  [default: har for a FILE that ends in .har, else fixture]",
     "form",
     type=click.Choice(["fixture", "har", "otlp"]),
-    help="Write this format.  [default: har for a FILE that ends in .har, else fixture]",
 )
-@click.option("--thread", metavar="N", type=options.COUNT, help="Export only this conversation and its calls.")
-@click.option("--scrub", is_flag=True, help="Replace e-mail addresses, phone numbers and card numbers by stand-ins.")
-@click.option(
+@option("--thread N", "Export only this conversation and its calls.", type=COUNT)
+@option("--scrub", "Replace e-mail addresses, phone numbers and card numbers by stand-ins.")
+@option(
     "--scrub-pattern",
+    "Also replace what this matches, or its first group. It implies --scrub.",
     "patterns",
-    type=options.Parsed("REGEX", _pattern),
+    type=Parsed("REGEX", _pattern),
     multiple=True,
-    help="Also replace what this matches, or its first group. It implies --scrub.",
 )
-@click.option("--pytest", "with_test", is_flag=True, help="Also write a test beside the fixture.")
-@click.option("--step", metavar="SELECTOR", help="With --pytest, test this call.  [default: the last tool boundary]")
+@option("--pytest", "Also write a test beside the fixture.", "with_test")
+@option("--step SELECTOR", "With --pytest, test this call.  [default: the last tool boundary]")
 @options.store
 def export(
     run: str,
@@ -111,8 +110,8 @@ def _copied(store: Store, recording: Recording, thread: int | None) -> Recording
 
 
 @click.command("import")
-@click.argument("file", type=options.PATH)
-@click.option("--name", help="Give the run this name.  [default: a fixture's own name, else the file's]")
+@click.argument("file", type=PATH)
+@option("--name TEXT", "Give the run this name.  [default: a fixture's own name, else the file's]")
 @options.store
 def import_(file: Path, name: str | None, store: Path) -> None:
     """Add a fixture, a VCR.py cassette or a HAR file to the store, and print the run's id."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.options import COUNT, option
 from playhead_proxy.cli.style import STATUS_STYLES, Styled, labels_of, line, marked, print_json, say, when
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Run
@@ -26,15 +27,14 @@ type _Found = tuple[Run, SearchHit | None]
 
 @click.command()
 @options.filters
-@click.option("--grep", metavar="TEXT", help="List only runs with this text, in any case, in a prompt, reply or call.")
-@click.option("--limit", "-n", metavar="N", type=options.COUNT, help="List at most N runs.")
-@click.option(
-    "--remote",
+@option("--grep TEXT", "List only runs with this text, in any case, in a prompt, reply or call.")
+@option("--limit, -n N", "List at most N runs.", type=COUNT)
+@option(
+    "--remote [URL]",
+    "List the runs in object storage. The default URL is $PLAYHEAD_REMOTE, or else the setting `remote`.",
     "url",
-    metavar="[URL]",
     is_flag=False,
     flag_value="",
-    help="List the runs in object storage. The default URL is $PLAYHEAD_REMOTE, or else the setting `remote`.",
 )
 @options.as_json
 @options.store

@@ -3,13 +3,12 @@
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.options import option
 from playhead_proxy.mcp import shim
 
 
 @click.command(cls=options.WithCommand, context_settings={"allow_interspersed_args": False})
-@click.option(
-    "--server", metavar="NAME", help="Use this name for the server in steps' names.  [default: its script or package]"
-)
+@option("--server NAME", "Use this name for the server in steps' names.  [default: its script or package]")
 @options.command
 def mcp(server: str | None, command: tuple[str, ...]) -> None:
     """Stand in for an MCP server that speaks over stdio.

@@ -39,6 +39,15 @@ class Parsed[T](click.ParamType[T]):
             self.fail(str(error), param, ctx)
 
 
+def option(usage: str, help: str, *name: str, **more: Any) -> Callable[[Any], Any]:
+    """Declares an option as its help shows it, as in `-n, --limit N`. With no value and no type, it is a switch."""
+    *others, last = usage.split(", ")
+    flag, _, metavar = last.partition(" ")
+    if not (metavar or "type" in more):
+        more["is_flag"] = True
+    return click.option(*others, flag, *name, metavar=metavar or None, help=help, **more)
+
+
 def settings() -> "Settings":
     from playhead_proxy.config.settings import Settings
 
@@ -100,24 +109,20 @@ def _moment(text: str, *, end_of_day: bool) -> float:
         raise ValueError(f"{text!r} is not a time. Try {units.MOMENT_EXAMPLES}") from None
 
 
-def filters[F: Callable[..., Any]](command: F) -> F:
+def filters(command: Callable[..., int]) -> Any:
     """Adds the options that make a `RunFilter`, under the names of its fields."""
     start, end = (Parsed("TIME", partial(_moment, end_of_day=each)) for each in (False, True))
-    since = click.option("--since", type=start, help=f"Only runs that were going at or after: {units.MOMENT_EXAMPLES}.")
-    until = click.option("--until", type=end, help="Only runs that had started by then.")
-    about = "Only runs with this label; K alone for any value."
-    return since(until(click.option("--label", "labels", metavar="K=V", multiple=True, help=about)(command)))
+    since = option("--since", f"Only runs that were going at or after: {units.MOMENT_EXAMPLES}.", type=start)
+    until = option("--until", "Only runs that had started by then.", type=end)
+    label = option("--label K=V", "Only runs with this label; K alone for any value.", "labels", multiple=True)
+    return since(until(label(command)))
 
 
 DURATION, SIZE = Parsed("DURATION", units.parse_duration), Parsed("SIZE", units.parse_size)
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
 
-store = click.option(
-    "--store", metavar="DIR", callback=_store, help="Where runs are kept.  [default: $PLAYHEAD_STORE, else ./.playhead]"
-)
-labels = click.option(
-    "--label", "labels", metavar="K=V", multiple=True, callback=_labels, help="Add this label to the run."
-)
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+store = option("--store DIR", "Where runs are kept.  [default: $PLAYHEAD_STORE, else ./.playhead]", callback=_store)
+labels = option("--label K=V", "Add this label to the run.", "labels", multiple=True, callback=_labels)
+as_json = option("--json", "Print JSON.", "as_json")
 command = click.argument("command", nargs=-1, type=click.UNPROCESSED)

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.options import option
 from playhead_proxy.cli.style import named, say
 from playhead_proxy.engine import purge as purging
 from playhead_proxy.errors import PlayheadError
@@ -31,10 +32,8 @@ class _Discreet(click.Command):
 
 @click.command(cls=_Discreet)
 @click.argument("value", required=False)
-@click.option(
-    "--env", "variable", metavar="NAME", help="Take the value from this variable, in the environment or .env."
-)
-@click.option("--dry-run", is_flag=True, help="Say which runs hold it, and change nothing.")
+@option("--env NAME", "Take the value from this variable, in the environment or .env.", "variable")
+@option("--dry-run", "Say which runs hold it, and change nothing.")
 @options.store
 def purge(value: str | None, variable: str | None, dry_run: bool, store: Path) -> None:
     """Replace a secret by a placeholder in every run, and erase it from the store's file.

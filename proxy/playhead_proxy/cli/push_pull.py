@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.options import option
 from playhead_proxy.cli.style import say
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Kind, Recording, Status
@@ -18,11 +19,10 @@ from playhead_proxy.session.redaction import build_redactor
 from playhead_proxy.store import Store
 from playhead_proxy.text import count
 
-_remote = click.option(
-    "--remote",
+_remote = option(
+    "--remote URL",
+    "Use this s3://BUCKET/PREFIX or file:///FOLDER.  [default: $PLAYHEAD_REMOTE, else the setting `remote`]",
     "url",
-    metavar="URL",
-    help="Use this s3://BUCKET/PREFIX or file:///FOLDER.  [default: $PLAYHEAD_REMOTE, else the setting `remote`]",
 )
 
 

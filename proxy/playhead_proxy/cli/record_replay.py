@@ -1,5 +1,6 @@
 """`playhead record`, `replay`, `doctor` and `demo`: the commands that run an agent."""
 
+import logging
 import shlex
 from collections.abc import Callable
 from functools import wraps
@@ -9,6 +10,7 @@ from typing import Any, cast
 import click
 
 from playhead_proxy.cli import importing, options
+from playhead_proxy.cli.options import option
 from playhead_proxy.config.replay_options import Option, ReplayOptions, Where, options_in
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Run
@@ -16,6 +18,8 @@ from playhead_proxy.store import Store
 from playhead_proxy.text import count
 
 _UNTIL_THE_COMMAND = {"allow_interspersed_args": False}
+
+logger = logging.getLogger(__name__)
 
 
 def replay_options(where: Where) -> Callable[[Any], Any]:
@@ -26,6 +30,8 @@ def replay_options(where: Where) -> Callable[[Any], Any]:
         @wraps(command)
         def with_options(**given: Any) -> Any:
             values = {name: given.pop(name) for name in table}
+            # Only names: a value may be a credential, as that of --inbound-header is.
+            logger.debug("options: %s", [name for name in table if values[name] != table[name].default])
             return command(chosen=ReplayOptions(**values), **given)
 
         for name in reversed(table):
@@ -35,32 +41,32 @@ def replay_options(where: Where) -> Callable[[Any], Any]:
     return decorate
 
 
-def _flag(name: str, option: Option) -> Callable[[Any], Any]:
+def _flag(name: str, row: Option) -> Callable[[Any], Any]:
     def parse(context: click.Context, _: click.Parameter, value: Any) -> Any:
-        if option.adds_to_setting and not context.resilient_parsing:
+        if row.adds_to_setting and not context.resilient_parsing:
             value = (*cast(tuple[str, ...], options.settings().defaults.get(name, ())), *value)
         try:
-            return option.default if value is None else option.parse(value, Path())
+            return row.default if value is None else row.parse(value, Path())
         except ValueError as error:
             raise click.BadParameter(str(error)) from None
 
-    flag, is_switch = (option.flag or name).replace("_", "-"), isinstance(option.default, bool)
-    kind = click.Choice(option.choices) if option.choices else click.types.StringParamType()
-    vars(kind)["envvar_list_splitter"] = option.separator
+    flag, is_switch = (row.flag or name).replace("_", "-"), isinstance(row.default, bool)
+    kind = click.Choice(row.choices) if row.choices else click.types.StringParamType()
+    vars(kind)["envvar_list_splitter"] = row.separator
     return click.option(
         f"--{flag}/--no-{flag}" if is_switch else f"--{flag}",
         name,
         type=click.BOOL if is_switch else kind,
-        metavar=option.metavar,
-        multiple=option.default == (),
-        envvar=option.variable(name),
+        metavar=row.metavar,
+        multiple=row.default == (),
+        envvar=row.variable(name),
         callback=parse,
-        help=option.help,
+        help=row.help,
     )
 
 
 @click.command(cls=options.WithCommand, context_settings=_UNTIL_THE_COMMAND)
-@click.option("--name", help="What to call the run.  [default: the script's name]")
+@option("--name TEXT", "What to call the run.  [default: the script's name]")
 @options.labels
 @replay_options(Where.RECORD)
 @options.store
@@ -75,7 +81,7 @@ def record(
     if not command:
         raise _no_command(["record"])
     with importing():
-        from playhead_proxy.launch.agent import record
+        from playhead_proxy.launch.record import record
 
     secrets = options.settings().rules.secrets
     with Store.open(store, create=True) as opened:
@@ -121,12 +127,10 @@ def doctor(chosen: ReplayOptions, store: Path, command: tuple[str, ...]) -> int:
     with Store.open(store, create=True) as opened:
         findings = examine(opened, command, chosen, options.settings().rules)
     obstacles = sum(finding.blocks for finding in findings)
+    warnings = f", with {count(len(findings), 'warning')}" if findings else ""
+    verdict = f"This agent replays faithfully{warnings}."
     if obstacles:
         verdict = f"{count(obstacles, 'obstacle')} to a faithful replay"
-    elif findings:
-        verdict = f"This agent replays faithfully, with {count(len(findings), 'warning')}."
-    else:
-        verdict = "This agent replays faithfully."
     click.secho(f"\n{verdict}", bold=True, fg="red" if obstacles else "green")
     for finding in sorted(findings, key=lambda finding: not finding.blocks):
         mark = click.style("✗", fg="red") if finding.blocks else click.style("!", fg="yellow")

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.options import DURATION, SIZE, option
 from playhead_proxy.cli.style import named, say
 from playhead_proxy.cli.units import spell_size
 from playhead_proxy.errors import PlayheadError
@@ -19,7 +20,7 @@ from playhead_proxy.text import count
 
 @click.command()
 @click.argument("references", metavar="RUN...", nargs=-1, required=True)
-@click.option("--force", is_flag=True, help="Remove kept runs too.")
+@option("--force", "Remove kept runs too.")
 @options.store
 def rm(references: tuple[str, ...], force: bool, store: Path) -> None:
     """Remove runs from the store. `playhead gc` then erases them from the disk.
@@ -41,7 +42,7 @@ def rm(references: tuple[str, ...], force: bool, store: Path) -> None:
 
 @click.command()
 @options.run()
-@click.option("--no", "release", is_flag=True, help="Stop keeping the run.")
+@option("--no", "Stop keeping the run.", "release")
 @options.store
 def keep(run: str, release: bool, store: Path) -> None:
     """Protect a run from `gc`, from a sidecar's limits and from `rm`, by labelling it `keep`."""
@@ -52,13 +53,9 @@ def keep(run: str, release: bool, store: Path) -> None:
 
 
 @click.command()
-@click.option(
-    "--max-age", type=options.DURATION, help="Remove the runs that ended longer ago than this, such as 12h or 7d."
-)
-@click.option(
-    "--max-size", type=options.SIZE, help="Remove the oldest runs until the rest fit in this, such as 500MB or 2GB."
-)
-@click.option("--dry-run", is_flag=True, help="Say what would be removed, and change nothing.")
+@option("--max-age", "Remove the runs that ended longer ago than this, such as 12h or 7d.", type=DURATION)
+@option("--max-size", "Remove the oldest runs until the rest fit in this, such as 500MB or 2GB.", type=SIZE)
+@option("--dry-run", "Say what would be removed, and change nothing.")
 @options.store
 def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) -> None:
     """Remove old runs, and give the space of all removed runs back to the disk.

@@ -14,7 +14,7 @@ from urllib.parse import quote, urlsplit
 import click
 
 from playhead_proxy.cli import options
-from playhead_proxy.cli.options import DURATION, PATH, SIZE, Parsed
+from playhead_proxy.cli.options import DURATION, PATH, SIZE, Parsed, option
 from playhead_proxy.cli.record_replay import replay_options
 from playhead_proxy.cli.style import say
 from playhead_proxy.config.replay_options import ReplayOptions, Where
@@ -44,54 +44,40 @@ def _token(text: str) -> str | None:
     return text or None
 
 
-def _option(name: str, about: str, **more: Any) -> Callable[[Any], Any]:
-    return click.option(f"--{name}", envvar=f"PLAYHEAD_{name.upper().replace('-', '_')}", help=about, **more)
+def _option(usage: str, help: str, **more: Any) -> Callable[[Any], Any]:
+    """A container is configured by variables, so each flag has one."""
+    return option(usage, help, envvar="PLAYHEAD_" + usage.split()[0][2:].upper().replace("-", "_"), **more)
 
 
 _ADDRESS, _ROUTE, _TOKEN = Parsed("HOST:PORT", Address.parse), Parsed("HOST:PORT=URL", _route), Parsed("TEXT", _token)
-_address_option = partial(_option, type=_ADDRESS, show_default=True)
-_listen = _address_option("listen", "The proxy's address.", default="127.0.0.1:8080")
-_control = _address_option("control", "The address of the control port, for the SDK.", default="127.0.0.1:8081")
+_port = partial(_option, type=_ADDRESS, show_default=True)
+_listen = _port("--listen", "The proxy's address.", default="127.0.0.1:8080")
+_control = _port("--control", "The address of the control port, for the SDK.", default="127.0.0.1:8081")
 
 
 @click.command()
-@click.option(
-    "--replay", "run", metavar="RUN", envvar="PLAYHEAD_REPLAY", help="Answer from this run instead of recording."
-)
+@option("--replay RUN", "Answer from this run instead of recording.", "run", envvar="PLAYHEAD_REPLAY")
 @_listen
 @_control
-@_option("token", "Clients must give this token on both ports. Any address but loopback needs one.", type=_TOKEN)
+@_option("--token", "Clients must give this token on both ports. Any address but loopback needs one.", type=_TOKEN)
+@_option("--reverse", "Also listen here and forward to URL, for a client with no proxy.", type=_ROUTE, multiple=True)
+@_port("--transparent", "Also listen here, for connections that a firewall redirects.")
+@_option("--ingress", "Listen here, forward to the agent at URL, and open a run for each request.", type=_ROUTE)
+@_option("--pass-through HOST[:PORT]", "Leave this host alone, unrecorded. * stands for anything.", multiple=True)
 @_option(
-    "reverse",
-    "Also listen here and forward to URL, for a client that takes only a base URL.",
-    type=_ROUTE,
-    multiple=True,
-)
-@_option("transparent", "Also listen here, for connections that a firewall redirects.", type=_ADDRESS)
-@_option("ingress", "Listen here, forward to the agent at URL, and open a run for each request.", type=_ROUTE)
-@_option(
-    "pass-through", "Leave this host alone, unrecorded. * stands for anything.", metavar="HOST[:PORT]", multiple=True
-)
-@_option(
-    "publish-ca",
-    "Write the certificate (playhead.pem) and a bundle with the system's trust (bundle.pem) to this folder.",
-    metavar="DIR",
+    "--publish-ca DIR",
+    "Write the certificate (playhead.pem) and a bundle with the system's trust (bundle.pem) here.",
     type=PATH,
 )
-@click.option(
-    "--name",
-    default="ambient",
-    show_default=True,
-    help="The name of the runs that hold traffic with no run of its own.",
-)
+@option("--name TEXT", "Name the runs of traffic that has no run of its own.", default="ambient", show_default=True)
 @options.labels
-@_option("push", "Ship finished runs to this s3:// or file:// URL.", metavar="URL")
-@_option("strict", "Refuse traffic that cannot be recorded.", is_flag=True)
-@_option("idle", "End a run after this long without a step.  [default: 60s; in replay 10m]", type=DURATION)
-@_option("drain", "On SIGTERM, wait this long for calls in flight.", type=DURATION, default="10s", show_default=True)
-@_option("max-age", "Remove runs older than this, such as 7d.", type=DURATION)
-@_option("max-size", "Remove the oldest runs beyond this size, such as 2GB.", type=SIZE)
-@_option("log-format", "How to write the log.", type=click.Choice(["text", "json"]), default="text")
+@_option("--push URL", "Ship finished runs to this s3:// or file:// URL.")
+@_option("--strict", "Refuse traffic that cannot be recorded.")
+@_option("--idle", "End a run after this long without a step.  [default: 60s; in replay 10m]", type=DURATION)
+@_option("--drain", "On SIGTERM, wait this long for calls in flight.", type=DURATION, default="10s", show_default=True)
+@_option("--max-age", "Remove runs older than this, such as 7d.", type=DURATION)
+@_option("--max-size", "Remove the oldest runs beyond this size, such as 2GB.", type=SIZE)
+@_option("--log-format", "How to write the log.", type=click.Choice(["text", "json"]), default="text")
 @replay_options(Where.SERVE)
 @options.store
 def serve(run: str | None, chosen: ReplayOptions, **given: Any) -> None:
@@ -122,8 +108,8 @@ def serve(run: str | None, chosen: ReplayOptions, **given: Any) -> None:
 @click.command()
 @_listen
 @_control
-@click.option("--name", help="Put the shell's traffic into a run of this name.")
-@click.option("--mode", type=click.Choice(["record", "replay"]), help="What the sidecar does.  [default: ask it]")
+@option("--name TEXT", "Put the shell's traffic into a run of this name.")
+@option("--mode", "What the sidecar does.  [default: ask it]", type=click.Choice(["record", "replay"]))
 @options.store
 def env(listen: Address, control: Address, name: str | None, mode: str | None, store: Path) -> None:
     """Print the variables that point a shell at `playhead serve`.
@@ -165,7 +151,7 @@ def ca(store: Path) -> None:
 
 @click.command()
 @_control
-@click.option("--ready", is_flag=True, help="Ask whether it takes traffic, not whether it is alive.")
+@option("--ready", "Ask whether it takes traffic, not whether it is alive.")
 def health(control: Address, ready: bool) -> int:
     """Ask a running sidecar how it is. Exits with 1 if it does not answer, or says that it is down."""
     try:

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.options import option
 from playhead_proxy.cli.style import STATUS_STYLES, Styled, block, duration, labels_of, line, print_json, when
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.insight import views
@@ -29,9 +30,9 @@ _EXCERPT = 4000
 @click.command()
 @options.run()
 @click.argument("step", type=int, required=False)
-@click.option("--thread", metavar="N", type=int, help="Use only this conversation and the calls that go with it.")
-@click.option("--full", is_flag=True, help="Do not shorten long texts.")
-@click.option("--raw", is_flag=True, help="Show a model call's HTTP exchange in place of its conversation.")
+@option("--thread N", "Use only this conversation and the calls that go with it.", type=int)
+@option("--full", "Do not shorten long texts.")
+@option("--raw", "Show a model call's HTTP exchange in place of its conversation.")
 @options.as_json
 @options.store
 def show(run: str, step: int | None, thread: int | None, full: bool, raw: bool, as_json: bool, store: Path) -> None:

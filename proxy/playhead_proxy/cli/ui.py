@@ -17,6 +17,7 @@ from urllib.parse import quote
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.options import Parsed, option
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Status
 from playhead_proxy.server.address import ANY_PORT, Address, listen
@@ -29,13 +30,13 @@ _DEFAULT = Address("127.0.0.1", 8090)
 
 @click.command()
 @click.argument("run", required=False)
-@click.option(
+@option(
     "--listen",
+    f"Listen on this loopback address.  [default: {_DEFAULT}, or a free port if that is taken]",
     "address",
-    type=options.Parsed("HOST:PORT", Address.parse),
-    help=f"Listen on this loopback address.  [default: {_DEFAULT}, or a free port if that is taken]",
+    type=Parsed("HOST:PORT", Address.parse),
 )
-@click.option("--no-browser", is_flag=True, help="Print the address, and do not open a browser.")
+@option("--no-browser", "Print the address, and do not open a browser.")
 @options.store
 def ui(run: str | None, address: Address | None, no_browser: bool, store: Path) -> None:
     """Browse, search and compare runs in a browser.

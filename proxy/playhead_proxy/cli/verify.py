@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from playhead_proxy.cli import options
+from playhead_proxy.cli.options import PATH, option
 from playhead_proxy.cli.style import named, print_json
 from playhead_proxy.store import VerifyResult, verify
 from playhead_proxy.text import count, printable
@@ -16,12 +17,7 @@ _FAULTS_SHOWN = 10
 
 @click.command("verify")
 @options.as_json
-@click.option(
-    "--salvage",
-    metavar="DIR",
-    type=options.PATH,
-    help="Also copy what is undamaged to a new store in DIR.",
-)
+@option("--salvage DIR", "Also copy what is undamaged to a new store in DIR.", type=PATH)
 @options.store
 def verify_(as_json: bool, salvage: Path | None, store: Path) -> int:
     """Check every page and every step in the store. The exit code is 1 if any is damaged."""

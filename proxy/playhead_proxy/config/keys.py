@@ -3,13 +3,12 @@
 The file also takes the replay options that `replay_options` marks as settings, and their keys are made from there.
 """
 
-from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, defstruct
 
 from playhead_proxy.config.replay_options import SETTINGS, Option
-from playhead_proxy.config.validation import Key, Table, describe, key_of
+from playhead_proxy.config.validation import Table
 
 # Unlike a name, a pattern may be nothing but white space.
 type _Text = Annotated[str, Meta(min_length=1, title="a string that is not empty")]
@@ -86,10 +85,3 @@ def _type_of(option: Option) -> Any:
 SettingsTable: Any = defstruct(
     "SettingsTable", [(name, _type_of(option), option.default) for name, option in SETTINGS.items()], bases=(_OwnKeys,)
 )
-
-
-def settings_keys() -> Iterator[Key]:
-    """Yields every key of the file, for the manual."""
-    for name, option in SETTINGS.items():
-        yield key_of(name, _type_of(option), option.default, option.help.partition("  [default")[0])
-    yield from describe(_OwnKeys)

@@ -1,12 +1,8 @@
-"""Checks parsed TOML or JSON against a declared table, and lists a table's keys for the manual."""
+"""Checks parsed TOML or JSON against a declared table, and says in plain words what a wrong key allows."""
 
-import ast
-import inspect
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from difflib import get_close_matches
-from itertools import pairwise
 from typing import Annotated, Any
 
 import msgspec
@@ -30,16 +26,6 @@ class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A table in a file. Each field is a key, and the docstring under it is that key's entry in the manual."""
 
 
-@dataclass(frozen=True, slots=True)
-class Key:
-    name: str
-    """The name starts with those of the tables around it, as in `volatile.path`."""
-    allowed: str
-    default: str
-    """This is TOML, or `required`. It is empty if the key is simply unset by default."""
-    description: str
-
-
 def convert[T: Table](data: object, table: type[T]) -> T:
     """Returns `data` as that table. Raises `ConfigError` for the first mistake in it."""
     try:
@@ -51,21 +37,6 @@ def convert[T: Table](data: object, table: type[T]) -> T:
 def listed(value: str | tuple[str, ...]) -> tuple[str, ...]:
     """Returns the strings of a key that takes either one string or a list of them."""
     return (value,) if isinstance(value, str) else value
-
-
-def describe(table: type[Table], prefix: str = "") -> Iterator[Key]:
-    """Yields every key of the table, and of the tables inside it."""
-    descriptions = _docstrings(table)
-    for field in msgspec.structs.fields(table):
-        yield key_of(prefix + field.name, field.type, field.default, descriptions[field.name], required=field.required)
-        if inner := _inner_table(types.type_info(field.type)):
-            yield from describe(inner, f"{prefix}{field.name}.")
-
-
-def key_of(name: str, annotation: Any, default: object, description: str, *, required: bool = False) -> Key:
-    is_unset = default in (None, "", (), msgspec.NODEFAULT) or isinstance(default, Table)
-    shown = "required" if required else "" if is_unset else json.dumps(default)
-    return Key(name, _allowed(types.type_info(annotation)), shown, description)
 
 
 def _mistakes(data: object, table: type[Table], place: Place) -> Iterator[ConfigError]:
@@ -92,8 +63,8 @@ def _mistakes_in_value(value: object, annotation: Any, place: Place) -> Iterator
         msgspec.convert(value, annotation)
     except _REFUSALS:
         kind = types.type_info(annotation)
-        if not (inner := _inner_table(kind)):
-            yield ConfigError(place, f"it must be {_allowed(kind)}")
+        if not (inner := inner_table(kind)):
+            yield ConfigError(place, f"it must be {allowed(kind)}")
         elif not isinstance(kind, types.VarTupleType):
             yield from _mistakes(value, inner, place)
         elif isinstance(value, list) and all(isinstance(each, Mapping) for each in value):
@@ -108,21 +79,21 @@ def _header(place: Place) -> str:
     return ".".join(part for part in place if isinstance(part, str))
 
 
-def _inner_table(kind: types.Type) -> type[Table] | None:
+def inner_table(kind: types.Type) -> type[Table] | None:
     match kind:
         case types.StructType(cls=table) if issubclass(table, Table):
             return table
         case types.VarTupleType(item_type=inner) | types.UnionType(types=[inner, *_]):
-            return _inner_table(inner)
+            return inner_table(inner)
     return None
 
 
-def _allowed(kind: types.Type) -> str:
+def allowed(kind: types.Type) -> str:
     match kind:
         case types.Metadata(extra_json_schema={"title": title}):
             return str(title)
         case types.UnionType(types=[first, *_]):
-            return _allowed(first)
+            return allowed(first)
         case types.IntType():
             return f"a whole number from {kind.ge} to {kind.le:,}"
         case types.FloatType():
@@ -134,17 +105,5 @@ def _allowed(kind: types.Type) -> str:
         case types.StrType():
             return "a string"
         case types.VarTupleType():
-            return "a list of tables" if _inner_table(kind) else "a list of strings"
+            return "a list of tables" if inner_table(kind) else "a list of strings"
     return "a table"
-
-
-def _docstrings(table: type[Table]) -> dict[str, str]:
-    """Reads the fields' docstrings from the source, because Python does not keep them."""
-    found = {}
-    for each in (base for base in reversed(table.__mro__) if issubclass(base, Table)):
-        (definition,) = ast.parse(inspect.getsource(each)).body
-        for pair in pairwise(ast.iter_child_nodes(definition)):
-            match pair:
-                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
-                    found[name] = " ".join(text.split())
-    return found

@@ -1,8 +1,8 @@
 """Runs an agent as a child process under a session: `playhead record`, `replay` and `doctor`, and an eval's trial.
 
-`agent` chooses the sockets, puts up the fences of a replay, and starts and supervises the process. `inbound` plays the
-client of an agent that is a server. `doctor` records once and compares replays. All that concerns the run itself is
-the session's.
+`record` and `agent` choose the sockets, and start and supervise the process; `agent` does so for a replay, behind its
+fences. `inbound` plays the client of an agent that is a server. `doctor` records once and compares replays. All that
+concerns the run itself is the session's.
 
 What must always hold:
 - A mistake in the command or in an option is reported before the agent starts, and leaves no empty run behind.

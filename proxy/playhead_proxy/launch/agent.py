@@ -1,66 +1,30 @@
-"""Starts the agent's process for a recording or a replay, and waits for its end."""
+"""Starts the agent's process for a replay, behind its fences, and waits for its end."""
 
 import asyncio
 import subprocess
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from playhead_proxy.engine.record.router import RunRouter
 from playhead_proxy.engine.replay.replayer import ResolvedOptions
 from playhead_proxy.engine.replay.report import Report
 from playhead_proxy.isolation import process
 from playhead_proxy.isolation.fences import Fences, Isolation, check_keep_folder, isolated
-from playhead_proxy.isolation.network import direct_connections
 from playhead_proxy.launch import inbound
 from playhead_proxy.model import Json, Recording
-from playhead_proxy.redact import Declared
 from playhead_proxy.related.prelude import relatives
-from playhead_proxy.server.address import ANY_PORT, Address, listen
 from playhead_proxy.server.authority import Authority
 from playhead_proxy.server.proxy import proxying
 from playhead_proxy.session import DIVERGED, FAILED, messages, report_file
-from playhead_proxy.session.agent_env import AgentEnv, prepared
+from playhead_proxy.session.agent_env import prepared
 from playhead_proxy.session.options import allowed_by
-from playhead_proxy.session.record import Recorded, RecordSession
 from playhead_proxy.session.replay import Interceptor, ReplaySession
-from playhead_proxy.store import Store, Writer
+from playhead_proxy.store import Store
 
 _GRACE_AFTER_UNTIL_S = 1.0
 """The agent has this long to take in the last step's result, if it asks for nothing more."""
-
-
-def record(
-    store: Store,
-    command: Sequence[str],
-    secrets: Declared,
-    *,
-    name: str | None,
-    labels: Mapping[str, str],
-    boundaries: Sequence[str],
-) -> Recorded:
-    process.check(command)
-    with prepared(Authority.open(store.path), command) as agent, Writer(store) as writer, asyncio.Runner() as runner:
-        session = RecordSession(writer, secrets, agent, RunRouter, name=name, labels=labels, boundaries=boundaries)
-        try:
-            code = runner.run(_run_recorded(session, agent))
-        except BaseException:
-            session.abandon()
-            raise
-        recorded = session.finish(code)
-    messages.say_recorded(recorded.runs)
-    return recorded
-
-
-async def _run_recorded(session: RecordSession[RunRouter], agent: AgentEnv) -> int:
-    with listen(ANY_PORT) as listener, listen(ANY_PORT) as control:
-        async with proxying(session.handler, listener, control, agent.authority):
-            child = process.start(agent.command, session.environment(listener, control))
-            ours = Address.of(listener), Address.of(control)
-            async with direct_connections.watching(child.pid, ours, session.note_connection):
-                return await process.supervise(child)
 
 
 @dataclass(frozen=True, slots=True)

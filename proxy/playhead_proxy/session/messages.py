@@ -30,11 +30,10 @@ def say(message: str) -> None:
         sys.stderr.flush()
 
 
-def say_recorded(runs: Sequence[Run]) -> None:
-    for run in runs[:_MOST_SHOWN]:
-        say(recorded_line(run))
-    if (more := len(runs) - _MOST_SHOWN) > 0:
-        say(f"and {count(more, 'more run')}; `playhead ls` lists them")
+def first_few(lines: Sequence[str], noun: str, lead: str = "", remedy: str = "") -> list[str]:
+    """Gives the first lines, and then one that counts the rest."""
+    more = len(lines) - _MOST_SHOWN
+    return [*lines[:_MOST_SHOWN], f"{lead}and {count(more, f'more {noun}')}{remedy}"] if more > 0 else list(lines)
 
 
 def recorded_line(run: Run) -> str:
@@ -60,22 +59,17 @@ def shortcomings(recording: Recording) -> Iterator[str]:
 
 def report_lines(report: Report) -> Iterator[str]:
     """The last line is the verdict."""
-    for line in _adaptations(report):
-        yield printable(line)
+    lines = list(_adaptations(report))
     if report.ignored:
-        yield printable(clip(f"ignored: {', '.join(dict.fromkeys(report.ignored))}", 400))
-    unplayed = report.overdue
-    yield from map(unplayed_line, unplayed[:_MOST_SHOWN])
-    if (more := len(unplayed) - _MOST_SHOWN) > 0:
-        yield f"unplayed: and {count(more, 'more step')}"
+        lines.append(clip(f"ignored: {', '.join(dict.fromkeys(report.ignored))}", 400))
+    lines += first_few([unplayed_line(step) for step in report.overdue], "step", "unplayed: ")
     for entry in report.entries:
         if entry.outcome in (Played.LIVE, Played.CHANGED, Played.INJECTED):
             step_number = "" if entry.position is None else f"step {entry.position + 1}, "
-            yield printable(f"{entry.outcome}: {step_number}{clip(entry.name, 200)}")
-    yield from map(printable, _file_lines(report))
-    for failure in report.failed_checks:
-        yield printable(f"check failed: {failure}")
-    yield verdict(report)
+            lines.append(f"{entry.outcome}: {step_number}{clip(entry.name, 200)}")
+    lines += _file_lines(report)
+    lines += [f"check failed: {failure}" for failure in report.failed_checks]
+    return map(printable, [*lines, verdict(report)])
 
 
 def unplayed_line(step: Unplayed) -> str:
@@ -85,9 +79,8 @@ def unplayed_line(step: Unplayed) -> str:
 def verdict(report: Report) -> str:
     numbers = {outcome.value: report.count(outcome) for outcome in Played}
     numbers |= {"unplayed": len(report.overdue), "skipped": len(report.skipped), "ignored": len(report.ignored)}
-    tally = [count(n, word, "misses" if word == Played.MISS else word) for word, n in numbers.items() if n] or [
-        "no steps"
-    ]
+    tally = [count(n, word, "misses" if word == Played.MISS else word) for word, n in numbers.items() if n]
+    tally = tally or ["no steps"]
     if report.refused:
         tally.append(count(len(report.refused), "refused write"))
     is_faithful = all(entry.outcome in (Played.EXACT, Played.ADAPTED) for entry in report.entries)
@@ -104,10 +97,9 @@ def _file_lines(report: Report) -> Iterator[str]:
             yield f"discarded: the agent {change} {', '.join(names[:_MOST_SHOWN])}{more}"
     for repository in dict.fromkeys(file.path.partition("/.git/")[0] for file in discarded if "/.git/" in file.path):
         yield f"discarded: the agent's changes to {_short(repository + '/.git')}"
-    for file in report.refused[:_MOST_SHOWN]:
-        yield f"refused: the agent would have {file.change} {file.path}; let it with --write {shlex.quote(file.path)}"
-    if (unnamed := len(report.refused) - _MOST_SHOWN) > 0:
-        yield f"refused: and {count(unnamed, 'more write')}"
+    refusal = "refused: the agent would have {} {}; let it with --write {}"
+    refusals = [refusal.format(file.change, file.path, shlex.quote(file.path)) for file in report.refused]
+    yield from first_few(refusals, "write", "refused: ")
 
 
 def _short(path: str) -> str:

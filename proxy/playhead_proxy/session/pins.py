@@ -86,11 +86,13 @@ class Reported:
     def _python(self, fields: list[str]) -> None:
         if self.pins.python is None:
             self.pins |= of_python(fields[0], fields[1:])
+            logger.debug("the hook runs in Python %s, with %d packages", fields[0], len(self.pins.packages or ()))
             self._on_change(self.pins)
 
     def _node(self, fields: list[str]) -> None:
         if self.pins.node is None:
             self.pins |= Pins(node=fields[0])
+            logger.debug("the hook runs in Node %s", fields[0])
             self._on_change(self.pins)
 
 
@@ -102,13 +104,6 @@ def of_python(version: str, path: Sequence[str]) -> Pins:
             name, _, release = found.stem.partition("-")
             packages.setdefault(name.lower().replace("_", "-"), release)
     return Pins(python=version, packages=tuple(f"{name}=={release}" for name, release in sorted(packages.items())))
-
-
-def restored(pins: Pins) -> Pins:
-    """Gives the pins that a replay takes over from its recording."""
-    return Pins(
-        hash_seed=pins.hash_seed, random_seed=pins.random_seed, timezone=pins.timezone, utc_offset=pins.utc_offset
-    )
 
 
 def seed_variables(pins: Pins) -> dict[str, str]:

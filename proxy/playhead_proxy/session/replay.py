@@ -174,8 +174,11 @@ class ReplaySession:
 
     def _pins_now(self) -> Pins:
         assert self._agent
-        gathered = pins.gather(self._agent.arguments, self.redactor)
-        return gathered | self._reported.pins | pins.restored(self.recording.run.pins)
+        was = self.recording.run.pins
+        restored = Pins(
+            hash_seed=was.hash_seed, random_seed=was.random_seed, timezone=was.timezone, utc_offset=was.utc_offset
+        )
+        return pins.gather(self._agent.arguments, self.redactor) | self._reported.pins | restored
 
     def as_run(self, exit_code: int | None = None) -> Recording:
         """Gives the replay as a run, with the evidence that explains its fresh ids in a diff or a further replay."""

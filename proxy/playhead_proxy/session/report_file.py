@@ -14,12 +14,8 @@ def check(file: Path | None) -> None:
         raise PlayheadError(f"cannot write the report to {file}")
 
 
-def write(file: Path, report: Json) -> None:
-    write_bytes(file, json.dumps(report, indent=2).encode() + b"\n")
-
-
-def write_bytes(file: Path, report: bytes) -> None:
+def write(file: Path, report: Json | bytes) -> None:
     try:
-        file.write_bytes(report)
+        file.write_bytes(report if isinstance(report, bytes) else json.dumps(report, indent=2).encode() + b"\n")
     except OSError as error:
         raise PlayheadError(f"cannot write the report to {file}: {error.strerror}") from None

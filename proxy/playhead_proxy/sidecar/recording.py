@@ -21,7 +21,7 @@ from playhead_proxy.remote.shipped import carry_over
 from playhead_proxy.server.address import Address, listen
 from playhead_proxy.session.messages import recorded_line
 from playhead_proxy.session.record import RecordSession
-from playhead_proxy.sidecar.service import Series, Service, SidecarConfig, log_event, warn
+from playhead_proxy.sidecar.service import Metric, Service, SidecarConfig
 from playhead_proxy.store import Store, StoreError, Writer, expired
 from playhead_proxy.text import count
 
@@ -41,10 +41,10 @@ class RecordingService(Service):
         super().__init__(config)
         self.is_strict = config.strict
         self._writer = RetryingWriter(config.store)
-        if self._writer.error and self.is_strict:
-            raise self._writer.error
         if self._writer.error:
-            warn(f"nothing is being recorded, and traffic flows all the same: {self._writer.error}")
+            if self.is_strict:
+                raise self._writer.error
+            self.warn(f"nothing is being recorded, and traffic flows all the same: {self._writer.error}")
         self._shipper: Shipper | None = None
         router = partial(
             SidecarRouter,
@@ -60,7 +60,7 @@ class RecordingService(Service):
             router,
             name=config.name,
             labels=config.labels,
-            say=warn,
+            say=self.warn,
             strict=config.strict,
             token=config.token,
         )
@@ -73,7 +73,7 @@ class RecordingService(Service):
 
     def _start_shipping(self) -> None:
         if self.config.push and self._writer.store and not self._shipper:
-            self._shipper = Shipper(self._writer.store, self.config.push, warn)
+            self._shipper = Shipper(self._writer.store, self.config.push, self.warn)
             self._shipper.catch_up()
 
     def close(self) -> None:
@@ -83,11 +83,11 @@ class RecordingService(Service):
             with closing(self._shipper):
                 if not self._shipper.drain(_LAST_PUSH_S):
                     left = count(self._shipper.pending, "run")
-                    log_event("unshipped", f"{left} not shipped; `playhead push` can do it later", logging.ERROR)
+                    self.log("unshipped", f"{left} not shipped; `playhead push` can do it later", "error")
         self._writer.release()
 
     def _finished(self, run: Run) -> None:
-        log_event("recorded", recorded_line(run), run=run.id, name=run.name, steps=run.step_count, status=run.status)
+        self.log("recorded", recorded_line(run), run=run.id, name=run.name, steps=run.step_count, status=run.status)
         self._ship(run)
 
     def _ship(self, run: Run) -> None:
@@ -122,23 +122,23 @@ class RecordingService(Service):
                 removal.result()
                 self._removed += 1
         except StoreError as error:
-            warn(f"old runs could not be removed: {error}")
+            self.warn(f"old runs could not be removed: {error}")
 
     def problems(self) -> list[str]:
         store = ["store"] if self._writer.error or self._router.pipeline.is_failing else []
         return [*store, "push"] if self._shipper and self._shipper.is_failing else store
 
-    def series(self) -> Iterator[Series]:
+    def metrics(self) -> Iterator[Metric]:
         router = self._router
-        yield Series("playhead_steps_total", "Steps begun.", router.pipeline.steps)
-        yield Series("playhead_store_failures_total", "Writes that failed. Each is a gap.", router.pipeline.failures)
-        yield Series("playhead_runs_open", "Runs being recorded.", len(router.open))
-        yield Series("playhead_runs_finished_total", "Runs that have ended.", router.finished)
-        yield Series("playhead_runs_removed_total", "Runs removed for their age or the store's size.", self._removed)
+        yield "playhead_steps_total", "Steps begun.", router.pipeline.steps
+        yield "playhead_store_failures_total", "Writes that failed. Each is a gap.", router.pipeline.failures
+        yield "playhead_runs_open", "Runs being recorded.", len(router.open)
+        yield "playhead_runs_finished_total", "Runs that have ended.", router.finished
+        yield "playhead_runs_removed_total", "Runs removed for their age or the store's size.", self._removed
         if shipper := self._shipper:
-            yield Series("playhead_push_pending", "Finished runs not yet in object storage.", shipper.pending)
-            yield Series("playhead_push_shipped_total", "Runs shipped.", shipper.shipped)
-            yield Series("playhead_push_failures_total", "Attempts to ship that failed.", shipper.failures)
+            yield "playhead_push_pending", "Finished runs not yet in object storage.", shipper.pending
+            yield "playhead_push_shipped_total", "Runs shipped.", shipper.shipped
+            yield "playhead_push_failures_total", "Attempts to ship that failed.", shipper.failures
 
     def is_busy(self) -> bool:
         return any(recorder.expects_replies for recorder in self._router.recorders)

@@ -1,6 +1,5 @@
 """A sidecar that answers from one run. Each execution of the agent, told apart as runs are, has its own session."""
 
-import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +17,7 @@ from playhead_proxy.server.handlers import ReplayHandler
 from playhead_proxy.session.messages import report_lines, shortcomings
 from playhead_proxy.session.options import resolve
 from playhead_proxy.session.replay import ReplaySession
-from playhead_proxy.sidecar.service import Series, Service, SidecarConfig, log_event, warn
+from playhead_proxy.sidecar.service import Metric, Service, SidecarConfig
 
 _IDLE_S = 600.0
 """It is longer than while recording, because someone may be stepping through the agent."""
@@ -48,8 +47,7 @@ class ReplayingService(Service):
     ) -> None:
         super().__init__(config)
         self.handler = ReplayHandler(self, allow_hint="")  # `serve` has no --allow.
-        self._recording, self._relatives = recording, relatives
-        self._options = options
+        self._recording, self._options, self._relatives = recording, options, relatives
         self._open: dict[str, _Execution] = {}
         self._past: Counter[str] = Counter()
         self._has_failed = False
@@ -57,10 +55,10 @@ class ReplayingService(Service):
         self._spare: ReplaySession | None = self._session(self._options)
         self._steps = self._spare.coordinator.recording.steps
         for line in shortcomings(recording):
-            warn(line)
+            self.warn(line)
 
     def _session(self, options: ResolvedOptions) -> ReplaySession:
-        return ReplaySession(self._recording, options, None, relatives=self._relatives, say=warn)
+        return ReplaySession(self._recording, options, None, relatives=self._relatives, say=self.warn)
 
     def _begin(self, key: str, name: str, session: ReplaySession) -> _Execution:
         self._spare = None
@@ -79,9 +77,9 @@ class ReplayingService(Service):
         self._past.update(entry.outcome for entry in report.entries)
         *details, verdict = report_lines(report)
         for line in details:
-            log_event("detail", line, name=execution.name)
-        level = logging.WARNING if report.diverged else logging.INFO
-        log_event("replayed", f"{verdict} ({execution.name})", level, name=execution.name, diverged=report.diverged)
+            self.log("detail", line, name=execution.name)
+        level = "warning" if report.diverged else "info"
+        self.log("replayed", f"{verdict} ({execution.name})", level, name=execution.name, diverged=report.diverged)
         return view
 
     @cached_property
@@ -115,13 +113,13 @@ class ReplayingService(Service):
     def problems(self) -> list[str]:
         return ["replay"] if self._has_failed or any(each.failed for each in self.open_replays()) else []
 
-    def series(self) -> Iterator[Series]:
+    def metrics(self) -> Iterator[Metric]:
         outcomes = self._past + Counter(entry.outcome for each in self.open_replays() for entry in each.ledger.entries)
-        yield Series("playhead_steps_total", "Inputs answered.", outcomes.total())
-        yield Series("playhead_misses_total", "Inputs that no recorded step matched.", outcomes[Played.MISS])
-        yield Series("playhead_runs_open", "Executions being answered.", len(self._open))
-        for outcome in Played:
-            yield Series("playhead_outcomes_total", "Inputs by outcome.", outcomes[outcome], f'{{outcome="{outcome}"}}')
+        yield "playhead_steps_total", "Inputs answered.", outcomes.total()
+        yield "playhead_misses_total", "Inputs that no recorded step matched.", outcomes[Played.MISS]
+        yield "playhead_runs_open", "Executions being answered.", len(self._open)
+        by_outcome = {f'{{outcome="{outcome}"}}': outcomes[outcome] for outcome in Played}
+        yield "playhead_outcomes_total", "Inputs by outcome.", by_outcome
 
     def listed(self) -> list[Json]:
         return [self._summary(each) for each in self._open.values()]

@@ -2,19 +2,18 @@
 
 import asyncio
 import json
-import logging
 import signal
 import socket
+import sys
 import tempfile
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TextIO
 
 from aiohttp import web
 
@@ -30,30 +29,8 @@ from playhead_proxy.session.messages import say
 
 _SWEEP_INTERVAL_S = 0.25
 
-# The log that the manual describes. It is kept out of the debug log, since a miss quotes its request.
-_events = logging.getLogger("playhead_proxy.sidecar.events")
-_events.setLevel(logging.INFO)
-_events.propagate = False
-
-
-def log_event(event: str, message: str, level: int = logging.INFO, /, **fields: Json) -> None:
-    _events.log(level, message, extra={"event": event, "fields": fields})
-
-
-def warn(message: str) -> None:
-    log_event("warning", message, logging.WARNING)
-
-
-class _TextLog(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
-
-
-class _JsonLog(logging.StreamHandler[TextIO]):
-    def format(self, record: logging.LogRecord) -> str:
-        moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        line = {"time": moment, "level": record.levelname.lower(), "event": vars(record)["event"]}
-        return json.dumps(line | {"message": record.getMessage(), **vars(record)["fields"]})
+type Metric = tuple[str, str, int | Mapping[str, int]]
+"""A name, what it counts, and its value, or a value for each set of labels."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,14 +57,6 @@ class SidecarConfig:
     max_size: int | None
 
 
-@dataclass(frozen=True, slots=True)
-class Series:
-    name: str
-    about: str
-    value: float
-    labels: str = ""
-
-
 class Service(ABC):
     mode: str
     handler: AnyHandler
@@ -95,15 +64,27 @@ class Service(ABC):
 
     def __init__(self, config: SidecarConfig) -> None:
         self.config = config
-        _events.handlers = [_JsonLog() if config.log_format == "json" else _TextLog()]
         self._is_draining = False
+
+    def log(self, event: str, message: str, level: str = "info", /, **fields: Json) -> None:
+        """Writes the log that the manual describes. It is kept out of the debug log, as a miss quotes its request."""
+        if self.config.log_format != "json":
+            say(message)
+            return
+        moment = datetime.now(UTC).isoformat(timespec="milliseconds")
+        line = json.dumps({"time": moment, "level": level, "event": event, "message": message, **fields})
+        with suppress(OSError, ValueError):  # Nobody listening is no reason to stop serving.
+            print(line + "\n", end="", file=sys.stderr, flush=True)
+
+    def warn(self, message: str) -> None:
+        self.log("warning", message, "warning")
 
     @abstractmethod
     def problems(self) -> list[str]:
         """Names each part that is failing now."""
 
     @abstractmethod
-    def series(self) -> Iterator[Series]: ...
+    def metrics(self) -> Iterator[Metric]: ...
 
     @abstractmethod
     def sweep(self) -> None:
@@ -141,7 +122,7 @@ class Service(ABC):
         except PlayheadError as error:
             if self.is_strict:
                 raise
-            warn(f"{error}. Using a temporary authority, which only --publish-ca and /v1/ca give out.")
+            self.warn(f"{error}. Using a temporary authority, which only --publish-ca and /v1/ca give out.")
             authority = Authority.open(Path(resources.enter_context(tempfile.TemporaryDirectory())))
         if folder := self.config.publish_ca:
             try:
@@ -184,8 +165,8 @@ class Service(ABC):
                 await proxy.accept(transparent, transparent=True)
                 more["transparent"] = str(Address.of(transparent))
             for what, where in more.items():
-                log_event("listening", f"{what} {where}", address=where)
-            log_event("ready", f"proxy {places['proxy']}, control {places['control']}", mode=self.mode, **places)
+                self.log("listening", f"{what} {where}", address=where)
+            self.log("ready", f"proxy {places['proxy']}, control {places['control']}", mode=self.mode, **places)
             while signals.empty():
                 self.sweep()
                 with suppress(TimeoutError):
@@ -197,7 +178,7 @@ class Service(ABC):
         self._is_draining = True
         deadline = time.monotonic() + self.config.drain
         if self.is_busy():
-            log_event("draining", f"waiting up to {self.config.drain:g} s for the calls in flight")
+            self.log("draining", f"waiting up to {self.config.drain:g} s for the calls in flight")
         while self.is_busy() and signals.qsize() < 2 and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
 
@@ -211,8 +192,8 @@ class Service(ABC):
             )
 
         async def metrics(_: web.Request) -> web.Response:
-            healthy = Series("playhead_healthy", "0 while something is failing.", int(not self.problems()))
-            return web.Response(text="".join(_exposition([healthy, *self.series()])))
+            healthy = "playhead_healthy", "0 while something is failing.", int(not self.problems())
+            return web.Response(text="".join(_exposition(*each) for each in (healthy, *self.metrics())))
 
         async def certificate(_: web.Request) -> web.Response:
             return web.Response(body=authority.certificate, content_type="application/x-pem-file")
@@ -245,11 +226,8 @@ class Service(ABC):
         ]
 
 
-def _exposition(all_series: Sequence[Series]) -> Iterator[str]:
-    described = set()
-    for each in all_series:
-        if each.name not in described:
-            described.add(each.name)
-            kind = "counter" if each.name.endswith("_total") else "gauge"
-            yield f"# HELP {each.name} {each.about}\n# TYPE {each.name} {kind}\n"
-        yield f"{each.name}{each.labels} {each.value}\n"
+def _exposition(name: str, about: str, value: int | Mapping[str, int]) -> str:
+    """Spells a metric as Prometheus reads it."""
+    kind, values = "counter" if name.endswith("_total") else "gauge", {"": value} if isinstance(value, int) else value
+    samples = "".join(f"{name}{labels} {number}\n" for labels, number in values.items())
+    return f"# HELP {name} {about}\n# TYPE {name} {kind}\n{samples}"

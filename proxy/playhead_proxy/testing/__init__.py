@@ -2,7 +2,7 @@
 
 `plugin` hands each marked test to `marked`, which chooses between `recording` and `replaying`; a block goes straight
 to `replaying`. Both run a session whose proxy is on a thread (`proxy_thread`), with the SDK's hook sending the other
-threads to it. `calls` and `one_step` are what a test does with its run, and `scaffold` writes such a test.
+threads to it. `calls` is what a test does with its run, and `scaffold` writes such a test.
 
 What must always hold:
 - pytest loads this file and `plugin` in every suite, so they import nothing heavy until a test is marked.

@@ -22,12 +22,10 @@ from playhead_proxy.session.pins import OWN_HASH_SEED
 from playhead_proxy.session.replay import ReplaySession
 from playhead_proxy.session.run_source import opened_run
 from playhead_proxy.store import Store
-from playhead_proxy.testing import one_step, proxy_thread
-from playhead_proxy.testing.calls import Call, selected
+from playhead_proxy.testing import proxy_thread
+from playhead_proxy.testing.calls import Call, call_again, name_of, position_of, selected
 from playhead_proxy.testing.options import Choices
-from playhead_proxy.text import count, printable
-
-_MOST_FINDINGS = 10
+from playhead_proxy.text import printable
 
 
 class Replay:
@@ -54,9 +52,10 @@ class Replay:
         if self._is_stored:
             self._relatives = partial(relatives, held.enter_context(Store.open(self._store)), self.recording.run)
         step = self._options.step
-        self._prepared = None if step is None else one_step.position_of(self.recording, step)
-        self._refused: dict[FileChange, None] = {}
-        self._unstarted: dict[str, None] = {}
+        self._prepared = None if step is None else position_of(self.recording, step)
+        self._refused: list[list[str]] = []
+        """The path and the change of each write that the file guard refused."""
+        self._unstarted: list[list[str]] = []
         """A sentence on each command that the file guard could not fence, and so did not start."""
         self._is_told_to_end = False
 
@@ -80,12 +79,12 @@ class Replay:
         """Calls today's function with a step's recorded arguments, and serves the calls that it made."""
         position = self._prepared
         if position is None or step is not None:
-            if not (text := step or self._options.step or (function and one_step.name_of(function))):
+            if not (text := step or self._options.step or (function and name_of(function))):
                 raise PlayheadError("call() needs a function or a step")
-            position = one_step.position_of(self.recording, text)
+            position = position_of(self.recording, text)
             self._ask(partial(self._session.begin, position))
         self._prepared = None
-        return one_step.call(function, self.recording.steps[position], changes)
+        return call_again(function, self.recording.steps[position], changes)
 
     @contextmanager
     def ending(self) -> Iterator[None]:
@@ -116,7 +115,7 @@ class Replay:
                 on_until=self._reached_until,
             )
             self._fence = ExistingFiles([*self._options.write, agent.folder], self._pytest_config)
-            agent.journal.listen({"refused": self._note_refused, "unfenced": self._note_unstarted})
+            agent.journal.listen({"refused": self._refused.append, "unfenced": self._unstarted.append})
             guard = {"PLAYHEAD_GUARD": "1", "PLAYHEAD_ALLOW": "\n".join(map(str, allowed_by(self._options)))}
             try:
                 with self._proxy.serving(session, guard), guarded(self._fence):
@@ -139,27 +138,26 @@ class Replay:
             for file in report.refused
         ]
         found += [f"check failed: {failure}" for failure in report.failed_checks]
-        found += [f"refused: {sentence}" for sentence in self._unstarted]
+        found += dict.fromkeys(f"refused: {sentence}" for sentence, *_ in self._unstarted)
         if self._session.failed:
             found.append("Playhead itself failed. Its stderr has the cause.")
         return found
 
     def verdict(self, findings: list[str]) -> str:
-        lines = [f"the replay of {self._name} diverged", *findings[:_MOST_FINDINGS]]
-        if (more := len(findings) - _MOST_FINDINGS) > 0:
-            lines.append(f"and {count(more, 'more finding')}")
+        lines = [f"the replay of {self._name} diverged", *messages.first_few(findings, "finding")]
         if any(each.startswith("miss: ") for each in findings):
-            pins, effect = self.recording.run.pins, "If the order of a set is what differs,"
+            pins, advice = self.recording.run.pins, "If the order of a set is what differs,"
             if pins.unseeded:
-                lines.append(f"{effect} set PYTHONHASHSEED and record again: the run was made without it.")
+                lines.append(f"{advice} set PYTHONHASHSEED and record again: the run was made without it.")
             elif (seed := pins.hash_seed) not in (None, OWN_HASH_SEED):
                 lines.append(
-                    f"{effect} start Python with PYTHONHASHSEED={seed}: a running process cannot take it over."
+                    f"{advice} start Python with PYTHONHASHSEED={seed}: a running process cannot take it over."
                 )
         return printable("\n".join(lines), keep="\n")
 
     def _report(self) -> tuple[Report, Callable[[], dict[str, Json]]]:
-        return self._session.report(GUARD, [*self._refused, *self._fence.created()])
+        refused = dict.fromkeys(FileChange(path, change, is_refused=True) for path, change, *_ in self._refused)
+        return self._session.report(GUARD, [*refused, *self._fence.created()])
 
     def _started(self, position: int) -> float:
         steps = self.recording.steps
@@ -167,12 +165,6 @@ class Replay:
 
     def _reached_until(self, asks_for_more: bool) -> None:
         self._is_told_to_end |= asks_for_more
-
-    def _note_refused(self, fields: list[str]) -> None:
-        self._refused[FileChange(fields[0], fields[1], is_refused=True)] = None
-
-    def _note_unstarted(self, fields: list[str]) -> None:
-        self._unstarted[fields[0]] = None
 
     def _ask[T](self, question: Callable[[], T]) -> T:
         flush()

@@ -10,7 +10,7 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import FailureKind, Kind, Recording
 from playhead_proxy.session import boundaries
 from playhead_proxy.session.options import selector_of
-from playhead_proxy.testing import one_step
+from playhead_proxy.testing import calls
 
 _ONE_STEP = '''\
 """Calls today's function with the arguments of one recorded step. The calls that it makes are served."""
@@ -79,10 +79,10 @@ def scaffold(recording: Recording, fixture: Path, step: str | None) -> Scaffold:
     if os.path.lexists(file) or file == fixture:
         raise PlayheadError(f"{file} exists, and nothing was written. Choose another name, or leave out --pytest")
     if step is not None:
-        return _of_step(recording, one_step.position_of(recording, step), fixture, file, name)
-    if calls := one_step.boundaries_in(recording):
-        tools = [position for position in calls if recording.steps[position].kind is Kind.TOOL]
-        return _of_step(recording, (tools or calls)[-1], fixture, file, name)
+        return _of_step(recording, calls.position_of(recording, step), fixture, file, name)
+    if positions := calls.boundaries_in(recording):
+        tools = [position for position in positions if recording.steps[position].kind is Kind.TOOL]
+        return _of_step(recording, (tools or positions)[-1], fixture, file, name)
     return _of_command(recording, fixture, file, name)
 
 

@@ -4,10 +4,11 @@ import pytest
 from msgspec import Meta
 
 from playhead_proxy.config import ConfigError, at
-from playhead_proxy.config.keys import settings_keys
-from playhead_proxy.config.validation import Key, Table, Text, convert, describe
+from playhead_proxy.config.keys import SettingsTable
+from playhead_proxy.config.validation import Table, Text, convert
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.suite_keys import SuiteTable
+from scripts.write_reference import Key, describe
 
 
 class Shelf(Table):
@@ -66,6 +67,6 @@ def test_the_keys_are_listed_with_their_docstrings():
 
 
 def test_every_key_of_the_settings_and_of_a_suite_is_described():
-    keys = [*settings_keys(), *describe(SuiteTable)]
+    keys = [*describe(SettingsTable), *describe(SuiteTable)]
     assert {"pace", "secrets.env", "case.repeat", "judge.rubric.example.verdict"} < {key.name for key in keys}
     assert [key.name for key in keys if not key.description.endswith(".")] == []
