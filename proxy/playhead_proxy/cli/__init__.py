@@ -126,39 +126,11 @@ def importing() -> Iterator[None]:
 
 
 def main() -> NoReturn:
-    # An agent may well exit with 2, so the commands that pass on its exit code keep that apart from their own failure.
     name = next(filter(COMMANDS.__contains__, sys.argv[1:]), None)
     runs_an_agent = name in _PASS_ON_AN_EXIT_CODE
-    failure = FAILED if runs_an_agent else _BAD_INPUT
-    try:
-        if name:
-            with importing():
-                import_module(f"{__name__}.{COMMANDS[name][0]}")
-        code = playhead.main(prog_name="playhead", standalone_mode=False)
-        if sys.stdout:
-            sys.stdout.flush()
-    except click.exceptions.NoArgsIsHelpError as error:
-        click.echo(error.format_message(), err=True)
-        code = _BAD_INPUT
-    except click.ClickException as error:
-        code = _complain(error.format_message(), failure)
-    except PlayheadError as error:
-        _log_failure(error)
-        code = _complain(str(error), getattr(error, "exit_code", failure))
-    except click.Abort:
-        code = 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 141
-    except MemoryError:
-        code = _complain(
-            "there is not enough memory for this. docs/reference/limits.md says what large runs need.", FAILED
-        )
-    except Exception as error:
-        _log_failure(error)
-        sys.excepthook(*sys.exc_info())
-        code = FAILED
-    logger.debug("exiting with %s", code or 0)
+    # An agent may well exit with 2, so the commands that pass on its exit code keep that apart from their own failure.
+    code = _run(name, FAILED if runs_an_agent else _BAD_INPUT)
+    logger.debug("exiting with %s", code)
     if runs_an_agent and code == 128 + signal.SIGINT and any(map(os.isatty, (0, 1, 2))):
         # A shell stops its loop or script only if its child died of Ctrl-C, as the agent has.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -166,11 +138,35 @@ def main() -> NoReturn:
     sys.exit(code)
 
 
-def _log_failure(error: Exception) -> None:
-    """Logs where it was raised, and not its message, which may quote a secret."""
-    logger.debug("failed with %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
-
-
-def _complain(message: str, code: int) -> int:
-    say(message)
-    return code
+def _run(name: str | None, failure: int) -> int:
+    """Runs the command, and turns whatever ends it into a message and an exit code."""
+    try:
+        if name:
+            with importing():
+                import_module(f"{__name__}.{COMMANDS[name][0]}")
+        code = playhead.main(prog_name="playhead", standalone_mode=False)
+        if sys.stdout:
+            sys.stdout.flush()
+        return code or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message(), err=True)
+        return _BAD_INPUT
+    except click.ClickException as error:
+        say(error.format_message())
+        return failure
+    except (click.Abort, KeyboardInterrupt):
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except MemoryError:
+        say("there is not enough memory for this. docs/reference/limits.md says what large runs need.")
+        return FAILED
+    except Exception as error:
+        # The log gets where it was raised, and not its message, which may quote a secret.
+        logger.debug("failed with %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+        if isinstance(error, PlayheadError):
+            say(str(error))
+            return getattr(error, "exit_code", failure)
+        sys.excepthook(*sys.exc_info())
+        return FAILED

@@ -9,6 +9,7 @@ from itertools import groupby
 from pathlib import Path
 
 import click
+from click import IntRange
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -38,11 +39,7 @@ from playhead_proxy.session import report_file
 from playhead_proxy.store import Store
 from playhead_proxy.text import clip, count, printable
 
-_VERDICT_STYLES = {
-    ComparisonVerdict.BETTER: "good",
-    ComparisonVerdict.WORSE: "error",
-    ComparisonVerdict.INCONCLUSIVE: "plain",
-}
+_VERDICT_STYLES = {ComparisonVerdict.BETTER: "good", ComparisonVerdict.WORSE: "error"}
 _MOST_REASONS = 3
 _LONGEST_REASON = 300
 _LEAST_NAME = 12
@@ -51,14 +48,8 @@ _LEAST_NAME = 12
 @click.command("eval")
 @click.argument("file", metavar="SUITE", type=PATH)
 @option("--case NAME", "Run only this case. It may be repeated.", "names", multiple=True)
-@option(
-    "--repeat N",
-    "Make N trials of each case and variant, in place of the suite's `repeat`.",
-    type=click.IntRange(1, 100_000),
-)
-@option(
-    "--concurrency N", "Make N trials at a time.  [default: 4, or the cluster's threads]", type=click.IntRange(1, 1000)
-)
+@option("--repeat N", "Make N trials of each case and variant, whatever the suite says.", type=IntRange(1, 100_000))
+@option("--concurrency N", "Make N trials at a time.  [default: 4, or the cluster's threads]", type=IntRange(1, 1000))
 @option("--max-calls N", "Stop at N calls, the judge's and retries included.", type=COUNT)
 @option("--max-tokens N", "Stop once N tokens have been used.", type=COUNT)
 @option("--resume", "Keep the trials of the last evaluation, and make those that it lacks.")
@@ -181,9 +172,8 @@ def _print_cases(summary: Summary) -> None:
         _wrapped("", case, "strong")
         for tally in tallies:
             name = f"  {clip(printable(tally.series.variant), room):{room}}  "
-            status = (
-                Styled("  FAIL", "error") if summary.problems(tally) else Styled("  ok" if tally.gates else "", "good")
-            )
+            has_failed = summary.problems(tally)
+            status = Styled("  FAIL", "error") if has_failed else Styled("  ok" if tally.gates else "", "good")
             line(name, aligned(tally.figures(k)), status)
             _print_details(tally, summary.comparison(tally))
         line()
@@ -207,10 +197,8 @@ def _print_details(tally: SeriesSummary, comparison: Comparison | None) -> None:
 
 def _verdict(comparison: Comparison) -> list[Styled]:
     note = ", too few trials" if comparison.too_small else ""
-    return [
-        Styled(comparison.verdict, _VERDICT_STYLES[comparison.verdict]),
-        Styled(f" ({p_value(comparison.p)}{note})"),
-    ]
+    style = _VERDICT_STYLES.get(comparison.verdict, "plain")
+    return [Styled(comparison.verdict, style), Styled(f" ({p_value(comparison.p)}{note})")]
 
 
 def _columns() -> int:

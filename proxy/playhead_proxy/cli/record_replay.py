@@ -1,6 +1,5 @@
 """`playhead record`, `replay`, `doctor` and `demo`: the commands that run an agent."""
 
-import logging
 import shlex
 from collections.abc import Callable
 from functools import wraps
@@ -19,8 +18,6 @@ from playhead_proxy.text import count
 
 _UNTIL_THE_COMMAND = {"allow_interspersed_args": False}
 
-logger = logging.getLogger(__name__)
-
 
 def replay_options(where: Where) -> Callable[[Any], Any]:
     """Adds a flag for each replay option that this place takes. The command gets them as one argument, `chosen`."""
@@ -30,8 +27,6 @@ def replay_options(where: Where) -> Callable[[Any], Any]:
         @wraps(command)
         def with_options(**given: Any) -> Any:
             values = {name: given.pop(name) for name in table}
-            # Only names: a value may be a credential, as that of --inbound-header is.
-            logger.debug("options: %s", [name for name in table if values[name] != table[name].default])
             return command(chosen=ReplayOptions(**values), **given)
 
         for name in reversed(table):

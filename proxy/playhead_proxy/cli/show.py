@@ -97,16 +97,14 @@ def _print_title(row: Row, offset: str = "", *, threaded: bool = False) -> None:
     facts = [offset, duration(step.outcome.ended - step.started) if step.outcome else ""]
     if isinstance(row.call, ModelCall):
         facts += [_tokens(row.call.answer.usage), f"thread {row.thread}" if threaded and row.thread else ""]
+    headline = row.headline
     line(
         Styled(f"{row.index:4}", "strong"),
         Styled(f"  {'│ ' * min(row.depth, _DEEPEST)}{step.kind:{max(5, len(step.kind) + 1)}}", "faint"),
-        Styled(clip(row.headline.title, 200), "strong"),
-        Styled(
-            f"  {'✗ ' if row.headline.is_error else ''}{row.headline.status}",
-            "error" if row.headline.is_error else "good",
-        ),
+        Styled(clip(headline.title, 200), "strong"),
+        Styled(f"  ✗ {headline.status}", "error") if headline.is_error else Styled(f"  {headline.status}", "good"),
         Styled("".join(f"  {fact}" for fact in facts if fact), "faint"),
-        Styled(f"  {clip(step.name, 200)}" if row.headline.title != step.name else "", "faint"),
+        Styled(f"  {clip(step.name, 200)}" if headline.title != step.name else "", "faint"),
     )
 
 

@@ -1,5 +1,6 @@
 """Turns the user's `ReplayOptions` into the engine's: first by themselves, and then for one run or one step of it."""
 
+import logging
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -13,12 +14,17 @@ from playhead_proxy.model import LazySteps, Recording
 from playhead_proxy.related import prelude, threads
 from playhead_proxy.server.address import Address
 
+logger = logging.getLogger(__name__)
+
 
 def resolve(options: ReplayOptions, rules: Rules) -> ResolvedOptions:
     """Reads the selectors, stubs, faults, checks and addresses, and raises `PlayheadError` for one that is wrong."""
+    values = {each.name: getattr(options, each.name) for each in fields(ReplayOptions)}
+    # Only names: a value may be a credential, as that of --inbound-header is.
+    logger.debug("options: %s", [each.name for each in fields(ReplayOptions) if values[each.name] != each.default])
     checks.validate(options.check)
     return ResolvedOptions(
-        **{each.name: getattr(options, each.name) for each in fields(ReplayOptions)},
+        **values,
         rules=replace(rules, tolerate=frozenset(options.tolerate)),
         cuts=parse_cuts(options),
         allowed=frozenset((each.host, each.port) for each in allowed_by(options) if isinstance(each, Address)),

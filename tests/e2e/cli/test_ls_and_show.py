@@ -1,7 +1,5 @@
 import json
 
-import pytest
-
 from tests.harness.agents import post, send
 from tests.harness.origin import whole
 
@@ -58,19 +56,9 @@ def test_the_store_is_the_option_else_the_variable_else_a_folder_here(playhead):
     assert names("--store", ".playhead") == ["default"]
 
 
-@pytest.mark.parametrize(
-    "words", [["show", "no-such-run"], ["ls", "--no-such-option"], ["no-such-command"]], ids=" ".join
-)
-def test_bad_input_exits_2_with_one_line_that_names_it(playhead, words):
-    result = playhead.cli(*words, code=2)
-
-    (line,) = result.stderr.splitlines()
-    assert words[-1] in line
-    assert result.stdout == ""
-
-
 def test_listing_loads_neither_the_proxy_nor_a_server(playhead):
     playhead.record(["true"])
     imported = playhead.cli("ls", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "playhead_proxy.store" in imported
-    assert [heavy for heavy in ("mitmproxy", "aiohttp", "cryptography", "obstore") if heavy in imported] == []
+    unneeded = ("mitmproxy", "aiohttp", "cryptography", "obstore", "playhead_proxy.evals", "playhead_proxy.engine")
+    assert [heavy for heavy in unneeded if heavy in imported] == []

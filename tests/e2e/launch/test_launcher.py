@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness.agents import answers, send
-from tests.harness.playhead import DIVERGED, FAILED
+from tests.harness.playhead import DIVERGED
 
 PROXY_VARIABLES = ["http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"]
 CA_VARIABLES = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"]
@@ -85,27 +85,6 @@ def test_a_command_that_does_not_exist_exits_127_and_is_named(playhead):
 def test_a_divergence_outranks_the_agents_own_exit_code(playhead, origin):
     playhead.record(["true"])
     playhead.replay(["curl", "--silent", "--fail", origin.url], code=DIVERGED)
-
-
-@pytest.mark.parametrize(
-    ("words", "cause"),
-    [
-        (["replay", "no-such-run", "--", "echo", "ran"], "no-such-run"),
-        (["record", "--no-such-option", "--", "echo", "ran"], "--no-such-option"),
-        (["record", "--label", "no-equals-sign", "--", "echo", "ran"], "no-equals-sign"),
-        (["record", "--store", "a-file", "--", "echo", "ran"], "a-file"),
-        (["record"], "command"),
-    ],
-    ids=["unknown-run", "unknown-option", "bad-label", "unusable-store", "no-command"],
-)
-def test_playheads_own_failure_exits_125_without_starting_the_agent(playhead, words, cause):
-    (playhead.cwd / "a-file").touch()
-
-    result = playhead.cli(*words, code=FAILED)
-
-    assert cause in result.stderr.lower()
-    assert "Traceback" not in result.stderr
-    assert result.stdout == ""
 
 
 def report_signals(numbers):

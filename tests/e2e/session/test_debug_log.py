@@ -91,6 +91,19 @@ def test_pytest_writes_it_and_shows_no_log_without_it(playhead, origin):
     assert "Captured" not in playhead.direct(pytest).stdout
 
 
+def test_secrets_in_options_names_paths_and_errors_stay_out_of_it(playhead, origin):
+    playhead.env |= {"SHOP_API_KEY": KEY, "PLAYHEAD_DEBUG_LOG": "debug.log"}
+    (playhead.cwd / "playhead.toml").write_text("partial = true")
+    playhead.record(agent, f"{origin.url}/{KEY}/medlar", "", options=["--name", "walnut", "--label", "who=quince"])
+    options = ["--inbound-header", f"Authorization: {KEY}", "--fault", "damson=503"]
+    playhead.replay(["true", "sloe"], options=options, code=FAILED)
+
+    log = (playhead.cwd / "debug.log").read_text()
+    in_order(log, r"settings: \S+playhead.toml", "the hook runs in Python", "options: .*fault.*partial.*inbound_header")
+    in_order(log, "failed with PlayheadError", r"inbound\.py", "exiting with 125")
+    assert [word for word in (KEY, *PRIVATE) if word in log] == []
+
+
 def test_a_file_that_cannot_be_written_stops_the_command(playhead):
     result = playhead.cli("--debug-log", "no/such/folder.log", "record", "--", "true", code=FAILED)
     assert "cannot write the debug log to" in result.stderr

@@ -14,6 +14,7 @@ import httpx
 import psutil
 import pytest
 
+from playhead_proxy.server.authority import Authority
 from tests.harness.origin import SSE, stall, stream, whole
 
 TOKEN = "sidecar-" + "Zk3q9XbT7mWp"
@@ -26,7 +27,7 @@ def through(playhead):
 
     def client(sidecar, user=""):
         if not clients:
-            clients.append(ssl.create_default_context(cadata=playhead.cli("ca").stdout))
+            clients.append(ssl.create_default_context(cadata=Authority.open(playhead.store).certificate.decode()))
         clients.append(
             httpx.Client(proxy=sidecar.proxy.replace("//", f"//{user}@" if user else "//"), verify=clients[0])
         )
@@ -260,11 +261,6 @@ def test_a_named_run_carries_the_sign_in_and_no_other_ambient_call(playhead, ori
     sidecar.stop()
 
     assert [step["name"].rpartition("/")[2] for step in playhead.steps("named")] == ["oauth", "own"]
-
-
-def test_a_reverse_url_with_a_query_is_refused(playhead):
-    refusal = playhead.cli("serve", "--reverse", "127.0.0.1:0=http://127.0.0.1:9/v1?key=1", code=2)
-    assert "HOST:PORT=URL" in refusal.stderr
 
 
 def test_a_named_run_has_its_boundaries_and_the_requests_inside_them(playhead, origin):

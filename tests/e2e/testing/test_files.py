@@ -7,7 +7,9 @@ from contextlib import closing
 
 import pytest
 
+from playhead_proxy.formats import fixture
 from tests.harness.disk import snapshot
+from tests.harness.offline import get, record, says
 
 HEADER = """
 import asyncio, contextlib, csv, logging, multiprocessing, os, pickle, shutil, sqlite3, subprocess, sys, tempfile
@@ -89,8 +91,7 @@ DAMAGE = {
 
 @pytest.fixture
 def project(project, playhead, tmp_path):
-    project.playhead.record([sys.executable, "-c", "import os, httpx; httpx.post(os.environ['BROKER'] + '/orders')"])
-    project.playhead.cli("export", "last", "-o", "incident.playhead")
+    project.write("incident.playhead", fixture.dump(record(lambda ask, _: ask(get()), lambda _: says({}))))
     for name in ("notes", "ledger", ".coveragerc", "folder/inner", "../home/.profile", "../checkout/main.py"):
         project.write(name, "a week of work")
     for name in ("shop.db", "stock.db"):
@@ -260,7 +261,7 @@ def test_inside_a_launched_replay_a_command_runs_in_that_replays_sandbox(project
     """
     write_tests(project, source)
 
-    replayed = project.playhead.replay([sys.executable, "-m", "pytest"], options=["--partial"])
+    replayed = project.playhead.replay([sys.executable, "-m", "pytest"], run="incident.playhead", options=["--partial"])
 
     assert "1 passed" in replayed.stdout
     assert (project.root / "notes").exists()

@@ -150,7 +150,8 @@ def test_nothing_holds_on_to_a_replay_that_is_over(project):
             with playhead.replay("incident.playhead"):
                 agent.main()
         gc.collect()
-        print(sum(type(each).__name__ == "Replays" for each in gc.get_objects()))
+        from playhead_proxy.engine.replay.coordinator import ReplayCoordinator
+        print(sum(type(each) is ReplayCoordinator for each in gc.get_objects()))
     """
     # mitmproxy's global state has the latest.
     assert int(run(project, source).stdout) <= 1
