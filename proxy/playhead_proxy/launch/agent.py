@@ -1,6 +1,7 @@
 """Starts the agent's process for a replay, behind its fences, and waits for its end."""
 
 import asyncio
+import logging
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,6 +26,8 @@ from playhead_proxy.store import Store
 
 _GRACE_AFTER_UNTIL_S = 1.0
 """The agent has this long to take in the last step's result, if it asks for nothing more."""
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +102,7 @@ def replaying(
         session = ReplaySession(recording, options, agent, relatives=related, on_until=end_child, intercept=intercept)
         with isolated(isolation, agent.folder) as fences, asyncio.Runner() as runner:
             messages.say(fences.description)
+            logger.debug("fences: %s", fences.description)
             agent.journal.listen({"refused": fences.files.note_refusal})
             code = runner.run(run())
             session.finish()

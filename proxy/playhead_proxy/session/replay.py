@@ -89,7 +89,7 @@ class ReplaySession:
     def begin(self, step: int | None) -> None:
         """Answers all later inputs from the whole run, or from the inside of the step at this position."""
         recording, options, relatives = self.recording, self.options, self._relatives
-        logger.debug("replaying run %s from %s", recording.run.id, "its start" if step is None else f"step {step + 1}")
+        logger.debug("replaying run %s, of %d steps; one step alone: %s", recording.run.id, len(recording.steps), step)
         if step is not None:
             (recording, options), relatives = for_step(recording, options, step), tuple
         coordinator = ReplayCoordinator(
