@@ -4,9 +4,10 @@ The model holds bodies uncompressed. `bodies` converts between that form and the
 event streams, and finds text that a model sent in pieces. `edits` changes bytes in place, and `multipart` reads forms.
 `tagged` reads the SDK's values.
 
-`decoding` turns a step into the one form of `llm/`, whoever the provider is. `finish_reasons`, `hosted`, `aspects` and
+`decoding` turns a step into the one form of `llm`, whoever the provider is. `finish_reasons`, `hosted`, `aspects` and
 `steering` answer further questions about a model call. They get all that they know of a provider from its file in
-`providers/`, which is the one place to add one.
+`providers/`, which is the one place to add one. Those files read JSON with `reading`. To tell a step's kind takes only
+their table of routes, so no provider's code runs until a step is decoded.
 
 These always hold:
 

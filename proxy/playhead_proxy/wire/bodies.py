@@ -1,11 +1,14 @@
 """Converts between the wire's form of a message and the model's, in which bodies are not compressed."""
 
+import logging
 import re
 from dataclasses import replace
 from itertools import islice
 
 from playhead_proxy.model import Chunk, Headers, Request, Response, header, without
 from playhead_proxy.wire import codings
+
+logger = logging.getLogger(__name__)
 
 BODY_LIMIT = 256 * 1024 * 1024
 """The most bytes kept of one body, compressed or not."""
@@ -35,6 +38,7 @@ def decoded_request(request: Request) -> Request:
     try:
         return replace(request, body=b"".join(codings.decode([request.body], coding, BODY_LIMIT)))
     except codings.Undecodable:
+        logger.debug("a request to %s is not in its declared content coding, so it is kept as it came", request.host)
         return request
 
 
@@ -46,6 +50,7 @@ def decoded_response(request: Request, response: Response) -> Response:
     try:
         contents = codings.decode([chunk.data for chunk in response.chunks], coding, BODY_LIMIT)
     except codings.Undecodable:
+        logger.debug("a reply from %s is not in its declared content coding, so it is kept as it came", request.host)
         return response
     chunks = tuple(Chunk(chunk.at, data) for chunk, data in zip(response.chunks, contents, strict=True) if data)
     # A client that did not ask for this coding will not undo it, and a range or a digest is of the compressed bytes.

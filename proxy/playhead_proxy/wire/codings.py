@@ -3,7 +3,7 @@
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -57,7 +57,8 @@ def encode(chunks: Sequence[bytes], coding: str, *, whole: bool) -> list[bytes]:
     """Compresses each chunk so that it can be decoded on arrival. A body that is not `whole` gets no ending."""
     encoded = list(chunks)
     for name in _names(coding):
-        encoded = list(_redo(name, encoded, whole))
+        compress = _compressor(name)
+        encoded = [compress(chunk, whole and number == len(chunks)) for number, chunk in enumerate(encoded, 1)]
     return encoded
 
 
@@ -201,19 +202,16 @@ def _aws_payload(body: bytes) -> bytes:
     raise Undecodable("not valid aws-chunked framing")
 
 
-def _redo(name: str, chunks: list[bytes], whole: bool) -> Iterator[bytes]:
-    lasts = [whole and index == len(chunks) - 1 for index in range(len(chunks))]
-    if name in ("gzip", "deflate"):
-        deflater = zlib.compressobj(1, wbits=_GZIP if name == "gzip" else _ZLIB)
-        for chunk, last in zip(chunks, lasts, strict=True):
-            yield deflater.compress(chunk) + deflater.flush(zlib.Z_FINISH if last else zlib.Z_SYNC_FLUSH)
-    elif name == "zstd":
-        packer = zstd.ZstdCompressor(1)
-        for chunk, last in zip(chunks, lasts, strict=True):
-            yield packer.compress(chunk, packer.FLUSH_FRAME if last else packer.FLUSH_BLOCK)
-    elif name == "br":
-        compressor = brotli.Compressor(quality=1)
-        for chunk, last in zip(chunks, lasts, strict=True):
-            yield compressor.process(chunk) + (compressor.finish() if last else compressor.flush())
-    else:
-        raise Undecodable(f"cannot apply content coding {name!r}")
+def _compressor(name: str) -> Callable[[bytes, bool], bytes]:
+    """Returns a function that takes the next chunk, and whether that ends the body."""
+    match name:
+        case "gzip" | "deflate":
+            stream = zlib.compressobj(1, wbits=_GZIP if name == "gzip" else _ZLIB)
+            return lambda data, last: stream.compress(data) + stream.flush(zlib.Z_FINISH if last else zlib.Z_SYNC_FLUSH)
+        case "zstd":
+            packer = zstd.ZstdCompressor(1)
+            return lambda data, last: packer.compress(data, packer.FLUSH_FRAME if last else packer.FLUSH_BLOCK)
+        case "br":
+            writer = brotli.Compressor(quality=1)
+            return lambda data, last: bytes(writer.process(data) + (writer.finish() if last else writer.flush()))
+    raise Undecodable(f"cannot apply content coding {name!r}")

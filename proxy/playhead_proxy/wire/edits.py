@@ -16,7 +16,7 @@ class Edit(NamedTuple):
 
 
 def disjoint(edits: Iterable[Edit]) -> list[Edit]:
-    """In order, with overlapping edits joined under the replacement of the leftmost and longest."""
+    """Sorts the edits, and joins those that overlap under the replacement of the leftmost and longest."""
     result: list[Edit] = []
     for edit in sorted(edits, key=lambda edit: (edit.start, -edit.end)):
         if not result or edit.start >= result[-1].end:
@@ -44,7 +44,7 @@ def apply(data: bytes, edits: Sequence[Edit]) -> bytes:
 
 
 def moved(offsets: Iterable[int], edits: Sequence[Edit]) -> Iterator[int]:
-    """Where ascending offsets are once `edits` are applied. One inside an edit stays inside its replacement."""
+    """Yields where ascending offsets are after `edits`. One inside an edit stays inside its replacement."""
     index = growth = 0
     for offset in offsets:
         while index < len(edits) and edits[index].end <= offset:
@@ -58,7 +58,7 @@ def moved(offsets: Iterable[int], edits: Sequence[Edit]) -> Iterator[int]:
 
 
 def cut_like(chunks: Sequence[Chunk], body: bytes, passes: list[list[Edit]]) -> tuple[Chunk, ...]:
-    """The edited body in the chunks that it came in."""
+    """Cuts the edited body into the chunks that it came in."""
     ends = list(accumulate(len(chunk.data) for chunk in chunks))
     for edits in passes:
         ends = list(moved(ends, edits))

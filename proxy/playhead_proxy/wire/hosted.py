@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 from playhead_proxy.model import Kind, Request, Step
 from playhead_proxy.wire.decoding import answer_of
-from playhead_proxy.wire.llm.loose import Loose, parse
 from playhead_proxy.wire.providers import LONGEST_PATH, PROVIDERS, model_in, route_of
+from playhead_proxy.wire.reading import Loose, parse
 
 
 def hosted_tools(step: Step, run: Iterable[Step] = ()) -> list[str]:
@@ -49,15 +49,14 @@ def _announced(step: Step, run: Iterable[Step]) -> Iterator[str]:
         return
     path = unquote(request.path[-LONGEST_PATH:])
     for body in _bodies(step):
-        yield from (
-            tool.name or "a tool with no name" for tool in route.speaks.read_prompt(body).tools if tool.is_hosted
-        )
+        tools = route.speaks.read_prompt(body).tools
+        yield from (tool.name or "a tool with no name" for tool in tools if tool.is_hosted)
         models = [model_in(request), body["model"].text, *(each.text for each in body["models"])]
         for provider in PROVIDERS:
             yield from (f"{what} ({name})" for name, what in provider.hosted_fields.items() if body[name])
-            yield from (
-                f"{what} (in its path)" for part, what in provider.hosted_paths.items() if re.search(part, path)
-            )
+            for part, what in provider.hosted_paths.items():
+                if re.search(part, path):
+                    yield f"{what} (in its path)"
             for part, what in provider.hosted_models.items():
                 yield from (f"{what} ({model})" for model in models if re.search(part, model))
             if provider.find_hosted:

@@ -23,7 +23,7 @@ class Part:
 
 
 def parse(body: bytes, content_type: str) -> list[Part]:
-    """The parts in order. Raises ValueError if the body is cut, malformed, or has a preamble or an epilogue."""
+    """Raises ValueError if the body is cut or malformed, or has a preamble or an epilogue."""
     boundary = _parameters(content_type).get("boundary")
     if not boundary or not content_type.lstrip().lower().startswith("multipart/"):
         raise ValueError("the content type names no multipart boundary")

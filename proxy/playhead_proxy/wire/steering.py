@@ -8,9 +8,8 @@ from urllib.parse import quote
 from playhead_proxy.model import Json, Request
 from playhead_proxy.wire.aspects import set_aside
 from playhead_proxy.wire.decoding import setting_named
-from playhead_proxy.wire.llm.builder import snake_case
-from playhead_proxy.wire.llm.provider import Body, Dialect
-from playhead_proxy.wire.providers import DIALECTS, model_span, route_of
+from playhead_proxy.wire.providers import DIALECTS, Body, Dialect, model_span, route_of
+from playhead_proxy.wire.reading import snake_case
 
 SETTINGS = ("temperature", "top_p", "top_k", "max_tokens", "seed", "stop")
 

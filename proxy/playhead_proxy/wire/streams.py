@@ -19,7 +19,7 @@ from itertools import accumulate
 from zlib import crc32
 
 from playhead_proxy.model import Response
-from playhead_proxy.wire.edits import Edit, apply, cut_like, disjoint
+from playhead_proxy.wire.edits import Edit, apply, cut_like, disjoint, shifted
 
 type HeaderValue = bool | int | bytes | str
 _PRELUDE = struct.Struct(">III")
@@ -179,9 +179,8 @@ class _Events:
             # A realtime session streams its sound and its transcript side by side, both as `delta`.
             kind = _TYPE.search(content)
             for found in _PIECE.finditer(content):
-                channels[found[1], place, kind[1] if kind and found[1] == b"delta" else b""].append(
-                    (number, *found.span(2))
-                )
+                channel = found[1], place, kind[1] if kind and found[1] == b"delta" else b""
+                channels[channel].append((number, *found.span(2)))
         return (pieces for pieces in channels.values() if len(pieces) > 1)
 
     def joined(self, pieces: list[_Piece]) -> bytes:
@@ -200,7 +199,7 @@ class _Events:
                     whole.append(Edit(frame.start, frame.end, build_aws_frame(frame.raw_headers, payload)))
         else:
             for offset, each in zip(accumulate(map(len, self.contents), initial=0), edits, strict=False):
-                whole += [Edit(edit.start + offset, edit.end + offset, edit.replacement) for edit in each]
+                whole += shifted(each, offset)
         return replace(response, chunks=cut_like(response.chunks, apply(self._body, whole), [whole]), verbatim=None)
 
 

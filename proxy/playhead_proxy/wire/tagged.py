@@ -1,4 +1,4 @@
-"""The SDK's values, which are JSON with a `$type` on whatever JSON cannot say. See docs/protocol.md."""
+"""The SDK's values, which are JSON with a `$type` on whatever JSON cannot say. See docs/internals/protocol.md."""
 
 from collections.abc import Mapping
 
@@ -13,7 +13,7 @@ STATE = ("$self", "$context", "$config", "$environment", "$secrets", VARIABLES)
 
 
 def parameters(arguments: Mapping[str, Json]) -> dict[str, Json]:
-    """The arguments that the caller passed."""
+    """Returns the arguments that the caller passed."""
     return {name: value for name, value in arguments.items() if name != OBJECTS and name not in STATE}
 
 
@@ -22,13 +22,13 @@ def compared(arguments: Mapping[str, Json]) -> dict[str, Json]:
 
 
 def changes_in(changed: Json) -> list[Mapping[str, Json]]:
-    """The changes that a result's `changed` lists, whoever wrote it."""
+    """Returns the changes that a result's `changed` lists, whoever wrote it."""
     listed = changed.get("changes") if isinstance(changed, Mapping) else None
     return [each for each in listed if isinstance(each, Mapping)] if isinstance(listed, list | tuple) else []
 
 
 def plain(value: Json) -> Json:
-    """For people and for checks: a dataclass as its fields, a Decimal as its text."""
+    """Drops the tags, for people and for checks. A dataclass becomes its fields, and a Decimal its text."""
     if isinstance(value, Mapping):
         if "$type" in value and "$value" in value:
             inner = value["$value"]  # Its own names are the user's, even if they start with `$`.
@@ -42,7 +42,7 @@ def plain(value: Json) -> Json:
 
 
 def without_modules(value: Json) -> Json:
-    """For matching: one class is `__main__:Order` in a script and `shop.agent:Order` in a test."""
+    """Drops each type's module, since one class is `__main__:Order` in a script and `shop.agent:Order` in a test."""
     if isinstance(value, Mapping):
         return {
             name: each.rpartition(":")[2] if name == "$type" and isinstance(each, str) else without_modules(each)
@@ -52,7 +52,7 @@ def without_modules(value: Json) -> Json:
 
 
 def typed_like(value: Json, model: Json) -> Json:
-    """A value that a person wrote as plain JSON, with the types that a recorded one has in the same places."""
+    """Gives a value that a person wrote as plain JSON the types that a recorded one has in the same places."""
     if value is None or (isinstance(value, Mapping) and "$type" in value):
         return value
     if isinstance(model, Mapping) and "$type" in model and "$value" in model:

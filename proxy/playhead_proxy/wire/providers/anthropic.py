@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from playhead_proxy.wire.llm import Prompt, Tool, ToolResult, Turn
-from playhead_proxy.wire.llm.builder import MessageBuilder, ToolCallBuilder, assemble, describe_attachment, plain_turns
-from playhead_proxy.wire.llm.loose import Loose, total
-from playhead_proxy.wire.llm.provider import Dialect, Provider, Route
+from playhead_proxy.wire.llm import Prompt, Tool, ToolResult
+from playhead_proxy.wire.providers import Dialect, Provider, Route
+from playhead_proxy.wire.reading import NOTHING, Loose, MessageBuilder, assemble, plain_turns, total
 
 _INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 # Anthropic defines these and the agent runs them. Any other tool with a type of its own is taken to be hosted.
@@ -14,23 +13,21 @@ _ATTACHED = ("image", "document", "container_upload", "search_result")
 
 
 def prompt(body: Loose) -> Prompt:
-    turns = [_turn(message) for message in body["messages"]] or plain_turns(body["prompt"])
+    turns = [MessageBuilder.of(each["content"], _add_to_turn).turn(each["role"].text) for each in body["messages"]]
     system = "\n\n".join(block.text or block["text"].text for block in body["system"])
-    return assemble(body, turns, tools(body), system=system)
+    return assemble(body, turns or plain_turns(body["prompt"]), tools(body), system=system)
 
 
 def read(draft: MessageBuilder, events: Sequence[Loose]) -> None:
-    calls: dict[int | None, ToolCallBuilder | None] = {}
     usage: dict[str, Loose] = {}
     for event in events:
         kind, delta, index = event["type"].text, event["delta"], event["index"].count
         if kind == "content_block_start":
-            calls[index] = _add_block(draft, event["content_block"])
+            _add_block(draft, event["content_block"], index)
         elif kind == "content_block_delta":
             draft.text.append(delta["text"].text)
             draft.reasoning.append(delta["thinking"].text)
-            if call := calls.get(index):
-                call.pieces.append(delta["partial_json"].text)
+            draft.add_arguments(index, delta["partial_json"].text)
         else:
             message = event["message"] if kind == "message_start" else event
             draft.note(id=message["id"], model=message["model"], finish_reason=(delta or message)["stop_reason"])
@@ -38,9 +35,7 @@ def read(draft: MessageBuilder, events: Sequence[Loose]) -> None:
             for block in message["content"]:
                 _add_block(draft, block)
             usage.update(message["usage"].members())
-    draft.count(
-        total(*(usage[name] for name in _INPUT_COUNTS if name in usage)), usage.get("output_tokens", Loose()).count
-    )
+    draft.count(total(*(usage.get(name, NOTHING) for name in _INPUT_COUNTS)), usage.get("output_tokens", NOTHING).count)
 
 
 def tools(body: Loose) -> Iterator[Tool]:
@@ -66,32 +61,22 @@ def _added_tools(body: Loose) -> Iterator[Loose]:
                     yield change["tool"]["definition"] or change["tool"]
 
 
-def _turn(message: Loose) -> Turn:
-    draft = MessageBuilder()
-    for block in message["content"]:
-        if block["type"].text == "tool_result":
-            draft.results.append(_result(block))
-        else:
-            _add_block(draft, block)
-    return draft.turn(message["role"].text)
+def _add_to_turn(draft: MessageBuilder, block: Loose) -> None:
+    if block["type"].text == "tool_result":
+        text = MessageBuilder.of(block["content"], _add_block).result_text()
+        draft.results.append(ToolResult(text, block["tool_use_id"].text, is_error=bool(block["is_error"])))
+    else:
+        _add_block(draft, block)
 
 
-def _result(block: Loose) -> ToolResult:
-    content = MessageBuilder()
-    for part in block["content"]:
-        _add_block(content, part)
-    return ToolResult(content.result_text(), block["tool_use_id"].text, is_error=bool(block["is_error"]))
-
-
-def _add_block(draft: MessageBuilder, block: Loose) -> ToolCallBuilder | None:
+def _add_block(draft: MessageBuilder, block: Loose, index: int | None = None) -> None:
     kind = block["type"].text
     if kind.endswith("tool_use"):
-        return draft.call(block["name"], block["id"], block["input"], is_hosted=kind != "tool_use")
-    if kind in _ATTACHED:
-        draft.attachments.append(describe_attachment(kind, block))
+        draft.call(block["name"], block["id"], block["input"], is_hosted=kind != "tool_use", index=index)
+    elif kind in _ATTACHED:
+        draft.attach(kind, block)
     draft.text.append(block.text or block["text"].text)
     draft.reasoning.append(block["thinking"].text)
-    return None
 
 
 MESSAGES = Dialect(

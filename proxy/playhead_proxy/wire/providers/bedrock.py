@@ -6,32 +6,28 @@ be the ARN of a profile or of an imported model.
 
 from collections.abc import Callable, Iterator, Sequence
 
-from playhead_proxy.wire.llm import Prompt, Tool, ToolResult, Turn
-from playhead_proxy.wire.llm.builder import MessageBuilder, ToolCallBuilder, assemble, describe_attachment, plain_turns
-from playhead_proxy.wire.llm.embeddings import read_embeddings
-from playhead_proxy.wire.llm.loose import Loose, total
-from playhead_proxy.wire.llm.provider import Dialect, Provider, Route
-from playhead_proxy.wire.providers import anthropic, cohere, openai
+from playhead_proxy.wire.llm import Prompt, Tool, ToolResult
+from playhead_proxy.wire.providers import Dialect, Provider, Route, anthropic, cohere, openai
+from playhead_proxy.wire.reading import Loose, MessageBuilder, assemble, describe_attachment, plain_turns, total
 
 _ATTACHED = ("image", "document", "video", "audio")
 
 
 def _converse_prompt(body: Loose) -> Prompt:
     system = "\n\n".join(filter(None, map(_text, body["system"])))
-    return assemble(body, map(_turn, body["messages"]), _tools(body), system=system)
+    turns = (MessageBuilder.of(each["content"], _add_to_turn).turn(each["role"].text) for each in body["messages"])
+    return assemble(body, turns, _tools(body), system=system)
 
 
 def _read_converse(draft: MessageBuilder, events: Sequence[Loose]) -> None:
-    calls: dict[int | None, ToolCallBuilder] = {}
     for event in events:
         if start := event["contentBlockStart"]:
-            if use := start["start"]["toolUse"]:
-                calls[start["contentBlockIndex"].count] = _add_call(draft, use)
+            if start["start"]["toolUse"]:
+                _add_block(draft, start["start"], start["contentBlockIndex"].count)
         elif more := event["contentBlockDelta"]:
             draft.text.append(more["delta"]["text"].text)
             draft.reasoning.append(more["delta"]["reasoningContent"]["text"].text)
-            if call := calls.get(more["contentBlockIndex"].count):
-                call.pieces.append(more["delta"]["toolUse"]["input"].spelt)
+            draft.add_arguments(more["contentBlockIndex"].count, more["delta"]["toolUse"]["input"].spelt)
         else:
             for block in event["output"]["message"]["content"]:
                 _add_block(draft, block)
@@ -56,29 +52,20 @@ def _tools(body: Loose) -> Iterator[Tool]:
                 yield Tool(added["name", "serverName"].text, is_hosted=True)
 
 
-def _turn(message: Loose) -> Turn:
-    draft = MessageBuilder()
-    for block in message["content"]:
-        _add_block(draft, block)
-        if result := block["toolResult"]:
-            content = MessageBuilder()
-            for part in result["content"]:
-                _add_block(content, part)
-            failed = result["status"].text == "error"
-            draft.results.append(ToolResult(content.result_text(), result["toolUseId"].text, is_error=failed))
-    return draft.turn(message["role"].text)
+def _add_to_turn(draft: MessageBuilder, block: Loose) -> None:
+    _add_block(draft, block)
+    if result := block["toolResult"]:
+        text = MessageBuilder.of(result["content"], _add_block).result_text()
+        draft.results.append(ToolResult(text, result["toolUseId"].text, is_error=result["status"].text == "error"))
 
 
-def _add_block(draft: MessageBuilder, block: Loose) -> None:
+def _add_block(draft: MessageBuilder, block: Loose, index: int | None = None) -> None:
     draft.text.append(_text(block))
     draft.reasoning.append(block["reasoningContent"]["reasoningText"]["text"].text)
     draft.attachments.extend(describe_attachment(kind, block[kind]) for kind in _ATTACHED if kind in block)
-    if block["toolUse"]:
-        _add_call(draft, block["toolUse"])
-
-
-def _add_call(draft: MessageBuilder, use: Loose) -> ToolCallBuilder:
-    return draft.call(use["name"], use["toolUseId"], use["input"], is_hosted=use["type"].text == "server_tool_use")
+    if use := block["toolUse"]:
+        is_hosted = use["type"].text == "server_tool_use"
+        draft.call(use["name"], use["toolUseId"], use["input"], is_hosted=is_hosted, index=index)
 
 
 def _text(block: Loose) -> str:
@@ -103,10 +90,10 @@ def _read_invoke(draft: MessageBuilder, events: Sequence[Loose]) -> None:
         return
     reader = next((reader for names, reader in _READERS if any(name in events[0] for name in names)), _read_text)
     reader(draft, events)
-    metrics, counted = events[-1]["amazon-bedrock-invocationMetrics"], draft.usage
+    metrics, counted = events[-1]["amazon-bedrock-invocationMetrics"], draft.input_tokens
     draft.count(metrics["inputTokenCount"].count, metrics["outputTokenCount"].count)
     if reader is anthropic.read or reader is _read_converse:  # Their own counts include the cache.
-        draft.count(counted.input_tokens, None)
+        draft.count(counted, None)
 
 
 def _read_text(draft: MessageBuilder, events: Sequence[Loose]) -> None:
@@ -129,7 +116,7 @@ def _embeddings_prompt(body: Loose) -> Prompt:
 
 # A name at the top of a reply, or of a stream's first event, and who reads such a reply.
 _READERS: tuple[tuple[tuple[str, ...], Callable[[MessageBuilder, Sequence[Loose]], None]], ...] = (
-    (("embedding", "embeddings", "embeddingsByType"), read_embeddings),
+    (("embedding", "embeddings", "embeddingsByType"), openai.read_embeddings),
     (("type", "completion"), anthropic.read),
     (("output", "messageStart", "contentBlockStart", "contentBlockDelta"), _read_converse),
     (("choices",), openai.read_chat),
@@ -144,7 +131,7 @@ _CONVERSE = Dialect(
     settings_in="inferenceConfig",
 )
 _INVOKE = Dialect("bedrock-invoke", _invoke_prompt, _read_invoke)
-_EMBEDDINGS = Dialect("embeddings", _embeddings_prompt, read_embeddings)
+_EMBEDDINGS = Dialect("embeddings", _embeddings_prompt, openai.read_embeddings)
 
 BEDROCK = Provider(
     name="bedrock",

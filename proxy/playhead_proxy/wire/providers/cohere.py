@@ -3,28 +3,24 @@
 from collections.abc import Iterator, Sequence
 
 from playhead_proxy.wire.llm import Prompt, Tool, ToolResult, Turn
-from playhead_proxy.wire.llm.builder import MessageBuilder, ToolCallBuilder, assemble
-from playhead_proxy.wire.llm.loose import NOTHING, Loose
-from playhead_proxy.wire.llm.provider import Body, Dialect, Provider, Route
-from playhead_proxy.wire.providers import openai
+from playhead_proxy.wire.providers import Body, Dialect, Provider, Route, openai
+from playhead_proxy.wire.reading import NOTHING, Loose, MessageBuilder, assemble
 
 
 def prompt(body: Loose) -> Prompt:
     if "messages" in body or "prompt" in body:
         return openai.chat_prompt(body)
     latest = [body] if body["message"] or body["tool_results"] else []
-    return assemble(
-        body, map(_v1_turn, [*body["chat_history"], *latest]), _v1_tools(body), system=body["preamble"].text
-    )
+    turns = map(_v1_turn, [*body["chat_history"], *latest])
+    return assemble(body, turns, _v1_tools(body), system=body["preamble"].text)
 
 
 def read(draft: MessageBuilder, events: Sequence[Loose]) -> None:
-    calls: dict[int | None, ToolCallBuilder] = {}
     for event in events:
         if "type" in event:
-            _read_v2_event(draft, event, calls)
+            _read_v2_event(draft, event)
         else:
-            _read_v1_event(draft, event, calls)
+            _read_v1_event(draft, event)
 
 
 def _v1_tools(body: Loose) -> Iterator[Tool]:
@@ -47,16 +43,15 @@ def _add_v1_calls(draft: MessageBuilder, message: Loose) -> None:
         draft.call(call["name"], NOTHING, call["parameters"])
 
 
-def _read_v1_event(draft: MessageBuilder, event: Loose, calls: dict[int | None, ToolCallBuilder]) -> None:
+def _read_v1_event(draft: MessageBuilder, event: Loose) -> None:
     if event["event_type"].text == "tool-calls-generation":  # It repeats what the chunks before it brought.
         draft.calls.clear()
         _add_v1_calls(draft, event)
     elif delta := event["tool_call_delta"]:
         draft.text.append((delta["text"] or event["text"]).text)
         if delta["name"]:
-            calls[delta["index"].count] = draft.call(delta["name"], NOTHING, NOTHING)
-        if call := calls.get(delta["index"].count):
-            call.pieces.append(delta["parameters"].text)
+            draft.call(delta["name"], NOTHING, NOTHING, index=delta["index"].count)
+        draft.add_arguments(delta["index"].count, delta["parameters"].text)
     elif "event_type" in event or "is_finished" in event:
         draft.text.append("" if event["index"].count else event["text"].text)
         _read_whole(draft, event["response"])
@@ -80,16 +75,15 @@ def _read_whole(draft: MessageBuilder, reply: Loose) -> None:
     _count(draft, reply["usage", "meta"])
 
 
-def _read_v2_event(draft: MessageBuilder, event: Loose, calls: dict[int | None, ToolCallBuilder]) -> None:
+def _read_v2_event(draft: MessageBuilder, event: Loose) -> None:
     delta, index = event["delta"], event["index"].count
     message = delta["message"]
     draft.text.append(message["content"]["text"].text)
     draft.reasoning.append((message["content"]["thinking"] or message["tool_plan"]).text)
     function = message["tool_calls"].first["function"]
     if event["type"].text == "tool-call-start":
-        calls[index] = draft.call(function["name"], message["tool_calls"].first["id"], NOTHING)
-    if function and index in calls:
-        calls[index].pieces.append(function["arguments"].text)
+        draft.call(function["name"], message["tool_calls"].first["id"], NOTHING, index=index)
+    draft.add_arguments(index, function["arguments"].text)
     draft.note(id=event["id"], finish_reason=delta["finish_reason"], error=delta["error"])
     _count(draft, delta["usage"])
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from playhead_proxy.wire.llm.loose import Loose
-from playhead_proxy.wire.llm.provider import Provider
+from playhead_proxy.wire.providers import Provider
+from playhead_proxy.wire.reading import Loose
 
 
 def _xai_search(body: Loose, _: Iterable[Loose]) -> Iterator[str]:
@@ -42,7 +42,9 @@ PROVIDERS = (
         normal_endings=("eos_token",),
     ),
     Provider(
-        name="litellm", hosted_fields={"prompt_id": "a stored prompt"}, hosted_models={"/agents/": "a stored agent"}
+        name="litellm",
+        hosted_fields={"prompt_id": "a stored prompt"},
+        hosted_models={"/(?:agents?|agentcore|agent_engine)/|^(?:a2a|langgraph)/": "a stored agent"},
     ),
     Provider(
         name="mistral",

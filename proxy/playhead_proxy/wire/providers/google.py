@@ -5,16 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from playhead_proxy.wire.llm import Prompt, Tool, ToolResult, Turn
-from playhead_proxy.wire.llm.builder import (
-    MessageBuilder,
-    assemble,
-    describe_attachment,
-    snake_case,
-)
-from playhead_proxy.wire.llm.embeddings import read_embeddings
-from playhead_proxy.wire.llm.loose import MAX_DEPTH, NOTHING, Loose, total
-from playhead_proxy.wire.llm.provider import Dialect, Provider, Route
-from playhead_proxy.wire.providers import anthropic, openai
+from playhead_proxy.wire.providers import Dialect, Provider, Route, anthropic, openai
+from playhead_proxy.wire.reading import MAX_DEPTH, NOTHING, Loose, MessageBuilder, assemble, snake_case, total
 
 # Vertex's older client asks for enums as numbers.
 _FINISH_REASONS = (
@@ -31,10 +23,7 @@ def _prompt(body: Loose) -> Prompt:
 
 
 def _turn(content: Loose) -> Turn:
-    draft = MessageBuilder()
-    for part in content["parts"]:
-        _add_part(draft, part)
-    return draft.turn(content["role"].text)
+    return MessageBuilder.of(content["parts"], _add_part).turn(content["role"].text)
 
 
 def _read(draft: MessageBuilder, events: Sequence[Loose]) -> None:
@@ -85,7 +74,7 @@ def _add_part(draft: MessageBuilder, part: Loose) -> None:
     elif call := _get(part, "toolCall"):
         draft.call(_get(call, "toolType"), call["id"], call["args"], is_hosted=True)
     elif held := _get(part, "inlineData") or _get(part, "fileData"):
-        draft.attachments.append(describe_attachment("file", held))
+        draft.attach("file", held)
 
 
 def _add_argument(holder: Any, piece: Loose) -> None:
@@ -130,7 +119,7 @@ _GEMINI = Dialect(
     openai.SETTINGS | {"top_p": "topP", "top_k": "topK", "max_tokens": "maxOutputTokens", "stop": "stopSequences"},
     settings_in="generationConfig",
 )
-_EMBEDDINGS = Dialect("embeddings", _embeddings_prompt, read_embeddings)
+_EMBEDDINGS = Dialect("embeddings", _embeddings_prompt, openai.read_embeddings)
 
 GEMINI = Provider(
     name="gemini",

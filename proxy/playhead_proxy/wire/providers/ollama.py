@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 
 from playhead_proxy.wire.llm import Prompt
-from playhead_proxy.wire.llm.builder import MessageBuilder, assemble
-from playhead_proxy.wire.llm.loose import Loose
-from playhead_proxy.wire.llm.provider import Dialect, Provider, Route
-from playhead_proxy.wire.providers import openai
+from playhead_proxy.wire.providers import Dialect, Provider, Route, openai
+from playhead_proxy.wire.reading import Loose, MessageBuilder, assemble
 
 
 def _prompt(body: Loose) -> Prompt:

@@ -8,12 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from playhead_proxy.text import count
 from playhead_proxy.wire.llm import Prompt, Tool, ToolResult, Turn
-from playhead_proxy.wire.llm.builder import MessageBuilder, ToolCallBuilder, assemble, describe_attachment, plain_turns
-from playhead_proxy.wire.llm.embeddings import read_embeddings
-from playhead_proxy.wire.llm.loose import NOTHING, Loose, total
-from playhead_proxy.wire.llm.provider import Body, Dialect, Provider, Route
-from playhead_proxy.wire.llm.replies import message_of
+from playhead_proxy.wire.providers import Body, Dialect, Provider, Route
+from playhead_proxy.wire.reading import NOTHING, Loose, MessageBuilder, ToolCallBuilder, assemble, plain_turns, total
 
 _RUN_BY_THE_AGENT = (
     "function",
@@ -47,14 +45,13 @@ def _chat_tools(body: Loose) -> Iterator[Tool]:
             yield Tool(declared["name"].text or tool["type"].text, is_hosted=True)
     if "web_search_options" in body:
         yield Tool("web_search", is_hosted=True)
-    # OpenRouter's plugins, Azure's data sources, and the MCP servers that gateways pass on to Anthropic.
-    for extension in [*body["plugins"], *body["data_sources", "dataSources"], *body["mcp_servers"]]:
-        yield Tool(extension["id", "name", "type"].text, is_hosted=True)
+    # OpenRouter's plugins, Azure's data sources, and what gateways pass on to Anthropic and to Cohere.
+    for name in ("plugins", "data_sources", "dataSources", "mcp_servers", "connectors"):
+        yield from (Tool(extension["id", "name", "type"].text, is_hosted=True) for extension in body[name])
 
 
 def turn(message: Loose) -> Turn:
-    draft, role = MessageBuilder(), message["role"].text
-    add_message(draft, message)
+    draft, role = MessageBuilder.of([message], add_message), message["role"].text
     if role in ("tool", "function"):
         result = ToolResult(draft.result_text(), message["tool_call_id"].text, message["name", "tool_name"].text)
         return Turn("tool", tool_results=(result,))
@@ -62,19 +59,19 @@ def turn(message: Loose) -> Turn:
 
 
 def read_chat(draft: MessageBuilder, events: Sequence[Loose]) -> None:
-    calls, has_begun = _StreamedCalls(draft), False
+    has_begun = False
     for event in events:
         draft.note(id=event["id"], model=event["model"], fingerprint=event["system_fingerprint"])
         _count(draft, event["usage"] or event["x_groq"]["usage"])
         choice = next((each for each in event["choices"] if not each["index"].count), NOTHING)
-        draft.note(finish_reason=choice["finish_reason", "stop_reason"], error=Loose(message_of(choice["error"])))
+        draft.note(finish_reason=choice["finish_reason", "stop_reason"], error=choice["error"].message)
         draft.upstream_reason = choice["native_finish_reason"].text or draft.upstream_reason  # From OpenRouter.
         # Some servers send two of these with the same content: Together `text`, Perplexity the `message` so far.
         if (delta := choice["delta"]) and (len(events) > 1 or not choice["message"]):
             has_begun = True
             _add_words(draft, delta)
             for piece in _calls_of(delta):
-                calls.add(piece)
+                _add_call_delta(draft, piece)
         elif choice["message"]:
             if not has_begun:
                 add_message(draft, choice["message"])
@@ -89,7 +86,7 @@ def add_message(draft: MessageBuilder, message: Loose) -> None:
         draft.call(function["name"], call["id"], function["arguments", "input"])
 
 
-def add_content(draft: MessageBuilder, content: Loose) -> None:
+def _add_content(draft: MessageBuilder, content: Loose) -> None:
     for part in content:
         kind = part["type"].text
         if isinstance(part.raw, str):
@@ -101,11 +98,11 @@ def add_content(draft: MessageBuilder, content: Loose) -> None:
         elif kind == "document" and "data" in part["document"]:  # A tool's result, for Cohere.
             draft.text.append(part["document"]["data"].spelt)
         elif kind not in ("", "text", "reference"):
-            draft.attachments.append(describe_attachment(kind, part))
+            draft.attach(kind, part)
 
 
 def _add_words(draft: MessageBuilder, message: Loose) -> None:
-    add_content(draft, message["content"])
+    _add_content(draft, message["content"])
     if spoken := message["refusal"] or message["audio"]["transcript"]:
         draft.text.append(spoken.text)
     if thought := message["reasoning_content"] or message["reasoning"] or message["thinking", "tool_plan"]:
@@ -113,7 +110,7 @@ def _add_words(draft: MessageBuilder, message: Loose) -> None:
     else:
         draft.reasoning.extend(detail["text", "summary"].text for detail in message["reasoning_details"])
     for image in message["images"]:  # Ollama's are bare base64.
-        draft.attachments.append(describe_attachment("image", Loose({"data": image.text}) if image.text else image))
+        draft.attach("image", Loose({"data": image.text}) if image.text else image)
     for ran in message["executed_tools"]:  # Groq lists each again once it has its output.
         if "output" in ran:
             draft.call(ran["name", "type"], NOTHING, ran["arguments"], is_hosted=True)
@@ -132,29 +129,22 @@ def _count(draft: MessageBuilder, usage: Loose) -> None:
         draft.count(asked.count, total(said, thought) if is_apart else said.count)
 
 
-class _StreamedCalls:
+def _add_call_delta(draft: MessageBuilder, delta: Loose) -> None:
     """Finds the call that a delta belongs to.
 
     OpenAI numbers each call and names it once. Others leave the number out, give every call the number 0, or repeat
     the id and the name in each delta.
     """
-
-    def __init__(self, draft: MessageBuilder) -> None:
-        self._draft = draft
-        self._known: dict[int | str | None, ToolCallBuilder] = {}
-
-    def add(self, delta: Loose) -> None:
-        function, index = delta["function", "custom"], delta["index"].count
-        name, piece = function["name"].text, function["arguments", "input"].spelt
-        call_id = "" if delta["id"].text == "null" else delta["id"].text  # Mistral's word for none.
-        call = self._known.get(call_id) if index is None and call_id else None
-        call = call or self._known.get(index)
-        if call is None or _opens_another(call, call_id, name, piece):
-            self._draft.calls.append(call := ToolCallBuilder(name))
-        call.id, call.name = call.id or call_id, call.name or name
-        if piece:
-            call.pieces.append(piece)
-        self._known[index] = self._known[None] = self._known[call_id] = call
+    function, index, known = delta["function", "custom"], delta["index"].count, draft.calls_at
+    name, piece = function["name"].text, function["arguments", "input"].spelt
+    call_id = "" if delta["id"].text == "null" else delta["id"].text  # Mistral's word for none.
+    call = known.get(call_id if index is None and call_id and call_id in known else index)
+    if call is None or _opens_another(call, call_id, name, piece):
+        draft.calls.append(call := ToolCallBuilder(name))
+    call.id, call.name = call.id or call_id, call.name or name
+    if piece:
+        call.pieces.append(piece)
+    known[index] = known[None] = known[call_id] = call
 
 
 def _opens_another(call: ToolCallBuilder, call_id: str, name: str, piece: str) -> bool:
@@ -209,7 +199,7 @@ def _read_responses(draft: MessageBuilder, events: Sequence[Loose]) -> None:
         kind, key = event["type"].text, event["output_index"].count
         place = event["item_id"].text or event["item"]["id"].text if key is None else key
         if kind in ("response.output_item.added", "response.output_item.done"):
-            items[place] = _items([event["item"]])
+            items[place] = MessageBuilder.of([event["item"]], _add_item)
         elif kind.endswith(".delta"):
             _add_delta(items.setdefault(place, MessageBuilder()), kind, event["delta"].text)
         elif kind == "response.reasoning_summary_part.added" and event["summary_index"].count:
@@ -222,14 +212,14 @@ def _read_responses(draft: MessageBuilder, events: Sequence[Loose]) -> None:
             _note(draft, response)
             usages[-1] = response["usage"] or usages[-1]
             if response["output"]:  # Some servers leave it empty at the end of a stream.
-                items = dict(enumerate(_items([item]) for item in response["output"]))
+                items = dict(enumerate(MessageBuilder.of([item], _add_item) for item in response["output"]))
     for item in items.values():
         draft.extend(item)
     draft.count(*(total(*(usage[name] for usage in usages)) for name in ("input_tokens", "output_tokens")))
 
 
 def _note(draft: MessageBuilder, response: Loose) -> None:
-    draft.note(id=response["id"], model=response["model"], error=Loose(message_of(response["error"])))
+    draft.note(id=response["id"], model=response["model"], error=response["error"].message)
     if response["status"].text not in ("queued", "in_progress"):
         draft.note(finish_reason=response["incomplete_details"]["reason"] or response["status"])
 
@@ -267,33 +257,26 @@ def _turns(items: Loose) -> Iterator[Turn]:
     """The model's reasoning, message and calls are separate items of one turn."""
     for role, run in groupby(items, _role):
         for turn in [list(run)] if role == "assistant" else ([item] for item in run):
-            yield _items(turn).turn(role)
+            yield MessageBuilder.of(turn, _add_item).turn(role)
 
 
-def _items(items: Iterable[Loose]) -> MessageBuilder:
-    draft = MessageBuilder()
-    for item in items:
-        kind = item["type"].text
-        if kind == "reasoning":
-            parts = item["summary"] or item["content"]
-            draft.extend(MessageBuilder(reasoning=["\n\n".join(part["text"].text for part in parts)]))
-        elif kind.endswith("_call"):
-            tool = kind.removesuffix("_call")
-            name = item["name"] or Loose(tool)
-            draft.call(name, item["call_id", "id"], item[_ARGUMENTS], is_hosted=_is_hosted(tool, item))
-            if tool == "image_generation" and item["result"]:
-                draft.attachments.append(describe_attachment("image", item))
-        elif kind.endswith("_call_output"):
-            draft.results.append(ToolResult(_output(item["output"]), item["call_id", "id"].text))
-        else:
-            add_content(draft, item if item.text else item["content"])
-    return draft
-
-
-def _output(output: Loose) -> str:
-    content = MessageBuilder()
-    add_content(content, output)
-    return content.result_text() or (output.spelt if output else "")
+def _add_item(draft: MessageBuilder, item: Loose) -> None:
+    kind = item["type"].text
+    if kind == "reasoning":
+        parts = item["summary"] or item["content"]
+        draft.extend(MessageBuilder(reasoning=["\n\n".join(part["text"].text for part in parts)]))
+    elif kind.endswith("_call"):
+        tool = kind.removesuffix("_call")
+        name = item["name"] or Loose(tool)
+        draft.call(name, item["call_id", "id"], item[_ARGUMENTS], is_hosted=_is_hosted(tool, item))
+        if tool == "image_generation" and item["result"]:
+            draft.attach("image", item)
+    elif kind.endswith("_call_output"):
+        output = item["output"]
+        text = MessageBuilder.of([output], _add_content).result_text() or (output.spelt if output else "")
+        draft.results.append(ToolResult(text, item["call_id", "id"].text))
+    else:
+        _add_content(draft, item if item.text else item["content"])
 
 
 def _find_hosted(body: Loose, run: Iterable[Loose]) -> Iterator[str]:
@@ -319,6 +302,33 @@ def embeddings_prompt(body: Loose) -> Prompt:
     if "inputs" in body:  # Voyage's and Cohere's, which may hold images.
         return assemble(body, map(turn, body["inputs"]))
     return assemble(body, plain_turns(body["input", "texts", "inputText", "prompt"]))
+
+
+def read_embeddings(draft: MessageBuilder, events: Sequence[Loose]) -> None:
+    """The few shapes of such a reply recur among providers, so this reads them all. It describes the vectors."""
+    for reply in events[:1]:
+        usage = reply["usage"]["prompt_tokens", "total_tokens"].count
+        others = (
+            reply["meta"]["billed_units"]["input_tokens"],
+            reply["prompt_eval_count", "inputTextTokenCount"],
+            reply["usageMetadata"]["promptTokenCount"],
+            *(each["embeddings"]["statistics"]["token_count"] for each in reply["predictions"]),
+        )
+        draft.count(total(*others) if usage is None else usage, None)
+        draft.note(model=reply["model"], id=reply["id"])
+        if vectors := _vectors(reply):
+            first = vectors[0].raw
+            size = f" of {count(len(first), 'dimension')}" if isinstance(first, list) else ""
+            draft.attachments.append(count(len(vectors), "embedding") + size)
+
+
+def _vectors(reply: Loose) -> list[Loose]:
+    listed = reply["data", "embeddings", "predictions"]
+    if isinstance(listed.raw, dict):  # Cohere gives one list for each type of number asked for.
+        listed = next((each for _, each in listed.members()), NOTHING)
+    holders = list(listed) or ([reply] if "embedding" in reply else [])
+    held = (each["embedding", "embeddings"] or each for each in holders)
+    return [each["values"] or each for each in held]
 
 
 SETTINGS = {name: name for name in ("temperature", "top_p", "top_k", "max_tokens", "seed", "stop")}

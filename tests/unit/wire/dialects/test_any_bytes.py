@@ -23,7 +23,7 @@ SEEDS = SAMPLES | {
     "titan": Sample("/model/m/invoke", {"inputText": "Hi"}, [{"results": [{"outputText": "y"}]}]),
 }
 # Every word that a decoder looks for, so that mutations reach the branches that no sample does.
-SOURCE = "".join(path.read_text() for path in sorted(Path(decoding.__file__).parent.glob("*.py")))
+SOURCE = "".join(path.read_text() for path in sorted(Path(decoding.__file__).parent.rglob("*.py")))
 WORDS = sorted(set(re.findall(r'"([\w.$-]+)"', SOURCE)))
 ODDITIES = [None, True, 0, -1, 1.5, 10**30, float("nan"), float("inf"), "", "{", "$.a[0]", "data:,", [], {}, [[]]]
 ROUNDS = 200

@@ -1,10 +1,4 @@
-"""What a model call or an MCP call means, in one form for every provider, and the tools for reading one.
-
-This file holds that form. A provider's reader takes JSON through `loose`, gets a reply's events from `replies`, and
-collects what they say with `builder`. `provider` is the form in which it describes itself.
-
-Nothing here raises, whatever the bytes, and nothing here imports `providers`.
-"""
+"""What a model call or an MCP call means, in one form for every provider."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,23 +1,30 @@
-"""Puts a message together, from the parts of a whole one or from the deltas of a stream, and a prompt from messages."""
+"""What a provider's file reads a model call with. Nothing here raises, whatever the JSON.
 
+A reader takes values out through `Loose`, and hands what they say to a `MessageBuilder`. `assemble` makes a prompt of
+the messages.
+"""
+
+import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import takewhile
+from math import isfinite
+from typing import Self
 
+from playhead_proxy.model import Json
 from playhead_proxy.text import clip
 from playhead_proxy.wire.llm import Answer, Prompt, Tool, ToolCall, ToolResult, Turn, Usage
-from playhead_proxy.wire.llm.loose import NOTHING, Loose, parse
 
+MAX_DEPTH = 100
+"""What lies deeper is left out of a decoded value, so that its readers may recurse."""
+
+_LARGEST_COUNT = 2**53
 _ROLES = {
-    "assistant": "assistant",
-    "model": "assistant",
-    "chatbot": "assistant",
-    "system": "system",
-    "developer": "system",
-    "tool": "tool",
-    "function": "tool",
+    "assistant": ("assistant", "model", "chatbot"),
+    "system": ("system", "developer"),
+    "tool": ("tool", "function"),
 }
 _HUMP = re.compile("(?<=[a-z])(?=[A-Z])")
 _DATA_URL = re.compile(r"data:([^;,]{0,100})[^,]{0,100},")
@@ -25,6 +32,95 @@ _HOLDERS = ("source", "image_url", "input_audio", "file", "video_url", "audio_ur
 _CONTENTS = ("data", "bytes", "blob", "file_data", "result")
 _PLACES = ("url", "uri", "file_url", "file_uri", "fileUri", "file_id")
 _MEDIA_TYPES = ("media_type", "mime_type", "mimeType")
+
+
+class Loose:
+    """JSON of no known shape. Whatever is missing or of another type reads as empty, so a reader needs no checks."""
+
+    __slots__ = ("raw",)
+
+    def __init__(self, raw: object = None) -> None:
+        self.raw = raw
+
+    def __getitem__(self, names: str | tuple[str, ...]) -> "Loose":
+        """Returns a member. Of several names, it takes the first that is there and not null."""
+        if isinstance(self.raw, dict):
+            for name in (names,) if isinstance(names, str) else names:
+                if (value := self.raw.get(name)) is not None:
+                    return Loose(value)
+        return NOTHING
+
+    def __contains__(self, name: str) -> bool:
+        return isinstance(self.raw, dict) and self.raw.get(name) is not None
+
+    def __bool__(self) -> bool:
+        return bool(self.raw)
+
+    def __iter__(self) -> Iterator["Loose"]:
+        """Yields an array's elements. Any other value stands for an array of one, as many providers allow."""
+        if isinstance(self.raw, list):
+            return map(Loose, self.raw)
+        return iter(() if self.raw is None else (self,))
+
+    def members(self) -> Iterator[tuple[str, "Loose"]]:
+        if isinstance(self.raw, dict):
+            yield from ((name, Loose(value)) for name, value in self.raw.items() if value is not None)
+
+    @property
+    def first(self) -> "Loose":
+        return next(iter(self), NOTHING)
+
+    @property
+    def text(self) -> str:
+        return self.raw if isinstance(self.raw, str) else ""
+
+    @property
+    def count(self) -> int | None:
+        """The value, if it is a number that is not negative. Cohere writes its counts as floats."""
+        if isinstance(self.raw, bool) or not isinstance(self.raw, int | float):
+            return None
+        return int(self.raw) if 0 <= self.raw < _LARGEST_COUNT else None
+
+    @property
+    def json(self) -> Json:
+        return _bounded(self.raw, MAX_DEPTH)
+
+    @property
+    def spelt(self) -> str:
+        """A string as it is, and any other value as JSON."""
+        return self.text if isinstance(self.raw, str | None) else json.dumps(self.json, ensure_ascii=False)
+
+    @property
+    def message(self) -> "Loose":
+        """What an error says, as a text."""
+        return Loose((self["message"] or self["Message"] or self["detail"] or self).spelt)
+
+
+NOTHING = Loose()
+
+
+def parse(source: bytes | str, otherwise: Loose = NOTHING) -> Loose:
+    try:
+        text = source if isinstance(source, str) else source.decode("utf-8-sig", errors="replace")
+        return Loose(json.loads(text, strict=False))
+    except (ValueError, RecursionError):
+        return otherwise
+
+
+def total(*parts: Loose) -> int | None:
+    """Adds up those that are counts. Returns None if none is."""
+    counts = [count for part in parts if (count := part.count) is not None]
+    return sum(counts) if counts else None
+
+
+def _bounded(value: object, depth: int) -> Json:
+    if isinstance(value, dict):
+        return {name: _bounded(member, depth - 1) for name, member in value.items()} if depth else "…"
+    if isinstance(value, list):
+        return [_bounded(element, depth - 1) for element in value] if depth else "…"
+    if isinstance(value, float) and not isfinite(value):
+        return str(value)
+    return value if isinstance(value, str | int | float) else None
 
 
 @dataclass(slots=True)
@@ -45,21 +141,42 @@ class ToolCallBuilder:
 
 @dataclass(slots=True)
 class MessageBuilder:
+    """Puts a message together, from the parts of a whole one or from the deltas of a stream."""
+
     text: list[str] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
     calls: list[ToolCallBuilder] = field(default_factory=list)
     results: list[ToolResult] = field(default_factory=list)
     attachments: list[str] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)
-    usage: Usage = field(default_factory=Usage)
+    input_tokens: int | None = None
+    output_tokens: int | None = None
     upstream_reason: str = ""
     """The finish reason of the provider behind a gateway, if the gateway gives it beside its own."""
+    calls_at: dict[int | str | None, ToolCallBuilder] = field(default_factory=dict)
+    """The calls by the index or id that a stream's later events know them by."""
 
-    def call(self, name: Loose, call_id: Loose, arguments: Loose, *, is_hosted: bool = False) -> ToolCallBuilder:
-        self.calls.append(ToolCallBuilder(name.text, call_id.text, arguments, is_hosted=is_hosted))
-        return self.calls[-1]
+    @classmethod
+    def of(cls, parts: Iterable[Loose], add_part: Callable[[Self, Loose], None]) -> Self:
+        draft = cls()
+        for part in parts:
+            add_part(draft, part)
+        return draft
 
-    def extend(self, part: "MessageBuilder") -> None:
+    def call(
+        self, name: Loose, call_id: Loose, arguments: Loose, *, is_hosted: bool = False, index: int | None = None
+    ) -> None:
+        self.calls_at[index] = ToolCallBuilder(name.text, call_id.text, arguments, is_hosted=is_hosted)
+        self.calls.append(self.calls_at[index])
+
+    def add_arguments(self, index: int | None, piece: str) -> None:
+        if call := self.calls_at.get(index):
+            call.pieces.append(piece)
+
+    def attach(self, kind: str, part: Loose) -> None:
+        self.attachments.append(describe_attachment(kind, part))
+
+    def extend(self, part: Self) -> None:
         """Appends what `part` says. Its reasoning starts a paragraph."""
         if any(part.reasoning):
             self.reasoning += ["\n\n", *part.reasoning] if self.reasoning else part.reasoning
@@ -73,17 +190,14 @@ class MessageBuilder:
 
     def count(self, input_tokens: int | None, output_tokens: int | None) -> None:
         """Counts in a stream are running totals, so the last one given holds."""
-        if input_tokens is not None or output_tokens is not None:
-            self.usage = Usage(
-                self.usage.input_tokens if input_tokens is None else input_tokens,
-                self.usage.output_tokens if output_tokens is None else output_tokens,
-            )
+        self.input_tokens = self.input_tokens if input_tokens is None else input_tokens
+        self.output_tokens = self.output_tokens if output_tokens is None else output_tokens
 
     def result_text(self) -> str:
         return "\n".join([*filter(None, self.text), *(f"[{words}]" for words in self.attachments)])
 
     def turn(self, role: str) -> Turn:
-        role = _ROLES.get(role.lower(), "user")
+        role = next((ours for ours, theirs in _ROLES.items() if role.lower() in theirs), "user")
         # A model's parts run on, as in its answer, so that an answer equals its echo in the next prompt.
         text = _joined(self.text) if role == "assistant" else "\n".join(filter(None, self.text))
         if self.results and role == "user" and not text:
@@ -95,7 +209,7 @@ class MessageBuilder:
             _joined(self.text),
             _joined(self.reasoning),
             self._calls(),
-            usage=self.usage,
+            usage=Usage(self.input_tokens, self.output_tokens),
             is_streamed=is_streamed,
             hosted_calls=self._calls(are_hosted=True),
             attachments=tuple(self.attachments),
