@@ -13,7 +13,7 @@ from importlib.metadata import version
 from urllib.parse import parse_qsl, quote, urlencode
 
 from playhead_proxy.formats.foreign import messages, values
-from playhead_proxy.formats.foreign.exchanges import NO_REPLY, ImportedExchange, ImportedFile
+from playhead_proxy.formats.foreign.messages import ImportedExchange, ImportedFile
 from playhead_proxy.formats.foreign.values import Fields
 from playhead_proxy.model import (
     Close,
@@ -54,7 +54,7 @@ def source(document: object) -> ImportedFile | None:
         raise ValueError("a HAR file with no list of `entries`")
     by_polly = "polly" in str(log.get("creator")).lower()
     exchanges = values.read_each("entry", log["entries"], lambda entry: _exchange(entry, by_polly))
-    return ImportedFile("har-polly" if by_polly else "har", exchanges)
+    return "har-polly" if by_polly else "har", exchanges
 
 
 def _request(asked: Fields) -> Request | None:
@@ -74,7 +74,7 @@ def _exchange(entry: Fields, by_polly: bool) -> ImportedExchange | None:
     started, (waited, duration) = _started(entry), _timings(entry)
     code, failure = messages.parse_status(answered.get("status") or 0), _failure(answered)
     if code == 0:
-        return ImportedExchange(request, None, failure or NO_REPLY, started, duration)
+        return ImportedExchange(request, None, failure, started, duration)
     head = _head(answered, code, waited, by_polly)
     if code == 101:
         response = _websocket(entry, messages.build_response(request, head, b""), started)

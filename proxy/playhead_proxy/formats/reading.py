@@ -4,14 +4,18 @@ import gzip
 import io
 import json
 import re
+import time
 import zlib
+from collections.abc import Iterable, Iterator
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import fixture, har, vcr
-from playhead_proxy.formats.fixture import syntax
-from playhead_proxy.formats.foreign import exchanges, values, yamltext
-from playhead_proxy.model import Recording
+from playhead_proxy.formats.foreign import values, yamltext
+from playhead_proxy.formats.foreign.messages import TICK, ImportedExchange, ImportedFile
+from playhead_proxy.model import Failure, FailureKind, Kind, Outcome, Pins, Recording, Run, Status, Step, header, new_id
 from playhead_proxy.text import decode_text, printable
 from playhead_proxy.wire import bodies
 
@@ -21,6 +25,9 @@ _CASSETTE_FIELD = re.compile(r"^(?:interactions|http_interactions|requests):", r
 _GZIP_MARK = b"\x1f\x8b"
 _ZIP_MARK = b"PK\x03\x04"
 _BLOCK = 1 << 20
+_NO_REPLY = Failure(FailureKind.RESET, "the imported file has no reply to it")
+_LATEST = 1e11
+"""Seconds since the epoch past which a time is taken for a mistake."""
 
 
 def read(path: Path) -> Recording:
@@ -29,7 +36,7 @@ def read(path: Path) -> Recording:
         text = _text_of(path)
         if fixture.recognises(text):
             return fixture.load(text)
-        return exchanges.recording(_source(text), _name(path))
+        return _recording(path, *_source(text))
     except OSError as error:
         cause = f"cannot be read: {error.strerror}"
     except RecursionError:
@@ -41,11 +48,7 @@ def read(path: Path) -> Recording:
     raise PlayheadError(printable(f"{path}: {cause}"))
 
 
-def _name(path: Path) -> str:
-    return printable(Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem)
-
-
-def _source(text: str) -> exchanges.ImportedFile:
+def _source(text: str) -> ImportedFile:
     if not text or text.isspace():
         raise ValueError("the file is empty")
     yaml_text = None if _JSON_START.match(text) else text
@@ -105,10 +108,49 @@ def _gunzipped(data: bytes) -> bytes:
 def _read_bounded(file: io.BufferedIOBase, what: str, known_size: int = 0) -> bytes:
     data = io.BytesIO()
     block = file.read(_BLOCK)
-    limit = values.MAX_FIXTURE_BYTES if syntax.recognises(block.decode(errors="replace")) else values.MAX_FILE_BYTES
+    limit = values.MAX_FIXTURE_BYTES if fixture.recognises(block.decode(errors="replace")) else values.MAX_FILE_BYTES
     while block:
         data.write(block)
         if max(data.tell(), known_size) > limit:
             raise values.too_large(what, limit)
         block = file.read(_BLOCK)
     return data.getvalue()
+
+
+def _recording(path: Path, dialect: str, exchanges: Iterable[ImportedExchange]) -> Recording:
+    steps = sorted(_steps(list(_bounded(exchanges))), key=lambda step: step.started)
+    name = printable(Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem)
+    started = steps[0].started if steps else time.time()
+    ended = max((step.outcome.ended for step in steps if step.outcome), default=started)
+    pins = Pins(imported=dialect)
+    return Recording(Run(new_id(), name, started, Status.COMPLETE, ended, pins=pins, step_count=len(steps)), steps)
+
+
+def _bounded(exchanges: Iterable[ImportedExchange]) -> Iterator[ImportedExchange]:
+    size = 0
+    for exchange in exchanges:
+        size += len(exchange.request.body) + len(exchange.response.body if exchange.response else b"")
+        if size > values.MAX_BODY_BYTES:
+            raise values.too_large("its bodies decompress to", values.MAX_BODY_BYTES)
+        yield exchange
+
+
+def _steps(exchanges: list[ImportedExchange]) -> Iterator[Step]:
+    """One with no time follows the one before it, at its reply's Date if that is later."""
+    known = [_reply_date(exchange) if exchange.started is None else exchange.started for exchange in exchanges]
+    known = [moment if moment is not None and 0 <= moment < _LATEST else None for moment in known]
+    free = next((moment for moment in known if moment is not None), time.time())
+    for (request, response, failure, stated, duration), moment in zip(exchanges, known, strict=True):
+        started = moment if moment is not None and stated is not None else max(free, moment or 0)
+        free = max(free, started + duration + TICK)
+        outcome = Outcome(started + duration, response, failure if response or failure else _NO_REPLY)
+        name = f"{request.method} {request.authority}{request.path}"
+        yield Step(new_id(), Kind.HTTP, name, started, request, outcome)
+
+
+def _reply_date(exchange: ImportedExchange) -> float | None:
+    try:
+        date = parsedate_to_datetime(header(exchange.response.headers, "date") if exchange.response else "")
+        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None

@@ -7,7 +7,7 @@ from contextlib import suppress
 from urllib.parse import urlencode
 
 from playhead_proxy.formats.foreign import messages, values
-from playhead_proxy.formats.foreign.exchanges import NO_REPLY, ImportedExchange, ImportedFile
+from playhead_proxy.formats.foreign.messages import ImportedExchange, ImportedFile
 from playhead_proxy.formats.foreign.values import Fields
 from playhead_proxy.model import Headers, Request, Response, header, media_type
 
@@ -26,12 +26,12 @@ def source(document: object, yaml_text: str | None) -> ImportedFile | None:
             _refuse_other_protocols(stored[0] if stored else None)
             if yaml_text and fields.get("version") is None:
                 _require_an_ending(yaml_text, "the `version` that ends a VCR.py cassette")
-            return ImportedFile(_dialect(stored or []), _exchanges(stored or []))
+            return _dialect(stored or []), _exchanges(stored or [])
         case {"http_interactions": list() | None as stored}:
             if yaml_text and fields.get("recorded_with") is None:
                 raise ValueError("cut short: it lacks the `recorded_with` that ends a Ruby VCR cassette")
             dialect = "betamax" if "betamax" in str(fields.get("recorded_with")) else "ruby-vcr"
-            return ImportedFile(dialect, _exchanges(stored or []))
+            return dialect, _exchanges(stored or [])
         case {"requests": [{"uri": _} | {"body": _}, *_] | [] as asked}:
             answered = values.sequence(fields.get("responses"), "responses")
             if len(answered) != len(asked):
@@ -39,9 +39,9 @@ def source(document: object, yaml_text: str | None) -> ImportedFile | None:
             if yaml_text and asked:
                 _require_an_ending(yaml_text, "the status that ends its last response")
             pairs = ({"request": one, "response": other} for one, other in zip(asked, answered, strict=True))
-            return ImportedFile("vcrpy-langchain", _exchanges(pairs))
+            return "vcrpy-langchain", _exchanges(pairs)
         case [{"scope": _}, *_]:
-            return ImportedFile("nock", values.read_each("definition", document, _nock_exchange))
+            return "nock", values.read_each("definition", document, _nock_exchange)
         case [first, *_]:
             _refuse_other_protocols(first)
         case _:
@@ -89,7 +89,7 @@ def _exchange(interaction: Fields) -> ImportedExchange:
     request = _request(asked)
     code, reason = _status(answered)
     if code == 0:
-        return ImportedExchange(request, None, NO_REPLY)
+        return ImportedExchange(request)
     stored = messages.parse_headers(answered.get("headers"))
     head = Response(code, stored, reason=reason, http_version=messages.http_version(answered.get("http_version")))
     return ImportedExchange(request, messages.build_response(request, head, _body(answered, stored)))
@@ -156,7 +156,7 @@ def _nock_exchange(definition: values.Fields) -> ImportedExchange:
     request = messages.build_request(definition.get("method", "GET"), url, sent, _plain(definition.get("body")))
     head = Response(messages.parse_status(definition.get("status", 200)), _reply_headers(definition))
     if head.status == 0:
-        return ImportedExchange(request, None, NO_REPLY)
+        return ImportedExchange(request)
     content, body = definition.get("response"), None
     if definition.get("responseIsBinary") or (isinstance(content, list) and header(head.headers, "content-encoding")):
         body = values.unhex(content if isinstance(content, list) else [content])

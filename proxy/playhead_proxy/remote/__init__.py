@@ -1,8 +1,8 @@
 """Runs in object storage. docs/ describes the layout.
 
-`bucket` moves bytes, and `objects` turns a run into named objects and back. `shipper` sends a store's finished runs,
-and `shipped` remembers which. `catalog` finds runs, helped by each one's `bloom` filter, and `pulling` brings one into
-a store.
+`bucket` moves bytes, and `objects` turns a run into named objects and back. `shipped` sends a store's run and
+remembers that, and `shipper` does so in the background. `catalog` finds runs, helped by each one's `bloom` filter, and
+`pulling` brings one into a store.
 
 These always hold:
 

@@ -5,11 +5,12 @@ shortest fragment. Five-byte ones tell order numbers apart, where a few hundred 
 """
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from hashlib import blake2b
+from itertools import chain
 
 from playhead_proxy.insight.search import step_texts, unescaped
-from playhead_proxy.model import Run, Step
+from playhead_proxy.model import Recording
 
 _BITS_A_FRAGMENT = 8
 _PROBES = 4
@@ -19,46 +20,41 @@ _WIDEST = ((256 << 10, 5), (4 << 20, 3))
 _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 
 
-class BloomFilterBuilder:
-    """Collects a run's words, a step at a time."""
+def build(recording: Recording, pause: Callable[[], None] = lambda: None) -> bytes:
+    """`pause` is called between small amounts of work."""
+    words, size = set[bytes](), 0
+    for text in _new_texts(recording):
+        for reading in {text, once := unescaped(text), unescaped(once)}:
+            new = _words(reading) - words
+            words |= new
+            size += sum(map(len, new))
+        if size > _WIDEST[-1][0]:
+            break
+    widest = next((width for most, width in _WIDEST if size <= most), 0)
+    fragments: set[bytes] = set()
+    for word in words if widest else ():
+        for start in range(0, len(word), _SLICE):
+            fragments.update(_fragments(word[start : start + _SLICE + widest], widest))
+            pause()
+    bits = bytearray(len(fragments) * _BITS_A_FRAGMENT // 8 + 8)
+    for number, fragment in enumerate(fragments):
+        for bit in _probes(fragment, len(bits) * 8):
+            bits[bit >> 3] |= 1 << (bit & 7)
+        if number % _SLICE == 0:
+            pause()
+    content = bytes([widest]) + bits
+    return zlib.crc32(content).to_bytes(4) + content
 
-    def __init__(self, run: Run) -> None:
-        self._clauses: set[int] = set()
-        self._words: set[bytes] = set()
-        self._size = 0
-        self._add([run.name, *(f"{name}={value}" for name, value in run.labels.items())])
 
-    def add(self, step: Step) -> None:
-        if self._size <= _WIDEST[-1][0]:
-            self._add(step_texts(step))
-
-    def build(self, pause: Callable[[], None]) -> bytes:
-        widest = next((width for size, width in _WIDEST if self._size <= size), 0)
-        fragments: set[bytes] = set()
-        for word in self._words if widest else ():
-            for start in range(0, len(word), _SLICE):
-                fragments.update(_fragments(word[start : start + _SLICE + widest], widest))
-                pause()
-        bits = bytearray(len(fragments) * _BITS_A_FRAGMENT // 8 + 8)
-        for number, fragment in enumerate(fragments):
-            for bit in _probes(fragment, len(bits) * 8):
-                bits[bit >> 3] |= 1 << (bit & 7)
-            if number % _SLICE == 0:
-                pause()
-        content = bytes([widest]) + bits
-        return zlib.crc32(content).to_bytes(4) + content
-
-    def _add(self, texts: Iterable[str]) -> None:
-        for text in texts:
-            # A request repeats its conversation. No word or escape spans a comma, so only new clauses need reading.
-            clauses = {hash(clause): clause for clause in text.split(",")}
-            unseen = clauses.keys() - self._clauses
-            self._clauses |= unseen
-            fresh = ",".join(clauses[each] for each in unseen)
-            for reading in {fresh, once := unescaped(fresh), unescaped(once)}:
-                words = _words(reading) - self._words
-                self._words |= words
-                self._size += sum(map(len, words))
+def _new_texts(recording: Recording) -> Iterator[str]:
+    """A request repeats its conversation. No word or escape spans a comma, so only new clauses need reading."""
+    run, seen = recording.run, set[int]()
+    labels = (f"{name}={value}" for name, value in run.labels.items())
+    for text in chain([run.name], labels, chain.from_iterable(map(step_texts, recording.steps))):
+        clauses = {hash(clause): clause for clause in text.split(",")}
+        unseen = clauses.keys() - seen
+        seen |= unseen
+        yield ",".join(clauses[each] for each in unseen)
 
 
 def can_narrow(text: str) -> bool:

@@ -58,17 +58,15 @@ class Bucket:
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._client.put(key, data, max_concurrency=2)
 
-    def get(self, key: str, most: int) -> bytes | None:
-        """Returns None if the object is missing. Raises ValueError, without reading it, if it has over `most` bytes."""
-        with self._explaining("read from"):
-            try:
-                result = self._client.get(key)
-            except FileNotFoundError:
-                return None
-            data = bytes(result.bytes()) if result.meta["size"] <= most else None
-        if data is None:
-            raise ValueError(f"it is larger than the limit of {most >> 20} MiB")
-        return data
+    def get(self, key: str, most: int) -> bytes:
+        """Raises ValueError if the object is missing or, without reading it, if it has over `most` bytes."""
+        problem = "it is missing"
+        with self._explaining("read from"), suppress(FileNotFoundError):
+            result = self._client.get(key)
+            if result.meta["size"] <= most:
+                return bytes(result.bytes())
+            problem = f"it is larger than the limit of {most >> 20} MiB"
+        raise ValueError(problem)
 
     def delete(self, key: str) -> None:
         with self._explaining("delete from"), suppress(FileNotFoundError):

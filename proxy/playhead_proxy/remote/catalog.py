@@ -4,45 +4,23 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import batched, groupby
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.insight.search import SearchHit, matches
-from playhead_proxy.model import Run, Status
+from playhead_proxy.model import Run
 from playhead_proxy.remote import bloom, objects
 from playhead_proxy.remote.bucket import Bucket
 from playhead_proxy.remote.objects import Edition, SummaryKey
+from playhead_proxy.store import RunFilter as RunFilter
 from playhead_proxy.text import printable
 
 _AT_ONCE = 16
 _SURELY_AN_ID = 8
-
-
-@dataclass(frozen=True, slots=True)
-class RunFilter:
-    """What `ls` is asked. A store and a remote are judged by the same code, so they give the same answers."""
-
-    since: float | None = None
-    until: float | None = None
-    labels: tuple[str, ...] = ()
-    """Each is `K=V`, or `K` for any value."""
-    grep: str | None = None
-
-    def admits(self, run: Run) -> bool:
-        """Judges by all but `grep`, which needs the steps."""
-        ended = run.ended or (float("inf") if run.status is Status.RECORDING else run.started)
-        return (
-            (self.since is None or ended >= self.since)
-            and (self.until is None or run.started <= self.until)
-            and all(_has_label(run, label) for label in self.labels)
-        )
-
-
-def _has_label(run: Run, label: str) -> bool:
-    name, equals, value = label.partition("=")
-    return name in run.labels and (not equals or run.labels[name] == value)
+_LARGEST_FILTER = 16 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +50,7 @@ def search(bucket: Bucket, query: RunFilter, on_damage: Callable[[objects.Damage
 
 def resolve(bucket: Bucket, reference: str) -> Edition:
     """Finds the run meant by an id, `last`, a name or the start of an id."""
-    starting = {} if reference == "last" else _starting_with(bucket, reference)
+    starting = {} if reference == "last" else starting_with(bucket, reference)
     if reference in starting:
         return starting[reference]
     # To rule out a name takes a listing of every day, which a long start of an id is spared.
@@ -86,14 +64,11 @@ def resolve(bucket: Bucket, reference: str) -> Edition:
     return next(iter(starting.values()))
 
 
-def with_id(bucket: Bucket, run_id: str) -> Edition | None:
-    return _starting_with(bucket, run_id).get(run_id)
-
-
 def _examine(bucket: Bucket, query: RunFilter, entry: SummaryKey) -> RemoteRun | None:
     text, edition = query.grep or "", entry.edition
-    if bloom.can_narrow(text) and not bloom.may_hold(objects.fetch_bloom_filter(bucket, edition), text):
-        return None
+    with suppress(ValueError):  # A filter that is missing or too large only makes the search slower.
+        if bloom.can_narrow(text) and not bloom.may_hold(bucket.get(edition.bloom_key, _LARGEST_FILTER), text):
+            return None
     if not query.admits(run := objects.fetch_summary(bucket, entry)):
         return None
     found = matches(objects.fetch_run(bucket, edition), text) if text else None
@@ -121,7 +96,8 @@ def _latest(editions: Iterable[tuple[Edition, float]]) -> dict[str, Edition]:
     return {edition.run_id: edition for edition, _ in ordered}
 
 
-def _starting_with(bucket: Bucket, start: str) -> Mapping[str, Edition]:
+def starting_with(bucket: Bucket, start: str) -> Mapping[str, Edition]:
+    """Returns the latest edition of each run whose id starts so, by that id."""
     if not (start and start.isascii() and start.isprintable()):
         return {}
     own = f"{objects.RUNS}/{objects.shard(start)}"

@@ -19,7 +19,7 @@ from playhead_proxy.formats import fixture
 from playhead_proxy.formats.fixture.reader import MOST_CHARACTERS
 from playhead_proxy.model import LazySteps, Pins, Recording, Run, Step
 from playhead_proxy.related import borrowing
-from playhead_proxy.remote.bloom import BloomFilterBuilder
+from playhead_proxy.remote import bloom
 from playhead_proxy.remote.bucket import Bucket
 from playhead_proxy.text import printable
 from playhead_proxy.wire.codings import zstd
@@ -35,7 +35,6 @@ _EDITION = r"((?:[A-Za-z0-9-]|=[2-7][0-9a-f])+)_([0-9]{1,12})_([0-9a-f]{32})"
 _RUN = re.compile(rf"{RUNS}/[^/]+/{_EDITION}\.zst")
 _SUMMARY = re.compile(rf"{SUMMARIES}/[^/]+/([0-9]{{1,12}})_([0-9]{{1,12}})_([0-9a-f]{{8}})_{_EDITION}")
 _LARGEST_SUMMARY = 4 << 20
-_LARGEST_BLOOM_FILTER = 16 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,12 +82,6 @@ def parse_summary_key(key: str) -> SummaryKey | None:
     return entry if entry and entry.key == key else None
 
 
-def _parse_edition(key: str) -> Edition | None:
-    found = _RUN.fullmatch(key)
-    edition = found and _edition(*found.groups())
-    return edition if edition and edition.run_key == key else None
-
-
 def day_folder(moment: float) -> str:
     return f"{SUMMARIES}/{datetime.fromtimestamp(min(max(moment, 0), _LAST_SECOND), UTC):%Y-%m-%d}"
 
@@ -120,29 +113,31 @@ class DamagedObject(PlayheadError):
 
 def send(bucket: Bucket, recording: Recording, pause: Callable[[], None] = lambda: None) -> Edition:
     """`pause` is called between small amounts of work. It may sleep, or raise to give up."""
-    run, words, reached = recording.run, BloomFilterBuilder(recording.run), progress(replace(recording, steps=()))
-    lent = borrowing.ids_in(recording)
 
     def read(position: int) -> Step:
-        nonlocal reached
         pause()
-        step = recording.steps[position]
-        words.add(step)
-        reached += 0 if step.id in lent else _events(step)
-        return step
+        return recording.steps[position]
 
+    run, paced = recording.run, replace(recording, steps=LazySteps(read, range(len(recording.steps))))
     # Retention may delete what has been shipped, so the copy must be one that can be pulled.
-    data = fixture.dump_checked(replace(recording, steps=LazySteps(read, range(len(recording.steps))))).encode()
-    edition = Edition(run.id, reached, digest(data))
+    data = fixture.dump_checked(paced).encode()
+    edition = Edition(run.id, progress(paced), digest(data))
     bucket.put(edition.run_key, zstd.compress(data))
-    bucket.put(edition.bloom_key, words.build(pause))
-    bucket.put(summary_key(run, edition).key, _summary(run, len(recording.steps)))
+    bucket.put(edition.bloom_key, bloom.build(paced, pause))
+    # A summary is a line of JSON, then a fixture with no steps, so the same reader checks both kinds of object.
+    heading, steps = fixture.dump(Recording(replace(run, pins=Pins()), ())).encode(), len(paced.steps)
+    first = json.dumps({"steps": steps, "crc": zlib.crc32(heading, steps)}).encode()
+    bucket.put(summary_key(run, edition).key, first + b"\n" + heading)
     return edition
 
 
 def editions_in(bucket: Bucket, folder: str) -> dict[Edition, float]:
     """Returns the editions in one shard of the runs, each with the time at which it was written."""
-    return {edition: at for key, at in bucket.keys(folder).items() if (edition := _parse_edition(key))}
+    editions = {}
+    for key, written in bucket.keys(folder).items():
+        if (found := _RUN.fullmatch(key)) and (edition := _edition(*found.groups())).run_key == key:
+            editions[edition] = written
+    return editions
 
 
 def delete_other_editions(bucket: Bucket, run: Run, kept: Edition) -> None:
@@ -162,7 +157,7 @@ def progress(recording: Recording) -> int:
     pins = recording.run.pins.to_stored().values()
     pinned = sum(1 + (len(each) if isinstance(each, list | tuple) else 0) for each in pins)
     lent = borrowing.ids_in(recording)
-    own = sum(_events(step) for step in recording.steps if step.id not in lent)
+    own = sum(2 if step.outcome else 1 for step in recording.steps if step.id not in lent)
     # Which steps a copy takes from other runs can go either way, so it counts what there was to choose from.
     return own + borrowing.seen(recording) + len(recording.notes) + len(recording.run.labels) + pinned
 
@@ -171,7 +166,7 @@ def fetch_run(bucket: Bucket, edition: Edition) -> Recording:
     """The run is checked as a fixture is, but not yet redacted."""
     with _checking(bucket, edition.run_key):
         unpacker = zstd.ZstdDecompressor()
-        data = unpacker.decompress(_need(bucket, edition.run_key, MOST_CHARACTERS), MOST_CHARACTERS)
+        data = unpacker.decompress(bucket.get(edition.run_key, MOST_CHARACTERS), MOST_CHARACTERS)
         if not unpacker.eof:
             raise ValueError(f"it is cut short, or holds more than {MOST_CHARACTERS >> 20} MiB")
         if digest(data) != edition.digest:
@@ -185,7 +180,7 @@ def fetch_run(bucket: Bucket, edition: Edition) -> Recording:
 def fetch_summary(bucket: Bucket, entry: SummaryKey) -> Run:
     """Returns the run without its pins."""
     with _checking(bucket, entry.key):
-        first, _, rest = _need(bucket, entry.key, _LARGEST_SUMMARY).partition(b"\n")
+        first, _, rest = bucket.get(entry.key, _LARGEST_SUMMARY).partition(b"\n")
         match json.loads(first):
             case {"steps": int(steps), "crc": crc} if crc == zlib.crc32(rest, steps) and steps >= 0:
                 run = replace(fixture.load(rest.decode()).run, step_count=steps)
@@ -194,30 +189,6 @@ def fetch_summary(bucket: Bucket, entry: SummaryKey) -> Run:
         if run.id != entry.edition.run_id or summary_key(run, entry.edition) != entry:
             raise ValueError("it describes another run than its name says")
         return run
-
-
-def fetch_bloom_filter(bucket: Bucket, edition: Edition) -> bytes:
-    """Returns no bytes if there is no filter, which only makes a search slower."""
-    try:
-        return bucket.get(edition.bloom_key, _LARGEST_BLOOM_FILTER) or b""
-    except ValueError:
-        return b""
-
-
-def _events(step: Step) -> int:
-    return 2 if step.outcome else 1
-
-
-def _summary(run: Run, steps: int) -> bytes:
-    """A summary is a line of JSON, then a fixture with no steps, so the same reader checks both kinds of object."""
-    heading = fixture.dump(Recording(replace(run, pins=Pins()), ())).encode()
-    return json.dumps({"steps": steps, "crc": zlib.crc32(heading, steps)}).encode() + b"\n" + heading
-
-
-def _need(bucket: Bucket, key: str, most: int) -> bytes:
-    if (data := bucket.get(key, most)) is None:
-        raise ValueError("it is missing")
-    return data
 
 
 @contextmanager

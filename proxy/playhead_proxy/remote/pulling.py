@@ -6,16 +6,15 @@ from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import safe
-from playhead_proxy.model import Recording, Status
+from playhead_proxy.model import LazySteps, Recording, Status
 from playhead_proxy.redact import Redactor
 from playhead_proxy.related import borrowing, prelude, runs, standalone
 from playhead_proxy.related.runs import BACKGROUND_WORK_S, end_of
 from playhead_proxy.remote import catalog, objects
 from playhead_proxy.remote.bucket import Bucket
-from playhead_proxy.remote.catalog import RunFilter
 from playhead_proxy.remote.objects import Edition
 from playhead_proxy.remote.shipped import ShippedRuns
-from playhead_proxy.store import Store, Writer
+from playhead_proxy.store import RunFilter, Store, Writer
 
 _MOST_NEIGHBOURS = 16
 
@@ -35,7 +34,8 @@ def pull(bucket: Bucket, reference: str, path: Path, redactor: Redactor, say: Ca
     if runs.lenders(named.run) and (named.run.pins.sidecar or named.run.pins.is_block):
         named = named if borrowing.last_note(named) else _completed(bucket, named, redactor, say)
     else:
-        neighbours = list(_others(bucket, _neighbour_ids(named), redactor, say))
+        ids = [each for each in dict.fromkeys(runs.neighbours(named.run)) if each != named.run.id]
+        neighbours = list(_others(bucket, ids[:_MOST_NEIGHBOURS], redactor, say))
     with Store.open(path, create=True) as store:
         wanted = {named.run.id, *(each.run.id for each in neighbours)}
         own = {run.id: store.load(run.id) for run in store.runs() if run.id in wanted}
@@ -43,13 +43,12 @@ def pull(bucket: Bucket, reference: str, path: Path, redactor: Redactor, say: Ca
             if each.run.id in own and not _is_same_run(own[each.run.id], each):
                 advice = "Pull into another store with --store"
                 raise PlayheadError(f"{path} has a different run with the id {each.run.id}. {advice}")
-        shipped, news = ShippedRuns(store, bucket.url), []
+        fuller = [_merged(own[each.run.id], each) if each.run.id in own else each for each in (*neighbours, named)]
         with Writer(store) as writer:
-            for each in (*neighbours, named):
-                news.append(_keep(writer, own.get(each.run.id), each))
-                if news[-1]:
-                    shipped.add(store.run(each.run.id))
-    return Pulled(named, news[-1], sum(news[:-1]))
+            for each in filter(None, fuller):
+                writer.put_recording(each, replacing=each.run.id in own).result()
+                ShippedRuns(store, bucket.url).add(store.run(each.run.id))
+    return Pulled(named, bool(fuller[-1]), sum(map(bool, fuller[:-1])))
 
 
 def _fetched(bucket: Bucket, edition: Edition, redactor: Redactor) -> Recording:
@@ -59,7 +58,7 @@ def _fetched(bucket: Bucket, edition: Edition, redactor: Redactor) -> Recording:
 def _others(bucket: Bucket, ids: Iterable[str], redactor: Redactor, say: Callable[[str], None]) -> Iterator[Recording]:
     for run_id in ids:
         try:
-            if edition := catalog.with_id(bucket, run_id):
+            if edition := catalog.starting_with(bucket, run_id).get(run_id):
                 yield _fetched(bucket, edition, redactor)
         except objects.DamagedObject as damage:
             say(f"left out a neighbouring run: {damage}")
@@ -82,37 +81,23 @@ def _completed(bucket: Bucket, named: Recording, redactor: Redactor, say: Callab
     return copy
 
 
-def _neighbour_ids(recording: Recording) -> list[str]:
-    ids = runs.neighbours(recording.run)
-    return [each for each in dict.fromkeys(ids) if each != recording.run.id][:_MOST_NEIGHBOURS]
-
-
 def _is_same_run(own: Recording, other: Recording) -> bool:
     shared = set().union(*(read(each) for each in (own, other) for read in (borrowing.ids_in, prelude.ids_in)))
     mine, theirs = ({step.id for step in each.steps} - shared for each in (own, other))
     return own.run.started == other.run.started and (mine <= theirs or theirs <= mine)
 
 
-def _keep(writer: Writer, own: Recording | None, pulled: Recording) -> bool:
-    """Returns whether the store gained anything."""
-    if own is None:
-        writer.put_recording(pulled).result()
-        return True
+def _merged(own: Recording, pulled: Recording) -> Recording | None:
+    """Returns the store's run with what the pulled copy adds to it, or None if that is nothing."""
     if own.run.status is Status.RECORDING or objects.progress(pulled) <= objects.progress(own):
-        return False
-    if borrowing.ids_in(own):
-        # Some of what it borrowed may have turned out to be another's, and a step cannot be taken out of a run.
-        mine = {step.id: step for step in own.steps if step.outcome and step.id not in borrowing.ids_in(own)}
-        steps = list(({step.id: step for step in pulled.steps} | mine).values())
-        run = replace(pulled.run, labels={**pulled.run.labels, **own.run.labels})
-        for written in [writer.remove(run.id), writer.put_recording(Recording(run, steps, pulled.notes))]:
-            written.result()
-        return True
-    for note in (note for note in pulled.notes if note not in own.notes):
-        writer.put_note(own.run.id, note).result()
-    ended = {step.id for step in own.steps if step.outcome}
-    for step in pulled.steps:
-        if step.id not in ended:
-            writer.put_step(own.run.id, step).result()
-    writer.put_run(pulled.run).result()
-    return True
+        return None
+    # Some of what it borrowed may have turned out to be another's, so the later copy decides on those steps.
+    lent = borrowing.ids_in(own)
+    chosen = {step.id: pulled.steps[at : at + 1] for at, step in enumerate(pulled.steps)}
+    for at, step in enumerate(own.steps):
+        if step.id not in lent and (step.outcome or step.id not in chosen):
+            chosen[step.id] = own.steps[at : at + 1]
+    slices = list(chosen.values())  # A slice of lazy steps holds no body in memory.
+    notes = pulled.notes if lent else [*own.notes, *(note for note in pulled.notes if note not in own.notes)]
+    run = replace(pulled.run, labels={**pulled.run.labels, **own.run.labels})
+    return Recording(run, LazySteps(lambda at: slices[at][0], range(len(slices))), notes)

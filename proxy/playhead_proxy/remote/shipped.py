@@ -1,4 +1,9 @@
-"""Remembers which of a store's runs one remote has, in a file for each run. Losing such a file costs an upload."""
+"""Sends a store's runs to one remote, and remembers which it has. Losing that memory only costs an upload.
+
+The memory is a file for each run, with a digest of the run as it was sent. When a secret is taken out of a stored run,
+that is noted first, then turned into an `outdated` mark on each run whose objects may hold the secret, and the mark
+stays until those objects are deleted. So a crash between any two of these loses nothing.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,21 +12,24 @@ from pathlib import Path
 from typing import cast
 
 from playhead_proxy.formats.writing import write_atomically
-from playhead_proxy.model import Pins, Run, Status, new_id
+from playhead_proxy.model import Pins, Recording, Run, Status, new_id
 from playhead_proxy.related.runs import lenders
+from playhead_proxy.related.standalone import RunCopier
 from playhead_proxy.remote import objects
+from playhead_proxy.remote.bucket import AccessDenied, Bucket
 from playhead_proxy.store import Store
 
 _ALL = ".all"
 _OUTDATED = b"outdated"
-"""The state of a run whose objects in the remote may hold a secret that has since been taken out of it."""
 
 
 class ShippedRuns:
     def __init__(self, store: Store, url: str) -> None:
+        self.bucket, self.copier = Bucket(url), RunCopier(store)
         self._store = store
-        self._folder = store.directory / "shipped" / _hash(url)
+        self._folder = store.directory / "shipped" / _hash(self.bucket.url)
         self._rewrites = self._folder.with_suffix(".rewritten")
+        self._was_denied_deletion = False
 
     def has(self, run: Run) -> bool:
         """Tells whether the run was shipped as it is now."""
@@ -29,24 +37,26 @@ class ShippedRuns:
 
     def add(self, run: Run) -> None:
         with suppress(OSError):  # A full or read-only disk must not stop runs from leaving it.
-            _write(self._folder / _hash(run.id), _state(run))
+            self._mark(run, _state(run))
+
+    def send(self, recording: Recording, say: Callable[[str], None], pause: Callable[[], None] = lambda: None) -> None:
+        """Uploads a copy that stands alone, and deletes the run's earlier objects if they may hold a secret."""
+        run = recording.run
+        edition = objects.send(self.bucket, self.copier.for_a_remote(recording), pause)
+        try:
+            if _stored_state(self._folder, run.id) == _OUTDATED:
+                objects.delete_other_editions(self.bucket, run, edition)
+        except AccessDenied as error:
+            if not self._was_denied_deletion:
+                say(
+                    f"{error}. Earlier copies of run {run.id}, and perhaps of others, may hold a token that was "
+                    "recognised later. Revoke the token, or delete those objects"
+                )
+            self._was_denied_deletion = True
+        self.add(run)
 
     def note_rewrite(self, run_id: str) -> None:
         write_atomically(self._rewrites / new_id(), [run_id.encode(errors="surrogatepass")])
-
-    def mark_outdated(self) -> list[Run]:
-        """Marks and returns the runs whose rewrites were noted, and those whose copies may hold steps of theirs."""
-        noted = {path: path.read_bytes().decode(errors="surrogatepass") for path in self._rewrites.glob("[!.]*")}
-        ids = set(noted.values())
-        outdated = [run for run in self._store.runs() if ids.intersection([run.id, *lenders(run)])] if ids else []
-        for run in outdated:
-            _write(self._folder / _hash(run.id), _OUTDATED)
-        for path in noted:
-            path.unlink(missing_ok=True)
-        return outdated
-
-    def is_outdated(self, run_id: str) -> bool:
-        return _stored_state(self._folder, run_id) == _OUTDATED
 
     def promise_all(self) -> None:
         """Tells other processes that every run of this store is meant to be shipped."""
@@ -55,13 +65,22 @@ class ShippedRuns:
             self._folder.with_suffix(_ALL).touch()
 
     def forget(self, run_id: str) -> None:
+        """Makes the run count as not shipped, though it has not changed, because its copy would be another now."""
         with suppress(OSError):
-            (self._folder / _hash(run_id)).unlink()
+            if _stored_state(self._folder, run_id) != _OUTDATED:
+                (self._folder / _hash(run_id)).unlink()
 
     def unshipped(self) -> list[str]:
-        """Lists the runs that have stopped and are not shipped, oldest first."""
-        stopped = (run for run in self._store.runs() if run.status is not Status.RECORDING)
-        return [run.id for run in stopped if not self.has(run)][::-1]
+        """Lists the runs that have stopped and are not shipped or are outdated, oldest first."""
+        noted = {path: path.read_bytes().decode(errors="surrogatepass") for path in self._rewrites.glob("[!.]*")}
+        rewritten, runs = set(noted.values()), list(self._store.runs())
+        self.copier = RunCopier(self._store)  # The old one may remember steps as they were.
+        for run in runs:
+            if rewritten.intersection([run.id, *lenders(run)]):
+                self._mark(run, _OUTDATED)
+        for path in noted:
+            path.unlink(missing_ok=True)
+        return [run.id for run in reversed(runs) if run.status is not Status.RECORDING and not self.has(run)]
 
     def prune(self) -> None:
         """Forgets the runs that the store no longer has."""
@@ -69,6 +88,10 @@ class ShippedRuns:
             marked = {path.name for path in self._folder.iterdir()}
             for name in marked - {_hash(run.id) for run in self._store.runs()}:
                 (self._folder / name).unlink(missing_ok=True)
+
+    def _mark(self, run: Run, state: bytes) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        (self._folder / _hash(run.id)).write_bytes(state)
 
 
 def awaiting_shipment(store: Store) -> Callable[[Run], bool]:
@@ -95,11 +118,6 @@ def _stored_state(folder: Path, run_id: str) -> bytes | None:
         return (folder / _hash(run_id)).read_bytes()
     except OSError:
         return None
-
-
-def _write(path: Path, state: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(state)
 
 
 def _hash(text: str) -> str:

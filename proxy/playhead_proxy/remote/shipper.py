@@ -7,10 +7,8 @@ import time
 from collections.abc import Callable
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.model import Run, Status
-from playhead_proxy.related.standalone import RunCopier
-from playhead_proxy.remote import objects
-from playhead_proxy.remote.bucket import AccessDenied, Bucket, BucketError
+from playhead_proxy.model import Status
+from playhead_proxy.remote.bucket import BucketError
 from playhead_proxy.remote.shipped import ShippedRuns
 from playhead_proxy.store import Store, StoreError
 
@@ -22,8 +20,8 @@ _WAIT_AFTER_BAD_RUN = 300.0
 _SECONDS_BETWEEN_PRUNINGS = 3600.0
 # The proxy shares this interpreter, so after so much CPU time the thread rests for twice as long.
 _BURST = 0.01
-# These stand in the queue like runs, and are retried like them. No run that can be shipped has such an id.
-_CATCH_UP, _FIND_OUTDATED = "", "\0"
+# This stands in the queue like a run, and is retried like one. No run has such an id.
+_CATCH_UP = ""
 
 
 class Shipper:
@@ -33,15 +31,14 @@ class Shipper:
         """Raises PlayheadError for a bad URL. Nothing is sent yet, so a bucket that is down is no error."""
         self.shipped = 0
         self.failures = 0
-        self._bucket = Bucket(url)
-        self._shipped_runs = ShippedRuns(store, self._bucket.url)
-        self._store, self._say, self._copier = store, say, RunCopier(store)
+        self._shipped_runs = ShippedRuns(store, url)
+        self._store, self._say, self._url = store, say, self._shipped_runs.bucket.url
         self._queue: dict[str, float] = {}
         """When each run may next be tried, by the monotonic clock."""
         self._current: str | None = None
         self._bad_runs: set[str] = set()
         self._outage_wait = self._resume_at = self._rested_at = self._prune_at = 0.0
-        self._is_draining = self._is_closed = self._was_denied_deletion = False
+        self._is_draining = self._is_closed = False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._work, name="playhead-shipper", daemon=True)
         self._thread.start()
@@ -49,7 +46,7 @@ class Shipper:
     @property
     def pending(self) -> int:
         with self._changed:
-            return len({*self._queue, self._current} - {None, _CATCH_UP, _FIND_OUTDATED})
+            return len({*self._queue, self._current} - {None, _CATCH_UP})
 
     @property
     def is_failing(self) -> bool:
@@ -70,17 +67,17 @@ class Shipper:
         """Call this once a secret has been taken out of a stored run, whether or not it has been shipped.
 
         The run and those that borrow from it are shipped again, and their earlier objects are then deleted. If the
-        process ends first, the next `catch_up` on this store does it.
+        process ends first, the next `catch_up` or `playhead push` on this store does it.
         """
         try:
             self._shipped_runs.note_rewrite(run_id)
         except OSError as error:
-            self._say(f"cannot replace run {run_id} in {self._bucket.url}, so a token may stay there: {error.strerror}")
-        self.ship(_FIND_OUTDATED)
+            self._say(f"cannot replace run {run_id} in {self._url}, so a token may stay there: {error.strerror}")
+        self.ship(_CATCH_UP)
 
     def is_shipped(self, run_id: str) -> bool:
         with self._changed:
-            if any(each in self._queue or each == self._current for each in (run_id, _FIND_OUTDATED)):
+            if any(each in self._queue or each == self._current for each in (run_id, _CATCH_UP)):
                 return False
         try:
             return self._shipped_runs.has(self._store.run(run_id))
@@ -127,9 +124,12 @@ class Shipper:
 
     def _attempt(self, run_id: str) -> float | None:
         """Returns in how many seconds to try again, if at all."""
-        is_a_run = run_id not in (_CATCH_UP, _FIND_OUTDATED)
         try:
-            retry_in = self._send(run_id) if is_a_run else self._find(with_unshipped=run_id == _CATCH_UP)
+            if run_id == _CATCH_UP:
+                for each in self._shipped_runs.unshipped():
+                    self.ship(each)
+            elif retry_in := self._send(run_id):
+                return retry_in
         except BucketError as error:
             logger.debug("Run %s was not shipped: %s", run_id, error)
             self.failures += 1
@@ -145,33 +145,14 @@ class Shipper:
                 self.failures += 1
                 if run_id not in self._bad_runs:
                     cause = error if isinstance(error, PlayheadError) else type(error).__name__
-                    self._say(f"cannot ship {f'run {run_id}' if is_a_run else 'earlier runs'}: {cause}")
+                    self._say(f"cannot ship {f'run {run_id}' if run_id else 'earlier runs'}: {cause}")
                 self._bad_runs.add(run_id)
             return _WAIT_AFTER_BAD_RUN
         self._bad_runs.discard(run_id)
-        return retry_in
-
-    def _find(self, *, with_unshipped: bool) -> float | None:
-        outdated = [run.id for run in self._shipped_runs.mark_outdated() if run.status is not Status.RECORDING]
-        self._copier = RunCopier(self._store)  # The old one remembers steps as they were.
-        for run_id in self._shipped_runs.unshipped() if with_unshipped else outdated:
-            self.ship(run_id)
         return None
 
-    def _delete_earlier(self, run: Run, kept: objects.Edition) -> None:
-        try:
-            objects.delete_other_editions(self._bucket, run, kept)
-        except AccessDenied as error:
-            if not self._was_denied_deletion:
-                self._say(
-                    f"{error}. Earlier copies of run {run.id}, and perhaps of others, may hold a token that was "
-                    "recognised later. Revoke the token, or delete those objects"
-                )
-            self._was_denied_deletion = True
-
     def _send(self, run_id: str) -> float | None:
-        if not (is_outdated := self._shipped_runs.is_outdated(run_id)):
-            self._shipped_runs.forget(run_id)
+        self._shipped_runs.forget(run_id)
         try:
             recording = self._store.load(run_id)
         except StoreError:
@@ -182,16 +163,14 @@ class Shipper:
             return None
         if recording.run.status is Status.RECORDING:
             return _SHORTEST_WAIT
-        if not self._is_draining and self._copier.is_early(recording.run):
+        if not self._is_draining and self._shipped_runs.copier.is_early(recording.run):
             return _WAIT_FOR_OTHERS
-        edition = objects.send(self._bucket, self._copier.for_a_remote(recording), self._rest)
-        if is_outdated:
-            self._delete_earlier(recording.run, edition)
-        self._shipped_runs.add(recording.run)
+        self._shipped_runs.send(recording, self._say, self._rest)
+        logger.debug("Run %s was shipped to %s", run_id, self._url)
         self.shipped += 1
         if self._outage_wait:
             self._outage_wait = 0.0
-            self._say(f"shipping to {self._bucket.url} again")
+            self._say(f"shipping to {self._url} again")
         if time.monotonic() >= self._prune_at and not self._is_draining:
             self._prune_at = time.monotonic() + _SECONDS_BETWEEN_PRUNINGS
             self._shipped_runs.prune()

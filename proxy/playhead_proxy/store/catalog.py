@@ -13,18 +13,18 @@ from typing import Any
 from playhead_proxy.model import Pins, Run, Status
 from playhead_proxy.store import keys
 from playhead_proxy.store.errors import StoreDamage, StoreRefusal
+from playhead_proxy.store.lmdb_file.tree import Tree, WriteTable
 from playhead_proxy.store.table import Table, utf8
 from playhead_proxy.text import clip
 
 FORMAT_VERSION = 2
 
-MIGRATIONS: dict[int, Callable[[Table], None]] = {
+MIGRATIONS: dict[int, Callable[[WriteTable], None]] = {
     1: lambda table: None,  # Format 2 only adds to a call's record, so no record needs rewriting.
 }
 """To change the format, raise `FORMAT_VERSION` and add a converter here, under the version that it reads."""
 KEEP = "keep"
 """The label that protects a run from retention."""
-EMPTY_CENSUS = {"runs": 0, "serials": 0}
 _RUN_FIELDS = ("id", "name", "started", "status", "ended", "labels", "pins", "exit_code", "source")
 """These names are the format, as well as fields of `Run`."""
 _SUGGEST_FROM_NEWEST = 200
@@ -44,7 +44,7 @@ def check_version(table: Table) -> int:
     return found
 
 
-def migrate(table: Table) -> None:
+def migrate(table: WriteTable) -> None:
     """All steps share one transaction, so a crash leaves the old format whole."""
     for old in range(check_version(table), FORMAT_VERSION):
         MIGRATIONS[old](table)
@@ -65,7 +65,7 @@ class Tally:
     def read(cls, table: Table, serial: int) -> "Tally":
         return cls(*table.need(keys.tally(serial)))
 
-    def write(self, table: Table, serial: int) -> None:
+    def write(self, table: WriteTable, serial: int) -> None:
         table.put(keys.tally(serial), [self.steps, self.notes, self.blobs, self.size])
 
 
@@ -98,11 +98,11 @@ def run_of(record: Mapping[str, Any], step_count: int) -> Run:
 def need(table: Table, run_id: str) -> Listing:
     listing = get(table, run_id)
     if listing is None:
-        raise unknown(run_id)
+        raise _unknown(run_id)
     return listing
 
 
-def put(table: Table, run: Run, writer: str) -> int:
+def put(table: WriteTable, run: Run, writer: str) -> int:
     """Creates or updates the run, and returns its serial. A run stays kept, which its recorder may not know it is."""
     if not _fits(run.id):
         raise StoreRefusal(f"cannot keep the run {_quote(run.id)}. Give it an id of 1 to {keys.MAX_ID_BYTES} bytes.")
@@ -110,8 +110,8 @@ def put(table: Table, run: Run, writer: str) -> int:
     if old and is_kept(old.run):
         run = replace(run, labels={KEEP: old.run.labels[KEEP], **run.labels})
     serial = old.serial if old else _new_serial(table)
-    before = index_keys(old.run, serial) if old else set()
-    after = index_keys(run, serial)
+    before = keys.indexed(old.run, serial) if old else set()
+    after = keys.indexed(run, serial)
     for key in before - after:
         table.delete(key)
     for key in after - before:
@@ -122,16 +122,16 @@ def put(table: Table, run: Run, writer: str) -> int:
     return serial
 
 
-def keep(table: Table, run_id: str, kept: bool) -> None:
+def keep(table: WriteTable, run_id: str, kept: bool) -> None:
     labels = {name: value for name, value in need(table, run_id).run.labels.items() if kept or name != KEEP}
     record = table.need(keys.run(run_id))
     table.put(keys.run(run_id), {**record, "labels": {KEEP: "true", **labels} if kept else labels})
 
 
-def remove(table: Table, run_id: str) -> int:
+def remove(table: WriteTable, run_id: str) -> int:
     """Removes the run with all that it holds, and returns its serial."""
     listing = need(table, run_id)
-    for key in (*index_keys(listing.run, listing.serial), keys.run(run_id)):
+    for key in (*keys.indexed(listing.run, listing.serial), keys.run(run_id)):
         table.delete(key)
     table.delete_all(keys.contents(listing.serial))
     census = table.need(keys.CENSUS)
@@ -139,14 +139,21 @@ def remove(table: Table, run_id: str) -> int:
     return listing.serial
 
 
-def newest_first(table: Table) -> list[str]:
-    """Returns the id of every run."""
-    return table.scan_exactly(keys.BY_START, table.need(keys.CENSUS)["runs"], backward=True)
+def latest(table: Table, most: int, before: Listing | None = None) -> list[Listing]:
+    """Lists the runs that started last, or last `before` another. At the end, it checks that none is missing."""
+    below = keys.by_start(before.run, before.serial) if before else keys.BY_START + keys.END
+    found = [_indexed(table, run_id) for run_id in islice(table.scan(keys.BY_START, below=below), most)]
+    if not found:
+        table.scan_exactly(keys.BY_START, table.need(keys.CENSUS)["runs"])
+    return found
 
 
-def weights(table: Table) -> dict[str, int]:
-    """Returns roughly the bytes that each run holds, by its id."""
-    return {run["id"]: _EMPTY_RUN_BYTES + Tally.read(table, run["serial"]).size for run in table.scan(keys.RUNS)}
+def sizes(snapshot: Tree) -> dict[str, int]:
+    """Returns each run's share of the pages that hold records, in bytes, by its id."""
+    runs = snapshot.scan(keys.RUNS)
+    weights = {run["id"]: _EMPTY_RUN_BYTES + Tally.read(snapshot, run["serial"]).size for run in runs}
+    scale = snapshot.header.records.pages * snapshot.header.page_size / (sum(weights.values()) or 1)
+    return {run_id: round(weight * scale) for run_id, weight in weights.items()}
 
 
 def resolve(table: Table, reference: str) -> str:
@@ -154,8 +161,8 @@ def resolve(table: Table, reference: str) -> str:
     if get(table, reference):
         return reference
     index = keys.RECORDINGS_BY_ARRIVAL if reference == "last" else keys.named(reference)
-    for run_id in table.scan(index, backward=True):
-        return _indexed(table, run_id).id
+    for run_id in table.scan(index, below=index + keys.END):
+        return _indexed(table, run_id).run.id
     if reference != "last" and _fits(reference):
         ids: list[str] = [record["id"] for record in islice(table.scan(keys.run(reference)), 6)]
         if len(ids) == 1:
@@ -165,14 +172,13 @@ def resolve(table: Table, reference: str) -> str:
             raise StoreRefusal(
                 f"has several runs whose ids start with {_quote(reference)}: {listed}. Give more of the id."
             )
-    recent = islice(table.scan(keys.BY_START, backward=True), _SUGGEST_FROM_NEWEST)
-    names = {clip(_indexed(table, run_id).name, 200) for run_id in recent}
+    names = {clip(each.run.name, 200) for each in latest(table, _SUGGEST_FROM_NEWEST)}
     if not names or reference == "last":
         raise nothing_recorded(reference)
-    raise unknown(reference, *difflib.get_close_matches(clip(reference, 200), names))
+    raise _unknown(reference, *difflib.get_close_matches(clip(reference, 200), names))
 
 
-def unknown(reference: str, *close_names: str) -> StoreRefusal:
+def _unknown(reference: str, *close_names: str) -> StoreRefusal:
     guess = f" Did you mean {' or '.join(map(_quote, close_names))}?" if close_names else ""
     return StoreRefusal(f"has no run {_quote(reference)}.{guess} `playhead ls` lists its runs.")
 
@@ -184,7 +190,7 @@ def nothing_recorded(reference: str) -> StoreRefusal:
     )
 
 
-def _new_serial(table: Table) -> int:
+def _new_serial(table: WriteTable) -> int:
     census = table.need(keys.CENSUS)
     serial: int = census["serials"]
     table.put(keys.CENSUS, {"runs": census["runs"] + 1, "serials": serial + 1})
@@ -192,15 +198,11 @@ def _new_serial(table: Table) -> int:
     return serial
 
 
-def _indexed(table: Table, run_id: str) -> Run:
+def _indexed(table: Table, run_id: str) -> Listing:
     listing = get(table, run_id)
     if listing is None:
         raise StoreDamage(f"run {run_id} is in an index, but its record is missing")
-    return listing.run
-
-
-def index_keys(run: Run, serial: int) -> set[bytes]:
-    return keys.indexed(serial, run.name, run.started, is_recording=run.source is None)
+    return listing
 
 
 def _fits(run_id: str) -> bool:

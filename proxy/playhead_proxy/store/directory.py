@@ -10,7 +10,7 @@ import os
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from itertools import batched
 from pathlib import Path
 
@@ -18,9 +18,8 @@ import lmdb
 
 from playhead_proxy.store import catalog, keys, table
 from playhead_proxy.store.errors import StoreDamage, StoreRefusal, explaining
-from playhead_proxy.store.lmdb_file import audit, pages
-from playhead_proxy.store.lmdb_file.pages import DATA_FILE
-from playhead_proxy.store.lmdb_file.tree import FreePages, Tree
+from playhead_proxy.store.lmdb_file import audit
+from playhead_proxy.store.lmdb_file.tree import DATA_FILE, Tree, snapshot
 from playhead_proxy.store.locks import locked
 
 LMDB_0_9 = 0
@@ -51,7 +50,7 @@ def create_store(path: Path) -> None:
             (path / ".gitignore").write_text("*\n")
             with suppress(PermissionError):  # a mounted volume may belong to someone else
                 path.chmod(0o700)
-        empty = {keys.CENSUS: catalog.EMPTY_CENSUS, keys.FORMAT: catalog.FORMAT_VERSION}
+        empty = {keys.CENSUS: {"runs": 0, "serials": 0}, keys.FORMAT: catalog.FORMAT_VERSION}
         write_data_file(path, folder, [(key, table.seal(key, empty[key])) for key in sorted(empty)])
 
 
@@ -89,13 +88,6 @@ def install(draft: Path, path: Path, folder: int, *, like: os.stat_result | None
     os.fsync(folder)
 
 
-def remove_drafts(path: Path) -> None:
-    """Those that a crash left behind hold runs, or values, that have since been removed. The directory is locked."""
-    (path / _DRAFT_FILE).unlink(missing_ok=True)
-    with suppress(FileNotFoundError):
-        shutil.rmtree(path / DRAFT_STORE)
-
-
 def file_size(path: Path) -> int | None:
     """Returns None if there is no store."""
     with explaining(path, "read"):
@@ -107,29 +99,28 @@ def compact(path: Path) -> bool:
 
     LMDB's own compacting copy keeps pages as they are, with the remains of removed records in their unused space.
     """
-    with explaining(path, "compacted"), ExitStack() as held:
-        try:
-            folder, file, tree = held.enter_context(alone(path))
-        except BlockingIOError:
-            return False
-        write_data_file(path, folder, _records(tree), like=os.fstat(file))
+    with explaining(path, "compacted"), suppress(BlockingIOError), alone(path) as (folder, old, tree):
+        write_data_file(path, folder, _records(tree), like=old)
         return True
+    return False
 
 
 @contextmanager
-def alone(path: Path) -> Iterator[tuple[int, int, Tree]]:
-    """Gives the locked directory, the locked file and its records. Raises BlockingIOError if the store is open."""
+def alone(path: Path) -> Iterator[tuple[int, os.stat_result, Tree]]:
+    """Gives the locked directory, the file's status and its records. Raises BlockingIOError if the store is open."""
     with locked(path) as folder, locked(path / DATA_FILE, fcntl.LOCK_EX | fcntl.LOCK_NB) as file:
         audit.check(file)
-        remove_drafts(path)
-        header = audit.newest(file, pages.read_headers(file))
-        yield folder, file, Tree(file, header, header.records, FreePages(file, header))
+        # Drafts that a crash left behind hold runs, or values, that have since been removed.
+        (path / _DRAFT_FILE).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            shutil.rmtree(path / DRAFT_STORE)
+        yield folder, os.fstat(file), snapshot(file, audit.newest(file))
 
 
 def _records(tree: Tree) -> Iterator[tuple[bytes, bytes]]:
     """Stops at any damage, since the old file may hold the only copy from which to salvage."""
     count = 0
-    for key, record in tree.onward(b""):
+    for key, record in tree.walk(b""):
         table.verify_record(key, record)
         count += 1
         yield key, record

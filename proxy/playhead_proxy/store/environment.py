@@ -19,12 +19,10 @@ import lmdb
 
 from playhead_proxy.store import catalog
 from playhead_proxy.store.directory import LMDB_0_9
-from playhead_proxy.store.errors import StoreDamage, StoreRefusal
-from playhead_proxy.store.lmdb_file import audit, pages
-from playhead_proxy.store.lmdb_file.pages import DATA_FILE, Header
-from playhead_proxy.store.lmdb_file.tree import FreePages, Tree, WriteTransaction
+from playhead_proxy.store.errors import FAILURES, NOT_WRITABLE, StoreDamage, StoreRefusal
+from playhead_proxy.store.lmdb_file import audit, tree
+from playhead_proxy.store.lmdb_file.tree import DATA_FILE, Header, Tree, WriteTable
 from playhead_proxy.store.locks import locked
-from playhead_proxy.store.table import Table
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +32,6 @@ _CHECKSUM_FILE = "free-pages.crc"
 _READERS = 254
 _LOCK_FILE_SIZE = 16 << 10
 _ATTEMPTS_AT_A_HEADER = 100
-_NOT_WRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 _opened: dict[tuple[int, int, int], "Environment"] = {}
 _opening = threading.Lock()
@@ -64,7 +61,7 @@ class Environment:
             self._length = 0
             self._tree: Tree | None = None
             audit.check(self._file)
-            self._page_size = pages.read_header(self._file, 0, 0).page_size
+            self._page_size = tree.read_header(self._file, 0, 0).page_size
             _reserve_lock_file(path)
             self._lmdb = resources.enter_context(_open(path))
             self.is_writable = not self._lmdb.flags()["readonly"]
@@ -83,32 +80,24 @@ class Environment:
             with suppress(OSError):  # the directory may be gone
                 held.enter_context(locked(self._path))
             if self._trusts_free_lists:
-                with suppress(
-                    OSError, StoreRefusal, lmdb.Error, StoreDamage
-                ):  # Without it, the next writer walks the pages.
+                with suppress(*FAILURES):  # Without the checksum, the next writer walks the pages.
                     self.inspect(self._leave_checksum)
             with self._map_lock.alone():
                 self._resources.close()
 
-    def read[T](self, work: Callable[[Table], T]) -> T:
-        return self._transact(lambda _, header: work(Table(self._tree_of(header))), write=False)
+    def read[T](self, work: Callable[[Tree], T]) -> T:
+        return self._transact(lambda _, header: work(self._tree_of(header)), write=False)
 
     def inspect[T](self, work: Callable[[int, Header], T]) -> T:
         """Gives `work` the file and the last commit's header, and keeps that commit's pages from being overwritten."""
         return self._transact(lambda _, header: work(self._file, header), write=False)
 
-    def write[T](self, work: Callable[[Table], T]) -> T:
+    def write[T](self, work: Callable[[WriteTable], T]) -> T:
         """Returns once the changes are on disk. `work` is run again from the start if the map had to grow."""
         if not self._trusts_free_lists:
             self.inspect(self._check_free_lists)
             self._trusts_free_lists = True
-        return self._transact(
-            lambda begun, header: work(Table(WriteTransaction(begun, self._tree_of(header)))), write=True
-        )
-
-    def bytes_in_use(self) -> int:
-        """Counts the pages that hold records, without those that are free."""
-        return self.inspect(lambda _, header: header.records.pages * header.page_size)
+        return self._transact(lambda begun, header: work(WriteTable(begun, self._tree_of(header))), write=True)
 
     def clear_dead_readers(self) -> None:
         """A reader that was killed keeps its snapshot's pages from being used again, and the file grows fast."""
@@ -140,7 +129,7 @@ class Environment:
                 self._check_length()
                 try:
                     with self._lmdb.begin(write=write) as transaction:
-                        header = pages.header_of_commit(self._file, transaction.id() - write, self._page_size)
+                        header = tree.header_of_commit(self._file, transaction.id() - write, self._page_size)
                         if header is None:
                             missed += 1
                             continue
@@ -155,10 +144,10 @@ class Environment:
         raise StoreDamage(f"{DATA_FILE} has no header for its last commit")
 
     def _tree_of(self, header: Header) -> Tree:
-        tree = self._tree
-        if tree is None or tree.header != header:
-            tree = self._tree = Tree(self._file, header, header.records, FreePages(self._file, header))
-        return tree
+        last = self._tree
+        if last is None or last.header != header:
+            last = self._tree = tree.snapshot(self._file, header)
+        return last
 
     def _grow(self, outgrown: int) -> None:
         with self._map_lock.alone():
@@ -200,7 +189,7 @@ def _open(path: Path) -> lmdb.Environment:
         try:
             return attempt(readonly=readonly, lock=True)
         except lmdb.Error as error:
-            if error.code not in _NOT_WRITABLE:
+            if error.code not in NOT_WRITABLE:
                 raise
             logger.debug("Opening %s with less access: %s", path, error)
     return attempt(readonly=True, lock=False)

@@ -34,17 +34,13 @@ DAMAGE = (
     lmdb.PageNotFoundError,
     lmdb.VersionMismatchError,
 )
+FAILURES = (StoreDamage, StoreRefusal, lmdb.Error, OSError)
 _NEXT_TO_NOTHING = 1 << 20
 _MAKE_ROOM = "Check that its disk has room"
-_MAKE_WRITABLE = "Check its owner, its permissions and how it is mounted"
+NOT_WRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS)
 _ADVICE = {
-    errno.EACCES: _MAKE_WRITABLE,
-    errno.EPERM: _MAKE_WRITABLE,
-    errno.EROFS: _MAKE_WRITABLE,
-    errno.ENOSPC: _MAKE_ROOM,
-    errno.EDQUOT: _MAKE_ROOM,
-    errno.EFBIG: _MAKE_ROOM,
-    errno.EIO: _MAKE_ROOM,  # LMDB reports a short write so.
+    **dict.fromkeys(NOT_WRITABLE, "Check its owner, its permissions and how it is mounted"),
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO), _MAKE_ROOM),  # EIO is LMDB's short write.
     errno.ENOMEM: "Raise the limit on address space (ulimit -v)",
 }
 
@@ -80,5 +76,5 @@ def _is_full(path: Path) -> bool:
 def explaining(path: Path, verb: str) -> Iterator[None]:
     try:
         yield
-    except (StoreDamage, StoreRefusal, lmdb.Error, OSError) as error:
+    except FAILURES as error:
         raise explain(path, verb, error) from error

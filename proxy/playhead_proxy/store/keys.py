@@ -8,6 +8,7 @@ prefix.
 import hashlib
 import struct
 
+from playhead_proxy.model import Run
 from playhead_proxy.store.table import utf8
 
 MAX_ID_BYTES = 500
@@ -21,6 +22,8 @@ _BY_NAME = b"N"
 INDEXES = (BY_START, RECORDINGS_BY_ARRIVAL, _BY_NAME)
 _CONTENTS = b"d"
 _NUMBER_SIZE = 6
+END = b"\xff" * 16
+"""After an index's prefix, this sorts above all of its keys."""
 
 
 def run(run_id: str) -> bytes:
@@ -31,10 +34,14 @@ def named(name: str) -> bytes:
     return _BY_NAME + _digest(name)
 
 
-def indexed(serial: int, name: str, started: float, *, is_recording: bool) -> set[bytes]:
+def by_start(run: Run, serial: int) -> bytes:
+    return BY_START + moment(run.started) + _number(serial)
+
+
+def indexed(run: Run, serial: int) -> set[bytes]:
     """Returns a run's index entries. Serials are in order of arrival. Under a name, recordings come last."""
-    arrival = _number(serial)
-    entries = {BY_START + moment(started) + arrival, named(name) + bytes([is_recording]) + arrival}
+    arrival, is_recording = _number(serial), run.source is None
+    entries = {by_start(run, serial), named(run.name) + bytes([is_recording]) + arrival}
     return entries | {RECORDINGS_BY_ARRIVAL + arrival} if is_recording else entries
 
 

@@ -10,12 +10,13 @@ from typing import Self
 
 from playhead_proxy.model import Kind, Recording, Run, Status, Step
 from playhead_proxy.store import catalog, directory, locks, records
-from playhead_proxy.store.directory import compact
 from playhead_proxy.store.environment import Environment
 from playhead_proxy.store.errors import StoreError, StoreRefusal, explaining
-from playhead_proxy.store.table import Table
+from playhead_proxy.store.lmdb_file.tree import Tree
 
 logger = logging.getLogger(__name__)
+
+_RUNS_A_READ = 50
 
 
 class Store:
@@ -50,7 +51,7 @@ class Store:
             environment.release()
             if self.has_freed_secrets:
                 try:
-                    compact(self.directory)
+                    directory.compact(self.directory)
                 except StoreError as error:
                     logger.debug("The free pages were not erased. %s", error)
 
@@ -61,33 +62,18 @@ class Store:
         self.close()
 
     def runs(self) -> Iterator[Run]:
-        """Lists the runs, the latest to start first."""
-        with explaining(self.path, "read"):
-            environment = self._attach()
-            ids = environment.read(catalog.newest_first) if environment else []
-        return self._still_there(ids)
-
-    def _still_there(self, ids: list[str]) -> Iterator[Run]:
-        """Another process may remove a run while they are being listed."""
-        for run_id in ids:
-            try:
-                yield self.run(run_id)
-            except StoreError:
-                if self._read(run_id, partial(catalog.get, run_id=run_id)):
-                    raise
+        """Lists the runs, the latest to start first. They are read as they are asked for."""
+        last = None
+        while self._exists() and (page := self._read("", partial(catalog.latest, most=_RUNS_A_READ, before=last))):
+            yield from map(self._with_true_status, page)
+            last = page[-1]
 
     def sizes(self) -> dict[str, int]:
         """Returns each run's share of the bytes that are in use, by its id."""
-        with explaining(self.path, "read"):
-            environment = self._attach()
-            if environment is None:
-                return {}
-            weights = environment.read(catalog.weights)
-            scale = environment.bytes_in_use() / (sum(weights.values()) or 1)
-        return {run_id: round(weight * scale) for run_id, weight in weights.items()}
+        return self._read("", catalog.sizes) if self._exists() else {}
 
     def run(self, run_id: str) -> Run:
-        return self._read_run(run_id, lambda _, listing: listing.run)
+        return self._with_true_status(self._read(run_id, partial(catalog.need, run_id=run_id)))
 
     def find(self, reference: str) -> Run:
         """Returns the run meant by an id, `last`, a name or the start of an id, tried in that order.
@@ -115,36 +101,29 @@ class Store:
         return environment
 
     def _load(self, run_id: str, *, with_bodies: bool) -> Recording:
-        def snapshot(table: Table, listing: catalog.Listing) -> Recording:
-            return records.load(
-                table, listing.serial, listing.run, partial(self._read, run_id), with_bodies=with_bodies
-            )
+        is_interrupted = self.run(run_id).status is Status.INTERRUPTED
+        later = partial(self._read, run_id)
+        recording = self._read(run_id, lambda table: records.load(table, run_id, later, with_bodies=with_bodies))
+        return recording.as_copy() if is_interrupted else recording
 
-        return self._read_run(run_id, snapshot)
+    def _with_true_status(self, listing: catalog.Listing) -> Run:
+        """A writer may finish its run and leave between our reading the status and our finding it gone.
 
-    def _read_run[T](self, run_id: str, work: Callable[[Table, catalog.Listing], T]) -> T:
-        """Gives `work` the run with its true status.
-
-        A writer may finish its run and leave between our reading the status and our finding it gone. So only what is
-        read after it is known to be gone can show that it left the run unfinished.
+        So only what is read after it is known to be gone can show that it left the run unfinished.
         """
-        gone: set[str] = set()
+        run_id = listing.run.id
+        with explaining(self.path, "read"):
+            while listing.run.status is Status.RECORDING and not locks.is_alive(self.directory, gone := listing.writer):
+                listing = self._read(run_id, partial(catalog.get, run_id=run_id)) or listing
+                if listing.run.status is Status.RECORDING and listing.writer == gone:
+                    return replace(listing.run, status=Status.INTERRUPTED)
+        return listing.run
 
-        def attempt(table: Table) -> list[T]:
-            listing = catalog.need(table, run_id)
-            if listing.run.status is Status.RECORDING:
-                if listing.writer in gone:
-                    listing = replace(listing, run=replace(listing.run, status=Status.INTERRUPTED))
-                elif not locks.is_alive(self.directory, listing.writer):
-                    gone.add(listing.writer)
-                    return []
-            return [work(table, listing)]
+    def _exists(self) -> bool:
+        with explaining(self.path, "read"):
+            return self._attach() is not None
 
-        while not (result := self._read(run_id, attempt)):
-            pass
-        return result[0]
-
-    def _read[T](self, reference: str, work: Callable[[Table], T]) -> T:
+    def _read[T](self, reference: str, work: Callable[[Tree], T]) -> T:
         with explaining(self.path, "read"):
             environment = self._attach()
             if environment is None:

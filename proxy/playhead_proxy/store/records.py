@@ -6,6 +6,7 @@ list of entries is a snapshot of the run that needs no transaction held open.
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from io import BytesIO
 from typing import Any, NamedTuple
 
@@ -25,13 +26,14 @@ from playhead_proxy.model import (
     Recording,
     Request,
     Response,
-    Run,
     Step,
     Value,
 )
-from playhead_proxy.store import keys
+from playhead_proxy.store import catalog, keys
 from playhead_proxy.store.bodies import BlobCache, BodyReader, BodyWriter, OpenStep, WriteCache
 from playhead_proxy.store.catalog import Tally
+from playhead_proxy.store.errors import StoreDamage, StoreRefusal
+from playhead_proxy.store.lmdb_file.tree import WriteTable
 from playhead_proxy.store.table import Table, decode, encode
 
 type ReadLater = Callable[[Callable[[Table], Step]], Step]
@@ -52,9 +54,8 @@ class StepEntry(NamedTuple):
     outcome: int | None
 
 
-def put_step(table: Table, serial: int, step: Step, cache: WriteCache) -> None:
-    tally = Tally.read(table, serial)
-    before = table.written
+def put_step(table: WriteTable, serial: int, step: Step, cache: WriteCache) -> None:
+    tally, before = Tally.read(table, serial), table.written
     bodies = BodyWriter(table, serial, tally, cache)
     key = keys.step(serial, step.id)
     if earlier := table.get(key):
@@ -75,15 +76,20 @@ def put_step(table: Table, serial: int, step: Step, cache: WriteCache) -> None:
         outcome = bodies.add_blob(_dump_outcome(step.outcome, bodies))
         cache.open_steps.pop((serial, step.id), None)
 
-    started, kind = float(step.started), Kind(step.kind)
-    table.put(
-        key, StepEntry(started, arrival, step.id, kind, step.name, step.parent, step.mutates, begun.blob, outcome)
-    )
+    entry = float(step.started), arrival, step.id, Kind(step.kind), step.name, step.parent, step.mutates
+    table.put(key, StepEntry(*entry, begun.blob, outcome))
     tally.size += table.written - before
     tally.write(table, serial)
 
 
-def put_contents(table: Table, serial: int, recording: Recording, cache: WriteCache) -> None:
+def put_note(table: WriteTable, serial: int, note: Note) -> None:
+    tally, before = Tally.read(table, serial), table.written
+    table.put(keys.note(serial, tally.notes), [note.kind, note.data])
+    replace(tally, notes=tally.notes + 1, size=tally.size + table.written - before).write(table, serial)
+
+
+def put_recording(table: WriteTable, recording: Recording, writer: str, cache: WriteCache) -> None:
+    serial = catalog.put(table, recording.run, writer)
     for step in recording.steps:
         put_step(table, serial, step, cache)
     for note in recording.notes:
@@ -92,24 +98,24 @@ def put_contents(table: Table, serial: int, recording: Recording, cache: WriteCa
 
 
 def rewrite(
-    table: Table, serial: int, run: Run, edit: Callable[[Recording], Recording], cache: WriteCache
-) -> Run | None:
-    """Replaces all that the run holds by its edited copy, and returns the edited run, unless it is unchanged.
+    table: WriteTable, listing: catalog.Listing, edit: Callable[[Recording], Recording], cache: WriteCache
+) -> bool:
+    """Replaces all that the run holds by its edited copy, and returns whether that differs.
 
     The new blobs get new numbers and share nothing with the old ones, which are deleted.
     """
-    old = load(table, serial, run, lambda work: work(table))
+    serial, old = listing.serial, load(table, listing.run.id)
     new = edit(old)
     is_same = new.run == old.run and tuple(new.notes) == old.notes
     if is_same and all(before == after for before, after in zip(old.steps, new.steps, strict=True)):
-        return None
+        return False
     tally = Tally.read(table, serial)
     replace(tally, notes=0, size=0).write(table, serial)
     cache.forget(serial)
-    put_contents(table, serial, new, cache)
+    put_recording(table, new, listing.writer, cache)
     for number in range(tally.blobs):
         table.delete(keys.blob(serial, number))
-    return new.run
+    return True
 
 
 class StoredSteps(LazySteps):
@@ -118,16 +124,26 @@ class StoredSteps(LazySteps):
         self.entries = entries
 
 
-def load(table: Table, serial: int, run: Run, read: ReadLater, *, with_bodies: bool = True) -> Recording:
-    """Lists the run's steps from `table`. Each is read when it is asked for, from the table that `read` gives then."""
-    tally, cache = Tally.read(table, serial), BlobCache()
+def load(table: Table, run_id: str, later: ReadLater | None = None, *, with_bodies: bool = True) -> Recording:
+    """Lists the run's steps. Each is read when it is asked for, from `table` or the one that `later` gives then."""
+    listing, cache = catalog.need(table, run_id), BlobCache()
+    serial, tally = listing.serial, Tally.read(table, listing.serial)
     entries = in_order(table.scan_exactly(keys.steps(serial), tally.steps))
     notes = tuple(Note(kind, data) for kind, data in table.scan_exactly(keys.notes(serial), tally.notes))
 
-    def step(position: int) -> Step:
-        return read(lambda later: get_step(entries[position], BodyReader(later, serial, cache), with_body=with_bodies))
+    def step(entry: StepEntry, now: Table) -> Step:
+        bodies = BodyReader(now, serial, cache)
+        try:
+            return get_step(entry, bodies, with_body=with_bodies)
+        except StoreDamage:  # Blobs also go when their run is removed or rewritten.
+            if catalog.need(now, run_id).serial != serial:
+                raise StoreRefusal(f"got another copy of run {run_id} while it was being read. Try again.") from None
+            return get_step(StepEntry(*now.need(keys.step(serial, entry.id))), bodies, with_body=with_bodies)
 
-    return Recording(run, StoredSteps(step, entries), notes)
+    def step_at(position: int) -> Step:
+        return later(partial(step, entries[position])) if later else step(entries[position], table)
+
+    return Recording(listing.run, StoredSteps(step_at, entries), notes)
 
 
 def in_order(found: Iterable[Any]) -> list[StepEntry]:
@@ -135,7 +151,7 @@ def in_order(found: Iterable[Any]) -> list[StepEntry]:
     return sorted(map(StepEntry._make, found), key=lambda entry: (keys.moment(entry.started), entry.arrival))
 
 
-def get_step(entry: StepEntry, bodies: BodyReader, *, with_body: bool) -> Step:
+def get_step(entry: StepEntry, bodies: BodyReader, *, with_body: bool = True) -> Step:
     return Step(
         id=entry.id,
         kind=Kind(entry.kind),
@@ -146,15 +162,6 @@ def get_step(entry: StepEntry, bodies: BodyReader, *, with_body: bool) -> Step:
         parent=entry.parent,
         mutates=entry.mutates,
     )
-
-
-def put_note(table: Table, serial: int, note: Note) -> None:
-    tally = Tally.read(table, serial)
-    before = table.written
-    table.put(keys.note(serial, tally.notes), [note.kind, note.data])
-    tally.notes += 1
-    tally.size += table.written - before
-    tally.write(table, serial)
 
 
 def _dump_input(given: Request | Call, bodies: BodyWriter) -> Record:

@@ -2,29 +2,38 @@
 
 `ReadableRecords` finds every record that passes its checksum, whatever state the file is in. It follows the tree as
 far as that is sound. If it is broken anywhere, all other pages are searched too. Those that are free, or may be, hold
-earlier versions of records and runs that were removed, so what comes from them is *doubtful*. `SalvagedRun` puts one
-run together from those records, and lists what it has lost.
+earlier versions of records and runs that were removed, so what comes from them is *doubtful*. `_salvaged` puts one run
+together from those records, and lists what it has lost.
 """
 
 import fcntl
 import os
 from bisect import bisect_left
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import chain, product
+from itertools import product
 from pathlib import Path
 
-from playhead_proxy.model import Call, Failure, FailureKind, Kind, Note, Outcome, Run, Status, Step
+from playhead_proxy.model import (
+    Call,
+    Failure,
+    FailureKind,
+    Kind,
+    LazySteps,
+    Note,
+    Outcome,
+    Recording,
+    Run,
+    Status,
+    Step,
+)
 from playhead_proxy.store import catalog, directory, keys
 from playhead_proxy.store.bodies import BlobCache, BodyReader
 from playhead_proxy.store.environment import Environment
 from playhead_proxy.store.errors import DAMAGE, StoreDamage, StoreRefusal, explaining
-from playhead_proxy.store.lmdb_file import audit, pages
-from playhead_proxy.store.lmdb_file.pages import DATA_FILE, Header, Place
-from playhead_proxy.store.lmdb_file.tree import FreePages, Link, Tree
+from playhead_proxy.store.lmdb_file import audit, tree
+from playhead_proxy.store.lmdb_file.tree import DATA_FILE, FreePages, Header, Link, Place, Tree
 from playhead_proxy.store.locks import locked
 from playhead_proxy.store.reader import Store
 from playhead_proxy.store.records import StepEntry, get_step, in_order
@@ -35,7 +44,7 @@ from playhead_proxy.text import count
 _LOST = Failure(FailureKind.LOST, "it was lost to damage in the store")
 
 
-class ReadableRecords:
+class ReadableRecords(Table):
     def __init__(self, file: int, pinned: Header | None) -> None:
         """`pinned` is the last commit's header, if the store could be opened."""
         self.faults: list[str] = []
@@ -51,33 +60,33 @@ class ReadableRecords:
             self._follow(header)
         if self.faults or not header:
             self._search(header)
-        self.keys = sorted(self._places)
+        self._keys = sorted(self._places)
 
-    def get(self, key: bytes) -> bytes | None:
+    def sealed(self, key: bytes) -> bytes | None:
         return self._read(self._places[key]) if key in self._places else None
 
-    def onward(self, key: bytes) -> Iterator[tuple[bytes, bytes]]:
-        return map(self._item, range(bisect_left(self.keys, key), len(self.keys)))
+    def walk(self, key: bytes, *, backward: bool = False) -> Iterator[tuple[bytes, bytes]]:
+        start = bisect_left(self._keys, key)
+        for index in reversed(range(start)) if backward else range(start, len(self._keys)):
+            yield self._keys[index], self._read(self._places[self._keys[index]])
 
-    def before(self, key: bytes) -> Iterator[tuple[bytes, bytes]]:
-        return map(self._item, reversed(range(bisect_left(self.keys, key))))
-
-    def serial_of(self, key: bytes) -> int | None:
-        """Returns the serial of the run that a record belongs to."""
-        return self._serial(key, self._places[key])
-
-    def _item(self, index: int) -> tuple[bytes, bytes]:
-        return self.keys[index], self._read(self._places[self.keys[index]])
+    def keys_by_serial(self) -> dict[int, list[bytes]]:
+        """Groups the keys by the run that they belong to."""
+        grouped: dict[int, list[bytes]] = {}
+        for key, place in self._places.items():
+            if (serial := self._serial(key, place)) is not None:
+                grouped.setdefault(serial, []).append(key)
+        return grouped
 
     def _best_header(self) -> Header | None:
         with suppress(StoreDamage):
-            return audit.newest(self._file, pages.read_headers(self._file))
+            return audit.newest(self._file)
         self._is_header_certain = False
         self.faults.append("its last commit cannot be told from its headers")
         found = []
-        for slot, size in product((0, 1), pages.PAGE_SIZES):
+        for slot, size in product((0, 1), tree.PAGE_SIZES):
             with suppress(StoreDamage):
-                if (header := pages.read_header(self._file, slot, size)).page_size == size:
+                if (header := tree.read_header(self._file, slot, size)).page_size == size:
                     found.append(header._replace(commit=audit.last_to_free(self._file, header)))
         return max(found, key=lambda header: header.commit, default=None)
 
@@ -88,19 +97,19 @@ class ReadableRecords:
         except StoreDamage as error:
             self.faults.append(str(error))
         with suppress(StoreDamage):
-            tree = Tree(self._file, header, header.records, self._free or ())
-            if tree.top:
-                self._descend(tree, tree.top)
+            records = Tree(self._file, header, header.records, self._free or ())
+            if records.top:
+                self._descend(records, records.top)
 
-    def _descend(self, tree: Tree, link: Link) -> None:
+    def _descend(self, records: Tree, link: Link) -> None:
         try:
-            page = tree.page(link)
+            page = records.page(link)
         except StoreDamage as error:
             self.faults.append(str(error))
             return
         self._visited.add(page.number)
         for index in range(len(page.children)):
-            self._descend(tree, link.child(page, index))
+            self._descend(records, link.child(page, index))
         for key, place in zip(page.keys, page.places, strict=False):
             if self._is_whole(key, place):
                 self._places[key] = place
@@ -108,13 +117,13 @@ class ReadableRecords:
                 self.faults.append(f"record {key[:24].hex()} fails its checksum")
 
     def _search(self, header: Header | None) -> None:
-        size = header.page_size if header else pages.guess_page_size(self._file)
+        size = header.page_size if header else tree.guess_page_size(self._file)
         versions: dict[bytes, list[Place]] = {}
         for number in range(2, (self._length + size - 1) // size):
             if number in self._visited:
                 continue
             is_in_use = header and self._free and number <= header.last_page and number not in self._free
-            for key, place in pages.scavenge(os.pread(self._file, size, number * size).ljust(size, b"\0"), number):
+            for key, place in tree.scavenge(os.pread(self._file, size, number * size).ljust(size, b"\0"), number):
                 if (key not in self._places or not self._is_header_certain) and self._is_whole(key, place):
                     if is_in_use:
                         self._places.setdefault(key, place)
@@ -127,16 +136,15 @@ class ReadableRecords:
 
     def _removed(self) -> set[int]:
         """Returns the serials of runs that were removed on purpose, if all the others are accounted for."""
-        if (record := self.get(keys.CENSUS)) is None:
+        if (record := self.sealed(keys.CENSUS)) is None:
             return set()
-        census = unseal(keys.CENSUS, record)
-        present = {serial for key in self._places if (serial := self.serial_of(key)) is not None}
+        census, present = unseal(keys.CENSUS, record), self.keys_by_serial().keys()
         return set(range(census["serials"])) - present if len(present) >= census["runs"] else set()
 
     def _adopt(self, key: bytes, places: list[Place]) -> None:
         records = {self._read(place): place for place in places}
         latest = max(records, key=lambda record: _progress(key, record))
-        if (known := self.get(key)) is not None:
+        if (known := self.sealed(key)) is not None:
             if _progress(key, latest) <= _progress(key, known):
                 return
         elif len(records) > 1 and keys.is_blob(key):  # one is from a commit that never finished
@@ -183,68 +191,6 @@ class Loss:
         return self.problem if self.step is None else f"step {self.step} ({self.name}): {self.problem}"
 
 
-class SalvagedRun:
-    """`losses` is complete once `steps` has been gone through."""
-
-    def __init__(self, found: ReadableRecords, serial: int, own_keys: list[bytes]) -> None:
-        self.losses: list[Loss] = []
-        self._serial = serial
-        self._table = table = Table(found)
-        self._entries = in_order(table.scan(keys.steps(serial)))
-        self.notes = [Note(kind, data) for kind, data in table.scan(keys.notes(serial))]
-        indexed = {key for key in own_keys if key.startswith(keys.INDEXES)}
-        if record := next((table.get(key) for key in own_keys if key.startswith(keys.RUNS)), None):
-            self.run = catalog.run_of(record, len(self._entries))
-            self.is_indexed = indexed - found.doubtful == catalog.index_keys(self.run, serial)
-        else:
-            run_id = next((table.get(key) for key in indexed), f"salvaged-{serial}")
-            started = self._entries[0].started if self._entries else 0.0
-            self.run = Run(run_id, "salvaged", started, Status.INTERRUPTED, step_count=len(self._entries))
-            self.is_indexed = True
-            self.losses.append(Loss("its name, status, labels and pins are lost"))
-        self._count()
-        if any(key in found.doubtful and key not in indexed for key in own_keys):
-            self.losses.append(Loss("part of it was found only on pages that may be out of date"))
-
-    def steps(self) -> Iterator[Step]:
-        """A damaged step keeps its place, so that its children keep their parent, and refuses to replay."""
-        bodies = BodyReader(self._table, self._serial, BlobCache())
-        for index, entry in enumerate(self._entries, 1):
-            try:
-                yield get_step(entry, bodies, with_body=True)
-            except StoreDamage:
-                step, problem = _what_is_left(entry, bodies)
-                self.losses.append(Loss(problem, index, entry.name))
-                yield replace(step, outcome=Outcome(entry.started, failure=_LOST))
-
-    def _count(self) -> None:
-        try:
-            tally = catalog.Tally.read(self._table, self._serial)
-        except StoreDamage:
-            self.losses.append(Loss("the count of its steps is lost, so some may be missing"))
-            return
-        for noun, kept, written in (("steps", self._entries, tally.steps), ("notes", self.notes, tally.notes)):
-            if len(kept) < written:
-                self.losses.append(Loss(f"it has lost {written - len(kept):,} of its {written:,} {noun}"))
-
-
-def salvaged_runs(found: ReadableRecords) -> Iterator[SalvagedRun]:
-    """Yields the runs in order of arrival."""
-    by_serial: dict[int, list[bytes]] = {}
-    for key in found.keys:
-        if (serial := found.serial_of(key)) is not None:
-            by_serial.setdefault(serial, []).append(key)
-    return (SalvagedRun(found, serial, by_serial[serial]) for serial in sorted(by_serial))
-
-
-def _what_is_left(entry: StepEntry, bodies: BodyReader) -> tuple[Step, str]:
-    try:
-        return get_step(entry._replace(outcome=None), bodies, with_body=True), "its outcome is lost"
-    except StoreDamage:
-        bare = Step(entry.id, Kind(entry.kind), entry.name, entry.started, Call({}), None, entry.parent, entry.mutates)
-        return bare, "its input is lost"
-
-
 @dataclass(slots=True)
 class VerifyResult:
     runs: int = 0
@@ -260,63 +206,91 @@ class VerifyResult:
 
 def verify(path: Path, *, salvage: Path | None = None) -> VerifyResult:
     """Other processes may go on writing. The result describes the last commit before it began."""
-    with explaining(path, "read"):
+    result, writer = VerifyResult(), None
+    with explaining(path, "read"), ExitStack() as held:
         if not directory.has_store(path):
             raise StoreRefusal("does not exist. Name one with --store.")
-    if salvage is None:
-        return _examine(path, lambda salvaged: deque(salvaged.steps(), maxlen=0))
-    with explaining(salvage, "created"):
-        if directory.has_store(salvage):
-            raise StoreRefusal("exists already. Salvage into a new directory.")
-    with Store.open(salvage, create=True) as store, Writer(store) as writer:
-        return _examine(path, partial(_copy, writer, set()))
-
-
-def _examine(path: Path, visit: Callable[[SalvagedRun], object]) -> VerifyResult:
-    result = VerifyResult()
-
-    def judge(file: int, header: Header | None) -> None:
-        _judge(ReadableRecords(file, header), result, visit)
-
-    with explaining(path, "read"), ExitStack() as held:
+        if salvage:
+            with explaining(salvage, "created"):
+                if directory.has_store(salvage):
+                    raise StoreRefusal("exists already. Salvage into a new directory.")
+            writer = held.enter_context(Writer(held.enter_context(Store.open(salvage, create=True))))
         try:
             environment = Environment.acquire(path)
         except DAMAGE as error:
             result.faults.append(str(error))
-            judge(held.enter_context(locked(path / DATA_FILE, fcntl.LOCK_SH)), None)
+            _examine(ReadableRecords(held.enter_context(locked(path / DATA_FILE, fcntl.LOCK_SH)), None), result, writer)
         else:
             held.callback(environment.release)
-            environment.inspect(judge)
+            environment.inspect(lambda file, header: _examine(ReadableRecords(file, header), result, writer))
     result.faults = list(dict.fromkeys(result.faults))
     return result
 
 
-def _judge(found: ReadableRecords, result: VerifyResult, visit: Callable[[SalvagedRun], object]) -> None:
-    table = Table(found)
-    if table.get(keys.FORMAT) is not None:
-        catalog.check_version(table)
-    result.faults += found.faults
-    for salvaged in salvaged_runs(found):
-        visit(salvaged)
+def _examine(found: ReadableRecords, result: VerifyResult, writer: Writer | None) -> None:
+    """Adds to `result`, and gives each run to `writer` in order of arrival."""
+    if found.get(keys.FORMAT) is not None:
+        catalog.check_version(found)
+    used_ids: set[str] = set()
+    for serial, own_keys in sorted(found.keys_by_serial().items()):
+        recording, losses = _salvaged(found, serial, sorted(own_keys))
         result.runs += 1
-        result.steps += salvaged.run.step_count
-        if salvaged.losses:
-            result.damaged.append((salvaged.run, salvaged.losses))
-        if not salvaged.is_indexed:
-            result.faults.append("its indexes do not match its runs")
-    census = table.get(keys.CENSUS)
+        result.steps += len(recording.steps)
+        if losses:
+            result.damaged.append((recording.run, losses))
+        if writer:
+            run = recording.as_copy().run
+            while run.id in used_ids:  # what is left of a removed run, and one that was given its id afterwards
+                run = replace(run, id=f"{run.id}-2")
+            used_ids.add(run.id)
+            gaps = [Note("gap", {"cause": f"salvaged from a damaged store: {loss}"}) for loss in losses]
+            writer.put_recording(Recording(run, recording.steps, [*recording.notes, *gaps])).result()
+    result.faults += found.faults
+    census = found.get(keys.CENSUS)
     if census is None:
         result.faults.append("the count of its runs is lost, so some may be missing")
     elif census["runs"] != result.runs:
         result.faults.append(f"it counts {count(census['runs'], 'run')}, but has traces of {result.runs:,}")
 
 
-def _copy(writer: Writer, used_ids: set[str], salvaged: SalvagedRun) -> None:
-    run = salvaged.run
-    while run.id in used_ids:  # what is left of a removed run, and one that was given its id afterwards
-        run = replace(run, id=f"{run.id}-2")
-    used_ids.add(run.id)
-    # The losses are known once the steps have been read, which is before the notes are.
-    gaps = (Note("gap", {"cause": f"salvaged from a damaged store: {loss}"}) for loss in salvaged.losses)
-    writer.copy_in([(replace(run, status=Status.RECORDING), salvaged.steps(), chain(salvaged.notes, gaps))])
-    writer.put_run(replace(run, status=Status.INTERRUPTED) if run.status is Status.RECORDING else run).result()
+def _salvaged(found: ReadableRecords, serial: int, own_keys: list[bytes]) -> tuple[Recording, list[Loss]]:
+    losses = []
+    entries = in_order(found.scan(keys.steps(serial)))
+    notes = [Note(kind, data) for kind, data in found.scan(keys.notes(serial))]
+    indexed = {key for key in own_keys if key.startswith(keys.INDEXES)}
+    if record := next((found.get(key) for key in own_keys if key.startswith(keys.RUNS)), None):
+        run = catalog.run_of(record, len(entries))
+        if indexed - found.doubtful != keys.indexed(run, serial):
+            found.faults.append("its indexes do not match its runs")
+    else:
+        run_id = next(map(found.get, indexed), f"salvaged-{serial}")
+        run = Run(
+            run_id, "salvaged", entries[0].started if entries else 0.0, Status.INTERRUPTED, step_count=len(entries)
+        )
+        losses.append(Loss("its name, status, labels and pins are lost"))
+    try:
+        tally = catalog.Tally.read(found, serial)
+        for noun, kept, written in (("steps", entries, tally.steps), ("notes", notes, tally.notes)):
+            if len(kept) < written:
+                losses.append(Loss(f"it has lost {written - len(kept):,} of its {written:,} {noun}"))
+    except StoreDamage:
+        losses.append(Loss("the count of its steps is lost, so some may be missing"))
+    if any(key in found.doubtful and key not in indexed for key in own_keys):
+        losses.append(Loss("part of it was found only on pages that may be out of date"))
+    bodies = BodyReader(found, serial, BlobCache())
+    for number, entry in enumerate(entries, 1):
+        if problem := _what_is_left(entry, bodies)[1]:
+            losses.append(Loss(problem, number, entry.name))
+    steps = LazySteps(lambda position: _what_is_left(entries[position], bodies)[0], range(len(entries)))
+    return Recording(run, steps, notes), losses
+
+
+def _what_is_left(entry: StepEntry, bodies: BodyReader) -> tuple[Step, str]:
+    """A damaged step keeps its place, so that its children keep their parent, and refuses to replay."""
+    with suppress(StoreDamage):
+        return get_step(entry, bodies), ""
+    lost = Outcome(entry.started, failure=_LOST)
+    with suppress(StoreDamage):
+        return replace(get_step(entry._replace(outcome=None), bodies), outcome=lost), "its outcome is lost"
+    bare = Step(entry.id, Kind(entry.kind), entry.name, entry.started, Call({}), lost, entry.parent, entry.mutates)
+    return bare, "its input is lost"

@@ -1,4 +1,4 @@
-"""A snapshot or a write transaction, as an ordered table of checked records.
+"""An ordered table of checked records: a snapshot, a write transaction, or what is left of a damaged file.
 
 A record is a CRC-32 of its key and of all that follows, a byte for the coding, then CBOR or zstd of CBOR. It holds
 JSON's types and byte strings, nothing else. That is checked on the way in, so that whatever was written can be read,
@@ -9,15 +9,14 @@ to the key that misled it, so absence is believed only once the records on both 
 """
 
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
-from mmap import PAGESIZE
-from typing import Any, Protocol
+from typing import Any
 
 import cbor2
 
 from playhead_proxy.store.errors import StoreDamage, StoreRefusal
-from playhead_proxy.store.lmdb_file.tree import WriteTransaction
 from playhead_proxy.wire.codings import zstd
 
 MAX_DEPTH = 300
@@ -115,32 +114,22 @@ def _text(text: object) -> object:
     return str.__str__(text)
 
 
-class RecordSource(Protocol):
-    """Sealed records in the order of their keys."""
+class Table(ABC):
+    @abstractmethod
+    def sealed(self, key: bytes) -> bytes | None:
+        """Returns the record under `key` as it is stored."""
 
-    def get(self, key: bytes) -> bytes | None: ...
-
-    def onward(self, key: bytes) -> Iterator[tuple[bytes, bytes]]:
-        """Yields the records from `key` on."""
-
-    def before(self, key: bytes) -> Iterator[tuple[bytes, bytes]]:
-        """Yields the records below `key`, the nearest first."""
-
-
-class Table:
-    def __init__(self, source: RecordSource) -> None:
-        self._source = source
-        self.written = 0
-        """About how many bytes of the file the records put so far take up."""
+    @abstractmethod
+    def walk(self, key: bytes, *, backward: bool = False) -> Iterator[tuple[bytes, bytes]]:
+        """Yields the keys and sealed records from `key` on or, going backward, those below it."""
 
     def get(self, key: bytes) -> Any:
         """Returns the record under `key`, or None."""
-        record = self._source.get(key)
-        if record is None:
-            _verify_first(self._source.before(key))
-            _verify_first(self._source.onward(key))
-            return None
-        return unseal(key, record)
+        if (record := self.sealed(key)) is not None:
+            return unseal(key, record)
+        self._verify_beside(key, backward=True)
+        self._verify_beside(key, backward=False)
+        return None
 
     def need(self, key: bytes) -> Any:
         """Returns a record that another one refers to, so that its absence is damage."""
@@ -149,52 +138,21 @@ class Table:
             raise StoreDamage(f"record {key[:24].hex()} is missing")
         return value
 
-    def put(self, key: bytes, value: object) -> None:
-        self._transaction.put(key, self._sealed(key, value))
-
-    def append(self, key: bytes, value: object) -> None:
-        """Puts a key that is likely the last of all. LMDB then fills its pages where it would halve them."""
-        self._transaction.append(key, self._sealed(key, value))
-
-    def delete(self, key: bytes) -> None:
-        self._transaction.delete(key)
-
-    def delete_all(self, prefix: bytes) -> None:
-        self._transaction.delete_all(prefix)
-
-    def scan(self, prefix: bytes, *, backward: bool = False) -> Iterator[Any]:
-        """Yields the records whose keys start with `prefix`, in the order of their keys."""
-        if backward:
-            stem = prefix.rstrip(b"\xff")
-            end = stem[:-1] + bytes([stem[-1] + 1])
-            ahead, behind = self._source.before(end), self._source.onward(end)
-        else:
-            ahead, behind = self._source.onward(prefix), self._source.before(prefix)
-        _verify_first(behind)
-        for key, record in ahead:
+    def scan(self, prefix: bytes, *, below: bytes | None = None) -> Iterator[Any]:
+        """Yields the records whose keys start with `prefix`, in order, or else backward from the key `below`."""
+        self._verify_beside(below or prefix, backward=not below)
+        for key, record in self.walk(below or prefix, backward=bool(below)):
             if not key.startswith(prefix):
                 verify_record(key, record)
                 return
             yield unseal(key, record)
 
-    def scan_exactly(self, prefix: bytes, expected: int, *, backward: bool = False) -> list[Any]:
-        records = list(self.scan(prefix, backward=backward))
+    def scan_exactly(self, prefix: bytes, expected: int) -> list[Any]:
+        records = list(self.scan(prefix))
         if len(records) != expected:
             raise StoreDamage(f"it has {len(records)} records under {prefix.hex()} where {expected} were written")
         return records
 
-    @property
-    def _transaction(self) -> WriteTransaction:
-        assert isinstance(self._source, WriteTransaction), "a snapshot cannot be changed"
-        return self._source
-
-    def _sealed(self, key: bytes, value: object) -> bytes:
-        record = seal(key, value)
-        size = len(key) + len(record)
-        self.written += size if size < PAGESIZE // 2 else size + -size % PAGESIZE  # a large one has pages to itself
-        return record
-
-
-def _verify_first(records: Iterator[tuple[bytes, bytes]]) -> None:
-    for key, record in islice(records, 1):
-        verify_record(key, record)
+    def _verify_beside(self, key: bytes, *, backward: bool) -> None:
+        for neighbour, record in islice(self.walk(key, backward=backward), 1):
+            verify_record(neighbour, record)

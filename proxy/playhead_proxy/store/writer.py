@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -14,20 +14,19 @@ from playhead_proxy.model import Note, Recording, Request, Run, Status, Step
 from playhead_proxy.store import catalog, records
 from playhead_proxy.store.bodies import WriteCache
 from playhead_proxy.store.errors import StoreRefusal, explain, explaining
+from playhead_proxy.store.lmdb_file.tree import WriteTable
 from playhead_proxy.store.locks import Lease
 from playhead_proxy.store.reader import Store
-from playhead_proxy.store.table import Table
 
 logger = logging.getLogger(__name__)
 
 BACKLOG_BYTES = 1 << 30
 _BATCH_BYTES = 32 << 20
-_MOST_COPIES_QUEUED = 1000
 _JOB_BYTES = 4 << 10
 _SECONDS_BETWEEN_SWEEPS = 1.0
 _LONGEST_WAIT = 0.02
 
-type _Change = Callable[[Table, WriteCache], None]
+type _Change = Callable[[WriteTable], object]
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,49 +62,35 @@ class Writer:
     def put_run(self, run: Run) -> Future[None]:
         """Creates or updates a run. While it is `RECORDING`, it reads as `INTERRUPTED` once this writer is gone."""
 
-        def change(table: Table, cache: WriteCache) -> None:
+        def change(table: WriteTable) -> None:
             serial = catalog.put(table, run, self._lease.token)
             if run.status != Status.RECORDING:
-                cache.forget(serial)
+                self._cache.forget(serial)
 
         return self._submit(change)
 
     def put_step(self, run_id: str, step: Step, *, can_wait: bool = False) -> Future[None]:
         """Adds a step, or replaces the one with its id. One that `can_wait` is held a moment, to share a commit."""
 
-        def change(table: Table, cache: WriteCache) -> None:
-            records.put_step(table, catalog.need(table, run_id).serial, step, cache)
+        def change(table: WriteTable) -> None:
+            records.put_step(table, catalog.need(table, run_id).serial, step, self._cache)
 
         return self._submit(change, _size_of(step), can_wait=can_wait)
 
     def put_note(self, run_id: str, note: Note) -> Future[None]:
-        return self._submit(lambda table, _: records.put_note(table, catalog.need(table, run_id).serial, note))
+        return self._submit(lambda table: records.put_note(table, catalog.need(table, run_id).serial, note))
 
-    def put_recording(self, recording: Recording) -> Future[None]:
-        """Adds a whole run, or nothing of it. Its id must be new."""
+    def put_recording(self, recording: Recording, *, replacing: bool = False) -> Future[None]:
+        """Adds a whole run, or changes nothing. Its id must be new, unless it is `replacing` the run with that id."""
 
-        def change(table: Table, cache: WriteCache) -> None:
-            if catalog.get(table, recording.run.id):
-                raise StoreRefusal(f"already has a run {recording.run.id}. Give the new one an id of its own.")
-            serial = catalog.put(table, recording.run, self._lease.token)
-            records.put_contents(table, serial, recording, cache)
+        def change(table: WriteTable) -> None:
+            if catalog.get(table, run_id := recording.run.id):
+                if not replacing:
+                    raise StoreRefusal(f"already has a run {run_id}. Give the new one an id of its own.")
+                self._cache.forget(catalog.remove(table, run_id))
+            records.put_recording(table, recording, self._lease.token, self._cache)
 
         return self._submit(change)
-
-    def copy_in(self, runs: Iterable[tuple[Run, Iterable[Step], Iterable[Note]]]) -> None:
-        """Blocks while it writes runs of any size. Many writes share a commit, but only so many wait in memory."""
-        queued: list[Future[None]] = []
-        size = 0
-        for run, steps, notes in runs:
-            queued.append(self.put_run(run))
-            for step in steps:
-                queued.append(self.put_step(run.id, step, can_wait=True))
-                size += _size_of(step)
-                if size > _BATCH_BYTES or len(queued) > _MOST_COPIES_QUEUED:
-                    _wait_for(queued)
-                    queued, size = [], 0
-            queued += [self.put_note(run.id, note) for note in notes]
-        _wait_for(queued)
 
     def rewrite(self, run_id: str, edit: Callable[[Recording], Recording]) -> Future[None]:
         """Replaces a run's contents by an edited copy with the same steps and notes, if the run is still there.
@@ -113,29 +98,26 @@ class Writer:
         What was replaced stays in the file's free pages until the store is closed.
         """
 
-        def change(table: Table, cache: WriteCache) -> None:
-            if (old := catalog.get(table, run_id)) and (
-                run := records.rewrite(table, old.serial, old.run, edit, cache)
-            ):
-                catalog.put(table, run, old.writer)
+        def change(table: WriteTable) -> None:
+            if (listing := catalog.get(table, run_id)) and records.rewrite(table, listing, edit, self._cache):
                 self._store.has_freed_secrets = True
 
         return self._submit(change)
 
     def remove(self, run_id: str) -> Future[None]:
-        return self._submit(lambda table, cache: cache.forget(catalog.remove(table, run_id)))
+        return self._submit(lambda table: self._cache.forget(catalog.remove(table, run_id)))
 
     def expire(self, run_id: str) -> Future[None]:
         """Removes the run, unless somebody has kept or removed it since it was chosen."""
 
-        def change(table: Table, cache: WriteCache) -> None:
+        def change(table: WriteTable) -> None:
             if (listing := catalog.get(table, run_id)) and not catalog.is_kept(listing.run):
-                cache.forget(catalog.remove(table, run_id))
+                self._cache.forget(catalog.remove(table, run_id))
 
         return self._submit(change)
 
     def keep(self, run_id: str, kept: bool = True) -> Future[None]:
-        return self._submit(lambda table, _: catalog.keep(table, run_id, kept))
+        return self._submit(lambda table: catalog.keep(table, run_id, kept))
 
     def close(self) -> None:
         """Waits until everything that was put has been written."""
@@ -202,11 +184,11 @@ class Writer:
             self._commit(batch[len(batch) // 2 :])
 
     def _attempt(self, batch: list[_Job]) -> Exception | None:
-        def apply(table: Table) -> None:
+        def apply(table: WriteTable) -> None:
             catalog.check_version(table)  # a newer Playhead may have migrated the store since it was opened
             self._cache.forget_uncommitted()
             for job in batch:
-                job.change(table, self._cache)
+                job.change(table)
 
         try:
             if time.monotonic() >= self._next_sweep:
@@ -229,8 +211,3 @@ def _size_of(step: Step) -> int:
     if response := step.response:
         size += sum(len(chunk.data) for chunk in response.chunks) + sum(len(each.data) for each in response.messages)
     return size
-
-
-def _wait_for(writes: Iterable[Future[None]]) -> None:
-    for written in writes:
-        written.result()

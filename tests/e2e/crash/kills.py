@@ -1,48 +1,47 @@
-"""Kills a sidecar under load, again and again on one store, and checks the store after each kill."""
+"""Kills a sidecar under load, again and again on one store, and checks the store after each kill.
+
+Its arguments are the origin's URL, the store, the number of kills and a seed.
+"""
 
 import itertools
 import json
 import random
-import signal
 import ssl
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 
 from playhead_proxy.model import Response, Status
 from playhead_proxy.store import Store, verify
-from tests.harness.origin import Origin, stream
-from tests.harness.playhead import Playhead
+from tests.e2e.crash.forking import preload, printed, sidecar
 from tests.harness.process import PATIENCE
 
 CLIENTS = 6
 
 
-def kill_repeatedly(playhead: Playhead, origin: Origin, kills: int) -> int:
+def kill_repeatedly(url: str, store: Path, kills: int, seed: int) -> int:
     """Returns how many steps were acknowledged, which is to say that a client read their replies to the end."""
-    origin.on("/stream", stream(b"data: one\n\n", b"data: two\n\n"))
-    trust = ssl.create_default_context(cadata=playhead.cli("ca").stdout)
-    chance = random.Random(0)
+    trust = ssl.create_default_context(cadata=printed("ca", "--store", str(store)))
+    chance = random.Random(seed)
     acknowledged: dict[str, bytes] = {}
     for kill in range(kills):
-        sidecar = playhead.serve()
-        load = _Load(origin.url, trust, f"kill-{kill}", chance.randrange(1, 40))
-        with ThreadPoolExecutor(CLIENTS) as pool:
-            clients = [pool.submit(load.send, sidecar.proxy, number) for number in range(CLIENTS)]
+        load = _Load(url, trust, f"kill-{kill}", chance.randrange(1, 40))
+        with ThreadPoolExecutor(CLIENTS) as pool, sidecar("--store", str(store)) as proxy:
+            clients = [pool.submit(load.send, proxy, number) for number in range(CLIENTS)]
             was_busy = load.is_enough.wait(PATIENCE)
-            sidecar.process.signal(signal.SIGKILL)
         for client in clients:
             client.result()
-        assert was_busy, sidecar.process.stderr
-        assert sidecar.process.wait().code == -signal.SIGKILL
+        assert was_busy
         acknowledged |= load.replies
 
-        verdict = verify(playhead.store)
+        verdict = verify(store)
         assert verdict.is_sound, verdict
-        assert _missing(playhead, acknowledged if kill == kills - 1 else load.replies) == []
-    assert json.loads(playhead.cli("verify", "--json").stdout)["steps"] >= len(acknowledged)
+        assert _missing(store, acknowledged if kill == kills - 1 else load.replies) == []
+    assert json.loads(printed("verify", "--json", "--store", str(store)))["steps"] >= len(acknowledged)
     return len(acknowledged)
 
 
@@ -67,9 +66,9 @@ class _Load:
                     self.is_enough.set()
 
 
-def _missing(playhead: Playhead, replies: dict[str, bytes]) -> list[str]:
+def _missing(path: Path, replies: dict[str, bytes]) -> list[str]:
     left = dict(replies)
-    with Store.open(playhead.store) as store:
+    with Store.open(path) as store:
         runs = list(store.runs())
         assert [run.id for run in runs if run.status is Status.RECORDING] == []
         for step in itertools.chain.from_iterable(store.load(run.id).steps for run in runs):
@@ -80,3 +79,8 @@ def _missing(playhead: Playhead, replies: dict[str, bytes]) -> list[str]:
             if not left:
                 break
     return list(left)
+
+
+if __name__ == "__main__":
+    preload()
+    print(kill_repeatedly(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4])))

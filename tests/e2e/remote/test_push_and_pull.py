@@ -1,16 +1,3 @@
-import pytest
-
-
-@pytest.fixture
-def laptop(tmp_path):
-    return tmp_path / ".playhead"
-
-
-@pytest.fixture
-def pull(cli, bucket):
-    return lambda reference: cli("pull", reference, "--remote", bucket.url)
-
-
 def test_a_recording_replays_after_a_push_and_a_pull_into_an_empty_store(playhead, origin, bucket, tmp_path):
     def agent(url):
         import httpx

@@ -1,25 +1,13 @@
-import random
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from playhead_proxy.model import Recording, Run, Status
-from playhead_proxy.store import Store, Writer, compact, verify
+from playhead_proxy.store import Store, compact, verify
 from tests.e2e.store.conftest import PRELUDE
 from tests.unit.store.samples import RUN, conversation, record, same, step
-
-DAY = 86_400
-
-
-def add(writer: Writer, name: str, *, days: float = 0, size: int = 0, **fields) -> bytes:
-    body = random.Random(name).randbytes(size)
-    run = Run(name, name, 0.0, Status.COMPLETE, ended=time.time() - days * DAY)
-    writer.put_recording(Recording(replace(run, **fields), [step(0, body)])).result()
-    return body
 
 
 def test_no_write_is_lost_to_compactions_that_race_with_it(path, spawn):

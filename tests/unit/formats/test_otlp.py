@@ -1,6 +1,7 @@
 import json
 from base64 import b64encode
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from google.protobuf.json_format import ParseDict
@@ -13,12 +14,27 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import otlp
 from playhead_proxy.formats.otlp import BATCH_SPANS
-from playhead_proxy.formats.otlp.spans import spans
 from playhead_proxy.model import Kind
 from tests.harness.origin import whole
 from tests.unit.formats.fixture_samples import Chance, answering, asking, call, everything, exchange, recording
 
 ORDER = {"id": "call_1", "type": "function", "function": {"name": "place_order", "arguments": '{"shares": 5}'}}
+
+
+def spans(run):
+    """The spans of the exported file, with their attributes as a mapping."""
+    for span in json.loads("".join(otlp.dump(run, {})))["resourceSpans"][0]["scopeSpans"][0]["spans"]:
+        values = {each["key"]: each["value"].popitem() for each in span["attributes"]}
+        yield SimpleNamespace(
+            trace_id=bytes.fromhex(span["traceId"]),
+            id=bytes.fromhex(span["spanId"]),
+            parent_id=bytes.fromhex(span.get("parentSpanId", "")),
+            name=span["name"],
+            start=int(span["startTimeUnixNano"]),
+            end=int(span["endTimeUnixNano"]),
+            attributes={key: int(value) if kind == "intValue" else value for key, (kind, value) in values.items()},
+            error=span["status"].get("message", ""),
+        )
 
 
 def spans_in(request):

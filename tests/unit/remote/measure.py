@@ -1,4 +1,4 @@
-"""Prints the tables in docs/object-storage.md: python -m tests.unit.remote.measure"""
+"""Prints what shipping and searching cost: python -m tests.unit.remote.measure"""
 
 import random
 import tempfile

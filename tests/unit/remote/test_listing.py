@@ -81,21 +81,15 @@ def test_a_search_reads_only_its_days_and_the_run_that_matches(cli, bucket, fold
 def test_the_bloom_filter_never_hides_what_a_search_would_find(parts, data):
     text = "".join(parts)
     recording = conversation("one", text, json.dumps({"nested": text}))
-    vocabulary = bloom.BloomFilterBuilder(recording.run)
-    for step in recording.steps:
-        vocabulary.add(step)
     source = data.draw(st.sampled_from([text, text.upper(), json.dumps(text)]))
     wanted = source[data.draw(st.slices(len(source)))]
-    assert bloom.may_hold(vocabulary.build(lambda: None), wanted) or not matches(recording, wanted)
+    assert bloom.may_hold(bloom.build(recording), wanted) or not matches(recording, wanted)
 
 
 @pytest.mark.parametrize("size", [300 << 10, 5 << 20])
 def test_a_run_full_of_noise_has_a_small_bloom_filter_that_still_finds(size):
     recording = conversation("one", random.Random(1).randbytes(size // 2).hex(), "order 88231")
-    vocabulary = bloom.BloomFilterBuilder(recording.run)
-    for step in recording.steps:
-        vocabulary.add(step)
-    made = vocabulary.build(lambda: None)
+    made = bloom.build(recording)
     assert len(made) < 8000
     assert bloom.may_hold(made, "order 88231")
 

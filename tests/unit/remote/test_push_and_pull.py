@@ -1,3 +1,4 @@
+import errno
 import json
 from dataclasses import replace
 
@@ -5,7 +6,9 @@ import pytest
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Note, Pins
+from playhead_proxy.related.borrowing import Borrowed
 from playhead_proxy.remote import objects
+from playhead_proxy.store import records
 from playhead_proxy.wire.codings import zstd
 from tests.harness.provider import OPENAI_KEY
 from tests.unit.remote.runs import DAY, NOON, contents, conversation, keep
@@ -61,6 +64,21 @@ def test_pulling_again_brings_the_steps_gained_since_whichever_edition_arrived_l
     objects.send(bucket, conversation("one", "Hi."))
     pull("one")
     assert contents(laptop)["one"][1] == longer.steps
+
+
+def test_a_pull_that_fails_half_way_leaves_the_earlier_copy_as_it_was(pull, bucket, laptop, monkeypatch):
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    borrowing = conversation("one", "Hi.", "Shared.")
+    notes = [Borrowed([borrowing.steps[1]]).note(2)]
+    keep(laptop, replace(borrowing, notes=notes))
+    before = contents(laptop)
+    objects.send(bucket, replace(conversation("one", "Hi.", "Shared.", "More."), notes=notes))
+    monkeypatch.setattr(records, "put_step", full_disk)
+    with pytest.raises(PlayheadError, match="its disk is full"):
+        pull("one")
+    assert contents(laptop) == before
 
 
 def test_a_pull_never_rewrites_what_the_store_has(pull, bucket, laptop):

@@ -85,6 +85,17 @@ def test_a_restart_does_not_lose_a_replacement(store, shipper, bucket, folder):
     assert holders(folder) == set()
 
 
+def test_a_replacement_that_was_left_undone_counts_as_unshipped_until_it_is_sent(store, shipper, bucket, folder):
+    shipper.close()
+    redact(store)
+    shipper.replace("ambient")
+    shipped = ShippedRuns(store, bucket.url)
+    assert shipped.unshipped() == ["borrower", "ambient"]
+    for run_id in shipped.unshipped():
+        shipped.send(store.load(run_id), pytest.fail)
+    assert (holders(folder), shipped.unshipped()) == (set(), [])
+
+
 def test_an_outage_while_deleting_is_waited_out(store, shipper, folder, monkeypatch):
     delete, outcomes = Bucket.delete, [BucketError("down"), None, BucketError("down")]
 

@@ -1,4 +1,4 @@
-"""Prints the table of sizes and times in docs/store.md: `python -m tests.unit.store.measure`."""
+"""Prints sizes and times for long conversations: `python -m tests.unit.store.measure`."""
 
 import statistics
 import tempfile

@@ -1,45 +1,13 @@
 import random
-import tracemalloc
 from dataclasses import replace
 
 import pytest
 
 from playhead_proxy.model import Call, Recording
-from playhead_proxy.store import Store, Writer
+from playhead_proxy.store import Writer
 from playhead_proxy.store import bodies as memory
 from playhead_proxy.store.bodies import pieces
-from tests.unit.store.samples import DONE, RUN, Prose, conversation, record, same, size_on_disk, step
-
-
-@pytest.mark.parametrize(("steps", "limit"), [(50, 420_000), (500, 2_500_000)])
-def test_a_conversation_is_small_on_disk_and_is_read_a_step_at_a_time(path, steps, limit):
-    record(path, conversation(steps))
-    assert size_on_disk(path) <= limit
-
-    with Store.open(path) as store:
-        assert same(store.load(RUN.id).steps, conversation(steps))
-        tracemalloc.start()
-        store.load(RUN.id).steps[-1]
-        _, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-    assert peak < 5_000_000
-
-
-@pytest.mark.parametrize(
-    "shape",
-    [
-        {"threads": 40},
-        {"system": 30_000, "clock": True},
-        {"threads": 40, "system": 30_000, "clock": True},
-        {"threads": 10, "system": 2000, "clock": True, "window": 21},
-    ],
-    ids=str,
-)
-def test_each_step_costs_only_what_is_new_in_it(path, store, writer, shape):
-    writer.put_recording(Recording(DONE, conversation(400, **shape))).result()
-
-    assert size_on_disk(path) < 400 * 3600
-    assert same(store.load(RUN.id).steps, conversation(400, **shape))
+from tests.unit.store.samples import DONE, RUN, Prose, conversation, same, size_on_disk, step
 
 
 def test_conversations_too_large_for_the_writers_memory_are_still_shared(path, store, monkeypatch):

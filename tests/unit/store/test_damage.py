@@ -1,5 +1,3 @@
-"""The damaged stores are read in a process of their own, where a crash is a failed test like any other."""
-
 import os
 import random
 
@@ -7,10 +5,10 @@ import lmdb
 import pytest
 
 from playhead_proxy.model import Pins, Run
-from playhead_proxy.store import Store, StoreError, Writer, compact, keys, verify
-from playhead_proxy.store.lmdb_file import audit, pages
+from playhead_proxy.store import Store, StoreError, Writer, keys
+from playhead_proxy.store.lmdb_file import audit
 from playhead_proxy.store.lmdb_file.tree import Tree
-from tests.unit.store.samples import conversation, record, step
+from tests.unit.store.samples import conversation, record
 
 
 def test_a_store_too_large_to_walk_is_still_checked_for_truncation(path, monkeypatch):
@@ -69,31 +67,12 @@ def test_no_bit_of_a_commits_number_brings_back_the_commit_before(path, commits)
                 Store.open(path)
 
 
-def test_a_deep_tree_stays_sound_as_runs_come_and_go(path):
-    chance, ids = random.Random(0), []
-    for round_ in range(4):
-        with Store.open(path, create=True) as store, Writer(store) as writer:
-            written = []
-            for number in range(150):
-                ids.append(f"{round_}-{number}".ljust(chance.choice([8, 400]), "x"))
-                writer.put_run(Run(ids[-1], "n", chance.random()))
-                for index in range(chance.randrange(12)):
-                    body = chance.randbytes(chance.choice([10, 900, 1500, 9000]))
-                    written.append(writer.put_step(ids[-1], step(index, body)))
-                if chance.random() < 0.6:
-                    writer.remove(ids.pop(chance.randrange(len(ids)))).result()
-        assert not any(each.exception() for each in written)
-        verdict = verify(path)
-        assert (verdict.faults, verdict.damaged, verdict.runs) == ([], [], len(ids))
-        assert round_ != 1 or compact(path)
-
-
 def test_no_writer_overwrites_a_page_that_is_wrongly_listed_as_free(path, monkeypatch):
     monkeypatch.setattr(audit, "WALKED_UP_TO", 0)
     record(path, conversation(40))
     file = path / "data.mdb"
     with file.open("r+b") as opened:
-        header = audit.newest(opened.fileno(), pages.read_headers(opened.fileno()))
+        header = audit.newest(opened.fileno())
         lists, records = (Tree(opened.fileno(), header, root) for root in (header.free_lists, header.records))
         in_use = records.locate(keys.blob(0, 12))[0] // header.page_size
         # A list is a count and then page numbers, the highest first. The middle of one is not checked at opening.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from playhead_proxy.model import Note, Recording, Run, Status
-from playhead_proxy.store import Store, StoreError, Writer, catalog, keys, locks
+from playhead_proxy.store import Store, StoreError, Writer, catalog, keys, locks, table
 from playhead_proxy.store.bodies import BodyReader
 from playhead_proxy.store.environment import Environment
 from tests.unit.store.samples import DONE, RUN, conversation, record, step
@@ -95,6 +95,29 @@ def test_a_loaded_run_does_not_change_as_recording_goes_on(store, writer):
     assert list(store.load(RUN.id).steps) == [step(0), step(1, b"after")]
 
 
+def test_a_run_that_is_rewritten_or_removed_while_it_is_read_is_not_called_damaged(store, writer):
+    writer.put_recording(Recording(DONE, [step(0, b"secret"), step(1)])).result()
+    loaded = store.load(RUN.id).steps
+
+    writer.rewrite(RUN.id, lambda old: replace(old, steps=[step(0, b"hidden"), step(1)])).result()
+    assert loaded[0] == step(0, b"hidden")
+
+    writer.remove(RUN.id).result()
+    with pytest.raises(StoreError, match="has no run"):
+        loaded[1]
+
+
+def test_listing_the_newest_runs_reads_no_more_of_a_larger_store(store, writer, monkeypatch):
+    written = [writer.put_run(replace(DONE, id=str(number), started=number // 3)) for number in range(600)]
+    written[-1].result()
+    assert [run.id for run in store.runs()] == [str(number) for number in reversed(range(600))]
+
+    read, unseal = [], table.unseal
+    monkeypatch.setattr(table, "unseal", lambda key, record: read.append(key) or unseal(key, record))
+    assert next(store.runs()).id == "599"
+    assert len(read) < 200
+
+
 def test_an_outline_reads_no_request_body(store, writer, monkeypatch):
     steps = list(conversation(3))
     writer.put_recording(Recording(DONE, steps)).result()
@@ -163,7 +186,7 @@ def test_a_relative_path_keeps_its_meaning_when_the_working_directory_changes(pa
 
 def test_a_newer_format_is_refused_by_name(path, writer):
     environment = Environment.acquire(path)
-    environment.write(lambda table: table.put(keys.FORMAT, 7))
+    environment.write(lambda records: records.put(keys.FORMAT, 7))
     environment.release()
 
     assert "has format 7" in str(writer.put_run(RUN).exception())

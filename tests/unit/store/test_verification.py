@@ -6,7 +6,7 @@ import pytest
 
 from playhead_proxy.model import FailureKind, Note, Recording, Run, Status
 from playhead_proxy.store import Store, StoreError, Writer, verify
-from playhead_proxy.store.lmdb_file import pages as headers
+from playhead_proxy.store.lmdb_file import audit
 from tests.unit.store.samples import step
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -80,7 +80,7 @@ def test_a_damaged_step_is_named_and_is_all_that_is_lost(path, data, tmp_path, p
 
 def test_nothing_is_lost_with_the_root_page_and_a_removed_run_does_not_come_back(path, data, tmp_path):
     with (path / "data.mdb").open("rb") as file:
-        root = max(headers.read_headers(file.fileno()), key=lambda header: header.commit).records
+        root = audit.newest(file.fileno()).records
     assert root.depth > 1
 
     verdict, found = salvaged(path, zeroed(data, root.page), tmp_path / "new")

@@ -10,10 +10,11 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from playhead_proxy.formats.foreign import values
-from playhead_proxy.model import DEFAULT_PORTS, Chunk, Headers, Request, Response, header, media_type, without
+from playhead_proxy.model import DEFAULT_PORTS, Chunk, Failure, Headers, Request, Response, header, media_type, without
 from playhead_proxy.wire.bodies import decoded_request, decoded_response
 
 _NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -28,6 +29,7 @@ _MASK = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _LONGEST_MASK = 100
+TICK = 0.001
 SCHEMES = {"http": "http", "https": "https", "ws": "http", "wss": "https"}
 # No more is let in than a fixture can hold.
 _METHOD = re.compile(r"[A-Z][A-Z_-]{0,255}")
@@ -38,6 +40,19 @@ _BOUNDARY = re.compile(rb"--([\w'()+,./:=?-]{1,200})\r\ncontent-", re.IGNORECASE
 _FORM = re.compile(rb"[\w.%\[\]-]++=[^\s&=]*+(?:&[\w.%\[\]-]++=[^\s&]*+)*+")
 _EVENT = re.compile(rb"(?:\s*+:[^\n]*+\n)*+\s*+(?:data|event|id|retry):")
 _CODING_MARKS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+class ImportedExchange(NamedTuple):
+    request: Request
+    response: Response | None = None
+    failure: Failure | None = None
+    started: float | None = None
+    """None if the file keeps no times."""
+    duration: float = TICK
+
+
+type ImportedFile = tuple[str, Iterator[ImportedExchange]]
+"""The name of a file's dialect, and its exchanges."""
 
 
 def parse_headers(stored: object) -> Headers:

@@ -4,9 +4,9 @@ PyYAML's own builders recurse, in C without a limit, and cannot tell how much an
 """
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 
 import yaml
 
@@ -82,12 +82,12 @@ class Malformed(ValueError):
 def parse(text: str) -> object:
     try:
         try:
-            return _Builder().build(text, _FAST)
+            return _build(text, _FAST)
         except yaml.MarkedYAMLError as error:
             # PyYAML's Python emitter writes half a surrogate pair as an escape, which only its Python parser reads.
             if "invalid Unicode character escape" not in str(error.problem):
                 raise
-            return _Builder().build(text, yaml.SafeLoader)
+            return _build(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):
             raise ValueError(_TOO_DEEP) from None
@@ -98,64 +98,58 @@ def parse(text: str) -> object:
         raise Malformed("not valid YAML: it holds a control character") from None
 
 
-@dataclass(slots=True)
-class _Open:
-    """A list or mapping that has not ended. A mapping's items are its keys and values in turn."""
-
-    is_mapping: bool
-    read: Callable[[object], object]
-    anchor: str | None = None
-    weight_before: int = 0
-    items: list[object] = field(default_factory=list)
+def _build(text: str, loader: type) -> object:
+    builder = _Builder(islice(yaml.parse(text, loader), values.MAX_YAML_VALUES))
+    try:
+        documents = [document for document in builder.items(0) if document is not None]
+    except ValueError as error:
+        event = builder.last_event
+        is_last = event.end_mark and event.end_mark.line >= text.rstrip().count("\n")
+        if isinstance(event, yaml.ScalarEvent) and is_last and "python" not in str(event.tag):
+            raise Malformed("cut short: it breaks off in a tag or in binary data") from None
+        raise ValueError(f"line {event.start_mark.line + 1 if event.start_mark else 1}: {error}") from None
+    if not isinstance(builder.last_event, yaml.StreamEndEvent):
+        raise ValueError(f"too large: it holds more than {values.MAX_YAML_VALUES:,} YAML values")
+    if len(documents) > 1:
+        raise Malformed("it holds more than one YAML document")
+    return documents[0] if documents else None
 
 
 class _Builder:
-    def __init__(self) -> None:
-        self._open = [_Open(False, _unchanged)]
+    def __init__(self, events: Iterator[yaml.Event]) -> None:
+        self.last_event = next(events)
+        self._events = events
         self._anchors: dict[str, tuple[object, int]] = {}
         self._weight = 0
         self._aliased = 0
 
-    def build(self, text: str, loader: type) -> object:
-        for count, event in enumerate(yaml.parse(text, loader)):
-            if count > values.MAX_YAML_VALUES:
-                raise ValueError(f"too large: it holds more than {values.MAX_YAML_VALUES:,} YAML values")
-            try:
-                self._take(event)
-            except ValueError as error:
-                if isinstance(event, yaml.ScalarEvent) and _breaks_off(text, event):
-                    raise Malformed("cut short: it breaks off in a tag or in binary data") from None
-                raise ValueError(f"line {event.start_mark.line + 1 if event.start_mark else 1}: {error}") from None
-        documents = [document for document in self._open[0].items if document is not None]
-        if len(documents) > 1:
-            raise Malformed("it holds more than one YAML document")
-        return documents[0] if documents else None
+    def items(self, depth: int) -> list[object]:
+        """Reads to the end of the stream, list or mapping. A mapping's items are its keys and values in turn."""
+        items = []
+        for event in self._events:
+            self.last_event = event
+            if isinstance(event, yaml.CollectionEndEvent):
+                break
+            if isinstance(event, yaml.AliasEvent):
+                items.append(self._expanded(str(event.anchor)))
+            elif isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent):
+                before = self._weight
+                items.append(self._value(event, depth))
+                if event.anchor:
+                    self._anchors[event.anchor] = items[-1], self._weight - before
+        return items
 
-    def _take(self, event: yaml.Event) -> None:
-        before = self._weight
+    def _value(self, event: yaml.ScalarEvent | yaml.CollectionStartEvent, depth: int) -> object:
+        self._weight += _WEIGHT
         if isinstance(event, yaml.ScalarEvent):
-            self._weight += _WEIGHT + len(event.value)
+            self._weight += len(event.value)
             if event.tag:
-                self._add(_reader(_SCALARS, event.tag)(event.value), event.anchor, before)
-            else:
-                self._add(event.value if event.style else _plain(event.value), event.anchor, before)
-        elif isinstance(event, yaml.CollectionStartEvent):
-            if len(self._open) > values.MAX_YAML_DEPTH:
-                raise ValueError(_TOO_DEEP)
-            self._weight += _WEIGHT
-            is_mapping = isinstance(event, yaml.MappingStartEvent)
-            self._open.append(_Open(is_mapping, _reader(_COLLECTIONS, event.tag or "!"), event.anchor, before))
-        elif isinstance(event, yaml.CollectionEndEvent):
-            ended = self._open.pop()
-            content = _paired(ended.items) if ended.is_mapping else ended.items
-            self._add(ended.read(content), ended.anchor, ended.weight_before)
-        elif isinstance(event, yaml.AliasEvent):
-            self._add(self._expanded(str(event.anchor)), None, before)
-
-    def _add(self, value: object, anchor: str | None, weight_before: int) -> None:
-        self._open[-1].items.append(value)
-        if anchor:
-            self._anchors[anchor] = value, self._weight - weight_before
+                return _reader(_SCALARS, event.tag)(event.value)
+            return event.value if event.style else _plain(event.value)
+        if depth >= values.MAX_YAML_DEPTH:
+            raise ValueError(_TOO_DEEP)
+        read, items = _reader(_COLLECTIONS, event.tag or "!"), self.items(depth + 1)
+        return read(_paired(items) if isinstance(event, yaml.MappingStartEvent) else items)
 
     def _expanded(self, anchor: str) -> object:
         if anchor not in self._anchors:
@@ -168,17 +162,12 @@ class _Builder:
         return value
 
 
-def _breaks_off(text: str, event: yaml.ScalarEvent) -> bool:
-    is_last = event.end_mark is not None and event.end_mark.line >= text.rstrip().count("\n")
-    return is_last and "python" not in str(event.tag)
-
-
 def _paired(items: list[object]) -> values.Fields:
     paired: values.Fields = {}
     merged: values.Fields = {}
-    for key, value in zip(items[::2], items[1::2], strict=True):
+    for key, value in zip(items[::2], items[1::2], strict=False):
         if key == "<<" and isinstance(value, dict):
             merged |= value
         else:
             paired[key if isinstance(key, str) else values.text(key, "a key")] = value
-    return merged | paired if merged else paired
+    return merged | paired

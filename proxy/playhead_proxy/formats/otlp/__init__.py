@@ -10,26 +10,21 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from http.client import HTTPException
-from typing import Any
 from urllib.error import HTTPError, URLError
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from google.protobuf.message import DecodeError
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
-    ExportTraceServiceRequest,
-    ExportTraceServiceResponse,
-)
-from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope, KeyValue
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
-from opentelemetry.proto.trace.v1 import trace_pb2
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.formats.otlp.spans import SCOPE, Attributes, Span, pairs_in, resource, spans
+from playhead_proxy.formats.otlp.spans import key_values, spans
 from playhead_proxy.model import Json, Recording
 from playhead_proxy.text import clip, count
 
-_TYPES = {str: "string", bool: "bool", int: "int", float: "double"}
+_SCOPE = "playhead"
 BATCH_BYTES = 2 << 20
 BATCH_SPANS = 256
 _PROTOBUF = "application/x-protobuf"
@@ -41,8 +36,8 @@ _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+=[\t -~]*", re.ASCII)
 
 def dump(recording: Recording, environ: Mapping[str, str]) -> Iterator[str]:
     """Yields the text in pieces, because every span holds its whole prompt."""
-    about = _json({"attributes": _attributes(resource(recording.run, environ))})
-    yield f'{{"resourceSpans":[{{"resource":{about},"scopeSpans":[{{"scope":{{"name":"{SCOPE}"}},"spans":['
+    about = _json({"attributes": _attributes(_resource(recording, environ))})
+    yield f'{{"resourceSpans":[{{"resource":{about},"scopeSpans":[{{"scope":{{"name":"{_SCOPE}"}},"spans":['
     for position, span in enumerate(spans(recording)):
         yield ("," if position else "") + _json(_span(span))
     yield "]}]}]}\n"
@@ -56,22 +51,35 @@ def _span(span: Span) -> Json:
     """Unlike protobuf's usual JSON, OTLP writes ids in hex and enums as numbers."""
     return {
         "traceId": span.trace_id.hex(),
-        "spanId": span.id.hex(),
-        **({"parentSpanId": span.parent_id.hex()} if span.parent_id else {}),
+        "spanId": span.span_id.hex(),
+        **({"parentSpanId": span.parent_span_id.hex()} if span.parent_span_id else {}),
         "name": span.name,
         "kind": span.kind,
-        "startTimeUnixNano": str(span.start),
-        "endTimeUnixNano": str(span.end),
-        "attributes": _attributes(span.attributes),
-        "status": {"code": span.status, **({"message": span.error} if span.error else {})},
+        "startTimeUnixNano": str(span.start_time_unix_nano),
+        "endTimeUnixNano": str(span.end_time_unix_nano),
+        "attributes": _attributes(span),
+        "status": {"code": span.status.code, **({"message": span.status.message} if span.status.message else {})},
     }
 
 
-def _attributes(attributes: Attributes) -> Json:
+def _attributes(owner: Span | Resource) -> Json:
     return [
-        {"key": key, "value": {f"{_TYPES[type(value)]}Value": str(value) if type(value) is int else value}}
-        for key, value in attributes.items()
+        {"key": each.key, "value": {field.json_name: str(value) if type(value) is int else value}}
+        for each in owner.attributes
+        for field, value in each.value.ListFields()
     ]
+
+
+def _resource(recording: Recording, environ: Mapping[str, str]) -> Resource:
+    attributes = {"service.name": recording.run.name, **_pairs_in(environ.get("OTEL_RESOURCE_ATTRIBUTES", ""))}
+    attributes["service.name"] = environ.get("OTEL_SERVICE_NAME") or attributes["service.name"]
+    return Resource(attributes=key_values(attributes))
+
+
+def _pairs_in(variable: str) -> dict[str, str]:
+    """OpenTelemetry's variables hold `key=value,key=value`, with the values percent-encoded."""
+    pairs = (each.partition("=") for each in variable.split(","))
+    return {key.strip(): unquote(value.strip()) for key, equals, value in pairs if equals}
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -85,11 +93,10 @@ def send(recording: Recording, url: str, environ: Mapping[str, str]) -> str:
     """Returns the endpoint, in a form that is safe to print. Raises PlayheadError."""
     url, shown = _endpoint(url)
     headers = {**_headers(environ), "Content-Type": _PROTOBUF}
-    about = Resource(attributes=_protobuf_attributes(resource(recording.run, environ)))
-    sent = 0
-    for batch in _batches(map(_protobuf_span, spans(recording))):
-        scope = trace_pb2.ScopeSpans(scope=InstrumentationScope(name=SCOPE), spans=batch)
-        body = ExportTraceServiceRequest(resource_spans=[trace_pb2.ResourceSpans(resource=about, scope_spans=[scope])])
+    about, sent = _resource(recording, environ), 0
+    for batch in _batches(spans(recording)):
+        scope = ScopeSpans(scope={"name": _SCOPE}, spans=batch)
+        body = service.ExportTraceServiceRequest(resource_spans=[ResourceSpans(resource=about, scope_spans=[scope])])
         if problem := _post(Request(url, body.SerializeToString(), headers)):
             earlier = f"; it had taken {count(sent, 'span')}" if sent else ""
             raise PlayheadError(f"cannot export to {shown}: {problem}{earlier}")
@@ -113,15 +120,15 @@ def _endpoint(url: str) -> tuple[str, str]:
 def _headers(environ: Mapping[str, str]) -> dict[str, str]:
     name = next(filter(environ.get, ("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_HEADERS")), "")
     given = environ.get(name, "")
-    headers = pairs_in(given)
+    headers = _pairs_in(given)
     is_whole = all("=" in each for each in given.split(",") if each.strip())
     if not is_whole or not all(_HEADER.fullmatch(f"{key}={value}") for key, value in headers.items()):
         raise PlayheadError(f"{name} must be of the form NAME=VALUE,NAME=VALUE")
     return headers
 
 
-def _batches(all_spans: Iterable[trace_pb2.Span]) -> Iterator[list[trace_pb2.Span]]:
-    batch: list[trace_pb2.Span] = []
+def _batches(all_spans: Iterable[Span]) -> Iterator[list[Span]]:
+    batch: list[Span] = []
     size = 0
     for span in all_spans:
         if batch and (size + span.ByteSize() > BATCH_BYTES or len(batch) == BATCH_SPANS):
@@ -153,26 +160,7 @@ def _post(request: Request) -> str:
 
 def _rejection(reply: bytes) -> str:
     with suppress(DecodeError):
-        partly = ExportTraceServiceResponse.FromString(reply).partial_success
+        partly = service.ExportTraceServiceResponse.FromString(reply).partial_success
         if partly.rejected_spans:
             return f"it rejected {count(partly.rejected_spans, 'span')}: {clip(partly.error_message, 200)}"
     return ""
-
-
-def _protobuf_span(span: Span) -> trace_pb2.Span:
-    return trace_pb2.Span(
-        trace_id=span.trace_id,
-        span_id=span.id,
-        parent_span_id=span.parent_id,
-        name=span.name,
-        kind=trace_pb2.Span.SpanKind.ValueType(span.kind),
-        start_time_unix_nano=span.start,
-        end_time_unix_nano=span.end,
-        attributes=_protobuf_attributes(span.attributes),
-        status=trace_pb2.Status(code=trace_pb2.Status.StatusCode.ValueType(span.status), message=span.error),
-    )
-
-
-def _protobuf_attributes(attributes: Attributes) -> list[KeyValue]:
-    values: dict[str, Any] = {key: {f"{_TYPES[type(value)]}_value": value} for key, value in attributes.items()}
-    return [KeyValue(key=key, value=value) for key, value in values.items()]

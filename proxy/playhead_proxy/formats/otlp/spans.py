@@ -3,11 +3,12 @@
 Ids follow from the run's, so sending it twice gives one trace.
 """
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from hashlib import sha256
-from urllib.parse import unquote
+from typing import Any
+
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from playhead_proxy.formats.fixture import syntax
 from playhead_proxy.model import (
@@ -17,7 +18,6 @@ from playhead_proxy.model import (
     Recording,
     Request,
     Response,
-    Run,
     Status,
     Step,
     Value,
@@ -38,10 +38,7 @@ _SPAN_KIND = "openinference.span.kind"
 
 _KINDS = {Kind.LLM: "LLM", Kind.RETRIEVAL: "RETRIEVER", Kind.INBOUND: "CHAIN", Kind.STATE: "CHAIN"}
 _JSON = "application/json"
-type Attributes = Mapping[str, str | int | float | bool]
-SCOPE = "playhead"
-_INTERNAL, _CLIENT = 1, 3
-_OK, _ERROR = 1, 2
+_NUMBER_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value"}
 # These say where the run was made, and nothing about what it did.
 _LOCAL_PINS = ("cwd", "home", "temp", "credentials", "command", "packages")
 
@@ -163,36 +160,6 @@ def _messages(turn: Turn) -> Iterator[dict[str, Attribute]]:
         yield message
 
 
-@dataclass(frozen=True, slots=True)
-class Span:
-    trace_id: bytes
-    id: bytes
-    parent_id: bytes
-    name: str
-    kind: int
-    start: int
-    """In nanoseconds, as is `end`."""
-    end: int
-    attributes: Attributes
-    error: str
-
-    @property
-    def status(self) -> int:
-        return _ERROR if self.error else _OK
-
-
-def resource(run: Run, environ: Mapping[str, str]) -> Attributes:
-    named = environ.get("OTEL_SERVICE_NAME")
-    given = pairs_in(environ.get("OTEL_RESOURCE_ATTRIBUTES", ""))
-    return _sendable({"service.name": run.name, **given, **({"service.name": named} if named else {})})
-
-
-def pairs_in(variable: str) -> dict[str, str]:
-    """OpenTelemetry's variables hold `key=value,key=value`, with the values percent-encoded."""
-    pairs = (each.partition("=") for each in variable.split(","))
-    return {key.strip(): unquote(value.strip()) for key, equals, value in pairs if equals}
-
-
 def spans(recording: Recording) -> Iterator[Span]:
     """The root comes last, as it does from a live program."""
     run = recording.run
@@ -210,36 +177,46 @@ def spans(recording: Recording) -> Iterator[Span]:
             conversation["output.value"] = call.answer.text or conversation.get("output.value")
         yield Span(
             trace_id=trace,
-            id=ids[step.id],
-            parent_id=ids.get(step.parent or "", root),
+            span_id=ids[step.id],
+            parent_span_id=ids.get(step.parent or "", root),
             name=_text(call.tool if isinstance(call, McpCall) and call.tool else step.name),
-            kind=_CLIENT if isinstance(step.input, Request) else _INTERNAL,
-            start=_nanoseconds(step.started),
-            end=_nanoseconds(ended),
-            attributes=_sendable({**_step_attributes(step, call), "playhead.step": index}),
-            error=_text(_error(step, call)),
+            kind=Span.SPAN_KIND_CLIENT if isinstance(step.input, Request) else Span.SPAN_KIND_INTERNAL,
+            start_time_unix_nano=_nanoseconds(step.started),
+            end_time_unix_nano=_nanoseconds(ended),
+            attributes=key_values({**_step_attributes(step, call), "playhead.step": index}),
+            status=_status(_error(step, call)),
         )
     pins = {name: value for name, value in run.pins.to_stored().items() if name not in _LOCAL_PINS}
     about = {_SPAN_KIND: "AGENT", "playhead.run": run.id, "metadata": _as_json({**pins, **run.labels}), **conversation}
     error = f"the agent exited with code {run.exit_code}" if run.exit_code else ""
     error = error or ("" if run.status is Status.COMPLETE else "the recording was interrupted")
-    times = _nanoseconds(start), _nanoseconds(end)
-    yield Span(trace, root, b"", _text(run.name), _INTERNAL, *times, _sendable(about), error)
+    yield Span(
+        trace_id=trace,
+        span_id=root,
+        name=_text(run.name),
+        kind=Span.SPAN_KIND_INTERNAL,
+        start_time_unix_nano=_nanoseconds(start),
+        end_time_unix_nano=_nanoseconds(end),
+        attributes=key_values(about),
+        status=_status(error),
+    )
+
+
+def _status(error: str) -> dict[str, str]:
+    return {"code": "STATUS_CODE_ERROR" if error else "STATUS_CODE_OK", "message": _text(error)}
 
 
 def _error(step: Step, call: ModelCall | McpCall | None) -> str:
     if not step.outcome:
         return "the step never ended"
-    result, failure = step.outcome.result, step.outcome.failure
+    reply, failure = step.response, step.outcome.failure
     if said := call and (call.answer.error if isinstance(call, ModelCall) else call.error):
         return said
     # Many clients hang up as soon as they have read a stream's last event.
     is_whole = isinstance(call, ModelCall) and call.answer.finish_reason
     if failure and not (is_whole and failure.kind is FailureKind.ABANDONED):
         return f"{failure.kind}: {failure.message}".removesuffix(": ")
-    return (
-        f"HTTP {result.status} {result.reason}".strip() if isinstance(result, Response) and result.status >= 400 else ""
-    )
+    return f"HTTP {reply.status} {reply.reason}".strip() if reply and reply.status >= 400 else ""
 
 
 def _id(*parts: str) -> bytes:
@@ -255,9 +232,12 @@ def _text(text: str) -> str:
     return clip(text, _LONGEST).encode(errors="replace").decode()
 
 
-def _sendable(given: Mapping[str, Attribute]) -> Attributes:
-    def is_sendable(value: str | float) -> bool:
-        return bool(value) if isinstance(value, str) else abs(value) < 2**63 and math.isfinite(value)
-
-    kept = {_text(name): value for name, value in given.items() if value is not None and is_sendable(value)}
-    return {name: _text(value) if isinstance(value, str) else value for name, value in kept.items()}
+def key_values(attributes: Mapping[str, Attribute]) -> list[KeyValue]:
+    """Leaves out what is empty, and the numbers that protobuf or JSON cannot hold."""
+    kept: dict[str, Any] = {}
+    for name, value in attributes.items():
+        if value and isinstance(value, str):
+            kept[_text(name)] = {"string_value": _text(value)}
+        elif isinstance(value, int | float) and abs(value) < 2**63:
+            kept[_text(name)] = {_NUMBER_FIELDS[type(value)]: value}
+    return [KeyValue(key=key, value=value) for key, value in kept.items()]

@@ -1,11 +1,18 @@
 """Stores bytes of any size in a run's blobs, and reads them back.
 
-Each request of a conversation repeats the one before. So `bases` picks the earlier body that a new one continues,
+Each request of a conversation repeats the one before. So `choose` picks the earlier body that a new one continues,
 `delta` finds what they share, and `pieces` lists the new body as slices of old and new blobs. Only the rest is stored.
+
+Many conversations may share a run, so each earlier body is known by a few short marks. Some are spread over it, to
+estimate how much of it recurs. The others come from its newest text, which tells it from conversations with the same
+system prompt and tools.
 """
 
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from cachetools import FIFOCache
@@ -13,9 +20,9 @@ from cachetools import FIFOCache
 from playhead_proxy.model import Call, Request
 from playhead_proxy.store import keys
 from playhead_proxy.store.bodies import delta, pieces
-from playhead_proxy.store.bodies.bases import Base, choose
-from playhead_proxy.store.bodies.pieces import Node
+from playhead_proxy.store.bodies.pieces import Groups, Node, Piece
 from playhead_proxy.store.catalog import Tally
+from playhead_proxy.store.lmdb_file.tree import WriteTable
 from playhead_proxy.store.table import Table
 
 type Stored = bytes | Sequence[Node]
@@ -28,6 +35,74 @@ _OPEN_STEP_BYTES = 257 << 20
 _READ_CACHE_BYTES = 32 << 20
 _WORTH_SHARING = 512
 _LARGEST_JOINED = 512 << 10
+_MARK = 48
+_SPREAD_MARKS = 4
+_NEW_MARKS = 3
+_DRIFT = 256
+_FAR_SEARCH_BYTES = 32 << 20
+
+
+class Mark(NamedTuple):
+    offset: int
+    text: bytes
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Base:
+    """A body that is in the store, without its bytes. Its first mark is the newest."""
+
+    length: int
+    pieces: Sequence[Piece]
+    groups: Groups
+    marks: Sequence[Mark]
+
+    @classmethod
+    def of(cls, body: bytes, pieces: Sequence[Piece], groups: Groups) -> "Base":
+        lengths = [end - start for _, start, end in pieces]
+        newest = sorted(zip(map(itemgetter(0), pieces), lengths, accumulate(lengths), strict=True), reverse=True)
+        middles = (end - (length + _MARK + 1) // 2 for _, length, end in newest if length >= 2 * _MARK)
+        new = list(islice(middles, _NEW_MARKS))
+        spread = [(len(body) - _MARK) * (2 * n + 1) // (2 * _SPREAD_MARKS) for n in range(_SPREAD_MARKS)]
+        return cls(len(body), pieces, groups, [Mark(at, body[at : at + _MARK]) for at in new + spread])
+
+    def is_superseded(self, copies: Sequence[delta.Copy]) -> bool:
+        """Tells whether a body with these copies from it will serve later bodies as well as it would."""
+        return sum(copy.length for copy in copies) > 0.9 * self.length and any(
+            0 <= self.marks[0].offset - copy.source < copy.length for copy in copies
+        )
+
+
+def choose(bases: Sequence[Base], body: bytes) -> Base | None:
+    """Returns the most promising of `bases`, which are in order of age, newest first."""
+    # The usual case, seen with one comparison for each: the body only adds a little to one of them.
+    continued = (base for base in bases if body.startswith(base.marks[0].text, base.marks[0].offset))
+    best = max(continued, key=lambda base: base.length, default=None)
+    if best and best.length <= len(body) and _shared_in_place(best, body) >= 0.8 * len(body):
+        return best
+    best, most = None, 0.0
+    for base in bases:
+        if min(base.length, len(body)) > most and (shared := _shared_in_place(base, body)) > most:
+            best, most = base, shared
+    if best is None or most < 0.75 * len(body):
+        # A history that is trimmed at the front moves, so marks have to be sought everywhere.
+        for base in bases[: _FAR_SEARCH_BYTES // (_NEW_MARKS * len(body))]:
+            if base.length > most and base.marks[0].text in body:
+                shared = min(base.length, len(body)) * sum(mark.text in body for mark in base.marks) / len(base.marks)
+                if shared > most:
+                    best, most = base, shared
+    return best or next(iter(bases), None)
+
+
+def _shared_in_place(base: Base, body: bytes) -> float:
+    """Estimates it from the marks that are about as far from the start of `body`, or from its end, as they were."""
+    growth = len(body) - base.length
+    found = 0
+    for offset, text in base.marks:
+        for place in (offset, offset + growth):
+            if place >= 0 and body.find(text, max(0, place - _DRIFT), place + _DRIFT) >= 0:
+                found += 1
+                break
+    return min(base.length, len(body)) * found / len(base.marks)
 
 
 class OpenStep(NamedTuple):
@@ -79,7 +154,7 @@ class WriteCache:
 
 
 class BodyWriter:
-    def __init__(self, table: Table, serial: int, tally: Tally, cache: WriteCache) -> None:
+    def __init__(self, table: WriteTable, serial: int, tally: Tally, cache: WriteCache) -> None:
         self._table = table
         self._serial = serial
         self._tally = tally
@@ -88,7 +163,7 @@ class BodyWriter:
 
     def add_blob(self, value: object) -> int:
         number = self._tally.blobs
-        self._table.append(keys.blob(self._serial, number), value)
+        self._table.put(keys.blob(self._serial, number), value, likely_last=True)
         self._tally.blobs += 1
         return number
 

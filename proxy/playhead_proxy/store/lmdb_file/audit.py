@@ -5,13 +5,10 @@
 
 import os
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 
 from playhead_proxy.store.errors import StoreDamage
-from playhead_proxy.store.lmdb_file import pages
-from playhead_proxy.store.lmdb_file.pages import DATA_FILE, Header, Page
-from playhead_proxy.store.lmdb_file.tree import FreePages, Link, Tree
+from playhead_proxy.store.lmdb_file.tree import DATA_FILE, FreePages, Header, Tree, read_headers
 
 WALKED_UP_TO = 1 << 20
 """Walking every page takes milliseconds a megabyte, and opening a store must not slow with its size."""
@@ -22,16 +19,17 @@ _ATTEMPTS = 3
 def check(file: int) -> None:
     """Takes no lock, so a fault counts only if nobody committed while it was being found."""
     for _ in range(_ATTEMPTS):
-        pair = pages.read_headers(file)
+        pair = read_headers(file)
         try:
-            return _check(file, pair)
+            return _check(file)
         except StoreDamage:
-            if pages.read_headers(file) == pair:
+            if read_headers(file) == pair:
                 raise
     return None
 
 
-def newest(file: int, pair: tuple[Header, Header]) -> Header:
+def newest(file: int) -> Header:
+    pair = read_headers(file)
     older, newer = sorted(pair, key=lambda header: header.commit)
     if newer.commit != older.commit + 1 or newer.page_size != older.page_size or pair[newer.commit % 2] != newer:
         raise StoreDamage(f"{DATA_FILE} has two headers that contradict each other")
@@ -44,7 +42,7 @@ def newest(file: int, pair: tuple[Header, Header]) -> Header:
 def last_to_free(file: int, header: Header) -> int:
     """Returns the commit that a header belongs to, going by its lists of free pages, or 0 if they do not tell."""
     with suppress(StoreDamage):
-        for key, _ in Tree(file, header, header.free_lists).before(b"\xff" * 8):
+        for key, _ in Tree(file, header, header.free_lists).walk(b"\xff" * 8, backward=True):
             return int.from_bytes(key)
     return 0
 
@@ -52,7 +50,7 @@ def last_to_free(file: int, header: Header) -> int:
 def free_lists_checksum(file: int, header: Header) -> bytes:
     """A commit's lists of free pages have no checksum of their own."""
     checksum = zlib.crc32(repr(header).encode())
-    for key, numbers in Tree(file, header, header.free_lists).onward(b""):
+    for key, numbers in Tree(file, header, header.free_lists).walk(b""):
         checksum = zlib.crc32(numbers, zlib.crc32(key, checksum))
     return b"%d %08x\n" % (header.commit, checksum)
 
@@ -62,7 +60,7 @@ def check_pages(file: int, header: Header) -> None:
     numbers = [0, 1, *FreePages(file, header)]
     for root in (header.records, header.free_lists):
         tree, entries = Tree(file, header, root), 0
-        for page in _walk(tree, tree.top):
+        for page in tree.pages(tree.top):
             numbers.append(page.number)
             entries += len(page.places)
             for index in range(len(page.places)):
@@ -73,8 +71,8 @@ def check_pages(file: int, header: Header) -> None:
         raise StoreDamage("one of its pages has two uses, or none")
 
 
-def _check(file: int, pair: tuple[Header, Header]) -> None:
-    header = newest(file, pair)
+def _check(file: int) -> None:
+    header = newest(file)
     length, needed = os.fstat(file).st_size, (header.last_page + 1) * header.page_size
     try:
         free = FreePages(file, header)
@@ -89,10 +87,3 @@ def _check(file: int, pair: tuple[Header, Header]) -> None:
         raise StoreDamage(f"{DATA_FILE} has a header that does not account for its pages")
     if length <= WALKED_UP_TO:
         check_pages(file, header)
-
-
-def _walk(tree: Tree, link: Link | None) -> Iterator[Page]:
-    if link:
-        yield (page := tree.page(link))
-        for index in range(len(page.children)):
-            yield from _walk(tree, link.child(page, index))

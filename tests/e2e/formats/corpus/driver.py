@@ -1,30 +1,22 @@
 """Imports each file named, serves it, sends its requests, and prints what went wrong for each as JSON.
 
-Run in a new network namespace. Each command is the real one, forked from a process that has its imports ready.
+Run in a new network namespace.
 """
 
 import fcntl
 import json
 import operator
-import os
 import re
-import signal
 import socket
 import ssl
 import struct
 import sys
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
-from typing import TextIO
 
 import httpx
 
-import playhead_proxy.formats.reading
-import playhead_proxy.sidecar.replaying  # noqa: F401
-from playhead_proxy.cli import main
+from tests.e2e.crash.forking import preload, printed, sidecar
 from tests.e2e.formats.corpus.expected import Expected, exchanges
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
@@ -39,48 +31,15 @@ def raise_loopback() -> None:
         fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
 
 
-@contextmanager
-def command(*words: str, until_stopped: bool = False) -> Iterator[TextIO]:
-    """Yields what it prints."""
-    reading, writing = os.pipe()
-    if (child := os.fork()) == 0:
-        os.dup2(writing, 1)
-        os.dup2(writing, 2)
-        sys.argv = ["playhead", *words]
-        try:
-            main()
-        except Exception:
-            traceback.print_exc()
-        finally:
-            sys.stdout.flush()
-            os._exit(0)
-    os.close(writing)
-    with open(reading) as output:
-        try:
-            yield output
-        finally:
-            if until_stopped:
-                os.kill(child, signal.SIGKILL)
-            os.waitpid(child, 0)
-
-
-def printed(*words: str) -> str:
-    with command(*words) as output:
-        return output.read()
-
-
 def problems(path: Path, name: str, trust: ssl.SSLContext) -> list[str]:
     said, expected = printed("import", str(path), "--name", name), exchanges(path)
     if expected is None:
         return [] if re.search("gRPC|WebSocket", said) else [f"not refused by name: {said}"]
-    ports = ("--listen", "127.0.0.1:0", "--control", "127.0.0.1:0")
-    with command("serve", "--replay", name, *ports, until_stopped=True) as output:
-        for line in output:
-            if ready := re.search(r"proxy (http://[\d.:]+)", line):
-                with httpx.Client(proxy=ready[1], verify=trust, trust_env=False) as client:
-                    return [found for one in expected if (found := problem(client, one))]
-            said += line
-    return [said]
+    try:
+        with sidecar("--replay", name) as proxy, httpx.Client(proxy=proxy, verify=trust, trust_env=False) as client:
+            return [found for one in expected if (found := problem(client, one))]
+    except ChildProcessError as error:
+        return [f"{said}{error}"]
 
 
 def problem(client: httpx.Client, expected: Expected) -> str | None:
@@ -101,5 +60,6 @@ def problem(client: httpx.Client, expected: Expected) -> str | None:
 
 if __name__ == "__main__":
     raise_loopback()
+    preload()
     context = ssl.create_default_context(cadata=printed("ca"))
     print(json.dumps({file: problems(Path(file), f"file-{n}", context) for n, file in enumerate(sys.argv[1:])}))

@@ -1,0 +1,60 @@
+"""Stores with hundreds of runs or steps. These start no process, but take too long for `make check`."""
+
+import random
+import tracemalloc
+
+import pytest
+
+from playhead_proxy.model import Recording, Run
+from playhead_proxy.store import Store, Writer, compact, verify
+from tests.unit.store.samples import DONE, RUN, conversation, record, same, size_on_disk, step
+
+
+@pytest.mark.parametrize(("steps", "limit"), [(50, 420_000), (500, 2_500_000)])
+def test_a_conversation_is_small_on_disk_and_is_read_a_step_at_a_time(path, steps, limit):
+    record(path, conversation(steps))
+    assert size_on_disk(path) <= limit
+
+    with Store.open(path) as store:
+        assert same(store.load(RUN.id).steps, conversation(steps))
+        tracemalloc.start()
+        store.load(RUN.id).steps[-1]
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert peak < 5_000_000
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"threads": 40},
+        {"system": 30_000, "clock": True},
+        {"threads": 40, "system": 30_000, "clock": True},
+        {"threads": 10, "system": 2000, "clock": True, "window": 21},
+    ],
+    ids=str,
+)
+def test_each_step_costs_only_what_is_new_in_it(path, store, writer, shape):
+    writer.put_recording(Recording(DONE, conversation(400, **shape))).result()
+
+    assert size_on_disk(path) < 400 * 3600
+    assert same(store.load(RUN.id).steps, conversation(400, **shape))
+
+
+def test_a_deep_tree_stays_sound_as_runs_come_and_go(path):
+    chance, ids = random.Random(0), []
+    for round_ in range(4):
+        with Store.open(path, create=True) as store, Writer(store) as writer:
+            written = []
+            for number in range(150):
+                ids.append(f"{round_}-{number}".ljust(chance.choice([8, 400]), "x"))
+                writer.put_run(Run(ids[-1], "n", chance.random()))
+                for index in range(chance.randrange(12)):
+                    body = chance.randbytes(chance.choice([10, 900, 1500, 9000]))
+                    written.append(writer.put_step(ids[-1], step(index, body)))
+                if chance.random() < 0.6:
+                    writer.remove(ids.pop(chance.randrange(len(ids)))).result()
+        assert not any(each.exception() for each in written)
+        verdict = verify(path)
+        assert (verdict.faults, verdict.damaged, verdict.runs) == ([], [], len(ids))
+        assert round_ != 1 or compact(path)
