@@ -30,7 +30,6 @@ from playhead_proxy.model import (
     without,
 )
 
-_NO_BODY = Failure(FailureKind.LOST, "the imported file does not hold the body of its reply")
 _NO_MESSAGES = Failure(FailureKind.LOST, "the imported file does not hold what followed the switch of protocols")
 _UNREACHABLE = re.compile("NAME_NOT_RESOLVED|UNKNOWN_HOST|REFUSED|UNREACHABLE|DISCONNECTED|ERR_CERT", re.IGNORECASE)
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*):", re.IGNORECASE)
@@ -84,7 +83,7 @@ def _exchange(entry: Fields, by_polly: bool) -> ImportedExchange | None:
     response = messages.build_response(request, head, body or b"", at=duration, said_decoded=not by_polly)
     response = replace(response, trailers=messages.parse_headers(answered.get("_trailers")))
     # A browser also reports an error for a whole reply that it would not use, so only Playhead's own word counts here.
-    failure = failure if "_failure" in answered else _NO_BODY if body is None else None
+    failure = failure if "_failure" in answered else values.NO_BODY if body is None else None
     return ImportedExchange(request, response, failure, started, duration)
 
 
@@ -97,7 +96,7 @@ def _head(answered: Fields, code: int, at: float, by_polly: bool) -> Response:
     for name, value in (("Content-Type", media), ("Location", location)):
         if value and not header(stored, name.lower()):
             stored += messages.parse_headers({name: value})
-    reason = messages.on_the_wire(values.text(answered.get("statusText"), "statusText"))
+    reason = messages.parse_reason(answered.get("statusText"), "statusText")
     http_version = messages.http_version(answered.get("httpVersion"))
     return Response(code, stored, reason=reason, at=at, http_version=http_version)
 
@@ -225,15 +224,13 @@ def _websocket(entry: Fields, head: Response, started: float | None) -> Response
     at = head.at
     for stored in values.sequence(entry["_webSocketMessages"], "_webSocketMessages"):
         frame = values.mapping(stored, "_webSocketMessages")
-        opcode, data = frame.get("opcode", _TEXT), values.text(frame.get("data"), "data")
+        opcode, data = values.number(frame.get("opcode", _TEXT)), values.text(frame.get("data"), "data")
         if opcode in (_TEXT, _BINARY) and frame.get("type") in ("send", "receive"):
             at = _at(frame, started, at)
             content = values.utf8(data) if opcode == _TEXT else values.unbase64(data, "data")
             sent.append(Message(at, frame["type"] == "send", opcode == _TEXT, content))
-    close = None
-    if (closing := values.mapping(entry.get("_webSocketClose"), "_webSocketClose")) and (
-        1000 <= (code := values.number(closing.get("code")) or 0) < 5000
-    ):
+    close, closing = None, values.mapping(entry.get("_webSocketClose"), "_webSocketClose")
+    if 1000 <= (code := values.number(closing.get("code")) or 0) < 5000:
         reason = values.utf8(values.text(closing.get("reason"), "reason")).decode(errors="replace")
         close = Close(_at(closing, started, at), closing.get("type") == "send", int(code), reason)
     missing = tuple(pair for pair in _UPGRADE if not header(head.headers, pair[0].lower()))
@@ -242,7 +239,9 @@ def _websocket(entry: Fields, head: Response, started: float | None) -> Response
 
 def _at(frame: Fields, started: float | None, earliest: float) -> float:
     moment = values.number(frame.get("time"))
-    # A message cannot come years after its connection: such a time is in other units.
+    # A message cannot come years after its connection: such a time is in milliseconds, or in unknown units.
+    if moment and started and moment > 2 * started:
+        moment /= 1000
     if moment is None or started is None or moment > 2 * started:
         return earliest
     return max(round(moment - started, 6), earliest)

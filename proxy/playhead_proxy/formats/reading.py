@@ -20,7 +20,8 @@ from playhead_proxy.text import decode_text, printable
 from playhead_proxy.wire import bodies
 
 _UNKNOWN = "unknown kind of file: not a Playhead fixture, a VCR cassette or a HAR file"
-_JSON_START = re.compile(r"\s*[\[{]")
+# JSON after a comment or a code fence is refused as JSON, so that the error names that line.
+_JSON_START = re.compile(r"(?:(?://|```).*+\n)?\s*+[\[{]")
 _CASSETTE_FIELD = re.compile(r"^(?:interactions|http_interactions|requests):", re.MULTILINE)
 _GZIP_MARK = b"\x1f\x8b"
 _ZIP_MARK = b"PK\x03\x04"

@@ -15,6 +15,7 @@ _HTTP_ONLY = "which Playhead cannot import; record the agent with `playhead reco
 _GRPC_FIELDS = {"request_sample", "response_sample", "request_raw", "response_raw", "request_json", "chunks_raw"}
 _WEBSOCKET_FIELDS = {"direction", "frames", "sent", "received"}
 _LAST_LINE = re.compile(r"^ +(?:code: .+\n +message|message: .+\n +code|status_code|url): .+\n\s*\Z", re.MULTILINE)
+_BODY_FIELDS = {"body", "content", "parsed_body"}
 _WRAPPER = {"string", "base64_string", "encoding"}
 
 
@@ -92,7 +93,9 @@ def _exchange(interaction: Fields) -> ImportedExchange:
         return ImportedExchange(request)
     stored = messages.parse_headers(answered.get("headers"))
     head = Response(code, stored, reason=reason, http_version=messages.http_version(answered.get("http_version")))
-    return ImportedExchange(request, messages.build_response(request, head, _body(answered, stored)))
+    has_body = values.number(header(stored, "content-length")) and not messages.is_bodiless(request, code)
+    failure = values.NO_BODY if has_body and _BODY_FIELDS.isdisjoint(answered) else None
+    return ImportedExchange(request, messages.build_response(request, head, _body(answered, stored)), failure)
 
 
 def _request(asked: Fields) -> Request:
@@ -104,7 +107,7 @@ def _request(asked: Fields) -> Request:
 def _status(answered: Fields) -> tuple[int, str]:
     match answered:
         case {"status": {"code": code, "message": reason}}:
-            return messages.parse_status(code), messages.on_the_wire(values.text(reason, "message"))
+            return messages.parse_status(code), messages.parse_reason(reason, "message")
         case {"status": {"code": code}} | {"status_code": code} | {"code": code} | {"status": int(code)}:
             return messages.parse_status(code), ""
     raise ValueError("cut short: its response has no status")

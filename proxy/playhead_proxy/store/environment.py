@@ -69,6 +69,7 @@ class Environment:
             if self.read(catalog.check_version) < catalog.FORMAT_VERSION and self.is_writable:
                 with suppress(StoreDamage):  # It is then read as it is, like one that is not writable.
                     self.write(catalog.migrate)
+                    logger.info("The store at %s was converted to format %d", path, catalog.FORMAT_VERSION)
             self._resources = resources.pop_all()
 
     def release(self) -> None:

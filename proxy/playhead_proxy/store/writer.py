@@ -138,9 +138,7 @@ class Writer:
         job.done.set_running_or_notify_cancel()
         with self._changed:
             if self._is_closed:
-                self._fail(
-                    job, StoreRefusal("was given more to write after its writer was closed. Close the writer last.")
-                )
+                self._fail(job, StoreRefusal("was given more after its writer was closed. Close the writer last."))
             elif size and self._backlog > BACKLOG_BYTES:  # a run's status and its notes still get through
                 self._fail(job, StoreRefusal("is written more slowly than steps arrive. Move it to a faster disk."))
             else:
@@ -173,17 +171,7 @@ class Writer:
 
     def _commit(self, batch: list[_Job]) -> None:
         """A batch that fails is halved until the job at fault fails alone."""
-        error = self._attempt(batch)
-        if error is None:
-            for job in batch:
-                job.done.set_result(None)
-        elif len(batch) == 1:
-            self._fail(batch[0], error)
-        else:
-            self._commit(batch[: len(batch) // 2])
-            self._commit(batch[len(batch) // 2 :])
 
-    def _attempt(self, batch: list[_Job]) -> Exception | None:
         def apply(table: WriteTable) -> None:
             catalog.check_version(table)  # a newer Playhead may have migrated the store since it was opened
             self._cache.forget_uncommitted()
@@ -197,8 +185,15 @@ class Writer:
             self._environment.write(apply)
             self._cache.uncommitted.clear()
         except Exception as error:
-            return error
-        return None
+            if len(batch) == 1:
+                self._fail(batch[0], error)
+                return
+        else:
+            for job in batch:
+                job.done.set_result(None)
+            return
+        self._commit(batch[: len(batch) // 2])
+        self._commit(batch[len(batch) // 2 :])
 
     def _fail(self, job: _Job, error: Exception) -> None:
         logger.debug("A write to %s failed with %s", self._path, type(error).__name__)

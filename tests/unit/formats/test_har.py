@@ -174,3 +174,10 @@ def test_an_export_has_every_field_that_har_requires(recording):
         assert stored["response"].keys() >= shared | {"status", "statusText", "redirectURL"}
         assert stored["response"]["content"].keys() >= {"size", "mimeType"}
         assert stored["time"] == sum(stored["timings"][phase] for phase in ("send", "wait", "receive"))
+
+
+@pytest.mark.parametrize("spelling", [{"opcode": "1"}, {"time": 1_740_830_402_000}, {"time": "1740830402"}], ids=str)
+def test_a_websocket_message_is_read_with_numbers_as_text_or_times_in_milliseconds(tmp_path, spelling):
+    frame = {"type": "send", "time": 1_740_830_402, "opcode": 1, "data": "hi"} | spelling
+    step = only(tmp_path, archive(entry({}, {"status": 101}, _webSocketMessages=[frame])))
+    assert step.response.messages == (Message(2.0, True, True, b"hi"),)

@@ -85,6 +85,7 @@ REFUSED = {
     "a value that it is part of": "interactions: &a [*a]\nversion: 1\n",
     "not valid YAML: line 2": "interactions:\n\t- a\nversion: 1\n",
     "not valid JSON: line 1": '{"log": {"entries": [,]}}',
+    "not valid JSON: line 1, column 1": "// saved from the browser\n" + SAMPLES["har"],
     "interaction 2: the request has no valid": cassette(interaction(), interaction({"uri": "/?key=secret"})),
     "entry 1: `content.text`": archive(entry(response={"content": {"text": "?", "encoding": "base64"}})),
 }

@@ -164,3 +164,16 @@ def test_each_dialect_gives_the_same_exchange(tmp_path, dialect, text):
     assert recording.run.pins.imported == dialect
     assert (step.input.method, step.input.url, json.loads(step.input.body)) == ("POST", URL, {"q": 1})
     assert (step.outcome.result.status, json.loads(seen_by_a_client(step))) == (200, json.loads(REPLY))
+
+
+def test_a_reply_whose_body_was_left_out_is_lost_and_not_empty(tmp_path):
+    edited = interaction(headers={"Content-Length": ["23"]})
+    del edited["response"]["body"]
+    assert only(tmp_path, cassette(edited)).outcome.failure.kind is FailureKind.LOST
+    edited["request"]["method"] = "HEAD"
+    assert only(tmp_path, cassette(edited)).outcome.failure is None
+
+
+def test_a_reason_cannot_add_a_header_to_its_reply(tmp_path):
+    step = only(tmp_path, cassette(interaction(status={"code": 200, "message": "OK\r\nX: y"})))
+    assert step.response.reason == "OK  X: y"

@@ -92,6 +92,11 @@ def on_the_wire(value: str) -> str:
     return value if value.isascii() or max(value) <= "\xff" else values.utf8(value).decode("latin-1")
 
 
+def parse_reason(stored: object, name: str) -> str:
+    """A line end or a NUL would break the status line."""
+    return on_the_wire(re.sub(r"[\x00\r\n]", " ", values.text(stored, name)))
+
+
 def is_masked(value: str) -> bool:
     return len(value) <= _LONGEST_MASK and _MASK.fullmatch(value) is not None
 

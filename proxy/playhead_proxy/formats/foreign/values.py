@@ -7,6 +7,7 @@ import base64
 import math
 from collections.abc import Callable, Iterable, Iterator
 
+from playhead_proxy.model import Failure, FailureKind
 from playhead_proxy.wire.codings import TooLarge
 
 MAX_FILE_BYTES = 256 << 20
@@ -20,6 +21,7 @@ MAX_YAML_DEPTH = 256
 MAX_YAML_VALUES = 5_000_000
 """Scalars, lists and mappings in YAML."""
 MAX_JSON_VALUES = 10_000_000
+NO_BODY = Failure(FailureKind.LOST, "the imported file does not hold the body of its reply")
 type Fields = dict[str, object]
 
 
