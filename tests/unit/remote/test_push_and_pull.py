@@ -6,7 +6,6 @@ import pytest
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Note, Pins
-from playhead_proxy.related.borrowing import Borrowed
 from playhead_proxy.remote import objects
 from playhead_proxy.store import records
 from playhead_proxy.wire.codings import zstd
@@ -71,7 +70,7 @@ def test_a_pull_that_fails_half_way_leaves_the_earlier_copy_as_it_was(pull, buck
         raise OSError(errno.ENOSPC, "No space left on device")
 
     borrowing = conversation("one", "Hi.", "Shared.")
-    notes = [Borrowed([borrowing.steps[1]]).note(2)]
+    notes = [Note("borrowed", {"steps": ["step-1"], "own": [], "seen": 2})]
     keep(laptop, replace(borrowing, notes=notes))
     before = contents(laptop)
     objects.send(bucket, replace(conversation("one", "Hi.", "Shared.", "More."), notes=notes))
