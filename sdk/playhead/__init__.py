@@ -8,27 +8,17 @@ if TYPE_CHECKING:
     from playhead import langgraph as langgraph
     from playhead import openai_agents as openai_agents
     from playhead import pydantic_ai as pydantic_ai
-    from playhead._boundary.decorator import boundary
-    from playhead._boundary.runs import pin, run, snapshot
-    from playhead._boundary.wrap import wrap
-    from playhead._client.link import flush, replaying
-    from playhead._errors import ReplayEnded, ReplayMiss
-    from playhead._product import replay
-    from playhead._values import register_codec
-
-__all__ = [
-    "ReplayEnded",
-    "ReplayMiss",
-    "boundary",
-    "flush",
-    "pin",
-    "register_codec",
-    "replay",
-    "replaying",
-    "run",
-    "snapshot",
-    "wrap",
-]
+    from playhead._boundary.decorator import boundary as boundary
+    from playhead._boundary.runs import pin as pin
+    from playhead._boundary.runs import run as run
+    from playhead._boundary.runs import snapshot as snapshot
+    from playhead._boundary.wrap import wrap as wrap
+    from playhead._client.link import flush as flush
+    from playhead._client.link import replaying as replaying
+    from playhead._errors import ReplayEnded as ReplayEnded
+    from playhead._errors import ReplayMiss as ReplayMiss
+    from playhead._product import replay as replay
+    from playhead._values import register_codec as register_codec
 
 _HOMES = {
     "ReplayEnded": "_errors",
@@ -47,6 +37,7 @@ _ADAPTERS = ("langgraph", "openai_agents", "pydantic_ai")
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.
 if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
 
     def __getattr__(name):
         if name in _ADAPTERS:

@@ -11,15 +11,15 @@ import json
 import os
 import socket
 from contextlib import suppress
+from itertools import takewhile
 from threading import RLock
 from typing import Any
 from urllib.parse import urlsplit
 
 from playhead import _runtime
 
-_READ_SIZE = 1 << 18
-_CONNECT_SECONDS = 5.0
-_FORK_SECONDS = 2.0
+_CONNECT_TIMEOUT_S = 5.0
+_FORK_TIMEOUT_S = 2.0
 
 # The resolver takes locks that a child forked in the middle of a look-up would never get, so a fork waits for this.
 _looking_up = RLock()
@@ -43,13 +43,11 @@ class ControlClient:
     def request(self, route: str, body: str | None, timeout: float) -> dict[str, Any]:
         try:
             address, message = self._message(route, body)
-            reply = _Reply()
-            with _connected(*address, min(timeout, _CONNECT_SECONDS)) as connection:
-                connection.settimeout(timeout)
-                connection.sendall(message)
-                while not reply.is_whole:
-                    reply.receive(connection.recv(_READ_SIZE))
-            return reply.content()
+            with _connected(*address, min(timeout, _CONNECT_TIMEOUT_S)) as sock, sock.makefile("rb") as reply:
+                sock.settimeout(timeout)
+                sock.sendall(message)
+                status, length = _read_head(b"".join(takewhile(bytes.strip, reply)))
+                return _content(status, reply.read(length))
         except (OSError, ValueError) as error:
             raise Unreachable(str(error)) from None
 
@@ -60,17 +58,17 @@ class ControlClient:
             return await _runtime.in_thread(lambda: self.request(route, body, timeout))
         try:
             address, message = self._message(route, body)
-            reply = _Reply()
             reader, writer = await asyncio.open_connection(*address)
             timer = asyncio.get_running_loop().call_later(timeout, writer.transport.abort)
             try:
                 writer.write(message)
-                while not reply.is_whole:
-                    reply.receive(await reader.read(_READ_SIZE))
+                status, length = _read_head(await reader.readuntil(b"\r\n\r\n"))
+                return _content(status, await (reader.read() if length < 0 else reader.readexactly(length)))
             finally:
                 timer.cancel()
                 writer.transport.abort()
-            return reply.content()
+        except (EOFError, asyncio.LimitOverrunError):
+            raise Unreachable("it gave no answer") from None
         except (OSError, ValueError) as error:
             raise Unreachable(str(error)) from None
 
@@ -116,37 +114,28 @@ def _dialled(family: int, address: Any, timeout: float) -> socket.socket:
     return connection
 
 
-class _Reply:
-    def __init__(self) -> None:
-        self.is_whole = False
-        self._data = bytearray()
-        self._status = 0
-        self._length: int | None = None
+def _read_head(head: bytes) -> tuple[int, int]:
+    """Returns the status, and the body's length or -1. A forked child may hold the connection open past its end."""
+    if not head:
+        raise Unreachable("it gave no answer")
+    first, *fields = head.lower().splitlines()
+    length = next((int(field[15:]) for field in fields if field.startswith(b"content-length:")), -1)
+    return int(first.partition(b" ")[2][:3]), length
 
-    def receive(self, data: bytes) -> None:
-        self._data += data
-        if not self._status and b"\r\n\r\n" in self._data:
-            head, _, self._data = self._data.partition(b"\r\n\r\n")
-            first, *fields = head.lower().split(b"\r\n")
-            self._status = int(first.partition(b" ")[2][:3])
-            self._length = next((int(field[15:]) for field in fields if field.startswith(b"content-length:")), None)
-        self.is_whole = not data or (self._length is not None and len(self._data) >= self._length)
 
-    def content(self) -> dict[str, Any]:
-        if not self._status:
-            raise Unreachable("it gave no answer")
-        try:
-            content = json.loads(self._data)
-        except ValueError:
-            content = None
-        if self._status == 200 and isinstance(content, dict):
-            return content
-        said = content.get("error") if isinstance(content, dict) else "that was not a JSON object"
-        raise (Refused if 400 <= self._status < 500 else Unreachable)(f"it answered {self._status}: {said}")
+def _content(status: int, body: bytes) -> dict[str, Any]:
+    try:
+        content = json.loads(body)
+    except ValueError:
+        content = None
+    if status == 200 and isinstance(content, dict):
+        return content
+    said = content.get("error") if isinstance(content, dict) else "that was not a JSON object"
+    raise (Refused if 400 <= status < 500 else Unreachable)(f"it answered {status}: {said}")
 
 
 def _before_fork() -> None:
-    _looking_up.acquire(timeout=_FORK_SECONDS)  # Bounded, since a name server that is down must not stop the agent.
+    _looking_up.acquire(timeout=_FORK_TIMEOUT_S)  # Bounded, since a name server that is down must not stop the agent.
 
 
 def _after_fork_in_parent() -> None:

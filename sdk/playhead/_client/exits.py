@@ -29,8 +29,7 @@ def before_exit(flush: Callable[[bool], None]) -> None:
     if _flush is None:
         _flush = flush
         atexit.register(_run_flush, True)
-        for name in ("_exit", "execv", "execve"):
-            _flush_before(name)
+        patching.around(os, "_exit", "execv", "execve")(_leave)
         patching.wrap(_core, "signal", _signal)
         patching.wrap(_core, "getsignal", lambda number: _as_agent_sees(_get_handler(number)))
         if hasattr(os, "register_at_fork"):
@@ -51,16 +50,11 @@ def _run_flush(is_ending: bool) -> None:
             os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _flush_before(name: str) -> None:
-    real = getattr(os, name)
-
-    def leave(*arguments: object, **options: object) -> object:
-        # A child whose `os._exit` raised would run on in its parent's code.
-        with suppress(BaseException):
-            _run_flush(False)
-        return real(*arguments, **options)
-
-    patching.wrap(os, name, leave)
+def _leave(real: Any, /, *arguments: object, **options: object) -> object:
+    # A child whose `os._exit` raised would run on in its parent's code.
+    with suppress(BaseException):
+        _run_flush(False)
+    return real(*arguments, **options)
 
 
 def _terminate(number: int, frame: object) -> None:

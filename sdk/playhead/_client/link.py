@@ -28,7 +28,7 @@ _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def run_field(run: _context.Run | None) -> dict[str, str] | None:
-    """A run as the protocol's events name it."""
+    """Returns a run as the protocol's events name it."""
     return None if run is None else {"id": run.id, "name": unquote(run.quoted_name)}
 
 
@@ -143,7 +143,7 @@ def connect_early() -> None:
 
 
 def replaying() -> bool:
-    """Whether this process is being replayed."""
+    """Tells whether this process is being replayed."""
     link = current_link()
     return link is not None and link.is_replay
 
@@ -161,17 +161,16 @@ def attach(url: str, mode: str, *, on_stop: Callable[[], NoReturn] | None = None
     if mode not in _MODES:
         raise ValueError(f"the mode is 'record' or 'replay', not {mode!r}")
     variables = {"PLAYHEAD_URL": url, "PLAYHEAD_MODE": mode}
-    before, variables_before = (_link, _is_known), {name: os.environ.get(name) for name in variables}
+    before, variables_before = (_link, _is_known), {name: os.environ[name] for name in variables if name in os.environ}
     os.environ.update(variables)
     link = _connect(url, mode, on_stop or _raise_ended)
     try:
         yield
     finally:
         _link, _is_known = before
-        for name, value in variables_before.items():
+        for name in variables:
             os.environ.pop(name, None)
-            if value is not None:
-                os.environ[name] = value
+        os.environ.update(variables_before)
         link.close()
 
 

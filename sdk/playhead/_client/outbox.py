@@ -20,10 +20,10 @@ from playhead._errors import warn_once
 CAPACITY = 64 << 20
 LARGEST_EVENT = 250 << 20
 _BATCH_SIZE = 1 << 20
-_GATHER_SECONDS = 0.02
+_GATHER_S = 0.02
 _IDLE_ROUNDS = 50
-_LONGEST_PAUSE = 2.0
-_SEND_SECONDS = 30.0
+_LONGEST_PAUSE_S = 2.0
+_SEND_TIMEOUT_S = 30.0
 
 
 class Outbox:
@@ -94,11 +94,11 @@ class Outbox:
         return f'{{"process":"{self._process}","events":[{",".join(events)}]}}'
 
     def _pump(self) -> None:
-        """A thread that `threading` does not list, and that ends when it has had nothing to do for a while."""
+        """Runs in a thread that `threading` does not list, and ends when it has had nothing to do for a while."""
         if hasattr(signal, "pthread_sigmask"):
             # A signal that landed here would not wake the main thread.
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        pause, idle = _GATHER_SECONDS, 0
+        pause, idle = _GATHER_S, 0
         while not self._is_closed:
             _runtime.sleep(pause)
             idle = 0 if self._events or self._batch else idle + 1
@@ -107,7 +107,7 @@ class Outbox:
                     if not self._events:
                         self._has_pump = False
                         return
-            pause = min(pause * 2, _LONGEST_PAUSE)
+            pause = min(pause * 2, _LONGEST_PAUSE_S)
             with suppress(Unreachable):
-                self.flush(_SEND_SECONDS)
-                pause = _GATHER_SECONDS
+                self.flush(_SEND_TIMEOUT_S)
+                pause = _GATHER_S

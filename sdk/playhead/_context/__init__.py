@@ -43,7 +43,7 @@ class Scope:
         return parse, (str(self),)
 
     def outwards(self) -> Iterator[Scope]:
-        """This scope and those around it, nearest first."""
+        """Yields this scope and those around it, nearest first."""
         scope: Scope | None = self
         while scope is not None:
             yield scope
@@ -61,7 +61,7 @@ def parse(text: str) -> Scope:
 
 
 def inherited_scope(environment: Mapping[str, str]) -> Scope:
-    """The scope that a process with these variables was started in."""
+    """Returns the scope that a process with these variables was started in."""
     return parse(environment.get(VARIABLE, ""))
 
 
@@ -77,5 +77,5 @@ def current() -> Scope:
 
 
 def new_id() -> str:
-    """Not from `random`, whose stream is the agent's."""
+    """It does not use `random`, whose stream is the agent's."""
     return os.urandom(8).hex()

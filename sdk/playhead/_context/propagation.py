@@ -30,10 +30,8 @@ def install(connect: Callable[[], object]) -> None:
     if _connect is None:
         _connect = connect
         patching.after("threading", _carry_into_threads)
-        patching.after("concurrent.futures.thread", lambda module: _carry_per_task(module.ThreadPoolExecutor, "submit"))
-        patching.after(
-            "concurrent.futures.process", lambda module: _carry_per_task(module.ProcessPoolExecutor, "submit")
-        )
+        patching.after("concurrent.futures.thread", lambda pools: _carry_per_task(pools.ThreadPoolExecutor, "submit"))
+        patching.after("concurrent.futures.process", lambda pools: _carry_per_task(pools.ProcessPoolExecutor, "submit"))
         patching.after("multiprocessing.process", _carry_into_processes)
         patching.after("multiprocessing.pool", _carry_into_pools)
         patching.after("subprocess", _carry_into_commands)
@@ -78,9 +76,8 @@ def _arrive_in(connect: Callable[[], object], scope: _context.Scope) -> None:
 
 
 def _carry_into_threads(threading: Any) -> None:
-    real = threading.Thread.start
-
-    def start(self: Any) -> None:
+    @patching.around(threading.Thread, "start")
+    def start(real: Any, self: Any) -> None:
         scope = _context.current()
         if scope is not _context.ROOT and self.ident is None:
             task, own = _Task(scope, self.run), vars(self).get("run")
@@ -94,13 +91,10 @@ def _carry_into_threads(threading: Any) -> None:
             self.run = run
         real(self)
 
-    patching.wrap(threading.Thread, "start", start)
-
 
 def _carry_into_processes(module: Any) -> None:
-    real = module.BaseProcess.start
-
-    def start(self: Any) -> None:
+    @patching.around(module.BaseProcess, "start")
+    def start(real: Any, self: Any) -> None:
         scope = _context.current()
         if not scope.is_empty:
             self._playhead_scope = _Inheritance(scope)
@@ -109,37 +103,32 @@ def _carry_into_processes(module: Any) -> None:
         finally:
             vars(self).pop("_playhead_scope", None)
 
-    patching.wrap(module.BaseProcess, "start", start)
-
 
 def _carry_into_pools(module: Any) -> None:
-    start = _Task(_context.ROOT, module.Pool.__init__)
-    patching.wrap(module.Pool, "__init__", lambda *arguments, **options: start(*arguments, **options))
-    for method in ("apply_async", "_map_async", "imap", "imap_unordered"):
-        _carry_per_task(module.Pool, method, keyword="func")
+    patching.around(module.Pool, "__init__")(_outside)
+    _carry_per_task(module.Pool, "apply_async", "_map_async", "imap", "imap_unordered", keyword="func")
 
 
-def _carry_per_task(pool: Any, method: str, keyword: str | None = None) -> None:
-    real = getattr(pool, method)
-    # Handing a task over may start a worker.
-    outside = _Task(_context.ROOT, real)
-
-    def hand_over(self: object, /, *arguments: Any, **options: Any) -> object:
+def _carry_per_task(pool: Any, *methods: str, keyword: str | None = None) -> None:
+    @patching.around(pool, *methods)
+    def hand_over(real: Any, self: object, /, *arguments: Any, **options: Any) -> object:
         scope = _context.current()
         if scope is not _context.ROOT:
             if arguments:
                 arguments = (_Task(scope, arguments[0]), *arguments[1:])
             elif keyword in options:
                 options[keyword] = _Task(scope, options[keyword])
-        return outside(self, *arguments, **options)
+        return _outside(real, self, *arguments, **options)
 
-    patching.wrap(pool, method, hand_over)
+
+def _outside(method: Any, /, *arguments: object, **options: object) -> object:
+    """Calls a pool's method in no scope, because it may start a worker."""
+    return _Task(_context.ROOT, method)(*arguments, **options)
 
 
 def _carry_into_commands(subprocess: Any) -> None:
-    real = subprocess.Popen.__init__
-
-    def start(self: object, /, *arguments: Any, **options: Any) -> None:
+    @patching.around(subprocess.Popen, "__init__")
+    def start(real: Any, self: object, /, *arguments: Any, **options: Any) -> None:
         scope = _context.current()
         if not scope.is_empty:
             if len(arguments) > _POSITION_OF_ENV:
@@ -148,8 +137,6 @@ def _carry_into_commands(subprocess: Any) -> None:
             else:
                 options["env"] = _environment(options.get("env"), scope)
         real(self, *arguments, **options)
-
-    patching.wrap(subprocess.Popen, "__init__", start)
 
 
 def _environment(given: Mapping[Any, Any] | None, scope: _context.Scope) -> dict[Any, Any]:

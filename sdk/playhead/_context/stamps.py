@@ -49,7 +49,7 @@ def proxy_address() -> tuple[str, int]:
 
 
 def proxy_user() -> str:
-    """The user in the proxy's URL, as it is written there. In a sidecar it names the run."""
+    """Returns the user in the proxy's URL, as it is written there. In a sidecar it names the run."""
     for url in filter(None, map(os.environ.get, _VARIABLES)):
         if "@" in url and addresses.of_url(url) == proxy_address():
             name = url.rpartition("://")[2].rpartition("@")[0].partition(":")[0]
@@ -58,7 +58,7 @@ def proxy_user() -> str:
 
 
 def _proxy_reads(peer: object, tls: Any) -> bool:
-    """Whether the proxy reads what is sent on a connection, and so takes the stamps off. `peer` is from `getpeername`.
+    """Tells whether the proxy reads a connection, and so takes the stamps off. `peer` is from `getpeername`.
 
     A tunnel to a host that is passed through leads to the proxy too, but its certificate is that host's own.
     """
@@ -105,9 +105,8 @@ def _of_transport(transport: Any, peer: str = "peername") -> tuple[object, Any]:
 
 
 def _stamp_http_client(client: Any) -> None:
-    real = client.HTTPConnection.endheaders
-
-    def endheaders(self: Any, *arguments: object, **options: object) -> object:
+    @patching.around(client.HTTPConnection, "endheaders")
+    def endheaders(real: Any, self: Any, *arguments: object, **options: object) -> object:
         lines = getattr(self, "_buffer", None)
         if lines and self._method != "CONNECT" and not _context.current().is_empty:
             if self.sock is None and self.auto_open:
@@ -117,11 +116,9 @@ def _stamp_http_client(client: Any) -> None:
                 self.putheader(name, value)
         return real(self, *arguments, **options)
 
-    patching.wrap(client.HTTPConnection, "endheaders", endheaders)
-
 
 def _connect(connection: Any) -> None:
-    """A moment earlier than `send` would, and with the buffer as empty as it would be then."""
+    """Connects a moment earlier than `send` would, with the buffer as empty as it would be then."""
     lines = connection._buffer[:]
     connection._buffer.clear()
     connection.connect()
@@ -132,10 +129,9 @@ def _stamp_httpcore(module: Any) -> None:
     is_async = "._async." in module.__name__
     version = "11" if module.__name__.endswith("11") else "2"
     connection = getattr(module, f"{'Async' if is_async else ''}HTTP{version}Connection")
-    method = "handle_async_request" if is_async else "handle_request"
-    real = getattr(connection, method)
 
-    def handle(self: Any, request: Any) -> object:
+    @patching.around(connection, "handle_async_request" if is_async else "handle_request")
+    def handle(real: Any, self: Any, request: Any) -> object:
         names = (name.decode("latin-1") for name, _ in request.headers)
         stamps = _stamps(lambda: _of_transport(self._network_stream, "server_addr"), names)
         # The proxy does not read HTTP/2 without TLS.
@@ -143,27 +139,20 @@ def _stamp_httpcore(module: Any) -> None:
             request = _copy(request, [*request.headers, *((name.encode(), value.encode()) for name, value in stamps)])
         return real(self, request)
 
-    patching.wrap(connection, method, handle)
-
 
 def _stamp_aiohttp(module: Any) -> None:
-    real = module.StreamWriter.write_headers
-
-    def write_headers(self: Any, status_line: str, headers: Any) -> object:
+    @patching.around(module.StreamWriter, "write_headers")
+    def write_headers(real: Any, self: Any, status_line: str, headers: Any) -> object:
         if not status_line.startswith(("CONNECT ", "HTTP/")):
             headers = _extended(headers, _stamps(lambda: _of_transport(self.transport), headers))
         return real(self, status_line, headers)
 
-    patching.wrap(module.StreamWriter, "write_headers", write_headers)
-
 
 def _stamp_websockets(module: Any) -> None:
-    real = module.ClientConnection.handshake
-
-    def handshake(self: Any, *arguments: object, **options: object) -> object:
-        if stamps := _stamps(
-            lambda: _of_socket(self.socket) if hasattr(self, "socket") else _of_transport(self.transport)
-        ):
+    @patching.around(module.ClientConnection, "handshake")
+    def handshake(real: Any, self: Any, *arguments: object, **options: object) -> object:
+        stamps = _stamps(lambda: _of_socket(self.socket) if hasattr(self, "socket") else _of_transport(self.transport))
+        if stamps:
             protocol = self.protocol
 
             def send_request(request: Any) -> None:
@@ -173,8 +162,6 @@ def _stamp_websockets(module: Any) -> None:
 
             protocol.send_request = send_request
         return real(self, *arguments, **options)
-
-    patching.wrap(module.ClientConnection, "handshake", handshake)
 
 
 def _extended(headers: Any, stamps: list[tuple[str, str]]) -> Any:

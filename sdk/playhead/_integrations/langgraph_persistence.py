@@ -1,4 +1,4 @@
-"""Checkpointers and stores.
+"""LangGraph's checkpointers and stores.
 
 A checkpointer's reads are steps. Its writes are not: they hold what the nodes' snapshots do, under ids that differ in
 every run, and they are made in the background in no fixed order. A replay drops them.
@@ -15,14 +15,15 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 from playhead._boundary.decorator import boundary
 from playhead._boundary.wrap import wrap
 from playhead._client.link import current_link, replaying
 from playhead._errors import ReplayMiss
-from playhead._integrations.langgraph import steps
+from playhead._integrations import langgraph_steps as steps
 
+T = TypeVar("T")
 _READS = ("get_tuple", "get_delta_channel_history", "get_transcript")
 _WRITES = ("put", "put_writes", "delete_thread", "delete_for_runs", "copy_thread", "prune")
 _STORE_READS, _STORE_WRITES = ("get", "search", "list_namespaces"), ("put", "delete")
@@ -36,14 +37,16 @@ _written: deque[str] = deque(maxlen=1000)
 _learnt: deque[str] = deque(maxlen=1000)
 
 
-def instrument(database: Any) -> None:
+def instrument(database: T) -> T:
     """Anything else, such as the `True` that stands for a subgraph's checkpointer, is left alone."""
+    steps.register_codecs()
     if isinstance(database, import_module("langgraph.checkpoint.base").BaseCheckpointSaver):
         steps.become(database, _saver_members)
     elif isinstance(database, import_module("langgraph.store.base").BaseStore):
         steps.become(database, _batch_members)
         writes = _both_forms(_STORE_WRITES)
         wrap(database, _both_forms(_STORE_READS) + writes, name="store", kind="memory", ignore="self", mutates=writes)
+    return database
 
 
 def disconnected(cls: Any) -> Any:
@@ -58,9 +61,7 @@ def disconnected(cls: Any) -> Any:
 
     members: dict[str, Any] = {"conn": property(unavailable), "lock": property(unavailable), "__del__": nothing}
     members["setup"] = nothing_async if inspect.iscoroutinefunction(getattr(cls, "setup", None)) else nothing
-    database: Any = object.__new__(type(cls.__name__, (cls,), members))
-    instrument(database)
-    return database
+    return instrument(object.__new__(type(cls.__name__, (cls,), members)))
 
 
 def _both_forms(names: tuple[str, ...]) -> list[str]:
@@ -150,7 +151,7 @@ def _read(name: str, read: Callable[..., Any], read_async: Callable[..., Any]) -
 
 
 def _lists(cls: Any) -> dict[str, Any]:
-    """Read whole, as LangGraph reads them."""
+    """A list of checkpoints is read whole, as LangGraph reads it."""
 
     async def collect(saver: Any, **options: Any) -> list[Any]:
         return [each async for each in cls.alist(saver, **options)]
@@ -182,7 +183,7 @@ def _address(config: Any) -> dict[str, Any]:
 
 
 def _asked(saver: Any, config: Any, **options: Any) -> dict[str, Any]:
-    """Without the ids that this process made up. A task's id is derived from its parent checkpoint's."""
+    """Leaves out the ids that this process made up. A task's id is derived from its parent checkpoint's."""
     address = {key: value for key, value in _address(config)["configurable"].items() if value}
     if address.get("checkpoint_id") in _written and address["checkpoint_id"] not in _learnt:
         address["checkpoint_id"] = "<new>"

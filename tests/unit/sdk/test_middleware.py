@@ -6,8 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from playhead._client import link as _link
-from playhead._integrations import inbound
+from playhead import asgi
 from playhead.asgi import PlayheadMiddleware
 
 START = {"type": "http.response.start", "status": 200, "headers": [(b"a", b"b")]}
@@ -16,8 +15,8 @@ START = {"type": "http.response.start", "status": 200, "headers": [(b"a", b"b")]
 @pytest.fixture
 def events(monkeypatch) -> list[dict]:
     sent: list[dict] = []
-    link = SimpleNamespace(is_replay=False, send=sent.append, settle_async=lambda: asyncio.sleep(0))
-    monkeypatch.setattr(_link, "current", lambda: link)
+    link = SimpleNamespace(is_replay=False, process=1, send=sent.append, settle_async=lambda: asyncio.sleep(0))
+    monkeypatch.setattr(asgi, "current_link", lambda: link)
     return sent
 
 
@@ -50,7 +49,7 @@ def kinds(events: list[dict]) -> list[str]:
 
 
 def test_without_a_sidecar_the_application_gets_the_servers_own_functions(monkeypatch):
-    monkeypatch.setattr(_link, "current", lambda: None)
+    monkeypatch.setattr(asgi, "current_link", lambda: None)
     got = []
 
     async def app(*arguments):
@@ -69,7 +68,7 @@ def test_the_same_messages_cross_in_the_same_order_and_twice_wrapped_is_one_run(
 
 
 def test_a_body_past_the_limit_passes_and_is_recorded_as_lost(events, monkeypatch):
-    monkeypatch.setattr(inbound, "MOST_BYTES", 5)
+    monkeypatch.setattr(asgi, "_MAX_BYTES", 5)
     pieces = b"abc", b"def", b"ghi"
     assert asyncio.run(request(PlayheadMiddleware(echo), *pieces)) == asyncio.run(request(echo, *pieces))
     assert "larger than" in events[1]["lost"]
@@ -89,6 +88,29 @@ def test_a_task_that_never_ends_holds_the_run_only_for_its_linger_and_is_left_ru
         while "run-end" not in kinds(events):
             await asyncio.sleep(0.01)
         assert not tasks[0].done()
+
+    asyncio.run(main())
+
+
+def test_a_run_ends_once_when_its_tasks_and_theirs_have_ended(events):
+    async def main():
+        gates, tasks = [asyncio.Event() for _ in range(3)], []
+
+        async def parent():
+            await gates[0].wait()
+            tasks.append(asyncio.create_task(gates[2].wait()))
+
+        async def app(*arguments):
+            tasks.extend(map(asyncio.create_task, (parent(), gates[1].wait())))
+            await echo(*arguments)
+
+        await request(PlayheadMiddleware(app))
+        for number, gate in enumerate(gates):
+            assert "run-end" not in kinds(events)
+            gate.set()
+            await tasks[number]
+            await asyncio.sleep(0)
+        assert kinds(events).count("run-end") == 1
 
     asyncio.run(main())
 

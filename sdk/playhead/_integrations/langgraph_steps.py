@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -34,10 +34,10 @@ _copies: WeakKeyDictionary[History, tuple[object, object]] = WeakKeyDictionary()
 
 @functools.cache
 def register_codecs() -> None:
-    """For the classes that are neither dataclasses nor models."""
+    """Teaches the SDK the classes that are neither dataclasses nor models."""
     store, send = import_module("langgraph.store.base"), import_module("langgraph.types").Send
-    for cls in (store.Item, store.SearchItem):
-        register_codec(cls, _slots, functools.partial(_from_slots, cls))
+    register_codec(store.Item, _slots, lambda fields: store.Item(**fields))
+    register_codec(store.SearchItem, _slots, lambda fields: store.SearchItem(**fields))
     register_codec(send, _slots, lambda fields: send(fields.pop("node"), **fields))
 
 
@@ -45,12 +45,8 @@ def _slots(value: object) -> dict[str, object]:
     return {name: getattr(value, name) for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ())}
 
 
-def _from_slots(cls: Any, fields: dict[str, object]) -> object:
-    return cls(**fields)
-
-
 def comparable(value: Any, opaque: list[object] | None = None) -> Any:
-    """A copy to compare, never to rebuild. What cannot be recorded stands as its class, and is added to `opaque`."""
+    """Returns a copy that is only compared. What cannot be recorded stands as its class, and is added to `opaque`."""
     if value is None or type(value) in (str, int, float, bool):
         return value
     if isinstance(value, Mapping):
@@ -68,7 +64,7 @@ def comparable(value: Any, opaque: list[object] | None = None) -> Any:
 
 
 def _fields_of(value: Any) -> dict[str, Any] | None:
-    """With the class's name, because `Buy(qty=5)` is not `Sell(qty=5)`."""
+    """The class's name counts too, because `Buy(qty=5)` is not `Sell(qty=5)`."""
     if isinstance(value, import_module("langchain_core.messages").BaseMessage):
         rest = {name: field for name in _MESSAGE_FIELDS if (field := getattr(value, name, None))}
         return {"type": value.type, "content": value.content, **rest}
@@ -85,7 +81,7 @@ def _fields_of(value: Any) -> dict[str, Any] | None:
 
 
 def as_given(value: object) -> Any:
-    """A comparable copy of a context, without what tools have done to it since: they may have run in any order."""
+    """Returns a comparable copy of a context as it was before tools changed it, since they may run in any order."""
     if layouts.layout_of(type(value)) is None:
         return value
     history = history_of(value)
@@ -97,7 +93,7 @@ def as_given(value: object) -> Any:
 
 
 def boundary(function: Callable[..., Any], kind: str, name: str, describe: Callable[..., dict[str, Any]]) -> Any:
-    """A boundary whose input is what `describe` makes of the call's arguments."""
+    """Makes a boundary whose input is what `describe` makes of the call's arguments."""
 
     def new_step(link: Link, arguments: tuple[Any, ...], options: dict[str, Any]) -> Step:
         try:
@@ -127,7 +123,7 @@ def _holders(function: Callable[..., Any], opaque: list[object]) -> dict[str, Ho
 
 
 def settings_of(config: Any) -> dict[str, Any]:
-    """What the user put in a RunnableConfig."""
+    """Returns what the user put in a RunnableConfig."""
     return {key: as_given(value) for key, value in _settings(config).items()}
 
 
@@ -152,38 +148,36 @@ def _subclass(cls: type, members: Callable[[Any], dict[str, Any]]) -> Any:
     return type(cls.__name__, (cls,), namespace | members(cls))
 
 
-def instrument_tool(tool: Any) -> None:
+def instrument_tools(tools: Iterable[Any]) -> None:
     base = import_module("langchain_core.tools").BaseTool
-    if not isinstance(tool, base):
-        raise TypeError(f"tools= takes LangChain tools, not a {type(tool).__name__}. Use playhead.boundary for that")
-    if "func" in type(tool).model_fields:
-        bodies = ["func", "coroutine"]
-    else:  # The `_arun` that a class inherits calls its `_run`.
-        bodies = ["_run"] if type(tool)._arun is base._arun else ["_run", "_arun"]
-    for attribute in bodies:
-        body = getattr(tool, attribute, None)
-        if body is not None and definition_of(body) is None:
-            vars(tool)[attribute] = boundary(body, "tool", tool.name, _describer(body))
+    for tool in tools:
+        if not isinstance(tool, base):
+            raise TypeError(f"tools= takes LangChain tools, not a {type(tool).__name__}. Use playhead.boundary for it")
+        if "func" in type(tool).model_fields:
+            bodies = ["func", "coroutine"]
+        else:  # The `_arun` that a class inherits calls its `_run`.
+            bodies = ["_run"] if type(tool)._arun is base._arun else ["_run", "_arun"]
+        for attribute in bodies:
+            body = getattr(tool, attribute, None)
+            if body is not None and definition_of(body) is None:
+                vars(tool)[attribute] = boundary(body, "tool", tool.name, _describer(body))
 
 
 @functools.cache
 def instrument_tool_nodes() -> None:
-    """Every ToolNode of the process, as it is called. A graph does not show those that its nodes' own code calls."""
+    """Instruments every ToolNode as it is called. A graph does not show those that its nodes' own code calls."""
     cls = import_module("langgraph.prebuilt").ToolNode
     invoke, invoke_async = cls.invoke, cls.ainvoke
 
-    def instrumented(node: Any) -> Any:
-        for tool in node.tools_by_name.values() if current_link() else ():
-            instrument_tool(tool)
-        return node
-
     @functools.wraps(invoke)
     def call(self: Any, *arguments: Any, **options: Any) -> Any:
-        return invoke(instrumented(self), *arguments, **options)
+        instrument_tools(self.tools_by_name.values() if current_link() else ())
+        return invoke(self, *arguments, **options)
 
     @functools.wraps(invoke_async)
     async def call_async(self: Any, *arguments: Any, **options: Any) -> Any:
-        return await invoke_async(instrumented(self), *arguments, **options)
+        instrument_tools(self.tools_by_name.values() if current_link() else ())
+        return await invoke_async(self, *arguments, **options)
 
     cls.invoke, cls.ainvoke = call, call_async
 
@@ -203,7 +197,7 @@ def _describer(body: Callable[..., Any]) -> Callable[..., dict[str, Any]]:
 
 
 def _what_counts(value: Any) -> Any:
-    """Of an injected argument, the part that the user chose. Earlier snapshots cover a runtime's state."""
+    """Returns the part of an injected argument that the user chose. Earlier snapshots cover a runtime's state."""
     if isinstance(value, import_module("langgraph.prebuilt").ToolRuntime):
         settings = settings_of(value.config)
         return {"tool_call_id": value.tool_call_id, "context": as_given(value.context), "config": settings}

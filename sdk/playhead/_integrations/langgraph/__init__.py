@@ -1,1 +1,0 @@
-"""The parts of `playhead.langgraph`. The framework is imported by name when it is used, so its types are `Any`."""
