@@ -1,5 +1,7 @@
 """The addon: it asks the handler about each request, which stays refused until a verdict says otherwise."""
 
+import base64
+import hmac
 import json
 from weakref import WeakKeyDictionary
 
@@ -10,9 +12,9 @@ from wsproto.frame_protocol import CloseReason
 from playhead_addons._mitm.patches import HEAD_TOO_LARGE
 from playhead_addons._mitm.streams import TOO_LARGE, TURNED_AWAY, UNTOUCHED
 from playhead_addons.egress import Egress
-from playhead_addons.exchange import EXCHANGE, ForwardedExchange, ServedExchange, to_request, to_response
-from playhead_addons.listeners import Explicit, ListenerMode, Reverse, Transparent, admit
-from playhead_addons.protocol import Forward, Handler, PassThrough, Play, Respond
+from playhead_addons.exchange import EXCHANGE, ForwardedExchange, ServedExchange, to_pairs, to_response
+from playhead_addons.listeners import Explicit, ListenerMode, Reverse, Transparent
+from playhead_addons.protocol import Forward, Handler, PassThrough, Play, RawRequest, Respond
 
 
 def _refusal(status: int, reason: str, message: str, *headers: tuple[str, str]) -> Respond:
@@ -35,6 +37,8 @@ _NO_TOKEN = _refusal(
     ("proxy-authenticate", 'Basic realm="Playhead"'),
 )
 _NOT_A_PROXY = Respond(405, "This port of Playhead takes no CONNECT", (), b"")
+_TOKEN_HEADER = "x-playhead-token"
+_TOKEN_CARRIERS = ("proxy-authorization", _TOKEN_HEADER)
 _DISTRUST_ALERTS = ("unknown ca", "bad certificate", "certificate unknown")
 
 
@@ -60,8 +64,20 @@ class PlayheadAddon:
                 _refuse(flow, _NO_TOKEN)
                 return
             host = self._address(flow)
+            headers = to_pairs(flow.request.headers)
             passes = self._pass_through(host.lower(), flow.request.port)
-            request = to_request(flow.request, host, credentials, is_too_large=TOO_LARGE in flow.metadata)
+            request = RawRequest(
+                method=flow.request.data.method.decode("latin-1"),
+                scheme=flow.request.scheme,
+                host=host.lower(),
+                port=flow.request.port,
+                target=flow.request.data.path.decode("latin-1"),
+                headers=tuple(pair for pair in headers if pair[0].lower() not in _TOKEN_CARRIERS),
+                body=flow.request.raw_content or b"",
+                http_version=flow.request.http_version,
+                proxy_credentials=credentials,
+                is_too_large=TOO_LARGE in flow.metadata,
+            )
             match Forward() if passes else await self._handler.exchange(request):
                 case Respond() as refusal:
                     _refuse(flow, refusal)
@@ -76,8 +92,19 @@ class PlayheadAddon:
             self._handler.crashed(error)
 
     def _admit(self, flow: http.HTTPFlow) -> tuple[str, str] | None:
-        client = flow.client_conn
-        return admit(self._token, self.modes[client], flow.request.headers, self._tunnels.get(client, ""))
+        """Returns the user and password of the proxy URL, less the token, or None if the client is not admitted."""
+        token, mode, headers = self._token, self.modes[flow.client_conn], flow.request.headers
+        user, password = _basic(self._tunnels.get(flow.client_conn) or headers.get("proxy-authorization", ""))
+        if not token:
+            return user, password.rpartition("~")[2]
+        if isinstance(mode, Explicit):
+            # One comparison covers TOKEN and TOKEN~REST, also for a token that has a tilde of its own.
+            end = len(token) + 1
+            return (user, password[end:]) if _same((password + "~")[:end], token + "~") else None
+        # A redirected client knows of no proxy, so it has no way to send a token.
+        if isinstance(mode, Reverse) and mode.exposed and not _same(headers.get(_TOKEN_HEADER, ""), token):
+            return None
+        return "", ""
 
     def _address(self, flow: http.HTTPFlow) -> str:
         """Addresses the request to its origin, and returns that origin's name as a proxy would have been told it."""
@@ -172,3 +199,16 @@ def _refuse(flow: http.HTTPFlow, refusal: Respond) -> None:
     headers = (*refusal.headers, ("content-length", str(len(refusal.body))))
     body = b"" if flow.request.method == "HEAD" else refusal.body
     flow.response = to_response(refusal.status, refusal.reason, headers, body=body)
+
+
+def _same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="surrogateescape"), expected.encode(errors="surrogateescape"))
+
+
+def _basic(authorization: str) -> tuple[str, str]:
+    scheme, _, encoded = authorization.partition(" ")
+    try:
+        user, _, password = base64.b64decode(encoded).decode(errors="replace").partition(":")
+    except ValueError:
+        return "", ""
+    return (user, password) if scheme.lower() == "basic" else ("", "")

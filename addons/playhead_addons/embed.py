@@ -77,7 +77,7 @@ class Proxy:
         assert task
         self._connections[task] = writer
         try:
-            connection = ClientConnection(self._master, reader, writer, self._chained, self._addon.head_refused)
+            connection = ClientConnection(self._master, reader, writer, self._chained)
             self._addon.modes[connection.client] = mode
             if isinstance(mode, Transparent):
                 connection.redirect(mode.destination)

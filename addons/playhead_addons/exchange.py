@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any
 
 import wsproto
 from mitmproxy import http
@@ -18,8 +17,7 @@ from wsproto.frame_protocol import CloseReason
 from wsproto.utilities import generate_accept_token
 
 from playhead_addons import limits
-from playhead_addons.listeners import TOKEN_HEADER
-from playhead_addons.protocol import Culprit, Handler, Headers, Observer, Play, RawRequest
+from playhead_addons.protocol import Culprit, Handler, Headers, Observer, Play
 
 EXCHANGE = "playhead"
 """The key in `flow.metadata` under which the addon leaves a flow's `ForwardedExchange` or `ServedExchange`."""
@@ -30,7 +28,6 @@ _LEAST_WEIGHT = 1024
 """What sending the smallest piece costs, counted in bytes."""
 _TOO_LARGE = f"({limits.passed('this message', limits.MESSAGE)})".encode()
 """Stands for a message that was not kept, so that it is a miss which names the limit."""
-_TOKEN_CARRIERS = ("proxy-authorization", TOKEN_HEADER)
 _BLANK_BREAKS = bytes.maketrans(b"\r\n\0", b"   ")
 
 
@@ -40,23 +37,6 @@ def to_pairs(headers: http.Headers | None) -> Headers:
 
 def to_fields(headers: Headers) -> http.Headers:
     return http.Headers([(_one_line(name), _one_line(value)) for name, value in headers])
-
-
-def to_request(
-    request: http.Request, host: str, proxy_credentials: tuple[str, str], *, is_too_large: bool
-) -> RawRequest:
-    return RawRequest(
-        method=request.data.method.decode("latin-1"),
-        scheme=request.scheme,
-        host=host.lower(),
-        port=request.port,
-        target=request.data.path.decode("latin-1"),
-        headers=tuple(pair for pair in to_pairs(request.headers) if pair[0].lower() not in _TOKEN_CARRIERS),
-        body=request.raw_content or b"",
-        http_version=request.http_version,
-        proxy_credentials=proxy_credentials,
-        is_too_large=is_too_large,
-    )
 
 
 def to_response(
@@ -136,7 +116,7 @@ class ServedExchange:
     def __init__(self, request: http.Request, verdict: Play, handler: Handler) -> None:
         self._request = request
         self._handler = handler
-        self._outbox: deque[Output | memoryview] = deque()
+        self.outbox: deque[Output | memoryview] = deque()
         self._ready = asyncio.Event()
         self._websocket: wsproto.Connection | None = None
         self._message = bytearray()
@@ -150,7 +130,7 @@ class ServedExchange:
         self.drop()  # Has no effect after a proper end.
 
     def _put(self, output: Output) -> None:
-        self._outbox.append(output)
+        self.outbox.append(output)
         self._ready.set()
 
     async def wait(self) -> None:
@@ -160,20 +140,16 @@ class ServedExchange:
         """Removes about a slice of the output from the queue."""
         taken: list[Output] = []
         room = SLICE
-        while self._outbox and room > 0:
-            output = self._outbox.popleft()
+        while self.outbox and room > 0:
+            output = self.outbox.popleft()
             if isinstance(output, bytes | memoryview):
                 if len(output) > SLICE:
-                    self._outbox.appendleft(memoryview(output)[SLICE:])
+                    self.outbox.appendleft(memoryview(output)[SLICE:])
                 output = bytes(output[:SLICE])
                 room -= max(len(output), _LEAST_WEIGHT)
             taken.append(output)
         self._ready.clear()
         return taken
-
-    @property
-    def has_more(self) -> bool:
-        return bool(self._outbox)
 
     def client_left(self) -> None:
         if self._websocket:
@@ -187,19 +163,16 @@ class ServedExchange:
         self._websocket.receive_data(data)
         for event in self._websocket.events():
             if isinstance(event, events.Message):
-                self._gather(event.data.encode() if isinstance(event.data, str) else event.data, event)
+                if len(self._message) <= limits.MESSAGE:
+                    self._message += event.data.encode() if isinstance(event.data, str) else event.data
+                if event.message_finished:
+                    whole = isinstance(event, events.TextMessage), bytes(self._message)
+                    self._inbox.put_nowait((True, _TOO_LARGE) if len(self._message) > limits.MESSAGE else whole)
+                    self._message.clear()
             elif isinstance(event, events.Ping):
                 self._send(event.response())
             elif isinstance(event, events.CloseConnection):
                 self.close(event.code, event.reason or "")
-
-    def _gather(self, data: bytes | bytearray, event: events.Message[Any]) -> None:
-        if len(self._message) <= limits.MESSAGE:
-            self._message += data
-        if event.message_finished:
-            whole = isinstance(event, events.TextMessage), bytes(self._message)
-            self._inbox.put_nowait((True, _TOO_LARGE) if len(self._message) > limits.MESSAGE else whole)
-            self._message.clear()
 
     def _send(self, event: events.Event) -> None:
         if self._websocket and self._websocket.state is wsproto.ConnectionState.OPEN:

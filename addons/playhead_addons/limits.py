@@ -1,4 +1,4 @@
-"""The most that the proxy holds of one message, of which mitmproxy would hold any amount. See docs/limits.md."""
+"""The most that the proxy holds of one message, of which mitmproxy would hold any amount. The manual lists them."""
 
 BODY = 256 << 20
 """Bytes of a request's body. A larger one is passed on, or dropped, as it arrives."""

@@ -1,7 +1,5 @@
-"""The three kinds of listener: how each learns which origin a request is for, and which clients it admits."""
+"""The three kinds of listener, and how each learns which origin a request is for."""
 
-import base64
-import hmac
 import ipaddress
 import socket
 from dataclasses import dataclass
@@ -9,7 +7,6 @@ from urllib.parse import quote, urlsplit
 
 from mitmproxy import http
 
-TOKEN_HEADER = "x-playhead-token"
 _SCHEMES = {"http": "http", "https": "https", "ws": "http", "wss": "https"}
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -64,34 +61,3 @@ class Transparent:
 
 
 type ListenerMode = Explicit | Reverse | Transparent
-
-
-def admit(token: str | None, mode: ListenerMode, headers: http.Headers, tunnel: str) -> tuple[str, str] | None:
-    """Returns the user and password of the proxy URL, less the token, or None if the client must be turned away.
-
-    `tunnel` is the Proxy-Authorization of the CONNECT that the request came through, if it did.
-    """
-    user, password = _basic(tunnel or headers.get("proxy-authorization", ""))
-    if not token:
-        return user, password.rpartition("~")[2]
-    if isinstance(mode, Explicit):
-        # One comparison covers TOKEN and TOKEN~REST, also for a token that has a tilde of its own.
-        end = len(token) + 1
-        return (user, password[end:]) if _same((password + "~")[:end], token + "~") else None
-    # A redirected client knows of no proxy, so it has no way to send a token.
-    if isinstance(mode, Reverse) and mode.exposed and not _same(headers.get(TOKEN_HEADER, ""), token):
-        return None
-    return "", ""
-
-
-def _same(given: str, expected: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="surrogateescape"), expected.encode(errors="surrogateescape"))
-
-
-def _basic(authorization: str) -> tuple[str, str]:
-    scheme, _, encoded = authorization.partition(" ")
-    try:
-        user, _, password = base64.b64decode(encoded).decode(errors="replace").partition(":")
-    except ValueError:
-        return "", ""
-    return (user, password) if scheme.lower() == "basic" else ("", "")

@@ -3,7 +3,7 @@
 mitmproxy's addon API cannot serve a reply that streams, stalls or is cut. It holds messages of any size, and it alters
 some exchanges that it passes on. So this package subclasses its internals:
 
-- `stock` imports the four built-in addons that are needed, and not the others.
+- `stock` imports the three built-in addons that are needed, and not the others.
 - `master` assembles them, and chooses the layer that reads each connection.
 - `connection` drives one client's connection, and applies backpressure.
 - `streams` carries one request and its reply.

@@ -1,4 +1,4 @@
-"""One client's connection, and the commands by which its layers, which are generators, wait for something.
+"""One client's connection, and the command by which its layers, which are generators, wait for something.
 
 mitmproxy applies no backpressure within a message. Here a large body is sent a slice at a time, each after the last has
 left, and an upload is read from its client no faster than its origin takes it.
@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol, override
+from typing import Any, override
 from weakref import WeakKeyDictionary, WeakSet
 
 from mitmproxy.connection import Client, Connection
@@ -33,35 +33,14 @@ _DRAIN_POLL_S = 0.05
 
 @dataclass(eq=False)
 class Await(commands.StartHook):  # type: ignore[no-untyped-call]
-    """Completes when the coroutine has. Like the two below it has no name, so mitmproxy does not register it."""
+    """Completes when the coroutine has. It has no name, so mitmproxy does not register it."""
 
     name = ""
-    function: Callable[[], Awaitable[None]]
+    function: Callable[["ClientConnection"], Awaitable[None]]
 
 
-@dataclass(eq=False)
-class Drain(commands.StartHook):  # type: ignore[no-untyped-call]
-    """Completes when the peer has taken what was sent to it and other connections have had a turn, or on `unless`."""
-
-    name = ""
-    peer: Connection
-    unless: Callable[[], bool] = lambda: False
-
-
-@dataclass(eq=False)
-class HeadRefused(commands.StartHook):  # type: ignore[no-untyped-call]
-    """Reports that the head of a request was too large to read."""
-
-    name = ""
-    client: Client
-
-
-class Upload(Protocol):
-    def is_full(self) -> bool: ...
-
-
-uploads: WeakKeyDictionary[Client, WeakSet[Upload]] = WeakKeyDictionary()
-"""The requests of each client that are passed on as they arrive. The client is not read while one of them is full."""
+uploads: WeakKeyDictionary[Client, WeakSet[Any]] = WeakKeyDictionary()
+"""The streams of each client that are passed on as they arrive. The client is not read while one of them `is_full`."""
 
 
 def original_destination(accepted: socket.socket) -> tuple[str, int] | None:
@@ -88,17 +67,11 @@ class ClientConnection(mode_servers.ProxyConnectionHandler):
     """`chained` says that origins may lie behind another proxy."""
 
     def __init__(
-        self,
-        master: Master,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-        chained: bool,
-        on_head_refused: Callable[[Client], None],
+        self, master: Master, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, chained: bool
     ) -> None:
         # The address in the upstream mode is never used: the addon routes each request itself.
         mode = mode_specs.ProxyMode.parse("upstream:http://unrouted.invalid" if chained else "regular")
         super().__init__(master, reader, writer, master.options, mode)  # type: ignore[no-untyped-call]
-        self._on_head_refused = on_head_refused
         self.max_conns = defaultdict(lambda: asyncio.Semaphore(_CONNECTIONS_PER_ORIGIN))
         self.layer = (layers.modes.HttpUpstreamProxy if chained else layers.modes.HttpProxy)(self.layer.context)
 
@@ -111,20 +84,23 @@ class ClientConnection(mode_servers.ProxyConnectionHandler):
 
     @override
     async def handle_hook(self, hook: commands.StartHook) -> None:
-        match hook:
-            case Await():
-                await hook.function()
-            case Drain():
-                drained = asyncio.create_task(self._drain(hook.peer))
-                try:
-                    while not (drained.done() or hook.unless()):
-                        await asyncio.wait([drained], timeout=_DRAIN_POLL_S)
-                finally:
-                    drained.cancel()
-            case HeadRefused():
-                self._on_head_refused(hook.client)
-            case _:
-                await super().handle_hook(hook)
+        if isinstance(hook, Await):
+            await hook.function(self)
+        else:
+            await super().handle_hook(hook)
+
+    async def refuse_head(self) -> None:
+        """Tells the addon that the head of a request was too large to read."""
+        self.master.addons.get("playheadaddon").head_refused(self.client)  # type: ignore[no-untyped-call]
+
+    async def drain(self, peer: Connection, unless: Callable[[], bool] = lambda: False) -> None:
+        """Waits until the peer has taken what was sent to it and other connections have had a turn."""
+        drained = asyncio.create_task(self._drain(peer))
+        try:
+            while not (drained.done() or unless()):
+                await asyncio.wait([drained], timeout=_DRAIN_POLL_S)
+        finally:
+            drained.cancel()
 
     async def _drain(self, peer: Connection) -> None:
         if (io := self.transports.get(peer)) and io.writer:

@@ -22,7 +22,7 @@ def create_master(authority: Path, ca_file: str | None, ca_folder: str | None, *
     """`authority` signs the certificates that clients are shown. Origins are verified against the other two."""
     master = stock.Master(options.Options())
     master._legacy_log_events.uninstall()  # It would hand each log record of the whole process to the addons.
-    master.addons.add(stock.Core(), stock.Proxyserver(), _Tls(authority), *addons)  # type: ignore[no-untyped-call]
+    master.addons.add(stock.Proxyserver(), _Tls(authority), *addons)  # type: ignore[no-untyped-call]
     master.options.update(  # type: ignore[no-untyped-call]
         server=False,
         connection_strategy="lazy",

@@ -27,7 +27,7 @@ from wsproto.events import CloseConnection, Event, Message
 from wsproto.frame_protocol import CloseReason
 
 from playhead_addons import limits
-from playhead_addons._mitm.connection import RESET, Commands, HeadRefused
+from playhead_addons._mitm.connection import RESET, Await, ClientConnection, Commands
 from playhead_addons._mitm.streams import unsent_frames
 from playhead_addons.exchange import EXCHANGE, ForwardedExchange
 
@@ -87,7 +87,7 @@ class _FromClient(_http1.Http1Server):
     def read_headers(self, event: events.ConnectionEvent) -> Commands[None]:
         if _head_is_too_large(self.buf):
             self.state = self._drop_the_rest
-            yield HeadRefused(self.context.client)
+            yield Await(ClientConnection.refuse_head)
             yield commands.SendData(self.conn, _REFUSAL)
             return
         first, line_end, rest = bytes(self.buf).partition(b"\n")
@@ -127,7 +127,7 @@ class _FromHttp2Client(mitm.Http2Server):
     def protocol_error(self, message: str, error_code: int = h2.errors.ErrorCodes.PROTOCOL_ERROR) -> Commands[None]:
         if "Oversized header block" in message:
             message = f"Playhead: {HEAD_TOO_LARGE}"
-            yield HeadRefused(self.context.client)
+            yield Await(ClientConnection.refuse_head)
         yield from super().protocol_error(message, error_code)
 
 
@@ -198,26 +198,25 @@ def _frames(pieces: list[Message[Any]]) -> Generator[Event]:
 class _WebsocketLayer(websocket.WebsocketLayer):
     @override
     def relay_messages(self, event: events.Event) -> Commands[None]:
-        yield from self._relayed(event)
-        for source, sink in ((self.client_ws, self.server_ws), (self.server_ws, self.client_ws)):
-            while isinstance(source, _WebsocketPeer) and source.overflow:
-                if isinstance(exchange := self.flow.metadata.get(EXCHANGE), ForwardedExchange):
-                    exchange.tell(exchange.observer.lost, limits.passed("a WebSocket message", limits.MESSAGE))
-                pieces, source.overflow = source.overflow, []
-                for piece in pieces:
-                    yield sink.send2(piece)
-                yield from self._relayed(events.DataReceived(source.conn, b""))
-
-    def _relayed(self, event: events.Event) -> Commands[None]:
         """Relays with no hook for each message. While one runs, mitmproxy reads on and queues all that it reads."""
         assert self.flow.websocket
-        for command in super().relay_messages(event):
-            if not isinstance(command, websocket.WebsocketMessageHook):
-                yield command
-                continue
-            message = self.flow.websocket.messages.pop()
-            if isinstance(exchange := self.flow.metadata.get(EXCHANGE), ForwardedExchange):
-                exchange.tell(exchange.observer.message, message.from_client, message.is_text, message.content)
+        exchange = self.flow.metadata.get(EXCHANGE)
+        pending = [event]
+        while pending:
+            for command in super().relay_messages(pending.pop()):
+                if not isinstance(command, websocket.WebsocketMessageHook):
+                    yield command
+                    continue
+                message = self.flow.websocket.messages.pop()
+                if isinstance(exchange, ForwardedExchange):
+                    exchange.tell(exchange.observer.message, message.from_client, message.is_text, message.content)
+            for source, sink in ((self.client_ws, self.server_ws), (self.server_ws, self.client_ws)):
+                if isinstance(source, _WebsocketPeer) and source.overflow:
+                    if isinstance(exchange, ForwardedExchange):
+                        exchange.tell(exchange.observer.lost, limits.passed("a WebSocket message", limits.MESSAGE))
+                    pieces, source.overflow = source.overflow, []
+                    yield from map(sink.send2, pieces)
+                    pending.append(events.DataReceived(source.conn, b""))
 
 
 class _ErrorHandler(logging.Handler):

@@ -1,4 +1,4 @@
-"""mitmproxy's master and the four built-in addons that Playhead uses.
+"""mitmproxy's master and the three built-in addons that Playhead uses.
 
 `mitmproxy.addons` imports every addon, and with them Flask and an LDAP client, which would slow each start. So an empty
 package stands in for it during these imports. Then it is forgotten, and anyone else's import gets the real one.
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec, module_from_spec
 
-__all__ = ["Core", "Master", "NeedsMoreData", "NextLayer", "Proxyserver", "TlsConfig"]
+__all__ = ["Master", "NeedsMoreData", "NextLayer", "Proxyserver", "TlsConfig"]
 
 
 @contextmanager
@@ -28,7 +28,6 @@ def _without_the_other_addons() -> Iterator[None]:
 
 
 with _without_the_other_addons():
-    from mitmproxy.addons.core import Core
     from mitmproxy.addons.next_layer import NeedsMoreData, NextLayer
     from mitmproxy.addons.proxyserver import Proxyserver
     from mitmproxy.addons.tlsconfig import TlsConfig

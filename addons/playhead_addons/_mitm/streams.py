@@ -18,7 +18,7 @@ from mitmproxy.proxy.layers import http as mitm
 from mitmproxy.proxy.layers.http import _upstream_proxy
 
 from playhead_addons import limits
-from playhead_addons._mitm.connection import RESET, Await, Commands, Drain, uploads
+from playhead_addons._mitm.connection import RESET, Await, Commands, uploads
 from playhead_addons.exchange import EXCHANGE, SLICE, Drop, End, ForwardedExchange, Output, ServedExchange
 
 UNTOUCHED = "playhead-untouched"
@@ -58,51 +58,42 @@ class Stream(mitm.HttpStream):
     def state_consume_request_body(self, event: events.Event) -> Commands[None]:
         body = self.request_body_buf
         if isinstance(event, mitm.RequestEndOfMessage) and len(body) > _IN_ONE_WRITE:
-            self.flow.request.data.content = bytes(body)
+            self.flow.request.data.content = content = bytes(body)
             body.clear()  # type: ignore[no-untyped-call]
-            yield from self._send_large_request()
-            return
-        is_first = not body
-        yield from super().state_consume_request_body(event)
-        if isinstance(event, mitm.RequestData) and (len(body) > limits.BODY or (is_first and self._announces_more())):
-            yield from self._stream_request()
-
-    def _announces_more(self) -> bool:
-        length = self.flow.request.headers.get("content-length", "")
-        return length.isdecimal() and int(length) > limits.BODY
-
-    def _send_large_request(self) -> Commands[None]:
-        self.client_state = self.state_done
-        yield mitm.HttpRequestHook(self.flow)
-        if (yield from self.check_killed(True)):
-            return
-        request = self.flow.request
-        if self.flow.response:
-            yield from self.send_response()
-        elif (yield from self.make_server_connection()):
-            yield self._to_origin(mitm.RequestHeaders(self.stream_id, request, False))
-            if (yield from self._send_in_slices(request.raw_content or b"")):
+            self.client_state = self.state_done
+            if (yield from self._send_head()) and (yield from self._send_in_slices(content)):
                 yield from self._send_end()
+            return
+        length = "" if body else self.flow.request.headers.get("content-length", "")
+        yield from super().state_consume_request_body(event)
+        size = max(len(body), int(length) if length.isdecimal() else 0)
+        if isinstance(event, mitm.RequestData) and size > limits.BODY:
+            uploads.setdefault(self.context.client, WeakSet()).add(self)
+            self.flow.metadata[TOO_LARGE] = True
+            self.request_body_buf = type(body)()
+            if (yield from self._send_head()):
+                self.client_state = self.state_stream_request_body
+                while body._chunks and (yield from self._send_in_slices(body._chunks.pop(0))):
+                    pass
 
-    def _stream_request(self) -> Commands[None]:
-        uploads.setdefault(self.context.client, WeakSet()).add(self)
-        self.flow.metadata[TOO_LARGE] = True
-        held, self.request_body_buf = self.request_body_buf, type(self.request_body_buf)()
+    def _send_head(self) -> Commands[bool]:
+        """Asks the addon about a large request. Returns whether its body is to follow to the origin."""
+        is_whole = TOO_LARGE not in self.flow.metadata
         yield mitm.HttpRequestHook(self.flow)
         if (yield from self.check_killed(True)):
-            return
-        if self.flow.response:
+            return False
+        if self.flow.response and is_whole:
+            yield from self.send_response()
+        elif self.flow.response:
             self.client_state = self._state_dropping
-            return
-        if not (yield from self.make_server_connection()):
+        elif (yield from self.make_server_connection()):
+            if self._needs_framing():
+                self.flow.request.headers["transfer-encoding"] = "chunked"
+            yield self._to_origin(mitm.RequestHeaders(self.stream_id, self.flow.request, False))
+            return True
+        elif not is_whole:
             self.client_state = self.state_errored
-            return
-        if self._needs_framing():
-            self.flow.request.headers["transfer-encoding"] = "chunked"
-        yield self._to_origin(mitm.RequestHeaders(self.stream_id, self.flow.request, False))
-        self.client_state = self.state_stream_request_body
-        while held._chunks and (yield from self._send_in_slices(held._chunks.pop(0))):
-            pass
+        return False
 
     def _state_dropping(self, event: events.Event) -> Commands[None]:
         """Most clients read no answer until they have sent all."""
@@ -129,7 +120,7 @@ class Stream(mitm.HttpStream):
         for start in range(0, len(data), SLICE):
             yield self._to_origin(mitm.RequestData(self.stream_id, data[start : start + SLICE]))
             # An origin that has answered, as with a 413, may never read the rest. Its answer waits behind this loop.
-            yield Drain(self.context.server, unless=has_answered)
+            yield Await(lambda connection: connection.drain(self.context.server, unless=has_answered))
             if self._has_queued(mitm.ResponseProtocolError):
                 return False
         return True
@@ -168,7 +159,7 @@ class Stream(mitm.HttpStream):
             return
         is_websocket = response.status_code == 101 and response.headers.get("upgrade", "").lower() == "websocket"
         if isinstance(exchange, ForwardedExchange) and not is_websocket:
-            yield Await(partial(exchange.end, response))
+            yield Await(lambda _: exchange.end(response))
             if exchange.held:
                 yield self._to_client(mitm.ResponseData(self.stream_id, exchange.held))
         yield from super().send_response(already_streamed)
@@ -181,7 +172,7 @@ class Stream(mitm.HttpStream):
                 self.flow.live = False
                 yield mitm.DropStream(self.stream_id)
                 return
-        more = Drain(self.context.client) if served.has_more else Await(served.wait)
+        more = Await(lambda connection: connection.drain(self.context.client) if served.outbox else served.wait())
         # Marked as already handled, the hook does not pause this layer, which goes on hearing from the client.
         more.blocking = self  # type: ignore[assignment]
         yield more

@@ -33,10 +33,6 @@ class Isolation:
     guard_only: bool = False
     required: bool = False
 
-    @property
-    def addresses(self) -> frozenset[tuple[str, int]]:
-        return frozenset((each.host, each.port) for each in self.allowed if isinstance(each, Address))
-
 
 @contextmanager
 def isolated(isolation: Isolation, shared: Path) -> Iterator["Fences"]:
@@ -126,8 +122,8 @@ class FileFence:
                 self._fence = Sandbox(helper, resources, writable, exposed)
                 self.is_sandbox, self.description = True, f"sandbox; writes are discarded{but}"
                 return
-            except OSError as error:
-                self.why_no_sandbox = error.strerror or str(error)
+            except (OSError, Unavailable) as error:
+                self.why_no_sandbox = getattr(error, "strerror", None) or str(error)
         scratch = resources.enter_context(temporary_folder("playhead-scratch-"))
         for name, folder in (("TMPDIR", "tmp"), ("XDG_CACHE_HOME", "cache"), ("npm_config_cache", "npm")):
             (scratch / folder).mkdir()
@@ -157,8 +153,7 @@ class FileFence:
         """Returns what was discarded or refused. Call it once the agent has ended."""
         sandbox = self._fence if isinstance(self._fence, Sandbox) else None
         discarded = _listed(sandbox.finish() if sandbox else {}, is_refused=False)
-        refused = {str(path): change for path, change in self._fence.refused.items()} if self._fence else {}
-        files = discarded + _listed(refused | self._refused, is_refused=True)
+        files = discarded + _listed((self._fence.refused if self._fence else {}) | self._refused, is_refused=True)
         if keep_in:
             try:
                 keep_in.mkdir(parents=True, exist_ok=True)

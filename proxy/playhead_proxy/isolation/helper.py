@@ -3,6 +3,7 @@
 import errno
 import marshal
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -17,9 +18,11 @@ _NEEDED_CAPABILITIES = 1 << 10 | 1 << 12 | 1 << 13 | 1 << 21  # NET_BIND_SERVICE
 _MS_BIND, _MS_REC, _MS_SLAVE = 0x1000, 0x4000, 0x80000
 _ALL_IDS = range(0xFFFFFFFF)
 
+type _AnyPath = Path | str | bytes
+
 
 class Unavailable(Exception):
-    """Says in one line why this machine gives no namespace."""
+    """Says in one line why this machine gives no namespace, or no sandbox."""
 
 
 class Helper:
@@ -82,12 +85,12 @@ class Helper:
         descriptor = self.call(helper_main.open_socket, int(family), int(kind), int(protocol))
         return self._resources.enter_context(socket.socket(family, kind, protocol, descriptor))
 
-    def mount(self, source: Path | str, target: Path | str, kind: str = "", flags: int = 0, options: str = "") -> None:
+    def mount(self, source: _AnyPath, target: _AnyPath, kind: str = "", flags: int = 0, options: str = "") -> None:
         if self.why_no_mounts:
             raise OSError(errno.EINVAL, self.why_no_mounts)
         self.call(helper_main.mount, os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())
 
-    def bind(self, source: Path | str, target: Path | str) -> None:
+    def bind(self, source: _AnyPath, target: _AnyPath) -> None:
         """Binds `source` with all that is mounted below it."""
         self.mount(source, target, flags=_MS_BIND | _MS_REC)
 
@@ -107,6 +110,13 @@ class Helper:
             self._process.wait()
 
 
+def opened(folder: _AnyPath, resources: ExitStack) -> Path:
+    """Returns a path to the folder that stays good after the process through which it was reached has ended."""
+    descriptor = os.open(folder, os.O_PATH)
+    resources.callback(os.close, descriptor)
+    return Path(f"/proc/self/fd/{descriptor}")
+
+
 def explain(error: OSError, kind: str = "network") -> Unavailable:
     """The kernel says little more than EPERM, so the settings that commonly cause it are looked at."""
     cause = f"the kernel gives no {kind} namespace ({error.strerror})"
@@ -114,9 +124,9 @@ def explain(error: OSError, kind: str = "network") -> Unavailable:
         limit = "net" if kind == "network" else "mnt"
         cause += f": user.max_user_namespaces or user.max_{limit}_namespaces is used up, or 0"
     elif error.errno in (errno.EPERM, errno.EACCES):
-        if _setting("apparmor_restrict_unprivileged_userns") == "1" and not _is_privileged():
+        if _read("sys/kernel/apparmor_restrict_unprivileged_userns") == "1" and not _is_privileged():
             cause += ": AppArmor forbids it while kernel.apparmor_restrict_unprivileged_userns is 1"
-        elif _setting("unprivileged_userns_clone") == "0":
+        elif _read("sys/kernel/unprivileged_userns_clone") == "0":
             cause += ": kernel.unprivileged_userns_clone is 0"
         elif _status("Seccomp") == "2":
             cause += ": a seccomp filter is in force, as in a container"
@@ -144,15 +154,12 @@ def _mapped(pid: int, name: str) -> list[range]:
     return [range(first, first + count) for first, _, count in lines]
 
 
-def _setting(name: str) -> str:
-    with suppress(OSError):
-        return Path("/proc/sys/kernel", name).read_text().strip()
-    return ""
-
-
 def _status(field: str) -> str:
+    found = re.search(rf"^{field}:\s(\w+)", _read("self/status"), re.MULTILINE)
+    return found[1] if found else ""
+
+
+def _read(name: str) -> str:
     with suppress(OSError):
-        for line in Path("/proc/self/status").read_text(errors="replace").splitlines():
-            if line.startswith(f"{field}:"):
-                return line.split()[1]
+        return Path("/proc", name).read_text(errors="replace").strip()
     return ""

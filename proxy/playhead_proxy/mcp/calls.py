@@ -6,7 +6,7 @@ generator's items, so that answers which overlapped are released in order and a 
 
 import json
 import time
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any
 
 from playhead._embedding import Link, Scope, decode, encode, new_id, run_field
@@ -59,31 +59,20 @@ def _input_of(request: Message, server: ServerIdentity) -> tuple[str, str, dict[
     """Returns a step's kind, name and arguments, without what differs from one execution to the next."""
     params = {name: value for name, value in params_of(request).items() if name != "_meta"}
     tool, arguments = params.get("name"), params.get("arguments") or {}
-    whose: dict[str, Any] = {"mcp.server": list(server.arguments)} if server.arguments else {}
-    whose |= {"$self": server.label, "$environment": dict(server.environment)}
     if request["method"] == "tools/call" and tool and isinstance(tool, str) and isinstance(arguments, dict):
         others = {name: value for name, value in params.items() if name not in ("name", "arguments")}
-        return "tool", tool, arguments | ({"mcp.params": others} if others else {}) | whose
+        return "tool", tool, arguments | ({"mcp.params": others} if others else {}) | server.inputs
     if isinstance(client := params.get("clientInfo"), dict):
         params["clientInfo"] = {name: value for name, value in client.items() if name != "version"}
-    return "http", f"{server.name} {request['method']}", params | whose
-
-
-@dataclass(frozen=True, slots=True)
-class McpAnswer:
-    notifications: list[Message] = field(default_factory=list)
-    reply: Message | None = None
-    """None if the server gave none: it exited, or the client gave up first."""
-    exit_code: int | None = None
+    return "http", f"{server.name} {request['method']}", params | server.inputs
 
 
 class McpCall:
     def __init__(self, link: Link, scope: Scope, request: Message, server: ServerIdentity) -> None:
-        self.request = request
+        self.request, self.key = request, id_key(request["id"])
         self.lost = ""
         """Why it cannot be replayed."""
-        self._link = link
-        self._id = new_id()
+        self._link, self._id = link, new_id()
         self._notifications: list[Message] = []
         kind, self.name, arguments = _input_of(request, server)
         self.begin: dict[str, Any] = {
@@ -114,19 +103,22 @@ class McpCall:
         else:
             self._end(reply.get("result"))
 
-    def server_exited(self, code: int) -> None:
-        self._end({"exit": code}, "exception", f"the server exited with {code}")
+    def unanswered(self, exit_code: int | None = None) -> None:
+        """The server has exited with this code, or else the client has given up."""
+        if exit_code is None:
+            self._end({}, "abandoned", "cancelled")
+        else:
+            self._end({"exit": exit_code}, "exception", f"the server exited with {exit_code}")
 
-    def abandoned(self) -> None:
-        self._end({}, "abandoned", "cancelled")
-
-    def missed(self, reason: str) -> McpAnswer:
+    def missed(self, reason: str) -> Message:
+        """Reports a miss, and returns the error for the client."""
         text = f"{self.name} cannot be replayed: {reason}"
         self._link.send({"event": "miss", "id": self._id, "message": text})
         self._link.settle()
-        return McpAnswer(reply=error_reply(text))
+        return error_reply(text)
 
-    def served(self, verdict: dict[str, Any]) -> McpAnswer:
+    def serve(self, verdict: dict[str, Any], to_client: Callable[[bytes], None]) -> Message:
+        """Sends the recorded notifications. Returns a `result`, an `error`, an `exit` code, or nothing if abandoned."""
         failure = verdict.get("error") or {}
         try:
             value = decode(failure.get("detail") if failure else verdict.get("returned"))
@@ -134,24 +126,18 @@ class McpCall:
             return self.missed(f"its recorded answer cannot be read: {error}")
         if not failure and not isinstance(value, dict):
             return self.missed('an MCP result is an object, such as {"content": [{"type": "text", "text": "..."}]}')
-        content = value if isinstance(value, dict) else {}
-        before = self._addressed(content.pop(_NOTIFICATIONS, []))
+        content, token = value if isinstance(value, dict) else {}, progress_token(self.request)
+        for each in content.pop(_NOTIFICATIONS, []):
+            if each["method"] != PROGRESS:
+                to_client(to_line(each))
+            elif token is not None:  # Progress is told under this request's token, and only if it has one.
+                to_client(to_line({**each, "params": {**each["params"], "progressToken": token}}))
         if not failure:
-            return McpAnswer(before, {"result": content})
-        if "error" in content:
-            return McpAnswer(before, {"error": content["error"]})
-        if "exit" in content or failure.get("kind") == "abandoned":
-            return McpAnswer(before, None, content.get("exit"))
-        return McpAnswer(before, error_reply(str(failure.get("message") or content.get("type"))))
-
-    def _addressed(self, notifications: list[Message]) -> list[Message]:
-        """Progress is told under this request's token, and only if it has one."""
-        token = progress_token(self.request)
-        return [
-            {**each, "params": {**each["params"], "progressToken": token}} if each["method"] == PROGRESS else each
-            for each in notifications
-            if each["method"] != PROGRESS or token is not None
-        ]
+            return {"result": content}
+        outcome = {name: content[name] for name in ("error", "exit") if name in content}
+        if outcome or failure.get("kind") == "abandoned":
+            return outcome
+        return error_reply(str(failure.get("message") or content.get("type")))
 
     def _end(self, value: object, failure: str = "", text: str = "") -> None:
         event: dict[str, Any] = {"event": "end", "id": self._id, "time": time.time()}

@@ -6,9 +6,7 @@ Of its environment, what the client configured counts in matching, and what the 
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import Self
 
 import psutil
 
@@ -32,32 +30,25 @@ _QUOTED_NAME = re.compile(r"""(?:["']|env\.)(\w+)""")
 _LONGEST_SCRIPT = 1 << 20
 
 
-@dataclass(frozen=True, slots=True)
 class ServerIdentity:
-    name: str
-    label: str
-    """The name, after the folder of a script that is named by a relative path. It tells two servers' tools apart."""
-    arguments: Sequence[str]
-    """What follows the server's own word in its command, redacted. It may choose an account or a folder."""
-    environment: Mapping[str, Json]
-    """What the client configured for it."""
+    """`inputs` are added to those of each step. `agents` is the environment that the agent was started with."""
 
-    @classmethod
-    def of(cls, command: Sequence[str], name: str | None, agents: Mapping[str, str]) -> Self:
-        """`agents` is the environment that the agent was started with."""
+    def __init__(self, command: Sequence[str], name: str | None, agents: Mapping[str, str]) -> None:
         found, place = _named(command)
-        if arguments := command[place + 1 :]:
+        self.name = name or found
+        self.inputs: dict[str, object] = {}
+        if arguments := command[place + 1 :]:  # They may choose an account or a folder.
             from playhead_proxy.redact import Redactor
 
             # Only here is it known that these are a command's words, in which a flag can name a secret.
-            arguments = Redactor({}).command(arguments)
+            self.inputs["mcp.server"] = list(Redactor({}).command(arguments))
         script = command[place] if command[place].endswith(_SCRIPTS) else None
+        # The folder of a script that is named by a relative path tells two servers' tools apart.
         folder = PurePath(script or "").parent
-        label = name or (found if folder.is_absolute() else str(folder / found))
-        environment = _configured(os.environ, agents, name or found, script)
+        self.inputs["$self"] = name or (found if folder.is_absolute() else str(folder / found))
+        self.inputs["$environment"] = environment = _configured(os.environ, agents, self.name, script)
         if chosen := _chosen_folder():
             environment["working folder"] = chosen
-        return cls(name or found, label, arguments, environment)
 
 
 def _chosen_folder() -> str:
@@ -73,18 +64,12 @@ def _chosen_folder() -> str:
 
 def _named(command: Sequence[str]) -> tuple[str, int]:
     """Returns the name of its script, else of its module or package, else of the program, and where that stands."""
-    words = [
-        (place, word)
-        for place, word in enumerate(command)
-        if place and not word.startswith("-") and word not in ("run", "exec", "tool")
-    ]
-    for place, word in words:
-        if word.endswith(_SCRIPTS):
-            return PurePath(word).stem, place
+    places = [n for n, word in enumerate(command) if n and word[:1] != "-" and word not in ("run", "exec", "tool")]
+    if script := next((place for place in places if command[place].endswith(_SCRIPTS)), None):
+        return PurePath(command[script]).stem, script
     program = PurePath(command[0]).name
-    if words and _RUNNERS.fullmatch(program):
-        place, word = words[0]
-        return PurePath(word).name.partition("@")[0] or program, place
+    if places and _RUNNERS.fullmatch(program):
+        return PurePath(command[places[0]]).name.partition("@")[0] or program, places[0]
     return program, 0
 
 

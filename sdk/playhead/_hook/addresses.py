@@ -1,7 +1,5 @@
 """Where the proxy is, and hosts and ports as the launcher spells them."""
 
-from __future__ import annotations
-
 import _thread
 import os
 
@@ -61,7 +59,7 @@ def has_proxy() -> bool:
     return bool(PROXY[1]) and not is_exempt()
 
 
-# Read at start-up, before the agent can change its environment. `inline` sets them for a block.
+# Read at start-up, before the agent can change its environment. `in_process` sets them for a block.
 PROXY = split(os.environ.get("PLAYHEAD_PROXY", ""))
 CONTROL = of_url(os.environ.get("PLAYHEAD_URL", ""))
 CERTIFICATE = os.environ.get("PLAYHEAD_CA", "")

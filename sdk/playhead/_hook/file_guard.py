@@ -1,7 +1,8 @@
 """In a replay that has no layer to write to, refuses changes to files and names them.
 
-`Fence` holds the rule, and the rest of this file shows it what Python is about to do. It sees what goes through the
-standard library, so it stops accidents and not a library that opens files in native code.
+`effects` says what an operation would do, for this guard and for the product's fences alike. A `Fence` says which of
+that is permitted. The rest of this file shows them what Python is about to do. It sees what goes through the standard
+library, so it stops accidents and not a library that opens files in native code.
 
 Programs open SQLite for writing even if they only read. So a connection is let through, and SQLite's authorizer refuses
 the statements that would change a file.
@@ -22,11 +23,14 @@ from playhead._hook import addresses, journal, patching
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
+# The operations. ALTER is of a file's length, mode, owner, times or attributes.
+OPEN, MAKE, DELETE, ALTER, RENAME, LINK = "open", "make", "delete", "alter", "rename", "link"
 CREATED, CHANGED, DELETED, RENAMED = "created", "changed", "deleted", "renamed"
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_TO_EXISTING = {DELETE: DELETED, ALTER: CHANGED, RENAME: CHANGED}
+WRITING, ONLY_NEW = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC, os.O_CREAT | os.O_EXCL
 _OWN_STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 """These name a descriptor that the process holds already, even if a file is behind it."""
 
@@ -38,57 +42,41 @@ _CREATE_INDEX, _CREATE_TRIGGER, _DELETE, _INSERT, _PRAGMA, _UPDATE, _ATTACH, _AN
 _STORED_PRAGMAS = ("user_version", "application_id", "schema_version", "auto_vacuum", "incremental_vacuum")
 
 
-class Fence:
-    """Each public method stands for one operation on absolute paths, and raises PermissionError to refuse it.
+def effects(action: str, paths: Sequence[str], flags: int = 0, locate: Callable[[str], str] = str) -> dict[str, str]:
+    """Takes resolved paths, with the source of a rename or a link first. `locate` gives our own path to one.
 
-    An operation that would fail by itself is left to do so, since programs rely on errors such as "file exists".
+    An operation that would fail by itself has no effects, since programs rely on errors such as "file exists". Nor has
+    a write to a terminal or a pipe.
     """
+    source, path = paths[0], paths[-1]
+    if not (mode := _mode(here := locate(path))):
+        creates = flags & os.O_CREAT if action == OPEN else action in (MAKE, LINK, RENAME)
+        found = {path: CREATED} if creates and _mode(os.path.dirname(here)) else {}
+    elif action == OPEN:
+        writes = flags & WRITING & ~os.O_CREAT and flags & ONLY_NEW != ONLY_NEW
+        found = {path: CHANGED} if writes and (stat.S_ISREG(mode) or stat.S_ISBLK(mode)) else {}
+    else:
+        found = {path: _TO_EXISTING[action]} if action in _TO_EXISTING else {}
+    if action == RENAME and found:
+        return {source: RENAMED, **found} if _mode(locate(source)) else {}
+    return found
+
+
+class Fence:
+    """Permits changes only to the `writable` paths, and the making of the folders on the way to them."""
 
     def __init__(self, writable: Iterable[str]) -> None:
         self.writable = [realpath(path) for path in writable]
         self._named: set[tuple[str, str]] = set()
 
-    def open(self, path: str, flags: int) -> None:
-        mode = _mode(path := realpath(path))
-        if mode is None:
-            if flags & os.O_CREAT:
-                self.create(path)
-        elif (stat.S_ISREG(mode) or stat.S_ISBLK(mode)) and not (flags & os.O_CREAT and flags & os.O_EXCL):
-            self.check(path, CHANGED)
-
-    def create(self, path: str) -> None:
-        path = _entry(path)
-        if _mode(path) is None and _mode(os.path.dirname(path)) is not None:
-            self.check(path, CREATED)
-
-    def change(self, path: str, *, follow: bool = True) -> None:
-        if _mode(path := realpath(path) if follow else _entry(path)) is not None:
-            self.check(path, CHANGED)
-
-    def delete(self, path: str) -> None:
-        if _mode(path := _entry(path)) is not None:
-            self.check(path, DELETED)
-
-    def rename(self, source: str, target: str) -> None:
-        if _mode(source := _entry(source)) is not None:
-            self.check(source, RENAMED)
-            self.change(target, follow=False)
-            self.create(target)
-
-    def link(self, source: str, target: str) -> None:
-        """Whoever may write to the new name could change the file through it."""
-        if _mode(target) is None:
-            self.change(source)
-            self.create(target)
-
     def permits(self, path: str, change: str) -> bool:
         is_on_the_way = change == CREATED and any(is_within(each, path) for each in self.writable)
-        return is_on_the_way or any(is_within(path, each) for each in self.writable)
+        return is_on_the_way or is_within(path, *self.writable)
 
     def remedy(self, path: str) -> str:
         return f"--write {path}"
 
-    def check(self, path: str, change: str) -> None:
+    def require(self, path: str, change: str) -> None:
         if self.permits(path, change):
             return
         if (path, change) not in self._named and not is_bytecode(path):
@@ -98,19 +86,31 @@ class Fence:
         raise PermissionError(_EACCES, message)
 
 
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
+def check(action: str, *paths: str, flags: int = 0, follow: bool = False) -> None:
+    """Raises PermissionError if the fence in force refuses an operation. The paths are absolute."""
+    if fence := in_force():
+        resolved = [realpath(path) if follow or action == OPEN else _entry(path) for path in paths]
+        for path, change in effects(action, resolved, flags).items():
+            if action == LINK:  # Whoever may write to the new name could change the file through it.
+                check(ALTER, paths[0], follow=True)
+            fence.require(path, change)
+
+
+def is_within(path: object, *folders: object) -> bool:
+    """Takes strings or paths. `Path.is_relative_to` is too slow for how often this is asked."""
+    return f"{path}/".startswith(tuple([f"{folder}".rstrip("/") + "/" for folder in folders]))
 
 
 def is_bytecode(path: str) -> bool:
     return "/__pycache__/" in path + "/" or bool(sys.pycache_prefix and is_within(path, realpath(sys.pycache_prefix)))
 
 
-def _mode(path: str) -> int | None:
+def _mode(path: str) -> int:
+    """Returns 0 if nothing is there."""
     try:
         return lstat(path).st_mode
     except OSError:
-        return None
+        return 0
 
 
 def _entry(path: str) -> str:
@@ -159,8 +159,8 @@ def _is_lifted() -> bool:
 
 def check_open_file(path: str) -> None:
     """Raises PermissionError to refuse a write to a file that is open already, which makes no call that names it."""
-    if fence := in_force():
-        fence.change(path)
+    if in_force():
+        check(ALTER, path, follow=True)
     elif _parent_guards and not _is_lifted() and (mode := _mode(path)):
         try:
             os.chmod(path, mode)  # This changes nothing, and the parent decides and names it like any other change.
@@ -197,57 +197,48 @@ def _path_of(descriptor: int) -> str:
     return readlink(f"/proc/self/fd/{descriptor}")
 
 
-def _open(fence: Fence, path: Any, mode: object, flags: int) -> None:
-    if flags & _WRITING and not isinstance(path, int):
+def _open(path: Any, mode: object, flags: int) -> None:
+    if flags & WRITING and not isinstance(path, int):
         whole = absolute(path, getattr(_call, "options", {}).get("dir_fd"))
         if not whole.startswith(_OWN_STREAMS):
-            fence.open(whole, flags)
+            check(OPEN, whole, flags=flags)
 
 
-def _change(fence: Fence, path: Any, folder: int | None = None) -> None:
-    fence.change(absolute(path, folder), follow=getattr(_call, "options", {}).get("follow_symlinks", True))
+def _alter(path: Any, folder: int | None = None) -> None:
+    check(ALTER, absolute(path, folder), follow=getattr(_call, "options", {}).get("follow_symlinks", True))
 
 
-def _truncate(fence: Fence, path: Any, length: int) -> None:
-    if not isinstance(path, int):  # A descriptor was checked when it was opened.
-        _change(fence, path)
-
-
-def _move(fence: Fence, source: Any, target: Any) -> None:
+def _move(source: Any, target: Any) -> None:
     """`shutil.move` answers a refused rename by copying, so it is refused before it begins."""
-    if _mode(path := _entry(absolute(source))) is not None:
-        fence.check(path, RENAMED)
+    if _fence and _mode(path := _entry(absolute(source))):
+        _fence.require(path, RENAMED)
 
 
-def _bind(fence: Fence, sock: object, address: Any) -> None:
+def _bind(sock: object, address: Any) -> None:
     if isinstance(address, str | bytes) and os.fsdecode(address)[:1] not in ("", "\0"):
-        fence.create(absolute(address))
+        check(MAKE, absolute(address))
 
 
-# By audit event. Each takes the fence, and then the event's arguments.
+# By audit event. Each takes the event's arguments. A descriptor that is written to was checked when it was opened.
 _EVENTS: dict[str, Callable[..., None]] = {
     "open": _open,
-    "os.truncate": _truncate,
-    "os.mkdir": lambda fence, path, mode, at: fence.create(absolute(path, at)),
-    "os.symlink": lambda fence, source, path, at: fence.create(absolute(path, at)),
-    "os.remove": lambda fence, path, at: fence.delete(absolute(path, at)),
-    "os.rmdir": lambda fence, path, at: fence.delete(absolute(path, at)),
-    "os.rename": lambda fence, old, new, old_at, new_at: fence.rename(absolute(old, old_at), absolute(new, new_at)),
-    "os.link": lambda fence, old, new, old_at, new_at: fence.link(absolute(old, old_at), absolute(new, new_at)),
-    "os.chmod": lambda fence, path, mode, at: _change(fence, path, at),
-    "os.chown": lambda fence, path, user, group, at: _change(fence, path, at),
-    "os.utime": lambda fence, path, times, nanoseconds, at: _change(fence, path, at),
-    "os.chflags": lambda fence, path, *_: _change(fence, path),
-    "os.setxattr": lambda fence, path, *_: _change(fence, path),
-    "os.removexattr": lambda fence, path, *_: _change(fence, path),
+    "os.truncate": lambda path, length: None if isinstance(path, int) else _alter(path),
+    "os.mkdir": lambda path, mode, at: check(MAKE, absolute(path, at)),
+    "os.symlink": lambda source, path, at: check(MAKE, absolute(path, at)),
+    "os.remove": lambda path, at: check(DELETE, absolute(path, at)),
+    "os.rmdir": lambda path, at: check(DELETE, absolute(path, at)),
+    "os.rename": lambda old, new, old_at, new_at: check(RENAME, absolute(old, old_at), absolute(new, new_at)),
+    "os.link": lambda old, new, old_at, new_at: check(LINK, absolute(old, old_at), absolute(new, new_at)),
+    **dict.fromkeys(("os.chmod", "os.chown", "os.utime"), lambda path, *rest: _alter(path, rest[-1])),
+    **dict.fromkeys(("os.chflags", "os.setxattr", "os.removexattr"), lambda path, *_: _alter(path)),
     "shutil.move": _move,
     "socket.bind": _bind,
 }
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _EVENTS and (fence := in_force()):
-        _EVENTS[event](fence, *arguments)
+    if event in _EVENTS and in_force():
+        _EVENTS[event](*arguments)
 
 
 @patching.once
@@ -266,8 +257,8 @@ def _watch_files() -> None:
     @patching.around(os, "mkfifo", "mknod")
     def check_creation(real: Any, /, path: Any, *arguments: object, **options: Any) -> object:
         """These functions raise no audit event."""
-        if fence := in_force():
-            fence.create(absolute(path, options.get("dir_fd")))
+        if in_force():
+            check(MAKE, absolute(path, options.get("dir_fd")))
         return real(path, *arguments, **options)
 
     # shutil looks a function up in these to learn which options it takes.
@@ -327,7 +318,7 @@ def _writes(action: int, first: str | None, second: str | None) -> bool:
 
 
 def _check_opening(database: Any, *, only_if_new: bool = False) -> None:
-    if not (fence := in_force()):
+    if not in_force():
         return
     name = os.fsdecode(database)
     if name.startswith("file:"):
@@ -338,7 +329,7 @@ def _check_opening(database: Any, *, only_if_new: bool = False) -> None:
             return
         name = unquote(parts.path)
     if name not in ("", ":memory:"):
-        fence.open(absolute(name), os.O_RDWR | os.O_CREAT | (os.O_EXCL if only_if_new else 0))
+        check(OPEN, absolute(name), flags=os.O_RDWR | (ONLY_NEW if only_if_new else os.O_CREAT))
 
 
 def _audit_sqlite(event: str, arguments: tuple[Any, ...]) -> None:
@@ -365,26 +356,26 @@ def _watch_connections(sqlite: Any) -> None:
     """These two methods write without a statement, so the authorizer is not asked."""
     sys.addaudithook(_audit_sqlite)
 
-    def check(connection: Any, database: str) -> None:
+    def check_write(connection: Any, database: str) -> None:
         if (in_force() or _parent_guards) and (file := _files_of(connection).get(database)):
             check_open_file(file)
 
     @patching.around(sqlite.Connection, "backup")
     def backup(real: Any, self: Any, /, target: Any, **options: object) -> object:
-        check(target, "main")
+        check_write(target, "main")
         return real(self, target, **options)
 
     @patching.around(sqlite.Connection, "blobopen")
     def blobopen(real: Any, self: Any, /, *arguments: object, **options: Any) -> object:
         if not options.get("readonly"):
-            check(self, options.get("name", "main"))
+            check_write(self, options.get("name", "main"))
         return real(self, *arguments, **options)
 
 
 def _watch_dbm(module: Any) -> None:
     @patching.around(module, "open")
     def checked(real: Any, path: Any, flag: str = "r", *arguments: object) -> object:
-        if flag[:1] != "r" and (fence := in_force()):
+        if flag[:1] != "r" and in_force():
             for suffix in ("",) if module.__name__ == "dbm.gnu" else (".db", ".dir", ".pag"):
-                fence.open(absolute(path) + suffix, os.O_RDWR | os.O_CREAT)
+                check(OPEN, absolute(path) + suffix, flags=os.O_RDWR | os.O_CREAT)
         return real(path, flag, *arguments)

@@ -9,7 +9,7 @@ import _thread
 import os
 import time
 
-from playhead._hook import addresses, journal, patching, seeds
+from playhead._hook import addresses, journal, patching, pins
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,14 +17,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 _UUIDS = ("uuid1", "uuid4", "uuid6", "uuid7")
-# Libraries whose randomness comes from native code, or is spelt in a way of their own.
-_LIBRARIES = {
-    "uuid_utils": _UUIDS,
-    "uuid_utils.compat": _UUIDS,
-    "fastuuid": _UUIDS,
-    "nanoid.method": ("method",),
-    "cuid2.generator": ("Cuid.generate",),
-}
 _FEWEST_BYTES, _MOST_BYTES = 4, 256
 _DRAWS_PER_SECOND = 5000
 """A simulation draws millions of numbers, and must not wait for each to be written down."""
@@ -44,25 +36,35 @@ _draws: dict[str, int] = {}
 @patching.once
 def install() -> None:
     journal.write("drawn", "watching")
-    patching.after("uuid", lambda uuid: _watch(uuid, _made, *_UUIDS))
-    patching.after("secrets", lambda secrets: _watch(secrets, _made, "token_hex", "token_urlsafe"))
-    patching.after("tempfile", lambda tempfile: _watch(tempfile._RandomNameSequence, _made, "__next__"))
     patching.wrap(os, "urandom", patching.Builtin(_reporting(os.urandom, _drawn_bytes)))
     os.urandom.__module__ = "os"  # Where pickle will look for it.
-    patching.after("random", _watch_random)
-    patching.after("shortuuid.main", _watch_shortuuid)
-    for module, names in _LIBRARIES.items():
-        patching.after(module, lambda library, names=names: _watch(library, _drawn_text, *names))  # type: ignore[misc]
+    _watch("uuid", _made, *_UUIDS)
+    _watch("secrets", _made, "token_hex", "token_urlsafe")
+    _watch("tempfile", _made, "_RandomNameSequence.__next__")
+    _watch("random", _seeded, "Random.seed")
+    _watch("random", _chosen, "Random.choices", "Random.sample")
+    _watch("random", _chosen_one, "Random.choice")
+    patching.after("random", _watch_bits)
+    # Libraries whose randomness comes from native code, or is spelt in a way of their own.
+    for library in ("uuid_utils", "uuid_utils.compat", "fastuuid"):
+        _watch(library, _drawn_text, *_UUIDS)
+    _watch("nanoid.method", _drawn_text, "method")
+    _watch("cuid2.generator", _drawn_text, "Cuid.generate")
+    _watch("shortuuid.main", _drawn_unless_named, "ShortUUID.uuid")
 
 
-def _watch(module: object, report: Callable[..., None], *names: str) -> None:
-    for dotted in names:
-        holder, _, name = dotted.rpartition(".")
-        owner = getattr(module, holder) if holder else module
-        if hasattr(getattr(owner, name, None), "__code__"):
-            patching.redirect(getattr(owner, name), lambda generate: _reporting(generate, report))
-        elif hasattr(owner, name):
-            patching.wrap(owner, name, patching.Builtin(_reporting(getattr(owner, name), report)))
+def _watch(module_name: str, report: Callable[..., None], *names: str) -> None:
+    """`report` is given the result of each call of the named functions, and then its arguments."""
+
+    def patch(module: object) -> None:
+        for holder, _, name in (dotted.rpartition(".") for dotted in names):
+            owner = getattr(module, holder) if holder else module
+            if hasattr(getattr(owner, name, None), "__code__"):
+                patching.redirect(getattr(owner, name), lambda generate: _reporting(generate, report))
+            elif hasattr(owner, name):
+                patching.wrap(owner, name, patching.Builtin(_reporting(getattr(owner, name), report)))
+
+    patching.after(module_name, patch)
 
 
 def _reporting(generate: Any, report: Callable[..., None]) -> Any:
@@ -99,19 +101,13 @@ def _drawn_bytes(value: bytes, *_: object) -> None:
         _drawn("system", "bytes", value.hex())
 
 
-def _watch_shortuuid(module: Any) -> None:
-    def unless_named(value: str, generator: object, name: object = None, *_: object) -> None:
-        if not isinstance(name, str):
-            _drawn_text(value)
-
-    _watch(module.ShortUUID, unless_named, "uuid")
+def _drawn_unless_named(value: str, generator: object, name: object = None, *_: object) -> None:
+    if not isinstance(name, str):
+        _drawn_text(value)
 
 
-def _watch_random(random: Any) -> None:
+def _watch_bits(random: Any) -> None:
     random._urandom = os.urandom
-    _watch(random.Random, _seeded, "seed")
-    _watch(random.Random, _chosen, "choices", "sample")
-    _watch(random.Random, _chosen_one, "choice")
     draw = random.Random.getrandbits
 
     def getrandbits(self: object, bits: int, /) -> int:
@@ -125,7 +121,7 @@ def _watch_random(random: Any) -> None:
 
 
 def _seeded(_: object, generator: object, seed: object = None, *__: object) -> None:
-    vars(generator)[_FIXED] = not (seed is None or isinstance(seed, seeds.Seed) or _is_the_clock(seed))
+    vars(generator)[_FIXED] = not (seed is None or isinstance(seed, pins.Seed) or _is_the_clock(seed))
 
 
 def _is_the_clock(seed: object) -> bool:

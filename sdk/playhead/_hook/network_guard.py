@@ -22,25 +22,24 @@ _AF_UNIX = _SOCK_STREAM = _EPERM = 1
 _MOST_NAMES = 4096
 
 _is_reporting = _is_refusing = False
-_allowed_paths: list[str] = []
-_allowed_hosts: list[tuple[str, int]] = []
+_allowed: list[str] = []
 _reported: set[str] = set()
 _internet: set[int] = set()
 _names: dict[tuple[str, int], str] = {}
+"""For an address and port, the name whose look-up gave it."""
 
 
 def install(*, refuses: bool) -> None:
     global _is_reporting, _is_refusing
     # A test that records, inside a launched replay, does not lift that replay's guard.
     _is_reporting, _is_refusing = not refuses, _is_refusing or refuses
-    entries = [entry for entry in os.environ.get("PLAYHEAD_ALLOW", "").split("\n") if entry]
-    _allowed_paths[:] = [each for each in entries if each[0] == "@"]
-    _allowed_paths.extend(os.path.realpath(each) for each in entries if each[0] != "@" and "/" in each)
-    _allowed_hosts[:] = [addresses.split(each) for each in entries if "/" not in each]
+    entries = filter(None, os.environ.get("PLAYHEAD_ALLOW", "").split("\n"))
+    _allowed[:] = [os.path.realpath(each) if "/" in each and each[0] != "@" else each for each in entries]
     _reported.clear()
-    _watch()
+    patching.after("_socket", _listen_to_events)
+    patching.after("socket", _learn_from)
     if _is_refusing:
-        _watch_sending()
+        patching.after("socket", _cover_unaudited_calls)
 
 
 def turn_off(*, refuses: bool) -> None:
@@ -59,66 +58,34 @@ def check_connected(sock: Any) -> None:
         _check(sock, address)
 
 
-class Peer:
-    """A host and a port, or a Unix socket's path and no port."""
-
-    def __init__(self, transport: str, host: str, port: int = 0) -> None:
-        self.transport, self.host, self.port = transport, host, port
-
-    @classmethod
-    def of(cls, sock: Any, address: Any) -> Peer | None:
-        """Returns None for the other families, such as netlink, and for an address that the socket will reject."""
-        if sock.family == _AF_UNIX and isinstance(address, str | bytes):
-            path = os.fsdecode(address)
-            return cls("unix", "@" + path[1:] if path.startswith("\0") else os.path.realpath(path))
-        if sock.family in _internet and isinstance(address, tuple) and len(address) >= 2:
-            return cls("tcp" if sock.type == _SOCK_STREAM else "udp", addresses.plain(address[0]), address[1])
-        return None
-
-    @property
-    def name(self) -> str:
-        """The name whose look-up gave this host, if there was one."""
-        return _names.get((self.host, self.port)) or _names.get((self.host, 0), self.host)
-
-    def __str__(self) -> str:
-        return self.host if self.transport == "unix" else addresses.join(self.name, self.port)
-
-    def is_outside(self) -> bool:
-        if self.transport == "tcp" and addresses.is_playhead(self.host, self.port):
-            return False
-        try:
-            with open(journal.PATH + _SERVERS, "rb") as file:
-                servers = [line.partition("\t") for line in file.read().decode(errors="replace").splitlines()]
-        except OSError:
-            return True
-        return not any(self._is(address) for transport, _, address in servers if transport == self.transport)
-
-    def is_allowed(self) -> bool:
-        if self.transport == "unix":
-            return self.host in _allowed_paths
-        hosts = [host for host, port in _allowed_hosts if port == self.port]
-        return any(host == self.name or addresses.same_host(host, self.host) for host in hosts)
-
-    def _is(self, server: str) -> bool:
-        if self.transport == "unix":
-            return server == self.host
-        host, port = addresses.split(server)
-        return port == self.port and addresses.same_host(host, self.host)
-
-
 def _refuses() -> bool:
     return _is_refusing and not addresses.is_exempt()
 
 
-@patching.once
-def _watch() -> None:
-    patching.after("_socket", lambda _: sys.addaudithook(_audit))
-    patching.after("socket", _learn_from)
+def _peer(sock: Any, address: Any) -> tuple[str, str, int] | None:
+    """Returns the transport, the host or a Unix socket's path, and the port.
+
+    Returns None for the other families, such as netlink, and for an address that the socket will reject.
+    """
+    if sock.family == _AF_UNIX and isinstance(address, str | bytes):
+        path = os.fsdecode(address)
+        return "unix", "@" + path[1:] if path.startswith("\0") else os.path.realpath(path), 0
+    if sock.family in _internet and isinstance(address, tuple) and len(address) >= 2:
+        return "tcp" if sock.type == _SOCK_STREAM else "udp", addresses.plain(address[0]), address[1]
+    return None
 
 
-@patching.once
-def _watch_sending() -> None:
-    patching.after("socket", _cover_unaudited_calls)
+def _own_servers(transport: str) -> list[str]:
+    try:
+        with open(journal.PATH + _SERVERS, "rb") as file:
+            lines = [line.partition("\t") for line in file.read().decode(errors="replace").splitlines()]
+    except OSError:
+        return []
+    return [address for kind, _, address in lines if kind == transport]
+
+
+def _listen_to_events(_: object) -> None:
+    sys.addaudithook(_audit)
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -144,9 +111,9 @@ def _learn_from(socket: Any) -> None:
     @patching.around(socket.socket, "bind")
     def bind(real: Any, self: Any, address: object, /) -> None:
         real(self, address)
-        if journal.PATH and (own := Peer.of(self, self.getsockname())):
-            where = own.host if own.transport == "unix" else addresses.join(own.host, own.port)
-            journal.append(journal.PATH + _SERVERS, own.transport, where)
+        if journal.PATH and (own := _peer(self, self.getsockname())):
+            transport, host, port = own
+            journal.append(journal.PATH + _SERVERS, transport, addresses.join(host, port) if port else host)
 
     @patching.around(socket, "getaddrinfo", "gethostbyname")
     def look_up(real: Any, /, host: Any, *arguments: object, **options: object) -> object:
@@ -163,9 +130,8 @@ def _cover_unaudited_calls(socket: Any) -> None:
     @patching.around(socket.socket, "connect", "connect_ex", "sendto")
     def check_name_first(real: Any, self: Any, *arguments: Any) -> object:
         """These look a name up before they raise their event."""
-        peer = Peer.of(self, arguments[-1]) if arguments and _refuses() else None
-        if peer and peer.transport != "unix":
-            _check_name(peer.host, peer.port)
+        if arguments and _refuses() and (peer := _peer(self, arguments[-1])) and peer[0] != "unix":
+            _check_name(*peer[1:])
         return real(self, *arguments)
 
     @patching.around(socket.socket, "send", "sendall", "sendmsg")
@@ -176,20 +142,34 @@ def _cover_unaudited_calls(socket: Any) -> None:
 
 
 def _check(sock: Any, address: object) -> None:
-    if not (peer := Peer.of(sock, address)):
+    if not (peer := _peer(sock, address)):
         return
-    if _is_refusing and not peer.is_allowed() and peer.is_outside():
-        _refuse(str(peer), f"a connection to {peer}", str(peer))
-    if _is_reporting and peer.transport != "udp" and str(peer) not in _reported and peer.is_outside():
-        _reported.add(str(peer))
-        journal.write("direct", str(peer))
+    transport, host, port = peer
+    if transport == "tcp" and addresses.is_playhead(host, port):
+        return
+    name = _names.get((host, port)) or _names.get((host, 0), host)
+    where = host if transport == "unix" else addresses.join(name, port)
+
+    def is_among(entries: list[str]) -> bool:
+        if transport == "unix":
+            return host in entries
+        hosts = [each for each, at in map(addresses.split, entries) if at == port]
+        return any(each == name or addresses.same_host(each, host) for each in hosts)
+
+    if is_among(_own_servers(transport)):
+        return
+    if _is_refusing and not is_among(_allowed):
+        _refuse(where, f"a connection to {where}", where)
+    if _is_reporting and transport != "udp" and where not in _reported:
+        _reported.add(where)
+        journal.write("direct", where)
 
 
 def _check_name(asked: Any, port: object = None, *, reverse: bool = False) -> None:
     name = addresses.plain(asked)
     if addresses.is_local(name) or (addresses.is_numeric(name) and not reverse):
         return
-    if name == addresses.plain(os.uname().nodename) or any(host == name for host, _ in _allowed_hosts):
+    if name == addresses.plain(os.uname().nodename) or any(addresses.split(each)[0] == name for each in _allowed):
         return
     where = f"{name}:{port}" if port and str(port).isdecimal() else name
     _refuse(where, f"a look-up of {name}", f"{name}:PORT" if where == name else where)

@@ -7,8 +7,6 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
-    from importlib.machinery import ModuleSpec
-    from types import ModuleType
     from typing import Any
 
     Patch = Callable[[Any], None]
@@ -36,10 +34,11 @@ _kept_alive: list[object] = []
 
 
 def after(name: str, patch: Patch) -> None:
-    """Applies the patch each time the module is loaded, and now if it has been."""
-    on_load(name, patch)
-    if module := sys.modules.get(name):
-        _apply(patch, module)
+    """Applies the patch each time the module is loaded, and now if it has been. Asking again does nothing."""
+    if patch not in _patches.get(name, ()):
+        on_load(name, patch)
+        if module := sys.modules.get(name):
+            _apply(patch, module)
 
 
 def on_load(name: str, patch: Patch) -> Callable[[], None]:
@@ -106,7 +105,7 @@ class Builtin:
         return str(vars(self)["__name__"])
 
 
-def _apply(patch: Patch, module: ModuleType) -> None:
+def _apply(patch: Patch, module: object) -> None:
     try:
         patch(module)
     except Exception:
@@ -140,9 +139,8 @@ class _Finder:
 class _Loader:
     """Stands in for the real loader until the module runs, and then leaves no trace."""
 
-    def __init__(self, spec: ModuleSpec) -> None:
-        self._spec: Any = spec
-        self._real: Any = spec.loader
+    def __init__(self, spec: Any) -> None:
+        self._spec, self._real = spec, spec.loader
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_real"), name)
@@ -159,11 +157,6 @@ class _Loader:
         self._real.exec_module(module)
         for patch in _patches[self._spec.name]:
             _apply(patch, module)
-
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
 
 
 def redirect(function: Any, decorator: Callable[[Any], Any]) -> Callable[[], None]:

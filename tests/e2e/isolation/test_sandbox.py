@@ -310,6 +310,22 @@ def test_mounts_inside_the_working_folder_are_contained_too(workplace):
 
 
 @only_root
+def test_a_folder_that_the_user_removes_meanwhile_is_not_taken_for_the_agents(make_workplace):
+    """Beside a mount, an ordinary user's folders each have an overlay of their own."""
+    workplace = make_workplace("real-user")
+    mounted = machines.after_mounting("mount --bind docs docs")
+    replay = [sys.executable, "-m", "playhead_proxy", "replay", "last", "--report", str(workplace.out / "report.json")]
+    agent = ["sh", "-c", "touch made; echo started; read line"]
+    running = workplace.playhead.spawn([*mounted, *workplace.prefix, *replay, "--", *agent])
+    running.expect("started")
+
+    shutil.rmtree(workplace.cwd / "build")
+
+    assert running.finish("\n").code == 0
+    assert workplace.files() == {"cwd/made": "created"}
+
+
+@only_root
 def test_an_ordinary_user_has_the_same_rights_to_the_files_of_others_as_outside(make_workplace):
     workplace = make_workplace("real-user")
     far = workplace.root / "srv/team"

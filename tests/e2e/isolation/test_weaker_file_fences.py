@@ -91,6 +91,31 @@ def test_landlock_stops_and_names_the_writes_of_any_program(make_workplace, user
 
 
 @needs_landlock
+def test_a_writable_file_does_not_open_up_its_neighbours_to_unusual_calls(make_workplace):
+    def agent():
+        here, scratch = os.open(".", os.O_RDONLY), tempfile.gettempdir()
+        os.symlink(os.path.abspath("old.txt"), f"{scratch}/soft")
+        unnamed = os.open(scratch, os.O_TMPFILE | os.O_WRONLY)
+        for write in (
+            lambda: os.open("week.txt", os.O_WRONLY | os.O_TRUNC | os.O_EXCL),
+            lambda: os.link(f"/proc/self/fd/{unnamed}", "published", dst_dir_fd=here),
+            lambda: os.link(f"{scratch}/soft", f"{scratch}/hard", dst_dir_fd=here),
+            lambda: Path(scratch, "hard").write_text("through the link"),
+        ):
+            with contextlib.suppress(OSError):
+                write()
+
+    workplace = make_workplace(prefix=machines.WITHOUT_NAMESPACES)
+    unhooked = ["env", "-u", "PLAYHEAD_JOURNAL", *workplace.command(agent)]
+    before = workplace.disk()
+
+    workplace.replay(unhooked, "--write", "notes.txt", code=DIVERGED)
+
+    assert workplace.disk() == before
+    assert workplace.files() == {"cwd/week.txt": "refused: changed", "cwd/published": "refused: created"}
+
+
+@needs_landlock
 def test_landlock_alone_stops_a_program_that_has_no_hook(make_workplace):
     workplace = make_workplace(prefix=[*machines.WITHOUT_NAMESPACES, *machines.without_seccomp()])
     before = workplace.disk()

@@ -4,6 +4,7 @@ import ast
 import importlib
 import inspect
 import re
+from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -92,9 +93,12 @@ def imported_by(path):
     return {local: name for local, name in names.items() if name.partition(".")[0] in LIBRARIES}
 
 
+source_of = cache(inspect.getsource)
+
+
 def has_attribute(cls, name):
     """Also one that only its instances have."""
-    sources = [inspect.getsource(base) for base in cls.__mro__ if base.__module__.partition(".")[0] in LIBRARIES]
+    sources = [source_of(base) for base in cls.__mro__ if base.__module__.partition(".")[0] in LIBRARIES]
     return hasattr(cls, name) or any(re.search(rf"(self\.|\n    ){name}( =|:)", source) for source in sources)
 
 

@@ -2,13 +2,13 @@
 
 from ipaddress import ip_address
 
-from playhead_proxy.isolation.network.attempts import Attempts, LocalNetwork
+from playhead_proxy.isolation.network.attempts import Attempts
 from playhead_proxy.isolation.network.dns import DnsQuestion
 
 
 def test_looking_up_the_machines_own_name_is_not_reported_with_any_search_domain():
     blocked = []
-    attempts = Attempts(LocalNetwork(set(), set(), {}, {"laptop"}, {"corp.test"}), lambda *each: blocked.append(each))
+    attempts = Attempts(lambda *each: blocked.append(each), set(), set(), {}, {"laptop"}, {"corp.test"})
     for name in ("laptop.corp.test", "laptop", "app.localhost", "app.localhost.corp.test", "db.corp.test", "db"):
         attempts.looked_up(name)
     attempts.connected(ip_address("::1"), 80, accepted=False)

@@ -8,5 +8,6 @@ through.
 Where there is no mount namespace, `landlock` refuses writes instead. Inside pytest, `in_process` refuses changes to
 files that were there before, and `child_processes` holds the test's children to the same rule.
 
-All three use `syscalls`, which pauses each system call that writes, to prepare for it or to name a refusal.
+All three use `syscalls`, which pauses each system call that writes, to prepare for it or to name a refusal. What a call
+would change is decided in one place for them and for the hook's guard: `effects`, in the SDK's `file_guard`.
 """

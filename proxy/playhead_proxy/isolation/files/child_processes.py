@@ -22,7 +22,7 @@ from typing import Any, NoReturn
 
 from playhead._embedding import file_guard, journal, patching
 from playhead_proxy.isolation.files import syscalls
-from playhead_proxy.isolation.files.syscalls import Action, Write, is_optional, opens_sqlite
+from playhead_proxy.isolation.files.syscalls import Write, is_optional, opens_sqlite
 
 # The standard library runs these to describe the machine, as the providers' SDKs ask it to.
 _HARMLESS = ("uname", "file", "ldconfig", "lsb_release")
@@ -152,24 +152,11 @@ def _supervise(listener: int) -> None:
 def _judge(write: Write) -> int | None:
     if not (fence := file_guard.in_force()):
         return None
-    source, path = write.names[0], write.names[-1]
     try:
         # These are refused with no name. In Python, the child's hook names a statement that would change a database.
-        if (is_optional(write) or opens_sqlite(write)) and not fence.permits(source, file_guard.CHANGED):
+        if (is_optional(write) or opens_sqlite(write)) and not fence.permits(write.names[0], file_guard.CHANGED):
             return errno.EACCES
-        match write.action:
-            case Action.OPEN:
-                fence.open(path, write.flags)
-            case Action.MAKE:
-                fence.create(path)
-            case Action.DELETE:
-                fence.delete(path)
-            case Action.ALTER:
-                fence.change(path, follow=False)
-            case Action.RENAME:
-                fence.rename(source, path)
-            case Action.LINK:
-                fence.link(source, path)
+        file_guard.check(write.action, *write.names, flags=write.flags)
     except OSError:
         return errno.EACCES
     return None

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path, PurePath
-from typing import Any, ClassVar
+from typing import Any
 
 from playhead._embedding import file_guard, in_process, patching
 from playhead_proxy.engine.replay.report import FileChange
@@ -26,35 +26,7 @@ _LOGGERS = ("logging", "loguru.")
 """A log that is open already may grow. It loses nothing, and pytest's own `--log-file` is one."""
 
 _opened_earlier: set[int] = set()
-
-
-class _Leftovers:
-    """What earlier replays created. It is not the user's for as long as it stays as they left it.
-
-    pytest's cache keeps this between sessions, with an entry for each file or folder, so that workers do not collide.
-    """
-
-    _of_this_process: ClassVar[dict[str, dict[str, list[int]]]] = {}
-
-    def __init__(self, kept: Any) -> None:
-        self._kept = kept
-        self._below = cache(self._read)
-
-    def has(self, upward: list[str]) -> bool:
-        """Takes a path and the folders above it."""
-        state = _state(upward[0])
-        return bool(state) and any(self._below(each).get(upward[0]) == state for each in upward)
-
-    def add(self, top: str) -> None:
-        inside = [] if os.path.islink(top) else os.walk(top)
-        paths = [top, *(f"{folder}/{name}" for folder, folders, names in inside for name in folders + names)]
-        if states := {path: state for path in paths if (state := _state(path))}:
-            self._of_this_process[top] = states
-            if self._kept:
-                self._kept.set(_key(top), states)
-
-    def _read(self, top: str) -> dict[str, list[int]]:
-        return (self._kept and self._kept.get(_key(top), None)) or self._of_this_process.get(top, {})
+_left_by_this_process: dict[str, dict[str, list[int]]] = {}
 
 
 def _key(path: str) -> str:
@@ -70,6 +42,11 @@ def _state(path: str) -> list[int]:
 
 
 class ExistingFiles(file_guard.Fence):
+    """Protects all but what is temporary, what the replay created, and what earlier ones left and nobody has touched.
+
+    pytest's cache remembers those leftovers, with an entry for each file or folder, so that workers do not collide.
+    """
+
     def __init__(self, writable: Iterable[Path], config: Any) -> None:
         """`config` is that of the pytest session, if this process is in one."""
         super().__init__(map(str, writable))
@@ -84,9 +61,10 @@ class ExistingFiles(file_guard.Fence):
             projects = [each for each in projects if not each.is_relative_to(factory.getbasetemp())]
         if config:
             projects += [config.invocation_params.dir, config.rootpath]
-        if kept := getattr(config, "cache", None):
-            self.writable.append(os.path.realpath(kept._cachedir))
-        self._leftovers = _Leftovers(kept)
+        self._cache = getattr(config, "cache", None)
+        if self._cache:
+            self.writable.append(os.path.realpath(self._cache._cachedir))
+        self._left_below = cache(self._read_leftovers)
         self._coverage = os.path.realpath(os.environ.get("COVERAGE_FILE") or ".coverage")
         self._projects = [Path(each).resolve() for each in projects]
         self._is_temporary = _folders([Path(each).resolve() for each in temporary], self._projects)
@@ -95,8 +73,16 @@ class ExistingFiles(file_guard.Fence):
         return [FileChange(path, file_guard.CREATED) for path in list(self._created) if os.path.lexists(path)]
 
     def remember(self) -> None:
-        for path in list(self._created):
-            self._leftovers.add(path)
+        for top in list(self._created):
+            inside = [] if os.path.islink(top) else os.walk(top)
+            paths = [top, *(f"{folder}/{name}" for folder, folders, names in inside for name in folders + names)]
+            if states := {path: state for path in paths if (state := _state(path))}:
+                _left_by_this_process[top] = states
+                if self._cache:
+                    self._cache.set(_key(top), states)
+
+    def _read_leftovers(self, top: str) -> dict[str, list[int]]:
+        return (self._cache and self._cache.get(_key(top), None)) or _left_by_this_process.get(top, {})
 
     def permits(self, path: str, change: str) -> bool:
         if super().permits(path, change) or file_guard.is_bytecode(path):
@@ -108,7 +94,7 @@ class ExistingFiles(file_guard.Fence):
             return not any(project.is_relative_to(path) for project in self._projects)
         if any(each in self._created for each in upward):
             return True
-        if self._leftovers.has(upward):
+        if (state := _state(path)) and any(self._left_below(each).get(path) == state for each in upward):
             if os.path.isdir(path) and not os.path.islink(path):
                 return change == file_guard.DELETED  # The user may have put something in it. Only an empty one can go.
         # A new file in a repository's own folder changes the repository.
@@ -175,12 +161,8 @@ def _descriptors_for_writing(fence: file_guard.Fence) -> Iterator[int]:
     for descriptor in map(int, posix.listdir("/dev/fd")):
         with suppress(OSError):  # One of them was the listing's own.
             found, flags = posix.fstat(descriptor), fcntl.fcntl(descriptor, fcntl.F_GETFL)
-            is_file = descriptor > 2 and stat.S_ISREG(found.st_mode) and found.st_nlink
-            if (
-                is_file
-                and flags & os.O_ACCMODE
-                and not fence.permits(file_guard.absolute(descriptor), file_guard.CHANGED)
-            ):
+            writes_a_file = descriptor > 2 and stat.S_ISREG(found.st_mode) and found.st_nlink and flags & os.O_ACCMODE
+            if writes_a_file and not fence.permits(file_guard.absolute(descriptor), file_guard.CHANGED):
                 yield descriptor
 
 

@@ -28,7 +28,7 @@ class Landlock:
         version = ctypes.CDLL(None, use_errno=True).syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), _VERSION)
         if version < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        self.refused: dict[Path, ChangeKind] = {}
+        self.refused: dict[str, str] = {}
         streams = tuple(_open_for_writing())
         self._writable = (*writable, *streams)
         self._shared: set[Path] = set()
@@ -37,7 +37,7 @@ class Landlock:
         try:
             resources.enter_context(syscalls.intercepted(helper, self._judge, if_unreadable=errno.EACCES))
         except OSError:
-            places = [self._reserved(path, resources) for path in writable]
+            places = [_reserved(path, resources) for path in writable]
         else:
             # Landlock lets a file be created or replaced only by opening up its folder. `_judge` guards the rest of it.
             places = [_SHARED_MEMORY, *(next(filter(Path.is_dir, (path, *path.parents))) for path in writable)]
@@ -50,14 +50,14 @@ class Landlock:
 
     def _judge(self, write: syscalls.Write) -> int | None:
         """Names what Landlock would refuse in silence, and refuses what it does not cover, such as a change of mode."""
-        if write.action is syscalls.Action.LINK and not self._may_change(write.paths[0]):
+        if write.action == syscalls.LINK and not self._may_change(write.paths[0]):
             return errno.EXDEV  # The file could be changed through its new name. Programs then copy it.
         refused = {}
         for path, change in effects(write).items():
-            if path.parent == _SHARED_MEMORY and change is ChangeKind.CREATED and not is_within(path, *self._writable):
+            if path.parent == _SHARED_MEMORY and change == ChangeKind.CREATED and not is_within(path, *self._writable):
                 self._shared.add(path)  # Locks and queues between processes are made there.
             elif not (self._may_change(path) or self._is_needed(write, path)):
-                refused[path] = change
+                refused[str(path)] = change
         if not refused:
             return None
         # In Python, the hook names the statement that would change a database.
@@ -70,27 +70,27 @@ class Landlock:
 
     def _is_needed(self, write: syscalls.Write, path: Path) -> bool:
         """Whether it makes a folder on the way to a writable path."""
-        return write.action is syscalls.Action.MAKE and any(each.is_relative_to(path) for each in self._writable)
+        return write.action == syscalls.MAKE and any(each.is_relative_to(path) for each in self._writable)
 
     def _remove_shared(self) -> None:
         for path in self._shared:
             with suppress(OSError):
                 path.unlink()
 
-    @staticmethod
-    def _reserved(path: Path, resources: ExitStack) -> Path:
-        """A rule needs something that exists, so a missing path becomes an empty file until the agent has ended."""
 
-        def remove_if_unused() -> None:
-            with suppress(OSError):
-                if not path.stat().st_size:
-                    path.unlink()
+def _reserved(path: Path, resources: ExitStack) -> Path:
+    """A rule needs something that exists, so a missing path becomes an empty file until the agent has ended."""
 
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch()
-            resources.callback(remove_if_unused)
-        return path
+    def remove_if_unused() -> None:
+        with suppress(OSError):
+            if not path.stat().st_size:
+                path.unlink()
+
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+        resources.callback(remove_if_unused)
+    return path
 
 
 def _devices() -> Iterator[Path]:

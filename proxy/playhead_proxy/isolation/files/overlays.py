@@ -20,12 +20,14 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from playhead._embedding import file_guard
 from playhead_proxy.isolation import helper_main
-from playhead_proxy.isolation.helper import Helper
+from playhead_proxy.isolation.helper import Helper, Unavailable, opened
 from playhead_proxy.isolation.scratch import temporary_folder
 
 logger = logging.getLogger(__name__)
 
+is_within = file_guard.is_within
 ROOT = Path("/")
 _KERNEL_TYPES = {
     *("autofs", "binfmt_misc", "bpf", "cgroup", "cgroup2", "configfs", "debugfs", "devpts", "devtmpfs", "efivarfs"),
@@ -128,7 +130,11 @@ class OverlayTree:
             if path == ROOT:
                 raise
             return  # It has gone, or may not be mounted twice.
-        self._helper.call(helper_main.make_read_only, os.fsencode(self._target(path)))
+        try:
+            self._helper.call(helper_main.make_read_only, self._target(path))
+        except OSError as error:
+            # No caller may take this for a mount that can be done without, since the real files are now writable.
+            raise Unavailable(f"{path} cannot be made read-only ({error.strerror})") from None
 
     def _place(self, path: Path, *, is_shown: bool) -> None:
         """Mounts `path` and all below it. `is_shown` says that the new root has a read-only view of it already."""
@@ -229,9 +235,7 @@ class OverlayTree:
                     os.mknod(overlay.upper / self.storage.relative_to(path), stat.S_IFCHR, 0)
         options = _AS_ROOT if self._helper.is_root else _AS_USER
         folders = [bytes(lower), bytes(space.inside / upper), bytes(space.inside / work)]
-        overlay.handle = self._helper.call(
-            helper_main.overlay, folders, os.fsencode(self._target(path)), flags, options
-        )
+        overlay.handle = self._helper.call(helper_main.overlay, folders, self._target(path), flags, options)
         self._resources.callback(os.close, overlay.handle)
         self.overlays.append(overlay)
 
@@ -248,20 +252,11 @@ class OverlayTree:
                 found.append(mount)
         return found
 
-    def _target(self, path: Path) -> str:
-        return f"{self.new_root}{path}"
+    def _target(self, path: Path) -> bytes:
+        return os.fsencode(f"{self.new_root}{path}")
 
     def _seen_by_helper(self, path: Path) -> str:
         return f"/proc/{self._helper.pid}/root{path}"
-
-
-def is_within(path: Path | str, *folders: Path) -> bool:
-    """Like `Path.is_relative_to`, which is too slow for how often this is asked."""
-    text = f"{path}/"
-    for folder in folders:  # noqa: SIM110
-        if text.startswith(str(folder).rstrip("/") + "/"):
-            return True
-    return False
 
 
 def _held(path: Path, folders: Mapping[Path, Path]) -> list[Path]:
@@ -288,13 +283,6 @@ def _mount_types(pid: int) -> dict[str, str]:
 
 def _folders_above(paths: Iterable[str]) -> set[str]:
     return {path[:end] or "/" for path in paths if path != "/" for end, letter in enumerate(path) if letter == "/"}
-
-
-def opened(folder: str, resources: ExitStack) -> Path:
-    """Returns a path to the folder that stays good after the process through which it was reached has ended."""
-    descriptor = os.open(folder, os.O_PATH)
-    resources.callback(os.close, descriptor)
-    return Path(f"/proc/self/fd/{descriptor}")
 
 
 def _takes_attributes(folder: Path) -> bool:

@@ -15,9 +15,9 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.isolation import helper_main
 from playhead_proxy.isolation.files import syscalls
 from playhead_proxy.isolation.files.changes import AgentView, remove
-from playhead_proxy.isolation.files.overlays import OverlayTree, is_within, opened
-from playhead_proxy.isolation.files.syscalls import Action, Write, effects
-from playhead_proxy.isolation.helper import Helper
+from playhead_proxy.isolation.files.overlays import OverlayTree, is_within
+from playhead_proxy.isolation.files.syscalls import DELETE, ENTER, LINK, RENAME, Write, effects
+from playhead_proxy.isolation.helper import Helper, opened
 
 _RENAME_NOREPLACE = 1
 _MOST_FOLDERS_SEARCHED = 200
@@ -25,15 +25,15 @@ _INSTALLED = ("/usr", "/etc", "/boot", "/proc", "/sys", "/dev", "/snap", "/nix")
 
 
 class Sandbox:
-    """Raises OSError, with the helper's root as it was, if this machine cannot give one.
+    """Raises OSError or Unavailable, with the helper's root as it was, if this machine cannot give one.
 
-    What the agent does to `writable` reaches the disk. `exposed` are sockets and files that it gets as they are.
+    What the agent does to `writable` reaches the disk. It gets the `exposed` sockets and files as they are.
     """
 
     def __init__(
         self, helper: Helper, resources: ExitStack, writable: tuple[Path, ...], exposed: Iterable[Path]
     ) -> None:
-        self.refused: dict[Path, ChangeKind] = {}
+        self.refused: dict[str, str] = {}
         self._helper, self._writable = helper, writable
         self._folders = tuple(path for path in writable if path.is_dir())
         self._existing = {str(path) for path in writable if path.exists()}
@@ -100,13 +100,13 @@ class Sandbox:
 
     def _assist(self, write: Write) -> int | None:
         """Makes a call succeed that only the sandbox would make fail, or else names it."""
-        if write.action not in (Action.RENAME, Action.LINK) and self._needs_no_help(write.names[0]):
+        if write.action not in (RENAME, LINK) and self._needs_no_help(write.names[0]):
             return None
         changed = effects(write, self._locate)
-        if changed or write.action is Action.ENTER:
+        if changed or write.action == ENTER:
             for path in write.paths:
-                self._copy_up(path, is_removed=write.action is Action.DELETE)
-        if refused := {path: change for path, change in changed.items() if self._is_read_only(path, change)}:
+                self._copy_up(path, is_removed=write.action == DELETE)
+        if refused := {str(path): change for path, change in changed.items() if self._is_read_only(path, change)}:
             self.refused = refused | self.refused
             return errno.EROFS
         if not changed:
@@ -115,9 +115,9 @@ class Sandbox:
         if not os.statvfs(self.view.locate(path.parent)).f_flag & os.ST_RDONLY:
             self._ready.add(str(path.parent))
         try:
-            if write.action in (Action.RENAME, Action.LINK):
+            if write.action in (RENAME, LINK):
                 return self._rename_or_link(write)
-            if write.action is Action.DELETE and str(path) in self._mounted and path not in self._layers.mounts:
+            if write.action == DELETE and str(path) in self._mounted and path not in self._layers.mounts:
                 # A mount point can be removed only from outside its namespace, where we are.
                 if write.flags & syscalls.AT_REMOVEDIR:
                     self._require_empty(path)
@@ -138,11 +138,11 @@ class Sandbox:
         except FileNotFoundError:
             return True
 
-    def _locate(self, path: Path) -> Path:
+    def _locate(self, path: str) -> str:
         """Returns a path at which the agent's rights to it can be asked about. A read-only view would deny them all."""
-        here = self.view.path(path)
+        here = self.view.locate(path)
         with suppress(OSError):
-            if os.statvfs(here if os.path.lexists(here) else here.parent).f_flag & os.ST_RDONLY:
+            if os.statvfs(here if os.path.lexists(here) else os.path.dirname(here)).f_flag & os.ST_RDONLY:
                 return path
         return here
 
@@ -159,8 +159,8 @@ class Sandbox:
                     overlay.copy_up(each, self._helper)
                     return
 
-    def _is_read_only(self, path: Path, change: ChangeKind) -> bool:
-        is_in_place = change is ChangeKind.CHANGED and not self.view.path(path).is_symlink()
+    def _is_read_only(self, path: Path, change: str) -> bool:
+        is_in_place = change == ChangeKind.CHANGED and not self.view.path(path).is_symlink()
         if os.statvfs(self.view.locate(path if is_in_place else path.parent)).f_flag & os.ST_RDONLY:
             return True
         # Overlayfs goes on using a folder as it first found it, for as long as anything below it is open.
@@ -179,11 +179,11 @@ class Sandbox:
         is_same_mount = self._layers.mount_of(old) == self._layers.mount_of(new)
         if not is_same_mount or write.flags & ~_RENAME_NOREPLACE or not os.access(source.parent, os.W_OK):
             return None
-        if (write.flags or write.action is Action.LINK) and os.path.lexists(destination):
+        if (write.flags or write.action == LINK) and os.path.lexists(destination):
             return errno.EEXIST
         if is_within(new, old):
             return None
-        if write.action is Action.RENAME:
+        if write.action == RENAME:
             self._move(old, new)
             return 0
         try:

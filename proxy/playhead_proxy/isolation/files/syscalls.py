@@ -17,31 +17,22 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from enum import Enum, auto
 from pathlib import Path
 
-from playhead_proxy.engine.replay.report import ChangeKind
+from playhead._embedding import file_guard
 from playhead_proxy.isolation import helper_main
 from playhead_proxy.isolation.helper import Helper
 
 logger = logging.getLogger(__name__)
 
-
-class Action(Enum):
-    OPEN = auto()
-    MAKE = auto()
-    DELETE = auto()
-    ALTER = auto()
-    """Changes a file's length, mode, owner, times or attributes."""
-    RENAME = auto()
-    LINK = auto()
-    ENTER = auto()
-    """Makes a folder the working one."""
+OPEN, MAKE, DELETE, ALTER = file_guard.OPEN, file_guard.MAKE, file_guard.DELETE, file_guard.ALTER
+RENAME, LINK, ENTER = file_guard.RENAME, file_guard.LINK, "enter"
+"""ENTER makes a folder the working one."""
 
 
 @dataclass(frozen=True, slots=True)
 class Write:
-    action: Action
+    action: str
     names: tuple[str, ...]
     """The paths, absolute and resolved, as the agent sees them. A rename or a link has its source first."""
     flags: int
@@ -64,7 +55,7 @@ type WriteHandler = Callable[[Write], int | None]
 class _Call:
     x86_64: int
     aarch64: int | None
-    action: Action
+    action: str
     arguments: str
     """A letter for each: `d` is a descriptor, `p` a path (relative to a `d` before it), `f` flags."""
     follows: bool = False
@@ -72,48 +63,47 @@ class _Call:
 
 
 _CALLS = {
-    "open": _Call(2, None, Action.OPEN, "pf", follows=True),
-    "openat": _Call(257, 56, Action.OPEN, "dpf", follows=True),
-    "creat": _Call(85, None, Action.OPEN, "p", follows=True),
-    "mkdir": _Call(83, None, Action.MAKE, "p"),
-    "mkdirat": _Call(258, 34, Action.MAKE, "dp"),
-    "mknod": _Call(133, None, Action.MAKE, "p"),
-    "mknodat": _Call(259, 33, Action.MAKE, "dp"),
-    "symlink": _Call(88, None, Action.MAKE, "-p"),
-    "symlinkat": _Call(266, 36, Action.MAKE, "-dp"),
-    "unlink": _Call(87, None, Action.DELETE, "p"),
-    "rmdir": _Call(84, None, Action.DELETE, "p"),
-    "unlinkat": _Call(263, 35, Action.DELETE, "dpf"),
-    "rename": _Call(82, None, Action.RENAME, "pp"),
-    "renameat": _Call(264, 38, Action.RENAME, "dpdp"),
-    "renameat2": _Call(316, 276, Action.RENAME, "dpdpf"),
-    "link": _Call(86, None, Action.LINK, "pp"),
-    "linkat": _Call(265, 37, Action.LINK, "dpdpf"),
-    "truncate": _Call(76, 45, Action.ALTER, "p", follows=True),
-    "chmod": _Call(90, None, Action.ALTER, "p", follows=True),
-    "fchmod": _Call(91, 52, Action.ALTER, "d"),
-    "fchmodat": _Call(268, 53, Action.ALTER, "dp", follows=True),
-    "fchmodat2": _Call(452, 452, Action.ALTER, "dp-f", follows=True),
-    "chown": _Call(92, None, Action.ALTER, "p", follows=True),
-    "fchown": _Call(93, 55, Action.ALTER, "d"),
-    "lchown": _Call(94, None, Action.ALTER, "p"),
-    "fchownat": _Call(260, 54, Action.ALTER, "dp--f", follows=True),
-    "utime": _Call(132, None, Action.ALTER, "p", follows=True),
-    "utimes": _Call(235, None, Action.ALTER, "p", follows=True),
-    "futimesat": _Call(261, None, Action.ALTER, "dp", follows=True),
-    "utimensat": _Call(280, 88, Action.ALTER, "dp-f", follows=True),
-    "setxattr": _Call(188, 5, Action.ALTER, "p", follows=True),
-    "lsetxattr": _Call(189, 6, Action.ALTER, "p"),
-    "fsetxattr": _Call(190, 7, Action.ALTER, "d"),
-    "removexattr": _Call(197, 14, Action.ALTER, "p", follows=True),
-    "lremovexattr": _Call(198, 15, Action.ALTER, "p"),
-    "fremovexattr": _Call(199, 16, Action.ALTER, "d"),
-    "chdir": _Call(80, 49, Action.ENTER, "p", follows=True),
+    "open": _Call(2, None, OPEN, "pf", follows=True),
+    "openat": _Call(257, 56, OPEN, "dpf", follows=True),
+    "creat": _Call(85, None, OPEN, "p", follows=True),
+    "mkdir": _Call(83, None, MAKE, "p"),
+    "mkdirat": _Call(258, 34, MAKE, "dp"),
+    "mknod": _Call(133, None, MAKE, "p"),
+    "mknodat": _Call(259, 33, MAKE, "dp"),
+    "symlink": _Call(88, None, MAKE, "-p"),
+    "symlinkat": _Call(266, 36, MAKE, "-dp"),
+    "unlink": _Call(87, None, DELETE, "p"),
+    "rmdir": _Call(84, None, DELETE, "p"),
+    "unlinkat": _Call(263, 35, DELETE, "dpf"),
+    "rename": _Call(82, None, RENAME, "pp"),
+    "renameat": _Call(264, 38, RENAME, "dpdp"),
+    "renameat2": _Call(316, 276, RENAME, "dpdpf"),
+    "link": _Call(86, None, LINK, "pp"),
+    "linkat": _Call(265, 37, LINK, "dpdpf"),
+    "truncate": _Call(76, 45, ALTER, "p", follows=True),
+    "chmod": _Call(90, None, ALTER, "p", follows=True),
+    "fchmod": _Call(91, 52, ALTER, "d"),
+    "fchmodat": _Call(268, 53, ALTER, "dp", follows=True),
+    "fchmodat2": _Call(452, 452, ALTER, "dp-f", follows=True),
+    "chown": _Call(92, None, ALTER, "p", follows=True),
+    "fchown": _Call(93, 55, ALTER, "d"),
+    "lchown": _Call(94, None, ALTER, "p"),
+    "fchownat": _Call(260, 54, ALTER, "dp--f", follows=True),
+    "utime": _Call(132, None, ALTER, "p", follows=True),
+    "utimes": _Call(235, None, ALTER, "p", follows=True),
+    "futimesat": _Call(261, None, ALTER, "dp", follows=True),
+    "utimensat": _Call(280, 88, ALTER, "dp-f", follows=True),
+    "setxattr": _Call(188, 5, ALTER, "p", follows=True),
+    "lsetxattr": _Call(189, 6, ALTER, "p"),
+    "fsetxattr": _Call(190, 7, ALTER, "d"),
+    "removexattr": _Call(197, 14, ALTER, "p", follows=True),
+    "lremovexattr": _Call(198, 15, ALTER, "p"),
+    "fremovexattr": _Call(199, 16, ALTER, "d"),
+    "chdir": _Call(80, 49, ENTER, "p", follows=True),
 }
 AT_REMOVEDIR = 0x200
-_AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
+_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW = -100, 0x100, 0x400
 _IMPLIED_FLAGS = {"creat": os.O_WRONLY | os.O_CREAT | os.O_TRUNC, "rmdir": AT_REMOVEDIR}
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _UNWATCHABLE = (425, 437, 463, 466)
 """io_uring_setup, openat2, setxattrat and removexattrat. They fail as on an older kernel, so programs do without."""
 _MACHINES = {"x86_64": (0xC000003E, 317), "aarch64": (0xC00000B7, 277)}
@@ -153,7 +143,7 @@ def intercepted(helper: Helper, handler: WriteHandler, *, if_unreadable: int | N
 def filter_this_thread() -> int:
     """Covers it and whatever it starts, for good. Returns the listener to `serve`, or raises OSError."""
     # A child may change its folder while its parent holds the interpreter's lock, when nobody could answer it.
-    names = {number: name for number, name in _PAUSED.items() if _CALLS[name].action is not Action.ENTER}
+    names = {number: name for number, name in _PAUSED.items() if _CALLS[name].action != ENTER}
     seccomp, program = _filter(names, foreign=_FAIL | errno.ENOSYS)
     try:
         os.stat("/proc/self/mem")
@@ -176,9 +166,9 @@ def _filter(names: dict[int, str], *, foreign: int) -> tuple[int, bytes]:
         program += [(_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _FAIL | errno.ENOSYS)]
     for number, name in names.items():
         call, body = _CALLS[name], [(_RETURN, 0, 0, _NOTIFY)]
-        if call.action is Action.OPEN and "f" in call.arguments:
+        if call.action == OPEN and "f" in call.arguments:
             flags = (_LOAD, 0, 0, 16 + 8 * call.arguments.index("f"))
-            body = [flags, (_IF_ANY_BIT, 0, 1, _WRITING), *body, (_RETURN, 0, 0, _ALLOW)]
+            body = [flags, (_IF_ANY_BIT, 0, 1, file_guard.WRITING), *body, (_RETURN, 0, 0, _ALLOW)]
         program += [(_IF_EQUAL, 0, len(body), number), *body]
     return seccomp, b"".join(struct.pack("HBBI", *each) for each in [*program, (_RETURN, 0, 0, _ALLOW)])
 
@@ -209,8 +199,10 @@ def serve(listener: int, handler: WriteHandler, if_unreadable: Callable[[], int 
 def _decode(pid: int, name: str, values: list[int]) -> Write:
     call = _CALLS[name]
     flags = values[call.arguments.index("f")] if "f" in call.arguments else _IMPLIED_FLAGS.get(name, 0)
-    if call.action is Action.OPEN:
-        follows = not flags & (os.O_NOFOLLOW | os.O_EXCL)
+    if call.action == OPEN:
+        follows = not flags & os.O_NOFOLLOW and flags & file_guard.ONLY_NEW != file_guard.ONLY_NEW
+    elif call.action == LINK:
+        follows = bool(flags & _AT_SYMLINK_FOLLOW)
     else:
         follows = call.follows and not flags & _AT_SYMLINK_NOFOLLOW
     paths, start = [], "cwd"
@@ -220,13 +212,14 @@ def _decode(pid: int, name: str, values: list[int]) -> Write:
             start = "cwd" if descriptor == _AT_FDCWD else f"fd/{descriptor}"
         elif letter == "p":
             text = _text_at(pid, value)
-            if not text and call.action is not Action.ALTER:
+            if not text and call.action not in (ALTER, LINK):
                 raise _ChangesNoFile
-            paths.append(_resolve(pid, start, text, follows=follows, opens=call.action is Action.OPEN))
+            paths.append(_resolve(pid, start, text, follows=follows, opens=call.action == OPEN))
+            follows = False  # A second path is a new name.
             # Resolving drops these endings, which make the kernel reject the call.
-            if call.action in (Action.RENAME, Action.DELETE) and text.rstrip("/").rpartition("/")[2] in (".", ".."):
+            if call.action in (RENAME, DELETE) and text.rstrip("/").rpartition("/")[2] in (".", ".."):
                 raise _ChangesNoFile
-            if call.action is Action.RENAME and text.endswith("/") and not _is_folder(pid, paths[0]):
+            if call.action == RENAME and text.endswith("/") and not _is_folder(pid, paths[0]):
                 raise _ChangesNoFile
     return Write(call.action, tuple(paths or [_resolve(pid, start, "", follows=False)]), flags, pid)
 
@@ -278,38 +271,25 @@ def _resolve(pid: int, start: str, text: str, *, follows: bool, opens: bool = Fa
     return done or "/"
 
 
-def effects(write: Write, locate: Callable[[Path], Path] = Path) -> dict[Path, ChangeKind]:
-    """Returns nothing if the call changes no file, as with a device, or would fail without any fence too.
-
-    `locate` gives our path to a file of the agent's.
-    """
-    path = write.paths[-1]
-    here = locate(path)
-    exists, may_make = os.path.lexists(here), os.access(here.parent, os.W_OK)
-    created = {path: ChangeKind.CREATED} if may_make and not exists else {}
-    match write.action:
-        case Action.OPEN if exists:
-            is_file = stat.S_ISREG(here.lstat().st_mode) and not write.flags & os.O_EXCL
-            is_writing = write.flags & (os.O_WRONLY | os.O_RDWR | os.O_TRUNC)
-            return {path: ChangeKind.CHANGED} if is_file and is_writing and os.access(here, os.W_OK) else {}
-        case Action.OPEN:
-            return created if write.flags & os.O_CREAT else {}
-        case Action.MAKE | Action.LINK:
-            return created
-        case Action.DELETE if exists and may_make:
-            return {path: ChangeKind.DELETED}
-        case Action.ALTER if exists and stat.S_IFMT(here.lstat().st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
-            is_ours = here.lstat().st_uid == os.geteuid() or os.access(here, os.W_OK)
-            return {path: ChangeKind.CHANGED} if is_ours else {}
-        case Action.RENAME if may_make and os.path.lexists(locate(write.paths[0])):
-            return {write.paths[0]: ChangeKind.RENAMED, path: ChangeKind.CHANGED if exists else ChangeKind.CREATED}
-    return {}
+def effects(write: Write, locate: Callable[[str], str] = str) -> dict[Path, str]:
+    """Returns the file guard's `effects`, or nothing if the user has no right to make the call in any case."""
+    if not (found := file_guard.effects(write.action, write.names, write.flags, locate)):
+        return {}
+    here = locate(write.names[-1])
+    if write.action == ALTER:
+        file = os.lstat(here)
+        is_stored = stat.S_IFMT(file.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+        has_right = is_stored and (file.st_uid == os.geteuid() or os.access(here, os.W_OK))
+    else:
+        is_in_place = write.action == OPEN and os.path.lexists(here)
+        has_right = os.access(here if is_in_place else os.path.dirname(here), os.W_OK)
+    return {Path(path): change for path, change in found.items() if has_right}
 
 
 def is_optional(write: Write) -> bool:
     """Whether the program only means to read, and carries on if it is refused this."""
     path = write.paths[-1]
-    if write.action is Action.LINK:
+    if write.action == LINK:
         return is_run_by(write, "git", "clone")  # It copies instead.
     if path.name == "index.lock":
         return is_run_by(write, "git", "status", "diff", "describe")
@@ -321,7 +301,7 @@ def is_optional(write: Write) -> bool:
 def opens_sqlite(write: Write) -> bool:
     """SQLite opens a database for writing even to read it. If that is refused, it opens it to read."""
     path = write.paths[-1]
-    if write.action is not Action.OPEN or write.flags & (os.O_RDWR | os.O_TRUNC) != os.O_RDWR or not path.is_file():
+    if write.action != OPEN or write.flags & (os.O_RDWR | os.O_TRUNC) != os.O_RDWR or not path.is_file():
         return False
     with path.open("rb") as file:
         return file.read(16) == b"SQLite format 3\0"

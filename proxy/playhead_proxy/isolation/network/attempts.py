@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 
+from playhead._embedding import addresses
 from playhead_proxy.isolation.helper import Helper
 from playhead_proxy.isolation.network.dns import DnsQuestion
 from playhead_proxy.isolation.network.loopback import Ip
@@ -33,8 +34,11 @@ _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x15, 0x45, 0x06
 _PACKET_TYPE, _OUTGOING = 0xFFFFF004, 4
 
 
-@dataclass(frozen=True, slots=True)
-class LocalNetwork:
+@dataclass(slots=True)
+class Attempts:
+    """Reports each destination once: at once where that is certain, and otherwise in `finish`."""
+
+    blocked: Blocked
     own_addresses: Set[Ip]
     """The machine's, besides loopback. The agent's own servers may be reached at them."""
     relayed: Set[tuple[Ip, int]]
@@ -43,20 +47,12 @@ class LocalNetwork:
     local_names: Set[str]
     """Looking one of these up is no attempt to leave."""
     search_domains: Set[str]
-    dialled: set[int] = field(default_factory=set)
+    dialled: Set[int] = frozenset()
     """The ports on loopback that we connect to ourselves, until the agent's server is up."""
-
-
-class Attempts:
-    """Reports each destination once: at once where that is certain, and otherwise in `finish`."""
-
-    def __init__(self, network: LocalNetwork, blocked: Blocked) -> None:
-        self._network = network
-        self._blocked = blocked
-        self._reported: set[tuple[str, int | None]] = set()
-        self._refused: dict[int, Ip] = {}
-        self._served: set[int] = set()
-        self._asked: dict[str, None] = {}
+    _reported: set[tuple[str, int | None]] = field(default_factory=set)
+    _refused: dict[int, Ip] = field(default_factory=dict)
+    _served: set[int] = field(default_factory=set)
+    _asked: dict[str, None] = field(default_factory=dict)
 
     def read_tap(self, tap: socket.socket) -> None:
         with suppress(BlockingIOError):
@@ -79,19 +75,19 @@ class Attempts:
                 self.report(path, None)
 
     def connected(self, ip: Ip, port: int, *, accepted: bool) -> None:
-        if ip.is_loopback or ip in self._network.own_addresses:
+        if ip.is_loopback or ip in self.own_addresses:
             # By port alone, and only in the end: the agent may be waiting for a server of its own, or trying ::1 first.
-            if accepted or (ip.is_loopback and port in self._network.dialled):
+            if accepted or (ip.is_loopback and port in self.dialled):
                 self._served.add(port)
             elif port not in self._refused or ip.version < self._refused[port].version:
                 self._refused[port] = ip
-        elif (ip, port) not in self._network.relayed:
+        elif (ip, port) not in self.relayed:
             # Even if it was accepted: a server of the agent's that binds every address is not the one that was meant.
-            self.report(self._network.names.get(ip, str(ip)), port)
+            self.report(self.names.get(ip, str(ip)), port)
 
     def looked_up(self, name: str) -> None:
         stems = self._stems(name)
-        if any(each in self._network.local_names or each.endswith(".localhost") for each in (name, *stems)):
+        if any(each in self.local_names or addresses.is_local(each) for each in (name, *stems)):
             return
         self._asked[name] = None
         if not stems:
@@ -100,7 +96,7 @@ class Attempts:
     def report(self, host: str, port: int | None) -> None:
         if (host, port) not in self._reported:
             self._reported.add((host, port))
-            self._blocked(host, port)
+            self.blocked(host, port)
 
     def finish(self) -> None:
         for port, ip in self._refused.items():
@@ -112,65 +108,52 @@ class Attempts:
                 self.report(name, None)
 
     def _stems(self, name: str) -> list[str]:
-        return [name[: -len(domain) - 1] for domain in self._network.search_domains if name.endswith(f".{domain}")]
-
-
-@dataclass(frozen=True, slots=True)
-class _Instruction:
-    code: int
-    operand: int
-    label: str = ""
-    then: str = ""
-    otherwise: str = ""
+        return [name[: -len(domain) - 1] for domain in self.search_domains if name.endswith(f".{domain}")]
 
 
 def open_tap(helper: Helper, proxy_port: int) -> socket.socket:
     tap = helper.open_socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_ETH_P_ALL))
     program = _filter(proxy_port)
-    code = ctypes.create_string_buffer(_assemble(program))
+    places = {label: place for place, (label, *_) in enumerate(program)}
+    code = b""
+    for following, (_, operation, operand, *targets) in enumerate(program, 1):
+        code += struct.pack("HBBI", operation, *(places[each] - following if each else 0 for each in targets), operand)
+    buffer = ctypes.create_string_buffer(code)
     tap.setblocking(False)
     tap.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 8 << 20)
-    tap.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(program), ctypes.addressof(code)))
+    tap.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(program), ctypes.addressof(buffer)))
     return tap
 
 
-def _filter(proxy_port: int) -> list[_Instruction]:
+def _filter(proxy_port: int) -> list[tuple[str, int, int, str, str]]:
+    """A row is a label, an operation, its operand, and the labels to go to if it is true and if it is false."""
     return [
         # Loopback shows each packet twice.
-        _Instruction(_WORD, _PACKET_TYPE),
-        _Instruction(_IF_EQUAL, _OUTGOING, then="drop"),
-        _Instruction(_BYTE, 0),
-        _Instruction(_IF_ANY_BIT, 0x20, then="ipv6"),
-        _Instruction(_SET_X_TO_IPV4_LENGTH, 0),
+        ("", _WORD, _PACKET_TYPE, "", ""),
+        ("", _IF_EQUAL, _OUTGOING, "drop", ""),
+        ("", _BYTE, 0, "", ""),
+        ("", _IF_ANY_BIT, 0x20, "ipv6", ""),
+        ("", _SET_X_TO_IPV4_LENGTH, 0, "", ""),
         # A fragment other than the first has no transport header.
-        _Instruction(_WORD, 4),
-        _Instruction(_IF_ANY_BIT, 0x1FFF, then="drop"),
-        _Instruction(_BYTE, 9),
-        _Instruction(_IF_EQUAL, socket.IPPROTO_TCP, then="tcp", otherwise="udp"),
-        _Instruction(_SET_X, 40, "ipv6"),
-        _Instruction(_BYTE, 6),
-        _Instruction(_IF_EQUAL, socket.IPPROTO_TCP, then="tcp"),
-        _Instruction(_IF_EQUAL, socket.IPPROTO_UDP, "udp", otherwise="drop"),
-        _Instruction(_HALF_X, 2),
-        _Instruction(_IF_EQUAL, 53, then="keep", otherwise="drop"),
-        _Instruction(_BYTE_X, 13, "tcp"),
-        _Instruction(_IF_ANY_BIT, _ACK, otherwise="drop"),
-        _Instruction(_IF_ANY_BIT, _RST, then="reset"),
-        _Instruction(_IF_ANY_BIT, _SYN, otherwise="drop"),
-        _Instruction(_HALF_X, 0),
-        _Instruction(_IF_EQUAL, proxy_port, then="drop", otherwise="keep"),
+        ("", _WORD, 4, "", ""),
+        ("", _IF_ANY_BIT, 0x1FFF, "drop", ""),
+        ("", _BYTE, 9, "", ""),
+        ("", _IF_EQUAL, socket.IPPROTO_TCP, "tcp", "udp"),
+        ("ipv6", _SET_X, 40, "", ""),
+        ("", _BYTE, 6, "", ""),
+        ("", _IF_EQUAL, socket.IPPROTO_TCP, "tcp", ""),
+        ("udp", _IF_EQUAL, socket.IPPROTO_UDP, "", "drop"),
+        ("", _HALF_X, 2, "", ""),
+        ("", _IF_EQUAL, 53, "keep", "drop"),
+        ("tcp", _BYTE_X, 13, "", ""),
+        ("", _IF_ANY_BIT, _ACK, "", "drop"),
+        ("", _IF_ANY_BIT, _RST, "reset", ""),
+        ("", _IF_ANY_BIT, _SYN, "", "drop"),
+        ("", _HALF_X, 0, "", ""),
+        ("", _IF_EQUAL, proxy_port, "drop", "keep"),
         # The reset that refuses a SYN has sequence number 0, unlike one that ends a connection.
-        _Instruction(_WORD_X, 4, "reset"),
-        _Instruction(_IF_EQUAL, 0, otherwise="drop"),
-        _Instruction(_RETURN, _KEPT_BYTES, "keep"),
-        _Instruction(_RETURN, 0, "drop"),
+        ("reset", _WORD_X, 4, "", ""),
+        ("", _IF_EQUAL, 0, "", "drop"),
+        ("keep", _RETURN, _KEPT_BYTES, "", ""),
+        ("drop", _RETURN, 0, "", ""),
     ]
-
-
-def _assemble(program: list[_Instruction]) -> bytes:
-    places = {instruction.label: place for place, instruction in enumerate(program)}
-    code = b""
-    for following, instruction in enumerate(program, 1):
-        jumps = [places[label] - following if label else 0 for label in (instruction.then, instruction.otherwise)]
-        code += struct.pack("HBBI", instruction.code, *jumps, instruction.operand)
-    return code

@@ -8,7 +8,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from ipaddress import ip_address
 
@@ -34,7 +34,7 @@ class _Tree:
         self._root = psutil.Process(pid)
         self._members = {self._root}
         self._listening: set[int] = set()
-        self._sockets: set[str] | None = None
+        self._sockets: dict[int, set[str] | None] = {}
         self._unchanged = 0
 
     def sample(self, *, thorough: bool = False) -> None:
@@ -42,14 +42,13 @@ class _Tree:
         self._members = {process for process in self._members if process.is_running()}
         with suppress(psutil.Error):
             self._members.update(self._root.children(recursive=True))
-        names = {process: _socket_names(process.pid) for process in self._members}
-        sockets = None if None in names.values() else {name for each in names.values() for name in each or ()}
-        self._unchanged = self._unchanged + 1 if sockets is not None and sockets == self._sockets else 0
+        sockets = {each.pid: names for each in self._members if (names := _socket_names(each.pid)) != set()}
+        self._unchanged = self._unchanged + 1 if sockets == self._sockets and None not in sockets.values() else 0
         self._sockets = sockets
         # Twice after a change, since a new socket is not yet connected.
         if thorough or self._unchanged == 1 or self._unchanged % _REFRESH == 0:
             self.connections = []
-            for process in (process for process in self._members if names[process] != set()):
+            for process in (process for process in self._members if process.pid in sockets):
                 with suppress(psutil.Error, OSError):
                     self._read(process)
 
@@ -58,7 +57,7 @@ class _Tree:
             if entry.status == psutil.CONN_LISTEN and entry.laddr:
                 self._listening.add(entry.laddr.port)
             elif entry.status == psutil.CONN_SYN_SENT:
-                self._sockets = None
+                self._sockets = {}
             # A standard stream that is a socket was opened by whoever started us.
             elif entry.status == psutil.CONN_ESTABLISHED and entry.laddr and entry.raddr and entry.fd > 2:
                 self.connections.append((_address(*entry.laddr), _address(*entry.raddr)))
@@ -76,34 +75,29 @@ async def watching(pid: int, ours: Collection[Address], found: Callable[[str], N
     loop, stop = asyncio.get_running_loop(), threading.Event()
 
     def watch() -> None:
-        try:
-            for address in _destinations(_Tree(pid), ours, stop):
-                loop.call_soon_threadsafe(found, str(address))
-        except Exception:
-            # Whatever goes wrong here costs a note, and must not cost the recording.
-            logger.debug("stopped sampling the agent's connections", exc_info=True)
+        tree, known, pause, overspent = _Tree(pid), set(ours), _FIRST_PAUSE, 0.0
+        began, cpu_before = time.monotonic(), time.thread_time()
+        while not stop.wait(max(pause, overspent)):
+            tree.sample()
+            if suspects := [each for each in tree.connections if each[1] not in known and tree.leaves(*each)]:
+                # A sample is not instantaneous: the other end may be a server that the tree opened meanwhile.
+                tree.sample(thorough=True)
+                for remote in dict.fromkeys(remote for local, remote in suspects if tree.leaves(local, remote)):
+                    known.add(remote)
+                    loop.call_soon_threadsafe(found, str(remote))
+            pause = min(pause * _GROWTH, _LONGEST_PAUSE)
+            overspent = (time.thread_time() - cpu_before - _CPU_TO_START) / _CPU_SHARE - (time.monotonic() - began)
 
     watcher = loop.run_in_executor(None, watch)
     try:
         yield
     finally:
         stop.set()
-        await watcher
-
-
-def _destinations(tree: _Tree, ours: Collection[Address], stop: threading.Event) -> Iterator[Address]:
-    known, pause, overspent = set(ours), _FIRST_PAUSE, 0.0
-    began, cpu_before = time.monotonic(), time.thread_time()
-    while not stop.wait(max(pause, overspent)):
-        tree.sample()
-        if suspects := [each for each in tree.connections if each[1] not in known and tree.leaves(*each)]:
-            # A sample is not instantaneous: the other end may be a server that the tree opened meanwhile.
-            tree.sample(thorough=True)
-            fresh = dict.fromkeys(remote for local, remote in suspects if tree.leaves(local, remote))
-            known.update(fresh)
-            yield from fresh
-        pause = min(pause * _GROWTH, _LONGEST_PAUSE)
-        overspent = (time.thread_time() - cpu_before - _CPU_TO_START) / _CPU_SHARE - (time.monotonic() - began)
+        try:
+            await watcher
+        except Exception:
+            # Whatever goes wrong there costs a note, and must not cost the recording.
+            logger.debug("stopped sampling the agent's connections", exc_info=True)
 
 
 def _socket_names(pid: int) -> set[str] | None:

@@ -11,10 +11,11 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Self
 
+from playhead._embedding import addresses
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.isolation.helper import Helper, Unavailable, explain
 from playhead_proxy.isolation.network import dns, loopback, unix_sockets
-from playhead_proxy.isolation.network.attempts import Attempts, Blocked, LocalNetwork, open_tap
+from playhead_proxy.isolation.network.attempts import Attempts, Blocked, open_tap
 from playhead_proxy.isolation.network.loopback import Ip, Relays
 from playhead_proxy.server.address import Address, Dial, dial_with, endpoints
 
@@ -43,30 +44,33 @@ class Namespace:
         own_addresses = loopback.machine_addresses()
         loopback.bring_up(helper, own_addresses)
 
-        addresses = [entry for entry in allowed if isinstance(entry, Address)]
-        resolved = {address.host: dns.resolve(address.host) for address in addresses}
+        hosts = [entry for entry in allowed if isinstance(entry, Address)]
+        resolved = {address.host: dns.resolve(address.host) for address in hosts}
         self._relayed: dict[tuple[Ip, int], tuple[socket.socket, Sequence[Ip]]] = {}
-        for address in addresses:
+        for address in hosts:
             self._listen_for(address, resolved[address.host])
         # After the allowed ports, so that neither can take one of them.
         self.listener, self.control = (loopback.bind(helper, _LOCALHOST, 0) for _ in range(2))
         self._tap = open_tap(helper, Address.of(self.listener).port)
         self._decoys = unix_sockets.hide(helper, [entry for entry in allowed if isinstance(entry, Path)], folder)
 
-        named = {host.rstrip("."): ips for host, ips in resolved.items() if not _is_literal(host)}
+        named = {host.rstrip("."): ips for host, ips in resolved.items() if not addresses.is_numeric(host)}
         self._names: dns.Table = {socket.gethostname().lower(): [_LOCALHOST]} | named
         self._name_servers = dns.serve(helper, self._names, folder)
-        self._network = LocalNetwork(
+        self._dialled: set[int] = set()
+        self._new_attempts = partial(
+            Attempts,
             own_addresses=own_addresses,
             relayed=self._relayed.keys(),
             names={ip: name for name, ips in named.items() for ip in ips},
-            local_names={"localhost", *dns.listed_hosts(), *self._names},
+            local_names={*dns.listed_hosts(), *self._names},
             search_domains=dns.search_domains(),
+            dialled=self._dialled,
         )
 
     def dialer(self, address: Address) -> Dial:
         """Call it before the agent starts, after which no socket can be made inside."""
-        self._network.dialled.add(address.port)
+        self._dialled.add(address.port)
         sockets = []
         for family, host in endpoints(address):
             with suppress(OSError):  # A kernel may have IPv6 switched off.
@@ -76,7 +80,7 @@ class Namespace:
     @asynccontextmanager
     async def watching(self, blocked: Blocked) -> AsyncIterator[None]:
         """Relays what is allowed, and reports once each destination that the agent tried in vain."""
-        loop, attempts, relays = asyncio.get_running_loop(), Attempts(self._network, blocked), Relays()
+        loop, attempts, relays = asyncio.get_running_loop(), self._new_attempts(blocked), Relays()
         readers: dict[socket.socket, Callable[[], None]] = {self._tap: partial(attempts.read_tap, self._tap)}
         readers |= {each: partial(relays.accept, each, ips, port) for (_, port), (each, ips) in self._relayed.items()}
         readers |= {server: partial(dns.answer, server, self._names) for server in self._name_servers}
@@ -108,11 +112,3 @@ class Namespace:
                     failure = error
         if failure and not any((ip, address.port) in self._relayed for ip in ips):
             raise PlayheadError(f"cannot allow {address}: {failure.strerror}")
-
-
-def _is_literal(host: str) -> bool:
-    try:
-        ip_address(host)
-    except ValueError:
-        return False
-    return True

@@ -1,16 +1,18 @@
 """Hides the machine's Unix sockets that have a path, which a network namespace does not cover."""
 
 import os
+import re
 import socket
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from fnmatch import fnmatchcase
 from glob import glob
 from pathlib import Path
 
-from playhead_proxy.isolation.helper import Helper
+from playhead_proxy.isolation.helper import Helper, opened
 
-_LISTENING = 0x10000
+_LISTENING = re.compile(r"^\S+ \w+ \w+ 00010000 \w+ \w+ +\d+ (/.*)", re.MULTILINE)
+"""A line of /proc/net/unix with the flag of a listener, and a path."""
 _USUAL_PLACES = ("/run/*", "/run/*/*", "/run/postgresql/.s.PGSQL.*", "/tmp/.s.PGSQL.*")
 """A socket that is mounted into a container is served from another network namespace, so /proc does not list it."""
 _KEPT = ("/run/systemd/userdb/*", "/var/lib/sss/pipes/nss", "/run/nslcd/*", "/run/samba/winbindd/*")
@@ -42,23 +44,16 @@ def kept_sockets() -> list[Path]:
 def _machine_sockets() -> set[str]:
     paths = [path for pattern in _USUAL_PLACES for path in glob(pattern)]
     with suppress(OSError):
-        for line in Path("/proc/net/unix").read_bytes().split(b"\n")[1:]:
-            fields = os.fsdecode(line).split(maxsplit=7)
-            with suppress(ValueError):
-                if len(fields) == 8 and int(fields[3], 16) & _LISTENING:
-                    paths.append(fields[7])
-    outside_proc = [path for path in paths if path.startswith("/") and not path.startswith("/proc/")]
-    return {os.path.realpath(path) for path in outside_proc if os.path.exists(path) and Path(path).is_socket()}
+        paths += _LISTENING.findall(os.fsdecode(Path("/proc/net/unix").read_bytes()))
+    found = [path for path in paths if not path.startswith("/proc/") and os.path.exists(path)]
+    return {os.path.realpath(path) for path in found if Path(path).is_socket()}
 
 
 def _decoy(helper: Helper, target: str, place: Path) -> socket.socket:
     decoy = helper.open_socket(socket.AF_UNIX, socket.SOCK_STREAM)
-    folder = os.open(place.parent, os.O_RDONLY)
-    try:
+    with ExitStack() as stack:
         # A socket's address holds 107 bytes, and the folder's own path may be longer.
-        decoy.bind(f"/proc/self/fd/{folder}/{place.name}")
-    finally:
-        os.close(folder)
+        decoy.bind(f"{opened(place.parent, stack)}/{place.name}")
     decoy.setblocking(False)
     decoy.listen()
     helper.bind(place, target)

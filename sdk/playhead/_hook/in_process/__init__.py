@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from playhead._hook import addresses, clock, generated_ids, journal, network_guard, patching, routes, seeds
+from playhead._hook import addresses, generated_ids, journal, network_guard, patching, pins, routes
 from playhead._hook.in_process import connections, functions
 
 _POSITION_OF_ENV = 10
@@ -27,22 +27,25 @@ def hooked(variables: Mapping[str, str], for_children: Mapping[str, str], script
     with ExitStack() as stack:
         for part in (routes, generated_ids, connections):
             part.install()
-        stack.enter_context(connections.replacing_proxies_in(os.environ))
+        connections.replace_proxies_in(os.environ, stack)
         stack.enter_context(environment(variables))
-        stack.enter_context(_given_to_children(for_children))
-        stack.enter_context(_addressed(variables))
+        _give_to_children(for_children, stack)
+        stack.callback(_set_addresses, addresses.PROXY, addresses.CONTROL, addresses.CERTIFICATE, journal.PATH)
+        proxy, control = addresses.split(variables["PLAYHEAD_PROXY"]), addresses.of_url(variables["PLAYHEAD_URL"])
+        _set_addresses(proxy, control, variables["PLAYHEAD_CA"], variables["PLAYHEAD_JOURNAL"])
+        connections.former_proxies.add(proxy)
         refuses = variables.get("PLAYHEAD_GUARD") == "1"
         network_guard.install(refuses=refuses)
         stack.callback(network_guard.turn_off, refuses=refuses)
         if refuses:
-            stack.enter_context(connections.guarding_earlier_sockets())
+            connections.guard_earlier_sockets(stack)
         if shift := variables.get("PLAYHEAD_CLOCK_SHIFT"):
-            clock.install(float(shift))
-            stack.callback(clock.install, 0.0)
-        stack.enter_context(functions.as_boundaries(variables.get("PLAYHEAD_BOUNDARIES", "").split(), script))
+            pins.shift_clock(float(shift))
+            stack.callback(pins.shift_clock, 0.0)
+        functions.make_boundaries(variables.get("PLAYHEAD_BOUNDARIES", "").split(), script, stack)
         if seed := variables.get("PLAYHEAD_RANDOM_SEED"):
             stack.callback(random.setstate, random.getstate())
-            random.seed(seeds.of_process(int(seed), 1))
+            random.seed(pins.seed_of_process(int(seed), 1))
         yield
 
 
@@ -66,34 +69,24 @@ def _set(variables: Mapping[str, str | None]) -> None:
         time.tzset()
 
 
-@contextmanager
-def _addressed(variables: Mapping[str, str]) -> Iterator[None]:
-    before = addresses.PROXY, addresses.CONTROL, addresses.CERTIFICATE, journal.PATH
-    addresses.PROXY = addresses.split(variables["PLAYHEAD_PROXY"])
-    addresses.CONTROL = addresses.of_url(variables["PLAYHEAD_URL"])
-    addresses.CERTIFICATE, journal.PATH = variables["PLAYHEAD_CA"], variables["PLAYHEAD_JOURNAL"]
-    connections.former_proxies.add(addresses.PROXY)
-    try:
-        yield
-    finally:
-        addresses.PROXY, addresses.CONTROL, addresses.CERTIFICATE, journal.PATH = before
+def _set_addresses(proxy: tuple[str, int], control: tuple[str, int], certificate: str, journal_path: str) -> None:
+    addresses.PROXY, addresses.CONTROL, addresses.CERTIFICATE, journal.PATH = proxy, control, certificate, journal_path
 
 
-@contextmanager
-def _given_to_children(variables: Mapping[str, str]) -> Iterator[None]:
+def _give_to_children(variables: Mapping[str, str], stack: ExitStack) -> None:
     _watch_subprocess()
     for name, value in variables.items():
         _for_children[name] = os.environ.get(name), value
         os.putenv(name, value)
-    try:
-        yield
-    finally:
-        _for_children.clear()
-        for name in variables:
-            if name in os.environ:
-                os.putenv(name, os.environ[name])
-            else:
-                os.unsetenv(name)
+        stack.callback(_take_from_children, name)
+
+
+def _take_from_children(name: str) -> None:
+    _for_children.pop(name, None)
+    if name in os.environ:
+        os.putenv(name, os.environ[name])
+    else:
+        os.unsetenv(name)
 
 
 @patching.once

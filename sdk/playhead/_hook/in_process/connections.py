@@ -10,8 +10,8 @@ import socket
 import ssl
 import stat
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -51,16 +51,12 @@ def install() -> None:
         return real(*_diverted((host, port)), *arguments, **options)
 
 
-@contextmanager
-def replacing_proxies_in(environ: Mapping[str, str]) -> Iterator[None]:
+def replace_proxies_in(environ: Mapping[str, str], block: ExitStack) -> None:
     """A connection to one of these goes to Playhead's proxy, which chains to it for whatever is forwarded."""
     for name, url in environ.items():
         if name.lower() in ("http_proxy", "https_proxy", "all_proxy") and url.rpartition("://")[0] in ("", "http"):
             _replaced_proxies.add(addresses.of_url(url))
-    try:
-        yield
-    finally:
-        _replaced_proxies.clear()
+    block.callback(_replaced_proxies.clear)
 
 
 def _diverted(address: Any) -> Any:
@@ -71,9 +67,9 @@ def _diverted(address: Any) -> Any:
     return address
 
 
-def _is_stale(peer_of: Callable[[], Any]) -> bool:
+def _is_stale(connection: Any, peer_of: Callable[[Any], Any] = lambda each: each.sock.getpeername()) -> bool:
     try:
-        peer = peer_of()
+        peer = peer_of(connection)
     except (OSError, AttributeError):
         return False  # Not connected, or a mock.
     if not isinstance(peer, tuple):
@@ -85,7 +81,7 @@ def _watch_http_client(client: Any) -> None:
     @patching.around(client.HTTPConnection, "putrequest")
     def putrequest(real: Any, self: Any, *arguments: object, **options: object) -> object:
         # One that urllib3 has only just opened leads to a proxy of the client's own, and must stay as it is.
-        if getattr(self, "proxy", None) is None and _is_stale(lambda: self.sock.getpeername()):
+        if getattr(self, "proxy", None) is None and _is_stale(self):
             self.sock.close()
             self.sock = None
         return real(self, *arguments, **options)
@@ -94,20 +90,16 @@ def _watch_http_client(client: Any) -> None:
 def _watch_urllib3(module: Any) -> None:
     @patching.around(module.HTTPConnectionPool, "_get_conn")
     def get_conn(real: Any, *arguments: object, **options: object) -> object:
-        connection = real(*arguments, **options)
-        if _is_stale(lambda: connection.sock.getpeername()):
+        if _is_stale(connection := real(*arguments, **options)):
             connection.close()
         return connection
 
 
 def _watch_aiohttp(module: Any) -> None:
-    def is_stale(protocol: Any) -> bool:
-        return _is_stale(lambda: protocol.transport.get_extra_info("peername"))
-
     @patching.around(module.BaseConnector, "_get")
     def get(real: Any, self: Any, key: object, *arguments: object, **options: object) -> object:
         for protocol, _ in self._conns.get(key, ()):
-            if is_stale(protocol):
+            if _is_stale(protocol, lambda each: each.transport.get_extra_info("peername")):
                 protocol.close()
         return real(self, key, *arguments, **options)
 
@@ -117,23 +109,19 @@ def _watch_httpcore(name: str, module: Any) -> None:
     is_available, has_expired = connection.is_available, connection.has_expired
 
     def is_stale(self: Any) -> bool:
-        return _is_stale(lambda: self._network_stream.get_extra_info("server_addr"))
+        return _is_stale(self, lambda each: each._network_stream.get_extra_info("server_addr"))
 
     patching.wrap(connection, "is_available", lambda self: is_available(self) and not is_stale(self))
     patching.wrap(connection, "has_expired", lambda self: has_expired(self) or (self.is_idle() and is_stale(self)))
 
 
-@contextmanager
-def guarding_earlier_sockets() -> Iterator[None]:
+def guard_earlier_sockets(block: ExitStack) -> None:
     _watch_sending()
     for name in posix.listdir("/dev/fd"):
         with suppress(OSError):  # One of them was the listing's own.
             if stat.S_ISSOCK((status := posix.fstat(int(name))).st_mode):
                 _earlier_sockets.add(status.st_ino)
-    try:
-        yield
-    finally:
-        _earlier_sockets.clear()
+    block.callback(_earlier_sockets.clear)
 
 
 @patching.once

@@ -3,29 +3,26 @@
 import gc
 import inspect
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from playhead._boundary.decorator import boundary, definition_of
 from playhead._hook import boundaries, journal, patching
 
 
-@contextmanager
-def as_boundaries(texts: Sequence[str], script: str) -> Iterator[None]:
+def make_boundaries(texts: Sequence[str], script: str, block: ExitStack) -> None:
     """Raises TypeError if a body could not be kept from running."""
-    with ExitStack() as stack:
-        specs = [_UndoableSpec(text, stack) for text in texts]
-        specs += [_UndoableSpec(spec.text, stack, script) for spec in specs if spec.module == "__main__" and script]
-        for spec in specs:
-            stack.callback(patching.on_load(spec.module, spec.patch_imported))
-            if module := sys.modules.get(spec.module):
-                spec.patch_imported(module)
-        if specs:
-            stack.callback(boundaries.SPECS.__setitem__, slice(None), boundaries.SPECS[:])
-            boundaries.SPECS.extend(specs)
-            stack.callback(sys.meta_path.remove, boundaries.add_finder())
-        yield
+    specs = [_UndoableSpec(text, block) for text in texts]
+    specs += [_UndoableSpec(spec.text, block, script) for spec in specs if spec.module == "__main__" and script]
+    for spec in specs:
+        block.callback(patching.on_load(spec.module, spec.patch_imported))
+        if module := sys.modules.get(spec.module):
+            spec.patch_imported(module)
+    if specs:
+        block.callback(boundaries.SPECS.__setitem__, slice(None), boundaries.SPECS[:])
+        boundaries.SPECS.extend(specs)
+        block.callback(sys.meta_path.remove, boundaries.add_finder())
 
 
 class _UndoableSpec(boundaries.Spec):

@@ -6,7 +6,7 @@ const fs = require("node:fs");
 const journal = require("./journal.cjs");
 const { reportingFractions } = require("./generated_ids.cjs");
 
-// The first number that no other process has taken. seeds.py draws from the same folder.
+// The first number that no other process has taken. pins.py draws from the same folder.
 function claimOrdinal() {
   const folder = `${journal.PATH}.processes`;
   fs.mkdirSync(folder, { recursive: true });
