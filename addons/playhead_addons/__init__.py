@@ -1,7 +1,7 @@
 """The HTTP proxy, built on mitmproxy. It asks a `protocol.Handler` about each request, and obeys the verdict.
 
 `embed.Proxy` accepts a connection on one of the kinds of listener in `listeners`. `addon` reads each request whole,
-and asks the handler. A refusal is sent at once. Otherwise the request becomes one of the two classes in `exchange`:
+and asks the handler. A refusal is sent at once. Otherwise the request becomes an exchange (`_mitm.exchange`):
 served from what the handler plays, or forwarded through `egress` while an observer watches.
 
 These always hold:

@@ -9,10 +9,10 @@ from mitmproxy import connection, http, tls
 from mitmproxy.proxy import context
 from wsproto.frame_protocol import CloseReason
 
+from playhead_addons._mitm.exchange import EXCHANGE, ForwardedExchange, ServedExchange, to_pairs, to_response
 from playhead_addons._mitm.patches import HEAD_TOO_LARGE
 from playhead_addons._mitm.streams import TOO_LARGE, TURNED_AWAY, UNTOUCHED
 from playhead_addons.egress import Egress
-from playhead_addons.exchange import EXCHANGE, ForwardedExchange, ServedExchange, to_pairs, to_response
 from playhead_addons.listeners import Explicit, ListenerMode, Reverse, Transparent
 from playhead_addons.protocol import Forward, Handler, PassThrough, Play, RawRequest, Respond
 
@@ -82,7 +82,7 @@ class PlayheadAddon:
                 case Respond() as refusal:
                     _refuse(flow, refusal)
                 case Play() as verdict:
-                    flow.metadata[EXCHANGE] = ServedExchange(flow.request, verdict, self._handler)
+                    flow.metadata[EXCHANGE] = ServedExchange(flow, verdict, self._handler)
                 case Forward(observer):
                     self._egress.forward(flow, host)
                     if observer:

@@ -18,8 +18,6 @@ from mitmproxy.connection import Client, Connection
 from mitmproxy.platform import linux
 from mitmproxy.proxy import commands, events, layer, layers, mode_servers, mode_specs
 
-from playhead_addons._mitm.stock import Master
-
 type Commands[T] = layer.CommandGenerator[T]
 
 RESET = "the connection was reset"
@@ -66,9 +64,7 @@ class Redirected(layer.Layer):
 class ClientConnection(mode_servers.ProxyConnectionHandler):
     """`chained` says that origins may lie behind another proxy."""
 
-    def __init__(
-        self, master: Master, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, chained: bool
-    ) -> None:
+    def __init__(self, master: Any, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, chained: bool) -> None:
         # The address in the upstream mode is never used: the addon routes each request itself.
         mode = mode_specs.ProxyMode.parse("upstream:http://unrouted.invalid" if chained else "regular")
         super().__init__(master, reader, writer, master.options, mode)  # type: ignore[no-untyped-call]

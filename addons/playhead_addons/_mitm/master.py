@@ -1,7 +1,14 @@
-"""Assembles mitmproxy with only the addons that proxying needs."""
+"""Assembles mitmproxy with only the addons that proxying needs.
 
+`mitmproxy.addons` imports every addon, and with them Flask and an LDAP client, which would slow each start. So an empty
+package stands in for it during our imports. Then it is forgotten, and anyone else's import gets the real one.
+"""
+
+import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import override
 
@@ -10,7 +17,6 @@ from mitmproxy.proxy import commands, events, layer, layers
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as mitm
 
-from playhead_addons._mitm import stock
 from playhead_addons._mitm.connection import Commands, Redirected
 from playhead_addons._mitm.streams import Streams, untouched
 
@@ -18,11 +24,33 @@ from playhead_addons._mitm.streams import Streams, untouched
 _IDLE_TIMEOUT_S = 365 * 24 * 3600
 
 
-def create_master(authority: Path, ca_file: str | None, ca_folder: str | None, *addons: object) -> stock.Master:
+@contextmanager
+def _without_the_other_addons() -> Iterator[None]:
+    if "mitmproxy.addons" in sys.modules or not (spec := find_spec("mitmproxy.addons")):
+        yield
+        return
+    sys.modules[spec.name] = module_from_spec(spec)
+    try:
+        yield
+    finally:
+        # Python does not import the parent of a module that it has, so those that came through the stand-in go too.
+        for name in [name for name in sys.modules if name.startswith((spec.name, "mitmproxy.master"))]:
+            del sys.modules[name]
+        vars(sys.modules["mitmproxy"]).pop("master", None)
+
+
+with _without_the_other_addons():
+    from mitmproxy.addons.next_layer import NeedsMoreData, NextLayer
+    from mitmproxy.addons.proxyserver import Proxyserver
+    from mitmproxy.addons.tlsconfig import TlsConfig
+    from mitmproxy.master import Master
+
+
+def create_master(authority: Path, ca_file: str | None, ca_folder: str | None, *addons: object) -> Master:
     """`authority` signs the certificates that clients are shown. Origins are verified against the other two."""
-    master = stock.Master(options.Options())
+    master = Master(options.Options())
     master._legacy_log_events.uninstall()  # It would hand each log record of the whole process to the addons.
-    master.addons.add(stock.Proxyserver(), _Tls(authority), *addons)  # type: ignore[no-untyped-call]
+    master.addons.add(Proxyserver(), _Tls(authority), *addons)  # type: ignore[no-untyped-call]
     master.options.update(  # type: ignore[no-untyped-call]
         server=False,
         connection_strategy="lazy",
@@ -34,7 +62,7 @@ def create_master(authority: Path, ca_file: str | None, ca_folder: str | None, *
     return master
 
 
-class _Tls(stock.TlsConfig):
+class _Tls(TlsConfig):
     """Signs with the given authority. The stock addon would make its own in the home directory."""
 
     def __init__(self, authority: Path) -> None:
@@ -46,7 +74,7 @@ class _Tls(stock.TlsConfig):
         pass
 
 
-class LayerChooser(stock.NextLayer):
+class LayerChooser(NextLayer):
     """Decides what a connection's bytes are: HTTP for `Streams`, a tunnel to ask about, or bytes to leave untouched."""
 
     name = "nextlayer"
@@ -77,7 +105,7 @@ class LayerChooser(stock.NextLayer):
         if not data_client:
             if self._passes(context, context.server.address[0]):
                 return True
-            raise stock.NeedsMoreData
+            raise NeedsMoreData
         hello = self._get_client_hello(context, data_client)
         return bool(hello and hello.sni and self._passes(context, hello.sni))
 

@@ -28,8 +28,8 @@ from wsproto.frame_protocol import CloseReason
 
 from playhead_addons import limits
 from playhead_addons._mitm.connection import RESET, Await, ClientConnection, Commands
+from playhead_addons._mitm.exchange import EXCHANGE, ForwardedExchange
 from playhead_addons._mitm.streams import unsent_frames
-from playhead_addons.exchange import EXCHANGE, ForwardedExchange
 
 HEAD_TOO_LARGE = limits.passed("its head", limits.HEAD)
 

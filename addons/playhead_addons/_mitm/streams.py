@@ -8,18 +8,17 @@ chunk and the client. `Stream` adds those. It also passes a very large request o
 import re
 from collections.abc import Mapping, Sized
 from functools import partial
-from http import HTTPStatus
 from typing import override
 from weakref import WeakKeyDictionary, WeakSet
 
-from mitmproxy import connection, http
+from mitmproxy import connection
 from mitmproxy.proxy import commands, context, events, layer, layers, tunnel
 from mitmproxy.proxy.layers import http as mitm
 from mitmproxy.proxy.layers.http import _upstream_proxy
 
 from playhead_addons import limits
-from playhead_addons._mitm.connection import RESET, Await, Commands, uploads
-from playhead_addons.exchange import EXCHANGE, SLICE, Drop, End, ForwardedExchange, Output, ServedExchange
+from playhead_addons._mitm.connection import Await, Commands, uploads
+from playhead_addons._mitm.exchange import EXCHANGE, SLICE, ForwardedExchange, ServedExchange, cut_noticeably
 
 UNTOUCHED = "playhead-untouched"
 """Set in the metadata of a CONNECT whose bytes pass as they are."""
@@ -165,36 +164,17 @@ class Stream(mitm.HttpStream):
         yield from super().send_response(already_streamed)
 
     def _flush(self, served: ServedExchange) -> Commands[None]:
-        for output in served.take():
-            for event in self._events_for(output):
-                yield self._to_client(event)
-            if isinstance(output, End | Drop):
-                self.flow.live = False
-                yield mitm.DropStream(self.stream_id)
-                return
+        for event in served.take():
+            event.stream_id = self.stream_id
+            yield self._to_client(event)
+        if served.is_over and not served.outbox:
+            self.flow.live = False
+            yield mitm.DropStream(self.stream_id)
+            return
         more = Await(lambda connection: connection.drain(self.context.client) if served.outbox else served.wait())
         # Marked as already handled, the hook does not pause this layer, which goes on hearing from the client.
         more.blocking = self  # type: ignore[assignment]
         yield more
-
-    def _events_for(self, output: Output) -> list[mitm.HttpEvent]:
-        stream = self.stream_id
-        match output:
-            case http.Response(status_code=HTTPStatus.SWITCHING_PROTOCOLS):
-                return [mitm.ResponseHeaders(stream, output), mitm.ResponseEndOfMessage(stream)]
-            case http.Response():
-                self.flow.response = output
-                return [mitm.ResponseHeaders(stream, output)]
-            case bytes():
-                return [mitm.ResponseData(stream, output)]
-            case End(trailers) if trailers:
-                return [mitm.ResponseTrailers(stream, trailers), mitm.ResponseEndOfMessage(stream)]
-            case End():
-                return [mitm.ResponseEndOfMessage(stream)]
-            case Drop(unreachable):
-                self._cut_noticeably()
-                code = mitm.ErrorCode.KILL if unreachable is None else mitm.ErrorCode.CONNECT_FAILED
-                return [mitm.ResponseProtocolError(stream, unreachable or "dropped", code)]
 
     @override
     def handle_protocol_error(self, event: mitm.RequestProtocolError | mitm.ResponseProtocolError) -> Commands[None]:
@@ -205,18 +185,10 @@ class Stream(mitm.HttpStream):
             if isinstance(exchange, ForwardedExchange) and not client_left_first:
                 exchange.culprit = "unreachable" if unreachable else "origin"
             if not unreachable and event.code.http_status_code():
-                self._cut_noticeably()
+                cut_noticeably(self.flow)
                 # The origin hung up, so the client sees that, and not a 502 that no origin sent.
                 event = mitm.ResponseProtocolError(event.stream_id, event.message, mitm.ErrorCode.KILL)
         yield from super().handle_protocol_error(event)
-
-    def _cut_noticeably(self) -> None:
-        """A body with no length and no chunks ends with its connection, so only a reset shows that it was cut."""
-        response = self.flow.response
-        if not response or response.status_code == HTTPStatus.SWITCHING_PROTOCOLS or self.flow.request.is_http2:
-            return
-        if "content-length" not in response.headers and "transfer-encoding" not in response.headers:
-            self.context.client.error = RESET
 
     # CONNECT
 

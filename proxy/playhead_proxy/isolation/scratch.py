@@ -29,7 +29,7 @@ def temporary_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
             _remove_abandoned(folder.parent, prefix)
     with ExitStack() as stack:
         with suppress(OSError):  # A network file system may have no locks.
-            stack.enter_context(_locked(folder))
+            _lock(folder, stack)
             (folder / _MARKER).touch()
         stack.callback(_remove, folder)
         yield folder
@@ -37,21 +37,17 @@ def temporary_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
 
 def _remove_abandoned(parent: Path, prefix: str) -> None:
     for folder in [parent / name for name in os.listdir(parent) if name.startswith(prefix)]:
-        with suppress(OSError):
+        with suppress(OSError), ExitStack() as stack:
             if (folder / _MARKER).stat().st_uid == os.geteuid():
-                with _locked(folder):
-                    logger.debug("removing %s, whose owner has died", folder)
-                    _remove(folder)
+                _lock(folder, stack)
+                logger.debug("removing %s, whose owner has died", folder)
+                _remove(folder)
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _lock(folder: Path, until: ExitStack) -> None:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-    finally:
-        os.close(descriptor)
+    until.callback(os.close, descriptor)
+    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _remove(top: Path) -> None:

@@ -67,7 +67,7 @@ def _input_of(request: Message, server: ServerIdentity) -> tuple[str, str, dict[
     return "http", f"{server.name} {request['method']}", params | server.inputs
 
 
-class McpCall:
+class StdioCall:
     def __init__(self, link: Link, scope: Scope, request: Message, server: ServerIdentity) -> None:
         self.request, self.key = request, id_key(request["id"])
         self.lost = ""

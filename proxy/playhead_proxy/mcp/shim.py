@@ -15,7 +15,7 @@ from playhead._embedding import CANCEL_TIMEOUT_S, Link, inherited_scope, run_fie
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.isolation import process
 from playhead_proxy.mcp import calls
-from playhead_proxy.mcp.calls import McpCall, Message
+from playhead_proxy.mcp.calls import StdioCall, Message
 from playhead_proxy.mcp.identity import ServerIdentity
 from playhead_proxy.mcp.parent_run import ParentRun
 
@@ -47,7 +47,7 @@ class Shim:
         self._link = Link(parent.url, parent.mode(), sys.exit)
         self._scope = inherited_scope(parent.variables)
         self._server: subprocess.Popen[bytes] | None = None
-        self._pending: dict[str, McpCall] = {}
+        self._pending: dict[str, StdioCall] = {}
         """The calls that the server has yet to answer."""
         self._given_up: dict[str, threading.Event] = {}
         """One for each request that is being answered from the run."""
@@ -94,13 +94,13 @@ class Shim:
                 self._to_client(calls.to_line({"id": message["id"], "result": {}}))
             elif self._link.is_replay:
                 # The sidecar may hold one answer back until another has been asked for.
-                call = McpCall(self._link, self._scope, message, self._identity)
+                call = StdioCall(self._link, self._scope, message, self._identity)
                 given_up = self._given_up[call.key] = threading.Event()
                 answering = [thread for thread in answering if thread.is_alive()]
                 answering.append(threading.Thread(target=self._replay, args=(call, line, given_up), daemon=True))
                 answering[-1].start()
             else:
-                call = McpCall(self._link, self._scope, message, self._identity)
+                call = StdioCall(self._link, self._scope, message, self._identity)
                 with self._sending:
                     self._link.send(call.begin)
                     self._pending[call.key] = call
@@ -130,7 +130,7 @@ class Shim:
             elif message.get("method") in _HANDSHAKE:
                 self._handshake.append(message)
 
-    def _replay(self, call: McpCall, line: bytes, given_up: threading.Event) -> None:
+    def _replay(self, call: StdioCall, line: bytes, given_up: threading.Event) -> None:
         outcome: Message = {}
         try:
             verdict = self._link.ask(call.begin)
@@ -167,7 +167,7 @@ class Shim:
         self._server = server
         threading.Thread(target=self._read_server, args=(server,), daemon=True).start()
 
-    def _go_live(self, call: McpCall, line: bytes) -> None:
+    def _go_live(self, call: StdioCall, line: bytes) -> None:
         with self._starting:
             if self._server is None:
                 try:

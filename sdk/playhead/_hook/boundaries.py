@@ -117,22 +117,26 @@ class Spec:
                 target = getattr(owner, name, None)
         return owner, target
 
-    def _boundary(self, target: Any) -> Any:
-        try:
-            from playhead._boundary.decorator import boundary, definition_of
+    def wrapped(self, target: Any) -> Any:
+        """Returns a boundary around it, which gives way to one that the source declares further out."""
+        from playhead._boundary.decorator import boundary, definition_of
 
-            if definition_of(target):
-                self._report()
-                return target
-            if not (isinstance(target, classmethod) or hasattr(target, "__name__")):
-                raise TypeError(f"it is an object of type {type(target).__name__}: name the method that does the work")
-            wrapper = boundary(target, kind=self.kind, name=self.name)
-        except Exception as error:
-            self._refuse(str(error))
-            return target
-        if definition := definition_of(wrapper):
+        if not (isinstance(target, classmethod) or hasattr(target, "__name__")):
+            raise TypeError(f"it is an object of type {type(target).__name__}: name the method that does the work")
+        if definition := definition_of(wrapper := boundary(target, kind=self.kind, name=self.name)):
             definition.is_implied = True
         return wrapper
+
+    def _boundary(self, target: Any) -> Any:
+        try:
+            from playhead._boundary.decorator import definition_of
+
+            if not definition_of(target):
+                return self.wrapped(target)
+            self._report()
+        except Exception as error:
+            self._refuse(str(error))
+        return target
 
     def _report(self) -> None:
         if not self._is_reported:
@@ -166,11 +170,11 @@ def _read(path: str) -> bytes:
 def add_finder() -> Any:
     """It goes just before the finder of files, so that others, such as pytest's, keep the modules that they claim."""
     place = next((n for n, one in enumerate(sys.meta_path) if getattr(one, "__name__", "") == "PathFinder"), 0)
-    sys.meta_path.insert(place, finder := _Finder())
+    sys.meta_path.insert(place, finder := _RewritingFinder())
     return finder
 
 
-class _Finder:
+class _RewritingFinder:
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
         if name in _MAIN or not any(spec.module == name for spec in SPECS):
             return None
@@ -179,11 +183,11 @@ class _Finder:
             return found
         # The SDK is built on the standard library, and could not be imported from the middle of one of its modules.
         if not (name.partition(".")[0] in sys.stdlib_module_names and found.origin.startswith(_STANDARD_LIBRARY)):
-            found.loader = _Loader(name, found.origin)
+            found.loader = _RewritingLoader(name, found.origin)
         return found
 
 
-class _Loader(SourceFileLoader):
+class _RewritingLoader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         """Neither reads nor writes cached bytecode, which runs without Playhead share."""
         return _compile_with([spec for spec in SPECS if spec.module == self.name], self.path)[0]
@@ -210,7 +214,7 @@ class _Script:
         del sys.path_importer_cache[self._path]
         is_safe = getattr(sys.flags, "safe_path", False)
         sys.path[:1] = [] if is_safe else [os.path.dirname(os.path.realpath(self._path))]
-        return ModuleSpec(name, _Loader("", self._path), origin=self._path, loader_state=self)
+        return ModuleSpec(name, _RewritingLoader("", self._path), origin=self._path, loader_state=self)
 
 
 def _specs_for_main(filename: str, module: str = "") -> list[Spec]:
@@ -223,16 +227,8 @@ def _specs_for_main(filename: str, module: str = "") -> list[Spec]:
     ]
 
 
-def _run_code(
-    real: Any,
-    code: CodeType,
-    namespace: Any,
-    initial: Any = None,
-    name: Any = None,
-    found: Any = None,
-    *rest: Any,
-    **options: Any,
-) -> object:
+def _run_code(real: Any, code: CodeType, namespace: Any, *rest: Any, **options: Any) -> object:
+    name, found = (*rest, None, None, None)[1:3]  # The module's name and spec, which runpy passes by position.
     filename = code.co_filename
     wanted = _specs_for_main(filename, found.name if found else "") if name in _MAIN else []
     if wanted and os.path.isfile(filename):
@@ -243,7 +239,7 @@ def _run_code(
         namespace.update(__file__=filename, __cached__=None, __loader__=SourceFileLoader("__main__", filename))
         exec(code, namespace)
         return namespace
-    return real(code, namespace, initial, name, found, *rest, **options)
+    return real(code, namespace, *rest, **options)
 
 
 # Writing the specs into it.

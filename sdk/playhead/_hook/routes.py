@@ -21,7 +21,6 @@ _STOCK_BACKENDS = ("SyncBackend", "AutoBackend", "AnyIOBackend", "TrioBackend", 
 _OWN_DESTINATION = ("sock", "unix", "host", "port", "address")
 
 
-@patching.once
 def install() -> None:
     patching.after("ssl", _extend_trust)
     patching.after("http.client", _route_http_client)

@@ -49,8 +49,18 @@ def database() -> Iterator[Database]:
     assert not started.errors
 
 
+@pytest.fixture(scope="session")
+def store_with_a_run(tmp_path_factory, authority) -> Path:
+    """The run has no steps, so any agent that makes no call replays it."""
+    root = tmp_path_factory.mktemp("recorded")
+    authority.cert_pem.write_to_path(root / "origins.pem")
+    with closing(Playhead(root, trust=root / "origins.pem", listeners=[])) as playhead:
+        playhead.record(["true"])
+    return playhead.store
+
+
 @pytest.fixture
-def make_workplace(namespaces, playhead) -> Iterator[Callable[..., Workplace]]:
+def make_workplace(namespaces, playhead, store_with_a_run) -> Iterator[Callable[..., Workplace]]:
     """Not under `tmp_path`, which another user cannot enter."""
     with tempfile.TemporaryDirectory(prefix="workplace-") as folder, ExitStack() as started:
         root = Path(folder).resolve()
@@ -62,6 +72,7 @@ def make_workplace(namespaces, playhead) -> Iterator[Callable[..., Workplace]]:
             prefixes = {"as-we-are": [], "mapped-user": AS_ORDINARY_USER, "real-user": machines.as_real_user()}
             trust = Path(shutil.copy(playhead.env["SSL_CERT_FILE"], root))
             own = started.enter_context(closing(Playhead(root, trust=trust, listeners=[])))
+            shutil.copytree(store_with_a_run, own.store)
             return Workplace(root, own, [*prefixes[user], *prefix], machines.USER if user == "real-user" else None)
 
         yield make

@@ -33,7 +33,6 @@ class Workplace:
         self.put(self.home / ".gitconfig", "[user]\nname = agent\nemail = agent@example.test\n")
         for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
             subprocess.run(["git", *words], cwd=self.cwd, env=self.playhead.env, check=True)
-        self.playhead.record(["true"])
         self.give(self.cwd, self.home, self.tmp, self.checkout, self.out, self.playhead.store)
 
     def put(self, path, text):

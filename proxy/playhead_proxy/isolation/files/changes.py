@@ -36,6 +36,8 @@ class AgentView:
     def changes_in(self, overlay: Overlay) -> Changes:
         """Only what the upper folder holds is compared, so the cost does not depend on the size of the disk."""
         pending = [(str(overlay.upper), str(overlay.path))]
+        if not _stat(overlay.path):  # Someone else has removed it. The agent made only what is inside.
+            pending = [(f"{overlay.upper}/{name}", f"{overlay.path}/{name}") for name in _names(str(overlay.upper))]
         while pending:
             upper, path = pending.pop()
             real, copy = _stat(path), _stat(upper)

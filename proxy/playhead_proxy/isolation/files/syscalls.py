@@ -219,13 +219,10 @@ def _decode(pid: int, name: str, values: list[int]) -> Write:
             # Resolving drops these endings, which make the kernel reject the call.
             if call.action in (RENAME, DELETE) and text.rstrip("/").rpartition("/")[2] in (".", ".."):
                 raise _ChangesNoFile
-            if call.action == RENAME and text.endswith("/") and not _is_folder(pid, paths[0]):
+            needs_folder = call.action == RENAME and text.endswith("/")
+            if needs_folder and not stat.S_ISDIR(os.lstat(f"/proc/{pid}/root{paths[0]}").st_mode):
                 raise _ChangesNoFile
     return Write(call.action, tuple(paths or [_resolve(pid, start, "", follows=False)]), flags, pid)
-
-
-def _is_folder(pid: int, path: str) -> bool:
-    return stat.S_ISDIR(os.lstat(f"/proc/{pid}/root{path}").st_mode)
 
 
 def _text_at(pid: int, address: int) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from playhead._boundary.decorator import boundary, definition_of
+from playhead._boundary.decorator import definition_of
 from playhead._hook import boundaries, journal, patching
 
 
@@ -33,7 +33,7 @@ class _UndoableSpec(boundaries.Spec):
         self.module, self._stack = module or self.module, stack
 
     def decorate(self, function: Any) -> Any:
-        self._stack.callback(patching.redirect(function, self._as_boundary))
+        self._stack.callback(patching.redirect(function, self.wrapped))
         return function
 
     def patch(self, namespace: dict[str, Any], is_final: bool = False) -> None:
@@ -51,17 +51,14 @@ class _UndoableSpec(boundaries.Spec):
             if function := _definition(target, module, self.name):
                 if definition_of(function) is None:
                     self.decorate(function)
-            elif hasattr(target, "__name__"):
-                setattr(owner, part, self._as_boundary(target))
-                self._stack.callback(setattr, owner, part, target)
             else:
-                reason = f"it is an object of type {type(target).__name__}: name the method that does the work"
-                journal.write("no-boundary", self.text, reason)
-                raise TypeError(f"the boundary {self.text} cannot be applied: {reason}")
+                try:
+                    setattr(owner, part, self.wrapped(target))
+                except TypeError as error:
+                    journal.write("no-boundary", self.text, str(error))
+                    raise TypeError(f"the boundary {self.text} cannot be applied: {error}") from None
+                self._stack.callback(setattr, owner, part, target)
         journal.write("boundary", self.text)
-
-    def _as_boundary(self, body: Any) -> Any:
-        return boundary(body, kind=self.kind, name=self.name)
 
 
 def _definition(target: Any, module: Any, name: str) -> Any:

@@ -1,22 +1,24 @@
 """One exchange after its verdict: forwarded while an observer watches, or served from what the handler plays.
 
-`_mitm.streams` does the sending. This module converts between its messages and the protocol's plain values.
+`streams` does the sending. This module converts between mitmproxy's events and the protocol's plain values.
 """
 
 import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from http import HTTPStatus
+from typing import cast
 
 import wsproto
 from mitmproxy import http
+from mitmproxy.proxy.layers import http as mitm
 from wsproto import events
 from wsproto.frame_protocol import CloseReason
 from wsproto.utilities import generate_accept_token
 
 from playhead_addons import limits
+from playhead_addons._mitm.connection import RESET
 from playhead_addons.protocol import Culprit, Handler, Headers, Observer, Play
 
 EXCHANGE = "playhead"
@@ -50,6 +52,15 @@ def to_response(
 def _one_line(text: str) -> bytes:
     """A recording is untrusted: a line break in it must not start another header."""
     return text.encode("latin-1", "replace").translate(_BLANK_BREAKS)
+
+
+def cut_noticeably(flow: http.HTTPFlow) -> None:
+    """A body with no length and no chunks ends with its connection, so only a reset shows that it was cut."""
+    response = flow.response
+    if not response or response.status_code == HTTPStatus.SWITCHING_PROTOCOLS or flow.request.is_http2:
+        return
+    if "content-length" not in response.headers and "transfer-encoding" not in response.headers:
+        flow.client_conn.error = RESET
 
 
 class ForwardedExchange:
@@ -95,28 +106,14 @@ class ForwardedExchange:
             self._handler.crashed(error)
 
 
-@dataclass(frozen=True, slots=True)
-class End:
-    trailers: http.Headers
-
-
-@dataclass(frozen=True, slots=True)
-class Drop:
-    """Hang up; or, given the reason why an origin could not be reached, answer 502."""
-
-    unreachable: str | None = None
-
-
-type Output = http.Response | bytes | End | Drop
-
-
 class ServedExchange:
-    """A `protocol.Client` that queues its output."""
+    """A `protocol.Client` that queues its output as events. The stream that takes them fills in its id."""
 
-    def __init__(self, request: http.Request, verdict: Play, handler: Handler) -> None:
-        self._request = request
-        self._handler = handler
-        self.outbox: deque[Output | memoryview] = deque()
+    def __init__(self, flow: http.HTTPFlow, verdict: Play, handler: Handler) -> None:
+        self._flow, self._request, self._handler = flow, flow.request, handler
+        self.outbox: deque[mitm.HttpEvent] = deque()
+        self.is_over = False
+        """Whether the last event has been queued."""
         self._ready = asyncio.Event()
         self._websocket: wsproto.Connection | None = None
         self._message = bytearray()
@@ -129,25 +126,25 @@ class ServedExchange:
             self._handler.crashed(error)
         self.drop()  # Has no effect after a proper end.
 
-    def _put(self, output: Output) -> None:
-        self.outbox.append(output)
-        self._ready.set()
+    def _put(self, event: mitm.HttpEvent, *, is_last: bool = False) -> None:
+        if not self.is_over:
+            self.outbox.append(event)
+            self.is_over = is_last
+            self._ready.set()
 
     async def wait(self) -> None:
         await self._ready.wait()
 
-    def take(self) -> list[Output]:
+    def take(self) -> list[mitm.HttpEvent]:
         """Removes about a slice of the output from the queue."""
-        taken: list[Output] = []
-        room = SLICE
+        taken, room = [], SLICE
         while self.outbox and room > 0:
-            output = self.outbox.popleft()
-            if isinstance(output, bytes | memoryview):
-                if len(output) > SLICE:
-                    self.outbox.appendleft(memoryview(output)[SLICE:])
-                output = bytes(output[:SLICE])
-                room -= max(len(output), _LEAST_WEIGHT)
-            taken.append(output)
+            taken.append(event := self.outbox.popleft())
+            if isinstance(event, mitm.ResponseData):
+                if len(event.data) > SLICE:
+                    self.outbox.appendleft(mitm.ResponseData(0, cast(bytes, memoryview(event.data)[SLICE:])))
+                event.data = bytes(event.data[:SLICE])
+                room -= max(len(event.data), _LEAST_WEIGHT)
         self._ready.clear()
         return taken
 
@@ -176,7 +173,7 @@ class ServedExchange:
 
     def _send(self, event: events.Event) -> None:
         if self._websocket and self._websocket.state is wsproto.ConnectionState.OPEN:
-            self._put(self._websocket.send(event))
+            self.data(self._websocket.send(event))
 
     def head(self, status: int, reason: str, headers: Headers, http_version: str) -> None:
         response = to_response(status, reason, headers, http_version)
@@ -189,7 +186,10 @@ class ServedExchange:
             response.headers.pop("transfer-encoding", None)
         elif not http_version.startswith("HTTP/1") and not self._request.is_http2 and self._needs_framing(response):
             response.headers["transfer-encoding"] = "chunked"
-        self._put(response)
+        self._flow.response = response
+        self._put(mitm.ResponseHeaders(0, response))
+        if self._websocket:
+            self._put(mitm.ResponseEndOfMessage(0))
 
     def _needs_framing(self, response: http.Response) -> bool:
         bodiless = self._request.method == "HEAD" or response.status_code in (204, 304)
@@ -197,17 +197,21 @@ class ServedExchange:
 
     def data(self, data: bytes) -> None:
         if data:
-            self._put(data)
+            self._put(mitm.ResponseData(0, data))
 
     def end(self, trailers: Headers) -> None:
-        self._put(End(to_fields(trailers if self._request.is_http2 else ())))
+        if trailers and self._request.is_http2:
+            self._put(mitm.ResponseTrailers(0, to_fields(trailers)))
+        self._put(mitm.ResponseEndOfMessage(0), is_last=True)
 
     def drop(self) -> None:
-        self._put(Drop())
+        if not self.is_over:
+            cut_noticeably(self._flow)
+        self._put(mitm.ResponseProtocolError(0, "dropped", mitm.ErrorCode.KILL), is_last=True)
         self._inbox.put_nowait(None)
 
     def unreachable(self, message: str) -> None:
-        self._put(Drop(message))
+        self._put(mitm.ResponseProtocolError(0, message or "dropped", mitm.ErrorCode.CONNECT_FAILED), is_last=True)
 
     def message(self, is_text: bool, data: bytes) -> None:
         self._send(events.TextMessage(data.decode(errors="replace")) if is_text else events.BytesMessage(data))
@@ -215,7 +219,7 @@ class ServedExchange:
     def close(self, code: int, reason: str) -> None:
         closable = (wsproto.ConnectionState.OPEN, wsproto.ConnectionState.REMOTE_CLOSING)
         if self._websocket and self._websocket.state in closable and code != CloseReason.ABNORMAL_CLOSURE:
-            self._put(self._websocket.send(events.CloseConnection(code, reason)))
+            self.data(self._websocket.send(events.CloseConnection(code, reason)))
         self.drop()
 
     async def receive(self) -> tuple[bool, bytes] | None:
