@@ -110,7 +110,9 @@ class ServedExchange:
     """A `protocol.Client` that queues its output as events. The stream that takes them fills in its id."""
 
     def __init__(self, flow: http.HTTPFlow, verdict: Play, handler: Handler) -> None:
-        self._flow, self._request, self._handler = flow, flow.request, handler
+        self._flow = flow
+        self._request = flow.request
+        self._handler = handler
         self.outbox: deque[mitm.HttpEvent] = deque()
         self.is_over = False
         """Whether the last event has been queued."""

@@ -48,6 +48,8 @@ def install(texts: list[str]) -> None:
 class Spec:
     """Applies one `MODULE:FUNCTION[=KIND]`, and tells the launcher how that went."""
 
+    waiver = "--no-boundary {}"
+
     def __init__(self, text: str) -> None:
         target, _, kind = text.partition("=")
         self.module, _, self.name = target.partition(":")
@@ -102,7 +104,7 @@ class Spec:
         if _is_replay() and self.module == "__main__":
             _say(f"--boundary {self.text} is not in force: {reason}. If it was renamed, its body will run for real")
         elif _is_replay():
-            waiver = f"--no-boundary {self.module}:{self.name}"
+            waiver = self.waiver.format(f"{self.module}:{self.name}")
             _say(f"the replay stops here, because {reason}: renamed, its body would run. To go on, add {waiver}")
             raise SystemExit(_PLAYHEAD_FAILED)
 

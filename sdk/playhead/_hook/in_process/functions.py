@@ -12,7 +12,7 @@ from playhead._hook import boundaries, journal, patching
 
 
 def make_boundaries(texts: Sequence[str], script: str, block: ExitStack) -> None:
-    """Raises TypeError if a body could not be kept from running."""
+    """In a replay, raises SystemExit if a body could not be kept from running, as a launched agent does."""
     specs = [_UndoableSpec(text, block) for text in texts]
     specs += [_UndoableSpec(spec.text, block, script) for spec in specs if spec.module == "__main__" and script]
     for spec in specs:
@@ -27,6 +27,8 @@ def make_boundaries(texts: Sequence[str], script: str, block: ExitStack) -> None
 
 class _UndoableSpec(boundaries.Spec):
     """Unlike the launcher's spec, it also holds for those who imported the function earlier, and `stack` undoes it."""
+
+    waiver = "no_boundary={!r}"
 
     def __init__(self, text: str, stack: ExitStack, module: str = "") -> None:
         super().__init__(text)
@@ -44,21 +46,20 @@ class _UndoableSpec(boundaries.Spec):
         owner, target = None, module
         for part in self.path:
             owner, target = target, inspect.getattr_static(target, part, None)
-        if target is None:
+        if target is None and self.text.startswith("__main__:"):  # It is also looked for under the script's name.
             journal.write("no-boundary", self.text, f"{module.__name__} has no {self.name}")
-            return
-        if definition_of(target) is None:
-            if function := _definition(target, module, self.name):
-                if definition_of(function) is None:
-                    self.decorate(function)
-            else:
-                try:
-                    setattr(owner, part, self.wrapped(target))
-                except TypeError as error:
-                    journal.write("no-boundary", self.text, str(error))
-                    raise TypeError(f"the boundary {self.text} cannot be applied: {error}") from None
-                self._stack.callback(setattr, owner, part, target)
-        journal.write("boundary", self.text)
+        elif target is None:
+            self.report_missing()
+        elif definition_of(target):
+            self._report()
+        elif function := _definition(target, module, self.name):
+            if definition_of(function) is None:
+                self.decorate(function)
+            self._report()
+        elif (wrapper := self._boundary(target)) is not target:
+            setattr(owner, part, wrapper)
+            self._stack.callback(setattr, owner, part, target)
+            self._report()
 
 
 def _definition(target: Any, module: Any, name: str) -> Any:
