@@ -15,7 +15,7 @@ from playhead._embedding import CANCEL_TIMEOUT_S, Link, inherited_scope, run_fie
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.isolation import process
 from playhead_proxy.mcp import calls
-from playhead_proxy.mcp.calls import StdioCall, Message
+from playhead_proxy.mcp.calls import Message, StdioCall
 from playhead_proxy.mcp.identity import ServerIdentity
 from playhead_proxy.mcp.parent_run import ParentRun
 
