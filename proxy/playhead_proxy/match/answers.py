@@ -15,7 +15,9 @@ _HANDED_OUT = ("set-cookie", "location", "mcp-session-id")
 _REQUEST_ID = re.compile(r"(?:request|trace|correlation)[_-]?id", re.IGNORECASE)
 _LIFETIME = re.compile(r".*(?:expir|issued|ttl|not[_-]?before).*|jti|nonce|session_state", re.IGNORECASE)
 _STAMP = re.compile(r"now|time(?:stamp)?|created|(?:generated|server|fetched)[_-]?(?:at|time)", re.IGNORECASE)
-"""These say when a reply was made. Any other time, such as a date of birth, is part of the answer."""
+"""These say when a reply was made, if they hold that time. Any other, such as a date of birth, counts."""
+_ANY_ZONE_S = 15 * 3600
+"""How far from UTC an origin's clock may be."""
 _LARGEST_READ = 1 << 20
 
 
@@ -28,7 +30,7 @@ def answer(step: Step, *, is_sign_in: bool = False) -> Hashable:
     ending = failure and (repr(failure) if failure.kind is FailureKind.EXCEPTION else failure.kind)
     if not isinstance(result, Response):
         parts = result and [result.returned, [item.value for item in result.items or ()], result.changed]
-        return ending, _steady(json.dumps(parts).encode(), is_sign_in)
+        return ending, _steady(step, json.dumps(parts).encode(), is_sign_in)
     if sum(len(chunk.data) for chunk in result.chunks) > _LARGEST_READ:
         return ending, result.status, sha256(result.body).digest()
     call = decode(step) if step.kind is Kind.LLM else None
@@ -37,7 +39,7 @@ def answer(step: Step, *, is_sign_in: bool = False) -> Hashable:
     given = [(name, value.partition(";")[0]) for name, value in handed_out(result)]
     if is_sign_in:
         given = [(name, value) for name, value in given if PLACEHOLDER not in value and "session" not in name.lower()]
-    return ending, result.status, *given, _steady(result.body, is_sign_in), *(each.data for each in result.messages)
+    return ending, result.status, *given, _steady(step, result.body, is_sign_in), *(m.data for m in result.messages)
 
 
 def handed_out(response: Response) -> Headers:
@@ -45,13 +47,18 @@ def handed_out(response: Response) -> Headers:
     return tuple(pair for pair in response.headers if pair[0].lower() in _HANDED_OUT)
 
 
-def _steady(body: bytes, is_sign_in: bool) -> Hashable:
+def _steady(step: Step, body: bytes, is_sign_in: bool) -> Hashable:
+    window = clocks.Window(step.started - _ANY_ZONE_S, (step.outcome.ended if step.outcome else 0) + _ANY_ZONE_S)
+
+    def is_now(text: str) -> bool:
+        return clocks.looks_like_a_time(text) and bool(clocks.readings(text, window))
+
     def steady(members: dict[str, object]) -> dict[str, object]:
         return {
             name: value
             for name, value in members.items()
             if not (_REQUEST_ID.fullmatch(name) or (name == "id" and "jsonrpc" in members))
-            and not (_STAMP.fullmatch(name) and clocks.looks_like_a_time(str(value)))
+            and not (_STAMP.fullmatch(name) and is_now(str(value)))
             and not (is_sign_in and (_LIFETIME.fullmatch(name) or (isinstance(value, str) and PLACEHOLDER in value)))
         }
 

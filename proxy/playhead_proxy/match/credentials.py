@@ -19,7 +19,7 @@ from playhead_proxy.match.shape import Shape, Spot
 from playhead_proxy.match.slots import MarkedText, SlotKind
 from playhead_proxy.model import Kind, Response, Step
 from playhead_proxy.redact import PLACEHOLDER, Declared, identities, key_formats
-from playhead_proxy.redact.names import is_signature, may_be_ordinary
+from playhead_proxy.redact.names import among, is_signature, may_be_ordinary
 from playhead_proxy.redact.placeholders import SIGNATURE, has_placeholder, is_made_up, may_be_the_same
 
 _BARE = re.compile(rf"(?:[\w-]+ +)?{PLACEHOLDER}")
@@ -116,7 +116,9 @@ class CredentialMatcher(Explainer):
         if old in (new, ANY):
             return
         # Another `pin` may be another account's, so only a variable shows that it has been rotated.
-        is_doubted = new != ANY and is_made_up(new if old == ABSENT else old) and may_be_ordinary(name, self._secrets)
+        is_declared_variable = path[-2:-1] == ("$environment",) and among(name, self._secrets.env)
+        is_ordinary = may_be_ordinary(name, self._secrets) and not is_declared_variable
+        is_doubted = is_ordinary and new != ANY and is_made_up(new if old == ABSENT else old)
         if is_doubted and not (may_be_the_same(old, new) or self._stand_ins.share_a_variable(old, new)):
             raise Unexplained(f"{name} may be no credential; if it is one, list it under `fields` in [secrets]")
         on_trial = () if self._is_imported else attempt.stand_ins

@@ -205,6 +205,16 @@ def test_an_instance_with_another_pin_is_another_instance(name, one, other, monk
     assert is_served(recorded, account(**{name: one}))
 
 
+def test_a_declared_variable_of_an_mcp_server_may_be_rotated_whatever_its_name():
+    secrets = Declared(env=("PIN",))
+
+    def server(pin, place="$environment"):
+        return called(Redactor({}, secrets), **{place: {"PIN": pin}})
+
+    assert is_served(server("gold"), server("silver"), secrets)
+    assert not is_served(server("gold", "card"), server("silver", "card"), secrets)
+
+
 def test_a_random_secret_in_an_instance_may_be_rotated():
     assert is_served(account(secret=noise(32, 1)), account(secret=noise(32, 2)))
 
