@@ -15,6 +15,7 @@ from playhead_proxy.redact.environment import is_secret
 from playhead_proxy.redact.names import NOTHING_DECLARED
 from playhead_proxy.session.agent_env import proxy_variables
 
+ROUTING = tuple(proxy_variables("", Path()))
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".jar")
 _TEMPORARY = re.compile(r"tmp\w{8}")
 _RUNNERS = re.compile(r"python[\d.]*|node|npx|bunx|uvx?|pipx|docker|podman")
@@ -82,10 +83,9 @@ def _configured(given: Mapping[str, str], agents: Mapping[str, str], name: str, 
     is_inherited = 2 * len(agents.keys() & given.keys()) > len(agents) and "PLAYHEAD_URL" in given
     mentioned = set(_words_in(Path(script)) if is_inherited and script else ())
     words = set(re.split(r"[\W_]+", name.upper())) - {"MCP", "SERVER", "MAIN", "INDEX", "APP", ""}
-    routing = proxy_variables("", Path())
 
     def counts(variable: str, value: str) -> bool:
-        if variable in routing or _OF_THE_MACHINE.fullmatch(variable):
+        if variable in ROUTING or _OF_THE_MACHINE.fullmatch(variable):
             return False
         is_set_by_the_agent = agents.get(variable) != value
         if _OF_THE_LOGIN.fullmatch(variable):

@@ -12,11 +12,10 @@ import psutil
 
 from playhead._embedding import ControlClient, Unreachable
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.mcp.identity import ROUTING
 from playhead_proxy.session import discovery
-from playhead_proxy.session.agent_env import proxy_variables
 
 _MODE_TIMEOUT_S = 5.0
-_ROUTING = list(proxy_variables("", Path()))
 _FOR_THE_HOOK = ("PLAYHEAD_JOURNAL", "PLAYHEAD_PROXY", "PLAYHEAD_CA", "PLAYHEAD_GUARD", "PLAYHEAD_ALLOW")
 
 
@@ -58,7 +57,7 @@ class ParentRun:
 
     def for_recorded_server(self) -> dict[str, str]:
         """The server is kept off the proxy. Its requests would be steps of no call, which no replay would ask for."""
-        routed = {name for name in _ROUTING if "proxy" in name.lower() and "PLAYHEAD_PROXY" in os.environ}
+        routed = {name for name in ROUTING if "proxy" in name.lower() and "PLAYHEAD_PROXY" in os.environ}
         return {
             name: value for name, value in os.environ.items() if not (name in routed or name.startswith("PLAYHEAD_"))
         }
@@ -67,7 +66,7 @@ class ParentRun:
         """The server is put behind the proxy and the hook, so what it reaches for is refused by name, or allowed."""
         variables = self.for_recorded_server()
         variables |= {
-            name: self.variables[name] for name in (*_ROUTING, *_FOR_THE_HOOK, "NODE_OPTIONS") if name in self.variables
+            name: self.variables[name] for name in (*ROUTING, *_FOR_THE_HOOK, "NODE_OPTIONS") if name in self.variables
         }
         if journal := variables.get("PLAYHEAD_JOURNAL"):
             paths = str(Path(journal).with_name("python")), os.environ.get("PYTHONPATH")

@@ -56,7 +56,9 @@ class Landlock:
         for path, change in effects(write).items():
             if path.parent == _SHARED_MEMORY and change == ChangeKind.CREATED and not is_within(path, *self._writable):
                 self._shared.add(path)  # Locks and queues between processes are made there.
-            elif not (self._may_change(path) or self._is_needed(write, path)):
+            elif write.action == syscalls.MAKE and any(is_within(each, path) for each in self._writable):
+                continue  # It is a folder on the way to a writable path.
+            elif not self._may_change(path):
                 refused[str(path)] = change
         if not refused:
             return None
@@ -67,10 +69,6 @@ class Landlock:
 
     def _may_change(self, path: Path) -> bool:
         return is_within(path, *self._writable) or path in self._shared
-
-    def _is_needed(self, write: syscalls.Write, path: Path) -> bool:
-        """Whether it makes a folder on the way to a writable path."""
-        return write.action == syscalls.MAKE and any(each.is_relative_to(path) for each in self._writable)
 
     def _remove_shared(self) -> None:
         for path in self._shared:

@@ -14,7 +14,7 @@ from ipaddress import ip_address
 
 from playhead._embedding import addresses
 from playhead_proxy.isolation.helper import Helper
-from playhead_proxy.isolation.network.dns import DnsQuestion
+from playhead_proxy.isolation.network.dns import IP_VERSIONS, DnsQuestion
 from playhead_proxy.isolation.network.loopback import Ip
 
 type Blocked = Callable[[str, int | None], None]
@@ -64,7 +64,7 @@ class Attempts:
                     protocol, source, segment = packet[6], packet[8:24], packet[40:]
                 if protocol != socket.IPPROTO_UDP:
                     self.connected(ip_address(source), int.from_bytes(segment[:2]), accepted=not segment[13] & _RST)
-                elif (question := DnsQuestion.parse(segment[8:])) and question.wants_address:
+                elif (question := DnsQuestion.parse(segment[8:])) and question.kind in IP_VERSIONS:
                     self.looked_up(question.name)
 
     def read_decoy(self, decoy: socket.socket, path: str) -> None:

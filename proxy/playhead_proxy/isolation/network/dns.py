@@ -14,7 +14,7 @@ from playhead_proxy.isolation.network.loopback import Ip, bind
 
 _HOSTS = Path("/etc/hosts")
 _RESOLV_CONF = Path("/etc/resolv.conf")
-_IP_VERSIONS = {1: 4, 28: 6}
+IP_VERSIONS = {1: 4, 28: 6}
 """By the type of record: A and AAAA."""
 _NO_ERROR, _NO_SUCH_NAME = 0x8180, 0x8183
 
@@ -37,10 +37,6 @@ class DnsQuestion:
         if at + 5 > len(message) or message[at] or message[2] & 0x80:
             return None
         return cls(".".join(labels).lower(), int.from_bytes(message[at + 1 : at + 3]), at + 5)
-
-    @property
-    def wants_address(self) -> bool:
-        return self.kind in _IP_VERSIONS
 
 
 def resolve(host: str) -> list[Ip]:
@@ -85,7 +81,7 @@ def answer(server: socket.socket, table: Table) -> None:
     with suppress(OSError):
         message, client = server.recvfrom(512)
         if question := DnsQuestion.parse(message):
-            ips = [ip for ip in table.get(question.name, ()) if ip.version == _IP_VERSIONS.get(question.kind)]
+            ips = [ip for ip in table.get(question.name, ()) if ip.version == IP_VERSIONS.get(question.kind)]
             head = struct.pack("!5H", _NO_ERROR if question.name in table else _NO_SUCH_NAME, 1, len(ips), 0, 0)
             # Each record points back at the question's name, and is of class IN.
             records = [struct.pack("!3HIH", 0xC00C, question.kind, 1, 60, len(ip.packed)) + ip.packed for ip in ips]
