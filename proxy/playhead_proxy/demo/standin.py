@@ -75,33 +75,29 @@ class _Handler(BaseHTTPRequestHandler):
     server: StandInServer
 
     def do_GET(self) -> None:
-        folder, _, symbol = self.path.rpartition("/")
-        if folder == "/broker/quotes":
-            self._answer(HTTPStatus.OK, {"symbol": symbol, "price": PRICE})
-        else:
-            self._refuse(HTTPStatus.NOT_FOUND, f"it has no GET {self.path}")
-
-    def do_POST(self) -> None:
-        routes = {"/v1/chat/completions": self.server.complete_chat, "/broker/orders": self.server.fill_order}
+        status, cause = HTTPStatus.OK, ""
+        reply: Json = None
         try:
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            if self.path in routes:
-                self._answer(HTTPStatus.OK, routes[self.path](json.loads(body)))
-            else:
-                self._refuse(HTTPStatus.NOT_FOUND, f"it has no POST {self.path}")
+            sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            match self.command, self.path.split("/")[1:]:
+                case "GET", ["broker", "quotes", symbol]:
+                    reply = {"symbol": symbol, "price": PRICE}
+                case "POST", ["broker", "orders"]:
+                    reply = self.server.fill_order(json.loads(sent))
+                case "POST", ["v1", "chat", "completions"]:
+                    reply = self.server.complete_chat(json.loads(sent))
+                case _:
+                    status, cause = HTTPStatus.NOT_FOUND, f"it has no {self.command} {self.path}"
         except (ValueError, LookupError, TypeError) as error:
-            self._refuse(HTTPStatus.BAD_REQUEST, str(error))
-
-    def _refuse(self, status: HTTPStatus, cause: str) -> None:
-        self._answer(status, {"error": {"message": f"The stand-in cannot answer that: {cause}"}})
-
-    def _answer(self, status: HTTPStatus, reply: Json) -> None:
-        body = json.dumps(reply).encode()
+            status, cause = HTTPStatus.BAD_REQUEST, str(error)
+        body = json.dumps(reply or {"error": {"message": f"The stand-in cannot answer that: {cause}"}}).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+
+    do_POST = do_GET
 
     def version_string(self) -> str:
         return "playhead-demo-stand-in"

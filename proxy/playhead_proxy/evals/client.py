@@ -36,7 +36,7 @@ from playhead_proxy.session.redaction import build_redactor, visible_environment
 from playhead_proxy.text import clip, count
 from playhead_proxy.wire import hosted
 from playhead_proxy.wire.decoding import answer_of, decode
-from playhead_proxy.wire.finish_reasons import is_abnormal, is_pause
+from playhead_proxy.wire.finish_reasons import is_abnormal
 from playhead_proxy.wire.llm import Answer, ModelCall
 
 logger = logging.getLogger(__name__)
@@ -138,11 +138,6 @@ class ModelReply:
     spent: Spent
 
     @property
-    def is_paused(self) -> bool:
-        """Whether the answer is not whole yet, and an agent can have the rest by sending it back."""
-        return bool(self.error) and is_pause(self.answer.finish_reason)
-
-    @property
     def resumes(self) -> bool:
         """Whether the call asked the model to go on with a turn of its own, or from its summary of the conversation."""
         if isinstance(request := self.step.input, Request) and _COMPACTION.search(request.body):
@@ -177,7 +172,7 @@ class ModelClient:
                 errors += 1
             else:
                 return replace(reply, spent=spent)
-            logger.debug("Retrying a model call that ended with status %d.", response.status)
+            logger.debug("retrying a model call that ended with status %d", response.status)
 
     def _attempt(self, call: ModelRequest) -> ModelReply:
         self.budget.reserve()

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.budget import Stopped
@@ -42,10 +42,9 @@ class DaskExecutor(Executor):
 
         try:
             # Dask would otherwise take two trials of one case for one task.
-            result: R = self._client.submit(function, argument, pure=False).result()
+            return cast(R, self._client.submit(function, argument, pure=False).result())
         except (KilledWorker, FutureCancelledError, OSError) as error:
             raise Stopped(f"the cluster could not run a trial: {' '.join(str(error).split())}") from None
-        return result
 
     def check_ready(self, call: ModelRequest) -> None:
         # A worker must not send back the prepared request, which holds its key.

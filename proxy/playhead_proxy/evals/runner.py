@@ -151,6 +151,7 @@ class Runner:
             stopped = self._budget.stopped
             if self._budget.reserved:
                 self._warnings.append("the calls of the trials that were under way are not counted")
+            logger.debug("evaluation %s ends after %d calls", self._id, self._budget.spent.calls)
             self._budget.stop("it is over")
             end_all()
         if any(trial.result is Result.LEFT for trial in self._trials.values()):

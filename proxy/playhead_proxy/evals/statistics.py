@@ -20,7 +20,7 @@ class Contingency(NamedTuple):
 
 
 def wilson(passed: int, n: int) -> tuple[float, float]:
-    """The 95% interval of a pass rate. No trials leave all of [0, 1] open."""
+    """Returns the 95% interval of a pass rate. No trials leave all of [0, 1] open."""
     _check(passed, n)
     if n == 0:
         return 0.0, 1.0
@@ -30,24 +30,24 @@ def wilson(passed: int, n: int) -> tuple[float, float]:
 
 
 def pass_all_k(passed: int, n: int, k: int) -> float | None:
-    """pass^k: the chance that k tries all pass, estimated without bias. None for fewer than k trials."""
+    """Estimates pass^k, the chance that k tries all pass, without bias. That needs k trials."""
     _check(passed, n)
     return None if n < k else math.comb(passed, k) / math.comb(n, k)
 
 
 def pass_at_k(passed: int, n: int, k: int) -> float | None:
-    """pass@k: the chance that at least one of k tries passes, estimated without bias. None for fewer than k trials."""
+    """Estimates pass@k, the chance that at least one of k tries passes, without bias. That needs k trials."""
     none_pass = pass_all_k(n - passed, n, k)
     return None if none_pass is None else 1 - none_pass
 
 
 def fisher(passed_a: int, n_a: int, passed_b: int, n_b: int) -> float:
-    """The two-sided p of Fisher's exact test that two pass rates are equal."""
+    """Returns the two-sided p of Fisher's exact test that two pass rates are equal."""
     return stratified([Contingency(passed_a, n_a, passed_b, n_b)])
 
 
 def stratified(tables: Iterable[Contingency]) -> float:
-    """The two-sided p that the rates are equal in every table: the exact Cochran-Mantel-Haenszel test.
+    """Returns the two-sided p that the rates are equal in every table: the exact Cochran-Mantel-Haenszel test.
 
     Given each table's margins, b's passes are a sum of hypergeometric counts; p is the chance of a sum no likelier
     than the one seen. Pooling the tables instead would mistake a different mix of easy and hard cases for an effect.
@@ -64,17 +64,17 @@ def stratified(tables: Iterable[Contingency]) -> float:
 
 
 def excess(tables: Iterable[Contingency]) -> float:
-    """How many more passes b has than equal rates would give it: the direction of what `stratified` finds."""
+    """Returns how many more passes b has than equal rates would give it: the direction of what `stratified` finds."""
     return math.fsum(b - (a + b) * n_b / (n_a + n_b) for a, n_a, b, n_b in tables if n_a + n_b)
 
 
 def least_p(sizes: Sequence[tuple[int, int]]) -> float:
-    """The p of the starkest result that samples of these sizes can give: one side always passes, the other never."""
+    """Returns the p of the starkest result at these sample sizes: one side always passes, the other never."""
     return stratified(Contingency(0, n_a, n_b, n_b) for n_a, n_b in sizes)
 
 
 def holm(ps: Sequence[float]) -> list[float]:
-    """Each p adjusted so that the chance of any false finding among them all stays within the level."""
+    """Adjusts each p so that the chance of any false finding among them all stays within the level."""
     adjusted, highest = [1.0] * len(ps), 0.0
     for rank, index in enumerate(sorted(range(len(ps)), key=ps.__getitem__)):
         adjusted[index] = highest = max(highest, min(1.0, (len(ps) - rank) * ps[index]))
@@ -87,7 +87,7 @@ def _check(passed: int, n: int) -> None:
 
 
 def _hypergeometric(table: Contingency) -> tuple[int, list[float]]:
-    """The fewest passes that b could have by chance, and the chance of each count from there."""
+    """Returns the fewest passes that b could have by chance, and the chance of each count from there."""
     a, n_a, b, n_b = table
     _check(a, n_a)
     _check(b, n_b)
@@ -108,6 +108,6 @@ def _convolved(left: list[float], right: list[float]) -> list[float]:
 
 
 def _trimmed(first: int, chances: list[float]) -> tuple[int, list[float]]:
-    """Without the far tails, which leaves a length that grows with the root of the number of trials."""
+    """Drops the far tails, which leaves a length that grows with the root of the number of trials."""
     kept = [index for index, chance in enumerate(chances) if chance >= _NEGLIGIBLE]
     return first + kept[0], chances[kept[0] : kept[-1] + 1]

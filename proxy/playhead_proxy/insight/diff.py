@@ -78,10 +78,9 @@ def diff(a: Recording, b: Recording, rules: Rules) -> Diff:
         if rules.ignores(original):
             continue
         step = translator.step(original)
-        found = _played(cursor, step)
-        in_input: tuple[Difference, ...]
-        if found:
-            left, in_input = found.position, ()
+        in_input: tuple[Difference, ...] = ()
+        if (match := cursor.find(step)) and isinstance(hit := cursor.play(match), Hit):
+            left = hit.position
         elif paired := cursor.take_nearest(step, unless=reserved(step.kind)):
             left, in_input = paired
         else:
@@ -91,9 +90,8 @@ def diff(a: Recording, b: Recording, rules: Rules) -> Diff:
             for inner in cursor.index.descendants(left):
                 cursor.consume(inner)
         changes = (*_changes("input", in_input), *_changes("output", outputs.differences(a.steps[left], original)))
-        pairs.append(
-            Pair(left + 1, position + 1, original.name, Agreement.CHANGED if changes else Agreement.SAME, changes)
-        )
+        agreement = Agreement.CHANGED if changes else Agreement.SAME
+        pairs.append(Pair(left + 1, position + 1, original.name, agreement, changes))
     unplayed = [Pair(each.position + 1, None, each.name, Agreement.ONLY_LEFT) for each in cursor.unplayed()]
     pairs = _interleaved(pairs, unplayed)
     differing = [at for at, pair in enumerate(pairs) if pair.status is not Agreement.SAME]
@@ -109,11 +107,6 @@ def _interleaved(pairs: list[Pair], unplayed: list[Pair]) -> list[Pair]:
             backward.append(waiting.pop())
         backward.append(pair)
     return waiting + backward[::-1]
-
-
-def _played(cursor: Cursor, step: Step) -> Hit | None:
-    match = cursor.find(step)
-    return hit if match and isinstance(hit := cursor.play(match), Hit) else None
 
 
 def _changes(side: str, found: Iterable[Difference]) -> list[StepChange]:

@@ -100,12 +100,8 @@ def _history(provider: str, asked: str, answers: list[tuple[str, str, Run]]) -> 
     served = [(model, run) for model, _, run in answers if model]
     changes, rotates = _model_changes(served), False
     # Model by model, or each change of model would be told again as a change of fingerprint.
-    by_model: dict[str, list[_Sighting]] = {}
-    for model, fingerprint, run in answers:
-        if fingerprint:
-            by_model.setdefault(model, []).append((fingerprint, run))
-    for sightings in by_model.values():
-        eras = _eras(sightings)
+    for model in dict.fromkeys(model for model, fingerprint, _ in answers if fingerprint):
+        eras = _eras([(fingerprint, run) for own, fingerprint, run in answers if fingerprint and own == model])
         if any(len(_values(era)) > 1 for era in eras):
             rotates, eras = True, _settled(eras)
         changes += [ModelChange("fingerprint", _values(a), _values(b), a[-1][1], b[0][1]) for a, b in pairwise(eras)]

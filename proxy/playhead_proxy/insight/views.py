@@ -37,24 +37,19 @@ def step_views(recording: Recording, only: Container[int] | None = None) -> Iter
     for index, step in enumerate(recording.steps, 1):
         indexes[step.id] = index
         if only is None or index - 1 in only:
-            yield step_view(step, index, indexes.get(step.parent))
-
-
-def step_view(step: Step, index: int, parent: int | None) -> dict[str, Json]:
-    outcome = step.outcome
-    return {
-        "index": index,
-        "kind": step.kind.value,
-        "name": step.name,
-        "parent": parent,
-        "started": _iso(step.started),
-        "duration": round(outcome.ended - step.started, 6) if outcome else None,
-        "input": input_view(step.input),
-        "output": output_view(outcome.result if outcome else None),
-        "error": error_view(step),
-        **state_view(step),
-        **meaning_view(step),
-    }
+            yield {
+                "index": index,
+                "kind": step.kind.value,
+                "name": step.name,
+                "parent": indexes.get(step.parent),
+                "started": _iso(step.started),
+                "duration": round(step.outcome.ended - step.started, 6) if step.outcome else None,
+                "input": input_view(step.input),
+                "output": output_view(step.outcome.result if step.outcome else None),
+                "error": error_view(step),
+                **state_view(step),
+                **meaning_view(step),
+            }
 
 
 def state_view(step: Step) -> dict[str, Json]:

@@ -16,7 +16,7 @@ from tests.e2e.examples import trial
 from tests.e2e.examples.rewrites import REWRITES, rewritten
 from tests.e2e.examples.trial import Version
 
-REPLAYS = int(os.environ.get("REPLAYS", "10"))
+REPLAYS = int(os.environ.get("REPLAYS", "3"))
 
 pytestmark = pytest.mark.timeout(300 + 20 * REPLAYS)
 

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from playhead_proxy.cli.terminal.evaluation import print_summary
+from playhead_proxy.cli.evaluate import print_summary
 from playhead_proxy.evals.reports.as_html import page
 from playhead_proxy.evals.reports.as_json import document
 from playhead_proxy.evals.reports.as_junit import junit

@@ -100,6 +100,24 @@ def test_a_worker_is_sent_the_agents_sources_and_no_hidden_file_or_environment(t
         listed("files = ['*.csv']")
 
 
+def test_a_worker_gets_the_files_themselves_in_place_of_links_and_can_run_a_script(tmp_path):
+    (tmp_path / "elsewhere").write_text("print()")
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/a.py").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "start.sh").touch(0o755)
+    there = agent_files.unpack(agent_files.packed(load(tmp_path, COMMAND).cases[0].subject), tmp_path / "worker")
+    assert (there / "lib/a.py").read_text() == "print()" and not (there / "lib/a.py").is_symlink()
+    assert [bool((there / name).stat().st_mode & 0o100) for name in ("start.sh", "lib/a.py")] == [True, False]
+
+
+def test_a_case_inherits_from_the_top_and_only_what_it_measures_counts_for_resuming(tmp_path):
+    other = CASE.replace("dollars are not shares", "b") + "repeat = 10\ntimeout = 5"
+    first, second = load(tmp_path, f"repeat = 4\nmin_graded = 0.1{CASE}{other}").cases
+    assert [(each.repeat, each.timeout, each.min_graded) for each in (first, second)] == [(4, 600, 0.1), (10, 5, 0.1)]
+    assert load(tmp_path, CASE + "repeat = 7").cases[0].written == first.written
+    assert load(tmp_path, CASE + "hosted_tools = true").cases[0].written != first.written
+
+
 def test_flags_choose_cases_and_replace_the_files_limits(tmp_path):
     loaded = load(tmp_path, f"max_calls = 7\nmax_tokens = 8{CASE}{CASE.replace('dollars are not shares', 'b')}")
     chosen = loaded.with_flags(["b"], 2, {"max_calls": 5, "max_tokens": None})

@@ -6,6 +6,7 @@ The bad decision is whatever value the user's expression has on the recorded rep
 import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
 import jmespath
@@ -55,23 +56,20 @@ class Decision:
             value = _value(check, reply)
         except (JMESPathError, TypeError) as error:
             raise PlayheadError(f"--check fails on the recorded reply: {clip(str(error), 300)}") from None
-        if not isinstance(value, bool):
-            advice = (
-                "Compare its names with `llm` in `playhead show RUN STEP --json`. "
-                f"If the absence is the bad decision, write: ({check}) == `null`"
-                if value is None
-                else "Compare it with something"
-            )
-            shown = clip(json.dumps(value, ensure_ascii=False), 100)
-            raise PlayheadError(f"--check is {shown} on the recorded reply, and must be true or false. {advice}")
-        return cls(check, value)
+        if isinstance(value, bool):
+            return cls(check, value)
+        advice = "Compare it with something"
+        if value is None:
+            advice = "Compare its names with `llm` in `playhead show RUN STEP --json`. "
+            advice += f"If the absence is the bad decision, write: ({check}) == `null`"
+        shown = clip(json.dumps(value, ensure_ascii=False), 100)
+        raise PlayheadError(f"--check is {shown} on the recorded reply, and must be true or false. {advice}")
 
     def seen_in(self, reply: Json) -> Sample:
-        try:
-            value = _value(self.check, reply)
-        except (JMESPathError, TypeError):
-            return Sample.NEITHER
-        return Sample.NEITHER if not isinstance(value, bool) else Sample.BAD if value is self.bad else Sample.OPPOSITE
+        with suppress(JMESPathError, TypeError):
+            if isinstance(value := _value(self.check, reply), bool):
+                return Sample.BAD if value is self.bad else Sample.OPPOSITE
+        return Sample.NEITHER
 
 
 def _value(check: str, reply: Json) -> object:

@@ -36,6 +36,7 @@ from playhead_proxy.session.messages import STEERED
 from playhead_proxy.text import clip, count
 from playhead_proxy.wire.bodies import decoded_request
 from playhead_proxy.wire.decoding import kind_of
+from playhead_proxy.wire.finish_reasons import is_pause
 from playhead_proxy.wire.providers import route_of
 
 _MOST_OUTPUT = 1 << 20
@@ -116,7 +117,7 @@ class CommandTrial:
             self._error = self._error or error
             return _REFUSAL
         self._has_chatted |= (route := route_of(request)) is not None and route.dialect != "embeddings"
-        if reply.is_paused:
+        if reply.error and is_pause(reply.answer.finish_reason):
             self._paused = Result.ERROR, reply.error
         elif reply.error:
             self._settle(Result.ERROR, reply.error)

@@ -9,8 +9,7 @@ from msgspec import Meta
 
 from playhead_proxy.config import ConfigError
 from playhead_proxy.config.validation import Count, Table, Text, Variable, convert
-from playhead_proxy.evals.judge.prompt import Material
-from playhead_proxy.evals.judge.transcript import MODEL, written
+from playhead_proxy.evals.judge.prompt import MODEL, Material, written
 from playhead_proxy.text import clip, decode_text
 
 _LARGEST_FILE = 16_000_000

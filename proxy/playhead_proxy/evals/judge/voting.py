@@ -11,9 +11,8 @@ from playhead_proxy.config import ConfigError, at
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.client import ModelClient, ModelReply, ModelRequest, prepare
 from playhead_proxy.evals.credentials import Access
-from playhead_proxy.evals.judge.prompt import BUILT_IN_RUBRICS, JudgePrompt, Material, judge_prompt
+from playhead_proxy.evals.judge.prompt import BUILT_IN_RUBRICS, Material, judge_prompt, material_of
 from playhead_proxy.evals.judge.table import Example, JudgeTable, examples_of
-from playhead_proxy.evals.judge.transcript import material_of
 from playhead_proxy.evals.judge.verdict import Vote, read_vote
 from playhead_proxy.evals.results import Labelled
 from playhead_proxy.evals.variant import check_endpoint, sent_to
@@ -74,7 +73,7 @@ class Judge:
     def check_ready(self, secrets: Declared) -> None:
         """Raises `PlayheadError` if no call could be sent. It sends none."""
         try:
-            prepare(self.request(JudgePrompt("", ""), secrets))
+            prepare(self.request("", "", secrets))
         except PlayheadError as error:
             raise PlayheadError(f"the judge cannot be asked: {error}") from None
 
@@ -87,19 +86,19 @@ class Judge:
         votes = self._poll(client, secrets, self.rubrics[example.rubric], example.material).votes
         return Labelled(example.rubric, example.name, example.should_pass, votes)
 
-    def request(self, prompt: JudgePrompt, secrets: Declared) -> ModelRequest:
-        table, user = self.table, {"role": "user", "content": prompt.user}
+    def request(self, system: str, message: str, secrets: Declared) -> ModelRequest:
+        table, user = self.table, {"role": "user", "content": message}
         is_anthropic = _is_anthropic(table)
         request = _ANTHROPIC if is_anthropic else _OPENAI
         request = sent_to(request, table.endpoint) if table.endpoint else request
         given: dict[str, Json] = {"model": table.model, "temperature": table.temperature}
         if is_anthropic:
-            given |= {"system": prompt.system, "messages": [user], "max_tokens": table.max_tokens or 2048}
+            given |= {"system": system, "messages": [user], "max_tokens": table.max_tokens or 2048}
             given["output_config"] = _ANTHROPIC_FORMAT if table.structured else None
         else:
             # OpenAI's reasoning models refuse the old name, and many compatible servers know no other.
             limit = "max_completion_tokens" if provider_at(request.host) in ("openai", "azure") else "max_tokens"
-            given |= {"messages": [{"role": "system", "content": prompt.system}, user], limit: table.max_tokens}
+            given |= {"messages": [{"role": "system", "content": system}, user], limit: table.max_tokens}
             given["response_format"] = _OPENAI_FORMAT if table.structured else None
         body = json.dumps({name: value for name, value in given.items() if value is not None}, ensure_ascii=False)
         # An endpoint that merely speaks a provider's dialect has no claim to that provider's key.
@@ -107,14 +106,18 @@ class Judge:
         return ModelRequest(replace(request, body=body.encode()), access, secrets)
 
     def _poll(self, client: ModelClient, secrets: Declared, rubric: str, material: Material) -> Judgement:
-        if problem := _why_not_judged(material, self.table.max_characters):
-            return Judgement((None,) * self.table.votes, problem)
-        prompt = judge_prompt(rubric, material)
-        request = self.request(prompt, secrets)
+        none, most = (None,) * self.table.votes, self.table.max_characters
+        if (size := len(material.context) + len(material.behaviour)) > most:
+            problem = f"there are {size:,} characters to judge, and max_characters is {most:,}"
+            return Judgement(none, f"{problem}. Raise it in [judge] if the judge can read that many")
+        if not material.behaviour:
+            return Judgement(none, "no model replied, so there is nothing to judge")
+        system, message = judge_prompt(rubric, material)
+        request = self.request(system, message, secrets)
         votes = []
         for _ in range(self.table.votes):
             reply = client.ask(request)
-            problem = _why_unusable(reply, prompt)
+            problem = _why_unusable(reply, message)
             votes.append(Vote(None, problem) if problem else read_vote(reply.answer.text, material, rubric))
         worst = next((vote for kind in (None, False) for vote in votes if vote.passed is kind), None)
         reason = (worst.reason or "the judge gave no reason") if worst else ""
@@ -128,16 +131,7 @@ def _is_anthropic(table: JudgeTable) -> bool:
     return provider_at(url.hostname or "") == "anthropic" or url.path.endswith("/v1/messages")
 
 
-def _why_not_judged(material: Material, max_characters: int) -> str:
-    if (size := len(material.context) + len(material.behaviour)) > max_characters:
-        return (
-            f"there are {size:,} characters to judge, and max_characters is {max_characters:,}. "
-            "Raise it in [judge] if the judge can read that many"
-        )
-    return "" if material.behaviour else "no model replied, so there is nothing to judge"
-
-
-def _why_unusable(reply: ModelReply, prompt: JudgePrompt) -> str:
+def _why_unusable(reply: ModelReply, message: str) -> str:
     """Returns why a reply does not count whatever it says, or an empty string."""
     answer = reply.answer
     if is_out_of_tokens(answer.finish_reason):
@@ -149,7 +143,7 @@ def _why_unusable(reply: ModelReply, prompt: JudgePrompt) -> str:
     if answer.tool_calls:
         return "the judge called a tool, though it was given none"
     # A server may drop what does not fit its window and say nothing. A word is hardly ever less than a token.
-    tokens, words = answer.usage.input_tokens or 0, sum(map(str.isalpha, prompt.user.split()))
+    tokens, words = answer.usage.input_tokens or 0, sum(map(str.isalpha, message.split()))
     if _SMALLEST_WINDOW <= tokens < words:
         return f"the judge read {tokens:,} tokens of over {words:,} words; give it a larger context window"
     return ""

@@ -1,6 +1,6 @@
 import json
 
-from playhead_proxy.evals.judge.transcript import material_of
+from playhead_proxy.evals.judge.prompt import material_of
 from playhead_proxy.model import Call, Chunk, Failure, FailureKind, Kind, Outcome, Request, Response, Step, Value
 
 JSON = (("content-type", "application/json"),)

@@ -9,7 +9,6 @@ import pytest
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.budget import Budget, Stopped
 from playhead_proxy.evals.client import ModelClient, prepare
-from playhead_proxy.evals.judge.prompt import JudgePrompt
 from playhead_proxy.evals.judge.voting import Judgement
 from playhead_proxy.evals.results import Labelled
 from playhead_proxy.model import Call, Kind, Outcome, Step, Value, header
@@ -162,7 +161,7 @@ def test_a_providers_own_host_needs_its_key_before_anything_is_sent(table, varia
     judge = load_judge({"model": "m", "max_tokens": 9} | table, Path())
     with pytest.raises(PlayheadError, match=f"the judge cannot be asked: .* set {variable}"):
         judge.check_ready(Declared())
-    request = judge.request(JudgePrompt("", ""), Declared()).request
+    request = judge.request("", "", Declared()).request
     assert (request.url, json.loads(request.body)[limit]) == (f"https://{url}", 9)
 
 
@@ -170,5 +169,5 @@ def test_a_providers_own_host_needs_its_key_before_anything_is_sent(table, varia
 def test_a_third_partys_endpoint_gets_a_key_only_if_one_is_named_for_it(table, sent, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
     judge = load_judge({"model": "m", "endpoint": "https://judges.test/v1"} | table, Path())
-    request = prepare(judge.request(JudgePrompt("", ""), Declared()))
+    request = prepare(judge.request("", "", Declared()))
     assert header(request.headers, "authorization") == sent
