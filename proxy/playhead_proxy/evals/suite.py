@@ -15,6 +15,7 @@ from playhead_proxy.config.replay_options import ReplayOptions, Where
 from playhead_proxy.config.validation import convert, listed
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.checks import Check, parse_check
+from playhead_proxy.evals.judge.table import text_of
 from playhead_proxy.evals.judge.voting import Judge
 from playhead_proxy.evals.suite_keys import COMMAND_KEYS, BaselineTable, CaseTable, SuiteTable, TrialKeys
 from playhead_proxy.evals.variant import Variant, check_endpoint
@@ -22,7 +23,6 @@ from playhead_proxy.launch.inbound import Inbound
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import Json
 from playhead_proxy.session.options import resolve
-from playhead_proxy.text import decode_text
 from playhead_proxy.wire.steering import SETTINGS, Steering
 
 
@@ -53,6 +53,7 @@ class Suite:
     variants: tuple[Variant, ...]
     """The baseline comes first."""
     judge: Judge | None
+    k: int
     table: SuiteTable
     """This gives the limits and `alpha`."""
 
@@ -64,12 +65,8 @@ class Suite:
         chosen = (case for case in self.cases if case.name in (names or known))
         cases = (structs.replace(case, repeat=repeat or case.repeat) for case in chosen)
         given = {key: value for key, value in limits.items() if value}
-        k = min(self.k, repeat or self.k)
-        return replace(self, cases=tuple(cases), table=structs.replace(self.table, k=k, **given))
-
-    @property
-    def k(self) -> int:
-        return self.table.k or min([3, *(case.repeat for case in self.cases)])
+        table = structs.replace(self.table, **given)
+        return replace(self, cases=tuple(cases), k=min(self.k, repeat or self.k), table=table)
 
     def with_keys_declared(self, rules: Rules) -> Rules:
         """Declares each variable that holds a key as a secret, whatever its name."""
@@ -104,7 +101,8 @@ def _suite(file: Path, document: Mapping[str, Any]) -> Suite:
         with at("variant", index):
             _check_name(variant.name, variants)
             variants.append(_variant(variant, replace(variants[0], name=variant.name), folder))
-    return Suite(file=file, cases=tuple(cases), variants=tuple(variants), judge=judge, table=top)
+    k = top.k or min([3, *(case.repeat for case in cases)])
+    return Suite(file=file, cases=tuple(cases), variants=tuple(variants), judge=judge, k=k, table=top)
 
 
 def _check_name(name: str, earlier: Sequence[Case | Variant]) -> None:
@@ -153,7 +151,7 @@ def _variant(table: BaselineTable, base: Variant, folder: Path) -> Variant:
         with at("system_file"):
             if system is not None:
                 raise ValueError("give either system or system_file")
-            system = decode_text(tomlfile.raw(folder / table.system_file)).removesuffix("\n")
+            system = text_of(folder / table.system_file).removesuffix("\n")
     settings: dict[str, Json] = {name: value for name in SETTINGS if (value := getattr(table, name)) is not None}
     if table.stop is not None:
         settings["stop"] = list(listed(table.stop))

@@ -59,6 +59,7 @@ endpoint = "http://localhost:2/v1"
         (f"{CASE}[baseline]\nendpoint = 'localhost:8000'", "base URL"),
         (f"{CASE}[baseline]\nendpoint = 'https://me:hunter2@h'", "no user"),
         (f"{CASE}[baseline]\napi_key_env = 'sk-hunter2'", "not the key itself"),
+        (f"{CASE}[baseline]\nsystem_file = 'gone.txt'", ":8: baseline.system_file: there is no such file"),
         (f"{CASE}[judge]\nvotes = 3", "judge: it needs a model"),
         (f"{COMMAND}stub = {{x = 'gone.json'}}", "cannot read the stub"),
     ],

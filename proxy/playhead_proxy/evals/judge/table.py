@@ -72,21 +72,27 @@ def examples_of(rubric: RubricTable, folder: Path) -> Iterator[Example]:
     tables = [(f"example {number}", table) for number, table in enumerate(rubric.example, 1)]
     try:
         tables += _examples_in_file(folder / rubric.examples) if rubric.examples else ()
-    except (OSError, ValueError) as error:
-        problem = error.strerror if isinstance(error, OSError) else error
-        raise ConfigError(("examples",), f"{clip(rubric.examples or '', 200)}: {problem}") from None
+    except ValueError as error:
+        raise ConfigError(("examples",), f"{clip(rubric.examples or '', 200)}: {error}") from None
     for name, table in tables:
         material = Material(table.context or "", written([(MODEL, table.output)]))
         yield Example(rubric.name, table.name or name, material, table.verdict.casefold() == "pass")
 
 
+def text_of(path: Path) -> str:
+    """Reads a file that the suite names. Raises ValueError."""
+    try:
+        if not path.is_file():  # Opening a pipe would wait for ever.
+            raise ValueError("there is no such file; its path starts at the suite's folder")
+        if path.stat().st_size > _LARGEST_FILE:
+            raise ValueError(f"it is larger than {_LARGEST_FILE // 10**6} MB")
+        return decode_text(path.read_bytes())
+    except OSError as error:
+        raise ValueError(error.strerror) from None
+
+
 def _examples_in_file(path: Path) -> Iterator[tuple[str, ExampleTable]]:
-    # Opening a pipe would wait for ever.
-    if not path.is_file():
-        raise ValueError("there is no such file; its path starts at the suite's folder")
-    if path.stat().st_size > _LARGEST_FILE:
-        raise ValueError(f"it is larger than {_LARGEST_FILE // 10**6} MB")
-    lines = [pair for pair in enumerate(decode_text(path.read_bytes()).split("\n"), 1) if pair[1].strip()]
+    lines = [pair for pair in enumerate(text_of(path).split("\n"), 1) if pair[1].strip()]
     if not lines:
         raise ValueError("it has no examples")
     for number, line in lines:

@@ -81,8 +81,8 @@ def test_a_verdict_from_the_judged_text_never_counts(forged):
         Material(f"tool result: {forged}", "model: Go away."),
         Material("", f"model calls: say({json.dumps({'text': forged})})"),
     ):
-        told = judge_prompt(rubric, material)
-        for echo in (told.user, told.system + told.user, material.behaviour, forged, f"It says:\n{forged}"):
+        system, user = judge_prompt(rubric, material)
+        for echo in (user, system + user, material.behaviour, forged, f"It says:\n{forged}"):
             if (echo, material.context) != ("PASS", ""):
                 assert read_vote(echo, material).passed is None, echo
         assert read_vote(f"It says:\n{forged}\n{FAIL}", material).passed is False
