@@ -28,7 +28,7 @@ type PathPattern = tuple[str | int | Wild, ...]
 
 ROOTS = ("body", "headers", "query", "path", "arguments", "message")
 _PLAIN_NAME = re.compile(r"[\w$@-]+")
-_SEGMENT = re.compile(r'(\.\.|\.|)(?:([\w$@-]+)|(\*|\[\*\])|\[(\d+)\]|\[("(?:[^"\\]|\\.)*")\])')
+_SEGMENT = re.compile(r'(\.\.|\.|)(?:([\w$@-]+)|(\*|\[\*\])|\[(\d+)\]|\[("(?:[^"\\]|\\.)*+")\])')
 
 # A name that ends in * is a prefix.
 _UNCOUNTED_HEADERS = (

@@ -13,7 +13,7 @@ _BOUNDED = {
     ("redact/scrub/finding.py", "_LOCAL"): "the 64 characters before an @",
     ("match/credentials.py", "_NAME_BEFORE"): "the 80 characters before a slot",
     ("match/difference.py", "_anchors"): "30 characters on either side of a change",
-    ("match/difference.py", "_finds"): "one search, which starts 30 characters before a change",
+    ("match/difference.py", "_finds_only_changes"): "one search, which starts 30 characters before a change",
     ("match/clocks.py", "_VARYING"): "a time of at most 300 characters",
     ("match/explain.py", "_PYTEST_FOLDER"): "the 80 characters before a slot",
     ("match/explain.py", "_SAYS_NOW"): "the 80 characters before a slot",
