@@ -46,7 +46,7 @@ class ControlClient:
             with _connected(*address, min(timeout, _CONNECT_TIMEOUT_S)) as sock, sock.makefile("rb") as reply:
                 sock.settimeout(timeout)
                 sock.sendall(message)
-                status, length = _read_head(b"".join(takewhile(bytes.strip, reply)))
+                status, length = _read_head(b"".join(takewhile(lambda line: line != b"\r\n", reply)))
                 return _content(status, reply.read(length))
         except (OSError, ValueError) as error:
             raise Unreachable(str(error)) from None
