@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 FIRST_MAP_SIZE = 64 << 20
 _LARGEST_GROWTH = 1 << 30
 _CHECKSUM_FILE = "free-pages.crc"
-_READERS = 254
+_READERS, _READS_AT_ONCE = 254, 32
 _LOCK_FILE_SIZE = 16 << 10
 _ATTEMPTS_AT_A_HEADER = 100
 
@@ -55,7 +55,7 @@ class Environment:
         self._identity = identity
         self._users = 0
         self._trusts_free_lists = False
-        self._map_lock = ReadWriteLock()
+        self._writing, self._reading = threading.Lock(), threading.Semaphore(_READS_AT_ONCE)
         with ExitStack() as resources:
             self._file = resources.enter_context(locked(path / DATA_FILE, fcntl.LOCK_SH))  # see directory.py
             self._length = 0
@@ -83,7 +83,7 @@ class Environment:
             if self._trusts_free_lists:
                 with suppress(*FAILURES):  # Without the checksum, the next writer walks the pages.
                     self.inspect(self._leave_checksum)
-            with self._map_lock.alone():
+            with self._alone():
                 self._resources.close()
 
     def read[T](self, work: Callable[[Tree], T]) -> T:
@@ -102,7 +102,7 @@ class Environment:
 
     def clear_dead_readers(self) -> None:
         """A reader that was killed keeps its snapshot's pages from being used again, and the file grows fast."""
-        with self._map_lock.shared():
+        with self._reading:
             self._lmdb.reader_check()
 
     def _check_free_lists(self, file: int, header: Header) -> None:
@@ -126,7 +126,7 @@ class Environment:
             raise StoreRefusal("was opened before this process was forked. Open it in the child alone.")
         missed = 0
         while missed < _ATTEMPTS_AT_A_HEADER:
-            with self._map_lock.shared():
+            with self._writing if write else self._reading:
                 self._check_length()
                 try:
                     with self._lmdb.begin(write=write) as transaction:
@@ -150,8 +150,16 @@ class Environment:
             last = self._tree = tree.snapshot(self._file, header)
         return last
 
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Holds back all transactions. A write may read, so it is waited for before any read is held back."""
+        with self._writing, ExitStack() as held:
+            for _ in range(_READS_AT_ONCE):
+                held.enter_context(self._reading)
+            yield
+
     def _grow(self, outgrown: int) -> None:
-        with self._map_lock.alone():
+        with self._alone():
             if self._lmdb.info()["map_size"] > outgrown:
                 return
             size = max(outgrown, self._length)
@@ -194,37 +202,3 @@ def _open(path: Path) -> lmdb.Environment:
                 raise
             logger.debug("Opening %s with less access: %s", path, error)
     return attempt(readonly=True, lock=False)
-
-
-class ReadWriteLock:
-    """A thread that waits to hold it alone goes before newcomers, but one that shares it already may enter again."""
-
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._inside: list[int] = []
-        self._waiting = 0
-
-    @contextmanager
-    def shared(self) -> Iterator[None]:
-        thread = threading.get_ident()
-        with self._changed:
-            while self._waiting and thread not in self._inside:
-                self._changed.wait()
-            self._inside.append(thread)
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._inside.remove(thread)
-                self._changed.notify_all()
-
-    @contextmanager
-    def alone(self) -> Iterator[None]:
-        with self._changed:
-            self._waiting += 1
-            try:
-                self._changed.wait_for(lambda: not self._inside)
-                yield
-            finally:
-                self._waiting -= 1
-                self._changed.notify_all()

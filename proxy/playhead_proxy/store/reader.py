@@ -38,10 +38,9 @@ class Store:
         with explaining(path, "opened"):
             if create and not directory.has_store(store.directory):
                 directory.create_store(store.directory)
-            environment = store._attach()
-            if create and environment and not environment.is_writable:
-                store.close()
-                raise _not_writable()
+            if create:
+                store._environment = store.acquire_for_writing()
+            store._attach()
         return store
 
     def close(self) -> None:
@@ -91,20 +90,21 @@ class Store:
         return list(self._load(run_id, with_bodies=False).steps)
 
     def acquire_for_writing(self) -> Environment:
-        """`Writer` calls this, and releases the result. So a writer can drain even after its store was closed."""
-        if self._attach() is None:
+        """The caller releases the result. So a writer can drain even after its store was closed."""
+        if not directory.has_store(self.directory):
             raise StoreRefusal("does not exist. Open it with create=True to write to it.")
         environment = Environment.acquire(self.directory)
         if not environment.is_writable:
             environment.release()
-            raise _not_writable()
+            raise StoreRefusal("is not writable. Check its permissions and its mount, or choose another with --store.")
         return environment
 
     def _load(self, run_id: str, *, with_bodies: bool) -> Recording:
-        is_interrupted = self.run(run_id).status is Status.INTERRUPTED
-        later = partial(self._read, run_id)
-        recording = self._read(run_id, lambda table: records.load(table, run_id, later, with_bodies=with_bodies))
-        return recording.as_copy() if is_interrupted else recording
+        load = partial(records.load, run_id=run_id, later=partial(self._read, run_id), with_bodies=with_bodies)
+        recording = self._read(run_id, load)
+        if recording.run.status is Status.RECORDING and self.run(run_id).status is Status.INTERRUPTED:
+            return self._read(run_id, load).as_copy()  # Its writer may have added more before it went.
+        return recording
 
     def _with_true_status(self, listing: catalog.Listing) -> Run:
         """A writer may finish its run and leave between our reading the status and our finding it gone.
@@ -142,7 +142,3 @@ class Store:
 def kinds(steps: Sequence[Step]) -> list[Kind]:
     """The kinds of a stored run's steps are known without reading the steps."""
     return [Kind(each.kind) for each in (steps.entries if isinstance(steps, records.StoredSteps) else steps)]
-
-
-def _not_writable() -> StoreRefusal:
-    return StoreRefusal("is not writable. Check its permissions and how it is mounted, or choose another with --store.")

@@ -16,6 +16,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
+from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
 
@@ -95,7 +96,7 @@ def send(recording: Recording, url: str, environ: Mapping[str, str]) -> str:
     headers = {**_headers(environ), "Content-Type": _PROTOBUF}
     about, sent = _resource(recording, environ), 0
     for batch in _batches(spans(recording)):
-        scope = ScopeSpans(scope={"name": _SCOPE}, spans=batch)
+        scope = ScopeSpans(scope=InstrumentationScope(name=_SCOPE), spans=batch)
         body = service.ExportTraceServiceRequest(resource_spans=[ResourceSpans(resource=about, scope_spans=[scope])])
         if problem := _post(Request(url, body.SerializeToString(), headers)):
             earlier = f"; it had taken {count(sent, 'span')}" if sent else ""

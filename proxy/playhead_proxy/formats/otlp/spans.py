@@ -9,6 +9,7 @@ from typing import Any
 
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from opentelemetry.proto.trace.v1.trace_pb2 import Status as SpanStatus
 
 from playhead_proxy.formats.fixture import syntax
 from playhead_proxy.model import (
@@ -202,8 +203,8 @@ def spans(recording: Recording) -> Iterator[Span]:
     )
 
 
-def _status(error: str) -> dict[str, str]:
-    return {"code": "STATUS_CODE_ERROR" if error else "STATUS_CODE_OK", "message": _text(error)}
+def _status(error: str) -> SpanStatus:
+    return SpanStatus(code=SpanStatus.STATUS_CODE_ERROR if error else SpanStatus.STATUS_CODE_OK, message=_text(error))
 
 
 def _error(step: Step, call: ModelCall | McpCall | None) -> str:
