@@ -17,7 +17,7 @@ class ReplayEnded(BaseException):
 
 
 def warn_once(topic: str, message: str) -> None:
-    """Through logging, because a filter can turn what the warnings module says into an exception."""
+    """Warns through logging, because a filter can turn what the warnings module says into an exception."""
     if topic not in _warned and len(_warned) < _WARNINGS_KEPT:
         _warned.add(topic)
         import logging

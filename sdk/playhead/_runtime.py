@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ sleep: Callable[[float], None] = partial(time.sleep)
 
 
 def running_asyncio() -> Any:
-    """The asyncio module, if this thread is running one of its loops."""
+    """Returns the asyncio module, if this thread is running one of its loops."""
     asyncio = sys.modules.get("asyncio")
     return asyncio if asyncio and asyncio._get_running_loop() else None
 
@@ -41,14 +41,9 @@ def _running_trio() -> Any:
 
 
 async def in_thread(call: Callable[[], T]) -> T:
-    result: T
     if asyncio := running_asyncio():
-        result = await asyncio.to_thread(call)
-    elif trio := _running_trio():
-        result = await trio.to_thread.run_sync(call)
-    else:
-        result = call()
-    return result
+        return cast(T, await asyncio.to_thread(call))
+    return cast(T, await trio.to_thread.run_sync(call)) if (trio := _running_trio()) else call()
 
 
 async def sleep_async(seconds: float) -> None:
@@ -59,7 +54,7 @@ async def sleep_async(seconds: float) -> None:
 
 
 def is_idle(coroutine: Any) -> bool:
-    """Whether it waits for a clock, a lock or the network, and not for a task or a thread that works for it."""
+    """Tells whether it waits for a clock, a lock or the network, and not for a task or a thread that works for it."""
     while code := getattr(coroutine, "cr_code", None) or getattr(coroutine, "ag_code", None):
         if code.co_name in _IDLE:
             return True
@@ -68,7 +63,7 @@ def is_idle(coroutine: Any) -> bool:
 
 
 def is_cancellation(error: BaseException) -> bool:
-    """Whether the caller gave up. A body that only awaited something cancelled has failed like any other."""
+    """Tells whether the caller gave up. A body that only awaited something cancelled has failed like any other."""
     kind = type(error)
     if (kind.__module__, kind.__name__) == ("trio", "Cancelled"):
         return True

@@ -74,7 +74,7 @@ def _as_boundary(tool: Any) -> Any:
 
 
 def _around_decorated(name: str, function: object, invoke: Invoke) -> Invoke:
-    """For `@function_tool`. The input is what the function is given, so that a changed validator shows."""
+    """Wraps a `@function_tool`. The input is what the function is given, so that a changed validator shows."""
     made_with = inspect.getclosurevars(invoke).nonlocals
     prepare, schema = made_with["_prepare_arguments"], made_with["schema"]
     parameters = list(schema.signature.parameters.values())
@@ -93,7 +93,7 @@ def _around_decorated(name: str, function: object, invoke: Invoke) -> Invoke:
 
 
 def _around_handwritten(name: str, invoke: Invoke) -> Invoke:
-    """For `FunctionTool(on_invoke_tool=...)`, which is given the model's text."""
+    """Wraps a `FunctionTool(on_invoke_tool=...)`, which is given the model's text."""
 
     @functools.wraps(invoke)  # Its annotations decide which context it gets.
     async def call(ctx: Any, text: str) -> Any:

@@ -41,7 +41,7 @@ async def call(
 
 
 def unrecognised(package: str, error: Exception) -> None:
-    """For a release whose internals have moved. A recording goes on; a replay must not run the tools for real."""
+    """Reports a release whose internals have moved. A recording goes on; a replay must not run the tools for real."""
     if current_link() is None:
         return
     message = f"Playhead cannot find the tools of this release of {package} ({error!r}). Put @playhead.boundary on each"
@@ -51,7 +51,7 @@ def unrecognised(package: str, error: Exception) -> None:
 
 
 def is_from(function: object, *packages: str) -> bool:
-    """Whether it is those packages' own code, and not a wrapper that has copied its `__module__`."""
+    """Tells whether it is those packages' own code, and not a wrapper that has copied its `__module__`."""
     claimed = getattr(function, "__module__", None) or ""
     defined_in = getattr(function, "__globals__", {}).get("__name__") or type(function).__module__
     return claimed.startswith(packages) and defined_in.startswith(packages)

@@ -61,6 +61,7 @@ def check(given):
         assert cheap.answer == full.answer
     if full:
         json.dumps(asdict(full), allow_nan=False)
+    return full
 
 
 @pytest.mark.parametrize("name", SEEDS)
@@ -91,8 +92,8 @@ def test_damaged_bytes_decode_to_something(name):
 @pytest.mark.parametrize("status", [200, 500])
 def test_a_huge_or_endless_body_gives_an_empty_call(body, status):
     given = replace(step("/v1/chat/completions", body, body, status), kind=Kind.LLM)
-    check(given)
-    assert (decode(given).prompt.messages, decode(given).answer.text) == ((), "")
+    call = check(given)
+    assert (call.prompt.messages, call.answer.text) == ((), "")
 
 
 def test_arguments_are_cut_off_at_a_depth_that_their_readers_can_bear():
