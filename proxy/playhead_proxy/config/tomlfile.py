@@ -31,8 +31,18 @@ def read(file: Path) -> tuple[str, dict[str, Any]]:
     try:
         text = decode_text(_raw(file))
         return text, tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise PlayheadError(f"{file}: {error}{_invisible(text, str(error))}") from None
     except (ValueError, RecursionError) as error:
         raise PlayheadError(f"{file}: {error}") from None
+
+
+def _invisible(text: str, complaint: str) -> str:
+    """Names a character such as a no-break space, which comes along when a line is pasted from a web page."""
+    place = re.search(r"at line (\d+)", complaint)
+    line = text.split("\n")[int(place[1]) - 1] if place else ""
+    odd = next((each for each in line.expandtabs() if not each.isprintable()), None)
+    return f". That line has an invisible character, U+{ord(odd):04X}; type it again" if odd else ""
 
 
 def _raw(file: Path) -> bytes:

@@ -1,6 +1,6 @@
 """Records and replays inside the current process: the pytest plugin, and `with playhead.replay(...)`.
 
-`plugin` hands each marked test to `marked`, which chooses between `recording` and `replaying`; a block goes straight
+`plugin` hands each marked test to `marked`, which records it or passes it to `replaying`; a block goes straight
 to `replaying`. Both run a session whose proxy is on a thread (`proxy_thread`), with the SDK's hook sending the other
 threads to it. `calls` is what a test does with its run, and `scaffold` writes such a test.
 

@@ -1,19 +1,37 @@
 """One marked test: whether it is replayed or recorded, and what comes of that after its body and after its teardown."""
 
 import shlex
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any, NoReturn
 
 import pytest
 
+from playhead import flush
+from playhead._embedding import now
+from playhead_proxy.engine.record.router import RunRouter
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.formats import reading
-from playhead_proxy.testing import Diverged, fixture_paths
+from playhead_proxy.formats import fixture, reading, safe, writing
+from playhead_proxy.formats.fixture.rules import with_rules
+from playhead_proxy.insight.pins import with_model_pins
+from playhead_proxy.model import Pins, Recording
+from playhead_proxy.session.record import RecordSession
+from playhead_proxy.store import Store, Writer
+from playhead_proxy.testing import Diverged, fixture_paths, proxy_thread
+from playhead_proxy.testing.calls import Call, selected
 from playhead_proxy.testing.options import Choices
-from playhead_proxy.testing.recording import RECORDED_BY, InProcessRecording
 from playhead_proxy.testing.replaying import Replay
 from playhead_proxy.text import count, printable
+
+_RECORDED_BY = "recorded-by", "pytest"
+_LINGER_S = 0.05
+_CUT_SHORT = (
+    "the replay passed its `until` step and stopped the agent, so the rest of this test did not run. "
+    "Put the agent's call in `with playhead.ending():`"
+)
 
 
 class MarkedTest:
@@ -38,7 +56,9 @@ class MarkedTest:
 
     def _records(self, mode: str) -> bool:
         if self._file.exists():
-            return mode == "all" and not self._choices.needs_a_run and _is_from_a_test(self._file)
+            may_replace = mode == "all" and not self._choices.needs_a_run
+            # A fixture that no test recorded is an incident, which could not be recorded again.
+            return may_replace and _RECORDED_BY in reading.read(self._file).run.labels.items()
         shown = shlex.quote(fixture_paths.shown(self._file))
         if self._choices.needs_a_run:
             raise PlayheadError(f"there is no fixture {shown}. Make it from a run: playhead export RUN -o {shown}")
@@ -79,12 +99,74 @@ class MarkedTest:
             raise Diverged(self.subject.verdict(findings))
 
 
-_CUT_SHORT = (
-    "the replay passed its `until` step and stopped the agent, so the rest of this test did not run. "
-    "Put the agent's call in `with playhead.ending():`"
-)
+class InProcessRecording:
+    """The `playhead` fixture is one of these while a test is recorded."""
 
+    is_recording = True
 
-def _is_from_a_test(file: Path) -> bool:
-    """Any other fixture is an incident, which could not be recorded again."""
-    return RECORDED_BY in reading.read(file).run.labels.items()
+    def __init__(self, test_id: str, choices: Choices, say: Callable[[str], None]) -> None:
+        self._test_id, self._choices, self._say = test_id, choices, say
+        self._whole: Recording | None = None
+
+    def calls(self, name: str = "*") -> list[Call]:
+        flush()
+        return selected([(step, "live") for step in self._so_far().steps], name)
+
+    @property
+    def report(self) -> dict[str, Any]:
+        keys = ("name", "kind", "outcome", "input", "output", "error", "llm")
+        steps = [{key: getattr(call, key) for key in keys} for call in self.calls()]
+        return {"diverged": False, "isolation": "none", "steps": steps, "unplayed": []}
+
+    def call(self, *_: object, **__: object) -> NoReturn:
+        raise PlayheadError("call() takes its arguments from a run, and this test has none yet. See `playhead export`")
+
+    @contextmanager
+    def ending(self) -> Iterator[None]:
+        yield
+
+    def note_teardown(self) -> None:
+        self._proxy.ask(partial(self._session.router.outside.pin, Pins(teardown_started=now())))
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with (
+            proxy_thread.reserved(["pytest", self._test_id]) as self._proxy,
+            Store.open(self._proxy.agent.folder / "store", create=True) as self._store,
+            Writer(self._store) as writer,
+        ):
+            self._session = session = RecordSession(
+                writer,
+                self._choices.options.rules.secrets,
+                self._proxy.agent,
+                partial(RunRouter, one_run=True),  # A fixture holds one run, whatever blocks the test opens.
+                name=self._test_id.rpartition("::")[2],
+                labels=dict([_RECORDED_BY]),
+                boundaries=self._choices.options.boundaries,
+                say=self._say,
+            )
+            try:
+                with self._proxy.serving(session, {}, linger=_LINGER_S):
+                    yield
+            finally:
+                session.finish(None)
+            stored = self._so_far()
+            run = replace(stored.run, started=session.run.started)  # The beginning of a block has moved it.
+            self._whole = replace(stored, run=run, steps=list(stored.steps))
+
+    def write(self, file: Path) -> int:
+        """Writes the fixture, and returns its number of steps."""
+        if self._session.router.failed:
+            raise PlayheadError(f"{file} was not written, because Playhead failed while it recorded")
+        recording, redactor = self._so_far(), self._session.redactor
+        safe.teach(redactor, recording)
+        recording = with_rules(safe.cleaned(with_model_pins(recording), redactor), self._choices.settings.rule_tables)
+        try:
+            fixture.load(text := fixture.dump(recording))
+            writing.write_atomically(file.resolve(), [text.encode(errors="backslashreplace")])
+        except (OSError, ValueError) as error:
+            raise PlayheadError(f"cannot write {file}: {error}") from None
+        return len(recording.steps)
+
+    def _so_far(self) -> Recording:
+        return self._whole or self._store.load(self._session.run.id)

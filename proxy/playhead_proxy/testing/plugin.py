@@ -14,8 +14,7 @@ from playhead_proxy.testing import Diverged, pytest_configs, quiet_imports
 from playhead_proxy.testing.fixture_paths import folder_for
 
 if TYPE_CHECKING:
-    from playhead_proxy.testing.marked import MarkedTest
-    from playhead_proxy.testing.recording import InProcessRecording
+    from playhead_proxy.testing.marked import InProcessRecording, MarkedTest
     from playhead_proxy.testing.replaying import Replay
 
 _MODES = ("once", "all", "none")

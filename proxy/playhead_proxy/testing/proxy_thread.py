@@ -1,21 +1,29 @@
-"""The proxy and the SDK's endpoint on a thread of this process, and the hook that sends the other threads to them."""
+"""The proxy and the SDK's endpoint on a thread of this process, and the hook that sends the other threads to them.
+
+That thread stays on the real clock, even while a test freezes time.
+"""
 
 import asyncio
 import atexit
+import datetime
 import os
 import shutil
+import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from playhead._embedding import addresses, attach, in_process
+from playhead._embedding import addresses, attach, in_process, now
 from playhead_proxy.engine.record.router import RunRouter
 from playhead_proxy.errors import PlayheadError
+from playhead_proxy.server import authority
 from playhead_proxy.server.address import ANY_PORT, listen
 from playhead_proxy.server.authority import Authority
 from playhead_proxy.server.proxy import proxying
@@ -24,8 +32,19 @@ from playhead_proxy.session.agent_env import PROXY_VARIABLES, AgentEnv, prepared
 from playhead_proxy.session.pins import script_of
 from playhead_proxy.session.record import RecordSession
 from playhead_proxy.session.replay import ReplaySession
-from playhead_proxy.testing import realtime
 
+_monotonic = partial(time.clock_gettime, time.CLOCK_MONOTONIC)
+
+TIMED_MODULES = (
+    "playhead_proxy.session.record",
+    "playhead_proxy.session.replay",
+    "playhead_proxy.engine.",
+    "playhead_proxy.store.",
+    "playhead_addons.",
+    "mitmproxy.proxy.",
+)
+"""The names of the modules that time steps and connections start with these."""
+_TIME = SimpleNamespace(**vars(time) | {"time": now, "monotonic": _monotonic})
 _taken = threading.Lock()
 
 
@@ -71,7 +90,7 @@ class ProxyThread:
 
     @contextmanager
     def _thread(self) -> Iterator[None]:
-        loop, stopped = realtime.Loop(), asyncio.Event()
+        loop, stopped = _RealTimeLoop(), asyncio.Event()
         loop.set_default_executor(ThreadPoolExecutor(initializer=addresses.exempt_this_thread))
 
         def run() -> None:
@@ -98,7 +117,7 @@ def reserved(command: Sequence[str]) -> Iterator[ProxyThread]:
         raise PlayheadError("this process is in a replay or a recording already, and they cannot be nested")
     try:
         debug_log.start()
-        with realtime.shielded(), prepared(_authority(), command, is_this_process=True) as agent:
+        with _real_time(), prepared(_authority(), command, is_this_process=True) as agent:
             yield ProxyThread(agent)
     finally:
         _taken.release()
@@ -113,5 +132,46 @@ def _authority() -> Authority:
     """The process has one, since a TLS context cannot be made to forget an authority. Its key ends with it."""
     folder, process = tempfile.mkdtemp(prefix="playhead-"), os.getpid()
     atexit.register(lambda: os.getpid() == process and shutil.rmtree(folder, ignore_errors=True))
-    with realtime.real_datetime():
+    # cryptography keeps for good the `datetime` class that it finds when it first signs, even a frozen one.
+    real = next(each for each in datetime.datetime.__mro__ if each.__module__ == "datetime")
+    with _replaced(datetime, "datetime", real):
         return Authority.open(Path(folder))
+
+
+class _RealTimeLoop(asyncio.SelectorEventLoop):
+    def time(self) -> float:
+        return _monotonic()
+
+
+def _calendar(zone: datetime.tzinfo | None = None) -> datetime.datetime:
+    """Reads the kernel's stamp on a new pipe, which no library can move. OpenSSL checks certificates by that clock."""
+    ends = os.pipe()
+    try:
+        return datetime.datetime.fromtimestamp(os.fstat(ends[0]).st_mtime, zone)
+    finally:
+        for end in ends:
+            os.close(end)
+
+
+@contextmanager
+def _real_time() -> Iterator[None]:
+    """Libraries that freeze time patch the `time` and `datetime` modules, so ours get stand-ins for those."""
+    calendar = SimpleNamespace(now=_calendar)
+    with ExitStack() as stack:
+        stack.enter_context(_replaced(authority, "datetime", calendar))
+        for name, module in list(sys.modules.items()):
+            if name.startswith(TIMED_MODULES) and vars(module).get("time") is time:
+                stack.enter_context(_replaced(module, "time", _TIME))
+            elif name == "mitmproxy.certs":
+                stand_in = SimpleNamespace(**vars(datetime) | {"datetime": calendar})
+                stack.enter_context(_replaced(module, "datetime", stand_in))
+        yield
+
+
+@contextmanager
+def _replaced(module: ModuleType, name: str, value: object) -> Iterator[None]:
+    found, vars(module)[name] = vars(module)[name], value
+    try:
+        yield
+    finally:
+        vars(module)[name] = found

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import FailureKind, Kind, Recording
-from playhead_proxy.session import boundaries
+from playhead_proxy.session.boundaries import find_definition
 from playhead_proxy.session.options import selector_of
 from playhead_proxy.testing import calls
 
@@ -78,17 +78,16 @@ def scaffold(recording: Recording, fixture: Path, step: str | None) -> Scaffold:
     file = fixture.with_name(f"test_{name}.py")
     if os.path.lexists(file) or file == fixture:
         raise PlayheadError(f"{file} exists, and nothing was written. Choose another name, or leave out --pytest")
-    if step is not None:
-        return _of_step(recording, calls.position_of(recording, step), fixture, file, name)
-    if positions := calls.boundaries_in(recording):
-        tools = [position for position in positions if recording.steps[position].kind is Kind.TOOL]
-        return _of_step(recording, (tools or positions)[-1], fixture, file, name)
-    return _of_command(recording, fixture, file, name)
+    boundaries = [calls.position_of(recording, step)] if step is not None else calls.boundaries_in(recording)
+    if not boundaries:
+        return _of_command(recording, fixture, file, name)
+    tools = [position for position in boundaries if recording.steps[position].kind is Kind.TOOL]
+    return _of_step(recording, (tools or boundaries)[-1], fixture, file, name)
 
 
 def _of_step(recording: Recording, position: int, fixture: Path, file: Path, name: str) -> Scaffold:
     step = recording.steps[position]
-    found = boundaries.find_definition(step.name, recording.run.pins, Path.cwd())
+    found = find_definition(step.name, recording.run.pins, Path.cwd())
     target = _literal(f"{found.module}:{found.function}" if found else step.name)
     failure = step.outcome.failure if step.outcome else None
     has_raised = failure is not None and failure.kind is FailureKind.EXCEPTION

@@ -65,6 +65,8 @@ def test_the_nearest_file_counts_up_to_the_top_of_the_repository(tmp_path):
         ("clock = 'fast'", ':1: clock: it must be "real" or "recorded"'),
         ("partal = true", ":1: partal: there is no such key; did you mean partial?"),
         ("exact = yes", "line 1"),
+        ("store = ''", ":1: store: it must be the name of a folder"),
+        ("pace = 1\nexact =\u00a0true", "column 8). That line has an invisible character, U+00A0"),
     ],
 )
 def test_a_mistake_is_named_with_its_place(tmp_path, text, complaint):
