@@ -12,8 +12,7 @@ from playhead_proxy.cli.style import Styled, block, line, print_json, when
 from playhead_proxy.insight.drift import ModelChange, ModelHistory, SeenValue
 from playhead_proxy.insight.drift import drift as find_drift
 from playhead_proxy.model import Json, Run
-from playhead_proxy.remote.catalog import RunFilter
-from playhead_proxy.store import Store
+from playhead_proxy.store import RunFilter, Store
 from playhead_proxy.text import clip, count
 
 _MOST = 3

@@ -13,8 +13,7 @@ from playhead_proxy.cli.options import COUNT, option
 from playhead_proxy.cli.style import STATUS_STYLES, Styled, labels_of, line, marked, print_json, say, when
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Run
-from playhead_proxy.remote.catalog import RunFilter
-from playhead_proxy.store import Store
+from playhead_proxy.store import RunFilter, Store
 from playhead_proxy.text import clip, printable
 
 if TYPE_CHECKING:

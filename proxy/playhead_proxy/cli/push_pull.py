@@ -11,8 +11,8 @@ from playhead_proxy.cli.options import option
 from playhead_proxy.cli.style import say
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Kind, Recording, Status
-from playhead_proxy.related.standalone import RunCopier, lacks
-from playhead_proxy.remote import objects, pulling
+from playhead_proxy.related.standalone import lacks
+from playhead_proxy.remote import pulling
 from playhead_proxy.remote.bucket import Bucket, BucketError
 from playhead_proxy.remote.shipped import ShippedRuns
 from playhead_proxy.session.redaction import build_redactor
@@ -32,9 +32,9 @@ _remote = option(
 @options.store
 def push(runs: tuple[str, ...], url: str | None, store: Path) -> int:
     """Copy runs to object storage. With no RUN, it copies every finished run that is not there yet."""
-    bucket, failed = Bucket(options.remote_url(url)), 0
+    url, failed = options.remote_url(url), 0
     with Store.open(store) as opened:
-        ledger, copier = ShippedRuns(opened, bucket.url), RunCopier(opened)
+        ledger = ShippedRuns(opened, url)
         named = {run.id: run for run in map(opened.find, runs)}
         for run in named.values():
             if run.status is Status.RECORDING:
@@ -42,16 +42,16 @@ def push(runs: tuple[str, ...], url: str | None, store: Path) -> int:
         ids = list(named) or ledger.unshipped()
         for run_id in ids:
             try:
-                objects.send(bucket, copier.for_a_remote(recording := opened.load(run_id)))
+                ledger.send(opened.load(run_id), say)
             except BucketError:
                 raise
             except PlayheadError as error:
                 failed += 1
                 say(str(error))
             else:
-                ledger.add(recording.run)
                 click.echo(run_id)
-    say(f"pushed {count(len(ids) - failed, 'run')} to {bucket.url}" if ids else f"{store} has nothing new to push")
+    pushed = f"pushed {count(len(ids) - failed, 'run')} to {ledger.bucket.url}"
+    say(pushed if ids else f"{store} has nothing new to push")
     return int(failed > 0)
 
 

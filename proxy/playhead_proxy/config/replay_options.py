@@ -215,7 +215,11 @@ class ReplayOptions:
     )
     check: tuple[str, ...] = _option((), _texts, "EXPR", "A JMESPath expression over the report, which must be true.")
     no_boundary: tuple[str, ...] = _option(
-        (), _texts, "MODULE:FUNCTION", "Do without a boundary that the run was recorded with.", Where.REPLAY
+        (),
+        _texts,
+        "MODULE:FUNCTION",
+        "Do without a boundary that the run was recorded with.",
+        Where.REPLAY | Where.PYTEST,
     )
     boundaries: tuple[str, ...] = _option(
         (),

@@ -60,5 +60,5 @@ def test_listing_loads_neither_the_proxy_nor_a_server(playhead):
     playhead.record(["true"])
     imported = playhead.cli("ls", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "playhead_proxy.store" in imported
-    unneeded = ("mitmproxy", "aiohttp", "cryptography", "obstore", "playhead_proxy.evals", "playhead_proxy.engine")
+    unneeded = ("mitmproxy", "aiohttp", "cryptography", "obstore", "asyncio", "playhead_proxy.redact")
     assert [heavy for heavy in unneeded if heavy in imported] == []
