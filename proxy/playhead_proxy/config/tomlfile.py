@@ -19,7 +19,7 @@ def find_settings(folder: Path) -> Path | None:
         if (own := each / "playhead.toml").is_file():
             return own
         # Somebody else's pyproject.toml need not be valid.
-        if (project := each / "pyproject.toml").is_file() and _OUR_TABLE.search(_raw(project).replace(b"\0", b"")):
+        if (project := each / "pyproject.toml").is_file() and _OUR_TABLE.search(raw(project).replace(b"\0", b"")):
             return project
         if (each / ".git").exists():
             break
@@ -29,7 +29,7 @@ def find_settings(folder: Path) -> Path | None:
 def read(file: Path) -> tuple[str, dict[str, Any]]:
     """Returns the file's text and its parsed content."""
     try:
-        text = decode_text(_raw(file))
+        text = decode_text(raw(file))
         return text, tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise PlayheadError(f"{file}: {error}{_invisible(text, str(error))}") from None
@@ -45,7 +45,7 @@ def _invisible(text: str, complaint: str) -> str:
     return f". That line has an invisible character, U+{ord(odd):04X}; type it again" if odd else ""
 
 
-def _raw(file: Path) -> bytes:
+def raw(file: Path) -> bytes:
     try:
         with file.open("rb") as opened:
             data = opened.read(_SIZE_LIMIT + 1)
