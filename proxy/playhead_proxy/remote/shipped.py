@@ -36,15 +36,16 @@ class ShippedRuns:
         return _has(self._folder, run)
 
     def add(self, run: Run) -> None:
-        with suppress(OSError):  # A full or read-only disk must not stop runs from leaving it.
-            self._mark(run, _state(run))
+        """Counts the run as shipped, unless it is outdated. Only `send` ends that."""
+        if not self._is_outdated(run.id):
+            self._mark_shipped(run)
 
     def send(self, recording: Recording, say: Callable[[str], None], pause: Callable[[], None] = lambda: None) -> None:
         """Uploads a copy that stands alone, and deletes the run's earlier objects if they may hold a secret."""
         run = recording.run
         edition = objects.send(self.bucket, self.copier.for_a_remote(recording), pause)
         try:
-            if _stored_state(self._folder, run.id) == _OUTDATED:
+            if self._is_outdated(run.id):
                 objects.delete_other_editions(self.bucket, run, edition)
         except AccessDenied as error:
             if not self._was_denied_deletion:
@@ -53,7 +54,7 @@ class ShippedRuns:
                     "recognised later. Revoke the token, or delete those objects"
                 )
             self._was_denied_deletion = True
-        self.add(run)
+        self._mark_shipped(run)
 
     def note_rewrite(self, run_id: str) -> None:
         write_atomically(self._rewrites / new_id(), [run_id.encode(errors="surrogatepass")])
@@ -67,7 +68,7 @@ class ShippedRuns:
     def forget(self, run_id: str) -> None:
         """Makes the run count as not shipped, though it has not changed, because its copy would be another now."""
         with suppress(OSError):
-            if _stored_state(self._folder, run_id) != _OUTDATED:
+            if not self._is_outdated(run_id):
                 (self._folder / _hash(run_id)).unlink()
 
     def unshipped(self) -> list[str]:
@@ -88,6 +89,13 @@ class ShippedRuns:
             marked = {path.name for path in self._folder.iterdir()}
             for name in marked - {_hash(run.id) for run in self._store.runs()}:
                 (self._folder / name).unlink(missing_ok=True)
+
+    def _mark_shipped(self, run: Run) -> None:
+        with suppress(OSError):  # A full or read-only disk must not stop runs from leaving it.
+            self._mark(run, _state(run))
+
+    def _is_outdated(self, run_id: str) -> bool:
+        return _stored_state(self._folder, run_id) == _OUTDATED
 
     def _mark(self, run: Run, state: bytes) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)

@@ -91,6 +91,7 @@ def test_a_replacement_that_was_left_undone_counts_as_unshipped_until_it_is_sent
     shipper.replace("ambient")
     shipped = ShippedRuns(store, bucket.url)
     assert shipped.unshipped() == ["borrower", "ambient"]
+    shipped.add(store.run("ambient"))
     for run_id in shipped.unshipped():
         shipped.send(store.load(run_id), pytest.fail)
     assert (holders(folder), shipped.unshipped()) == (set(), [])
