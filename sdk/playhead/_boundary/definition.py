@@ -15,7 +15,7 @@ from typing import Any
 from playhead._boundary.step import Step
 from playhead._client.link import Link
 from playhead._errors import warn_once
-from playhead._state import Holder, layouts, variables_of, watch
+from playhead._state import Holder, layouts, libraries, variables_of, watch
 from playhead._values import encode
 
 KINDS = ("tool", "llm", "retrieval", "memory", "http")
@@ -50,9 +50,7 @@ class Definition:
         self._kind = kind
         self._mutates = bool(mutates)
         self._is_template = "{" in self.name
-        self._parameters = Parameters(
-            function, [ignore] if isinstance(ignore, str) else ignore, is_method="." in own_name and not is_static
-        )
+        self._parameters = Parameters(function, names_in(ignore), is_method="." in own_name and not is_static)
         # A glob, because `.*` for each field would try every way to divide a name among them.
         self._glob = "".join(
             text.translate(_LITERALLY) + ("" if field is None else "*")
@@ -74,7 +72,10 @@ class Definition:
             bound = self._parameters.bind_loosely(arguments, options)
         name = self._fill_name(bound) if self._is_template else self.name
         counted, encoded, lost = self._parameters.encode(bound)
-        holders = self._holders(bound)
+        try:
+            holders = self._holders(bound)
+        except Exception as error:  # No failure to read the agent's variables may reach it.
+            holders, lost = {}, lost or f"its variables could not be read: {error!r}"
         if (offer := offered.get()) and offer[0] is self:
             holders |= offer[1]
         return Step(link, self._kind, name, encoded, mutates=self._mutates, lost=lost, watch=watch(counted, holders))
@@ -112,7 +113,7 @@ def holders_of(
     if layouts.is_own(instance if isinstance(instance, type) else type(instance)):
         code = type(function).__call__ if instance is function else function
         return {"$self": Holder(instance, attributes), **variables_of(code, instance, ignored, is_declared=False)}
-    return {"$self": Holder(instance, attributes, is_library_object=True)}
+    return {"$self": Holder(instance, attributes, view=libraries.summary_of)}
 
 
 def _instance_of(function: object) -> object:
@@ -125,6 +126,11 @@ def _instance_of(function: object) -> object:
         return _instance_of(function.func)
     # A library's callable object is a decorator's wrapper, such as that of `functools.cache`.
     return function if layouts.is_own(function if isinstance(function, type) else type(function)) else None
+
+
+def names_in(option: Collection[str]) -> list[str]:
+    """One name may be given without a list around it."""
+    return [option] if isinstance(option, str) else list(option)
 
 
 def _name_of(function: Any) -> str:
@@ -153,9 +159,7 @@ class Parameters:
         self.receiver = first if is_method and first in _RECEIVERS else None
         self.ignored = frozenset(ignore)
         self.ignores_receiver = not self.ignored.isdisjoint(_RECEIVERS)
-        self.ignored_attributes = frozenset(
-            name.partition(".")[2] for name in ignore if name.startswith(("self.", "cls."))
-        )
+        self.ignored_attributes = {name.partition(".")[2] for name in ignore if name.startswith(("self.", "cls."))}
 
     @cached_property
     def bind(self) -> Callable[..., dict[str, Any]]:

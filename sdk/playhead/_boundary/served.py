@@ -1,4 +1,4 @@
-"""A `serve` verdict, read as what the caller is to get and when. Nothing here waits or sends."""
+"""A `serve` verdict, read as what the caller is to get and when. One that cannot be carried out is a miss."""
 
 from __future__ import annotations
 
@@ -16,10 +16,6 @@ CANCEL_TIMEOUT_S = 10.0
 _ANSWERED = "answered-item"
 
 
-class Unservable(Exception):
-    """The verdict cannot be carried out."""
-
-
 def with_reply(item: object, sent: object, thrown: BaseException | None) -> dict[str, object]:
     """A generator's item, along with what its consumer sent or threw in return."""
     return {"$type": _ANSWERED, "$value": item, "$reply": _reply(sent, thrown)}
@@ -30,10 +26,8 @@ def _reply(sent: object, thrown: BaseException | None) -> dict[str, object]:
 
 
 class Served:
-    def __init__(
-        self, verdict: dict[str, Any], watch: Watch | None = None, miss: Callable[[str], Exception] = Unservable
-    ) -> None:
-        """`miss` reports a miss that shows only after the call has returned."""
+    def __init__(self, verdict: dict[str, Any], watch: Watch | None, miss: Callable[[str], Exception]) -> None:
+        """`miss` reports a miss, and gives the exception to raise."""
         changed = verdict.get("changed")
         self._changed: dict[str, Any] = changed if isinstance(changed, dict) else {}
         self._changes = self._changed.get("changes") or []
@@ -71,49 +65,45 @@ class Served:
         if isinstance(item, dict) and item.get("$type") == _ANSWERED:
             self._expected = item.get("$reply", {})
             item = item.get("$value")
-        return _decoded(item)
+        return self._rebuilt(decode, item, "a recorded value")
 
     def check_reply(self, sent: object, thrown: BaseException | None) -> None:
         """What follows an item holds only if the consumer answers it as it did in the recording."""
         try:
             reply = _reply(encode(sent), thrown)
         except Exception as error:
-            raise Unservable(f"the value sent after item {self._given} cannot be compared: {error}") from None
+            raise self._miss(f"the value sent after item {self._given} cannot be compared: {error}") from None
         if isinstance(thrown, GeneratorExit) and reply != self._expected:
             if not self.has_items and self._error.get("kind") == "abandoned":
                 self._repeat_changes()
             raise thrown
         if reply != self._expected:
             # The values stay out of the message, which nothing has redacted.
-            raise Unservable(f"what was sent or thrown into it after item {self._given} differs from the recording")
+            raise self._miss(f"what was sent or thrown into it after item {self._given} differs from the recording")
         self._thrown = thrown
 
     def outcome(self) -> Any:
         """Returns or raises as the call did."""
         self._repeat_changes()
         if not self._error:
-            result = _decoded(self._returned)
+            result = self._rebuilt(decode, self._returned, "a recorded value")
             return self._watch.with_aliases(result, self._changed.get("aliases")) if self._watch else result
         kind, message = self._error.get("kind"), self._error.get("message")
         detail: Any = self._error.get("detail") or {}
         if kind == "abandoned":
-            raise Unservable(f"in the recording it was {message or 'abandoned'}, so what came next is not known")
+            raise self._miss(f"in the recording it was {message or 'abandoned'}, so what came next is not known")
         if kind != "exception":
-            raise Unservable(message)
+            raise self._miss(str(message))
         name = str(detail.get("type")).rpartition(":")[2]
         # `contextmanager` requires the very exception that it threw.
         if self._thrown is not None and name == type(self._thrown).__qualname__:
             raise self._thrown
-        try:
-            error = decode_error(self._error)
-        except Exception as problem:
-            raise Unservable(f"its exception cannot be rebuilt: {problem}") from None
-        raise error
+        raise self._rebuilt(decode_error, self._error, "its exception")
 
     def result(self) -> Any:
         """The outcome, for a function that yields nothing."""
         if self._items:
-            raise Unservable("it was recorded as a generator, and is none now")
+            raise self._miss("it was recorded as a generator, and is none now")
         return self.outcome()
 
     def _repeat_changes(self) -> None:
@@ -124,20 +114,19 @@ class Served:
             due = [each for each in self._changes if not self.has_items or each.get("after", 0) <= self._given]
             batches = [list(batch) for _, batch in groupby(due, lambda each: each.get("time"))]
         except (AttributeError, TypeError):
-            raise Unservable("its recorded changes are malformed") from None
+            raise self._miss("its recorded changes are malformed") from None
         self._changes = self._changes[len(due) :]
         if self._watch is None:
             if due:
-                raise Unservable("it changed an argument or an instance that it is not given now")
+                raise self._miss("it changed an argument or an instance that it is not given now")
             return
         try:
             self._watch.repeat(batches, self._changed.pop("unrepeated", None), self._miss)
         except Unrepeatable as reason:
-            raise Unservable(f"what it changed cannot be changed again: {reason}") from None
+            raise self._miss(f"what it changed cannot be changed again: {reason}") from None
 
-
-def _decoded(data: Any) -> Any:
-    try:
-        return decode(data)
-    except Exception as error:
-        raise Unservable(f"a recorded value cannot be rebuilt: {error}") from None
+    def _rebuilt(self, read: Callable[[Any], Any], data: Any, what: str) -> Any:
+        try:
+            return read(data)
+        except Exception as error:
+            raise self._miss(f"{what} cannot be rebuilt: {error}") from None

@@ -30,14 +30,6 @@ def encode_inputs(
     return encoded, lost
 
 
-def _is_encodable(value: object) -> bool:
-    try:
-        encode(value)
-    except Exception:
-        return False
-    return True
-
-
 class Step:
     """Code that runs inside `with step:` has it as its parent. A generator's body goes in and out many times."""
 
@@ -129,22 +121,18 @@ class Step:
         if self.link.is_replay:
             with self._watch.waiting() if self._watch else nullcontext():
                 verdict = self.link.ask(self._begin)
-            return Served({}) if may_miss and verdict.get("verdict") == "miss" else self._obey(verdict)
+            return self._obey({"verdict": "serve"} if may_miss and verdict.get("verdict") == "miss" else verdict)
         self.link.send(self._begin)
         return None
 
     async def begin_async(self) -> Served | None:
         return self._obey(await self.link.ask_async(self._begin)) if self.link.is_replay else self.begin()
 
-    def miss(self, reason: object) -> ReplayMiss:
+    def _miss(self, reason: str) -> ReplayMiss:
         message = f"{self._name} cannot be replayed: {reason}"
         self.link.send({"event": "miss", "id": self._id, "message": message})
-        return ReplayMiss(message)
-
-    def _missed_later(self, reason: object) -> ReplayMiss:
-        miss = self.miss(reason)
         self.link.settle()
-        return miss
+        return ReplayMiss(message)
 
     def expect_items(self) -> None:
         self._items = []
@@ -178,7 +166,7 @@ class Step:
             return
         changed = self._changed(value)
         alias = (changed or {}).get("aliases", [{"at": None}])[0]
-        if "at" not in alias and not _is_encodable(value):  # As with `return self`.
+        if "at" not in alias and encode_inputs({"result": value})[1]:  # As with `return self`.
             alias["only"], value = True, f"<{type(value).__name__}>"
         self._end(self._encode(value, "its result"), None, changed)
 
@@ -234,12 +222,12 @@ class Step:
             case "run":
                 return None
             case "serve":
-                return Served(verdict, self._watch, self._missed_later)
+                return Served(verdict, self._watch, self._miss)
             case "stop":
                 self.link.stop()
             case "miss":
                 raise ReplayMiss(verdict.get("message"))
-        raise self.miss(f"this SDK does not know the verdict {verdict.get('verdict')!r}; upgrade it")
+        raise self._miss(f"this SDK does not know the verdict {verdict.get('verdict')!r}; upgrade it")
 
     def _encode(self, value: object, what: str) -> object:
         try:

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeVar, cast
 
 from playhead._boundary.decorator import Kind, boundary, definition_of
+from playhead._boundary.definition import names_in
 
 T = TypeVar("T")
 
@@ -31,11 +32,11 @@ def wrap(
     if isinstance(obj, type):
         raise TypeError(f"wrap takes an instance, not the class {obj.__name__}")
     prefix = name or (obj.__name__ if isinstance(obj, ModuleType) else type(obj).__name__)
-    methods = _names(methods)
-    mutating = (methods if mutates else []) if isinstance(mutates, bool) else _names(mutates)
+    methods = names_in(methods)
+    mutating = (methods if mutates else []) if isinstance(mutates, bool) else names_in(mutates)
     if unknown := sorted(set(mutating) - set(methods)):
         raise ValueError(f"mutates= names {', '.join(unknown)}, which is not among the methods")
-    return cast(T, _wrapped(obj, methods, _Options(prefix, kind, _names(ignore), mutating)))
+    return cast(T, _wrapped(obj, methods, _Options(prefix, kind, names_in(ignore), mutating)))
 
 
 class _Options(NamedTuple):
@@ -57,10 +58,6 @@ def _wrapped(obj: object, methods: list[str], options: _Options) -> object:
         if existing is None or existing.name != f"{options.prefix}.{method}":
             wrappers[method] = options.around(method, bound)
     return _install(obj, wrappers, options)
-
-
-def _names(names: Collection[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _takes(method: Callable[..., Any], name: str) -> bool:
@@ -116,9 +113,7 @@ def _reduced(reduce: Callable[[int], Any], methods: list[str], options: _Options
     return _remade, (make, arguments, methods, options), *map(without_boundaries, rest[:1]), *rest[1:]
 
 
-def _remade(
-    make: Callable[..., object], arguments: tuple[object, ...], methods: list[str], options: _Options
-) -> object:
+def _remade(make: Callable[..., object], arguments: Any, methods: list[str], options: _Options) -> object:
     return _wrapped(make(*arguments), methods, options)
 
 

@@ -12,7 +12,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from typing import Any
 
 from playhead import _runtime
-from playhead._boundary.served import Served, Unservable
+from playhead._boundary.served import Served
 from playhead._boundary.step import Step
 from playhead._client.link import Link, current_link
 
@@ -26,14 +26,9 @@ def around_function(function: Callable[..., Any], new_step: NewStep) -> Callable
         if step is None:
             return function(*arguments, **options)
         if served := step.begin():
-            try:
-                if delay := served.delay():
-                    _runtime.sleep(delay)
-                return served.result()
-            except Unservable as reason:
-                miss = step.miss(reason)
-            step.link.settle()
-            raise miss
+            if delay := served.delay():
+                _runtime.sleep(delay)
+            return served.result()
         try:
             with step:
                 result = function(*arguments, **options)
@@ -54,14 +49,9 @@ def around_coroutine(function: Callable[..., Any], new_step: NewStep) -> Callabl
         if step is None:
             return await function(*arguments, **options)
         if served := await step.begin_async():
-            try:
-                if delay := served.delay():
-                    await _runtime.sleep_async(delay)
-                return served.result()
-            except Unservable as reason:
-                miss = step.miss(reason)
-            await step.link.settle_async()
-            raise miss
+            if delay := served.delay():
+                await _runtime.sleep_async(delay)
+            return served.result()
         try:
             with step:
                 result = await step.awaited(function(*arguments, **options))
@@ -83,7 +73,7 @@ def around_generator(function: Callable[..., Any], new_step: NewStep) -> Callabl
         if step is None:
             return (yield from function(*arguments, **options))
         if served := step.begin():
-            return (yield from _serve(step, served))
+            return (yield from _serve(served))
         return (yield from _watch(step, lambda: function(*arguments, **options)))
 
     return generate
@@ -95,7 +85,7 @@ def around_async_generator(function: Callable[..., Any], new_step: NewStep) -> C
         if step is None:
             source = function(*arguments, **options)
         elif served := await step.begin_async():
-            source = _serve_async(step, served)
+            source = _serve_async(served)
         else:
             source = _watch_async(step, lambda: function(*arguments, **options))
         resumed = _start_unseen(source)
@@ -167,45 +157,33 @@ async def _watch_async(step: Step, start: Callable[[], AsyncGenerator[Any, Any]]
         await step.link.settle_async()
 
 
-def _serve(step: Step, served: Served) -> Generator[Any, Any, Any]:
-    try:
-        while True:
-            if delay := served.delay():
-                _runtime.sleep(delay)
-            if not served.has_items:
-                return served.outcome()
-            item = served.next_item()
-            try:
-                sent = yield item
-            except BaseException as thrown:
-                served.check_reply(None, thrown)
-            else:
-                served.check_reply(sent, None)
-    except Unservable as reason:
-        miss = step.miss(reason)
-    step.link.settle()
-    raise miss
+def _serve(served: Served) -> Generator[Any, Any, Any]:
+    while True:
+        if delay := served.delay():
+            _runtime.sleep(delay)
+        if not served.has_items:
+            return served.outcome()
+        item = served.next_item()
+        try:
+            sent, thrown = (yield item), None
+        except BaseException as error:
+            sent, thrown = None, error
+        served.check_reply(sent, thrown)
 
 
-async def _serve_async(step: Step, served: Served) -> AsyncGenerator[Any, Any]:
-    try:
-        while True:
-            if delay := served.delay():
-                await _runtime.sleep_async(delay)
-            if not served.has_items:
-                served.outcome()
-                return
-            item = served.next_item()
-            try:
-                sent = yield item
-            except BaseException as thrown:
-                served.check_reply(None, thrown)
-            else:
-                served.check_reply(sent, None)
-    except Unservable as reason:
-        miss = step.miss(reason)
-    await step.link.settle_async()
-    raise miss
+async def _serve_async(served: Served) -> AsyncGenerator[Any, Any]:
+    while True:
+        if delay := served.delay():
+            await _runtime.sleep_async(delay)
+        if not served.has_items:
+            served.outcome()
+            return
+        item = served.next_item()
+        try:
+            sent, thrown = (yield item), None
+        except BaseException as error:
+            sent, thrown = None, error
+        served.check_reply(sent, thrown)
 
 
 def _start_unseen(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:

@@ -14,8 +14,8 @@ variable that the code reads from around it (`variables`). `watch` takes one cal
 
 These must always hold:
 
-- An unchanged agent gets the same description in every process. A description never changes its form, because older
-  recordings hold it: what is new goes into `$variables`, whose names count only if both sides have them.
+- An unchanged agent gets the same description in every process. What a fresh process may rightly lack, such as a
+  server's cookie, goes into `$variables`, whose names count only if both sides have them.
 - A change to an argument, an instance or a context is repeated, or the step is lost. A change to a variable is neither:
   the part that a body changed stops counting.
 - Objects are read and edited through their raw storage, so that a fixture can run no code.

@@ -63,9 +63,9 @@ class Describer:
             return self.of(value)
         return _whole(value, layout, partial(self.of, enclosing=(id(value),)), ignored)
 
-    def of_library_object(self, value: object) -> Any:
-        found = libraries.public_text_of(value) | libraries.settings_of(value if type(value) is not dict else None)
-        return _with_held({"$type": type(value).__name__, **encode(found)}, value)  # type: ignore[dict-item]
+    def of_view(self, value: object, parts: dict[str, Any]) -> Any:
+        described = {_key(name): self.of(part) for name, part in parts.items()}
+        return _with_held({"$type": type(value).__name__, **described}, value)
 
     def of(self, value: object, splits: int = 0, enclosing: tuple[int, ...] = ()) -> Any:
         self._left = MAX_SPELT
@@ -141,7 +141,7 @@ def _with_held(description: Any, value: object) -> Any:
 
 
 def without_held(description: Any, path: str, found: dict[str, Any]) -> Any:
-    """Moves cookies and databases to `found`, under their paths. What is left is as older recordings hold it."""
+    """Moves cookies and databases to `found`, under their paths. A replay may lack them, and they then do not count."""
     if not _has_met_held or type(description) not in (dict, list):
         return description
     if type(description) is list:

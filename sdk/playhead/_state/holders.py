@@ -28,23 +28,19 @@ lock = RLock()
 
 
 class Holder(NamedTuple):
-    value: Any
+    value: object
     ignored: Collection[str] = ()
     """The attributes that neither count nor are watched."""
-    is_library_object: bool = False
-    """Such an object counts by its settings, and not by the data that it happens to have loaded."""
+    view: Callable[[Any], dict[str, Any]] | None = None
+    """Picks what counts of a value that is not looked into. Changes to such a value are not repeated."""
     counts: bool = True
     """If not, it is only watched for changes."""
     is_variable: bool = False
     """What a body does to a variable is not repeated."""
-    is_view: bool = False
-    """Such a value is a function that gives the part of a variable that counts."""
 
     def described(self, describer: Describer) -> Any:
-        if self.is_view:
-            return describer.of(self.value())
-        if self.is_library_object:
-            return describer.of_library_object(self.value)
+        if self.view:
+            return describer.of_view(self.value, self.view(self.value))
         return describer.of_holder(self.value, self.ignored)
 
 

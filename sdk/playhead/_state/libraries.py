@@ -147,10 +147,11 @@ def _reader_of(cls: type) -> Callable[[Any], dict[str, Any]] | None:
     return next((read for base, read in _HELD.items() if descends(cls, *base)), None)
 
 
-def public_text_of(value: object) -> dict[str, Any]:
-    """For the object that a method is called on, more counts than its settings."""
+def summary_of(value: object) -> dict[str, Any]:
+    """For the object that a method is called on, its public text counts besides its settings, and its data does not."""
     state = {} if is_standard(type(value)) else state_of(value)
-    return {name: part for name, part in state.items() if type(part) is str and str(name)[:1] != "_"}
+    text = {name: part for name, part in state.items() if type(part) is str and str(name)[:1] != "_"}
+    return text | settings_of(value if type(value) is not dict else None)
 
 
 def _plain(value: object) -> object:

@@ -28,14 +28,9 @@ from playhead._state.layouts import SCALARS, codes_in, is_class_data, is_own, is
 from playhead._state.libraries import Sort, is_of_this_process, sort_of
 from playhead._values.reflection import ABSENT, ancestry, class_attribute, namespace, state_of
 
-_USER_WORDS = ("", "current", "active"), ("user", "tenant", "customer", "account", "org"), ("", "id", "name")
-_SPELLINGS = ("_".join(filter(None, words)) for words in product(*_USER_WORDS))
-_USER_NAMES = frozenset(
-    prefix + case(name)
-    for name in (*_SPELLINGS, "username", "userid")
-    for prefix in ("", "_")
-    for case in (str, str.upper)
-)
+_NOUNS = "user", "tenant", "customer", "account", "org"
+_SPELLINGS = product(("", "_"), ("", "current_", "active_"), _NOUNS, ("", "id", "_id", "name", "_name"))
+_USER_NAMES = {case("".join(words)) for words in _SPELLINGS for case in (str.lower, str.upper)}
 _STORE_GLOBAL = dis.opmap["STORE_GLOBAL"]
 _MAX_ENTRIES = 100
 """A larger global dict is a table."""
@@ -72,7 +67,9 @@ def variables_of(
         while key in holders and holders[key].value is not value:  # Two helpers may use one name for different things.
             key = key.replace(".", "._", 1)
         if not is_of_this_process(name.lower(), value):
-            holders[key] = Holder(value, is_variable=True, is_view=type(value) is _Global)
+            holders[key] = Holder(
+                value, is_variable=True, view=_Global.user_entries if type(value) is _Global else None
+            )
     return holders
 
 
@@ -193,17 +190,17 @@ class _Global:
         self._varies = is_reassigned or (type(value) is str and value in sys.argv[1:])
 
     def what_counts(self) -> object:
-        """Its value, or itself as a view of that, or ABSENT."""
+        """Its value, or itself if only `user_entries` count, or ABSENT."""
         value = self._module.get(self.name, ABSENT)
         if self.name in _USER_NAMES or issubclass(type(value), (ContextVar, local)):
             return value
         if not _is_simple(value):
-            return self if self() else ABSENT
+            return self if self.user_entries() else ABSENT
         if value is not self._first and not self._varies:
             self._varies = type(value) is not type(self._first) or value != self._first
         return value if self._varies else ABSENT
 
-    def __call__(self) -> dict[str, object]:
+    def user_entries(self) -> dict[str, object]:
         """The entries that say whom the agent acts for. The user in a server's settings is not that."""
         entries = self._module.get(self.name)
         if type(entries) is not dict:
@@ -223,15 +220,12 @@ def _scan_of(function: FunctionType) -> _Scan:
 
 def _reassigned_in(module: dict[str, Any]) -> set[str]:
     """The globals that the module's functions and methods assign, or a loop of its script while that runs."""
-    members = list(module.values())
-    members += [
-        each for cls in members if issubclass(type(cls), type) and is_own(cls) for each in namespace(cls).values()
-    ]
+    classes = [each for each in list(module.values()) if issubclass(type(each), type) and is_own(each)]
+    members = [each for space in (module, *map(namespace, classes)) for each in list(space.values())]
     functions = (_innermost(each) for each in members if type(each) in (FunctionType, classmethod, staticmethod))
-    codes = [
-        code for each in functions if getattr(each, "__globals__", None) is module for code in codes_in(each.__code__)
-    ]
-    codes = [code for code in codes if _STORE_GLOBAL in code.co_code[::2]]  # To disassemble them all would be slow.
+    own = (each.__code__ for each in functions if getattr(each, "__globals__", None) is module)
+    # Most code assigns no global, and to disassemble it is slow.
+    codes = [code for each in own for code in codes_in(each) if _STORE_GLOBAL in code.co_code[::2]]
     frame: FrameType | None
     for frame in sys._current_frames().values():
         while frame:

@@ -12,7 +12,7 @@ from playhead import _context, _runtime
 from playhead._state.changes import Change, Unrecordable, Writer, path_of, spelt
 from playhead._state.description import Describer, without_held
 from playhead._state.holders import VARIABLES, Holder, history_of, lock, new_name
-from playhead._state.layouts import SCALARS, layout_of
+from playhead._state.layouts import SCALARS, layout_of, layout_of_root
 from playhead._state.repeating import Repeater
 from playhead._state.snapshot import MAX_NEAR, ROOT, Place, Snapshot
 from playhead._values import Unencodable, encode, models
@@ -39,9 +39,7 @@ class Watch:
             name: {*each.unrepeated} for name, each in self._histories.items() if holders[name].is_variable
         }
         """For each variable that holds an object, the names in it that had stopped counting before this call."""
-        watched = {name: one.value for name, one in holders.items() if _is_watched(one)}
-        self._arguments = arguments
-        self._roots = watched | arguments
+        self._roots = {name: one.value for name, one in holders.items() if _is_watched(one)} | arguments
         self._describer = Describer()
         self._snapshot: Snapshot | None = None
         self._changes: list[Change] = []
@@ -85,7 +83,7 @@ class Watch:
 
     def _secrets(self) -> list[Any]:
         """A `SecretStr` among the arguments is stored as a mask, which would not tell one user from another."""
-        roots = [Place(value, None, ROOT, name) for name, value in self._arguments.items()]
+        roots = [self._root(name) for name in self._roots if name not in self._holders]
         found = (place.value for place in Snapshot(roots).places.values() if place.layout is None)
         described = (self._describer.of(value) for value in found if models.SECRET.fits(type(value)))
         return list({repr(each): each for each in described}.values())
@@ -205,11 +203,11 @@ class Watch:
     def _catch_up(self) -> None:
         """Writes down what the body has done so far to what is near."""
         with self._losing_on_error():
-            if self._note(near=True, far=False):
-                self._note(near=True, far=False)  # That may have brought far objects near, with their changes.
-                self._leave(self._histories)
-            else:
-                self._leave(self._variables)
+            has_changed = self._note(near=True, far=False)
+            # That may have brought far objects near. Their changes would otherwise be taken for the agent's.
+            if has_changed and self._snapshot and self._snapshot.changed(near=True, far=False):
+                self._note(near=True, far=True)
+            self._leave(self._histories if has_changed else self._variables)
 
     def _note(self, *, near: bool, far: bool) -> bool:
         """Writes down what has changed, and says whether anything has."""
@@ -276,14 +274,11 @@ class Watch:
 
 
 def _has_history(holder: Holder) -> bool:
-    cls = type(holder.value)
-    if not holder.counts:
-        return False
-    return holder.is_library_object or layout_of(cls) is not None or issubclass(cls, type) or cls.__weakrefoffset__ != 0
+    return holder.counts and bool(holder.view or layout_of_root(holder.value) or type(holder.value).__weakrefoffset__)
 
 
 def _is_watched(holder: Holder) -> bool:
-    return not (holder.is_library_object or holder.is_variable) and (_has_history(holder) or not holder.counts)
+    return not (holder.view or holder.is_variable) and (_has_history(holder) or not holder.counts)
 
 
 def _is_alias(value: object) -> bool:

@@ -3,19 +3,22 @@
 import array
 import asyncio
 import io
+import random
 import sqlite3
 import threading
 from collections import Counter, OrderedDict, defaultdict, deque
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from types import SimpleNamespace
 
 import pytest
 
 import playhead
 from playhead import boundary
-from playhead._state import snapshot
+from playhead._state import snapshot, watch
 
 
 @dataclass
@@ -263,6 +266,39 @@ def test_a_generator_may_move_and_drop_the_parts_of_a_large_instance(sidecar):
         recorded = after()
     with sidecar.replaying():
         assert after() == recorded
+
+
+def edit_at_random(tree, chance):
+    def some_list():
+        found = tree
+        while (inner := [each for each in found if type(each) is list]) and chance.random() < 0.7:
+            found = chance.choice(inner)
+        return found
+
+    source = some_list()
+    item = source.pop(chance.randrange(len(source))) if source and chance.random() < 0.5 else [chance.random()]
+    if chance.random() < 0.8:
+        target = some_list()
+        target.insert(chance.randint(0, len(target)), item)
+
+
+@pytest.mark.parametrize("near", [5, 30, 1000])
+def test_random_edits_of_a_generator_to_near_and_far_objects_are_repeated(monkeypatch, near):
+    monkeypatch.setattr(snapshot, "MAX_NEAR", near)
+    for seed in range(100):
+        chance = random.Random(seed)
+        recorded, replayed = ([[[m, n] for n in range(4)] for m in range(4)] for _ in range(2))
+        watched = watch({"tree": recorded}, {})
+        for _ in range(6):
+            watched.resume(bool)
+            for _ in range(2):
+                edit_at_random(recorded, chance)
+            watched.pause(has_yielded=True)
+        watched.resume(bool)
+        changes = watched.finish(None).get("changes", [])
+        batches = [list(batch) for _, batch in groupby(changes, itemgetter("time"))]
+        watch({"tree": replayed}, {}).repeat(batches, None, LookupError)
+        assert replayed == recorded, seed
 
 
 def test_what_overlapping_calls_append_is_appended_once(sidecar):

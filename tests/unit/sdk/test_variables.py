@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import decimal
 import functools
 import os
 import sys
@@ -283,6 +284,15 @@ def test_a_modules_constants_and_tables_are_not_stored(sidecar):
     with sidecar.recording():
         agent.order()
     assert sidecar.steps[0]["arguments"] == {}
+
+
+def test_a_variable_that_cannot_be_read_loses_the_step_and_does_not_disturb_the_recording(sidecar):
+    agent = module("@boundary\ndef price(): return RATE and 5", RATE=decimal.Decimal(1))
+    with sidecar.recording():
+        agent.price()
+        agent.RATE = decimal.Decimal("sNaN")  # It raises when it is compared.
+        assert agent.price() == 5
+    assert "its variables could not be read" in sidecar.steps[1]["lost"]
 
 
 @pytest.mark.parametrize("ignore", ["$variables", "$variables.folder"])

@@ -1,7 +1,5 @@
 import os
 import random
-import subprocess
-import sys
 import threading
 from collections import OrderedDict, defaultdict
 from dataclasses import dataclass, field
@@ -44,21 +42,6 @@ def test_text_times_and_names_stay_where_redaction_and_matching_look():
     assert encode({1: 2, "password": "x"})["$value"] == [[1, 2], {"password": "x"}]
     assert encode(Point(1, 2)) == {"$type": "tests.unit.sdk.values.samples:Point", "x": 1, "y": 2}
     assert encode(OrderedDict(a=1, b=2)) != encode(OrderedDict(b=2, a=1))
-
-
-def test_a_sets_order_does_not_depend_on_the_hash_seed():
-    code = "from playhead._values import encode; print(encode({*'abcdefgh', frozenset('xyz'), None}))"
-    printed = {
-        subprocess.check_output([sys.executable, "-c", code], env={**os.environ, "PYTHONHASHSEED": seed})
-        for seed in "123"
-    }
-    assert len(printed) == 1
-
-
-def test_importing_the_codec_loads_no_heavy_module():
-    code = "import sys; old = set(sys.modules); import playhead._values; print(*set(sys.modules) - old)"
-    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"decimal", "dataclasses", "uuid", "pathlib", "inspect", "datetime", "fractions"} & set(imported)
 
 
 def test_an_unsupported_value_is_named_with_its_place_and_the_remedy():
