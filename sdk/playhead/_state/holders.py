@@ -151,7 +151,7 @@ def history_of(value: object) -> History:
     with suppress(TypeError):
         return _histories.setdefault(key, History(weakref.ref(value, forget)))
     with lock:
-        history = _kept_alive[key] = _kept_alive.pop(key, None) or History(lambda: value)
+        history = _kept_alive[key] = _kept_alive.pop(key) if key in _kept_alive else History(lambda: value)
         if len(_kept_alive) > MAX_KEPT_ALIVE:
             del _kept_alive[next(iter(_kept_alive))]
         return history
