@@ -34,15 +34,29 @@ _SHORTEST_PASSAGE = 20
 _OPENING = 200
 
 
-@dataclass(frozen=True, slots=True)
-class TextField:
-    """One value of the body, and the pieces that it divides into."""
+class Standing(IntEnum):
+    """Without its request a model decides nothing at all, so the nearer a part is to that, the less it explains."""
 
-    path: Path
+    CONTEXT = 0
+    SAID_BY_USER = 1
+    MAYBE_REQUEST = 2
+    REQUEST = 3
+
+
+@dataclass(slots=True)
+class ContextPart:
+    piece: Piece
+    text: str
     role: str
+    """The role is `system`, `user`, `assistant`, `tool` or `document`."""
     message: int
-    """The fields of one message have the same number, and those of the next message the next."""
-    pieces: tuple[Piece, ...]
+    """The parts of one message have the same number, and those of the next message the next."""
+    path: str
+    within: str
+    """This is its place in the value at `path`, as in `results[7]` or `part 3 of 5`, unless it is the whole."""
+    standing: Standing = Standing.CONTEXT
+    retrieved_by: int | None = None
+    """The step with this number returned it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +72,10 @@ class _Entry:
 class BodyLayout:
     def __init__(self, body: str) -> None:
         """`body` is a JSON object."""
-        self.texts: list[TextField] = []
+        self.parts: list[ContextPart] = []
         """They are in the order of the conversation."""
+        self.not_the_users: set[int] = set()
+        """These messages have some other role, or carry a tool's result."""
         self._body, self._message = body, 0
         whole = BodySpan.whole(body)
         fields, nodes = whole.cut(0).fields(), list[Node]()
@@ -165,7 +181,11 @@ class BodyLayout:
         ]
 
     def _noted(self, node: Node, path: Path, role: str) -> Node:
-        self.texts.append(TextField(path, role, self._message, tuple(node.pieces())))
+        if role != "user":
+            self.not_the_users.add(self._message)
+        for number, piece in enumerate(pieces := list(node.pieces()), 1):
+            within = format_path(piece.within) or (f"part {number} of {len(pieces)}" if len(pieces) > 1 else "")
+            self.parts.append(ContextPart(piece, piece.text, role, self._message, format_path(path), within))
         return node
 
 
@@ -186,28 +206,6 @@ def _word(fields: dict[str, BodySpan], name: str) -> str:
     return fields[name].unquoted().text if name in fields and fields[name].is_string else ""
 
 
-class Standing(IntEnum):
-    """Without its request a model decides nothing at all, so the nearer a part is to that, the less it explains."""
-
-    CONTEXT = 0
-    SAID_BY_USER = 1
-    MAYBE_REQUEST = 2
-    REQUEST = 3
-
-
-@dataclass(frozen=True, slots=True)
-class ContextPart:
-    text: str
-    role: str
-    """The role is `system`, `user`, `assistant`, `tool` or `document`."""
-    path: str
-    within: str
-    """This is its place in the value at `path`, as in `results[7]` or `part 3 of 5`, unless it is the whole."""
-    standing: Standing
-    retrieved_by: int | None
-    """The step with this number returned it."""
-
-
 class Context:
     def __init__(self, request: Request, earlier: Sequence[Step] = ()) -> None:
         """`earlier` are the run's steps before this call."""
@@ -219,57 +217,38 @@ class Context:
             layout = BodyLayout(self._body)
         except RecursionError:
             raise PlayheadError("the call's body is nested too deeply to be divided into parts") from None
-        self._root = layout.root
-        self._pieces = [piece for field in layout.texts for piece in field.pieces]
-        passages = dict(_retrieved(earlier))
-        sources = {piece: _source(piece.text, passages) for piece in self._pieces}
-        standings = {
-            piece: Standing.SAID_BY_USER
-            for field in layout.texts
-            for piece in field.pieces
-            if field.role == "user" and not piece.is_passage and not sources[piece]
-        }
-        standings |= _request_among(_last_user_turn(layout.texts, standings))
-        self.parts = [
-            ContextPart(
-                piece.text,
-                field.role,
-                format_path(field.path),
-                format_path(piece.within) or (f"part {number} of {len(field.pieces)}" if len(field.pieces) > 1 else ""),
-                standings.get(piece, Standing.CONTEXT),
-                sources[piece],
-            )
-            for field in layout.texts
-            for number, piece in enumerate(field.pieces, 1)
-        ]
+        self._root, self.parts, passages = layout.root, layout.parts, dict(_retrieved(earlier))
+        for part in self.parts:
+            part.retrieved_by = _source(part.text, passages)
+            if part.role == "user" and not part.piece.is_passage and not part.retrieved_by:
+                part.standing = Standing.SAID_BY_USER
+        _mark_request(_last_user_turn(layout))
 
     def without(self, removed: Collection[int]) -> Request:
         """`removed` holds positions in `parts`."""
-        body = rendered(self._root, self._body, {self._pieces[at] for at in removed})
+        body = rendered(self._root, self._body, {self.parts[at].piece for at in removed})
         assert body is not None
         return replace(self._request, body=body.encode("utf-8", "surrogateescape"))
 
 
-def _last_user_turn(texts: Sequence[TextField], said: Collection[Piece]) -> list[Piece]:
-    """Returns the user's own words in their last run of messages. One that carries a tool's result is the agent's."""
-    others = {field.message for field in texts if field.role != "user"}
-    messages = {field.message for field in texts if field.pieces} - others
-    spoken = {field.message for field in texts if any(piece in said for piece in field.pieces)}
-    first = last = max(messages & spoken, default=-1)
+def _last_user_turn(layout: BodyLayout) -> list[ContextPart]:
+    """Returns the user's own words in their last run of messages."""
+    messages = {part.message for part in layout.parts} - layout.not_the_users
+    said = [part for part in layout.parts if part.standing is Standing.SAID_BY_USER and part.message in messages]
+    first = said[-1].message if said else 0
     while first - 1 in messages:
         first -= 1
-    return [piece for field in texts if first <= field.message <= last for piece in field.pieces if piece in said]
+    return [part for part in said if part.message >= first]
 
 
-def _request_among(own: Sequence[Piece]) -> dict[Piece, Standing]:
+def _mark_request(own: Sequence[ContextPart]) -> None:
     """A template puts the request under a label, or else before or after what it has stuffed in."""
-    if labelled := [piece for piece in own if REQUEST_LABEL.match(piece.text)]:
-        # Several are as likely to be the entries of a FAQ.
-        return {labelled[-1]: Standing.REQUEST if len(labelled) == 1 else Standing.MAYBE_REQUEST}
-    ends = list(dict.fromkeys([*own[:1], *own[-1:]]))
-    if len(asking := [piece for piece in ends if piece.text.endswith(("?", "？"))]) == 1:
-        ends = asking
-    return dict.fromkeys(ends, Standing.REQUEST if len(ends) == 1 else Standing.MAYBE_REQUEST)
+    labelled, ends = [part for part in own if REQUEST_LABEL.match(part.text)], [*own[:1], *own[1:][-1:]]
+    asking = [part for part in ends if part.text.endswith(("?", "？"))]
+    candidates = labelled or (asking if len(asking) == 1 else ends)
+    # Several labels are as likely to be the entries of a FAQ.
+    for part in labelled[-1:] or candidates:
+        part.standing = Standing.REQUEST if len(candidates) == 1 else Standing.MAYBE_REQUEST
 
 
 def _retrieved(steps: Sequence[Step]) -> Iterator[tuple[str, int]]:

@@ -30,7 +30,7 @@ class Waterfall:
         with self._lock:
             recording = self._source.load(self._run_id)
             self._catch_up(recording)
-            changed = [row for revision, row in self._rows if revision > known]
+            changed: list[Json] = [row for revision, row in self._rows if revision > known]
             return recording, f"{self._epoch}-{self._revision}", changed
 
     def _catch_up(self, recording: Recording) -> None:
