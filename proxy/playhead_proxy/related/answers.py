@@ -8,6 +8,9 @@ import json
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from threading import Lock
+
+from cachetools import LRUCache, cached
 
 from playhead_proxy.match import answers, clocks
 from playhead_proxy.match.canonical import counted_headers
@@ -51,15 +54,20 @@ def telling_headers(request: Request) -> Headers:
 
 def same_requests(steps: Iterable[Step]) -> list[list[Step]]:
     """The steps in groups that ask the same, apart from their clocks and the ids that a client makes up."""
-    shaper, groups = Shaper(Rules(), SlotScanner()), dict[Hashable, list[Step]]()
+    shaper, groups = Shaper(Rules(), SlotScanner()), dict[int, list[Step]]()
     for step in steps:
-        shape = shaper.of_step(step)
-        slots = zip(shape.spots(), shape.values, strict=True)
-        kept = (value for spot, value in slots if spot.slot.sort is not SlotKind.CLIENT_ID)
-        key = shape.key, *(value for value in kept if not clocks.looks_like_a_time(value))
-        presented = frozenset((path, each.text) for path, each in shape.presented.items())
-        groups.setdefault((key, presented), []).append(step)
+        groups.setdefault(_question(step, shaper), []).append(step)
     return list(groups.values())
+
+
+# Runs that overlap choose from mostly the same steps.
+@cached(LRUCache(4096), lambda step, _: hash(step.input if isinstance(step.input, Request) else repr(step)), Lock())
+def _question(step: Step, shaper: Shaper) -> int:
+    shape = shaper.of_step(step)
+    slots = zip(shape.spots(), shape.values, strict=True)
+    kept = (value for spot, value in slots if spot.slot.sort is not SlotKind.CLIENT_ID)
+    presented = frozenset((path, each.text) for path, each in shape.presented.items())
+    return hash((shape.key, presented, *(value for value in kept if not clocks.looks_like_a_time(value))))
 
 
 def answer(step: Step) -> Hashable:

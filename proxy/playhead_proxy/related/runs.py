@@ -2,11 +2,13 @@
 
 import time
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from heapq import nsmallest
 from itertools import takewhile
 from operator import attrgetter
+
+from cachetools import TTLCache, cached
 
 from playhead_proxy.model import Recording, Run, Status, Step
 from playhead_proxy.store import Store, StoreError
@@ -16,11 +18,12 @@ BACKGROUND_WORK_S = 30.0
 
 _MOST_FOLLOWING = 50
 _MOST_FOR_A_PRELUDE = 200
-_RELISTING = ((600.0, float("inf")), (1.0, 60.0), (0.0, 5.0))
-"""Pairs of seconds: how often the store's list is read again, and from how long before the oldest open run.
-
-A run may reach the store late, or be removed from it.
+_RELISTING = ((600.0, float("inf")), (5.0, 60.0), (0.0, 1.0))
+"""Pairs of seconds: how often the store's list is read again, and from how long before its oldest open run, or
+else its newest. A run may reach the store late, or be removed from it.
 """
+REMEMBERED_RUNS, REMEMBERED_S = 1024, 60.0
+"""One run's peers are mostly the next one's too, so what is read of them is kept for a while."""
 _START = attrgetter("started")
 
 
@@ -71,6 +74,11 @@ def horizon(run: Run, peers: Iterable[Run]) -> float:
     return following[_MOST_FOLLOWING] if len(following) > _MOST_FOLLOWING else float("inf")
 
 
+def cache_key(run: Run) -> Hashable:
+    """It changes when the run does."""
+    return run.id, run.step_count, run.ended
+
+
 class RunFinder:
     """Finds them in a store. One that is kept for many runs reads only the new part of the store's list each time."""
 
@@ -80,6 +88,7 @@ class RunFinder:
         """Oldest first. None of them, apart from ambient ones, has lasted longer than `_longest`."""
         self._longest = self._final_before = 0.0
         self._last_listed = dict.fromkeys(_RELISTING, 0.0)
+        self._load = cached(TTLCache(REMEMBERED_RUNS, REMEMBERED_S), cache_key)(lambda run: list(self.load([run.id])))
 
     def _listed(self, *spans: tuple[float, float]) -> list[Run]:
         """At least the runs whose steps, background work included, could have begun within these spans of time."""
@@ -92,7 +101,7 @@ class RunFinder:
         going = [run.started for run in recent if run.status is Status.RECORDING and not run.pins.ambient]
         lasted = (run.ended - run.started for run in recent if run.ended and not run.pins.ambient)
         self._longest = max([self._longest if since > 0 else 0.0, *lasted, *(now - started for started in going)])
-        self._final_before = min(going, default=now)
+        self._final_before = min(going, default=self._runs[-1].started if self._runs else 0.0)
         found, last = list[Run](), 0
         for start, end in spans:
             first = bisect_left(self._runs, start - self._longest - BACKGROUND_WORK_S, last, key=_START)
@@ -117,9 +126,9 @@ class RunFinder:
             return found
         peers = self.peers(run)
         until = horizon(run, peers)
-        return [*found, *self.load(other.id for other in peers if other.started <= until)]
+        return [*found, *(each for other in peers if other.started <= until for each in self._load(other))]
 
-    def peers_at(self, run: Run, moments: Sequence[float]) -> list[Run]:
+    def peers_at(self, run: Run, moments: Sequence[float]) -> list[Recording]:
         """The peers that were going on at any of these moments, which are in order; for a command, all of them."""
 
         def was_on(other: Run) -> bool:
@@ -130,7 +139,8 @@ class RunFinder:
         else:
             others = self._listed((0, float("inf")))
         peers = (other for other in others if is_peer(run, other))
-        return nsmallest(_MOST_FOR_A_PRELUDE, peers, key=lambda other: abs(other.started - run.started))
+        nearest = nsmallest(_MOST_FOR_A_PRELUDE, peers, key=lambda other: abs(other.started - run.started))
+        return [each for other in nearest for each in self._load(other)]
 
     def blocks_of(self, run: Run) -> list[Run]:
         return [other for other in self._listed((run.started, float("inf"))) if other.pins.prelude == run.id]

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Protocol
 
-from cachetools import LRUCache, cached
+from cachetools import TTLCache, cached
 
 from playhead_proxy.model import Note, Recording, Run, Status, Step
 from playhead_proxy.related import borrowing, prelude, runs, trimming
@@ -19,24 +19,20 @@ from playhead_proxy.related.runs import BACKGROUND_WORK_S, RunFinder, end_of
 from playhead_proxy.store import Store, is_kept
 from playhead_proxy.text import count
 
-_REMEMBERED_RUNS = 512
-
 
 class RunCopier:
     """Makes the copies that leave a store."""
 
     def __init__(self, store: Store) -> None:
         self._finder = RunFinder(store)
-        # One run's peers are mostly the next one's too. The key changes when the run does.
-        remembered = cached(LRUCache(_REMEMBERED_RUNS), lambda each: (each.run.id, each.run.step_count, each.run.ended))
+        remembered = cached(TTLCache(runs.REMEMBERED_RUNS, runs.REMEMBERED_S), lambda each: runs.cache_key(each.run))
         self._execution = remembered(execution)
 
     def is_early(self, run: Run) -> bool:
         """Whether a run that overlapped it is still going, and may yet show that a shared step is its own."""
-        lent = (runs.meanwhile(run, lender) for lender in self._finder.load(runs.lenders(run)))
-        if time.time() >= end_of(run) + BACKGROUND_WORK_S or not any(lent):
-            return False
-        return any(each.status is Status.RECORDING and each.started <= end_of(run) for each in self._finder.peers(run))
+        peers = self._finder.peers(run) if time.time() < end_of(run) + BACKGROUND_WORK_S else []
+        is_overlapped = any(each.status is Status.RECORDING and each.started <= end_of(run) for each in peers)
+        return is_overlapped and any(runs.meanwhile(run, lender) for lender in self._finder.load(runs.lenders(run)))
 
     def for_a_remote(self, recording: Recording) -> Recording:
         """A copy that also says that nothing of it is in any other run, so that whoever pulls it need not look."""
@@ -49,7 +45,7 @@ class RunCopier:
         run, finder = recording.run, self._finder
         moments = [step.started for step in borrowing.steps_with(prelude.ids_in(recording), recording)]
         peers = finder.peers_at(run, moments) if moments or _is_a_scripts(recording) else []
-        known = [timeless(each, self._execution) for each in finder.load(other.id for other in peers)]
+        known = [timeless(each, self._execution) for each in peers]
         copy = standing_alone(recording, finder.for_borrowing(run), known, self._execution)
         if not (run.pins.sidecar or run.pins.is_block) and (blocks := finder.blocks_of(run)):
             cause = f"its command also recorded {count(len(blocks), 'block')}, each of which is a run of its own"

@@ -121,7 +121,7 @@ class Replayer:
     def found(self, step: Step) -> Step | None:
         """Returns the first unplayed step that the input matches, and does not play it."""
         match = self._cursor.find(step)
-        return match and self.recording.steps[match.candidate.position]
+        return self.recording.steps[match.candidate.position] if match else None
 
     def decide(self, step: Step, *, is_own: bool = False, doubt: Miss | None = None) -> Decision:
         """`step` has been redacted. It `is_own` if it was made inside the run, and not on the way there.
