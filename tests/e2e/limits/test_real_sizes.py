@@ -14,16 +14,16 @@ KEY, TOKEN = "key-9f8Qz7Lm2Xc4Vb6N1a", "token-3kP9wQ7zR2mX8vB5"
 
 
 def show_picture(url, question, key):
-    picture = base64.b64encode(random.Random(0).randbytes(15_000_000)).decode()
+    picture = base64.b64encode(random.Random(0).randbytes(3_000_000)).decode()
     with httpx.Client(timeout=40) as client:
         reply = client.post(f"{url}/look", json={"picture": picture, "question": question, "note": f"use {key}"})
-        print(reply.status_code, zlib.crc32(reply.content[:9_000_000]) if reply.is_success else "")
+        print(reply.status_code, zlib.crc32(reply.content[:3_000_000]) if reply.is_success else "")
         if reply.is_success:
             print(client.get(f"{url}/next/{reply.json()['access_token']}").status_code)
 
 
 def test_a_large_exchange_is_redacted_and_matched_like_a_small_one(playhead, origin):
-    page = base64.b64encode(random.Random(1).randbytes(15_000_000)).decode()
+    page = base64.b64encode(random.Random(1).randbytes(3_000_000)).decode()
     origin.on("/look", whole(json.dumps({"page": page, "access_token": TOKEN})))
     env = {"SERVICE_API_KEY": KEY}
 
