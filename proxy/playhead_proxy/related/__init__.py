@@ -19,4 +19,7 @@ These always hold:
 2. Leaving steps out never makes another step look like the only answer. Where answers differed, one step stays without
    its reply, and that step makes the request a miss.
 3. A copy holds no step that evidence ties to another execution, and a note says what it lacks.
+
+A lone step that is tied to nobody answers for every execution that could have made it. To refuse it would make the
+one that did make it miss, though it has not changed.
 """

@@ -8,8 +8,10 @@ run goes, so leaving the others out never lets some other step answer in their p
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from playhead_proxy.match.evidence import GIVEN, MADE
+from playhead_proxy.match.canonical import counted_headers
+from playhead_proxy.match.evidence import CONSTANT, GIVEN, MADE
 from playhead_proxy.model import Failure, FailureKind, Kind, LazySteps, Note, Outcome, Recording, Request, Step
+from playhead_proxy.redact import Declared, is_credential_header
 from playhead_proxy.related import answers, ownership, prelude, runs, values
 from playhead_proxy.related.ownership import Execution, Tie
 from playhead_proxy.related.runs import BACKGROUND_WORK_S, end_of
@@ -72,10 +74,11 @@ def borrow(
 
 def withheld(step: Step) -> Step:
     """The step without its reply, and without the headers that play no part in finding it."""
-    asked = (
-        replace(step.input, headers=answers.telling_headers(step.input)) if isinstance(step.input, Request) else None
-    )
-    return replace(step, input=asked or step.input, outcome=Outcome(step.started, None, _WITHHELD))
+    if isinstance(asked := step.input, Request):
+        counted = counted_headers(asked, Declared())
+        headers = (pair for pair in asked.headers if pair[0].lower() in counted or is_credential_header(pair[0]))
+        step = replace(step, input=replace(asked, headers=tuple(headers)))
+    return replace(step, outcome=Outcome(step.started, None, _WITHHELD))
 
 
 def is_withheld(step: Step) -> bool:
@@ -127,7 +130,7 @@ def find_loan(
         pool, ownership.ties([*carried, *pool], executions), 0, executions, carried, takes_late=run.pins.sidecar
     )
     # What the start-up hook saw of the ids in a lender's steps explains them in the borrower too.
-    evidence = [each for lender in lenders for each in lender.notes if each.kind in (MADE, GIVEN)]
+    evidence = [each for lender in lenders for each in lender.notes if each.kind in (MADE, GIVEN, CONSTANT)]
     return replace(loan, notes=[*loan.notes, *evidence])
 
 

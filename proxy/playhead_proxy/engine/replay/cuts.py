@@ -231,6 +231,12 @@ def _looks_harmless(step: Step, rules: Rules) -> bool:
     return step.kind.only_reads
 
 
+def may_go_live_on_miss(step: Step, rules: Rules, run: Sequence[Step], position: int | None) -> bool:
+    """A boundary's body never may, nor a WebSocket, in which anything may follow."""
+    is_plain_request = isinstance(step.input, Request) and not header(step.input.headers, "upgrade")
+    return is_plain_request and is_harmless(step, rules, run, position)
+
+
 class CutPlan:
     """The cuts, laid over one run's steps."""
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from playhead_proxy.config.replay_options import ReplayOptions
 from playhead_proxy.engine.replay import expiry, one_sided
-from playhead_proxy.engine.replay.cuts import Cut, CutPlan, is_harmless
+from playhead_proxy.engine.replay.cuts import Cut, CutPlan, is_harmless, may_go_live_on_miss
 from playhead_proxy.engine.replay.decisions import Decision, GoLive, Ignore, Refuse, Serve, Stop, as_response
 from playhead_proxy.engine.replay.ledger import Ledger
 from playhead_proxy.engine.replay.playback import ReplyOrder
@@ -21,19 +21,7 @@ from playhead_proxy.match.index import IndexedStep
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.match.outcomes import OutcomeComparer
 from playhead_proxy.match.rules import Rules
-from playhead_proxy.model import (
-    Call,
-    Failure,
-    FailureKind,
-    Kind,
-    Message,
-    Outcome,
-    Recording,
-    Request,
-    Response,
-    Step,
-    header,
-)
+from playhead_proxy.model import Call, Failure, FailureKind, Kind, Message, Outcome, Recording, Request, Response, Step
 from playhead_proxy.redact import Redactor
 from playhead_proxy.related import borrowing, prelude
 from playhead_proxy.related.answers import Renewals, renewals, with_first_tokens
@@ -174,13 +162,11 @@ class Replayer:
 
     def _unmatched(self, step: Step, position: int | None, doubt: Miss | None) -> Decision:
         to, options = step.input, self.options
-        if isinstance(to, Request):
-            if (to.host, to.port) in options.allowed and not self._cursor.index.has_address(to.authority):
-                return replace(self._go_live(step, None, None), is_news=False)
-            # A boundary's body never runs for a miss, nor does a WebSocket, in which anything may follow.
-            may_go_live = options.on_miss == "live" and not header(to.headers, "upgrade")
-            if may_go_live and is_harmless(step, options.rules, self.recording.steps, position):
-                return self._go_live(step, None, position)
+        is_allowed = isinstance(to, Request) and (to.host, to.port) in options.allowed
+        if isinstance(to, Request) and is_allowed and not self._cursor.index.has_address(to.authority):
+            return replace(self._go_live(step, None, None), is_news=False)
+        if options.on_miss == "live" and may_go_live_on_miss(step, options.rules, self.recording.steps, position):
+            return self._go_live(step, None, position)
         if options.on_miss == "stale" and not doubt and position is not None and step.kind is not Kind.STATE:
             self.ledger.say(f"stale: {step.name} has changed, and gets the old answer of step {position + 1}")
             self._cursor.consume(position)
