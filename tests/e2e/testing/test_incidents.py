@@ -183,3 +183,28 @@ def test_pinned_boundaries_hold_for_names_imported_before_the_replay_and_end_wit
         """,
     )
     assert "4 passed" in project.offline().stdout
+
+
+def test_no_boundary_lets_a_test_do_without_a_boundary_that_the_run_has_and_the_code_has_lost(project):
+    project.write("tools.py", "def wipe():\n    return 'wiped'\n\ndef look():\n    return 'recorded'\n")
+    project.write("agent.py", "import tools\ntools.look()\ntools.wipe()\n")
+    project.incident("--boundary", "tools:wipe", "--boundary", "tools:look")
+    project.write("tools.py", "def erase():\n    return 'erased'\n\ndef look():\n    return 'live'\n")
+    project.write(
+        "test_it.py",
+        """
+        import pytest, tools
+
+        @pytest.mark.playhead("incident.playhead", no_boundary="tools:wipe", partial=True)
+        def test_waived():
+            assert (tools.look(), tools.erase()) == ("recorded", "erased")
+
+        @pytest.mark.playhead("incident.playhead", partial=True)
+        def test_not_waived():
+            tools.look()
+        """,
+    )
+
+    assert outcomes(project.offline("-k", "test_waived")) == {"test_waived": "PASSED"}
+    refused = project.offline("-k", "test_not_waived", code=1)
+    assert "no_boundary='tools:wipe'" in refused.stdout + refused.stderr

@@ -97,6 +97,20 @@ def test_a_replacement_that_was_left_undone_counts_as_unshipped_until_it_is_sent
     assert (holders(folder), shipped.unshipped()) == (set(), [])
 
 
+@pytest.mark.parametrize("named", [(), ("ambient", "borrower")], ids=["every run", "named runs"])
+def test_push_deletes_the_earlier_objects_that_a_sidecar_left(store, shipper, bucket, folder, cli, named):
+    shipper.close()
+    redact(store)
+    shipper.replace("ambient")
+    assert holders(folder) == {"ambient", "borrower"}
+
+    pushed = cli("push", *named, "--remote", bucket.url, "--store", store.path)
+
+    assert sorted(pushed.stdout.split()) == ["ambient", "borrower"]
+    assert (holders(folder), len(objects(folder))) == (set(), 9)
+    assert ShippedRuns(store, bucket.url).unshipped() == []
+
+
 def test_an_outage_while_deleting_is_waited_out(store, shipper, folder, monkeypatch):
     delete, outcomes = Bucket.delete, [BucketError("down"), None, BucketError("down")]
 
