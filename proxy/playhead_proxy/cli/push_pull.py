@@ -39,7 +39,8 @@ def push(runs: tuple[str, ...], url: str | None, store: Path) -> int:
         for run in named.values():
             if run.status is Status.RECORDING:
                 raise PlayheadError(f"run {run.id} is still being recorded. Push it when it has ended")
-        ids = list(named) or ledger.unshipped()
+        unshipped = ledger.unshipped()  # This also marks the runs whose earlier objects must be deleted.
+        ids = list(named) or unshipped
         for run_id in ids:
             try:
                 ledger.send(opened.load(run_id), say)

@@ -69,7 +69,7 @@ class RulesTable(Table, frozen=True):
 
 
 class _OwnKeys(RulesTable, frozen=True):
-    store: Annotated[str, Meta(min_length=1, title="the name of a folder")] = ".playhead"
+    store: Annotated[str, Meta(title="the name of a folder")] = ".playhead"
     """Runs are kept in this folder, which is relative to the settings file."""
     remote: Annotated[str, Meta(title='a URL, as in "s3://bucket/prefix"')] = ""
     """Runs are pushed to this object storage, and pulled from it."""

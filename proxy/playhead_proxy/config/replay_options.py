@@ -26,8 +26,8 @@ from playhead_proxy.wire.aspects import ASPECTS
 _KINDS = ("tool", "retrieval", "memory", "llm", "http")
 _DOTTED = r"[^\W\d][\w-]*(?:\.[^\W\d]\w*)*"
 BOUNDARY_SPEC = re.compile(rf"{_DOTTED}:{_DOTTED}(?:=(?:{'|'.join(_KINDS)}))?")
-_SWITCH_WORDS = dict.fromkeys(("1", "true", "t", "yes", "y", "on"), True)
-_SWITCH_WORDS |= dict.fromkeys(("0", "false", "f", "no", "n", "off"), False)
+_ON = ("1", "true", "t", "yes", "y", "on")
+_OFF = ("0", "false", "f", "no", "n", "off")
 
 type Parser = Callable[[Any, Path], Any]
 """Takes a value, and the folder at which relative paths start. Its `ValueError` says what is wrong."""
@@ -71,9 +71,7 @@ class Option:
         return f"PLAYHEAD_{name.upper()}" if Where.SETTINGS in self.where and not self.adds_to_setting else None
 
     def from_variable(self, text: str) -> Any:
-        """Reads a variable as click does, for `parse`."""
-        if isinstance(self.default, bool):
-            return _SWITCH_WORDS.get(text.strip().lower(), text)
+        """Splits a variable as click does, for `parse`."""
         return text.split(self.separator) if self.default == () else text
 
 
@@ -96,9 +94,9 @@ def _choice(choices: tuple[str, ...], help: str, where: Where = _ANY_REPLAY) -> 
 
 
 def _boolean(value: Any, _: Path) -> bool:
-    if not isinstance(value, bool):
+    if (word := str(value).strip().lower()) not in _ON + _OFF:
         raise ValueError("it must be true or false")
-    return value
+    return word in _ON
 
 
 def _number(kind: type, is_valid: Callable[[Any], bool], expected: str) -> Parser:
@@ -167,14 +165,18 @@ def _fault(value: object) -> str:
 def _stubs(value: Any, folder: Path) -> tuple[tuple[str, Path | bytes], ...]:
     """Gives each selector with its file, or with the bytes of the answer itself."""
     if not isinstance(value, Mapping):
-        pairs = [each.partition("=") for each in _texts(value, folder)]
-        if not all(file for _, _, file in pairs):
-            raise ValueError(f"it takes SELECTOR=FILE, and not {value!r}")
-        return tuple((selector, folder / file) for selector, _, file in pairs)
+        return tuple(_stub(each, folder) for each in _texts(value, folder))
     return tuple(
         (_text(selector, folder), each if isinstance(each, bytes) else _path(each, folder))
         for selector, each in value.items()
     )
+
+
+def _stub(text: str, folder: Path) -> tuple[str, Path]:
+    selector, _, file = text.partition("=")
+    if not file:
+        raise ValueError(f"it takes SELECTOR=FILE, and not {text!r}")
+    return selector, folder / file
 
 
 @dataclass(frozen=True, kw_only=True)

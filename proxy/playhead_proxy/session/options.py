@@ -9,6 +9,7 @@ from playhead_proxy.config.settings import with_rules_of
 from playhead_proxy.engine.replay import checks
 from playhead_proxy.engine.replay.cuts import Cut, parse_cuts, selector
 from playhead_proxy.engine.replay.replayer import ResolvedOptions
+from playhead_proxy.errors import PlayheadError
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.model import LazySteps, Recording
 from playhead_proxy.related import prelude, threads
@@ -33,7 +34,14 @@ def resolve(options: ReplayOptions, rules: Rules) -> ResolvedOptions:
 
 def allowed_by(options: ReplayOptions) -> tuple[Address | Path, ...]:
     """Gives the addresses and Unix sockets that the agent may reach."""
-    return tuple(Path(each) if each.startswith("/") else Address.parse(each) for each in options.allow)
+    return tuple(map(_allowed, options.allow))
+
+
+def _allowed(text: str) -> Address | Path:
+    try:
+        return Path(text) if text.startswith("/") else Address.parse(text)
+    except PlayheadError:
+        raise PlayheadError(f"--allow takes HOST:PORT, or a Unix socket's absolute path, and not {text!r}") from None
 
 
 def for_run(recording: Recording, options: ResolvedOptions) -> ResolvedOptions:

@@ -27,7 +27,7 @@ from playhead_proxy.session.agent_env import AgentEnv
 from playhead_proxy.session.boundaries import Boundaries
 from playhead_proxy.session.options import for_run, for_step
 from playhead_proxy.session.redaction import build_redactor, visible_environment
-from playhead_proxy.store import Store, StoreError, Writer
+from playhead_proxy.store import KEEP, Store, StoreError, Writer
 
 logger = logging.getLogger(__name__)
 
@@ -184,7 +184,8 @@ class ReplaySession:
         """Gives the replay as a run, with the evidence that explains its fresh ids in a diff or a further replay."""
         source, ledger = self.recording.run, self.coordinator.ledger
         pinned = pins.replayable(self._pins_now(), source.pins, self._boundaries.specs, self.options.rules.secrets)
-        run = Run(new_id(), source.name, self._live.started, Status.COMPLETE, time.time(), source.labels, pinned)
+        labels = {name: value for name, value in source.labels.items() if name != KEEP}
+        run = Run(new_id(), source.name, self._live.started, Status.COMPLETE, time.time(), labels, pinned)
         steps = list(ledger.transcript)
         adaptations = (each for entry in ledger.entries for each in entry.adaptations)
         made = {each.actual for each in adaptations if each.reason in (Reason.FRESH_ID, Reason.PLACE)}

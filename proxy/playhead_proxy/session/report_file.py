@@ -11,7 +11,7 @@ from playhead_proxy.model import Json
 def check(file: Path | None) -> None:
     """It is called before the agent runs, so that a wrong path does not cost a replay."""
     if file and (file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK)):
-        raise PlayheadError(f"cannot write the report to {file}")
+        raise PlayheadError(f"cannot write the report to {file}. Name a file in a folder that exists and is writable")
 
 
 def write(file: Path, report: Json | bytes) -> None:

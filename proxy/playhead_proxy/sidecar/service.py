@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import signal
 import socket
 import sys
@@ -28,6 +29,8 @@ from playhead_proxy.session.agent_env import write_bundle
 from playhead_proxy.session.messages import say
 
 _SWEEP_INTERVAL_S = 0.25
+
+logger = logging.getLogger(__name__)
 
 type Metric = tuple[str, str, int | Mapping[str, int]]
 """A name, what it counts, and its value, or a value for each set of labels."""
@@ -67,7 +70,8 @@ class Service(ABC):
         self._is_draining = False
 
     def log(self, event: str, message: str, level: str = "info", /, **fields: Json) -> None:
-        """Writes the log that the manual describes. It is kept out of the debug log, as a miss quotes its request."""
+        """Writes the log that the manual describes. The debug log gets only the event, as a miss quotes its request."""
+        logger.debug("sidecar event: %s", event)
         if self.config.log_format != "json":
             say(message)
             return

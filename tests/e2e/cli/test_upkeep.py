@@ -3,6 +3,7 @@
 from playhead_proxy.model import Run
 from playhead_proxy.store import Store, Writer
 from tests.e2e.crash.kills import kill_repeatedly
+from tests.harness.playhead import DIVERGED
 from tests.unit.cli.test_upkeep import filled, ids
 
 
@@ -27,6 +28,14 @@ def test_gc_removes_runs_but_does_not_compact_a_store_that_is_open_elsewhere(pla
         writer.put_run(Run("later", "later", 0.0)).result()
 
     assert ids(playhead) == ["new", "later"]
+
+
+def test_the_saved_replay_of_a_kept_run_has_its_labels_but_is_not_kept(playhead, origin):
+    playhead.record(["curl", "-s", f"{origin.url}/orders"], options=["--label", "team=a"])
+    playhead.cli("keep", "last")
+    playhead.replay(["true"], code=DIVERGED)
+
+    assert [run["labels"] for run in playhead.runs()] == [{"team": "a"}, {"team": "a", "keep": "true"}]
 
 
 def test_five_kills_under_load_lose_no_acknowledged_step(playhead, origin):

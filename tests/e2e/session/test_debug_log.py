@@ -74,7 +74,7 @@ def test_a_sidecar_writes_it_beside_its_own_log(playhead, origin):
     assert list(lines[0]) == ["time", "level", "event", "message", "mode", "proxy", "control"]
     assert {line["level"] for line in lines} == {"info", "warning"}
     log = (playhead.cwd / "debug.log").read_text()
-    in_order(log, "the command serve", "replaying run", "isolation none: the replay diverged")
+    in_order(log, "the command serve", "replaying run", "sidecar event: ready", "isolation none: the replay diverged")
     assert "quince" not in log
 
 

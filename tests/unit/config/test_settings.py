@@ -24,6 +24,12 @@ def test_the_file_reads_the_same_however_it_was_saved(tmp_path, encoding, line_e
     assert (found.rules.volatile[0].pattern.pattern, found.rules.secrets.fields) == (r"café (\d+)", ("pin",))
 
 
+@pytest.mark.parametrize("name", ["", "."])
+def test_the_store_may_be_the_folder_of_the_settings(tmp_path, name):
+    (tmp_path / "playhead.toml").write_text(f"store = '{name}'")
+    assert settings.find(tmp_path).defaults == {"store": str(tmp_path)}
+
+
 def test_the_nearest_file_counts_up_to_the_top_of_the_repository(tmp_path):
     inner = tmp_path / "repo" / "src"
     inner.mkdir(parents=True)
@@ -65,7 +71,7 @@ def test_the_nearest_file_counts_up_to_the_top_of_the_repository(tmp_path):
         ("clock = 'fast'", ':1: clock: it must be "real" or "recorded"'),
         ("partal = true", ":1: partal: there is no such key; did you mean partial?"),
         ("exact = yes", "line 1"),
-        ("store = ''", ":1: store: it must be the name of a folder"),
+        ("store = 1", ":1: store: it must be the name of a folder"),
         ("pace = 1\nexact =\u00a0true", "column 8). That line has an invisible character, U+00A0"),
     ],
 )

@@ -112,6 +112,23 @@ def test_a_variable_means_the_same_on_the_command_line_and_in_pytest(monkeypatch
     assert [outcome(name, from_words, []), outcome(name, marker, name, None)] == [expected] * 2
 
 
+@pytest.mark.parametrize(("value", "expected"), [(1, True), ("1", True), (0, False), ("off", False), (2, REFUSED)])
+def test_a_switch_in_the_marker_may_be_a_number_or_the_text_of_a_variable(value, expected):
+    assert outcome("partial", marker, "partial", value) == expected
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["--allow", "localhost"], "--allow takes HOST:PORT, .* not 'localhost'"),
+        (["--stub", "sell=a.json", "--stub", "buy"], "it takes SELECTOR=FILE, and not 'buy'$"),
+    ],
+)
+def test_a_complaint_names_the_option_and_the_one_value_that_is_wrong(words, complaint):
+    with pytest.raises((PlayheadError, click.UsageError), match=complaint):
+        from_words(words)
+
+
 def test_a_client_of_the_control_api_cannot_have_a_file_read():
     Path("answer.json").write_text("1")
     assert marker("stub", "sell=answer.json").cuts[0].stub.data == b"1"
