@@ -15,7 +15,7 @@ from playhead_proxy.model import Run
 from playhead_proxy.remote import bloom, objects
 from playhead_proxy.remote.bucket import Bucket
 from playhead_proxy.remote.objects import Edition, SummaryKey
-from playhead_proxy.store import RunFilter as RunFilter
+from playhead_proxy.store import RunFilter
 from playhead_proxy.text import printable
 
 _AT_ONCE = 16

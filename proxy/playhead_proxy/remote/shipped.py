@@ -19,7 +19,7 @@ from playhead_proxy.remote import objects
 from playhead_proxy.remote.bucket import AccessDenied, Bucket
 from playhead_proxy.store import Store
 
-_ALL = ".all"
+_ALL, _REWRITTEN = ".all", ".rewritten"
 _OUTDATED = b"outdated"
 
 
@@ -28,7 +28,6 @@ class ShippedRuns:
         self.bucket, self.copier = Bucket(url), RunCopier(store)
         self._store = store
         self._folder = store.directory / "shipped" / _hash(self.bucket.url)
-        self._rewrites = self._folder.with_suffix(".rewritten")
         self._was_denied_deletion = False
 
     def has(self, run: Run) -> bool:
@@ -57,7 +56,7 @@ class ShippedRuns:
         self._mark_shipped(run)
 
     def note_rewrite(self, run_id: str) -> None:
-        write_atomically(self._rewrites / new_id(), [run_id.encode(errors="surrogatepass")])
+        write_atomically(self._folder.with_suffix(_REWRITTEN) / new_id(), [run_id.encode(errors="surrogatepass")])
 
     def promise_all(self) -> None:
         """Tells other processes that every run of this store is meant to be shipped."""
@@ -73,11 +72,10 @@ class ShippedRuns:
 
     def unshipped(self) -> list[str]:
         """Lists the runs that have stopped and are not shipped or are outdated, oldest first."""
-        noted = {path: path.read_bytes().decode(errors="surrogatepass") for path in self._rewrites.glob("[!.]*")}
-        rewritten, runs = set(noted.values()), list(self._store.runs())
+        noted, runs = _rewrites(self._folder), list(self._store.runs())
         self.copier = RunCopier(self._store)  # The old one may remember steps as they were.
         for run in runs:
-            if rewritten.intersection([run.id, *lenders(run)]):
+            if _is_affected(run, noted):
                 self._mark(run, _OUTDATED)
         for path in noted:
             path.unlink(missing_ok=True)
@@ -105,7 +103,8 @@ class ShippedRuns:
 def awaiting_shipment(store: Store) -> Callable[[Run], bool]:
     """Tells whether a sidecar has been shipping this store, and no remote that it used has a run as it is now."""
     folders = [mark.with_suffix("") for mark in (store.directory / "shipped").glob(f"*{_ALL}")]
-    return lambda run: bool(folders) and not any(_has(folder, run) for folder in folders)
+    noted = {path: run_id for folder in folders for path, run_id in _rewrites(folder).items()}
+    return lambda run: _is_affected(run, noted) or (bool(folders) and not any(_has(each, run) for each in folders))
 
 
 def carry_over(store: Path, old: Run, new: Run) -> None:
@@ -115,6 +114,19 @@ def carry_over(store: Path, old: Run, new: Run) -> None:
             with suppress(OSError):
                 (folder / _hash(old.id)).unlink()
                 (folder / _hash(new.id)).write_bytes(_state(new))
+
+
+def _rewrites(folder: Path) -> dict[Path, str]:
+    """Returns the notes that have not become marks yet, each with the id of the run that was rewritten."""
+    noted = {}
+    for path in folder.with_suffix(_REWRITTEN).glob("[!.]*"):
+        with suppress(FileNotFoundError):  # Another process has just dealt with it.
+            noted[path] = path.read_bytes().decode(errors="surrogatepass")
+    return noted
+
+
+def _is_affected(run: Run, noted: dict[Path, str]) -> bool:
+    return not {run.id, *lenders(run)}.isdisjoint(noted.values())
 
 
 def _has(folder: Path, run: Run) -> bool:

@@ -18,8 +18,10 @@ _SHORTEST_WAIT, _LONGEST_WAIT = 0.25, 30.0
 _WAIT_FOR_OTHERS = 1.0
 _WAIT_AFTER_BAD_RUN = 300.0
 _SECONDS_BETWEEN_PRUNINGS = 3600.0
-# The proxy shares this interpreter, so after so much CPU time the thread rests for twice as long.
+# The proxy shares this interpreter, so after a burst of CPU time the thread rests, for a multiple of that time.
 _BURST = 0.01
+_MOST_REST, _LEAST_REST = 2.0, 0.25
+_BACKLOG_THAT_HALVES_REST = 10
 # This stands in the queue like a run, and is retried like one. No run has such an id.
 _CATCH_UP = ""
 
@@ -179,7 +181,8 @@ class Shipper:
     def _rest(self) -> None:
         if (used := time.thread_time() - self._rested_at) >= _BURST:
             with self._changed:
-                self._changed.wait_for(lambda: self._is_draining or self._is_closed, 2 * used)
+                multiple = max(_MOST_REST / (1 + len(self._queue) / _BACKLOG_THAT_HALVES_REST), _LEAST_REST)
+                self._changed.wait_for(lambda: self._is_draining or self._is_closed, multiple * used)
             self._rested_at = time.thread_time()
         if self._is_closed:
             raise PlayheadError("the shipper was closed")

@@ -56,6 +56,7 @@ class Environment:
         self._users = 0
         self._trusts_free_lists = False
         self._writing, self._reading = threading.Lock(), threading.Semaphore(_READS_AT_ONCE)
+        self._entrance = threading.Lock()
         with ExitStack() as resources:
             self._file = resources.enter_context(locked(path / DATA_FILE, fcntl.LOCK_SH))  # see directory.py
             self._length = 0
@@ -102,7 +103,7 @@ class Environment:
 
     def clear_dead_readers(self) -> None:
         """A reader that was killed keeps its snapshot's pages from being used again, and the file grows fast."""
-        with self._reading:
+        with self._shared():
             self._lmdb.reader_check()
 
     def _check_free_lists(self, file: int, header: Header) -> None:
@@ -126,7 +127,7 @@ class Environment:
             raise StoreRefusal("was opened before this process was forked. Open it in the child alone.")
         missed = 0
         while missed < _ATTEMPTS_AT_A_HEADER:
-            with self._writing if write else self._reading:
+            with self._writing if write else self._shared():
                 self._check_length()
                 try:
                     with self._lmdb.begin(write=write) as transaction:
@@ -151,9 +152,18 @@ class Environment:
         return last
 
     @contextmanager
+    def _shared(self) -> Iterator[None]:
+        with self._entrance:  # A semaphore is not fair, so a busy reader would keep `_alone` waiting, and all writes.
+            self._reading.acquire()
+        try:
+            yield
+        finally:
+            self._reading.release()
+
+    @contextmanager
     def _alone(self) -> Iterator[None]:
         """Holds back all transactions. A write may read, so it is waited for before any read is held back."""
-        with self._writing, ExitStack() as held:
+        with self._writing, self._entrance, ExitStack() as held:
             for _ in range(_READS_AT_ONCE):
                 held.enter_context(self._reading)
             yield

@@ -6,8 +6,8 @@ import tracemalloc
 import pytest
 
 from playhead_proxy.model import Recording, Run
-from playhead_proxy.store import Store, Writer, compact, verify
-from tests.unit.store.samples import DONE, RUN, conversation, record, same, size_on_disk, step
+from playhead_proxy.store import Store, Writer, compact, expired, file_size, verify
+from tests.unit.store.samples import DONE, RUN, add, conversation, record, same, size_on_disk, step
 
 
 @pytest.mark.parametrize(("steps", "limit"), [(50, 420_000), (500, 2_500_000)])
@@ -58,3 +58,19 @@ def test_a_deep_tree_stays_sound_as_runs_come_and_go(path):
         verdict = verify(path)
         assert (verdict.faults, verdict.damaged, verdict.runs) == ([], [], len(ids))
         assert round_ != 1 or compact(path)
+
+
+def test_a_body_larger_than_the_first_map_is_kept(store, writer):
+    large = step(0, random.Random(0).randbytes(1 << 20) * 70, bytes(20 << 20))
+    writer.put_recording(Recording(DONE, [large])).result()
+
+    assert same(store.load(RUN.id).steps, [large])
+
+
+def test_the_file_stops_growing_when_expired_runs_are_removed(path, store, writer):
+    for number in range(100):
+        add(writer, str(number), size=50_000)
+        for run in expired(store, max_age=None, max_size=500_000):
+            writer.remove(run.id).result()
+
+    assert file_size(path) < 1_000_000

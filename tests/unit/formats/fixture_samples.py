@@ -199,3 +199,21 @@ class Chance(random.Random):
         steps = [self.step(earlier) for _ in range(self.randrange(12))]
         about = {"name": self.text(), "labels": {self.text(): self.text()}, "pins": Pins.from_stored(self.table())}
         return recording(*steps, notes=[Note(self.text(), self.table())], **about)
+
+
+SAVINGS = {
+    "as written": lambda text: text,
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "a BOM": lambda text: "\ufeff" + text,
+    "no trailing space": lambda text: "\n".join(line.rstrip() for line in text.splitlines()),
+    "more trailing space": lambda text: text.replace("\n", " \t\n"),
+    "tabs": lambda text: text.replace("\n  ", "\n\t"),
+    "comments": lambda text: f"# The refund bug.\n{text}\n# That is all.\n",
+}
+
+
+def with_bodies(bodies):
+    head = 'playhead fixture 1\nrun "x"\nid "x"\nstatus "complete"\nstarted 1\n'
+    step = 'step {0}, "http", "x"\nid "{0}"\nstarted 1\nrequest "GET", "http", "x", 80, "/", ""\nbody\n{1}\n'
+    return head + "".join(step.format(*each) for each in enumerate(bodies, 1)) + "end of fixture\n"

@@ -3,8 +3,10 @@
 import json
 from pathlib import Path
 
+import pytest
 import yaml
 
+from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import reading
 from playhead_proxy.model import Recording, Request, Response, Step, header
 from playhead_proxy.wire.bodies import on_the_wire
@@ -82,3 +84,14 @@ def essence(recording: Recording) -> list[tuple]:
 
     steps = (step for step in recording.steps if isinstance(step.input, Request))
     return [(step.name, step.input, of_reply(step.outcome.result), step.outcome.failure) for step in steps]
+
+
+SAMPLES = {"cassette": cassette(interaction(), interaction()), "har": archive(entry())}
+
+
+def refusal(folder, content) -> str:
+    with pytest.raises(PlayheadError) as raised:
+        read(folder, content)
+    message = str(raised.value)
+    assert message.startswith(f"{folder / 'sample.dat'}: ") and "\n" not in message
+    return message.partition(": ")[2]

@@ -1,22 +1,14 @@
 """A fixture is a stranger's file: it is refused with a line and a cause, or it is safe to use."""
 
-import random
 import re
 from dataclasses import replace
 
 import pytest
 
-from playhead_proxy.formats import fixture, har, otlp, safe
-from playhead_proxy.formats.fixture import reader
-from playhead_proxy.model import Response
-from playhead_proxy.redact import Redactor
-from playhead_proxy.redact.scrub import scrubbed
-from playhead_proxy.store import Store, Writer
-from playhead_proxy.wire.bodies import on_the_wire
-from tests.unit.formats.fixture_samples import AWKWARD, call, conversations, everything, exchange, recording
+from playhead_proxy.formats import fixture
+from tests.unit.formats.fixture_samples import call, conversations, everything, exchange, recording, with_bodies
 
 TEXT = fixture.dump(everything())
-VALUES = ["null", "true", "-1", "0", "1e999", "NaN", "1.5", "9" * 30, '""', '"\\ud800"', '"é你"', "[]", "{}", '"s1"']
 
 
 @pytest.mark.parametrize(
@@ -59,34 +51,16 @@ def test_a_bad_value_is_refused_with_its_line(old, new, cause):
     assert abs(line - TEXT.count("\n", 0, TEXT.index(old)) - 1) <= 2
 
 
-def test_a_file_that_is_cut_anywhere_is_refused():
-    for size in range(len("playhead fixture 1"), len(TEXT) - 1):
-        with pytest.raises(ValueError, match="cut short"):
-            fixture.load(TEXT[:size])
-
-
 def test_a_line_added_to_an_input_that_others_copy_is_refused():
     text = fixture.dump(conversations(1, 3)).replace('"role": "system",', '"role": "system",\n| "name": "x",', 1)
     with pytest.raises(ValueError, match=r"step 1's input had \d+ lines and now has"):
         fixture.load(text)
 
 
-def with_bodies(bodies):
-    head = 'playhead fixture 1\nrun "x"\nid "x"\nstatus "complete"\nstarted 1\n'
-    step = 'step {0}, "http", "x"\nid "{0}"\nstarted 1\nrequest "GET", "http", "x", 80, "/", ""\nbody\n{1}\n'
-    return head + "".join(step.format(*each) for each in enumerate(bodies, 1)) + "end of fixture\n"
-
-
 def test_copies_that_double_at_every_step_are_refused():
     doubling = (f"= lines 1-{2**n} of the {2**n} in step {n + 1}\n" * 2 for n in range(28))
     with pytest.raises(ValueError, match="copies far more text than the file holds"):
         fixture.load(with_bodies(["| x", *doubling]))
-
-
-def test_copies_that_add_up_to_too_much_are_refused():
-    copies = ["= lines 1-1 of the 1 in step 1"] * (reader.MOST_BYTES >> 20)
-    with pytest.raises(ValueError, match="expand to more than the limit of 8 GiB"):
-        fixture.load(with_bodies(["| " + "x" * 2**20, *copies]))
 
 
 def test_a_run_that_repeats_one_text_many_times_is_not_taken_for_a_bomb():
@@ -99,39 +73,3 @@ def test_parents_may_not_go_deeper_than_a_stack_does():
     steps = [replace(call("f", {}), parent=f"s{n}") for n in range(1100)]
     with pytest.raises(ValueError, match="more than 1,000 deep"):
         fixture.load(fixture.dump(recording(*steps)))
-
-
-def mutated(chance):
-    lines = TEXT.splitlines()
-    for _ in range(chance.randint(1, 2)):
-        at = chance.randrange(len(lines))
-        match chance.randrange(6):
-            case 0:
-                del lines[at]
-            case 1:
-                lines.insert(at, chance.choice(lines))
-            case 2:
-                cut = chance.randrange(len(lines[at]) + 1)
-                lines[at] = lines[at][:cut] + chance.choice(AWKWARD) + lines[at][cut + chance.randrange(3) :]
-            case _ if found := list(re.finditer(r'"[^"]*"|[\d.]+', lines[at])):
-                start, end = chance.choice(found).span()
-                lines[at] = lines[at][:start] + chance.choice(VALUES) + lines[at][end:]
-    return "\n".join(lines)
-
-
-def test_a_mutated_file_is_refused_or_can_be_stored_served_and_exported(tmp_path):
-    loaded = []
-    for seed in range(1000):
-        try:
-            loaded.append(fixture.load(mutated(random.Random(seed))))
-        except ValueError as error:
-            assert re.match(r"line \d+: ", str(error)), seed
-    assert 100 < len(loaded) < 900
-    with Store.open(tmp_path, create=True) as store, Writer(store) as writer:
-        for number, each in enumerate(loaded[:100]):
-            each = safe.cleaned(each, Redactor({}))
-            writer.put_recording(replace(each, run=replace(each.run, id=str(number)))).result()
-            assert har.dump(each) and "".join(otlp.dump(each, {})) and fixture.dump(scrubbed(each).recording)
-            for step in each.steps:
-                if step.outcome and isinstance(step.outcome.result, Response):
-                    on_the_wire(step.input, step.outcome.result, whole=True)

@@ -1,10 +1,8 @@
 import json
-from base64 import b64encode
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTracePartialSuccess,
     ExportTraceServiceRequest,
@@ -16,7 +14,7 @@ from playhead_proxy.formats import otlp
 from playhead_proxy.formats.otlp import BATCH_SPANS
 from playhead_proxy.model import Kind
 from tests.harness.origin import whole
-from tests.unit.formats.fixture_samples import Chance, answering, asking, call, everything, exchange, recording
+from tests.unit.formats.fixture_samples import answering, asking, call, everything, exchange, recording
 
 ORDER = {"id": "call_1", "type": "function", "function": {"name": "place_order", "arguments": '{"shares": 5}'}}
 
@@ -107,16 +105,6 @@ def test_ids_follow_from_the_runs_id():
     other = replace(everything(), run=replace(everything().run, id="other"))
     assert ids(everything()) == ids(everything())
     assert len(ids(everything()) - ids(other)) == 10
-
-
-def test_the_file_and_the_endpoint_get_the_same_spans(plain_origin):
-    plain_origin.on("/v1/traces", whole())
-    for run in (everything(), *(Chance(seed).recording() for seed in range(15))):
-        otlp.send(run, plain_origin.url, {})
-        document = json.loads("".join(otlp.dump(run, {})).encode())
-        for span in document["resourceSpans"][0]["scopeSpans"][0]["spans"]:
-            span |= {name: b64encode(bytes.fromhex(span[name])).decode() for name in span if name.endswith("Id")}
-        assert ParseDict(document, ExportTraceServiceRequest()) == received(plain_origin)[-1]
 
 
 def test_a_long_run_is_sent_in_batches_with_the_users_headers(plain_origin):

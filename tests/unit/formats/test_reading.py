@@ -4,15 +4,23 @@ import json
 from contextlib import suppress
 
 import pytest
-import yaml
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import fixture, har, reading
 from playhead_proxy.formats.foreign import values
 from playhead_proxy.wire import bodies
-from tests.unit.formats.samples_of_others import archive, cassette, entry, essence, interaction, named, read
+from tests.unit.formats.samples_of_others import (
+    SAMPLES,
+    archive,
+    cassette,
+    entry,
+    essence,
+    interaction,
+    named,
+    read,
+    refusal,
+)
 
-SAMPLES = {"cassette": cassette(interaction(), interaction()), "har": archive(entry())}
 SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
@@ -20,14 +28,6 @@ SAVED = {
     "utf-16-unmarked": lambda text: text.encode("utf-16-be"),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
-
-
-def refusal(folder, content) -> str:
-    with pytest.raises(PlayheadError) as raised:
-        read(folder, content)
-    message = str(raised.value)
-    assert message.startswith(f"{folder / 'sample.dat'}: ") and "\n" not in message
-    return message.partition(": ")[2]
 
 
 @pytest.mark.parametrize("saved", SAVED)
@@ -39,27 +39,6 @@ def test_a_file_is_told_by_its_content_however_it_was_saved(tmp_path, kind, save
 
 def test_a_run_is_named_without_either_extension(tmp_path):
     assert read(tmp_path, gzip.compress(SAMPLES["cassette"].encode()), "gpt-4.1.yaml.gz").run.name == "gpt-4.1"
-
-
-def test_a_cassette_cut_at_any_character_is_refused_unless_a_whole_response_ends_there(tmp_path):
-    text = cassette(interaction(), interaction(body={"string": b"\xff" * 70}))
-    for length in range(len("interactions:"), len(text) - 1):
-        if not text[:length].endswith("message: OK\n"):
-            assert "cut short" in refusal(tmp_path, text[:length]), text[:length]
-
-
-@pytest.mark.parametrize(
-    "whole",
-    [
-        SAMPLES["har"].encode(),
-        gzip.compress(SAMPLES["cassette"].encode()),
-        yaml.safe_dump({"requests": [interaction()["request"]], "responses": [interaction()["response"]]}).encode(),
-    ],
-    ids=["har", "gzip", "langchain"],
-)
-def test_any_other_file_that_is_cut_is_refused(tmp_path, whole):
-    for length in range(20, len(whole) - 1):
-        assert "cut short" in refusal(tmp_path, whole[:length]), whole[:length]
 
 
 def test_a_python_tag_builds_nothing(tmp_path):

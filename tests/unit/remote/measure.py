@@ -8,7 +8,7 @@ from pathlib import Path
 from playhead_proxy.remote import catalog
 from playhead_proxy.remote import objects as parcel
 from playhead_proxy.remote.bucket import Bucket
-from playhead_proxy.remote.catalog import RunFilter
+from playhead_proxy.store import RunFilter
 from tests.unit.formats.fixture_samples import conversations
 from tests.unit.remote.runs import DAY, HOUR, NOON, conversation, objects
 

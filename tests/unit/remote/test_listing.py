@@ -4,11 +4,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.insight.search import matches
 from playhead_proxy.model import Status
 from playhead_proxy.remote import bloom
 from playhead_proxy.remote import objects as parcel
@@ -74,16 +71,6 @@ def test_a_search_reads_only_its_days_and_the_run_that_matches(cli, bucket, fold
     cli("ls", "--remote", bucket.url, "--limit", "3")
     assert len(reads) <= 18
     assert all("summaries" in key for key, _ in reads)
-
-
-@settings(max_examples=200, deadline=None)
-@given(st.lists(st.sampled_from([*'aB8 ,"\\/\nunΣςİßé😀', "\\u0041", "order"]), min_size=1, max_size=30), st.data())
-def test_the_bloom_filter_never_hides_what_a_search_would_find(parts, data):
-    text = "".join(parts)
-    recording = conversation("one", text, json.dumps({"nested": text}))
-    source = data.draw(st.sampled_from([text, text.upper(), json.dumps(text)]))
-    wanted = source[data.draw(st.slices(len(source)))]
-    assert bloom.may_hold(bloom.build(recording), wanted) or not matches(recording, wanted)
 
 
 @pytest.mark.parametrize("size", [300 << 10, 5 << 20])

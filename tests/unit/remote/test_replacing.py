@@ -8,9 +8,8 @@ import pytest
 from playhead_proxy.model import Pins
 from playhead_proxy.remote import Shipper, catalog
 from playhead_proxy.remote.bucket import AccessDenied, Bucket, BucketError
-from playhead_proxy.remote.catalog import RunFilter
-from playhead_proxy.remote.shipped import ShippedRuns
-from playhead_proxy.store import Store, Writer
+from playhead_proxy.remote.shipped import ShippedRuns, awaiting_shipment
+from playhead_proxy.store import RunFilter, Store, Writer
 from playhead_proxy.wire.codings import zstd
 from tests.harness.process import PATIENCE
 from tests.unit.remote.runs import NOON, conversation, keep, objects
@@ -142,3 +141,13 @@ def test_a_run_that_an_earlier_release_shipped_still_counts_as_shipped(store):
     shipped = ShippedRuns(store, "s3://bucket")
     shipped.add(conversation("one", pins=Pins(cwd="/work", sidecar=True)).run)
     assert list(objects(store.path / "shipped").values()) == [b"a30988546a6006e0cefbde0b5d220c13"]
+
+
+def test_retention_spares_the_runs_that_an_ended_process_still_had_to_replace(store, shipper, bucket):
+    redact(store)
+    ShippedRuns(store, bucket.url).note_rewrite("ambient")
+    assert {run.id for run in filter(awaiting_shipment(store), store.runs())} == {"ambient", "borrower"}
+
+    shipper.catch_up()
+    assert shipper.drain(PATIENCE)
+    assert not any(map(awaiting_shipment(store), store.runs()))

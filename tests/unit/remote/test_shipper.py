@@ -1,4 +1,5 @@
 import threading
+import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -9,8 +10,7 @@ from playhead_proxy.model import Status
 from playhead_proxy.remote import Shipper, catalog
 from playhead_proxy.remote import objects as parcel
 from playhead_proxy.remote.bucket import Bucket, BucketError
-from playhead_proxy.remote.catalog import RunFilter
-from playhead_proxy.store import Store, Writer
+from playhead_proxy.store import RunFilter, Store, Writer
 from tests.harness.process import PATIENCE, eventually
 from tests.unit.remote.runs import conversation, exchange, keep, objects
 
@@ -160,3 +160,13 @@ def test_a_half_shipped_run_is_not_listed(bucket, monkeypatch, written):
     with pytest.raises(BucketError):
         parcel.send(bucket, conversation("one"))
     assert listed(bucket) == {}
+
+
+@pytest.mark.parametrize(("backlog", "least", "most"), [(0, 2, 2), (20, 0.5, 0.9), (5000, 0.25, 0.25)])
+def test_the_thread_rests_less_under_a_backlog_but_always_rests(shipper, monkeypatch, backlog, least, most):
+    rests = []
+    shipper._queue = dict.fromkeys(map(str, range(backlog)), time.monotonic() + PATIENCE)
+    monkeypatch.setattr(time, "thread_time", lambda: 1.0)
+    monkeypatch.setattr(shipper._changed, "wait_for", lambda _, seconds: rests.append(seconds))
+    shipper._rest()
+    assert least <= rests[0] <= most

@@ -3,10 +3,12 @@
 import itertools
 import json
 import random
+import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from playhead_proxy.model import Chunk, Kind, Outcome, Request, Response, Run, Status, Step
+from playhead_proxy.model import Chunk, Kind, Outcome, Recording, Request, Response, Run, Status, Step
 from playhead_proxy.store import Store, Writer
 
 RUN = Run("0123456789abcdef", "trade", 100.0)
@@ -79,3 +81,13 @@ def same(these: Iterable[Step], those: Iterable[Step]) -> bool:
 
 def size_on_disk(path: Path) -> int:
     return sum(max(file.stat().st_size, file.stat().st_blocks * 512) for file in path.rglob("*") if file.is_file())
+
+
+DAY = 86_400
+
+
+def add(writer: Writer, name: str, *, days: float = 0, size: int = 0, **fields) -> bytes:
+    body = random.Random(name).randbytes(size)
+    run = Run(name, name, 0.0, Status.COMPLETE, ended=time.time() - days * DAY)
+    writer.put_recording(Recording(replace(run, **fields), [step(0, body)])).result()
+    return body

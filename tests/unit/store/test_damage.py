@@ -1,10 +1,9 @@
 import os
-import random
 
 import lmdb
 import pytest
 
-from playhead_proxy.model import Pins, Run
+from playhead_proxy.model import Run
 from playhead_proxy.store import Store, StoreError, Writer, keys
 from playhead_proxy.store.lmdb_file import audit
 from playhead_proxy.store.lmdb_file.tree import Tree
@@ -38,19 +37,6 @@ def test_another_programs_database_is_refused(path):
 
     with pytest.raises(StoreError, match="another program's"):
         Store.open(path, create=True)
-
-
-def test_a_sound_store_is_never_called_damaged_however_its_records_grow_and_shrink(path, writer):
-    chance = random.Random(0)
-    with (path / "data.mdb").open("rb") as file:
-        for _ in range(30):
-            for _ in range(chance.choice([1, 20])):
-                pins = {"padding": chance.randbytes(chance.choice([1, 900, 5000, 30_000])).hex()}
-                written = writer.put_run(
-                    Run(str(chance.randrange(10)), "n", chance.random(), pins=Pins.from_stored(pins))
-                )
-            written.result()
-            audit.check(file.fileno())
 
 
 @pytest.mark.parametrize("commits", range(1, 6))

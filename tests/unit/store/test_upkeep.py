@@ -1,21 +1,8 @@
-import random
-import time
-from dataclasses import replace
-
 import pytest
 
-from playhead_proxy.model import Recording, Run, Status
-from playhead_proxy.store import Store, StoreError, Writer, compact, expired, file_size, is_kept
-from tests.unit.store.samples import DONE, RUN, conversation, record, same, step
-
-DAY = 86_400
-
-
-def add(writer: Writer, name: str, *, days: float = 0, size: int = 0, **fields) -> bytes:
-    body = random.Random(name).randbytes(size)
-    run = Run(name, name, 0.0, Status.COMPLETE, ended=time.time() - days * DAY)
-    writer.put_recording(Recording(replace(run, **fields), [step(0, body)])).result()
-    return body
+from playhead_proxy.model import Status
+from playhead_proxy.store import Store, StoreError, Writer, compact, expired, is_kept
+from tests.unit.store.samples import DAY, DONE, RUN, add, conversation, record, same
 
 
 def ids(runs) -> list[str]:
@@ -43,15 +30,6 @@ def test_only_as_many_runs_expire_as_it_takes_to_fit(store, writer):
     assert ids(expired(store, max_age=None, max_size=2_000_000)) == []
     assert ids(expired(store, max_age=None, max_size=500_000)) == ["a", "b"]
     assert ids(expired(store, max_age=None, max_size=300_000)) == ["a", "b", "c"]
-
-
-def test_the_file_stops_growing_when_expired_runs_are_removed(path, store, writer):
-    for number in range(100):
-        add(writer, str(number), size=50_000)
-        for run in expired(store, max_age=None, max_size=500_000):
-            writer.remove(run.id).result()
-
-    assert file_size(path) < 1_000_000
 
 
 def test_a_run_kept_while_it_is_recorded_stays_kept(store, writer):
