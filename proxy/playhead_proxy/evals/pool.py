@@ -39,7 +39,7 @@ def run_jobs[T](jobs: Iterable[Callable[[], T]], size: int, budget: Budget) -> G
             if threading.current_thread() is threading.main_thread() and not is_under_nohup:
                 handlers.callback(signal.signal, number, signal.signal(number, lambda *_: finished.put(None)))
         while running or (pending and not budget.stopped):
-            if pending and running < size and not budget.stopped:
+            if pending and running < size and not budget.stopped and finished.empty():
                 in_thread(pending.popleft()).add_done_callback(finished.put)
                 running += 1
             elif (done := finished.get()) is None:

@@ -1,9 +1,11 @@
 import json
+import signal
 from dataclasses import replace
 
 import pytest
 
-from tests.harness.origin import whole
+from tests.harness.origin import stall, whole
+from tests.harness.process import eventually
 from tests.harness.provider import OPENAI_KEY
 from tests.unit.evals.trading import run_here
 from tests.unit.server.viewer import samples
@@ -91,6 +93,14 @@ def test_it_exits_with_1_and_a_reason_when_it_cannot_tell(playhead, origin, inci
     assert "the cap of 20 tokens" in told("--max-tokens", "20")
     origin.on("/v1/chat/completions", whole({"error": {"message": "No such model."}}, status=404))
     assert "kept failing, the last time with HTTP 404: No such model." in told()
+
+
+def test_ctrl_c_does_not_wait_for_the_provider(playhead, origin, incident):
+    origin.on("/v1/chat/completions", stall)
+    process = playhead.start("blame", "last", "2", "--check", GOOD)
+    eventually(lambda: origin.requests)
+    process.signal(signal.SIGINT)
+    assert process.wait().code == 130
 
 
 def test_bad_input_costs_no_call(playhead, origin, incident):

@@ -137,12 +137,23 @@ def test_a_secret_that_the_replay_has_learned_is_not_stored_when_the_agent_print
     assert token.encode() not in playhead.everything_stored() + json.dumps(result).encode()
 
 
-def test_a_changed_prompt_file_is_not_resumed(trader, playhead):
+def test_a_changed_prompt_file_or_variable_is_not_resumed(trader, playhead):
     suite = case(trader.record_incident(), "repeat = 1\nuntil = 'kind:llm'", "`true`")
     for prompt, calls in (("a", 1), ("a", 1), ("b", 2)):
         (playhead.cwd / "prompt.txt").write_text(prompt)
         trader.evaluate(suite, "--resume")
         assert len(trader.calls) == calls
+    trader.evaluate(suite, "--resume", env={"OPENAI_BASE_URL": trader.origin.url})
+    assert len(trader.calls) == 3
+
+
+def test_a_trial_whose_process_is_killed_leaves_a_report_and_no_agent(trader, playhead):
+    process = start_stalled(trader)
+    below = psutil.Process().children(recursive=True)
+    next(each for each in below if any(word.endswith(".trial_process") for word in each.cmdline())).kill()
+    assert process.wait().code == 1 and "--resume" in process.stderr
+    assert "before it had a result" in trader.report()["stopped"]
+    eventually(lambda: not agents_under(playhead.cwd.parent))
 
 
 def test_no_agent_outlives_an_evaluation_that_is_killed(trader, playhead):

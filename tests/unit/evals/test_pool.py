@@ -52,3 +52,14 @@ def test_a_signal_waits_for_no_job_and_its_handler_is_put_back():
     signal.raise_signal(signal.SIGTERM)
     assert (list(results), budget.stopped, signal.getsignal(signal.SIGTERM)) == ([], INTERRUPTED, before)
     held.set()
+
+
+def test_no_job_is_begun_after_a_signal():
+    asked, before = [], set(threading.enumerate())
+    results = run_jobs([lambda: 1, lambda: asked.append("paid for")], 1, Budget())
+    assert next(results) == 1
+    signal.raise_signal(signal.SIGINT)
+    assert list(results) == []
+    for thread in set(threading.enumerate()) - before:
+        thread.join(PATIENCE)
+    assert not asked

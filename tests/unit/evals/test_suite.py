@@ -3,6 +3,7 @@ import pytest
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals import suite
 from playhead_proxy.evals.cases import agent_files
+from playhead_proxy.redact import Declared
 from tests.unit.evals.trading import CASE
 
 COMMAND = CASE.replace("step = 1", 'command = "python agent.py --env-file .env data.txt"')
@@ -126,3 +127,21 @@ def test_flags_choose_cases_and_replace_the_files_limits(tmp_path):
     assert (loaded.k, chosen.k, chosen.table.max_calls, chosen.table.max_tokens) == (3, 2, 5, 8)
     with pytest.raises(PlayheadError, match="has no case 'c'"):
         loaded.with_flags(["c"], None, {})
+
+
+def test_a_variable_that_the_agent_names_counts_for_resuming_unless_it_is_a_key(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "agent.py").write_text('path = os.environ["MODEL"], os.environ["OPENAI_API_KEY"], settings.top_p')
+    command = load(tmp_path, COMMAND.replace("--env-file .env", "")).cases[0].subject
+
+    def counts(name, value="other"):
+        before = agent_files.digest(command, Declared())
+        monkeypatch.setenv(name, value)
+        return agent_files.digest(command, Declared()) != before
+
+    before = agent_files.digest(command, Declared())
+    (tmp_path / ".env").write_text("MODEL=small")
+    assert agent_files.digest(command, Declared()) != before
+    assert [counts(name) for name in ("MODEL", "TOP_P", "OPENAI_BASE_URL")] == [True] * 3
+    assert [counts(name) for name in ("PATH", "SHLVL", "_")] == [False] * 3
+    assert not counts("OPENAI_API_KEY", "sk-q7Zk2mXw9Lp4Vb8Nc3Rt6Yh1")

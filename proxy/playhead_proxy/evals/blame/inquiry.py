@@ -5,9 +5,9 @@ The bad decision is whatever value the user's expression has on the recorded rep
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import jmespath
 from jmespath.exceptions import JMESPathError
@@ -16,7 +16,9 @@ from playhead_proxy.engine.replay.checks import validate
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.blame.context import Context, ContextPart, Standing
 from playhead_proxy.evals.blame.search import LEVEL, Cause, Doubt, Failed, Removal, Sample, SampleCounts, Search
+from playhead_proxy.evals.budget import Stopped
 from playhead_proxy.evals.client import ModelClient, cautions, prepare, reply_view, resendable
+from playhead_proxy.evals.pool import INTERRUPTED, run_jobs
 from playhead_proxy.evals.results import Spent
 from playhead_proxy.evals.statistics import wilson
 from playhead_proxy.evals.variant import Variant
@@ -119,21 +121,19 @@ class Inquiry:
     def run(self, client: ModelClient, *, repeat: int, concurrency: int, progress: Callable[[int], None]) -> Blame:
         """`progress` is told after each answer how many parts were left out for it."""
 
-        def ask(removal: Removal) -> Sample | Failed:
+        def ask(removal: Removal) -> tuple[Removal, Sample | Failed]:
             reply = client.ask(replace(self._question, request=self.context.without(removal)))
-            return Failed(reply.error) if reply.error else self.decision.seen_in(reply_view(reply.step))
+            return removal, Failed(reply.error) if reply.error else self.decision.seen_in(reply_view(reply.step))
 
-        def model(removals: Sequence[Removal]) -> Iterator[Sample | Failed]:
-            for removal, seen in zip(removals, pool.map(ask, removals), strict=True):
+        def model(removals: Sequence[Removal]) -> Iterator[tuple[Removal, Sample | Failed]]:
+            for removal, seen in run_jobs([partial(ask, each) for each in removals], concurrency, client.budget):
                 progress(len(removal))
-                yield seen
+                yield removal, seen
+            if why := client.budget.stopped:
+                raise KeyboardInterrupt if why == INTERRUPTED else Stopped(why)
 
         finding = Search([part.standing for part in self.context.parts], model, repeat)
-        with ThreadPoolExecutor(concurrency) as pool:
-            try:
-                finding.run()
-            finally:
-                client.budget.stop("the search has ended")
+        finding.run()
         if self._history and finding.doubt is Doubt.NO_PART_MATTERS:
             finding.doubt = Doubt.HISTORY_AT_PROVIDER
         spent = client.budget.spent

@@ -25,7 +25,7 @@ type Removal = frozenset[int]
 
 NOTHING: Removal = frozenset()
 _MOST_ERRORS_IN_A_ROW = 5
-MOST_PARTS = 5
+_MOST_PARTS = 5
 """A cause has at most this many parts. If more than that each bring the decision about, none is to blame."""
 
 # The sequential test in `_cures`.
@@ -70,8 +70,8 @@ class Failed:
     error: str
 
 
-type Model = Callable[[Sequence[Removal]], Iterable[Sample | Failed]]
-"""A model is asked once for each removal, all at once if it can, and answers in their order."""
+type Model = Callable[[Sequence[Removal]], Iterable[tuple[Removal, Sample | Failed]]]
+"""A model is asked once for each removal, all at once if it can, and answers in any order."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,7 +177,7 @@ class Search:
         drawn = []
         while removals:
             again = []
-            for removal, seen in zip(removals, self._model(removals), strict=True):
+            for removal, seen in self._model(removals):
                 if isinstance(seen, Failed):
                     again.append(removal)
                     error = seen.error
@@ -226,7 +226,7 @@ class Search:
         while not self._cures(found):
             if not group or not self._cures(found.union(group)):
                 return None
-            if len(found) == MOST_PARTS:
+            if len(found) == _MOST_PARTS:
                 raise _GivingUp(Doubt.SPREAD, "")
             at = self._turning_point(found, group)
             # Whatever else must go stands before it: the decision had outlived the removal of those alone.

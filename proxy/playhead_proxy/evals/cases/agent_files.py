@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import tarfile
 from collections.abc import Iterator
 from hashlib import blake2b
@@ -10,6 +11,10 @@ from pathlib import Path
 
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.evals.suite import Command
+from playhead_proxy.redact import Declared
+from playhead_proxy.redact.environment import is_secret
+from playhead_proxy.session.redaction import visible_environment
+from playhead_proxy.wire.providers import PROVIDERS
 
 _SOURCES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
 _PROMPTS = (".txt", ".md", ".prompt", ".j2", ".jinja", ".jinja2", ".yaml", ".yml")
@@ -53,16 +58,25 @@ def _sources(root: Path, endings: str | tuple[str, ...] = _SOURCES) -> Iterator[
         yield from filter(Path.is_file, files)
 
 
-def digest(command: Command) -> str:
-    """It covers more than a worker is sent, since a file too many only makes a resumed evaluation start over."""
+def digest(command: Command, secrets: Declared) -> str:
+    """It covers more than a worker is sent, since a file too many only makes a resumed evaluation start over.
+
+    Of the environment, which differs in every shell, it covers what those files name and the providers' addresses.
+    """
     root, whole = command.cwd, blake2b(digest_size=16)
+    words = {name.encode() for provider in PROVIDERS for name in provider.address_variables}
     named = (root / word for word in command.words[1:] if os.path.isfile(root / word))
     prompts = islice(_sources(root, _SOURCES + _PROMPTS), _MOST_FILES)
     for file in sorted({*(root / each for each in listed(command)), *named, *prompts}):
         size = file.stat().st_size
         whole.update(os.fsencode(f"{os.path.relpath(file, root)}:{size}:"))
         if size <= _MOST_BYTES and os.access(file, os.R_OK):
-            whole.update(file.read_bytes())
+            whole.update(content := file.read_bytes())
+            # A class of settings reads MODEL_NAME for its field `model_name`.
+            words.update(word.upper() if b"_" in word else word for word in set(re.findall(rb"[A-Za-z]\w+", content)))
+    for name, value in sorted(visible_environment().items()):
+        if os.fsencode(name) in words and not is_secret(name, os.fsencode(value), secrets):
+            whole.update(os.fsencode(f"{name}={value}\0"))
     return whole.hexdigest()
 
 

@@ -94,7 +94,7 @@ class CommandCase:
         turns = case.max_turns or 3 * len(calls) + 10
         self._task = Task(source, relatives, options, command.words, folder, case.timeout, turns, Variant())
         stubs = [cut.stub for cut in options.cuts if cut.stub]
-        self.identity = repr((source.run.id, len(source.steps), stubs, agent_files.digest(command)))
+        self.identity = repr((source.run.id, len(source.steps), stubs, agent_files.digest(command, self._secrets)))
 
     def prepare(self, variant: Variant) -> Iterator[str]:
         if variant.changes_calls and not self._requests:
@@ -151,7 +151,7 @@ def _supervise(task: Task) -> Done:
             _signal(child, signal.SIGKILL)
             child.wait()
         if not (folder / DONE).exists():
-            raise PlayheadError(f"a trial's process ended with code {child.returncode} before it had a result")
+            raise Stopped(f"a trial's process ended with code {child.returncode} before it had a result")
         done: Done | PlayheadError = pickle.loads((folder / DONE).read_bytes())
     if isinstance(done, PlayheadError):
         raise done

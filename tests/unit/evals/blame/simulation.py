@@ -36,7 +36,7 @@ def searched(answer: Callable, standings: int | list[Standing] = 20, *, cap: int
             if calls == cap:
                 raise Stopped("the cap was reached")
             calls += 1
-            yield answer(removal)
+            yield removal, answer(removal)
 
     search = Search([Standing.CONTEXT] * standings if isinstance(standings, int) else standings, model, 5)
     search.run()
