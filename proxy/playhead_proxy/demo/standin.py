@@ -108,7 +108,6 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving() -> Iterator[StandInServer]:
-    """Serves until the block ends. After that the port is closed."""
     with StandInServer() as server:
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True).start()
         try:

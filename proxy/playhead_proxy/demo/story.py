@@ -106,7 +106,6 @@ class Story:
         return report
 
     def _agent(self, name: str = "agent", dollars: int = DOLLARS) -> list[str]:
-        """Returns the end of a command line that starts this agent."""
         python = _shortest(Path(sys.executable))
         return ["--", python, "-m", f"playhead_proxy.demo.{name}", "--api", self._api, "--dollars", str(dollars)]
 

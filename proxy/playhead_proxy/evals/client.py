@@ -67,7 +67,6 @@ class ModelRequest:
     secrets: Declared = field(default_factory=Declared)
     timeout: float = 600.0
     accept_finish: tuple[str, ...] = ()
-    """A reply with one of these abnormal finish reasons counts as an answer all the same."""
 
 
 def prepare(call: ModelRequest) -> Request:

@@ -27,7 +27,6 @@ class Access:
     is_named: bool = False
     """The address is the user's own word, and not just a run's."""
     variable: str | None = None
-    """This variable holds the key, if it is not the provider's usual one."""
     is_agents: bool = False
     """The request has just come from the user's agent, whose own credentials it keeps."""
 

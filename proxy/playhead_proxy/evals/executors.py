@@ -17,7 +17,6 @@ _CONNECT_TIMEOUT_S = 20
 class Executor:
     is_remote = False
     capacity = 4
-    """This many trials run at a time, unless the user says otherwise."""
 
     def run[A, R](self, function: Callable[[A], R], argument: A) -> R:
         return function(argument)

@@ -33,10 +33,8 @@ class Spent:
 @dataclass(frozen=True, slots=True)
 class Trial:
     number: int
-    """Trials are numbered from 1."""
     result: Result
     run: str
-    """The trial is kept as the run with this id."""
     reasons: tuple[str, ...] = ()
     """These say why it did not pass. Like `trajectory`, they may hold anything that a model said, redacted."""
     trajectory: tuple[str, ...] = ()
@@ -59,9 +57,7 @@ class Series:
     """There are fewer than `planned` if the evaluation stopped early."""
     min_pass_rate: float = 1.0
     min_graded: float = 0.5
-    """This share of the trials must have passed or failed for the rate to mean anything."""
     first_step: int = 1
-    """Trajectories start at the step with this number."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,13 +74,11 @@ class Labelled:
 class Evaluation:
     id: str
     suite: str
-    """This is the file, as the user named it."""
     started: float
     seconds: float
     series: tuple[Series, ...]
     """They are ordered by case, and within one the baseline comes first."""
     k: int = 3
-    """This is the k of pass@k and pass^k."""
     alpha: float = 0.05
     judge_model: str = ""
     labelled: tuple[Labelled, ...] = ()

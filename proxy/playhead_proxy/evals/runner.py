@@ -48,8 +48,6 @@ _NOTE = "trial"
 
 @dataclass(frozen=True, slots=True)
 class PlannedSeries:
-    """One case under one variant."""
-
     case: Case
     variant: Variant
     subject: Subject
@@ -172,7 +170,6 @@ class Runner:
         )
 
     def _make(self, series: PlannedSeries, number: int) -> tuple[Trial, Recording]:
-        """Returns a graded trial, and the run to keep it as."""
         began = time.monotonic()
         seen = series.subject.observe(series.variant, self._budget)
         seconds, run = time.monotonic() - began, seen.recording.run

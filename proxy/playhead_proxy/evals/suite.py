@@ -31,7 +31,6 @@ class Command:
     words: tuple[str, ...]
     cwd: Path
     files: tuple[str, ...]
-    """These globs name what the agent needs on a machine that does not have it."""
     options: Mapping[str, object]
     """The case gives these values to replay options. They have been checked."""
 
@@ -55,7 +54,6 @@ class Suite:
     judge: Judge | None
     k: int
     table: SuiteTable
-    """This gives the limits and `alpha`."""
 
     def with_flags(self, names: Sequence[str], repeat: int | None, limits: Mapping[str, int | None]) -> "Suite":
         """Keeps only the named cases, if any are named, and puts each value that was given in place of the file's."""
@@ -145,7 +143,6 @@ def _command(case: CaseTable, folder: Path) -> Command:
 
 
 def _variant(table: BaselineTable, base: Variant, folder: Path) -> Variant:
-    """Returns `base` with the table's changes."""
     system = table.system
     if table.system_file:
         with at("system_file"):

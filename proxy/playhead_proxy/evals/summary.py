@@ -37,7 +37,6 @@ class FailureReason(NamedTuple):
     text: str
     trials: int
     run: str
-    """This is the run of the first trial that gave the reason."""
 
 
 class SeriesSummary:
@@ -138,17 +137,9 @@ class Comparison:
         direction = ComparisonVerdict.BETTER if gain > 0 else ComparisonVerdict.WORSE
         self.verdict = direction if p <= alpha else ComparisonVerdict.INCONCLUSIVE
         self.is_worse = self.verdict is ComparisonVerdict.WORSE
-
-    @property
-    def title(self) -> str:
-        if self.test == FISHER:
-            return f"{self.cases[0]} [{self.variant}]"
-        return f"{self.variant} over {count(len(self.cases), 'case')}"
-
-    @property
-    def finding(self) -> str:
-        link = "against" if self.verdict is ComparisonVerdict.INCONCLUSIVE else "than"
-        return f"{self.verdict} {link} the baseline ({self.test}, {p_value(self.p)}, level {self.alpha:g})"
+        self.title = pairs[0][1].title if test == FISHER else f"{self.variant} over {count(len(pairs), 'case')}"
+        link = "than" if p <= alpha else "against"
+        self.finding = f"{self.verdict} {link} the baseline ({test}, {p_value(p)}, level {alpha:g})"
 
     @cached_property
     def too_small(self) -> bool:
@@ -245,7 +236,6 @@ class Summary:
 
     @property
     def reasons(self) -> list[str]:
-        """These say why it is not ok."""
         if not self.tallies and (self.evaluation.stopped or not self.rubrics):
             return ["no case was evaluated"]
         if not self.tallies:
@@ -267,13 +257,11 @@ class Summary:
 
     @property
     def notes(self) -> list[str]:
-        """These are the warnings, after the reason for stopping early if there is one."""
         stopped = self.evaluation.stopped
         return [f"stopped early: {stopped}", *self.warnings] if stopped else self.warnings
 
     @property
     def method(self) -> str:
-        """This says how the verdicts were reached. It is empty if there are no variants."""
         if not self.comparisons:
             return ""
         return (
@@ -287,7 +275,6 @@ class Summary:
         return self.comparisons.get((tally.series.case, tally.series.variant))
 
     def problems(self, tally: SeriesSummary) -> list[str]:
-        """Says why one series is not ok."""
         found = self.comparison(tally)
         worse = [found.finding] if found and found.is_worse else []
         return [*tally.shortfalls, *filter(None, [tally.below_threshold]), *worse]

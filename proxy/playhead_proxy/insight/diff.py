@@ -35,7 +35,6 @@ class Agreement(StrEnum):
 @dataclass(frozen=True, slots=True)
 class StepChange:
     side: str
-    """The side is `input` or `output`."""
     path: str
     left: Excerpt
     right: Excerpt

@@ -35,7 +35,6 @@ class ModelChange:
     old: tuple[str, ...]
     new: tuple[str, ...]
     before: Run
-    """This is the last run with the old value."""
     after: Run
     """This is the first run with the new value, and may be the same run."""
     times: int = 1
@@ -44,8 +43,6 @@ class ModelChange:
 
 @dataclass(frozen=True, slots=True)
 class ModelHistory:
-    """This is the history of one name at one provider."""
-
     provider: str
     asked: str
     runs: tuple[Run, ...]

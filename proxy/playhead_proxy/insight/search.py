@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from urllib.parse import unquote_plus
 
@@ -24,17 +24,16 @@ class SearchHit:
 def matches(recording: Recording, text: str) -> SearchHit | None:
     """Finds the text in the run, in any case."""
     run = recording.run
-    is_plain = bool(_NEVER_ESCAPED.fullmatch(text))
-    if found := _find(text, [run.name, *(f"{name}={value}" for name, value in run.labels.items())], is_plain):
+    if found := _find(text, [run.name, *(f"{name}={value}" for name, value in run.labels.items())]):
         return SearchHit(None, found)
     for index, step in enumerate(recording.steps, 1):
-        if found := _find(text, step_texts(step), is_plain):
+        if found := _find(text, step_texts(step)):
             return SearchHit(index, found)
     return None
 
 
-def _find(wanted: str, texts: Iterator[str] | list[str], is_plain: bool) -> Excerpt | None:
-    lower = wanted.lower()
+def _find(wanted: str, texts: Iterable[str]) -> Excerpt | None:
+    lower, is_plain = wanted.lower(), _NEVER_ESCAPED.fullmatch(wanted)
     for text in texts:
         # Twice, for JSON inside a string.
         for _ in range(3):

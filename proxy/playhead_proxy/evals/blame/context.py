@@ -56,7 +56,6 @@ class ContextPart:
     """This is its place in the value at `path`, as in `results[7]` or `part 3 of 5`, unless it is the whole."""
     standing: Standing = Standing.CONTEXT
     retrieved_by: int | None = None
-    """The step with this number returned it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +70,6 @@ class _Entry:
 
 class BodyLayout:
     def __init__(self, body: str) -> None:
-        """`body` is a JSON object."""
         self.parts: list[ContextPart] = []
         """They are in the order of the conversation."""
         self.not_the_users: set[int] = set()
@@ -208,7 +206,6 @@ def _word(fields: dict[str, BodySpan], name: str) -> str:
 
 class Context:
     def __init__(self, request: Request, earlier: Sequence[Step] = ()) -> None:
-        """`earlier` are the run's steps before this call."""
         self._request = request
         self._body = request.body.decode("utf-8", "surrogateescape")
         if not self._body.lstrip().startswith("{") or not is_json(self._body):

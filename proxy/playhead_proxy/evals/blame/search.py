@@ -122,7 +122,6 @@ class _GivingUp(Exception):
 class Search:
     def __init__(self, standings: Sequence[Standing], model: Model, repeat: int) -> None:
         self.causes: list[Cause] = []
-        """The most telling cause comes first."""
         self.doubt: Doubt | None = None
         """This says why there is no cause or, if there is one, why there may be more."""
         self.detail = ""
@@ -134,7 +133,6 @@ class Search:
 
     @property
     def unchanged(self) -> SampleCounts:
-        """This counts all answers to the call as it was recorded."""
         return self._tallies[NOTHING]
 
     def run(self) -> None:

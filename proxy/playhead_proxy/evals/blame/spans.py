@@ -42,7 +42,6 @@ class BodySpan:
         return self.text.startswith('"')
 
     def unquoted(self) -> "BodySpan":
-        """Returns the text of a JSON string, with its escapes undone."""
         offsets: list[int] = []
         position = 1
         for escape in _ESCAPE.finditer(self.text):

@@ -23,7 +23,6 @@ _LONGEST_MOVE = 200
 @dataclass(frozen=True, slots=True)
 class Observation:
     recording: Recording
-    """This is kept as the trial's run."""
     steps: Sequence[Step]
     """These steps happened in the trial. The recording's others are copies that lead up to it."""
     view: Json

@@ -81,7 +81,6 @@ def digest(command: Command, secrets: Declared) -> str:
 
 
 def packed(command: Command) -> bytes:
-    """Returns the listed files as an archive."""
     root, files, archive = command.cwd, listed(command), io.BytesIO()
     if len(files) > _MOST_FILES or sum((root / each).stat().st_size for each in files) > _MOST_BYTES:
         raise PlayheadError(

@@ -58,7 +58,6 @@ class Task:
     """The agent runs in this folder, or in one that is made from this archive."""
     timeout: float
     turns: int
-    """After this many model calls the agent is taken to be in a loop."""
     variant: Variant
     calls: int = 0
     tokens: int = 0

@@ -49,7 +49,6 @@ class Judge:
 
     table: JudgeTable
     rubrics: Mapping[str, str]
-    """This gives each rubric's text by its name."""
     examples: Sequence[Example]
 
     @classmethod
@@ -82,7 +81,6 @@ class Judge:
         return self._poll(client, secrets, self.rubrics[rubric], material_of(steps))
 
     def measure(self, client: ModelClient, secrets: Declared, example: Example) -> Labelled:
-        """Grades a labelled example. Raises `Stopped`."""
         votes = self._poll(client, secrets, self.rubrics[example.rubric], example.material).votes
         return Labelled(example.rubric, example.name, example.should_pass, votes)
 
