@@ -11,6 +11,7 @@ from playhead_proxy.evals.results import BASELINE
 from playhead_proxy.model import DEFAULT_PORTS, Request, header
 from playhead_proxy.redact import Declared
 from playhead_proxy.wire.hosted import stored_conversation
+from playhead_proxy.wire.providers import provider_at, route_of
 from playhead_proxy.wire.steering import Steering, steered
 
 # What a provider's SDK puts behind its base URL.
@@ -51,7 +52,10 @@ class Variant:
         # The agent meant its key for its own address, and its signature for its own request.
         is_signed = header(request.headers, "authorization").startswith("AWS4-")
         stays = changed == request if is_signed else changed.url.split("/")[:3] == request.url.split("/")[:3]
-        is_named = bool(self.endpoint) or (is_agents and not self.key_variable)
+        # Only a call to Bedrock can be signed anew. Any other would be given a key that was never meant for its host.
+        route = route_of(request, by_path_alone=True)
+        is_bedrocks = (provider_at(request.host) or (route and route.provider)) == "bedrock"
+        is_named = bool(self.endpoint) or (is_agents and is_bedrocks and not self.key_variable)
         access = Access(is_named, self.key_variable, is_agents and stays)
         return ModelRequest(changed, access, secrets, timeout, self.accept_finish)
 

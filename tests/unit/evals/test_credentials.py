@@ -1,3 +1,4 @@
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import pytest
@@ -7,6 +8,7 @@ from playhead_proxy.evals.credentials import Access, authorised
 from playhead_proxy.evals.variant import Variant, sent_to
 from playhead_proxy.model import DEFAULT_PORTS, Request, header
 from playhead_proxy.redact import Declared
+from playhead_proxy.wire.steering import Steering
 
 KEYS = {f"{name}_API_KEY": name.lower() for name in ("OPENAI", "ANTHROPIC", "GEMINI", "GROQ", "AZURE_OPENAI")}
 KEYS["AWS_BEARER_TOKEN_BEDROCK"] = "bedrock"
@@ -93,6 +95,17 @@ def test_the_agents_own_key_does_not_follow_a_call_to_another_endpoint():
     )
     assert header(sent(stays.request, stays.access).headers, "authorization") == "Bearer the-agents"
     assert header(sent(moves.request, moves.access).headers, "authorization") == "Bearer openai"
+
+
+def test_a_signed_call_that_a_variant_changes_earns_its_host_no_other_providers_key():
+    def changed(url):
+        request = replace(at(url, (("authorization", "AWS4-HMAC-SHA256 Credential=a"),)), body=b'{"messages": []}')
+        question = Variant(steering=Steering(system="New.")).question(request, Declared(), is_agents=True)
+        return header(sent(question.request, question.access).headers, "authorization")
+
+    assert changed("https://private.test/model/m/converse") == "Bearer bedrock"
+    with pytest.raises(PlayheadError, match="name it as the endpoint"):
+        changed(f"https://gw.test{CHAT}")
 
 
 def test_bedrock_is_signed_anew(monkeypatch):
