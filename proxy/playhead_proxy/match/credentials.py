@@ -24,7 +24,7 @@ from playhead_proxy.redact.placeholders import SIGNATURE, has_placeholder, is_ma
 
 _BARE = re.compile(rf"(?:[\w-]+ +)?{PLACEHOLDER}")
 _SIGNATURE = re.compile(rf"{SIGNATURE.decode()}\w+")
-_NAME_BEFORE = re.compile(r"""(?<![\w-])([\w-]++)\\*+["']?\s*+[:=]\s*+\\*+["']?\Z""")
+_NAME_BEFORE = re.compile(r"""(?<![\w-])(?:(--[\w-]++) |-*+([\w-]++)\\*+["']?\s*+[:=]\s*+)\\*+["']?\Z""")
 _ONE_USE_CLAIMS = ("jti", "nonce")
 _NAMING_CLAIMS = ("sub", "htu")
 _CLOCKS = ("iat", "nbf", "exp", "auth_time", "timestamp")
@@ -120,7 +120,9 @@ class CredentialMatcher(Explainer):
         is_ordinary = may_be_ordinary(name, self._secrets) and not is_declared_variable
         is_doubted = is_ordinary and new != ANY and is_made_up(new if old == ABSENT else old)
         if is_doubted and not (may_be_the_same(old, new) or self._stand_ins.share_a_variable(old, new)):
-            raise Unexplained(f"{name} may be no credential; if it is one, list it under `fields` in [secrets]")
+            raise Unexplained(
+                f"{name.lstrip('-')} may be no credential; if it is one, list it under `fields` in [secrets]"
+            )
         on_trial = () if self._is_imported else attempt.stand_ins
         if why := self._stand_ins.objection(old, new, on_trial, has_dummies=not self._new.is_blind):
             raise Unexplained(why)
@@ -191,7 +193,7 @@ def _name_of(spot: Spot) -> str:
     if spot.slot.start == 0:
         return next(str(name) for name in reversed(spot.path) if name != "$value")
     found = _NAME_BEFORE.search(spot.within.text[max(0, spot.slot.start - 80) : spot.slot.start])
-    return found[1] if found else ""
+    return found[1] or found[2] if found else ""
 
 
 def _credential_in(value: MarkedText) -> str:

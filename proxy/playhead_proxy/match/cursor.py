@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, compress, product
 
+from playhead_proxy.match.answers import handed_out
 from playhead_proxy.match.canonical import Node, Path, format_path
 from playhead_proxy.match.credentials import CredentialMatcher
 from playhead_proxy.match.difference import Difference, shown
@@ -161,8 +162,12 @@ class Cursor:
         result = outcome.result if outcome else None
         if not isinstance(result, Response):
             return result, outcome and outcome.failure
-        handed_out = [value for name, value in result.headers if name.lower() in ("set-cookie", "location")]
-        return result.status, result.body, handed_out, [message.data for message in result.messages]
+        return (
+            result.status,
+            result.body,
+            [value for _, value in handed_out(result)],
+            [message.data for message in result.messages],
+        )
 
     def _if_harmless(self, guess: Match) -> Match | None:
         """A guess at whose credential this is must not decide the answer. Among several, it also settles nothing."""

@@ -219,7 +219,9 @@ def _one_use(start: int, end: int, value: bytes) -> Iterator[Edit]:
         yield Edit(start, end, placeholders.signature(value), value)
 
 
-_ENDS_A_NAME = rb"""(?=\]?\\{0,15}["']|[>:=]| =| (?:value|content|type)=)"""
+_ENDS_A_NAME = rb"""(?=\]?\\{0,15}["']|[>:=]| (?:=|(?:value|content|type)=|%s))"""
+# A space alone ends only the name of an option, so that the same words in prose cost nothing.
+_OPTION_ENDINGS = (b"password", b"passwd", b"passphrase", b"key", b"apikey", b"token", b"secret")
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
 _ESCAPE_TAIL = re.compile(rb"u[0-9a-f]{4}|[nrt]")
 _SPACE = rb"(?:\s|\\{1,8}[nrt]){0,64}+"
@@ -236,9 +238,9 @@ _PART = re.compile(rb'"\r\n(?:[^\r\n]{1,256}+\r\n){0,8}+\r\n')
 _ELEMENT = re.compile(rb">\s*+([^<>\s\"]++)\s*+<\\*+/")
 _IN_URL = re.compile(rb"=((?:[^\s&;#\"'`<>()\[\],\\]|\\++(?:/|u00(?:2[bB]|3[dD])))*+)")
 _BEFORE_PARAMETER = (b"?", b"&", b"#", b"&amp;", b"\\u0026")
-_ASSIGNED = re.compile(
-    rb""" ?[:=] ?(?:\\{0,15}["'])?(?:(?i:bearer|basic|token) )?([\w.~+/|-]{1,4096}+={0,2})(?![(\[])"""
-)
+_LOOSE_VALUE = rb"""(?:\\{0,15}["'])?(?:(?i:bearer|basic|token) )?([\w.~+/|-]{1,4096}+={0,2})(?![(\[])"""
+_ASSIGNED = re.compile(rb" ?[:=] ?" + _LOOSE_VALUE)
+_AFTER_OPTION = re.compile(rb"(?: ?[:=] ?| (?![-|]))" + _LOOSE_VALUE)
 _PAIR = re.compile(rb"(?<![^&])([^&=]*+)=([^&]*+)")
 _LAST_SUBSCRIPT = re.compile(r"\[([^\[\]]+)\]\Z")
 _LONGEST_REREAD = 4096
@@ -267,10 +269,23 @@ _REST_OF_A_LINE = re.compile(
     rb"""(?=[ \t]{0,32}+(?:[\r\n]|\\{1,8}+[rn]|\\{0,15}"|\Z)|[ \t]{1,32}+#)"""
     % {b"quoted": rb"""(?:[^\n"'\\]|\\u[0-9a-f]{4})""", b"bare": rb"""(?:[^\s"'\\]|\\u[0-9a-f]{4})"""}
 )
-# ` --password=x` in a command that is one string. A help text has `--password=NAME`, and a script `--password=$X`.
+# `--password x` or `PGPASSWORD=x` in a command that is one string. A help text has `NAME` there, and a script `$X`.
 _OPTION_VALUE = re.compile(
-    rb"""=(?![A-Z_]++\b|name\b)(?:\\{0,15}["'](\w[^\s"'\\]{3,127}+)\\{0,15}["']|(\w[^\s"'\\;&|`]{3,127}+))"""
+    rb"""[= ](?![A-Z_]++\b|name\b)(?:\\{0,15}["'](\w[^\n"'\\]{3,127}+)\\{0,15}["']|(\w[^\s"'\\;&|`]{3,127}+))"""
 )
+# A plain word after `--password ` may be the rest of a sentence, so what stands before it must read as a command: a
+# program or an option and then no word of prose, or a line that is continued.
+_PROSE = (
+    rb"(?:an?|the|and|or|with(?:out)?|use|using|via|pass|see|if|when|that|to|of|for|is|no|not|must|will|should|only"
+    rb"|instead|(?:option|flag|argument|parameter|need|require|take)s?)(?![\w-])"
+)
+_PLAIN_WORD = re.compile(rb"(?!%s)([A-Za-z_-]++)[.,:)]*+|[A-Za-z_-]++[.,:)]*+" % _PROSE)
+_STARTS_A_COMMAND = re.compile(
+    rb"""(?:(?:\A|[\n"`;&|($]|\\n|: |(?<!\w)') *+(?!%(prose)s)(?:[a-z./][\w./-]*+|[A-Z_]++=\S*+)| -[\w-]++)"""
+    rb"""(?: ++(?!%(prose)s)(?:[^\s"'\\]++|\\*+["'][^"'\\\n]*+\\*+["'])++)*+ \Z| \\(?:\n|\\++n) *+\Z"""
+    % {b"prose": _PROSE}
+)
+_ONLY_PROMPTS = re.compile(rb"\b(?:psql|pg_\w++) [^\n;&|]*+\Z")  # PostgreSQL's `--password` takes no value.
 # YAML's tags and references, and what follows `password:` in code: a type, a variable or an expression.
 _IS_CODE = re.compile(
     rb"\A[!&*|>]|[(\[{]|[,;]\Z|\A[A-Za-z_]\w*+\.[A-Za-z_.]++\Z|(?:[a-z]P|_p)(?:ass|wd)|\Apassword[A-Z_]"
@@ -292,7 +307,8 @@ class FieldFinder:
         declared = judge.declared
         self._own = [name.encode().lower() for name in (*declared.fields, *declared.headers, *declared.env) if name]
         endings = [*map(str.encode, names.NAME_ENDINGS), *map(re.escape, self._own)]
-        self._endings = [re.compile(ending + _ENDS_A_NAME) for ending in endings]
+        of_options = b"|".join(b"(?<=-%s )" % re.escape(ending) for ending in (*_OPTION_ENDINGS, *self._own))
+        self._endings = [re.compile(ending + _ENDS_A_NAME % of_options) for ending in endings]
         self._cache = None if any(b"," in name for name in self._own) else ScanCache(self._names, _in_the_whole)
 
     def in_text(self, data: bytes) -> Iterator[Edit]:
@@ -333,7 +349,11 @@ class FieldFinder:
     def _after_name(self, data: bytes, start: int, end: int) -> tuple[list[Edit], int]:
         """The edits to the value of the name at `start:end`, and where to look for the next name."""
         in_url = data[end : end + 1] == b"=" and data.endswith(_BEFORE_PARAMETER, 0, start)
-        holds = field_holds(data[start:end].decode(errors="replace"), self.judge.declared, parameter=in_url)
+        name, declared = data[start:end].decode(errors="replace"), self.judge.declared
+        is_option = name.startswith("--") and data[end] in b"= "
+        if is_option and data[end] in b" " and not names.flag_holds(name, declared):
+            return [], end
+        holds = field_holds(name, declared, parameter=in_url) or (is_option and field_holds(name[2:], declared))
         if holds is Holds.CODE:
             holds = _code_holds(data, end, is_parameter=in_url)
         if not holds:
@@ -361,7 +381,7 @@ class FieldFinder:
         span = _password_on_a_line(data, start, end) if holds is Holds.PASSWORD else None
         if span and (on_a_line := judged(holds, span, spellings.unescape))[0]:
             return on_a_line
-        if holds is Holds.PASS or not (found := _ASSIGNED.match(data, end)):
+        if holds is Holds.PASS or not (found := (_AFTER_OPTION if is_option else _ASSIGNED).match(data, end)):
             return [], end
         if holds is Holds.DECLARED or found[1] in self.judge.certain:
             return judged(Holds.DECLARED, found.span(1))
@@ -447,15 +467,26 @@ def _setting_after(holds: Holds, data: bytes, start: int, end: int) -> Span | No
 
 
 def _password_on_a_line(data: bytes, start: int, end: int) -> Span | None:
-    """Where the value is, if the name at `start:end` is a command's option, or starts a line with only a password."""
-    if not (found := _OPTION_VALUE.match(data, end) if data.startswith(b" --", start - 1) else None):
-        found = _REST_OF_A_LINE.match(data, end)
-        if not found or not _STARTS_A_LINE.search(data, max(0, start - 160), start):
-            return None
+    """Where the value is, if the name at `start:end` starts a line with only a password, or is part of a command."""
+    found = _in_a_command(data, start, end) if data.startswith(b" --", start - 1) else None
+    if not found and (found := _REST_OF_A_LINE.match(data, end)):
+        found = found if _STARTS_A_LINE.search(data, max(0, start - 160), start) else None
+    is_variable = data[start:end].isupper() and data[end] in b"=" and not data.endswith((b"(", b", "), 0, start)
+    if not (found := found or (_OPTION_VALUE.match(data, end) if is_variable else None)):
+        return None
     value = found[1] or found[2]
     if (found[2] and _IS_CODE.search(value)) or heuristics.is_stock(value) or heuristics.is_caption(value):
         return None
     return found.span(1 if found[1] else 2)
+
+
+def _in_a_command(data: bytes, start: int, end: int) -> re.Match[bytes] | None:
+    """The value of the option at `start:end`, unless it may be prose."""
+    found = _OPTION_VALUE.match(data, end)
+    if found and found[2] and data[end] in b" " and (word := _PLAIN_WORD.fullmatch(found[2])):
+        before = data, max(0, start - 200), start
+        return found if word[1] and _STARTS_A_COMMAND.search(*before) and not _ONLY_PROMPTS.search(*before) else None
+    return found
 
 
 def _html_value(raw: bytes) -> bytes:

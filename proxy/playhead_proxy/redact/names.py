@@ -115,7 +115,7 @@ NAME_ENDINGS = (
 )
 """Text is searched for these patterns, to find the names above. Each starts with a literal, for speed."""
 
-_MAY_BE_ORDINARY = re.compile(r"(?i)_*(?:pass|secret)|(?:\w*_)?pin")
+_MAY_BE_ORDINARY = re.compile(r"(?i)_*(?:pass|secret)|(?:\w*_)?pin|--[\w-]*pass\w*")
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 
@@ -149,8 +149,11 @@ def flag_holds(flag: str, declared: Declared) -> Holds | None:
 
 
 def may_be_ordinary(name: str, declared: Declared) -> bool:
-    """Whether a plain value under this name, though it is redacted, may be a chip's pin or a kind of ticket."""
-    return _MAY_BE_ORDINARY.fullmatch(name[-64:]) is not None and not among(name, declared.fields)
+    """Whether a plain value under this name, though it is redacted, may be a chip's pin or a kind of ticket.
+
+    So may the word after an option such as `--password`, which in some programs only asks for a prompt.
+    """
+    return _MAY_BE_ORDINARY.fullmatch(name[-64:]) is not None and not among(name.lstrip("-"), declared.fields)
 
 
 def is_signature(parameter: str) -> bool:

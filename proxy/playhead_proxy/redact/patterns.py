@@ -33,6 +33,10 @@ _PEM = re.compile(
 _NAME_IN_URL = rb"""/(?:(?<=://)|(?<=:\\/\\/))([^\s/\\"'<>:@?#,]{0,256}+)"""
 _USER = re.compile(_NAME_IN_URL + rb"[:@]")
 _USERINFO = re.compile(_NAME_IN_URL + rb"""(?::(?!\d++[,;)|])([^\s/\\"<>?#]{1,2048}))?@(?=[\w\[])""")
+_CURL_USER = re.compile(
+    rb"""curl(?= )(?: \\++[\nn]|\\++[^n]|(?!&&)[^\n;|\\]){0,300}? (?:-u ?|--user[ =])\\{0,15}["']?[^\s:"'\\]{0,128}+:"""
+    rb"""(?![A-Z_]++\b|pass(?:wd)?\b)(\w[^\s"'\\;&|`]{3,127}+)"""
+)
 _BEARER = re.compile(rb"Bearer ([\w.~+/-]{16,}+={0,2})")
 
 _JSON_START = re.compile(r'\s*+(?:\{\s*+"|\[\s*+[\[{"\d]|(?:data|event|id|retry)?:)')
@@ -82,7 +86,7 @@ def _leads(data: bytes) -> set[bytes]:
     tokens = _long_tokens(data)
     stems = [stem for stem in _BY_STEM if stem in tokens] if tokens else []
     leads = {literal for stem in stems for literal, _ in _BY_STEM[stem] if literal in tokens}
-    leads.update(literal for literal in (b"Bearer ", b"-----BEGIN ", b"@") if literal in data)
+    leads.update(literal for literal in (b"Bearer ", b"-----BEGIN ", b"@", b"curl ") if literal in data)
     if tokens:
         leads.add(_SHORTEST_TOKEN)
     if _USER.search(data):
@@ -98,11 +102,14 @@ def _follow(data: bytes, leads: set[bytes]) -> Iterator[Edit]:
                 if first is None or first.start > 0:
                     yield from hide(*found.span(found.re.groups), key)
         for found in _BEARER.finditer(data) if b"Bearer " in leads else ():
-            if heuristics.is_random(found[1]) and not has_placeholder(found[1]):
+            if not has_placeholder(found[1]) and heuristics.is_random(found[1]):
                 yield from hide(*found.span(1), found[1])
     for found in _PEM.finditer(data) if b"-----BEGIN " in leads else ():
         if not found[1].startswith(MARK):
             yield from hide(*found.span(1), spellings.unescape(found[1]))
+    for found in _CURL_USER.finditer(data) if b"curl " in leads else ():
+        if not heuristics.is_stock(found[1]):
+            yield from hide(*found.span(1), heuristics.Password(found[1]))
     for found in _USERINFO.finditer(data) if b"@" in leads and b"://" in leads else ():
         user, password = found[1], found[2]
         if password and not heuristics.is_template(password):

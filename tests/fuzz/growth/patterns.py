@@ -19,6 +19,8 @@ _BOUNDED = {
     ("match/explain.py", "_SAYS_NOW"): "the 80 characters before a slot",
     ("match/explain.py", "_NAMED_IN_TEXT"): "the 80 characters before a slot",
     ("redact/fields.py", "_AFTER_REDIS"): "the 256 bytes before a name",
+    ("redact/fields.py", "_STARTS_A_COMMAND"): "the 200 bytes before a name",
+    ("redact/fields.py", "_ONLY_PROMPTS"): "the 200 bytes before a name",
     ("redact/placeholders.py", "_PIECE"): "a secret's first 512 bytes",
     ("wire/providers/__init__.py", "<module>"): "a host's last 253 characters",
     ("wire/providers/__init__.py", "_MODEL_IN_PATH"): "a path's last 2,000 characters",

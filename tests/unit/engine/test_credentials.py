@@ -147,6 +147,13 @@ def test_a_choice_that_changes_no_answer_is_served_and_decides_nothing_later():
     assert "could be step 2 or step 4" in stranger.replies[1].problem
 
 
+def test_a_stranger_is_not_handed_one_of_two_users_mcp_sessions():
+    sessions = iter([A[::-1], B[::-1]])
+    asks = [get("/mcp", authorization=f"Bearer {token}") for token in (A, B, C)]
+    recording = record(sending(*asks[:2]), lambda _: says("ready", mcp_session_id=next(sessions)))
+    assert replay(recording, sending(asks[2])).told == ["miss"]
+
+
 def test_a_miss_for_a_credential_offers_no_rule():
     for place in PLACES.values():
         recording = record(sending(place(A), get("/other", x_api_key=B)), numbering())

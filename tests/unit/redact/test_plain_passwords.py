@@ -85,6 +85,12 @@ def test_a_plain_password_on_a_line_of_settings_is_not_stored(template, password
         "  -p, --password=name  The password.\n  -W, --password=PASS  Or set --password=$PW or --password=<yours>.",
         'run("mysql --password=" + pw); run("mysql --password="+pw+"x"); run(f"mysql --password={pw}")',
         'parser.add_argument("--password", "dest")',
+        "Use the --password option. Mit --password geht es.\nthe old --password behaves\nerror: --password needs one",
+        "  --password TEXT  Yours.\n  -p, --password secret-name\n  --password string\nlogin --password $PW",
+        "psql -h db --password shop; wget --ask-password host1; login --password --quiet; login --password is gone",
+        "Settings(DB_PASSWORD=chosen, OLD_PASSWORD=other)",
+        "curl -u user:pass a; curl -u jo:$PW b; curl -u USER:PASSWORD c; curl d; docker run -u 1000:1000 e",
+        "get --sort-key created_at --api-key YOUR_KEY --max-tokens 4096",
         '["psql", "--no-password", "shop", "--password", "--quiet", "--token", "ETH"]',
     ],
 )
@@ -122,12 +128,45 @@ def test_a_command_that_a_model_asks_for_loses_its_password_too():
     assert replied(call("sunshine")) == call(P)
 
 
-@pytest.mark.parametrize("command", ["mysql --password=§ shop", "mysql --password='§'; ls", 'x --db-password="§"'])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mysql --password=§ shop",
+        "mysql --password='§'; ls",
+        'x --db-password="§"',
+        "mongosh --password § shop",
+        "cd app && ./manage.py login --user jo --password §",
+        "Run this:\n$ docker login \\\n  --password § \\\n  registry.test",
+        "I ran `helm repo add --password §` twice.",
+        "Log in with --password '§' first.",
+        "PGPASSWORD=§ psql shop",
+        "docker run -e POSTGRES_PASSWORD=§ postgres",
+        "curl -s -u jo:§ https://api.test/",
+        "curl https://api.test/ \\\n  --user 'jo:§'",
+    ],
+)
 @pytest.mark.parametrize("password", ["sunshine", "hunter2", "p@ss!"])
 def test_a_command_in_one_string_loses_its_password(command, password):
     for wrap in (str, lambda text: json.dumps({"arguments": json.dumps({"command": text})})):
         text = wrap(command.replace("§", password))
         assert neutral(sent(text)) == replied(text) == wrap(command.replace("§", P))
+
+
+@pytest.mark.parametrize("option", ["--api-key", "--apikey", "--client-secret", "--access-token"])
+def test_a_random_value_after_an_option_in_one_string_is_not_stored(option):
+    assert neutral(sent(f"deploy {option} {noise(32)} now")) == f"deploy {option} {P} now"
+
+
+@pytest.mark.parametrize("command", ["enrol --ssn § now", "enrol --ssn=§ now"])
+def test_a_declared_field_is_not_stored_as_an_option_in_one_string(command):
+    redactor = Redactor({}, Declared(fields=("ssn",)))
+    assert neutral(sent(command.replace("§", "078-05-1120"), redactor)) == command.replace("§", P)
+
+
+def test_a_quoted_passphrase_after_an_option_is_not_stored():
+    for command in ("login --password '§' shop", 'login --password="§" shop'):
+        text = json.dumps({"command": command}, ensure_ascii=False)
+        assert neutral(sent(text.replace("§", "plum harbour lamp"))) == text.replace("§", P)
 
 
 def test_the_other_words_of_a_listed_command_stay():
@@ -180,6 +219,7 @@ def test_a_run_that_has_such_a_value_in_the_clear_still_matches():
         lambda value: get(body={"secret": value}),
         lambda value: get(body={"arguments": json.dumps({"pass": value})}),
         lambda value: get(f"/lift?pass={value}"),
+        lambda value: get(body={"command": f"mysql --password {value}"}),
     ],
 )
 def test_another_value_under_such_a_name_is_no_rotated_credential(place):
