@@ -3,7 +3,7 @@
 A redacted input becomes a `canonical` tree, which holds what it means and nothing of how it was spelt. Its `shape` is
 a key and `slots`: whatever looks like a time (`clocks`), an id (`ids`) or a folder, is a credential, or falls under
 one of the user's `rules`. The `cursor` looks up the unplayed steps with that key in the `index`. A step matches if
-each slot is equal, or if `explain` or `credentials` accepts the change on the `evidence` of the two runs. If none
+each slot is equal, or if `explain` accepts the change on the `evidence` of the two runs. If none
 does, `miss` names the nearest step and each `difference`. Replies are compared by `outcomes`, which says how two
 differ, and by `answers`, which says whether it matters which one is served.
 

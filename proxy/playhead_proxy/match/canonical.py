@@ -45,7 +45,7 @@ _UNCOUNTED_HEADERS = (
     "b3 baggage langsmith-trace newrelic sentry-trace traceparent tracestate uber-trace-id x-amzn-trace-id x-b3-* "
     "x-cloud-trace-context x-datadog-*"
 )
-# Clients make these for each request, and agents also set them. So they count only on evidence: see `credentials`.
+# Clients make these for each request, and agents also set them. So they count only on evidence: see `explain`.
 _REQUEST_IDS = ("request-id", "x-client-request-id", "x-correlation-id", "x-ms-client-request-id", "x-request-id")
 _UNCOUNTED = re.compile("|".join(_UNCOUNTED_HEADERS.replace("*", ".*").split()))
 # Load balancers, bot filters and analytics set these, and they say nothing of who is asking or for what.

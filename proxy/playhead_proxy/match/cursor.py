@@ -10,10 +10,9 @@ from itertools import chain, compress, product
 
 from playhead_proxy.match.answers import handed_out
 from playhead_proxy.match.canonical import Node, Path, format_path
-from playhead_proxy.match.credentials import CredentialMatcher
 from playhead_proxy.match.difference import Difference, shown
 from playhead_proxy.match.evidence import ABSENT, Provenance, RunContext
-from playhead_proxy.match.explain import Adaptation, Attempt, Reason
+from playhead_proxy.match.explain import Adaptation, Attempt, Explainer, Reason
 from playhead_proxy.match.ids import has_rpc_answer
 from playhead_proxy.match.index import HeldParts, IndexedStep, InstanceHistory, StepIndex, without_body
 from playhead_proxy.match.miss import Diagnosis, Miss
@@ -98,14 +97,12 @@ class Cursor:
                 if message.from_client:
                     provenance.sent(self.shaper.of_message(step, message).values, step.started + message.at)
         shapes = [each.shape for each in self.index.steps]
-        self.credentials = CredentialMatcher(
+        self.explainer = Explainer(
             recorded, live, provenance, shapes, rules.secrets, exact=exact, is_imported=lacks_headers
         )
-        self.renamings: Mapping[str, str] = self.credentials.renamings
+        self.renamings: Mapping[str, str] = self.explainer.renamings
         redacted = LazySteps(lambda position: normalise(redact(steps[position])), range(len(steps)))
-        self._diagnosis = Diagnosis(
-            self.index, live, self.credentials, self.shaper, rules, redacted, self.played, exact
-        )
+        self._diagnosis = Diagnosis(self.index, live, self.explainer, self.shaper, rules, redacted, self.played, exact)
 
     def answered(self, position: int) -> Step:
         """The recorded step, perhaps without its request's body. Most are in memory already."""
@@ -145,7 +142,7 @@ class Cursor:
     def _has_several_users(self, key: bytes) -> bool:
         """Whether the steps with this key were not all sent with the same credentials."""
         if key not in self._has_users:
-            self._has_users[key] = len({self.credentials.sent_in(each.position) for each in self.index.by_key[key]}) > 1
+            self._has_users[key] = len({self.explainer.sent_in(each.position) for each in self.index.by_key[key]}) > 1
         return self._has_users[key]
 
     def _other_choices(self, guess: Match) -> Iterator[IndexedStep]:
@@ -237,9 +234,9 @@ class Cursor:
 
     def _try(self, step: Step, new: Shape, candidate: IndexedStep) -> Attempt | None:
         attempt, old = Attempt(candidate.started, step), candidate.shape
-        if any(self.credentials.differences(attempt, old, new)) or not self._explained(attempt, old, new):
+        if any(self.explainer.differences(attempt, old, new)) or not self._explained(attempt, old, new):
             return None
-        if any(self.credentials.changed_constants(attempt, old, new)):
+        if any(self.explainer.changed_constants(attempt, old, new)):
             return None
         if old.rpc != new.rpc:
             # A reply that comes on another connection could not be given the new id, and would go to another call.
@@ -253,7 +250,7 @@ class Cursor:
             attempt.adaptations += _changed(Reason.RULE, old.ruled, new.ruled)
         for spot, was, now in new.unlike(old.values) if old.values != new.values else ():
             is_barred = self._exact and spot.slot.sort is not SlotKind.CREDENTIAL
-            if is_barred or self.credentials.objection(attempt, spot, was, now) is not None:
+            if is_barred or self.explainer.objection(attempt, spot, was, now) is not None:
                 return False
         if self._exact:
             return not attempt.adaptations
@@ -264,7 +261,7 @@ class Cursor:
         step, shape, candidate, attempt = match.step, match.shape, match.candidate, match.attempt
         self.consume(candidate.position)
         self._instances.play(step, candidate.position)
-        self.credentials.commit(attempt, _unchanged(candidate.shape.values, shape.values))
+        self.explainer.commit(attempt, _unchanged(candidate.shape.values, shape.values))
         if candidate.is_expected:
             early = self._last if candidate.is_ordered else self._last_ordered
             if early and candidate.ended < early.started:
@@ -282,7 +279,7 @@ class Cursor:
         old, new = self.shaper.of_message(step, recorded), self.shaper.of_message(step, actual)
         new_attempt = partial(Attempt, step.started + recorded.at, replace(step, started=now))
         if old.key == new.key and self._explained(attempt := new_attempt(), old, new):
-            self.credentials.commit(attempt, _unchanged(old.values, new.values))
+            self.explainer.commit(attempt, _unchanged(old.values, new.values))
             return Hit(position, tuple(attempt.adaptations))
         return self._diagnosis.of_message(step, position, old, new, new_attempt())
 

@@ -12,10 +12,9 @@ from itertools import islice
 
 from playhead_proxy.match import clocks, difference
 from playhead_proxy.match.canonical import Path, format_path
-from playhead_proxy.match.credentials import CredentialMatcher
 from playhead_proxy.match.difference import Difference, Excerpt, SuggestedRule, differences, shown
 from playhead_proxy.match.evidence import RunContext
-from playhead_proxy.match.explain import NO_EVIDENCE, Attempt
+from playhead_proxy.match.explain import NO_EVIDENCE, Attempt, Explainer
 from playhead_proxy.match.index import IndexedStep, StepIndex
 from playhead_proxy.match.rules import Rules
 from playhead_proxy.match.shape import Shape, Shaper, Spot
@@ -91,7 +90,7 @@ class Miss:
 class Diagnosis:
     index: StepIndex
     live: RunContext
-    credentials: CredentialMatcher
+    explainer: Explainer
     shaper: Shaper
     rules: Rules
     steps: Sequence[Step]
@@ -172,7 +171,7 @@ class Diagnosis:
     def _differences(self, old: Shape, new: Shape, attempt: Attempt) -> tuple[Difference, ...]:
         def objection(spot: Spot, was: str, now: str) -> str | None:
             known = len(attempt.adaptations)
-            if (why := self.credentials.objection(attempt, spot, was, now)) is not None:
+            if (why := self.explainer.objection(attempt, spot, was, now)) is not None:
                 return why
             if self.exact and len(attempt.adaptations) > known:
                 return _EXACT
@@ -183,10 +182,10 @@ class Diagnosis:
         # The body's format follows from the header that names it, or shows in the body's own difference.
         found = [each for each in found if each.path != "format"] or found
         known = len(attempt.adaptations)
-        found += self.credentials.differences(attempt, old, new)
+        found += self.explainer.differences(attempt, old, new)
         for each in attempt.adaptations[known:] if self.exact else ():
             found.append(Difference(each.path, Excerpt("", each.recorded), Excerpt("", each.actual), _EXACT))
-        found += self.credentials.changed_constants(attempt, old, new)
+        found += self.explainer.changed_constants(attempt, old, new)
         set_aside = [(old.ruled, new.ruled, _EXACT)] if self.exact else []
         if not found:
             set_aside.append((old.rpc, new.rpc, _EXACT if self.exact else "its recorded answer came separately"))

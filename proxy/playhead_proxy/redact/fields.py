@@ -219,9 +219,14 @@ def _one_use(start: int, end: int, value: bytes) -> Iterator[Edit]:
         yield Edit(start, end, placeholders.signature(value), value)
 
 
-_ENDS_A_NAME = rb"""(?=\]?\\{0,15}["']|[>:=]| (?:=|(?:value|content|type)=|%s))"""
+_ENDS_A_NAME = rb"""(?=\]?\\{0,15}["']|[>:=]| (?:=|(?:value|content|type)=%s))"""
 # A space alone ends only the name of an option, so that the same words in prose cost nothing.
-_OPTION_ENDINGS = (b"password", b"passwd", b"passphrase", b"key", b"apikey", b"token", b"secret")
+_ENDS_AN_OPTION = {
+    "keys?": b"|(?<=-key )|(?<=-apikey )",
+    "tokens?": b"|(?<=-token )",
+    "secret": b"|(?<=-secret )",
+    "pass(?:words?|wd|phrase)?": b"|(?<=-password )|(?<=-passwd )|(?<=-passphrase )",
+}
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789_-"
 _ESCAPE_TAIL = re.compile(rb"u[0-9a-f]{4}|[nrt]")
 _SPACE = rb"(?:\s|\\{1,8}[nrt]){0,64}+"
@@ -269,9 +274,9 @@ _REST_OF_A_LINE = re.compile(
     rb"""(?=[ \t]{0,32}+(?:[\r\n]|\\{1,8}+[rn]|\\{0,15}"|\Z)|[ \t]{1,32}+#)"""
     % {b"quoted": rb"""(?:[^\n"'\\]|\\u[0-9a-f]{4})""", b"bare": rb"""(?:[^\s"'\\]|\\u[0-9a-f]{4})"""}
 )
-# `--password x` or `PGPASSWORD=x` in a command that is one string. A help text has `NAME` there, and a script `$X`.
+# `--password x` or `PGPASSWORD=x` in a command that is one string.
 _OPTION_VALUE = re.compile(
-    rb"""[= ](?![A-Z_]++\b|name\b)(?:\\{0,15}["'](\w[^\n"'\\]{3,127}+)\\{0,15}["']|(\w[^\s"'\\;&|`]{3,127}+))"""
+    rb"""[= ](?!name\b)(?:\\{0,15}["']([\w@#!](?:[^\n"'\\]|'(?=\w)){3,127}+)\\{0,15}["']|%s)""" % patterns.SHELL_VALUE
 )
 # A plain word after `--password ` may be the rest of a sentence, so what stands before it must read as a command: a
 # program or an option and then no word of prose, or a line that is continued.
@@ -279,7 +284,7 @@ _PROSE = (
     rb"(?:an?|the|and|or|with(?:out)?|use|using|via|pass|see|if|when|that|to|of|for|is|no|not|must|will|should|only"
     rb"|instead|(?:option|flag|argument|parameter|need|require|take)s?)(?![\w-])"
 )
-_PLAIN_WORD = re.compile(rb"(?!%s)([A-Za-z_-]++)[.,:)]*+|[A-Za-z_-]++[.,:)]*+" % _PROSE)
+_PLAIN_WORD = re.compile(rb"(?!%s)([A-Za-z_-]++)[.:)]*+|[A-Za-z_-]++[.:)]*+" % _PROSE)
 _STARTS_A_COMMAND = re.compile(
     rb"""(?:(?:\A|[\n"`;&|($]|\\n|: |(?<!\w)') *+(?!%(prose)s)(?:[a-z./][\w./-]*+|[A-Z_]++=\S*+)| -[\w-]++)"""
     rb"""(?: ++(?!%(prose)s)(?:[^\s"'\\]++|\\*+["'][^"'\\\n]*+\\*+["'])++)*+ \Z| \\(?:\n|\\++n) *+\Z"""
@@ -306,9 +311,9 @@ class FieldFinder:
         self.judge = judge
         declared = judge.declared
         self._own = [name.encode().lower() for name in (*declared.fields, *declared.headers, *declared.env) if name]
-        endings = [*map(str.encode, names.NAME_ENDINGS), *map(re.escape, self._own)]
-        of_options = b"|".join(b"(?<=-%s )" % re.escape(ending) for ending in (*_OPTION_ENDINGS, *self._own))
-        self._endings = [re.compile(ending + _ENDS_A_NAME % of_options) for ending in endings]
+        endings = [(each.encode(), _ENDS_AN_OPTION.get(each, b"")) for each in names.NAME_ENDINGS]
+        endings += [(each, b"|(?<=--%s )" % each) for each in map(re.escape, self._own)]
+        self._endings = [re.compile(ending + _ENDS_A_NAME % or_option) for ending, or_option in endings]
         self._cache = None if any(b"," in name for name in self._own) else ScanCache(self._names, _in_the_whole)
 
     def in_text(self, data: bytes) -> Iterator[Edit]:
@@ -468,11 +473,10 @@ def _setting_after(holds: Holds, data: bytes, start: int, end: int) -> Span | No
 
 def _password_on_a_line(data: bytes, start: int, end: int) -> Span | None:
     """Where the value is, if the name at `start:end` starts a line with only a password, or is part of a command."""
-    found = _in_a_command(data, start, end) if data.startswith(b" --", start - 1) else None
-    if not found and (found := _REST_OF_A_LINE.match(data, end)):
-        found = found if _STARTS_A_LINE.search(data, max(0, start - 160), start) else None
-    is_variable = data[start:end].isupper() and data[end] in b"=" and not data.endswith((b"(", b", "), 0, start)
-    if not (found := found or (_OPTION_VALUE.match(data, end) if is_variable else None)):
+    found = _REST_OF_A_LINE.match(data, end)
+    if not (found and _STARTS_A_LINE.search(data, max(0, start - 160), start)):
+        found = _in_a_command(data, start, end)
+    if not found:
         return None
     value = found[1] or found[2]
     if (found[2] and _IS_CODE.search(value)) or heuristics.is_stock(value) or heuristics.is_caption(value):
@@ -481,9 +485,13 @@ def _password_on_a_line(data: bytes, start: int, end: int) -> Span | None:
 
 
 def _in_a_command(data: bytes, start: int, end: int) -> re.Match[bytes] | None:
-    """The value of the option at `start:end`, unless it may be prose."""
-    found = _OPTION_VALUE.match(data, end)
-    if found and found[2] and data[end] in b" " and (word := _PLAIN_WORD.fullmatch(found[2])):
+    """The value of the option or variable at `start:end`, unless it may be prose or an argument in code."""
+    if not (found := _OPTION_VALUE.match(data, end)):
+        return None
+    if not data.startswith(b"--", start):
+        is_code = data.endswith((b"(", b", ", b"/"), 0, start) or data.startswith(b",", found.end())
+        return found if data[start:end].isupper() and data[end] in b"=" and not is_code else None
+    if found[2] and data[end] in b" " and (word := _PLAIN_WORD.fullmatch(found[2])):
         before = data, max(0, start - 200), start
         return found if word[1] and _STARTS_A_COMMAND.search(*before) and not _ONLY_PROMPTS.search(*before) else None
     return found

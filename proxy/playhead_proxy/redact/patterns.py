@@ -33,9 +33,11 @@ _PEM = re.compile(
 _NAME_IN_URL = rb"""/(?:(?<=://)|(?<=:\\/\\/))([^\s/\\"'<>:@?#,]{0,256}+)"""
 _USER = re.compile(_NAME_IN_URL + rb"[:@]")
 _USERINFO = re.compile(_NAME_IN_URL + rb"""(?::(?!\d++[,;)|])([^\s/\\"<>?#]{1,2048}))?@(?=[\w\[])""")
+SHELL_VALUE = rb"""(?![A-Z_-]++(?![\w@#!]))([\w@](?:[^\s"'\\;&|`,]|,(?=[^\s"'\\])){3,127}+)"""
+"""An unquoted word of a command. A help text has `NAME` there, and a script `$X`."""
 _CURL_USER = re.compile(
-    rb"""curl(?= )(?: \\++[\nn]|\\++[^n]|(?!&&)[^\n;|\\]){0,300}? (?:-u ?|--user[ =])\\{0,15}["']?[^\s:"'\\]{0,128}+:"""
-    rb"""(?![A-Z_]++\b|pass(?:wd)?\b)(\w[^\s"'\\;&|`]{3,127}+)"""
+    rb"""curl(?= )(?: \\++[\nn]|\\++[^n]|(?!&&)[^\n;|\\]){0,300}? (?:-[A-Za-z]{0,4}u ?|--user[ =])"""
+    rb"""\\{0,15}["']?[^\s:"'\\]{0,128}+:(?!pass(?:wd)?\b)%s""" % SHELL_VALUE
 )
 _BEARER = re.compile(rb"Bearer ([\w.~+/-]{16,}+={0,2})")
 

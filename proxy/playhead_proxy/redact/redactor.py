@@ -12,7 +12,7 @@ from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise, repeat
 
 from playhead_proxy.model import Headers, Json, Message, Outcome, Request, Response, header, media_type
@@ -90,12 +90,13 @@ class _Scanner:
             elif secret.startswith(BASIC):
                 stand_ins[secret] = BASIC + replacement
             else:
-                if is_searched := _is_searchable(secret, source):
+                is_searched, is_remembered = _worth_keeping(secret, source)
+                if is_searched:
                     # A number must stay one wherever it stands, and Basic credentials were replaced by base64.
                     is_own = has_placeholder(replacement) and not secret.isdigit()
                     is_signature = replacement == MARK or replacement.startswith(placeholders.SIGNATURE)
                     stand_ins[secret] = replacement if is_own or is_signature else dummy(secret)
-                if _is_memorable(secret, source) and (heuristics.is_word(secret) or not is_searched):
+                if is_remembered:
                     unsearched.append(secret)
         is_new, public = self.known.learn(stand_ins)
         if is_new:
@@ -105,16 +106,17 @@ class _Scanner:
         return self.known.remember(unsearched) or is_new, spared
 
 
-def _is_searchable(secret: bytes, source: _Source) -> bool:
+@lru_cache(256, typed=True)  # Request after request has the same credentials.
+def _worth_keeping(secret: bytes, source: _Source) -> tuple[bool, bool]:
+    """Whether to search for the secret everywhere, and whether to know it again under a secret's name."""
+    is_word = heuristics.is_word(secret)
     is_sure = source is _Source.REPLY or (source is _Source.CREDENTIAL_HEADER and b" " not in secret)
     is_mixed = b" " not in secret and not secret.isdigit() and _DIGIT.search(secret) is not None
-    is_worth_it = is_sure or is_mixed or heuristics.is_distinctive(secret) or heuristics.is_word(secret)
-    return is_worth_it and heuristics.is_searchable(secret)
-
-
-def _is_memorable(secret: bytes, source: _Source) -> bool:
+    is_worth_it = is_sure or is_mixed or is_word or heuristics.is_distinctive(secret)
+    is_searched = is_worth_it and heuristics.is_searchable(secret)
     is_common = secret.isdigit() or heuristics.is_switch(secret) or (heuristics.is_stock(secret) and secret.isalnum())
-    return source is not _Source.OTHER and len(secret) >= _SHORTEST_REMEMBERED and not is_common
+    is_memorable = source is not _Source.OTHER and len(secret) >= _SHORTEST_REMEMBERED and not is_common
+    return is_searched, is_memorable and (is_word or not is_searched)
 
 
 @dataclass(frozen=True)

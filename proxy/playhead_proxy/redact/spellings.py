@@ -171,7 +171,8 @@ def unfolded(data: bytes) -> bytes:
 def _unescaped(data: bytes) -> bytes:
     """Undoes the escapes of base64's signs and of folds. Backslashes fill their places, so that offsets still hold."""
     data = data.replace(b"\\r", b"\\\r").replace(b"\\n", b"\\\n")
-    if b"%" not in data and b"&#" not in data and b"\\u00" not in data:
+    # One byte is found many times quicker than two.
+    if not (b"%" in data or (b"&" in data and b"&#" in data) or b"\\u00" in data):
         return data
     return _RARE_ESCAPE.sub(lambda found: bytes.fromhex((found[1] or b"0a").decode()).rjust(len(found[0]), b"\\"), data)
 

@@ -115,7 +115,7 @@ class SharedSteps:
 
     @cached_property
     def _credentials(self) -> set[str]:
-        return set().union(*map(self._cursor.credentials.sent_in, self._own))
+        return set().union(*map(self._cursor.explainer.sent_in, self._own))
 
     @cached_property
     def _held(self) -> Values:

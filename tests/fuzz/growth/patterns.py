@@ -11,7 +11,7 @@ _BOUNDED = {
     ("evals/blame/spans.py", "_TOKEN"): "the search ends at the first quote that is not closed",
     ("formats/foreign/messages.py", "_MASK"): "a value of at most 100 characters",
     ("redact/scrub/finding.py", "_LOCAL"): "the 64 characters before an @",
-    ("match/credentials.py", "_NAME_BEFORE"): "the 80 characters before a slot",
+    ("match/explain.py", "_NAME_BEFORE"): "the 80 characters before a slot",
     ("match/difference.py", "_anchors"): "30 characters on either side of a change",
     ("match/difference.py", "_finds_only_changes"): "one search, which starts 30 characters before a change",
     ("match/clocks.py", "_VARYING"): "a time of at most 300 characters",

@@ -88,7 +88,7 @@ def test_a_plain_password_on_a_line_of_settings_is_not_stored(template, password
         "Use the --password option. Mit --password geht es.\nthe old --password behaves\nerror: --password needs one",
         "  --password TEXT  Yours.\n  -p, --password secret-name\n  --password string\nlogin --password $PW",
         "psql -h db --password shop; wget --ask-password host1; login --password --quiet; login --password is gone",
-        "Settings(DB_PASSWORD=chosen, OLD_PASSWORD=other)",
+        "Settings(DB_PASSWORD=chosen, OLD_PASSWORD=other)\nf(\n    DB_PASSWORD=chosen,\n)",
         "curl -u user:pass a; curl -u jo:$PW b; curl -u USER:PASSWORD c; curl d; docker run -u 1000:1000 e",
         "get --sort-key created_at --api-key YOUR_KEY --max-tokens 4096",
         '["psql", "--no-password", "shop", "--password", "--quiet", "--token", "ETH"]',
@@ -141,11 +141,14 @@ def test_a_command_that_a_model_asks_for_loses_its_password_too():
         "Log in with --password '§' first.",
         "PGPASSWORD=§ psql shop",
         "docker run -e POSTGRES_PASSWORD=§ postgres",
+        "--password=§",
+        "Try login --user jo --password §, then wait.",
+        "curl -sSu jo:§ https://api.test/",
         "curl -s -u jo:§ https://api.test/",
         "curl https://api.test/ \\\n  --user 'jo:§'",
     ],
 )
-@pytest.mark.parametrize("password", ["sunshine", "hunter2", "p@ss!"])
+@pytest.mark.parametrize("password", ["sunshine", "hunter2", "p@ss!", "@dm,!n", "SUN-shine"])
 def test_a_command_in_one_string_loses_its_password(command, password):
     for wrap in (str, lambda text: json.dumps({"arguments": json.dumps({"command": text})})):
         text = wrap(command.replace("§", password))

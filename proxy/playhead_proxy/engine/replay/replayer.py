@@ -147,7 +147,7 @@ class Replayer:
 
     def _evened(self, step: Step, within: int | None, *, is_own: bool) -> Match | None:
         """Finds the step that the input is, once secrets that only one of the two has had redacted are evened out."""
-        if not (self._cursor.credentials.in_text() or one_sided.has_placeholders(step)):
+        if not (self._cursor.explainer.in_text() or one_sided.has_placeholders(step)):
             return None
         for each in self._cursor.resembling(step, one_sided.MAX_STEPS):
             # The cursor read it with what was known at the start, which is less than now and more than nothing.
