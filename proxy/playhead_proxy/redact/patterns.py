@@ -36,7 +36,7 @@ _USERINFO = re.compile(_NAME_IN_URL + rb"""(?::(?!\d++[,;)|])([^\s/\\"<>?#]{1,20
 SHELL_VALUE = rb"""(?![A-Z_-]++(?![\w@#!]))([\w@](?:[^\s"'\\;&|`,]|,(?=[^\s"'\\])){3,127}+)"""
 """An unquoted word of a command. A help text has `NAME` there, and a script `$X`."""
 _CURL_USER = re.compile(
-    rb"""curl(?= )(?: \\++[\nn]|\\++[^n]|(?!&&)[^\n;|\\]){0,300}? (?:-[A-Za-z]{0,4}u ?|--user[ =])"""
+    rb"""curl(?= )(?> \\++[\nn]|\\++[^n]|(?!&&)[^\n;|\\]){0,300}? (?:-[A-Za-z]{0,4}u ?|--user[ =])"""
     rb"""\\{0,15}["']?[^\s:"'\\]{0,128}+:(?!pass(?:wd)?\b)%s""" % SHELL_VALUE
 )
 _BEARER = re.compile(rb"Bearer ([\w.~+/-]{16,}+={0,2})")
