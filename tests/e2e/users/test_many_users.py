@@ -1,6 +1,6 @@
 """Twenty users, interleaved, through each way of recording by real processes. Nobody is ever given another's answer.
 
-tests/unit/related/test_many_users.py has other crowds.
+tests/fuzz/test_many_users.py has other crowds.
 """
 
 import json

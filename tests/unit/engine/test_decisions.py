@@ -11,7 +11,6 @@ from playhead_addons import protocol
 from playhead_proxy.engine.replay import one_sided
 from playhead_proxy.engine.replay.decisions import GoLive, Refuse, Serve, Stop
 from playhead_proxy.model import Chunk, Close, Failure, FailureKind, Message, Response
-from playhead_proxy.wire import bodies
 from tests.harness.offline import Client, coordinator, decide, get, handler_of, raw, record, replay, says
 
 TOKEN = "token-3kP9wQ7zR2mX8vB5"
@@ -89,8 +88,9 @@ def test_after_until_a_request_is_stopped_or_held(holds, expected):
     assert isinstance(verdict(handler, SECOND), expected)
 
 
-def test_a_large_request_is_decided_as_a_small_one_is():
-    large = get("/upload", {"text": "x " * bodies.HEAVY})
+def test_a_large_request_is_decided_as_a_small_one_is(monkeypatch):
+    monkeypatch.setattr("playhead_proxy.engine.replay.coordinator.HEAVY", 100)
+    large = get("/upload", {"text": "x " * 100})
     run = record(lambda ask, _: ask(large), lambda _: says("taken"))
 
     assert decide(coordinator(run), large).step.response.body == b'"taken"'

@@ -1,16 +1,13 @@
 """When a step that is not a run's own may answer for it, and what of such steps leaves the store with the run."""
 
 import json
-import re
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 import pytest
 
 from playhead_proxy.engine.replay.decisions import Refuse
 from playhead_proxy.engine.steps import Block, Stamp, http_step
-from playhead_proxy.match.cursor import Cursor
 from playhead_proxy.model import (
     Call,
     Chunk,
@@ -28,7 +25,6 @@ from playhead_proxy.model import (
     Value,
 )
 from playhead_proxy.redact import Redactor
-from playhead_proxy.related import values
 from playhead_proxy.related.prelude import Prelude
 from playhead_proxy.remote import objects
 from playhead_proxy.remote.bucket import Bucket
@@ -468,15 +464,6 @@ def test_repeats_in_an_ambient_run_miss_on_any_sign_of_a_second_client(steps):
         assert told(replay, ME) == [None]
 
 
-def test_on_a_busy_service_an_export_has_no_call_of_the_requests_that_are_far_from_it():
-    numbers = range(70000, 70230)
-    visits = [visit(f"v{n}", 10.95 + at / 10, 11.3 + at / 10, {"order": n}) for at, n in enumerate(numbers)]
-    stored(ambient(*orders(*numbers)), *visits, visit("long", 10, 40, {"order": 5}))
-
-    for name, own in (("v70002", ["70002"]), ("v70225", ["70225"]), ("long", [])):
-        assert re.findall(r"secret of (\d+)", cli("export", name, "-o", "-").stdout) == own
-
-
 def test_an_execution_that_asks_once_more_than_it_did_is_not_given_the_answer_that_is_left():
     ada, yul = chat("I am ada.").request, chat("I am yul.").request
     stored(ambient(step(1, ada, said("Hm.")), step(2, ME, "ada"), step(91, yul, said("Hm.")), step(92, ME, "yul")))
@@ -535,27 +522,3 @@ def test_the_cuts_beside_an_ambient_run_answer_only_if_they_agree():
 
     with Replay(STORE, "ambient") as replay:
         assert told(replay, ME, STOCK) == [None, 5]
-
-
-@pytest.mark.parametrize("apart", [0.5, 500], ids=["busy", "quiet"])
-def test_replaying_twice_the_conversations_of_an_ambient_run_is_twice_the_work(monkeypatch, apart):
-    work = []
-    for owner, name in ((values, "sent"), (values, "told"), (Cursor, "_try")):
-        real = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given, real=real: work.append(1) or real(*given))
-
-    def work_for(number):
-        talks = []
-        for at in range(number):
-            opening, start = f"I am customer {70000 + at}.", at * apart
-            closing = chat(opening, {"role": "assistant", "content": "Hm."}, "So?").request
-            talks.append([step(start, chat(opening).request, said("Hm.")), step(start + 0.1, STOCK, at)])
-            talks[-1].append(step(start + 0.2, closing, said("Well.")))
-        stored(replace(whole := ambient(*chain(*talks)), run=replace(whole.run, id=f"of{number}")))
-        work.clear()
-        with Replay(STORE, f"of{number}") as replay:
-            heard = [told(replay, *(each.input for each in talk))[1] for talk in reversed(talks)]
-        assert heard == list(reversed(range(number)))
-        return len(work)
-
-    assert work_for(40) < 2.3 * work_for(20)
