@@ -58,7 +58,7 @@ class Ended(_Event, tag="end"):
     def outcome(self) -> Outcome:
         error = self.error
         failure = Failure(FailureKind(error.kind), error.message or "", error.detail) if error else None
-        if failure and self.items is None and self.changed is None:
+        if failure and self.returned is None and self.items is None and self.changed is None:
             return Outcome(self.time, None, failure)
         items = None if self.items is None else tuple(Item(*each) for each in self.items)
         return Outcome(self.time, Value(self.returned, items, self.changed), failure)

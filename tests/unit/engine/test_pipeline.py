@@ -116,6 +116,23 @@ def test_the_last_byte_of_a_reply_waits_for_the_store(rig, monkeypatch):
     assert [step.response.body for step in rig.steps()] == [b"done"]
 
 
+def test_a_client_that_hangs_up_while_a_strict_recorder_waits_leaves_its_step_and_its_credential(rig):
+    async def hang_up():
+        exchange = rig.router.outside.begin(replace(SLOW, target="/me", headers=(("x-api-key", TOKEN),)))
+        waiting = asyncio.create_task(rig.router.outside.confirm(exchange))
+        await asyncio.sleep(0)
+        waiting.cancel()
+        await asyncio.wait([waiting])
+        exchange.failed("client", "")
+
+    rig.exchange(SLOW)
+    asyncio.run(hang_up())
+    rig.exchange(replace(SLOW, target=f"/next/{TOKEN}"))
+
+    assert [neutral(step.input.target) for step in rig.finish()] == ["/slow", "/me", "/next/PlayheadRedacted"]
+    assert not rig.router.failed
+
+
 def test_work_that_can_wait_keeps_its_place_and_holds_up_nothing_behind_it(monkeypatch):
     monkeypatch.setattr(pipeline, "_HEAD_START_S", 60)
     work, done = pipeline.Pipeline(None, Redactor({}), print), []

@@ -10,6 +10,7 @@ from playhead_proxy.engine import sdk_protocol
 from playhead_proxy.engine.record.router import RunRouter
 from playhead_proxy.engine.record.sidecar_router import SidecarRouter
 from playhead_proxy.engine.record.value_origins import ValueOrigins
+from playhead_proxy.engine.steps import Stamp
 from playhead_proxy.model import FailureKind, Kind, Run, Status, new_id
 from playhead_proxy.redact import Redactor
 from playhead_proxy.server.handlers import RecordHandler
@@ -129,6 +130,41 @@ def test_a_sidecar_tells_of_a_reported_run_once_a_late_secret_is_out_of_it(store
     eventually(lambda: router.sweep(time.time()) or run.id in rewritten)
     router.close()
     assert rewritten[run.id] is False
+
+
+@pytest.mark.parametrize("place", ["label", "pin"])
+def test_a_late_secret_is_taken_out_of_labels_and_pins(store, make_router, place):
+    handler, block = RecordHandler(router := make_router()), {"id": new_id(), "name": "ticket"}
+    label = {"event": "run", "time": time.time(), "labels": {"device": TOKEN}}
+    Sdk(handler).send({"run": block} | (label if place == "label" else {"event": "pin", "pins": {"device": TOKEN}}))
+    exchange(handler, get("/me", authorization=f"Bearer {TOKEN}"))
+
+    stored = repr(store.load(router.finish(0)[1].id).run)
+    assert "device" in stored and TOKEN not in stored
+
+
+def test_a_call_that_cannot_be_replayed_still_shows_the_secret_that_it_returned(store, make_router):
+    handler = RecordHandler(router := make_router())
+    began = begin("sign_in", {}, lost="an argument could not be encoded")
+    Sdk(handler).send(began, end(began["id"], {"access_token": TOKEN}, error={"kind": "lost"}))
+    exchange(handler, get(f"/next/{TOKEN}"))
+
+    lost, later = store.load(router.finish(0)[0].id).steps
+    assert lost.outcome.failure.kind is FailureKind.LOST and TOKEN not in repr([lost, later])
+
+
+def test_overlapping_requests_of_one_trace_do_not_get_each_others_calls(make_router):
+    router, batch, alone = make_router(SidecarRouter, idle=60), Stamp(trace="a" * 32), Stamp(trace="b" * 32)
+    router.close_inbound(router.open_inbound("earlier", alone.trace))
+    ada, bea, cyd = (router.open_inbound("POST /help", each.trace) for each in (batch, batch, alone))
+
+    assert router.route(get(), alone) is cyd
+    assert router.route(get(), batch) is router.outside
+    router.close_inbound(bea)
+    assert router.route(get(), batch) is router.outside
+    router.close_inbound(cyd)
+    assert router.route(get(), batch) is ada
+    router.close()
 
 
 def batch_of(event):

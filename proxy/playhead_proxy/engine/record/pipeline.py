@@ -290,7 +290,7 @@ def _longest_word(text: bytes) -> bytes:
 def _texts(stored: Run | Request | Call | Outcome) -> Iterator[bytes]:
     match stored:
         case Run():
-            yield json.dumps([stored.name, stored.labels, stored.pins.command]).encode()
+            yield json.dumps([stored.name, stored.labels, stored.pins.command, stored.pins.extra]).encode()
         case Call():
             yield json.dumps(stored.arguments).encode()
         case Request():

@@ -58,8 +58,7 @@ class Recorder:
         """`on_step` is told of each finished step, on the pipeline's thread."""
         self._pipeline, self._origins, self._on_step = pipeline, origins, on_step
         self._writer, self._redactor = pipeline.writer, pipeline.redactor
-        self.run = replace(run, name=self._redactor.text(run.name), labels=self._redactor.labels(run.labels))
-        pipeline.late_secrets.note(run.id, self.run)
+        self.run = self._redacted_run(run)
         self.written = self._writer.put_run(self.run)
         """The write of the latest change to the run itself."""
         self.steps = 0
@@ -116,7 +115,8 @@ class Recorder:
         """Waits for the store to take the beginning of this capture's step, and returns whether it did."""
         self._pipeline.hurry()
         try:
-            step = await asyncio.wrap_future(self._requests[capture].begun)
+            # A client that hangs up cancels this wait, and must not cancel the step's redaction with it.
+            step = await asyncio.shield(asyncio.wrap_future(self._requests[capture].begun))
             await asyncio.wrap_future(self._writer.put_step(self.run.id, step))
         except Exception as error:
             logger.debug("a step of run %s could not be stored: %s", self.run.id, type(error).__name__)
@@ -164,7 +164,8 @@ class Recorder:
         def write() -> None:
             try:
                 step = begun.result()
-                written = self._write_ending(step, step.outcome or redacted(step))
+                outcome = redacted(step)  # That of a lost step is not kept, but it may hand out a secret too.
+                written = self._write_ending(step, step.outcome or outcome)
             except Exception as error:
                 self.crashed(error)
                 settled.set_result(None)
@@ -240,14 +241,20 @@ class Recorder:
         self._update(lambda run: replace(run, pins=run.pins | redacted))
 
     def label(self, labels: Mapping[str, str], started: float) -> None:
-        redacted = self._redactor.labels(labels)
-        self._update(lambda run: replace(run, labels={**run.labels, **redacted}, started=min(run.started, started)))
+        self._update(lambda run: replace(run, labels={**run.labels, **labels}, started=min(run.started, started)))
 
     def _update(self, change: Callable[[Run], Run]) -> None:
         with self._lock:
-            self.run = change(self.run)
+            self.run = self._redacted_run(change(self.run))
             self.written = written = self._writer.put_run(self.run)
         written.add_done_callback(self._check)
+
+    def _redacted_run(self, run: Run) -> Run:
+        """It is redacted anew for each write, which would otherwise bring back a secret that was found late."""
+        pins = replace(run.pins, extra=self._redacted(run.pins.extra)) if run.pins.extra else run.pins
+        run = replace(run, name=self._redactor.text(run.name), labels=self._redactor.labels(run.labels), pins=pins)
+        self._pipeline.late_secrets.note(run.id, run)
+        return run
 
     def _check(self, written: Future[None]) -> None:
         if error := written.exception():

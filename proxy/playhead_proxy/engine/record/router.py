@@ -119,11 +119,6 @@ class Router(ABC):
         for recorder in [each for each in runs if each.run.status is Status.RECORDING] or [self.outside]:
             recorder.gap(cause)
 
-    def note_silent_processes(self) -> None:
-        """Leaves a gap for each process that has not said goodbye. Call it when the agent has exited."""
-        for runs in self._unfinished.values():
-            self._gap(runs, "a process ended without sending its last SDK events")
-
 
 class RunRouter(Router):
     """Records one command: a run for each `playhead.run` block, and one for whatever happens outside them."""
@@ -160,7 +155,8 @@ class RunRouter(Router):
     def finish(self, exit_code: int | None, *, interrupted: bool = False, keep_if_empty: bool = True) -> list[Run]:
         """Blocks until every run is on disk, or raises `StoreError`."""
         self.stop_steps()
-        self.note_silent_processes()
+        for runs in self._unfinished.values():
+            self._gap(runs, "a process ended without sending its last SDK events")
         self.pipeline.settle()
         outside, *blocks = kept = self.recorders
         for recorder in blocks:

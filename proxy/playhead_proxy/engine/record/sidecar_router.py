@@ -1,7 +1,8 @@
 """Records for a sidecar. Its clients come and go, so runs begin with a request and end when they fall idle.
 
 A request belongs to the run named by the SDK's stamp, an `X-Playhead-Run` header, the proxy URL's user or its
-`traceparent`, in that order. One with none of them goes to the ambient run.
+`traceparent`, in that order. One with none of them goes to the ambient run. A trace that overlapping requests to the
+ingress have in common, as when one job asks on behalf of many users, counts as none.
 """
 
 import logging
@@ -66,6 +67,7 @@ class SidecarRouter(Router):
         self._ended: dict[Recorder, _Ending] = {}
         self._just_left: TTLCache[str, None] = TTLCache(_MAX_NAMES, BACKGROUND_WORK_S)
         """The names of those whom it has just answered, so that their background work is not put into the next run."""
+        self._shared_traces: TTLCache[str, None] = TTLCache(_MAX_NAMES, _MAX_SILENCE_S)
         self._last_inbound = self._last_ambient_step = 0.0
         self._set_up = Prelude()
         """The part of the prelude that named runs take, which may each be a process of their own."""
@@ -122,21 +124,23 @@ class SidecarRouter(Router):
     def route(self, request: Request, stamp: Stamp) -> Recorder:
         if stamp.block or stamp.name:
             return self.recorder_for(stamp.block, stamp.name)
-        key = f"trace {stamp.trace}"
-        if key in self._runs:
+        trace = "" if stamp.trace in self._shared_traces else stamp.trace
+        if (key := f"trace {trace}") in self._runs:
             return self._runs[key]
-        if len(self._inbound) == 1 and not stamp.trace:
+        if len(self._inbound) == 1 and not trace:
             ((recorder, names),) = self._inbound.items()
             is_for_another = self._just_left and any(name in self._just_left for name in _names_in(request) - names)
             return self.outside if is_for_another else recorder
-        if stamp.trace and not self._inbound:
-            self._runs[key] = self.open_inner(f"trace-{stamp.trace}", self._pins(Pins(neighbours=self._ambient_ids())))
+        if trace and not self._inbound:
+            self._runs[key] = self.open_inner(f"trace-{trace}", self._pins(Pins(neighbours=self._ambient_ids())))
             return self._runs[key]
         return self.outside
 
     def open_inbound(self, name: str, trace_id: str) -> Recorder:
         """Opens the run of a request to the ingress. Its calls may be told from others' only by their content."""
         recorder = self.open_inner(name, self._pins(Pins(partial=True, neighbours=self._ambient_ids())))
+        if self._runs.get(f"trace {trace_id}") in self._inbound:
+            self._shared_traces[trace_id] = None
         self._inbound[recorder] = set()
         self._runs[f"trace {trace_id}"] = recorder
         return recorder
