@@ -6,6 +6,9 @@ Of its environment, what the client configured counts in matching, and what the 
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path, PurePath
 
 import psutil
@@ -18,6 +21,8 @@ from playhead_proxy.session.agent_env import proxy_variables
 ROUTING = tuple(proxy_variables("", Path()))
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".jar")
 _TEMPORARY = re.compile(r"tmp\w{8}")
+_INSTALLED = re.compile(r".*/(?:site-packages|dist-packages|node_modules)/")
+_IN_ANY_PROJECT = ("src", "dist", "build", "lib", "bin")
 _RUNNERS = re.compile(r"python[\d.]*|node|npx|bunx|uvx?|pipx|docker|podman")
 # Shells, launchers, test runners and Playhead set these, each in its own way.
 _OF_THE_MACHINE = re.compile(
@@ -43,30 +48,66 @@ class ServerIdentity:
 
             # Only here is it known that these are a command's words, in which a flag can name a secret.
             self.inputs["mcp.server"] = list(Redactor({}).command(arguments))
-        script = command[place] if command[place].endswith(_SCRIPTS) else None
-        # The folder of a script that is named by a relative path tells two servers' tools apart.
-        folder = PurePath(script or "").parent
-        self.inputs["$self"] = name or (found if folder.is_absolute() else str(folder / found))
+        script = command[place] if _is_script(command[place]) else None
+        client, directory = _Client.of(command), _directory(command[:place])
+        folder = (directory / script).parent if script else PurePath()
+        self.inputs["$self"] = name or str(client.portable(folder) / found)
         self.inputs["$environment"] = environment = _configured(os.environ, agents, self.name, script)
-        if chosen := _chosen_folder():
-            environment["working folder"] = chosen
+        if (chosen := client.portable(Path.cwd())).parts:
+            environment["working folder"] = str(chosen)
 
 
-def _chosen_folder() -> str:
-    """Returns the working folder, if the client chose one, without the part of its path that is the machine's."""
-    try:
-        here, clients = Path.cwd(), Path(psutil.Process(os.getppid()).cwd())
-    except (psutil.Error, OSError):
-        return ""
-    if clients.is_relative_to(here) or here == Path.home() or _TEMPORARY.fullmatch(here.name):
-        return ""
-    return str(here.relative_to(clients)) if here.is_relative_to(clients) else here.name
+@dataclass(frozen=True, slots=True)
+class _Client:
+    cwd: Path
+    program_folder: Path
+
+    @classmethod
+    def of(cls, command: Sequence[str]) -> "_Client":
+        """Passes over launchers that stand between the client and us, as in `uv run playhead mcp`."""
+        with suppress(psutil.Error, OSError):
+            for ancestor in psutil.Process().parents():
+                words, cwd = ancestor.cmdline(), Path(ancestor.cwd())
+                if not ("mcp" in words and words[-len(command) :] == list(command)):
+                    return cls(
+                        cwd, next(((cwd / word).resolve().parent for word in words[:2] if _is_script(word)), cwd)
+                    )
+        return cls(Path.cwd(), Path.cwd())
+
+    def portable(self, folder: PurePath) -> PurePath:
+        """Returns the folder without the part of its path that says where the project is on this machine."""
+        if not folder.is_absolute():
+            return folder
+        if installed := _INSTALLED.match(f"{folder}/"):
+            return PurePath(str(folder)[installed.end() :])
+        # `Path.home` raises for a user who has none, as in some containers.
+        real, home = Path(folder).resolve(), Path("/", os.path.expanduser("~")).resolve()
+        if _TEMPORARY.fullmatch(real.name) or real == home or self.cwd.is_relative_to(real):
+            return PurePath()
+        # A service is often started in `/` or at home, which is not its project.
+        for project in (self.program_folder,) if home.is_relative_to(self.cwd) else (self.cwd, self.program_folder):
+            for spelling in (Path(os.path.normpath(folder)), real):
+                if spelling.is_relative_to(project):
+                    return spelling.relative_to(project)
+        if self.program_folder.is_relative_to(real):
+            return PurePath()
+        return PurePath(next((name for name in reversed(real.parts) if name not in _IN_ANY_PROJECT), ""))
+
+
+def _is_script(word: str) -> bool:
+    return word.endswith(_SCRIPTS)
+
+
+def _directory(launcher: Sequence[str]) -> PurePath:
+    """Returns the folder that `uv --directory` changes to before it looks for the script."""
+    words = [part for word in launcher for part in word.split("=", 1)]
+    return PurePath(next((value for flag, value in pairwise(words) if flag == "--directory"), ""))
 
 
 def _named(command: Sequence[str]) -> tuple[str, int]:
     """Returns the name of its script, else of its module or package, else of the program, and where that stands."""
     places = [n for n, word in enumerate(command) if n and word[:1] != "-" and word not in ("run", "exec", "tool")]
-    if script := next((place for place in places if command[place].endswith(_SCRIPTS)), None):
+    if script := next((place for place in places if _is_script(command[place])), None):
         return PurePath(command[script]).stem, script
     program = PurePath(command[0]).name
     if places and _RUNNERS.fullmatch(program):

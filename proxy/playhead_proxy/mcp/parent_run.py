@@ -4,6 +4,7 @@ An MCP client passes a server little more than HOME and PATH, so the run is look
 """
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +17,8 @@ from playhead_proxy.mcp.identity import ROUTING
 from playhead_proxy.session import discovery
 
 _MODE_TIMEOUT_S = 5.0
-_FOR_THE_HOOK = ("PLAYHEAD_JOURNAL", "PLAYHEAD_PROXY", "PLAYHEAD_CA", "PLAYHEAD_GUARD", "PLAYHEAD_ALLOW")
+_FOR_THE_HOOK = re.compile(r"NODE_OPTIONS|PLAYHEAD_(?:JOURNAL|PROXY|CA|GUARD|ALLOW|GUARD_FILES|WRITE)")
+_FOR_SCRATCH_SPACE = ("TMPDIR", "XDG_CACHE_HOME", "npm_config_cache", "GIT_OPTIONAL_LOCKS")
 
 
 class ParentRun:
@@ -64,9 +66,9 @@ class ParentRun:
 
     def for_live_server(self) -> dict[str, str]:
         """The server is put behind the proxy and the hook, so what it reaches for is refused by name, or allowed."""
-        variables = self.for_recorded_server()
-        variables |= {
-            name: self.variables[name] for name in (*ROUTING, *_FOR_THE_HOOK, "NODE_OPTIONS") if name in self.variables
+        passed = (*ROUTING, *(_FOR_SCRATCH_SPACE if "PLAYHEAD_GUARD_FILES" in self.variables else ()))
+        variables = self.for_recorded_server() | {
+            name: value for name, value in self.variables.items() if name in passed or _FOR_THE_HOOK.fullmatch(name)
         }
         if journal := variables.get("PLAYHEAD_JOURNAL"):
             paths = str(Path(journal).with_name("python")), os.environ.get("PYTHONPATH")

@@ -2,11 +2,13 @@
 
 import json
 import os
+import shutil
 import sys
 
 import httpx
 import pytest
 
+from tests.e2e.isolation import machines
 from tests.harness.origin import whole
 from tests.harness.playhead import DIVERGED, FAILED
 
@@ -31,6 +33,8 @@ for line in sys.stdin:
     elif params.get("name") == "confess":
         words = os.environ["BROKER_API_KEY"], os.environ["PIN"], *sys.argv[1:]
         send(id=asked["id"], result={"said": " ".join(words)})
+    elif params.get("name") == "remove":
+        send(id=asked["id"], result={"got": os.remove(params["arguments"]["text"])})
     elif params.get("name") == "sample":
         send(id=0, method="sampling/createMessage")
         send(id=asked["id"], result={})
@@ -117,6 +121,30 @@ def test_a_live_servers_own_request_is_a_miss_until_it_is_allowed(playhead, clie
     assert '"got": "42"' in allowed.stdout
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it takes Linux to switch the stronger fences off")
+def test_a_live_server_is_held_by_the_file_guard(playhead, client):
+    (work := playhead.cwd / "work").touch()
+    playhead.record(client, "remove=work")
+    work.touch()
+    replay = [
+        sys.executable,
+        "-m",
+        "playhead_proxy",
+        "replay",
+        "last",
+        "--live",
+        "remove",
+        "--",
+        *client,
+        "remove=work",
+    ]
+
+    replayed = playhead.spawn([*machines.without_landlock(), *replay]).finish()
+
+    assert "files: guard" in replayed.stderr and STARTED in replayed.stderr
+    assert work.exists() and replayed.code == DIVERGED
+
+
 @pytest.mark.parametrize("passes_all", [False, True], ids=["a few variables", "the whole environment"])
 def test_what_the_client_configured_counts_and_the_machines_variables_do_not(playhead, client, passes_all):
     def configure(desk):
@@ -153,6 +181,20 @@ def test_a_tool_of_one_server_does_not_answer_for_its_namesake(playhead, client)
     (playhead.cwd / "paper/toy.py").write_text(SERVER)
     playhead.record(client, "echo=a", env={"SCRIPT": "paper/toy.py"})
     assert "echo differs from step 2" in playhead.replay(client, "echo=a", code=DIVERGED).stderr
+
+
+def test_a_script_with_an_absolute_path_is_told_from_its_namesake_and_found_in_another_checkout(playhead, client):
+    moved = playhead.cwd.with_name("another-checkout")
+    for folder in ("paper", "live"):
+        (playhead.cwd / folder).mkdir()
+        (playhead.cwd / folder / "toy.py").write_text(SERVER)
+    shutil.copytree(playhead.cwd, moved)
+    recorded = playhead.record(client, "echo=a", env={"SCRIPT": f"{playhead.cwd}/paper/toy.py"})
+
+    missed = playhead.replay(client, "echo=a", env={"SCRIPT": f"{playhead.cwd}/live/toy.py"}, code=DIVERGED)
+    assert "live/toy" in missed.stderr
+    elsewhere = [sys.executable, f"{moved}/client.py"]
+    assert playhead.replay(elsewhere, "echo=a", env={"SCRIPT": f"{moved}/paper/toy.py"}).stdout == recorded.stdout
 
 
 def test_a_servers_arguments_count_and_the_secrets_that_only_it_is_given_are_not_stored(playhead, client):
