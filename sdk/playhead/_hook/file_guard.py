@@ -287,6 +287,8 @@ def guard_connection(connection: Any) -> None:
         try:
             if action == _ATTACH and first:
                 _check_opening(first)
+            elif fence and action == _ATTACH and first is None:
+                fence.require("/", CHANGED)  # SQLite does not say which file a parameter names, so it may be any.
             elif fence and file and action == _PRAGMA and second and str(first).lower() == "journal_mode":
                 # It is stored in the file, and changes no answer.
                 return _OK if fence.permits(file, CHANGED) else _IGNORE

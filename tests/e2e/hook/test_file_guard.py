@@ -39,6 +39,7 @@ PYTHON_WRITES = {
     "sqlite3.connect('work/new.db')": "new.db created",
     "sqlite3.Connection('work/shop.db')": "shop.db changed",
     "sqlite3.connect(':memory:').execute(\"attach 'work/shop.db' as shop\")": "shop.db changed",
+    "sqlite3.connect(':memory:').execute('attach ? as shop', ['work/shop.db'])": "/ changed",
     "sqlite3.connect('file:work/shop.db?mode=rw', uri=True).execute('delete from orders')": "shop.db changed",
     **{
         f"sqlite3.connect('work/shop.db').executescript('{statement}')": "shop.db changed"
