@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 
 from playhead_proxy.isolation import helper_main
@@ -37,8 +38,7 @@ class Helper:
         self.is_root = False
         """Whether it has root's rights over the machine's file systems, and not only in a user namespace."""
         self._resources = resources
-        self._users: list[range] = []
-        self._groups: list[range] = []
+        self._knows: Callable[[int, int], bool] = lambda user, group: False
         self._became_agent = False
         self._channel, theirs = map(resources.enter_context, socket.socketpair())
         with theirs:
@@ -69,8 +69,11 @@ class Helper:
         else:
             self.call(helper_main.unshare, kinds | os.CLONE_NEWUSER)
             _keep_identity(self.pid)
-        self._users, self._groups = _mapped(self.pid, "uid_map"), _mapped(self.pid, "gid_map")
-        self.is_root = is_privileged and self._users == [_ALL_IDS]
+        users, groups = _mapped(self.pid, "uid_map"), _mapped(self.pid, "gid_map")
+        self._knows = cache(
+            lambda user, group: any(user in ids for ids in users) and any(group in ids for ids in groups)
+        )
+        self.is_root = is_privileged and users == [_ALL_IDS]
         try:
             self.call(helper_main.mount, b"none", b"/", b"", _MS_REC | _MS_SLAVE, b"")
             self.why_no_mounts = ""
@@ -79,7 +82,7 @@ class Helper:
 
     def knows_owner(self, file: os.stat_result) -> bool:
         """Whether the file's user and group exist inside. For an ordinary user, only their own do."""
-        return any(file.st_uid in ids for ids in self._users) and any(file.st_gid in ids for ids in self._groups)
+        return self._knows(file.st_uid, file.st_gid)
 
     def open_socket(self, family: int, kind: int, protocol: int = 0) -> socket.socket:
         descriptor = self.call(helper_main.open_socket, int(family), int(kind), int(protocol))

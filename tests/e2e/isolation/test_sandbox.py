@@ -527,4 +527,4 @@ def test_a_new_file_costs_an_ordinary_user_little_work(make_workplace):
     """The sandbox is to add under 50 ms. Calls are counted, since time depends on the machine's load."""
     workplace = make_workplace("mapped-user")
 
-    assert int(workplace.direct(workplace.command(count_calls)).stdout) < 130
+    assert int(workplace.direct(workplace.command(count_calls)).stdout) < 60

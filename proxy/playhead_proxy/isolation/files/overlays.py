@@ -14,6 +14,7 @@ import re
 import shutil
 import stat
 import tempfile
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ from playhead_proxy.isolation.scratch import temporary_folder
 logger = logging.getLogger(__name__)
 
 is_within = file_guard.is_within
-ROOT = Path("/")
+_ROOT = Path("/")
 _KERNEL_TYPES = {
     *("autofs", "binfmt_misc", "bpf", "cgroup", "cgroup2", "configfs", "debugfs", "devpts", "devtmpfs", "efivarfs"),
     *("fusectl", "hugetlbfs", "mqueue", "nsfs", "proc", "pstore", "securityfs", "selinuxfs", "sysfs", "tracefs"),
@@ -90,11 +91,14 @@ class OverlayTree:
         self.copied_files: list[Path] = []
         self.read_only: list[Path] = []
         """What is writable outside, and could not be layered."""
-        types = _mount_types(helper.pid)
-        self.mounts = {Path(name): kind for name, kind in types.items()}
-        self._helper, self._resources = helper, resources
-        self._above_mounts = _folders_above(types)
-        self._above_locked = _folders_above([] if helper.is_root else _mount_types(os.getpid()))
+        self.mounts = _mount_types(helper.pid)
+        self._helper = helper
+        # The mounts last only as long as their namespace, and are read after the agent has ended.
+        self._mounted = ExitStack()
+        self._mounted.callback(os.close, os.open(f"/proc/{helper.pid}/ns/mnt", os.O_RDONLY))
+        # The kernel pauses for each overlay that it unmounts, and nothing has to wait for that.
+        resources.callback(threading.Thread(target=self._mounted.close, daemon=True).start)
+        self._locked = {} if helper.is_root else _mount_types(os.getpid())
         self.storage = storage = resources.enter_context(temporary_folder("playhead-layer-", self._roomy_folder()))
         self._busy = {folder: self.mount_of(folder) for folder in busy}
         self._prepared = {folder: self.mount_of(folder) for folder in (storage.parent, *prepared)}
@@ -106,15 +110,18 @@ class OverlayTree:
         self._disk = _Space(storage, storage) if _takes_attributes(storage) else None
         self.new_root = memory / "root"
         (self._memory.here / "root").mkdir()
-        self._place(ROOT, is_shown=False)
+        self._place(_ROOT, is_shown=False)
 
     def overlay_of(self, path: Path) -> Overlay | None:
         found = next((overlay for overlay in reversed(self.overlays) if is_within(path, overlay.path)), None)
         return found if found and is_within(found.path, self.mount_of(path)) else None
 
-    def mount_of(self, path: Path) -> Path:
+    def mount_of(self, path: Path) -> str:
         """Returns the machine's mount that holds it."""
-        return next((mount for mount in reversed(self.mounts) if is_within(path, mount)), ROOT)
+        name = str(path)
+        while name and name not in self.mounts:
+            name = name.rpartition("/")[0]
+        return name or "/"
 
     def expose(self, path: Path) -> None:
         """The agent gets the real file or folder."""
@@ -127,7 +134,7 @@ class OverlayTree:
         try:
             self._helper.bind(path, self._target(path))
         except OSError:
-            if path == ROOT:
+            if path == _ROOT:
                 raise
             return  # It has gone, or may not be mounted twice.
         try:
@@ -140,16 +147,18 @@ class OverlayTree:
         """Mounts `path` and all below it. `is_shown` says that the new root has a read-only view of it already."""
         try:
             found = os.lstat(self._seen_by_helper(path))
+            if stat.S_ISLNK(found.st_mode):
+                return
             flags = os.statvfs(self._seen_by_helper(path)).f_flag
         except OSError:
             return  # It is gone, or lies where the agent may not look either.
-        mode, kind = found.st_mode, self.mounts.get(path)
+        mode, kind = found.st_mode, self.mounts.get(str(path))
         if is_shown and not kind and _stays_empty(path, found):
             return
         if kind == "proc":
             self.expose(path)
             return
-        below = self._mounts_below(path)
+        below = _mounts_below(path, self.mounts)
         if not (flags & os.ST_RDONLY or kind in _KERNEL_TYPES or str(path) == "/dev"):
             with suppress(OSError):
                 if stat.S_ISDIR(mode):
@@ -172,7 +181,7 @@ class OverlayTree:
     def _layer_folder(self, path: Path, flags: int, below: list[Path], *, is_shown: bool) -> None:
         if not os.access(path, os.X_OK):
             raise PermissionError(path)
-        if str(path) not in self._above_locked:
+        if not _mounts_below(path, self._locked):
             self._overlay(path, path, flags)
             for mount in below:
                 self._place(mount, is_shown=False)
@@ -188,15 +197,14 @@ class OverlayTree:
             self._show(path)
             is_shown = True
         for entry in entries:
-            if not entry.is_symlink():
-                self._place(entry, is_shown=is_shown)
+            self._place(entry, is_shown=is_shown)
 
     def _stand_in(self, path: Path, copy: Path) -> bool:
         """Makes a copy and returns True, or else an empty thing to mount it on."""
         with suppress(OSError):
             found = path.lstat()
             is_small = stat.S_ISREG(found.st_mode) and found.st_size <= _LARGEST_COPY
-            if path not in self.mounts and (is_small or stat.S_ISLNK(found.st_mode)):
+            if str(path) not in self.mounts and (is_small or stat.S_ISLNK(found.st_mode)):
                 _imitate(path, copy, self._helper)
                 return True
         if os.path.isdir(path):
@@ -236,21 +244,13 @@ class OverlayTree:
         options = _AS_ROOT if self._helper.is_root else _AS_USER
         folders = [bytes(lower), bytes(space.inside / upper), bytes(space.inside / work)]
         overlay.handle = self._helper.call(helper_main.overlay, folders, self._target(path), flags, options)
-        self._resources.callback(os.close, overlay.handle)
+        self._mounted.callback(os.close, overlay.handle)
         self.overlays.append(overlay)
 
     def _roomy_folder(self) -> Path:
         candidates = [Path(tempfile.gettempdir()).resolve(), Path("/var/tmp")]
         on_disk = [each for each in candidates if self.mounts.get(self.mount_of(each)) not in ("tmpfs", "overlay")]
         return next((each for each in on_disk if os.access(each, os.W_OK)), candidates[0])
-
-    def _mounts_below(self, path: Path) -> list[Path]:
-        """Returns only the nearest ones."""
-        found: list[Path] = []
-        for mount in self.mounts if str(path) in self._above_mounts else ():
-            if is_within(mount, path) and mount != path and not is_within(mount, *found[-1:]):
-                found.append(mount)
-        return found
 
     def _target(self, path: Path) -> bytes:
         return os.fsencode(f"{self.new_root}{path}")
@@ -259,7 +259,7 @@ class OverlayTree:
         return f"/proc/{self._helper.pid}/root{path}"
 
 
-def _held(path: Path, folders: Mapping[Path, Path]) -> list[Path]:
+def _held(path: Path, folders: Mapping[Path, str]) -> list[Path]:
     """Takes folders with their mounts, and returns those at or below `path` with no mount in between."""
     return [folder for folder, mount in folders.items() if is_within(folder, path) and is_within(path, mount)]
 
@@ -281,8 +281,13 @@ def _mount_types(pid: int) -> dict[str, str]:
     return dict(sorted(types.items(), key=lambda item: item[0].split("/")))
 
 
-def _folders_above(paths: Iterable[str]) -> set[str]:
-    return {path[:end] or "/" for path in paths if path != "/" for end, letter in enumerate(path) if letter == "/"}
+def _mounts_below(path: Path, mounts: Iterable[str]) -> list[Path]:
+    """Returns only the nearest ones."""
+    inside, found = os.path.join(path, ""), list[str]()
+    for mount in mounts:
+        if mount.startswith(inside) and mount != inside and not (found and mount.startswith(f"{found[-1]}/")):
+            found.append(mount)
+    return list(map(Path, found))
 
 
 def _takes_attributes(folder: Path) -> bool:

@@ -43,15 +43,13 @@ class Sandbox:
         shared = [] if helper.is_root else _shared_folders(busy, helper)
         files = [path for path in writable if path.is_file() and not is_within(path, *self._folders)]
         self._layers = layers = OverlayTree(helper, resources, busy, [*shared, *(path.parent for path in files)])
-        if not layers.overlays or layers.mount_of(cwd) in layers.read_only:
+        if not layers.overlays or Path(layers.mount_of(cwd)) in layers.read_only:
             raise OSError(errno.EINVAL, f"no overlay can be mounted on {cwd}")
         for path in [*exposed, *writable]:
             if path in files:
                 self._link(path)
             elif os.path.exists(path):
                 layers.expose(path)
-        # The mounts last only as long as their namespace, and are read after the agent has ended.
-        resources.callback(os.close, os.open(f"/proc/{helper.pid}/ns/mnt", os.O_RDONLY))
         self.view = AgentView(opened(f"/proc/{helper.pid}/root{layers.new_root}", resources), layers.storage, resources)
         helper.call(helper_main.enter, bytes(layers.new_root), bytes(cwd))
         self._mounted = set(map(str, [*self._folders, *layers.read_only, *(each.path for each in layers.overlays)]))
@@ -60,7 +58,7 @@ class Sandbox:
         self._interception = resources.enter_context(ExitStack())
         if not helper.is_root or layers.read_only or self._folders:
             with suppress(OSError):
-                self._interception.enter_context(syscalls.intercepted(helper, self._assist))
+                self._interception.enter_context(syscalls.intercepted(helper, self._assist, ready=self._ready))
 
     def finish(self) -> dict[str, ChangeKind]:
         """Brings the writable paths on the disk up to date, and returns the changes that are to be discarded."""
@@ -72,17 +70,20 @@ class Sandbox:
             with suppress(OSError):
                 if os.path.samestat(link.lstat(), linked):
                     changes.pop(str(file), None)  # If the disk differs, someone else has replaced the file there.
+        written = {
+            path: changes.pop(path) for path in list(changes) if self._writable and is_within(path, *self._writable)
+        }
         # Deletions come first, since a link that is copied to the disk could lead one elsewhere.
-        for path, change in sorted(changes.items(), key=lambda item: item[1] is not ChangeKind.DELETED):
+        for path, change in sorted(written.items(), key=lambda item: item[1] is not ChangeKind.DELETED):
             try:
-                if change is not ChangeKind.DELETED and is_within(path, *self._writable):
+                if change is not ChangeKind.DELETED:
                     self.view.copy(path, Path(path))
                 elif path in self._existing:
                     # What the agent deletes inside a writable folder has gone already. The rest is someone else's.
                     remove(Path(path))
             except OSError as error:
                 raise PlayheadError(f"cannot write {path}: {error.strerror}") from None
-        return {path: change for path, change in changes.items() if not is_within(path, *self._writable)}
+        return changes
 
     def _link(self, file: Path) -> None:
         """A hard link in the layer lets writes through at once, and unlike a mount it can be deleted or replaced.
@@ -90,7 +91,7 @@ class Sandbox:
         From another file system there is no link, and `finish` copies the file.
         """
         overlay = self._layers.overlay_of(file)
-        if not overlay or file in self._layers.mounts or file in self._layers.read_only:
+        if not overlay or str(file) in self._layers.mounts or file in self._layers.read_only:
             self._layers.expose(file)
             return
         with suppress(OSError):
@@ -100,6 +101,10 @@ class Sandbox:
 
     def _assist(self, write: Write) -> int | None:
         """Makes a call succeed that only the sandbox would make fail, or else names it."""
+        if write.action == DELETE:  # A link may take the place of a folder that was ready.
+            self._ready.discard(write.names[0])
+        elif write.action == RENAME and any(os.path.isdir(self.view.locate(path)) for path in write.names):
+            self._ready.clear()
         if write.action not in (RENAME, LINK) and self._needs_no_help(write.names[0]):
             return None
         changed = effects(write, self._locate)
@@ -117,7 +122,7 @@ class Sandbox:
         try:
             if write.action in (RENAME, LINK):
                 return self._rename_or_link(write)
-            if write.action == DELETE and str(path) in self._mounted and path not in self._layers.mounts:
+            if write.action == DELETE and str(path) in self._mounted and str(path) not in self._layers.mounts:
                 # A mount point can be removed only from outside its namespace, where we are.
                 if write.flags & syscalls.AT_REMOVEDIR:
                     self._require_empty(path)
@@ -233,16 +238,17 @@ def _shared_folders(starts: list[Path], helper: Helper) -> list[Path]:
 
     def subfolders() -> Iterator[os.DirEntry[str]]:
         for folder in queue:
-            with suppress(OSError), os.scandir(folder) as entries:
+            with suppress(OSError):
                 if not helper.knows_owner(os.stat(folder)):
-                    yield from (each for each in islice(entries, 200) if each.is_dir(follow_symlinks=False))
+                    with os.scandir(folder) as entries:
+                        yield from (each for each in islice(entries, 200) if each.is_dir(follow_symlinks=False))
 
     for entry in islice(subfolders(), _MOST_FOLDERS_SEARCHED):
         with suppress(OSError):
-            if helper.knows_owner(entry.stat()):
+            if helper.knows_owner(status := entry.stat()):
                 found[os.path.dirname(entry.path)] = None
             elif entry.path not in seen:
                 queue.append(entry.path)
-                if os.access(entry.path, os.W_OK):
+                if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH) and os.access(entry.path, os.W_OK):
                     found[entry.path] = None
     return list(map(Path, found))

@@ -4,7 +4,6 @@ This is seccomp's user notification. Reads are not paused. It stops accidents an
 path after it was looked at. In a launched replay, the overlays or Landlock are the fence behind it.
 """
 
-import ctypes
 import errno
 import fcntl
 import logging
@@ -14,7 +13,7 @@ import stat
 import struct
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,7 +101,7 @@ _CALLS = {
     "chdir": _Call(80, 49, ENTER, "p", follows=True),
 }
 AT_REMOVEDIR = 0x200
-_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW = -100, 0x100, 0x400
+_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW = -100 & 0xFFFFFFFF, 0x100, 0x400
 _IMPLIED_FLAGS = {"creat": os.O_WRONLY | os.O_CREAT | os.O_TRUNC, "rmdir": AT_REMOVEDIR}
 _UNWATCHABLE = (425, 437, 463, 466)
 """io_uring_setup, openat2, setxattrat and removexattrat. They fail as on an older kernel, so programs do without."""
@@ -119,17 +118,20 @@ _PATH_MAX, _MOST_LINKS = 4096, 40
 
 
 @contextmanager
-def intercepted(helper: Helper, handler: WriteHandler, *, if_unreadable: int | None = None) -> Iterator[None]:
+def intercepted(
+    helper: Helper, handler: WriteHandler, *, if_unreadable: int | None = None, ready: Container[str] = ()
+) -> Iterator[None]:
     """Covers the helper and all that it becomes or starts. Raises OSError where the kernel cannot.
 
     `if_unreadable` is the result of a call that could not be looked at, as in a process that keeps its memory private.
+    The handler is not asked about a new file in one of the `ready` folders, which is most of what agents write.
     """
     seccomp, program = _filter(_PAUSED, foreign=_ALLOW)
     with open(f"/proc/{helper.pid}/mem", "rb"):
         pass  # Without this right, no path could be read.
     listener = helper.call(helper_main.filter_calls, seccomp, program)
     stop = os.eventfd(0)
-    thread = threading.Thread(target=serve, args=(listener, handler, lambda: if_unreadable, stop), daemon=True)
+    thread = threading.Thread(target=serve, args=(listener, handler, lambda: if_unreadable, stop, ready), daemon=True)
     thread.start()
     try:
         yield
@@ -173,12 +175,18 @@ def _filter(names: dict[int, str], *, foreign: int) -> tuple[int, bytes]:
     return seccomp, b"".join(struct.pack("HBBI", *each) for each in [*program, (_RETURN, 0, 0, _ALLOW)])
 
 
-def serve(listener: int, handler: WriteHandler, if_unreadable: Callable[[], int | None], *stops: int) -> None:
-    """Answers until the last process under the filter has ended, or one of the `stops` can be read."""
+def serve(
+    listener: int,
+    handler: WriteHandler,
+    if_unreadable: Callable[[], int | None],
+    stop: int | None = None,
+    ready: Container[str] = (),
+) -> None:
+    """Answers until the last process under the filter has ended, or `stop` can be read."""
     with suppress(OSError):  # From Linux 6.6, the caller and this thread hand the processor straight to each other.
         fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
     waiting = select.poll()
-    for descriptor in (listener, *stops):
+    for descriptor in (listener,) if stop is None else (listener, stop):
         waiting.register(descriptor, select.POLLIN)
     while waiting.poll() == [(listener, select.POLLIN)]:
         # The caller may be killed at any point.
@@ -187,13 +195,29 @@ def serve(listener: int, handler: WriteHandler, if_unreadable: Callable[[], int 
             fcntl.ioctl(listener, _RECEIVE, notification)
             ticket, pid, _, number, _, _, *values = _NOTIFICATION.unpack(notification)
             try:
-                result = handler(_decode(pid, _PAUSED[number], values))
+                is_routine = ready and _PAUSED[number] == "openat" and _is_new_in(ready, pid, values[0], values[1])
+                result = None if is_routine else handler(_decode(pid, _PAUSED[number], values))
             except (_ChangesNoFile, FileNotFoundError, NotADirectoryError):
                 result = None
             except Exception:
                 logger.debug("cannot look at a call of %s", _PAUSED[number], exc_info=True)
                 result = if_unreadable()
             fcntl.ioctl(listener, _SEND, _RESPONSE.pack(ticket, 0, -(result or 0), _CONTINUE if result is None else 0))
+
+
+def _is_new_in(folders: Container[str], pid: int, descriptor: int, address: int) -> bool:
+    """Takes the first two arguments of `openat`. The folders are resolved, so a path that names one has no link."""
+    path = _text_at(pid, address)
+    if not path.startswith("/"):
+        path = f"{os.readlink(f'/proc/{pid}/{_start(descriptor)}')}/{path}"
+    is_in_one = path.rpartition("/")[0] in folders
+    return is_in_one and not os.access(f"/proc/{pid}/root{path}", os.F_OK, follow_symlinks=False)
+
+
+def _start(descriptor: int) -> str:
+    """Returns the entry in /proc/PID from which a relative path starts. The kernel reads only the low 32 bits."""
+    number = descriptor & 0xFFFFFFFF
+    return "cwd" if number == _AT_FDCWD else f"fd/{number}"
 
 
 def _decode(pid: int, name: str, values: list[int]) -> Write:
@@ -208,8 +232,7 @@ def _decode(pid: int, name: str, values: list[int]) -> Write:
     paths, start = [], "cwd"
     for letter, value in zip(call.arguments, values, strict=False):
         if letter == "d":
-            descriptor = ctypes.c_int(value).value
-            start = "cwd" if descriptor == _AT_FDCWD else f"fd/{descriptor}"
+            start = _start(value)
         elif letter == "p":
             text = _text_at(pid, value)
             if not text and call.action not in (ALTER, LINK):
