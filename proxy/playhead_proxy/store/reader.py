@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,7 @@ logger = logging.getLogger(__name__)
 _RUNS_A_READ = 50
 
 
-class Store:
+class Store(AbstractContextManager["Store"]):
     """The runs in one directory. Any thread may use it, while any number of processes write there."""
 
     def __init__(self, path: Path) -> None:
@@ -53,9 +54,6 @@ class Store:
                     directory.compact(self.directory)
                 except StoreError as error:
                     logger.debug("The free pages were not erased. %s", error)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

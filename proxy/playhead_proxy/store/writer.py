@@ -6,9 +6,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from typing import Self
 
 from playhead_proxy.model import Note, Recording, Request, Run, Status, Step
 from playhead_proxy.store import catalog, records
@@ -37,7 +36,7 @@ class _Job:
     can_wait: bool
 
 
-class Writer:
+class Writer(AbstractContextManager["Writer"]):
     """Changes are applied in the order of the calls. Each future resolves once its change is synced to disk, or fails
     with a `StoreError`. Cancelling one does not stop the change. What is passed in must not be altered afterwards.
     """
@@ -126,9 +125,6 @@ class Writer:
             self._changed.notify()
         if threading.current_thread() is not self._thread:  # a future's callback runs there
             self._thread.join()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -2,12 +2,15 @@
 
 import random
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
-from playhead_proxy.model import Recording, Run
-from playhead_proxy.store import Store, Writer, compact, expired, file_size, verify
-from tests.unit.store.samples import DONE, RUN, add, conversation, record, same, size_on_disk, step
+from playhead_proxy.model import Call, Recording, Run, Status
+from playhead_proxy.store import Store, Writer, compact, environment, expired, file_size, verify
+from playhead_proxy.store import bodies as memory
+from tests.unit.store.samples import DONE, RUN, Prose, add, conversation, record, same, size_on_disk, step
 
 
 @pytest.mark.parametrize(("steps", "limit"), [(50, 420_000), (500, 2_500_000)])
@@ -74,3 +77,42 @@ def test_the_file_stops_growing_when_expired_runs_are_removed(path, store, write
             writer.remove(run.id).result()
 
     assert file_size(path) < 1_000_000
+
+
+def test_the_map_grows_while_threads_read_and_while_a_run_is_copied(path, monkeypatch):
+    monkeypatch.setattr(environment, "FIRST_MAP_SIZE", 1 << 16)
+    steps = [step(number, random.Random(number).randbytes(100_000)) for number in range(30)]
+
+    def watch():
+        while (loaded := store.load(RUN.id)).run.status is Status.RECORDING:
+            assert same(loaded.steps[-2:], steps[: len(loaded.steps)][-2:])
+
+    with Store.open(path, create=True) as store, ThreadPoolExecutor() as pool, Writer(store) as writer:
+        writer.put_run(RUN).result()
+        watchers = [pool.submit(watch) for _ in range(3)]
+        for each in steps:
+            writer.put_step(RUN.id, each).result()
+        writer.put_run(DONE)
+        writer.put_recording(Recording(replace(DONE, id="copy"), store.load(RUN.id).steps)).result()
+
+        assert [watcher.exception() for watcher in watchers] == [None] * 3
+        assert same(store.load("copy").steps, steps)
+
+
+def test_conversations_too_large_for_the_writers_memory_are_still_shared(path, store, monkeypatch):
+    monkeypatch.setattr(memory, "BODY_BYTES", 1)
+    with Writer(store) as writer:
+        writer.put_recording(Recording(DONE, conversation(200, threads=5))).result()
+
+    assert size_on_disk(path) < 200 * 3600
+    assert same(store.load(RUN.id).steps, conversation(200, threads=5))
+
+
+def test_a_history_in_a_calls_arguments_is_shared_too(path, store, writer):
+    prose = Prose()
+    history = [{"role": "user", "content": prose(2000)} for _ in range(200)]
+    calls = [replace(step(number), input=Call({"messages": history[:number]})) for number in range(200)]
+    writer.put_recording(Recording(DONE, calls)).result()
+
+    assert size_on_disk(path) < 200 * 3600
+    assert same(store.load(RUN.id).steps, calls)

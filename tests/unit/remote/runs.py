@@ -1,6 +1,7 @@
 """Runs to ship, and a store to keep them in."""
 
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 from playhead_proxy.model import Chunk, Kind, Outcome, Recording, Request, Response, Run, Status, Step
@@ -42,3 +43,7 @@ def contents(path: Path) -> dict[str, tuple]:
 
 def objects(folder: Path) -> dict[str, bytes]:
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def at(moment):
+    return datetime.fromtimestamp(moment, UTC).isoformat()

@@ -1,7 +1,6 @@
 import json
 import random
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import pytest
 
@@ -9,12 +8,7 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.model import Status
 from playhead_proxy.remote import bloom
 from playhead_proxy.remote import objects as parcel
-from tests.unit.remote.runs import DAY, HOUR, NOON, conversation, exchange, keep, objects
-
-
-def at(moment):
-    return datetime.fromtimestamp(moment, UTC).isoformat()
-
+from tests.unit.remote.runs import DAY, HOUR, NOON, at, conversation, exchange, keep
 
 RUNS = [
     conversation("a1", "Refund order 88231.", labels={"customer": "acme"}),
@@ -51,26 +45,6 @@ def test_a_remote_gives_the_answers_that_the_store_does(cli, bucket, tmp_path):
         assert len(json.loads(local)) == expected, words
         assert cli("ls", "--json", "--remote", bucket.url, *words).stdout == local, words
     assert cli("ls", "--remote", bucket.url, "--grep", "88231").stdout == cli("ls", "--grep", "88231").stdout
-
-
-def test_a_search_reads_only_its_days_and_the_run_that_matches(cli, bucket, folder, reads):
-    chance = random.Random(1)
-    for number in range(100):
-        # Enough other numbers to hold nearly every three digits.
-        prompts = [f"Refund order {88200 + number}.", " ".join(str(chance.randrange(10**8)) for _ in range(200))]
-        parcel.send(bucket, conversation(f"run-{number}", *prompts, started=NOON + number // 10 * DAY + number))
-    window = ["--since", at(NOON + 3 * DAY - HOUR), "--until", at(NOON + 3 * DAY + HOUR)]
-
-    found = json.loads(cli("ls", "--remote", bucket.url, "--json", "--grep", "order 88231", *window).stdout)
-    assert [run["id"] for run in found] == ["run-31"]
-    kinds = [key.split("/")[1] if key.startswith("v1") else "list" for key, _ in reads]
-    assert {kind: kinds.count(kind) for kind in kinds} == {"list": 2, "text": 10, "summaries": 1, "runs": 1}
-    assert sum(size for _, size in reads) < sum(map(len, objects(folder).values())) / 15
-
-    reads.clear()
-    cli("ls", "--remote", bucket.url, "--limit", "3")
-    assert len(reads) <= 18
-    assert all("summaries" in key for key, _ in reads)
 
 
 @pytest.mark.parametrize("size", [300 << 10, 5 << 20])

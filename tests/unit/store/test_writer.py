@@ -1,14 +1,13 @@
 import random
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
 
 from playhead_proxy.model import Call, Note, Recording, Run, Status
-from playhead_proxy.store import Store, StoreError, Writer, environment
+from playhead_proxy.store import Store, StoreError
 from playhead_proxy.store import writer as writer_module
 from playhead_proxy.store.bodies import BodyWriter
 from tests.unit.store.samples import DONE, RUN, conversation, same, step
@@ -118,26 +117,6 @@ def test_the_writer_lets_go_of_bodies_when_their_run_ends(writer):
     writer.put_run(DONE).result()
 
     assert sys.getrefcount(body) == before
-
-
-def test_the_map_grows_while_threads_read_and_while_a_run_is_copied(path, monkeypatch):
-    monkeypatch.setattr(environment, "FIRST_MAP_SIZE", 1 << 16)
-    steps = [step(number, random.Random(number).randbytes(100_000)) for number in range(30)]
-
-    def watch():
-        while (loaded := store.load(RUN.id)).run.status is Status.RECORDING:
-            assert same(loaded.steps[-2:], steps[: len(loaded.steps)][-2:])
-
-    with Store.open(path, create=True) as store, ThreadPoolExecutor() as pool, Writer(store) as writer:
-        writer.put_run(RUN).result()
-        watchers = [pool.submit(watch) for _ in range(3)]
-        for each in steps:
-            writer.put_step(RUN.id, each).result()
-        writer.put_run(DONE)
-        writer.put_recording(Recording(replace(DONE, id="copy"), store.load(RUN.id).steps)).result()
-
-        assert [watcher.exception() for watcher in watchers] == [None] * 3
-        assert same(store.load("copy").steps, steps)
 
 
 def test_a_step_that_can_wait_is_written_with_the_next_change_or_at_closing(store, writer, monkeypatch):

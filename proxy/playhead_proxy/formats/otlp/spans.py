@@ -12,18 +12,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from opentelemetry.proto.trace.v1.trace_pb2 import Status as SpanStatus
 
 from playhead_proxy.formats.fixture import syntax
-from playhead_proxy.model import (
-    FailureKind,
-    Json,
-    Kind,
-    Recording,
-    Request,
-    Response,
-    Status,
-    Step,
-    Value,
-    media_type,
-)
+from playhead_proxy.model import FailureKind, Json, Kind, Recording, Request, Response, Status, Step, Value, media_type
 from playhead_proxy.text import clip
 from playhead_proxy.wire import tagged
 from playhead_proxy.wire.decoding import decode
@@ -34,9 +23,7 @@ type Pairs = Iterator[tuple[str, Attribute]]
 
 _LONGEST = 256 * 1024
 """Characters in one attribute. Collectors refuse a whole batch for one image in base64."""
-
 _SPAN_KIND = "openinference.span.kind"
-
 _KINDS = {Kind.LLM: "LLM", Kind.RETRIEVAL: "RETRIEVER", Kind.INBOUND: "CHAIN", Kind.STATE: "CHAIN"}
 _JSON = "application/json"
 _NUMBER_FIELDS = {bool: "bool_value", int: "int_value", float: "double_value"}

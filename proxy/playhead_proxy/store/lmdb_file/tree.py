@@ -237,7 +237,7 @@ class Tree(Table):
                 yield from self.pages(link.child(page, index), key, backward=backward)
 
     def _place(self, leaf: Page, index: int) -> Place:
-        self.overflow(leaf, index)
+        self.overflow(leaf, index)  # for its checks
         return leaf.places[index]
 
     def _read_page(self, number: int, size: int) -> bytes:
