@@ -15,7 +15,7 @@ from typing import Any
 from playhead._boundary.step import Step
 from playhead._client.link import Link
 from playhead._errors import warn_once
-from playhead._state import Holder, layouts, libraries, variables_of, watch
+from playhead._state import Holder, bytecode, layouts, libraries, variables_of, watch
 from playhead._values import encode
 
 KINDS = ("tool", "llm", "retrieval", "memory", "http")
@@ -93,7 +93,7 @@ class Definition:
         else:
             layouts.adopt_package(getattr(function, "__module__", None) or "__main__")
         variables = variables_of(function, instance, parameters.ignored, is_declared=is_declared)
-        return {"$self": Holder(instance, parameters.ignored_attributes), **variables}
+        return {"$self": _own_instance(instance, function, parameters.ignored_attributes), **variables}
 
     def _fill_name(self, bound: dict[str, Any]) -> str:
         try:
@@ -112,8 +112,14 @@ def holders_of(
         return variables_of(function, None, ignored, is_declared=is_declared)
     if layouts.is_own(instance if isinstance(instance, type) else type(instance)):
         code = type(function).__call__ if instance is function else function
-        return {"$self": Holder(instance, attributes), **variables_of(code, instance, ignored, is_declared=False)}
+        variables = variables_of(code, instance, ignored, is_declared=False)
+        return {"$self": _own_instance(instance, code, attributes), **variables}
     return {"$self": Holder(instance, attributes, view=libraries.summary_of)}
+
+
+def _own_instance(instance: object, method: object, ignored: Collection[str]) -> Holder:
+    cls = instance if isinstance(instance, type) else type(instance)
+    return Holder(instance, ignored, use=partial(bytecode.use_of_attribute, method, cls))
 
 
 def _instance_of(function: object) -> object:

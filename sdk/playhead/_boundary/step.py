@@ -49,7 +49,7 @@ class Step:
                 arguments = arguments | watch.state(arguments)
             except Exception as error:
                 lost = lost or f"its instance or context could not be recorded: {error!r}"
-        self._watch = watch
+        self._watch = watch if watch and watch.has_objects else None
         outer = _context.current()
         self.link = link
         self._process = link.process

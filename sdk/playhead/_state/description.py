@@ -68,6 +68,8 @@ class Describer:
         return _with_held({"$type": type(value).__name__, **described}, value)
 
     def of(self, value: object, splits: int = 0, enclosing: tuple[int, ...] = ()) -> Any:
+        if type(value) is str and len(value) < BYTES_PER_VALUE and value.isascii():
+            return value
         self._left = MAX_SPELT
         try:
             return self._spell(value, enclosing)
@@ -101,6 +103,8 @@ class Describer:
         if self._left < 0:
             raise _TooLarge
         if cls in SCALARS:
+            if (cls is str and value.isascii()) or (cls is int and value.bit_length() < 64):
+                return value
             return None if cls is float and is_of_this_process("", value) else encode(value)
         if id(value) in enclosing:
             return {"$type": "cycle", "$value": len(enclosing) - enclosing.index(id(value))}
@@ -172,7 +176,7 @@ def _content(items: Any, value: object, describe: Any) -> Any:
 
 
 def _key(key: Any) -> str:
-    if is_plain_key(key):
+    if (type(key) is str and key.isidentifier()) or is_plain_key(key):
         return key  # type: ignore[no-any-return]
     describer = Describer()
     return f"<{_spelling(without_held(describer.with_digests(describer.of(key)), '', {}))}>"
@@ -188,7 +192,7 @@ def _named(attributes: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         if name in ("__pydantic_private__", "__pydantic_extra__"):
             yield from ((_key(key), item) for key, item in (part or {}).items())
         elif name[:1] != "_":
-            yield _key(name), part
+            yield name if name.isidentifier() else _key(name), part
         elif name[:2] != "__":
             yield found[1] if (found := _MANGLED.fullmatch(name)) else name, part
 

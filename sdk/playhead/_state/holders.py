@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import weakref
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -11,6 +12,7 @@ from itertools import count
 from threading import RLock
 from typing import Any, NamedTuple
 
+from playhead._state.bytecode import Use
 from playhead._state.description import Describer
 from playhead._state.users import Users
 from playhead._values.reflection import ABSENT
@@ -19,7 +21,7 @@ VARIABLES = "$variables"
 MAX_KEPT_ALIVE = 1024
 """A dict, or an object with slots, cannot be referred to weakly. The history of so many of those is kept."""
 MAX_RECENT = 16
-"""So many of the holders that runs have used are described again when a run starts, to tell what that run adds."""
+"""So many of the holders that runs have used are described again at a run's start and end, to tell what it adds."""
 _WHOLE = ""
 """Among the names that no longer count, this stands for the holder itself."""
 
@@ -37,6 +39,8 @@ class Holder(NamedTuple):
     """If not, it is only watched for changes."""
     is_variable: bool = False
     """What a body does to a variable is not repeated."""
+    use: Callable[[str], Use] = lambda _: Use.WHOLE
+    """How the boundary's code uses an attribute of this name. The empty name stands for the value itself."""
 
     def described(self, describer: Describer) -> Any:
         if self.view:
@@ -58,7 +62,7 @@ class History:
         """In a replay, the recorded time of the last change to each place."""
         self.undo: list[Callable[[], None]] = []
         """In a replay, these take the stand-ins out again, for a body that is to run."""
-        self.users = Users()
+        self.users = Users(type(value()))
         self._given: Any = ABSENT
         self._seen: Any = ABSENT
 
@@ -79,14 +83,18 @@ class History:
         """What was given, without the entries that other runs added."""
         with lock:
             _recent.pop(self, None)
-            _recent[self] = holder._replace(value=None)
+            _recent[self] = Holder(None, holder.ignored, holder.view)
             if len(_recent) > MAX_RECENT:
                 del _recent[next(iter(_recent))]
-            self.users.observe(given, run if run == _alone else None)
-            return self.users.own_part(run, arguments)
+            self.users.observe(given, run, run if run == _alone else None)
+            return self.users.own_part(run, arguments, holder.use)
 
     def begin_run(self, holder: Holder, run: str) -> None:
         self.users.begin(run, self.given(holder, Describer()), self._seen)
+
+    def end_run(self, holder: Holder, run: str) -> None:
+        if run in self.users.runs:
+            self.users.observe(self.given(holder, Describer()), run, run if run == _alone else None)
 
     def changed_by_a_body(self, holder: Holder, describer: Describer) -> Iterator[str]:
         """Takes whatever has changed since it was last seen to be a body's doing. Gives the names of what has grown."""
@@ -133,14 +141,21 @@ def run_started(run: str) -> None:
     with lock:
         _alone = None if _open_runs else run
         _open_runs.add(run)
-        for history, holder in list(_recent.items()) if _alone else ():
-            if (value := history.value()) is not None:
-                with suppress(Exception):  # The next call on it will report that.
-                    history.begin_run(holder._replace(value=value), run)
+        if _alone:
+            _tell_recent(History.begin_run, run)
 
 
 def run_ended(run: str) -> None:
-    _open_runs.discard(run)
+    with lock:
+        _tell_recent(History.end_run, run)
+        _open_runs.discard(run)
+
+
+def _tell_recent(tell: Callable[[History, Holder, str], None], run: str) -> None:
+    for history, holder in list(_recent.items()):
+        if (value := history.value()) is not None:
+            with suppress(Exception):  # The next call on it will report that.
+                tell(history, holder._replace(value=value), run)
 
 
 def history_of(value: object) -> History:
@@ -151,7 +166,11 @@ def history_of(value: object) -> History:
     with suppress(TypeError):
         return _histories.setdefault(key, History(weakref.ref(value, forget)))
     with lock:
-        history = _kept_alive[key] = _kept_alive.pop(key) if key in _kept_alive else History(lambda: value)
+        if key not in _kept_alive:
+            # What nothing else refers to may hold a connection, as the locals of a finished thread do.
+            for unused in [each for each, kept in _kept_alive.items() if sys.getrefcount(kept.value()) <= 2]:
+                _recent.pop(_kept_alive.pop(unused), None)
+        history = _kept_alive[key] = _kept_alive.pop(key, None) or History(lambda: value)
         if len(_kept_alive) > MAX_KEPT_ALIVE:
             del _kept_alive[next(iter(_kept_alive))]
         return history

@@ -6,7 +6,7 @@ so it tells where an object stood before the changes that have not been taken ov
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from math import inf
 from operator import is_
 from typing import Any
@@ -60,8 +60,8 @@ class Place:
     def has_changed(self) -> bool:
         if self.then == _NOTHING:
             return False
-        self.now = self.read()
-        return not all(map(_is_same, self.then, self.now))
+        self.now = items, attributes = self.read()
+        return not (_is_same(self.then[0], items) and (attributes is None or _is_same(self.then[1], attributes)))
 
 
 def _is_same(old: Any, new: Any) -> bool:
@@ -79,11 +79,13 @@ def _mark(value: object) -> object:
     return fingerprint(value) if codec_for(cls) or (sort is libraries.Sort.DATA and cls.__hash__ is None) else None
 
 
-def _objects_in(content: Content) -> Iterator[tuple[str, Any, object]]:
-    for way, parts in zip((ITEM, ATTRIBUTE), content, strict=True):
-        for key, part in parts.items() if type(parts) is dict else enumerate(parts) if type(parts) is list else ():
-            if type(part) not in SCALARS:
-                yield way, key, part
+def _objects_in(content: Content) -> list[tuple[str, Any, object]]:
+    items, attributes = content
+    pairs = items.items() if type(items) is dict else enumerate(items) if type(items) is list else ()
+    found = [(ITEM, key, part) for key, part in pairs if type(part) not in SCALARS]
+    if attributes:
+        found += [(ATTRIBUTE, name, part) for name, part in attributes.items() if type(part) not in SCALARS]
+    return found
 
 
 def _ids_in(content: Content) -> set[int]:
@@ -120,9 +122,10 @@ class Snapshot:
 
     def changed_out_of_sight(self) -> Place | None:
         """A large collection, if something in it that was not copied has changed."""
-        return next(
-            (place for place, parts, known, was in self._fingerprints if fingerprint(parts, known) != was), None
-        )
+        for place, parts, known, was in self._fingerprints:
+            if fingerprint(parts, known) != was:
+                return place
+        return None
 
     def take_over(self, changed: list[Place]) -> None:
         """Makes the new content of these places, which may be another snapshot's, the one to compare with."""

@@ -8,59 +8,113 @@ each run sees only its own entries of such a collection:
 
 That is what a fresh process, which replays the run alone, has there. An entry that is in doubt is left out, so that the
 worst outcome is a miss and not a leak.
+
+Three more rules rest on what the code does with an attribute (`bytecode`):
+
+- A counter stands where it stood at the first call, plus what the run itself has added.
+- An attribute that was empty at the first call, and that another run has filled, stays empty unless the body reads it.
+- Of a table in which the body only looks keys up, and which has the run's user, only the keys that the run names count.
 """
 
 from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from itertools import product
 from typing import Any
+
+from playhead._state.bytecode import Use, amounts_added
 
 MAX_RUNS = 1024
 _START = "start"
 """Owns what a collection held before it first grew. That may be the first run's data, or may belong to no run."""
 
+_NOUNS = "user", "tenant", "customer", "account", "org"
+_SPELLINGS = product(("", "_"), ("", "current_", "active_"), _NOUNS, ("", "id", "_id", "name", "_name"))
+USER_NAMES = {case("".join(words)) for words in _SPELLINGS for case in (str.lower, str.upper)}
+
 Path = tuple[str, ...]
+
+
+class _Run:
+    """What one run has done with the object."""
+
+    def __init__(self) -> None:
+        self.named: set[str] = set()
+        self.users: set[str] = set()
+        """Those of the named keys that an argument such as `user_id` held."""
+        self.added: dict[Path, float] = {}
 
 
 class Users:
     """Knows which run added each entry to the description of one object."""
 
-    def __init__(self) -> None:
+    def __init__(self, cls: type) -> None:
+        self._cls = cls
         self._description: Any = None
+        self._first: Any = None
         self._at_start: Any = None
         self._owners: dict[Path, dict[Hashable, str | None]] = {}
         self._keyed_by_argument: set[Path] = set()
-        self._named: dict[str, set[str]] = {}
+        self._first_numbers: dict[Path, float] = {}
+        self._amounts: dict[str, set[int | None]] = {}
+        self._writers: dict[str, str | None] = {}
+        """For each attribute that has changed, the run that changed it after its own first call, if one did."""
+        self.runs: dict[str, _Run] = {}
         self._first_run: str | None = None
         self._named_by_first_run: set[str] = set()
         self._last_alone: str | None = None
 
     def begin(self, run: str, description: Any, whole: Any) -> None:
         """A run begins alone. `whole` also has what bodies added, which the agent's next addition brings to light."""
-        self.observe(description, run)
+        self.observe(description, run, run)
         self._at_start = whole
 
-    def observe(self, description: Any, alone: str | None) -> None:
-        """`alone` is the run that has been the only open one since it began, if there is such a run."""
-        self._note(self._description, description, self._at_start, (), alone if alone == self._last_alone else None)
+    def observe(self, description: Any, run: str, alone: str | None) -> None:
+        """`alone` is the run that has been the only open one since it began, if that is this one."""
+        owner = alone if alone == self._last_alone else None
+        writer = run if run in self.runs else None
+        adder = self.runs[run] if writer and (owner or len(self.runs) == 1) else None
+        self._note(self._description, description, self._at_start, (), owner, writer, adder)
         self._description, self._last_alone = description, alone
 
-    def own_part(self, run: str, arguments: object) -> Any:
+    def own_part(self, run: str, arguments: object, use: Callable[[str], Use]) -> Any:
         """The description that was last observed, as a call of this run with these encoded arguments is to see it."""
-        named = self._named[run] = self._named.pop(run, set())
-        named.update(_keys_in(arguments))
-        if len(self._named) > MAX_RUNS:
-            del self._named[next(iter(self._named))]
+        own = self.runs[run] = self.runs.pop(run, None) or _Run()
+        for name, key in _keys_in("", arguments):
+            own.named.add(key)
+            own.users.update([key] if name in USER_NAMES else ())
+        if len(self.runs) > MAX_RUNS:
+            del self.runs[next(iter(self.runs))]
         if self._first_run is None:
-            self._first_run, self._named_by_first_run = run, named
-        if len(self._named) == 1 or not self._owners:
-            return self._description
-        return self._narrowed(self._description, (), run)
+            self._first_run, self._named_by_first_run, self._first = run, own.named, self._description
+        description = self._description
+        if len(self.runs) > 1 and (self._owners or self._first_numbers):
+            description = self._narrowed(description, (), run, use)
+        if type(description) is not dict or "$type" not in description:
+            return _looked_up(description, "", own, use)
+        left = [name for name, writer in self._writers.items() if writer not in (None, run)]
+        filled = [name for name in left if type(self._first) is dict and not self._first.get(name)]
+        unread = [name for name in filled if not self._is_tracked(name) and use(name) is Use.NONE]
+        kept = {name: _looked_up(part, name, own, use) for name, part in description.items() if name not in unread}
+        return kept | {name: self._first[name] for name in unread if name in self._first}
 
-    def _note(self, old: Any, new: Any, at_start: Any, path: Path, owner: str | None) -> None:
-        if old == new or type(new) not in (dict, list):
+    def _is_tracked(self, name: str) -> bool:
+        return (name,) in self._owners or bool(self._amounts.get(name))
+
+    def _note(
+        self, old: Any, new: Any, at_start: Any, path: Path, owner: str | None, writer: str | None, adder: _Run | None
+    ) -> None:
+        if old == new:
+            return
+        if len(path) == 1:
+            self._writers[path[0]] = writer
+        if path and {type(old), type(new)} <= {int, float}:
+            self._first_numbers.setdefault(path, old)
+            if adder:
+                adder.added[path] = adder.added.get(path, 0) + new - old
+        if type(new) not in (dict, list):
             return
         if old is None and path[-1:] == ("ids",):  # A collection has just become large, and these are everyone's.
             old, owner = [], None
@@ -74,9 +128,16 @@ class Users:
                 others = set(_entries(at_start)) if type(at_start) is type(new) else set()
                 self._owners[path] = {entry: owners.get(entry, None if entry in others else owner) for entry in now}
         for key, part in new.items() if type(new) is dict else ():
-            self._note(old.get(key), part, at_start.get(key) if type(at_start) is dict else None, (*path, key), owner)
+            part_at_start = at_start.get(key) if type(at_start) is dict else None
+            self._note(old.get(key), part, part_at_start, (*path, key), owner, writer, adder)
 
-    def _narrowed(self, description: Any, path: Path, run: str) -> Any:
+    def _narrowed(self, description: Any, path: Path, run: str, use: Callable[[str], Use]) -> Any:
+        if path in self._first_numbers and type(description) in (int, float):
+            if (name := path[-1]) not in self._amounts:
+                self._amounts[name] = amounts_added(name, self._cls)
+            # A total that the body reads may decide its answer.
+            if self._amounts[name] == {1} or (self._amounts[name] and use(path[0]) is Use.NONE):
+                return self._first_numbers[path] + self.runs[run].added.get(path, 0)
         owners = self._owners.get(path)
         if type(description) is list and owners:
             own = (run, _START) if run == self._first_run else (run,)
@@ -84,10 +145,10 @@ class Users:
         if type(description) is not dict:
             return description
         keys = self._own_keys(owners, path, run) if owners else description
-        return {key: self._narrowed(part, (*path, key), run) for key, part in description.items() if key in keys}
+        return {key: self._narrowed(part, (*path, key), run, use) for key, part in description.items() if key in keys}
 
     def _own_keys(self, owners: dict[Hashable, str | None], path: Path, run: str) -> set[Hashable]:
-        named = self._named[run]
+        named = self.runs[run].named
         if any(owners.get(key, _START) != _START for key in named):
             self._keyed_by_argument.add(path)
         initial = {key for key, owner in owners.items() if owner == _START}
@@ -95,6 +156,12 @@ class Users:
             # Only where calls name their keys can the first run's entries be told from those that belong to no run.
             initial = initial - self._named_by_first_run if path in self._keyed_by_argument else set()
         return {*named, *initial, *(key for key, owner in owners.items() if owner == run)}
+
+
+def _looked_up(table: Any, name: str, run: _Run, use: Callable[[str], Use]) -> Any:
+    if type(table) is not dict or "$type" in table or run.users.isdisjoint(table) or use(name) is Use.WHOLE:
+        return table
+    return {key: entry for key, entry in table.items() if key in run.named}
 
 
 def _entries(collection: Any) -> list[Hashable]:
@@ -109,14 +176,17 @@ def _entries(collection: Any) -> list[Hashable]:
     return entries
 
 
-def _keys_in(value: object, depth: int = 0) -> Iterator[str]:
-    """The values that could be a dict's key, spelt as a description spells one. `order.user.id` is still found."""
+def _keys_in(name: str, value: object, depth: int = 0) -> Iterator[tuple[str, str]]:
+    """The values that could be a dict's key, spelt as a description spells one, each after the name that it has.
+
+    `order.user.id` is still found.
+    """
     if type(value) is str and len(value) <= 256:
-        yield value
+        yield name, value
     elif type(value) is int and value.bit_length() <= 128:
-        yield f"<{value}>"
+        yield name, f"<{value}>"
     elif type(value) is dict and depth < 3:
         if "$value" in value:  # A UUID, say.
-            yield f"<{json.dumps(value, sort_keys=True)}>"
-        for part in value.values():
-            yield from _keys_in(part, depth + 1)
+            yield name, f"<{json.dumps(value, sort_keys=True)}>"
+        for key, part in value.items():
+            yield from _keys_in(name if key == "id" else key.rpartition(".")[2], part, depth + 1)

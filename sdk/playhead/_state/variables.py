@@ -13,30 +13,31 @@ from __future__ import annotations
 
 import dis
 import inspect
+import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from itertools import product
 from threading import local
-from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from playhead._state.bytecode import Use, inner, innermost, is_code, reassigned_in, use_of_variable
 from playhead._state.holders import VARIABLES, Holder
 from playhead._state.layouts import SCALARS, codes_in, is_class_data, is_own, is_own_module, layout_of
 from playhead._state.libraries import Sort, is_of_this_process, sort_of
+from playhead._state.users import USER_NAMES
 from playhead._values.reflection import ABSENT, ancestry, class_attribute, namespace, state_of
 
-_NOUNS = "user", "tenant", "customer", "account", "org"
-_SPELLINGS = product(("", "_"), ("", "current_", "active_"), _NOUNS, ("", "id", "_id", "name", "_name"))
-_USER_NAMES = {case("".join(words)) for words in _SPELLINGS for case in (str.lower, str.upper)}
-_STORE_GLOBAL = dis.opmap["STORE_GLOBAL"]
+_USER_SETTINGS = {name for name in USER_NAMES if name.isupper()} - {"USER", "USERNAME"}
+"""The environment's variables that say whom the agent acts for. The two others name the machine's own login."""
 _MAX_ENTRIES = 100
 """A larger global dict is a table."""
 
-Variable = tuple[str, str, Any]
-"""Its scope, its name and its value."""
+Variable = tuple[str, str, Any, CodeType | None]
+"""Its scope, its name, its value, and the code that has it in a cell."""
 
 _scans: dict[int, _Scan] = {}
 _globals: dict[tuple[int, str], _Global] = {}
@@ -54,7 +55,8 @@ def variables_of(
     if VARIABLES in ignored:
         return {}
     holders: dict[str, Holder] = {}
-    for scope, name, value in list(_found_from(function, instance, is_declared)):
+    readers: dict[str, tuple[CodeType, ...]] = {}
+    for scope, name, value, code in _found_from(function, instance, is_declared):
         key = f"{VARIABLES}.{name}"
         if (scope, name) in _assigned or name in ignored or key in ignored:
             continue
@@ -67,38 +69,41 @@ def variables_of(
         while key in holders and holders[key].value is not value:  # Two helpers may use one name for different things.
             key = key.replace(".", "._", 1)
         if not is_of_this_process(name.lower(), value):
-            holders[key] = Holder(
-                value, is_variable=True, view=_Global.user_entries if type(value) is _Global else None
-            )
+            readers[key] = (*readers.get(key, ()), code) if code else ()
+            view = _Global.user_entries if type(value) is _Global else None
+            holders[key] = Holder(value, view=view, is_variable=True, use=partial(_use, readers[key], name))
     return holders
 
 
-def _found_from(root: object, instance: object, is_declared: bool) -> Iterator[Variable]:
-    home = getattr(_innermost(root), "__globals__", None)
-    waiting, seen = [root], set()
+def _use(readers: tuple[CodeType, ...], variable: str, attribute: str) -> Use:
+    return Use.WHOLE if attribute else use_of_variable(readers, variable)
+
+
+def _found_from(root: object, instance: object, is_declared: bool) -> list[Variable]:
+    home = getattr(innermost(root), "__globals__", None)
+    variables: list[Variable] = []
+    waiting = [root]
     for function in waiting:
-        if id(function) in seen:
-            continue
-        seen.add(id(function))
         found: list[Variable] = []
         if type(function) is partial:
-            found += [("partial", name, value) for name, value in _bound_by(function).items()]
+            found += [("partial", name, value, None) for name, value in _bound_by(function).items()]
         elif type(function) is FunctionType and _is_own_code(function, home):
             scan = _scan_of(function)
             found += _cells(function, scan) if function.__closure__ else ()
             found += _class_attributes(instance, scan) if instance is not None else ()
             for each in scan.globals if is_declared or scan.is_own else ():
                 if (value := each.what_counts()) is not ABSENT:
-                    found.append((each.scope, each.name, value))
-        if (inner := _inner(function)) is not None:
-            waiting.append(inner)
-        for scope, name, value in found:
-            if type(value) is MethodType and value.__self__ is not instance:
-                yield scope, name, value.__self__
-            if _is_code(value):
-                waiting.append(value)
+                    found.append((each.scope, each.name, value, None))
+        if (wrapped := inner(function)) is not None:
+            found.append(("", "", wrapped, None))
+        for scope, name, value, code in found:
+            if name and type(value) is MethodType and value.__self__ is not instance:
+                variables.append((scope, name, value.__self__, None))
+            if not name or is_code(value):
+                waiting += () if any(value is other for other in waiting) else (value,)
             elif not issubclass(type(value), (type, ModuleType)):
-                yield scope, name, value
+                variables.append((scope, name, value, code))
+    return variables
 
 
 def _bound_by(function: partial[Any]) -> dict[str, object]:
@@ -116,17 +121,17 @@ def _cells(function: FunctionType, scan: _Scan) -> Iterator[Variable]:
         if name in scan.assigned:
             _assigned.add((scope, name))
         with suppress(ValueError):  # The cell is still empty.
-            yield scope, name, cell.cell_contents
+            yield scope, name, cell.cell_contents, scan.code
 
 
 def _class_attributes(instance: object, scan: _Scan) -> Iterator[Variable]:
     """The methods that the code names, and the data. A class method's `$self` holds its class's data already."""
     cls: Any = instance if issubclass(type(instance), type) else type(instance)
-    names = {name for base in ancestry(cls)[:-1] if is_own(base) for name in scan.names & namespace(base).keys()}
+    names = {name for base in ancestry(cls)[:-1] for name in scan.names & namespace(base).keys() if is_own(base)}
     for name in sorted(names):
         value = class_attribute(cls, name)
-        if _is_code(value) or (cls is not instance and is_class_data(cls, name) and name not in state_of(instance)):
-            yield "class", name, value
+        if is_code(value) or (cls is not instance and is_class_data(cls, name) and name not in state_of(instance)):
+            yield "class", name, value, None
 
 
 class _Scan:
@@ -137,6 +142,8 @@ class _Scan:
         self.module = str(self.namespace.get("__name__"))
         self.is_own = is_own_module(self.module, self.namespace.get("__file__"))
         self.names = {name for code in codes_in(self.code) for name in code.co_names}
+        constants = {each for code in codes_in(self.code) for each in code.co_consts if type(each) is str}
+        self._settings = () if self.names.isdisjoint(("environ", "getenv")) else sorted(constants & _USER_SETTINGS)
         self.assigned: set[str] = set()
         self._loaded: set[str] = set()
         attributes, before = set(), ""
@@ -163,11 +170,12 @@ class _Scan:
         """The globals that it reads, and those that its helpers read."""
         found, scans = [], [self]
         for scan in scans:
+            found += [_Global(os.environ, name, True) for name in scan._settings]
             for module in (scan.namespace, *scan._modules):
-                reassigned = _reassigned_in(module)
+                reassigned = reassigned_in(module)
                 for name in sorted(module.keys() & (scan._loaded if module is scan.namespace else scan.names)):
-                    if _is_code(value := module[name]):
-                        helper = _innermost(value)
+                    if is_code(value := module[name]):
+                        helper = innermost(value)
                         is_own_helper = type(helper) is FunctionType and _is_own_code(helper, self.namespace)
                         if is_own_helper and _scan_of(helper) not in scans:
                             scans.append(_scan_of(helper))
@@ -181,20 +189,22 @@ class _Global:
 
     A context variable, a thread's local and one that is named for a user count whole. Of another dict or object, the
     entries that are named for a user count. A single value counts if it is known to vary: code assigns it again and
-    again, it came from the command line, or it has changed since it was first read.
+    again, it came from the command line or names the environment's user, or it has changed since it was first read.
     """
 
-    def __init__(self, module: dict[str, Any], name: str, is_reassigned: bool) -> None:
+    def __init__(self, module: Mapping[str, Any], name: str, is_reassigned: bool) -> None:
         self.scope, self.name, self._module = str(module.get("__name__")), name, module
-        self._first = value = module[name]
-        self._varies = is_reassigned or (type(value) is str and value in sys.argv[1:])
+        value = module.get(name)
+        self._first = value if _is_simple(value) else None  # A client that is replaced must still be freed.
+        is_users = type(value) in (str, int) and str(value) in filter(None, map(os.environ.get, _USER_SETTINGS))
+        self._varies = is_reassigned or is_users or (type(value) is str and value in sys.argv[1:])
 
     def what_counts(self) -> object:
         """Its value, or itself if only `user_entries` count, or ABSENT."""
         value = self._module.get(self.name, ABSENT)
-        if self.name in _USER_NAMES or issubclass(type(value), (ContextVar, local)):
+        if self.name in USER_NAMES or issubclass(type(value), (ContextVar, local)):
             return value
-        if not _is_simple(value):
+        if type(value) is dict or not _is_simple(value):
             return self if self.user_entries() else ABSENT
         if value is not self._first and not self._varies:
             self._varies = type(value) is not type(self._first) or value != self._first
@@ -206,9 +216,9 @@ class _Global:
         if type(entries) is not dict:
             layout = layout_of(type(entries))
             entries = layout.attributes(entries) if layout and layout.attributes else {}
-        if len(entries) > _MAX_ENTRIES or _USER_NAMES.isdisjoint(entries) or "host" in entries or "password" in entries:
+        if len(entries) > _MAX_ENTRIES or USER_NAMES.isdisjoint(entries) or "host" in entries or "password" in entries:
             return {}
-        return {name: entries[name] for name in _USER_NAMES.intersection(entries) if type(entries[name]) is not list}
+        return {name: entries[name] for name in USER_NAMES.intersection(entries) if type(entries[name]) is not list}
 
 
 def _scan_of(function: FunctionType) -> _Scan:
@@ -216,37 +226,6 @@ def _scan_of(function: FunctionType) -> _Scan:
     if scan is None or scan.namespace is not function.__globals__:
         scan = _scans[id(function.__code__)] = _Scan(function)
     return scan
-
-
-def _reassigned_in(module: dict[str, Any]) -> set[str]:
-    """The globals that the module's functions and methods assign, or a loop of its script while that runs."""
-    classes = [each for each in list(module.values()) if issubclass(type(each), type) and is_own(each)]
-    members = [each for space in (module, *map(namespace, classes)) for each in list(space.values())]
-    functions = (_innermost(each) for each in members if type(each) in (FunctionType, classmethod, staticmethod))
-    own = (each.__code__ for each in functions if getattr(each, "__globals__", None) is module)
-    # Most code assigns no global, and to disassemble it is slow.
-    codes = [code for each in own for code in codes_in(each) if _STORE_GLOBAL in code.co_code[::2]]
-    frame: FrameType | None
-    for frame in sys._current_frames().values():
-        while frame:
-            if frame.f_globals is module and frame.f_code.co_name == "<module>":
-                codes.append(frame.f_code)
-            frame = frame.f_back
-    return {name for code in codes for name in _reassigned_by(code)}
-
-
-@cache
-def _reassigned_by(code: CodeType) -> set[str]:
-    """A counter is left out: a fresh process, which replays one request of a service, has counted less."""
-    names, loop_end, instructions = set(), 0, list(dis.get_instructions(code))
-    for at, each in enumerate(instructions):
-        if each.opname == "FOR_ITER":
-            loop_end = max(loop_end, each.argval)
-        elif each.opname in ("STORE_GLOBAL", "STORE_NAME") and (code.co_name != "<module>" or each.offset < loop_end):
-            operand, operator = instructions[at - 2], instructions[at - 1]
-            if not (operand.argval == 1 and (operator.argrepr == "+=" or operator.opname == "INPLACE_ADD")):
-                names.add(each.argval)
-    return names
 
 
 def _is_simple(value: object) -> bool:
@@ -260,27 +239,3 @@ def _is_own_code(function: FunctionType, home: object) -> bool:
     if function.__globals__ is home:
         return module.partition(".")[0] != "playhead"
     return is_own_module(module, function.__globals__.get("__file__"))
-
-
-def _is_code(value: object) -> bool:
-    return type(value) is FunctionType or _inner(value) is not None
-
-
-def _inner(value: Any) -> object:
-    """The function that a method, a partial, a property or a decorator's wrapper leads to, or None."""
-    cls = type(value)
-    if cls in (MethodType, classmethod, staticmethod):
-        return value.__func__
-    if cls in (partial, cached_property):
-        return value.func
-    if cls is property:
-        return value.fget
-    if cls is FunctionType:
-        return vars(value).get("__wrapped__")
-    return state_of(value).get("__wrapped__") if callable(value) and not issubclass(cls, type) else None
-
-
-def _innermost(function: object) -> Any:
-    while (inner := _inner(function)) is not None and inner is not function:
-        function = inner
-    return function

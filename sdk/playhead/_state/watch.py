@@ -40,6 +40,8 @@ class Watch:
         }
         """For each variable that holds an object, the names in it that had stopped counting before this call."""
         self._roots = {name: one.value for name, one in holders.items() if _is_watched(one)} | arguments
+        self.has_objects = bool(self._roots or self._histories)
+        """If not, there is only `state` to ask for."""
         self._describer = Describer()
         self._snapshot: Snapshot | None = None
         self._changes: list[Change] = []

@@ -542,3 +542,110 @@ def test_an_instance_of_one_run_keeps_all_that_it_gains_beside_other_runs(sideca
     with sidecar.recording():
         asyncio.run(serve_all())
     assert [step["arguments"]["$self"]["log"] for step in sidecar.steps] == [[], [], ["a"], ["b"]]
+
+
+class Helpdesk:
+    def __init__(self, accounts=None):
+        self.requests, self.stats, self.last_question, self.accounts = 0, {"asked": 0}, None, accounts or {}
+
+    def handle(self, question):
+        self.requests += 1
+        with playhead.run("request"):
+            answers = []
+            for _ in range(2):
+                self.stats["asked"] += 1
+                answers.append(self.search(question))
+            self.last_question = question
+            return answers
+
+    @boundary
+    def search(self, question):
+        return self.requests and len(question)
+
+    @boundary
+    def repeat(self):
+        return self._last()
+
+    def _last(self):
+        return self.last_question
+
+    @boundary
+    def balance(self, user_id):
+        return self.accounts[user_id]
+
+    @boundary
+    def rank(self, user_id):
+        return sorted(self.accounts.values()).index(self.accounts[user_id])
+
+
+def test_a_request_replays_alone_whatever_the_others_counted_or_left_behind(sidecar):
+    questions = ["of user-a", "of user-b?", "of user-c??"]
+    with sidecar.recording():
+        answers = list(map(Helpdesk().handle, questions))
+    assert [len(set(re.findall("user-.", str(step)))) for step in sidecar.steps] == [1] * 6
+    with sidecar.replaying():
+        assert [Helpdesk().handle(question) for question in questions[::-1]] == answers[::-1]
+    with sidecar.replaying():
+        assert list(map(Helpdesk().handle, questions)) == answers
+
+
+def test_a_rising_number_that_is_no_counter_counts_as_it_is(sidecar):
+    box = Box()
+    with sidecar.recording():
+        for box.owner in (7, 8, 9):
+            with playhead.run("request"):
+                box.read()
+    assert [step["arguments"]["$self"]["owner"] for step in sidecar.steps] == [7, 8, 9]
+
+
+def test_a_running_total_counts_for_a_body_that_reads_it(sidecar):
+    class Till(Box):
+        @boundary
+        def charge(self):
+            return self.owed
+
+        def sell(self, price):
+            with playhead.run("sale"):
+                self.owed += price
+                return self.charge()
+
+    with sidecar.recording():
+        list(map(Till(owed=0).sell, [5, 6]))
+    with sidecar.replaying(), pytest.raises(playhead.ReplayMiss):
+        list(map(Till(owed=0).sell, [5, 7]))
+
+
+def test_what_another_run_left_counts_for_a_body_that_reads_it(sidecar):
+    def converse(question):
+        with playhead.run("first"):
+            (desk := Helpdesk()).search("")
+            desk.last_question = question
+        with playhead.run("second"):
+            return desk.repeat()
+
+    with sidecar.recording():
+        converse("why")
+    with sidecar.replaying(), pytest.raises(playhead.ReplayMiss):
+        converse("how")
+
+
+def balance_in(accounts):
+    return boundary(lambda user_id: accounts.get(user_id))
+
+
+@pytest.mark.parametrize("make", [lambda accounts: Helpdesk(accounts).balance, balance_in], ids=["method", "closure"])
+def test_of_a_table_by_user_a_run_holds_only_the_entry_that_the_body_looks_up(sidecar, make):
+    with sidecar.recording(), playhead.run("request"):
+        make({"user-a": 1, "user-b": 2})("user-a")
+    assert "user-b" not in str(sidecar.events)
+    with sidecar.replaying(), playhead.run("request"):
+        with pytest.raises(playhead.ReplayMiss):
+            make({"user-a": 5, "user-b": 2})("user-a")
+        assert make({"user-a": 1, "user-b": 2})("user-a") == 1
+
+
+def test_all_of_a_table_counts_for_a_body_that_reads_all_of_it(sidecar):
+    with sidecar.recording(), playhead.run("request"):
+        Helpdesk({"user-a": 1, "user-b": 2}).rank("user-a")
+    with sidecar.replaying(), playhead.run("request"), pytest.raises(playhead.ReplayMiss):
+        Helpdesk({"user-a": 1, "user-b": 0}).rank("user-a")

@@ -4,11 +4,13 @@ import asyncio
 import contextvars
 import decimal
 import functools
+import gc
 import os
 import sys
 import textwrap
 import threading
 import time
+import weakref
 from types import ModuleType, SimpleNamespace
 
 import pytest
@@ -305,3 +307,49 @@ def test_a_variable_can_be_ignored(sidecar, ignore):
     assert "private" not in str(sidecar.events)
     with sidecar.replaying():
         assert lister("other")() == 7
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "USER = os.environ['USER_ID']\n@boundary\ndef balance(): return USER and 'answer'",
+        "WHO = int(os.environ['USER_ID'])\n@boundary\ndef balance(): return WHO and 'answer'",
+        "@boundary\ndef balance(): return os.getenv('USER_ID') and 'answer'",
+    ],
+    ids=["named for a user", "under another name", "read by the body"],
+)
+def test_the_user_that_the_environment_names_counts(sidecar, monkeypatch, source):
+    def ask(user):
+        monkeypatch.setenv("USER_ID", user)
+        return module(source, os=os).balance()
+
+    with sidecar.recording():
+        ask("71")
+    with sidecar.replaying():
+        with pytest.raises(playhead.ReplayMiss):
+            ask("72")
+        assert ask("71") == "answer"
+
+
+def test_a_recording_does_not_keep_the_connections_of_finished_threads_open(sidecar):
+    local, still_open = threading.local(), weakref.WeakSet()
+
+    class Connection:
+        pass
+
+    @boundary
+    def query():
+        return local.connection and "answer"
+
+    def handle():
+        local.connection = Connection()
+        still_open.add(local.connection)
+        query()
+
+    with sidecar.recording():
+        for _ in range(20):
+            (thread := threading.Thread(target=contextvars.copy_context().run, args=[handle])).start()
+            thread.join()
+    assert len(sidecar.steps) == 20
+    gc.collect()
+    assert len(still_open) <= 1
