@@ -83,7 +83,7 @@ class Definition:
     def _holders(self, bound: dict[str, Any]) -> dict[str, Holder]:
         parameters, function = self._parameters, self.function
         is_declared = not self.is_implied and type(function) is not MethodType
-        if parameters.ignores_receiver:
+        if parameters.ignores_receiver or (parameters.receiver is None and type(function) is FunctionType):
             return variables_of(function, None, parameters.ignored, is_declared=is_declared)
         if parameters.receiver not in bound:
             return holders_of(function, parameters.ignored_attributes, parameters.ignored, is_declared=is_declared)
@@ -186,9 +186,13 @@ class Parameters:
 
     def encode(self, bound: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any], str | None]:
         """The arguments that count, as they are and encoded, and what was wrong if one could not be encoded."""
-        counted, encoded, lost = {}, {}, None
+        encoded: dict[str, Any] = {}
+        counted, lost = {}, None
         for name, value in bound.items():
             if name == self.receiver or name in self.ignored:
+                continue
+            if type(value) is str and value.isascii():  # It is JSON already, and no body can change it.
+                encoded[name] = value
                 continue
             if name == self._rest and type(value) is tuple:
                 value = list(value)

@@ -10,7 +10,8 @@ variable that the code reads from around it (`variables`). `watch` takes one cal
    written as a path to an object that was there before, and an edit to that object (`changes`).
 3. A replay follows those paths in today's objects, and makes the edits (`repeating`).
 
-`layouts` says which objects are looked into, and `libraries` what can be told of the others.
+`layouts` says which objects are looked into, and `libraries` what can be told of the others. `bytecode` says
+what the agent's code assigns and reads.
 
 These must always hold:
 

@@ -83,7 +83,8 @@ def reassigned_in(module: dict[str, Any]) -> set[str]:
 @cache
 def _reassigned_by(code: CodeType) -> set[str]:
     """A counter is left out: a fresh process, which replays one request of a service, has counted less."""
-    names, loop_end, instructions = set(), 0, list(dis.get_instructions(code))
+    names: set[str] = set()
+    loop_end, instructions = 0, list(dis.get_instructions(code))
     for at, each in enumerate(instructions):
         if each.opname == "FOR_ITER":
             loop_end = max(loop_end, each.argval)

@@ -170,7 +170,7 @@ def history_of(value: object) -> History:
             # What nothing else refers to may hold a connection, as the locals of a finished thread do.
             for unused in [each for each, kept in _kept_alive.items() if sys.getrefcount(kept.value()) <= 2]:
                 _recent.pop(_kept_alive.pop(unused), None)
-        history = _kept_alive[key] = _kept_alive.pop(key, None) or History(lambda: value)
+        history = _kept_alive[key] = _kept_alive.pop(key) if key in _kept_alive else History(lambda: value)
         if len(_kept_alive) > MAX_KEPT_ALIVE:
             del _kept_alive[next(iter(_kept_alive))]
         return history

@@ -66,6 +66,8 @@ class Layout(NamedTuple):
     def size(self, value: Any) -> int:
         if self.base is None:
             return 1
+        if type(value) is dict or type(value) is list:
+            return 1 + len(value)
         if self.base in (bytearray, array):
             return 1 + len(value) // BYTES_PER_VALUE
         if self.base not in _CONTAINERS:  # It is a numpy array.

@@ -35,8 +35,8 @@ class Place:
     def __init__(self, value: object, parent: Place | None, way: str, key: Any, ignored: Collection[str] = ()) -> None:
         self.value, self.parent, self.way, self.key, self.ignored = value, parent, way, key, ignored
         self.is_held: bool = parent.is_held if parent else key[:1] == "$"
-        self.layout = layout_of(type(value)) if parent else layout_of_root(value)
-        self.size = self.layout.size(value) if self.layout else 0
+        self.layout = layout = layout_of(type(value)) if parent else layout_of_root(value)
+        self.size = layout.size(value) if layout else 0
         self.is_entered = False
         self.then: Content = _NOTHING
         self.now: Content = _NOTHING
@@ -98,6 +98,8 @@ class Snapshot:
         self._roots = [self.places.setdefault(id(root.value), root) for root in roots]
         self._near: dict[Place, bool] | None = None
         self._has_old_paths = False
+        self.is_complete = True
+        """Whether the copies show every change since they were first made. They show none inside a library's object."""
         self._fingerprints: list[tuple[Place, object, list[object], object]] = []
         self._copy(list(self.places.values()))
 
@@ -141,7 +143,7 @@ class Snapshot:
         }
         for own, other in mine:
             own.then, own.size = other.now, own.layout.size(own.value) if own.layout else 0
-            self._near, self._has_old_paths = None, True
+            self._near, self._has_old_paths, self.is_complete = None, True, False
         self.places.update(added)
         self._copy(list(added.values()))
 
@@ -152,10 +154,12 @@ class Snapshot:
         for number, place in enumerate(waiting):
             size = place.size if place.is_held else 0  # An argument has been read whole already, to be stored.
             place.is_entered = size <= room
+            if not (place.is_entered and place.layout) or place.layout.inherited:
+                self.is_complete = False
             if place.is_entered or number < MAX_NEAR:
                 place.then = place.read()
             if place.is_entered:
-                room = max(0, room - size - len(place.then[1] or ()))
+                room = max(0, room - size - len(place.then[1] or ())) if place.is_held else room
                 for way, key, part in _objects_in(place.then):
                     if id(part) not in places:
                         waiting.append(places.setdefault(id(part), Place(part, place, way, key)))

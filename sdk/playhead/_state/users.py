@@ -81,7 +81,7 @@ class Users:
 
     def own_part(self, run: str, arguments: object, use: Callable[[str], Use]) -> Any:
         """The description that was last observed, as a call of this run with these encoded arguments is to see it."""
-        own = self.runs[run] = self.runs.pop(run, None) or _Run()
+        own = self.runs[run] = self.runs.pop(run) if run in self.runs else _Run()
         for name, key in _keys_in("", arguments):
             own.named.add(key)
             own.users.update([key] if name in USER_NAMES else ())

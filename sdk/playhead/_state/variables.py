@@ -52,7 +52,7 @@ def variables_of(
 
     A function that `is_declared` a boundary in its source is the agent's own, wherever it is installed.
     """
-    if VARIABLES in ignored:
+    if VARIABLES in ignored or (instance is None and _has_none(function)):
         return {}
     holders: dict[str, Holder] = {}
     readers: dict[str, tuple[CodeType, ...]] = {}
@@ -73,6 +73,14 @@ def variables_of(
             view = _Global.user_entries if type(value) is _Global else None
             holders[key] = Holder(value, view=view, is_variable=True, use=partial(_use, readers[key], name))
     return holders
+
+
+def _has_none(function: Any) -> bool:
+    """A quick answer for most boundaries, which are a module's plain functions and read only its constants."""
+    if type(function) is not FunctionType or function.__closure__ or function.__dict__:
+        return False
+    scan = _scan_of(function)
+    return scan.is_own and not [each for each in scan.globals if each.what_counts() is not ABSENT]
 
 
 def _use(readers: tuple[CodeType, ...], variable: str, attribute: str) -> Use:
@@ -202,9 +210,15 @@ class _Global:
     def what_counts(self) -> object:
         """Its value, or itself if only `user_entries` count, or ABSENT."""
         value = self._module.get(self.name, ABSENT)
-        if self.name in USER_NAMES or issubclass(type(value), (ContextVar, local)):
+        if self.name in USER_NAMES:
             return value
-        if type(value) is dict or not _is_simple(value):
+        if type(value) is dict:
+            return (
+                ABSENT if len(value) > _MAX_ENTRIES or USER_NAMES.isdisjoint(value) or not self.user_entries() else self
+            )
+        if issubclass(type(value), (ContextVar, local)):
+            return value
+        if not _is_simple(value):
             return self if self.user_entries() else ABSENT
         if value is not self._first and not self._varies:
             self._varies = type(value) is not type(self._first) or value != self._first

@@ -117,7 +117,7 @@ class Watch:
             for value in self._roots.values() if rivals else ():
                 if rival := next((other for other in rivals if other._holds(value)), None):
                     rival._catch_up()  # What has changed so far is its doing.
-            with self._losing_on_error():
+            try:
                 if self._snapshot is None:
                     for history in self._histories.values():
                         while history.undo:
@@ -128,6 +128,8 @@ class Watch:
                     self._snapshot.take_over(changed)
                 else:
                     self._take_in(self._variables)
+            except Exception as error:
+                self._lose(error)
             for history in self._histories.values():
                 history.running[self] = is_inside
             _running.add(self)
@@ -151,14 +153,18 @@ class Watch:
         """The protocol's `changed`, once the body has ended."""
         aliases: list[dict[str, Any]] = []
         with lock:
-            with self._losing_on_error():
+            try:
                 if self._snapshot and not self.lost:
-                    is_running = self in _running
-                    has_changed = self._note(near=is_running, far=True)
+                    is_running, may_alias = self in _running, type(result) is not str and result is not None
+                    has_changed = self._note(near=is_running, far=True, is_last=not may_alias)
                     self._describer.look_again()
-                    if is_running or has_changed:
+                    if has_changed or (is_running and not self._snapshot.is_complete):
                         self._leave(self._histories)
-                    aliases = list(_aliases(self._snapshot, result))
+                    elif is_running:
+                        self._leave(self._histories.keys() - self._roots.keys())
+                    aliases = list(_aliases(self._snapshot, result)) if may_alias else []
+            except Exception as error:
+                self._lose(error)
             self._stop()
             self._snapshot = None
             for name, before in self._variables.items():
@@ -204,15 +210,17 @@ class Watch:
 
     def _catch_up(self) -> None:
         """Writes down what the body has done so far to what is near."""
-        with self._losing_on_error():
+        try:
             has_changed = self._note(near=True, far=False)
             # That may have brought far objects near. Their changes would otherwise be taken for the agent's.
             if has_changed and self._snapshot and self._snapshot.changed(near=True, far=False):
                 self._note(near=True, far=True)
             self._leave(self._histories if has_changed else self._variables)
+        except Exception as error:
+            self._lose(error)
 
-    def _note(self, *, near: bool, far: bool) -> bool:
-        """Writes down what has changed, and says whether anything has."""
+    def _note(self, *, near: bool, far: bool, is_last: bool = False) -> bool:
+        """Writes down what has changed, and says whether anything has. After the last look, the copies are not used."""
         if (snapshot := self._snapshot) is None or self.lost:
             return False
         if far and (large := snapshot.changed_out_of_sight()):
@@ -233,7 +241,7 @@ class Watch:
         self._changes += [change | when for change in writer.write(changed)]
         # Of bodies that run side by side, only the first to look records a change, or it would be repeated twice.
         for watcher in (_running - self._enclosing) | {self}:
-            if watcher._snapshot:
+            if watcher._snapshot and not (is_last and watcher is self):
                 watcher._snapshot.take_over(changed)
         self._unrepeated += [pair for pair in dict.fromkeys(writer.unrepeated) if pair not in self._unrepeated]
         self._freeze(writer.unrepeated)
@@ -263,16 +271,12 @@ class Watch:
         for history in self._histories.values():
             history.running.pop(self, None)
 
-    @contextmanager
-    def _losing_on_error(self) -> Iterator[None]:
+    def _lose(self, error: Exception) -> None:
         """No failure to record a change may reach the agent."""
-        try:
-            yield
-        except Exception as error:
-            reason = str(error) if type(error) is Unrecordable else f"its changes could not be recorded: {error!r}"
-            self.lost = self.lost or reason
-            with suppress(Exception):
-                self._leave(self._histories)
+        reason = str(error) if type(error) is Unrecordable else f"its changes could not be recorded: {error!r}"
+        self.lost = self.lost or reason
+        with suppress(Exception):
+            self._leave(self._histories)
 
 
 def _has_history(holder: Holder) -> bool:
