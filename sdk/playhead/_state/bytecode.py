@@ -71,6 +71,10 @@ def _adds(instruction: dis.Instruction) -> bool:
     return instruction.argrepr == "+=" or instruction.opname == "INPLACE_ADD"
 
 
+def _is_one(instruction: dis.Instruction) -> bool:
+    return instruction.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and instruction.argval == 1
+
+
 def reassigned_in(module: dict[str, Any]) -> set[str]:
     """The globals that the module's functions and methods assign, or a loop of its script while that runs."""
     # Most code assigns no global, and to disassemble it is slow.
@@ -89,7 +93,7 @@ def _reassigned_by(code: CodeType) -> set[str]:
         if each.opname == "FOR_ITER":
             loop_end = max(loop_end, each.argval)
         elif each.opname in ("STORE_GLOBAL", "STORE_NAME") and (code.co_name != "<module>" or each.offset < loop_end):
-            is_counting = instructions[at - 2].argval == 1 and _adds(instructions[at - 1])
+            is_counting = _is_one(instructions[at - 2]) and _adds(instructions[at - 1])
             names.update(() if is_counting else [each.argval])
     return names
 
@@ -114,7 +118,7 @@ def amounts_added(name: str, cls: type) -> set[int | None]:
             else:
                 continue
             if len(sum_) == 2 and _adds(sum_[1]):
-                amounts.add(1 if sum_[0].argval == 1 else None)
+                amounts.add(1 if _is_one(sum_[0]) else None)
             elif code.co_name != "__init__":
                 return set()
     return amounts

@@ -606,7 +606,7 @@ def test_a_running_total_counts_for_a_body_that_reads_it(sidecar):
 
         def sell(self, price):
             with playhead.run("sale"):
-                self.owed += price
+                self.owed += int(price)
                 return self.charge()
 
     with sidecar.recording():

@@ -94,6 +94,17 @@ def assigned_by_a_method(user):
     return agent.balance
 
 
+def added_to(user):
+    source = """
+        OWED = 0
+        def sell(item): global OWED; OWED += ord(item)
+        @boundary
+        def balance(): return OWED and "answer"
+    """
+    (agent := module(source)).sell(user)
+    return agent.balance
+
+
 def in_a_scripts_loop(user):
     source = """
         @boundary
@@ -127,6 +138,7 @@ MAKERS = {
     "a class attribute": of_a_class,
     "a class attribute that another method reads": lambda user: of_a_class(user, is_inherited=True),
     "a global that a function assigns": reassigned,
+    "a global total": added_to,
     "a global that names the user": lambda user: in_a_global("CURRENT_USER", user),
     "another module's global": lambda user: in_a_global("auth", module("", user_id=user), "auth.user_id"),
     "a global that a method assigns": assigned_by_a_method,
