@@ -14,7 +14,6 @@ from tests.unit.wire.dialects.openai_samples import CHAT
 from tests.unit.wire.dialects.samples import SAMPLES
 
 every_sample = pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
-STREAMS = {name: sample for name, sample in SAMPLES.items() if sample.framed is not whole}
 
 
 @every_sample
@@ -47,15 +46,6 @@ def test_the_answer_needs_no_request_body(sample):
 @every_sample
 def test_a_call_that_got_no_reply_still_has_its_prompt(sample):
     assert decode(replace(sample.step, outcome=None)) == replace(decode(sample.step), answer=Answer())
-
-
-@pytest.mark.parametrize("sample", STREAMS.values(), ids=STREAMS)
-def test_a_stream_cut_at_any_byte_gives_the_text_so_far(sample):
-    original = sample.step
-    body = original.outcome.result.body
-    texts = [answer_of(with_reply(original, body[:end])).answer.text for end in range(len(body) + 1)]
-    assert list(dict.fromkeys(texts)) == ["", "Två ", "Två till."]
-    assert texts == sorted(texts)
 
 
 @pytest.mark.parametrize("name", [name for name, sample in SAMPLES.items() if sample.framed in (sse, named_sse)])

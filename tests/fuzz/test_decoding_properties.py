@@ -1,4 +1,4 @@
-"""Nothing raises, and whatever is decoded can be written as JSON."""
+"""Decoding a model call never raises, whatever its bytes, and whatever is decoded can be written as JSON."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from playhead_proxy.model import Kind
 from playhead_proxy.wire import decoding
 from playhead_proxy.wire.aspects import ASPECTS, set_aside
 from playhead_proxy.wire.decoding import answer_of, decode, kind_of
-from tests.unit.wire.dialects.exchanges import converse_frames, sse, step, with_reply, with_request
+from tests.unit.wire.dialects.exchanges import converse_frames, sse, step, whole, with_reply, with_request
 from tests.unit.wire.dialects.samples import SAMPLES, Sample
 from tests.unit.wire.dialects.test_mcp import CALL, RESULT
 
@@ -26,6 +26,7 @@ SEEDS = SAMPLES | {
 SOURCE = "".join(path.read_text() for path in sorted(Path(decoding.__file__).parent.rglob("*.py")))
 WORDS = sorted(set(re.findall(r'"([\w.$-]+)"', SOURCE)))
 ODDITIES = [None, True, 0, -1, 1.5, 10**30, float("nan"), float("inf"), "", "{", "$.a[0]", "data:,", [], {}, [[]]]
+STREAMS = {name: sample for name, sample in SAMPLES.items() if sample.framed is not whole}
 ROUNDS = 200
 
 
@@ -82,6 +83,15 @@ def test_damaged_bytes_decode_to_something(name):
     for _ in range(ROUNDS):
         reply = damaged(random, original.outcome.result.body)
         check(with_reply(with_request(original, damaged(random, original.input.body)), reply))
+
+
+@pytest.mark.parametrize("sample", STREAMS.values(), ids=STREAMS)
+def test_a_stream_cut_at_any_byte_gives_the_text_so_far(sample):
+    original = sample.step
+    body = original.outcome.result.body
+    texts = [answer_of(with_reply(original, body[:end])).answer.text for end in range(len(body) + 1)]
+    assert list(dict.fromkeys(texts)) == ["", "Två ", "Två till."]
+    assert texts == sorted(texts)
 
 
 @pytest.mark.parametrize(
