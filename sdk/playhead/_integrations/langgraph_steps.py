@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from typing import Any
@@ -25,8 +26,13 @@ from playhead._values import Unencodable, register_codec
 
 # Not `id`, which LangChain makes up anew, nor the usage and response metadata, which the model's step has.
 _MESSAGE_FIELDS = ("name", "tool_calls", "invalid_tool_calls", "tool_call_id", "status", "artifact")
-# What LangGraph and its server put in a config. A thread counts where its checkpoints are read.
-_OF_ONE_RUN = ("thread_id", "run_id", "langgraph_", "x-")
+# What LangGraph and its server put in a config. A thread counts where its checkpoints are read. The server also puts
+# the signed-in user and the request's headers there, and of those only the headers of tracing and routing are left out.
+_OF_ONE_RUN = re.compile(
+    r"thread_id|run_id|langgraph_(?!auth_).*|x-(.*-)?(request|correlation|trace)-?id"
+    r"|x-(forwarded-(for|host|port|proto)|real-ip|request-start|cloud-trace-context|(b3|datadog|envoy)-.*)"
+)
+_CHECKPOINT_KEYS = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
 _PLUMBING = ("callbacks", "run_manager")
 
 _copies: WeakKeyDictionary[History, tuple[object, object]] = WeakKeyDictionary()
@@ -112,7 +118,7 @@ def boundary(function: Callable[..., Any], kind: str, name: str, describe: Calla
 def _holders(function: Callable[..., Any], opaque: list[object]) -> dict[str, Holder]:
     """Any tool can ask for the graph's context and config, whether or not it takes them as arguments."""
     config = import_module("langchain_core.runnables.config").var_child_runnable_config.get() or {}
-    settings = {key: value for key, value in _settings(config).items() if not key.startswith(_OF_ONE_RUN)}
+    settings = {key: value for key, value in _settings(config).items() if not _OF_ONE_RUN.fullmatch(key)}
     injected = (value for value in opaque if layouts.layout_of(type(value)))
     settings |= {f"injected {number}": value for number, value in enumerate(injected, 1)}
     return {
@@ -133,7 +139,7 @@ def context_of(config: Any) -> object:
 
 def _settings(config: Any) -> dict[str, Any]:
     given = (config or {}).get("configurable", {})
-    return {key: value for key, value in given.items() if not key.startswith(("__", "checkpoint_"))}
+    return {key: value for key, value in given.items() if not key.startswith("__") and key not in _CHECKPOINT_KEYS}
 
 
 def become(obj: Any, members: Callable[[Any], dict[str, Any]]) -> None:

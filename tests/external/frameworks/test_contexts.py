@@ -139,3 +139,36 @@ def test_what_a_served_tool_added_to_the_usage_is_added_again(playhead, python, 
     model.on("Law?", "Five days.")
     command = [python, playhead.command(delegating)[1]]
     assert playhead.record(command, env=model.credentials).lines == playhead.replay(command).lines == ["3"]
+
+
+def asking_for_each_key():
+    from langchain_core.tools import tool
+    from langgraph.config import get_config
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    import playhead.langgraph
+
+    @tool(description="Tells whose call this is.")
+    def whose(key: str):
+        return get_config()["configurable"][key]
+
+    def ask(state):
+        try:
+            print(whose.invoke(state["messages"][0].content))
+        except playhead.ReplayMiss:
+            print("miss")
+
+    graph = StateGraph(MessagesState).add_node(ask).add_edge(START, "ask").compile()
+    playhead.langgraph.instrument(graph, tools=[whose])
+    of_one_run = ["thread_id", "run_id", "langgraph_request_id", "x-request-id", "x-amzn-trace-id", "x-forwarded-for"]
+    for key in ("x-user-id", "langgraph_auth_user_id", "langgraph_auth_user", "run_identity", "checkpoint_owner"):
+        given = dict.fromkeys(of_one_run, os.environ["RUN"]) | {key: os.environ["OWNER"]}
+        graph.invoke({"messages": [key]}, {"configurable": given})
+
+
+def test_what_a_langgraph_server_says_of_the_user_counts_and_its_tracing_does_not(playhead, python):
+    playhead.env["LANGSMITH_TRACING"] = "false"
+    command = [python, playhead.command(asking_for_each_key)[1]]
+    assert playhead.record(command, env={"OWNER": "ann", "RUN": "first"}).lines == ["ann"] * 5
+    assert playhead.replay(command, env={"OWNER": "ann", "RUN": "second"}).lines == ["ann"] * 5
+    assert playhead.replay(command, env={"OWNER": "bob", "RUN": "first"}, code=DIVERGED).lines == ["miss"] * 5
