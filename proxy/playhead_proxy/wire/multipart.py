@@ -8,7 +8,6 @@ from playhead_proxy.model import Headers, header
 _PARAMETER = re.compile(r';[ \t]*+([^\s;="]++)[ \t]*+=[ \t]*+(?:"((?:[^"\\]|\\.)*+)"|([^;]*+))')
 _QUOTED_PAIR = re.compile(r'\\(["\\])')
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]++):([^\r\n]*+)", re.ASCII)
-_AFTER_BOUNDARY = re.compile(rb"(--)|[ \t]*+\r\n")
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +17,6 @@ class Part:
     headers: Headers
     name: str | None
     filename: str | None
-    content_type: str
     data: bytes
 
 
@@ -36,11 +34,11 @@ def parse(body: bytes, content_type: str) -> list[Part]:
 
 
 def _part(section: bytes) -> Part:
-    opening = _AFTER_BOUNDARY.match(section)
-    if not opening or opening[1]:
+    section = section.lstrip(b" \t")
+    if not section.startswith(b"\r\n"):
         raise ValueError("a boundary stands inside a part")
     # The boundary's own line end is kept, so that a part with no headers also has an empty line to split at.
-    head, blank, data = section[opening.end() - 2 :].partition(b"\r\n\r\n")
+    head, blank, data = section.partition(b"\r\n\r\n")
     if not blank:
         if not head.endswith(b"\r\n"):
             raise ValueError("a part's headers do not end")
@@ -52,7 +50,7 @@ def _part(section: bytes) -> Part:
         raise ValueError("a part has a malformed header")
     headers = tuple((match[1], match[2].strip(" \t")) for match in found)
     disposition = _parameters(header(headers, "content-disposition"))
-    return Part(headers, disposition.get("name"), disposition.get("filename"), header(headers, "content-type"), data)
+    return Part(headers, disposition.get("name"), disposition.get("filename"), data)
 
 
 def _parameters(value: str) -> dict[str, str]:

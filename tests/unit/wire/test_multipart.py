@@ -3,6 +3,7 @@ from random import Random
 import httpx
 import pytest
 
+from playhead_proxy.model import header
 from playhead_proxy.wire.multipart import Part, parse
 
 TYPE = "multipart/form-data; boundary=b"
@@ -13,14 +14,14 @@ def test_a_real_clients_upload_is_read_back_exactly():
     content = b"\r\n--\r\n\r\n\xff\r\n"
     request = httpx.Request("POST", "http://a.test", data={"e": ""}, files={"f": ("a;b.bin", content, "image/png")})
     parts = parse(request.read(), request.headers["content-type"])
-    assert [(part.name, part.filename, part.content_type, part.data) for part in parts] == [
+    assert [(part.name, part.filename, header(part.headers, "content-type"), part.data) for part in parts] == [
         ("e", None, "", b""),
         ("f", "a;b.bin", "image/png", content),
     ]
 
 
 def test_a_quoted_boundary_and_a_part_without_headers_are_read():
-    assert parse(b"--a b\r\n\r\nx\r\n--a b--", 'Multipart/Related; Boundary="a b"') == [Part((), None, None, "", b"x")]
+    assert parse(b"--a b\r\n\r\nx\r\n--a b--", 'Multipart/Related; Boundary="a b"') == [Part((), None, None, b"x")]
 
 
 def test_a_form_may_be_empty():

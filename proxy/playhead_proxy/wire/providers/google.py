@@ -102,7 +102,7 @@ def _embeddings_prompt(body: Loose) -> Prompt:
     if "instances" in body:
         return assemble(body, (Turn("user", each["content", "text", "prompt"].text) for each in body["instances"]))
     requests = body["requests"] or body
-    return assemble(requests.first, (_turn(each["content"]) for each in requests))
+    return assemble(requests.first, (_turn(each["content"]) for each in requests if "content" in each))
 
 
 def _find_hosted(body: Loose, _: Iterable[Loose]) -> Iterator[str]:

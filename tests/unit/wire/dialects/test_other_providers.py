@@ -161,3 +161,8 @@ def test_embeddings_give_their_inputs_and_describe_their_vectors(url, body, repl
     call = decode(step(url, {"model": "m", **body}, reply))
     assert (call.dialect, call.prompt.messages) == ("embeddings", (Turn("user", "Hi"),))
     assert (call.answer.attachments, call.answer.usage) == (("1 embedding of 2 dimensions",), Usage(tokens))
+
+
+@pytest.mark.parametrize("url", ["/v1/models/m:embedContent", "/v1/models/text-embedding-5:predict"])
+def test_an_embedding_of_nothing_has_no_inputs(url):
+    assert decode(step(f"https://generativelanguage.googleapis.com{url}", b"{}")).prompt.messages == ()
