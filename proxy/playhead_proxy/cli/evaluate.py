@@ -35,7 +35,7 @@ from playhead_proxy.evals.summary import (
     spending,
     summarize,
 )
-from playhead_proxy.session import report_file
+from playhead_proxy.session.messages import check_report_file, write_report_file
 from playhead_proxy.store import Store
 from playhead_proxy.text import clip, count, printable
 
@@ -82,7 +82,7 @@ def evaluate(
     """
     suite = suites.load(file).with_flags(names, repeat, limits)
     for each in (report, junit, html):
-        report_file.check(each)
+        check_report_file(each)
     rules = suite.with_keys_declared(options.settings().rules)
     if suite.judge:
         suite.judge.check_ready(rules.secrets)
@@ -99,7 +99,7 @@ def evaluate(
     summary = summarize(evaluation)
     for target, render in ((report, document), (junit, as_junit.junit), (html, as_html.page)):
         if target:
-            report_file.write(target, render(summary))
+            write_report_file(target, render(summary))
     if as_json:
         print_json(document(summary))
     else:

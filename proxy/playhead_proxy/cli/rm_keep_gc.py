@@ -1,6 +1,6 @@
 """`playhead rm`, `keep` and `gc`, which keep a store small."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -34,8 +34,7 @@ def rm(references: tuple[str, ...], force: bool, store: Path) -> None:
                 raise PlayheadError(f"{named(run)} is still recording. Stop it first.")
             if is_kept(run) and not force:
                 raise PlayheadError(f"{named(run)} is kept. Add --force to remove it all the same.")
-        _settle(opened, list(runs))
-        _change(opened, Writer.remove, runs)
+        _remove(opened, list(runs), Writer.remove)
     for run in runs:
         say(f"removed {named(run)}")
 
@@ -48,7 +47,8 @@ def keep(run: str, release: bool, store: Path) -> None:
     """Protect a run from `gc`, from a sidecar's limits and from `rm`, by labelling it `keep`."""
     with Store.open(store) as opened:
         found = opened.find(run)
-        _change(opened, lambda writer, run_id: writer.keep(run_id, not release), [found])
+        with Writer(opened) as writer:
+            writer.keep(found.id, not release).result()
     say(f"{named(found)} is {'no longer kept' if release else 'kept'}")
 
 
@@ -86,8 +86,7 @@ def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) 
             say(f"sparing {count(len(needed), 'run')} that a kept or recording run needs")
         sizes = opened.sizes()
         if not dry_run:
-            _settle(opened, runs)
-            _change(opened, Writer.expire, runs)
+            _remove(opened, runs, Writer.expire)
             left = opened.sizes()
             runs = [run for run in runs if run.id not in left]
     for run in runs:
@@ -106,15 +105,11 @@ def gc(max_age: float | None, max_size: int | None, dry_run: bool, store: Path) 
         )
 
 
-def _settle(store: Store, leaving: list[Run]) -> None:
-    if leaving:
+def _remove(store: Store, runs: list[Run], how: Callable[[Writer, str], Future[None]]) -> None:
+    """The runs that stay are first given what they need of these."""
+    if runs:
         with Writer(store) as writer:
-            for run in standalone.settle(store, writer, leaving):
+            for run in standalone.settle(store, writer, runs):
                 carry_over(store.directory, run, store.run(run.id))
-
-
-def _change(store: Store, change: Callable[[Writer, str], Future[None]], runs: Iterable[Run]) -> None:
-    if ids := [run.id for run in runs]:
-        with Writer(store) as writer:
-            for written in [change(writer, run_id) for run_id in ids]:
-                written.result()
+            for removal in [how(writer, run.id) for run in runs]:
+                removal.result()

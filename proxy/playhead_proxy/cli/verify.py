@@ -24,25 +24,16 @@ def verify_(as_json: bool, salvage: Path | None, store: Path) -> int:
     salvage = salvage and salvage.expanduser()
     verdict = verify(store, salvage=salvage)
     if as_json:
-        print_json(_as_json(verdict, salvage))
+        damaged = [
+            {"id": run.id, "name": run.name, "losses": [asdict(loss) for loss in losses]}
+            for run, losses in verdict.damaged
+        ]
+        found = {"sound": verdict.is_sound, "runs": verdict.runs, "steps": verdict.steps, "faults": verdict.faults}
+        print_json(found | {"damaged": damaged, "salvaged": salvage and str(salvage)})
     else:
         for line in _as_text(verdict, store, salvage):
             click.echo(printable(line))
     return 0 if verdict.is_sound else 1
-
-
-def _as_json(verdict: VerifyResult, salvage: Path | None) -> dict[str, object]:
-    return {
-        "sound": verdict.is_sound,
-        "runs": verdict.runs,
-        "steps": verdict.steps,
-        "faults": verdict.faults,
-        "damaged": [
-            {"id": run.id, "name": run.name, "losses": [asdict(loss) for loss in losses]}
-            for run, losses in verdict.damaged
-        ],
-        "salvaged": salvage and str(salvage),
-    }
 
 
 def _as_text(verdict: VerifyResult, store: Path, salvage: Path | None) -> Iterable[str]:

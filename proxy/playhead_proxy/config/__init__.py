@@ -3,14 +3,6 @@
 A table of a file is declared once, as a subclass of `validation.Table`. Each key is a field with its type, its default
 and a docstring. The check, the error messages and the manual's reference are all made from that declaration.
 
-    tomlfile         finds and reads a TOML file, and finds the line that an error's place is on
-    validation       checks parsed TOML or JSON against a table
-    keys             declares the keys of playhead.toml
-    replay_options   declares the options of a replay, some of which are also keys
-    rules            turns the tables of rules, from the settings or from a fixture, into `match.rules.Rules`
-    safe_regex       runs a fixture's patterns under a time limit
-    settings         loads the settings file
-
 These always hold:
 
 - Every mistake is a `ConfigError` with the place of its key. Whoever read the file adds the file's name and the line.

@@ -18,7 +18,7 @@ from playhead_proxy.model import Json, Recording
 from playhead_proxy.related.prelude import relatives
 from playhead_proxy.server.authority import Authority
 from playhead_proxy.server.proxy import proxying
-from playhead_proxy.session import DIVERGED, FAILED, messages, report_file
+from playhead_proxy.session import DIVERGED, FAILED, messages
 from playhead_proxy.session.agent_env import prepared
 from playhead_proxy.session.options import allowed_by
 from playhead_proxy.session.replay import Interceptor, ReplaySession
@@ -46,7 +46,7 @@ class Replayed:
 
 def replay(store: Path, recording: Recording, command: Sequence[str], options: ResolvedOptions) -> int:
     """Replays, tells the user what came of it, and returns the exit code."""
-    report_file.check(options.report)
+    messages.check_report_file(options.report)
     with Store.open(store) as opened:
         related = partial(relatives, opened, recording.run)
         with replaying(recording, command, options, related, Authority.existing(store)) as replayed:
@@ -54,7 +54,7 @@ def replay(store: Path, recording: Recording, command: Sequence[str], options: R
                 messages.say(line)
             replayed.session.save_if_new(store, replayed.report, replayed.code)
             if options.report:
-                report_file.write(options.report, replayed.view())
+                messages.write_report_file(options.report, replayed.view())
     return FAILED if replayed.session.failed else DIVERGED if replayed.report.diverged else replayed.agent_code
 
 

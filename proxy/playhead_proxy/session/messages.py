@@ -1,16 +1,19 @@
-"""What Playhead says while an agent runs. It all goes to stderr: stdout is the agent's."""
+"""What Playhead tells the user: lines on stderr, because stdout is the agent's, and the file of `--report`."""
 
+import json
 import os
 import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from playhead_proxy.engine.record.recorder import GAP, UNRECORDED
 from playhead_proxy.engine.replay.report import ChangeKind, Played, Report, Unplayed
+from playhead_proxy.errors import PlayheadError
 from playhead_proxy.match.explain import Adaptation
-from playhead_proxy.model import Recording, Run, Status
+from playhead_proxy.model import Json, Recording, Run, Status
 from playhead_proxy.text import before_and_after, clip, count, printable
 
 STEERED = "steered"
@@ -120,3 +123,16 @@ def _adaptations(report: Report) -> Iterator[str]:
         change = before_and_after(first.recorded, first.actual)
         more = f", and {count(len(others), 'more time')}" if others else ""
         yield f"adapted: step {step}, {first.path}: {first.reason}, {change}{more}"
+
+
+def check_report_file(file: Path | None) -> None:
+    """It is called before the agent runs, so that a wrong path does not cost a replay."""
+    if file and (file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK)):
+        raise PlayheadError(f"cannot write the report to {file}. Name a file in a folder that exists and is writable")
+
+
+def write_report_file(file: Path, report: Json | bytes) -> None:
+    try:
+        file.write_bytes(report if isinstance(report, bytes) else json.dumps(report, indent=2).encode() + b"\n")
+    except OSError as error:
+        raise PlayheadError(f"cannot write the report to {file}: {error.strerror}") from None

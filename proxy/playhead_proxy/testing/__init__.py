@@ -31,6 +31,10 @@ class Diverged(AssertionError):
     """The code did not do what the run has."""
 
 
+def fixture_folder(test_file: Path) -> Path:
+    return test_file.parent / "playhead-fixtures" / test_file.stem
+
+
 def quiet_imports() -> AbstractContextManager[None]:
     """mitmproxy's dependencies warn when they are imported, which would fail a suite that makes errors of warnings."""
     return warnings.catch_warnings(action="ignore")

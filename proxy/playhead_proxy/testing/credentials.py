@@ -13,7 +13,7 @@ from playhead_proxy.errors import PlayheadError
 from playhead_proxy.formats import reading
 from playhead_proxy.redact import safe_credentials
 from playhead_proxy.session.redaction import visible_environment
-from playhead_proxy.testing import fixture_paths
+from playhead_proxy.testing import fixture_folder
 
 
 def supplied(test_files: Iterable[Path]) -> AbstractContextManager[None]:
@@ -36,7 +36,7 @@ def _dummies(test_file: Path) -> dict[str, str]:
 def _fixtures(test_file: Path) -> Iterator[Path]:
     """Reads the file's source, since it is not imported yet. A path that it computes is likely to be near it."""
     folder = test_file.parent
-    yield from fixture_paths.folder_for(test_file).glob("*.playhead")
+    yield from fixture_folder(test_file).glob("*.playhead")
     try:
         nodes = list(ast.walk(ast.parse(test_file.read_bytes())))
     except (OSError, SyntaxError, ValueError):

@@ -1,5 +1,8 @@
 """One marked test: whether it is replayed or recorded, and what comes of that after its body and after its teardown."""
 
+import hashlib
+import os
+import re
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,7 +23,7 @@ from playhead_proxy.insight.pins import with_model_pins
 from playhead_proxy.model import Pins, Recording
 from playhead_proxy.session.record import RecordSession
 from playhead_proxy.store import Store, Writer
-from playhead_proxy.testing import Diverged, fixture_paths, proxy_thread
+from playhead_proxy.testing import Diverged, fixture_folder, proxy_thread
 from playhead_proxy.testing.calls import Call, selected
 from playhead_proxy.testing.options import Choices
 from playhead_proxy.testing.replaying import Replay
@@ -28,6 +31,7 @@ from playhead_proxy.text import count, printable
 
 _RECORDED_BY = "recorded-by", "pytest"
 _LINGER_S = 0.05
+_LONGEST_NAME = 120
 _CUT_SHORT = (
     "the replay passed its `until` step and stopped the agent, so the rest of this test did not run. "
     "Put the agent's call in `with playhead.ending():`"
@@ -39,7 +43,7 @@ class MarkedTest:
         self.has_passed = self.has_failed = False
         self.said: list[str] = []
         self._item = item
-        self._file, options = fixture_paths.of_test(item)
+        self._file, options = _fixture_and_options(item)
         self._was_faithful = False
         self._stack = ExitStack()
         self._choices = choices = Choices.of(options, item.path.parent)
@@ -59,11 +63,11 @@ class MarkedTest:
             may_replace = mode == "all" and not self._choices.needs_a_run
             # A fixture that no test recorded is an incident, which could not be recorded again.
             return may_replace and _RECORDED_BY in reading.read(self._file).run.labels.items()
-        shown = shlex.quote(fixture_paths.shown(self._file))
+        shown = shlex.quote(os.path.relpath(self._file))
         if self._choices.needs_a_run:
             raise PlayheadError(f"there is no fixture {shown}. Make it from a run: playhead export RUN -o {shown}")
         if mode == "none":
-            test = shlex.quote(f"{fixture_paths.shown(self._item.path)}::{self._item.nodeid.partition('::')[2]}")
+            test = shlex.quote(f"{os.path.relpath(self._item.path)}::{self._item.nodeid.partition('::')[2]}")
             raise PlayheadError(f"there is no fixture {shown}. Record it: pytest --playhead-record=once {test}")
         return True
 
@@ -93,10 +97,33 @@ class MarkedTest:
         if isinstance(self.subject, InProcessRecording):
             if self.has_passed:
                 steps = count(self.subject.write(self._file), "step")
-                for message in (f"recorded {steps} in {fixture_paths.shown(self._file)}", *self.said):
+                for message in (f"recorded {steps} in {os.path.relpath(self._file)}", *self.said):
                     announce(printable(message))
         elif self._was_faithful and (findings := self.subject.findings()):
             raise Diverged(self.subject.verdict(findings))
+
+
+def _fixture_and_options(item: pytest.Item) -> tuple[Path, dict[str, Any]]:
+    """A test's own marker adds to those of its class and its module."""
+    path = None
+    options: dict[str, Any] = {}
+    for marker in reversed(list(item.iter_markers("playhead"))):
+        if len(marker.args) > 1 or not all(isinstance(each, str | os.PathLike) for each in marker.args):
+            raise PlayheadError("the playhead marker takes one path, and options by keyword")
+        path = marker.args[0] if marker.args else path
+        options.update(marker.kwargs)
+    return (item.path.parent / path if path else fixture_folder(item.path) / f"{_fixture_name(item)}.playhead"), options
+
+
+def _fixture_name(item: pytest.Item) -> str:
+    """The name differs for any two tests of a file, even where the file system ignores case."""
+    whole = ".".join([*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.name])
+    function, _, parameters = whole.removesuffix("]").partition("[")
+    name = re.sub(r"[^\w.-]+", "_", f"{function}-{parameters}" if parameters else function)
+    if len(name.encode()) <= _LONGEST_NAME and re.fullmatch(r"[a-z0-9_.-]*", parameters):
+        return name
+    digest = hashlib.sha256(ascii(whole).encode()).hexdigest()[:8]
+    return f"{name.encode()[:_LONGEST_NAME].decode(errors='ignore')}-{digest}"
 
 
 class InProcessRecording:

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from playhead_proxy.errors import PlayheadError
-from playhead_proxy.testing import Diverged, pytest_configs, quiet_imports
-from playhead_proxy.testing.fixture_paths import folder_for
+from playhead_proxy.testing import Diverged, fixture_folder, pytest_configs, quiet_imports
 
 if TYPE_CHECKING:
     from playhead_proxy.testing.marked import InProcessRecording, MarkedTest
@@ -192,6 +191,6 @@ def _credentials(files: Iterable[Path]) -> AbstractContextManager[None]:
 
 def _has_fixtures(file: Path) -> bool:
     try:
-        return file.suffix == ".py" and (b"mark.playhead" in file.read_bytes() or folder_for(file).is_dir())
+        return file.suffix == ".py" and (b"mark.playhead" in file.read_bytes() or fixture_folder(file).is_dir())
     except OSError:
         return False

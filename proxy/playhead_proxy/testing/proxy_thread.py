@@ -17,8 +17,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 from playhead._embedding import addresses, attach, in_process, now
 from playhead_proxy.engine.record.router import RunRouter
@@ -134,7 +135,7 @@ def _authority() -> Authority:
     atexit.register(lambda: os.getpid() == process and shutil.rmtree(folder, ignore_errors=True))
     # cryptography keeps for good the `datetime` class that it finds when it first signs, even a frozen one.
     real = next(each for each in datetime.datetime.__mro__ if each.__module__ == "datetime")
-    with _replaced(datetime, "datetime", real):
+    with patch.object(datetime, "datetime", real):
         return Authority.open(Path(folder))
 
 
@@ -158,20 +159,11 @@ def _real_time() -> Iterator[None]:
     """Libraries that freeze time patch the `time` and `datetime` modules, so ours get stand-ins for those."""
     calendar = SimpleNamespace(now=_calendar)
     with ExitStack() as stack:
-        stack.enter_context(_replaced(authority, "datetime", calendar))
+        stack.enter_context(patch.object(authority, "datetime", calendar))
         for name, module in list(sys.modules.items()):
             if name.startswith(TIMED_MODULES) and vars(module).get("time") is time:
-                stack.enter_context(_replaced(module, "time", _TIME))
+                stack.enter_context(patch.object(module, "time", _TIME))
             elif name == "mitmproxy.certs":
                 stand_in = SimpleNamespace(**vars(datetime) | {"datetime": calendar})
-                stack.enter_context(_replaced(module, "datetime", stand_in))
+                stack.enter_context(patch.object(module, "datetime", stand_in))
         yield
-
-
-@contextmanager
-def _replaced(module: ModuleType, name: str, value: object) -> Iterator[None]:
-    found, vars(module)[name] = vars(module)[name], value
-    try:
-        yield
-    finally:
-        vars(module)[name] = found

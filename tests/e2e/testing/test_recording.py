@@ -98,7 +98,7 @@ def test_a_suite_that_does_not_use_the_plugin_imports_nothing_heavy(project):
         def test_light():
             assert not {"mitmproxy", "lmdb", "aiohttp", "cryptography", "playhead"} & sys.modules.keys()
             ours = {name.partition(".")[2] for name in sys.modules if name.startswith("playhead_proxy.")}
-            assert ours == {"errors", "testing", "testing.fixture_paths", "testing.plugin"}
+            assert ours == {"errors", "testing", "testing.plugin"}
         """,
     )
     assert "1 passed" in project.offline().stdout
