@@ -86,20 +86,22 @@ def serve(run: str | None, chosen: ReplayOptions, **given: Any) -> None:
     `playhead env` prints the variables that point a process at it.
     """
     with importing():
-        from playhead_proxy.related.prelude import relatives
-        from playhead_proxy.session.options import resolve
-        from playhead_proxy.sidecar.recording import RecordingService
-        from playhead_proxy.sidecar.replaying import ReplayingService
         from playhead_proxy.sidecar.service import SidecarConfig
 
     config, rules = SidecarConfig(**given), options.settings().rules
     if run is None:
         if any((chosen.check, chosen.live, chosen.stub, chosen.fault, chosen.until, chosen.thread)):
             raise PlayheadError("cut-points and checks need --replay RUN")
+        from playhead_proxy.sidecar.recording import RecordingService
+
         RecordingService(config, rules.secrets).run()
         return
     if config.ingress or config.pass_through:
         raise PlayheadError("--ingress and --pass-through are for recording. A replay lets nothing out unnamed")
+    from playhead_proxy.related.prelude import relatives
+    from playhead_proxy.session.options import resolve
+    from playhead_proxy.sidecar.replaying import ReplayingService
+
     with options.opened_run(config.store, run) as recording, Store.open(config.store) as store:
         ReplayingService(config, recording, resolve(chosen, rules), partial(relatives, store, recording.run)).run()
 
