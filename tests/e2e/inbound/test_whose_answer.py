@@ -93,6 +93,19 @@ def test_each_request_gets_its_own_answer_or_is_told_that_nobody_knows(playhead,
     assert [step["kind"] for step in playhead.steps("other-trace")] == ["http", "inbound"]
 
 
+def test_overlapping_requests_of_one_trace_do_not_get_each_others_answers(playhead, stock):
+    front, job = Fronted(playhead, stock), {"traceparent": f"00-{'7' * 32}-{'7' * 16}-01"}
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(front.ask, "first", "open-a/wait-b/stock/open-c/wait-d", "traced", **job)
+        until(lambda: any(request.path == "/open/a" for request in stock.requests))
+        front.ask("second", "open-b/wait-c/stock/open-d", "traced", **job)
+        first.result()
+    front.agent.end()
+    front.sidecar.stop()
+
+    assert "may be another run's" in front.replay("second", DIVERGED)
+
+
 def test_a_strict_ingress_refuses_what_it_cannot_record(playhead, stock):
     front = Fronted(playhead, stock, "--strict")
     large = "x" * 500_000
