@@ -132,14 +132,22 @@ def test_a_sidecar_tells_of_a_reported_run_once_a_late_secret_is_out_of_it(store
     assert rewritten[run.id] is False
 
 
-@pytest.mark.parametrize("place", ["label", "pin"])
-def test_a_late_secret_is_taken_out_of_labels_and_pins(store, make_router, place):
-    handler, block = RecordHandler(router := make_router()), {"id": new_id(), "name": "ticket"}
-    label = {"event": "run", "time": time.time(), "labels": {"device": TOKEN}}
-    Sdk(handler).send({"run": block} | (label if place == "label" else {"event": "pin", "pins": {"device": TOKEN}}))
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"event": "run", "time": time.time(), "labels": {"device": TOKEN}},
+        {"event": "pin", "pins": {"device": TOKEN}},
+        begin(f"device {TOKEN}", {}),
+    ],
+    ids=["a label", "a pin", "a step's name"],
+)
+def test_a_late_secret_is_taken_out_of_all_that_the_sdk_told(store, make_router, event):
+    handler = RecordHandler(router := make_router())
+    Sdk(handler).send(event | {"run": {"id": new_id(), "name": "ticket"}})
     exchange(handler, get("/me", authorization=f"Bearer {TOKEN}"))
 
-    stored = repr(store.load(router.finish(0)[1].id).run)
+    block = store.load(router.finish(0)[1].id)
+    stored = repr([block.run, *block.steps])
     assert "device" in stored and TOKEN not in stored
 
 

@@ -217,8 +217,8 @@ class LateSecrets:
         self._spans: deque[tuple[float, float]] = deque(maxlen=_MAX_SPANS)
         """From when each late secret was first stored until it was known."""
 
-    def note(self, run_id: str, stored: Run | Request | Call | Outcome) -> None:
-        """Takes what has been redacted, and is about to be written."""
+    def note(self, run_id: str, stored: Run | Step | Outcome) -> None:
+        """Takes what has been redacted, and is about to be written. Of a step it reads the beginning."""
         with self._lock:
             self._catch_up()
             self._last_written[run_id] = time.time()
@@ -287,16 +287,16 @@ def _longest_word(text: bytes) -> bytes:
     return max(text.translate(_WORD_BYTES).split(), key=len, default=b"")
 
 
-def _texts(stored: Run | Request | Call | Outcome) -> Iterator[bytes]:
+def _texts(stored: Run | Step | Outcome) -> Iterator[bytes]:
     match stored:
         case Run():
             yield json.dumps([stored.name, stored.labels, stored.pins.command, stored.pins.extra]).encode()
-        case Call():
-            yield json.dumps(stored.arguments).encode()
-        case Request():
-            yield from (_head([stored.target], stored.headers), stored.body)
+        case Step(input=Call() as call):
+            yield json.dumps([stored.name, call.arguments]).encode()
+        case Step(input=Request() as request):
+            yield from (_head([request.target], request.headers), request.body)
         case Outcome(result=Response() as reply):
-            yield from (_head([], reply.headers), reply.body, *(message.data for message in reply.messages))
+            yield from (_head([], reply.headers + reply.trailers), reply.body, *(each.data for each in reply.messages))
         case _:
             yield repr(stored).encode(errors="replace")
 

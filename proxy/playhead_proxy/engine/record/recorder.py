@@ -104,7 +104,7 @@ class Recorder:
         return self._pipeline.submit(lambda: self._write_beginning(redacted()), size=size, can_wait=can_wait)
 
     def _write_beginning(self, step: Step) -> Step:
-        self._pipeline.late_secrets.note(self.run.id, step.input)
+        self._pipeline.late_secrets.note(self.run.id, step)
         self._origins.hidden(self._redactor.take_new_doubts())
         self._note_values(self._origins.in_input(step.input))
         # Nobody waits for this, and a quick step can then begin and end in one commit.
@@ -144,11 +144,10 @@ class Recorder:
 
         return self._end(request.begun, redacted, capture.size)
 
-    def awaits(self, step_id: str) -> bool:
-        return step_id in self._calls
-
-    def end_call(self, step_id: str, outcome: Outcome) -> Future[None]:
-        return self._end(self._calls.pop(step_id), lambda step: sdk_outcome(step, outcome, self._redactor))
+    def end_call(self, step_id: str, outcome: Outcome) -> Future[None] | None:
+        """Returns None for a call that has been stopped already."""
+        begun = self._calls.pop(step_id, None)
+        return self._end(begun, lambda step: sdk_outcome(step, outcome, self._redactor)) if begun else None
 
     def _end(self, begun: Future[Step], redacted: Callable[[Step], Outcome], size: int = 0) -> Future[None]:
         """The result resolves once the step is on disk, or is known not to be."""

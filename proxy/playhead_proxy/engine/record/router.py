@@ -101,7 +101,7 @@ class Router(ABC):
             case Began():
                 self._calls[event.id] = recorder
                 recorder.begin_call(event.step)
-            case Ended() if (began_in := self._calls.pop(event.id, None)) and began_in.awaits(event.id):
+            case Ended() if began_in := self._calls.pop(event.id, None):
                 return began_in.end_call(event.id, event.outcome)
             case RunBegan():
                 recorder.label({name: str(value) for name, value in (event.labels or {}).items()}, event.time)
