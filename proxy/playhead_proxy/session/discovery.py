@@ -23,6 +23,10 @@ def publish(variables: Mapping[str, str]) -> None:
             draft.replace(_folder() / str(os.getpid()))
 
 
+def publish_more(variables: Mapping[str, str]) -> None:
+    publish(read(psutil.Process()) | dict(variables))
+
+
 def withdraw() -> None:
     with suppress(OSError):
         if _is_private():

@@ -28,7 +28,7 @@ from playhead_proxy.server import authority
 from playhead_proxy.server.address import ANY_PORT, listen
 from playhead_proxy.server.authority import Authority
 from playhead_proxy.server.proxy import proxying
-from playhead_proxy.session import debug_log
+from playhead_proxy.session import debug_log, discovery
 from playhead_proxy.session.agent_env import PROXY_VARIABLES, AgentEnv, prepared
 from playhead_proxy.session.pins import script_of
 from playhead_proxy.session.record import RecordSession
@@ -78,6 +78,7 @@ class ProxyThread:
         with ExitStack() as stack:
             listener, control = (stack.enter_context(listen(ANY_PORT)) for _ in range(2))
             everything = session.environment(listener, control) | dict(variables)
+            discovery.publish_more(variables)  # An MCP server inherits none of them, and needs the guard too.
             for_children = {name: everything.pop(name) for name in PROXY_VARIABLES}
             own = {name: value for name, value in everything.items() if _is_ours(name, value)}
             stack.enter_context(self._thread())

@@ -1,5 +1,6 @@
 """`playhead.replay` in a script, and what the hook does to a process that was running before it."""
 
+import socket
 import sys
 
 from tests.harness.corporate_proxy import CorporateProxy
@@ -205,3 +206,30 @@ def test_nothing_is_sent_on_a_connection_that_was_opened_before_the_replay(proje
         print(accepted.makefile().read())
     """
     assert run(project, source).lines == ["allowed afterwards"]
+
+
+SHIM_WITH_NO_VARIABLES = """
+import subprocess, sys
+from playhead_proxy.mcp.parent_run import ParentRun
+
+server = "import socket; socket.create_connection(('127.0.0.1', {})).close()"
+for port in sys.argv[1:]:
+    command = [sys.executable, "-c", server.format(port)]
+    print(subprocess.run(command, env=ParentRun.find().for_live_server()).returncode)
+"""
+
+
+def test_a_live_mcp_server_is_behind_the_network_guard_of_a_block(playhead):
+    playhead.record(["true"], options=["--name", "empty"])
+    with socket.create_server(("127.0.0.1", 0)) as allowed, socket.create_server(("127.0.0.1", 0)) as other:
+        ports = [each.getsockname()[1] for each in (allowed, other)]
+        shim = [sys.executable, "-c", SHIM_WITH_NO_VARIABLES, *map(str, ports)]
+        block = (
+            "import playhead, subprocess\n"
+            f"with playhead.replay('empty', allow='127.0.0.1:{ports[0]}'):\n"
+            f"    subprocess.run({shim!r}, env={{}})"
+        )
+        result = playhead.spawn([sys.executable, "-c", block]).finish()
+
+    assert result.stdout.split() == ["0", "1"]
+    assert f"permit it with allow='127.0.0.1:{ports[1]}'" in result.stderr
