@@ -10,6 +10,8 @@ from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from typing import Any, overload
 
+from playhead._kinds import Kind as Kind
+
 type Json = bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None
 type Headers = tuple[tuple[str, str], ...]
 
@@ -31,23 +33,6 @@ def without(headers: Headers, *names: str) -> Headers:
 
 def media_type(headers: Headers) -> str:
     return header(headers, "content-type").partition(";")[0].strip().lower()
-
-
-class Kind(StrEnum):
-    """The kinds of step. A new kind needs only a member here: it is then recorded, matched and selected like a tool."""
-
-    LLM = "llm"
-    TOOL = "tool"
-    RETRIEVAL = "retrieval"
-    MEMORY = "memory"
-    HTTP = "http"
-    INBOUND = "inbound"
-    STATE = "state"
-
-    @property
-    def only_reads(self) -> bool:
-        """Whether such a call changes nothing outside the agent, so that a broad `--live` selector may run it."""
-        return self in (Kind.LLM, Kind.RETRIEVAL, Kind.MEMORY, Kind.STATE)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""All that the product may import of the SDK's private parts. It is no interface for agents.
+"""All that the product may import of the SDK's private parts, apart from `_kinds`. It is no interface for agents.
 
 The product runs the SDK's code in three places: in a test's process, in the MCP shim, and in the file guard. Each name
 is imported when it is first asked for, so a command that needs one does not pay for the rest.

@@ -36,9 +36,9 @@ def test_there_is_no_circle_of_imports(graph):
     assert len(list(sorter.static_order())) == len(graph.modules)
 
 
-def test_the_product_reaches_the_private_parts_of_the_sdk_through_one_module(graph):
+def test_the_product_reaches_the_private_parts_of_the_sdk_through_two_modules(graph):
     private = {imported for _, imported in imports_of(graph, "playhead_proxy") if imported.startswith("playhead._")}
-    assert private == {"playhead._embedding"}
+    assert private == {"playhead._embedding", "playhead._kinds"}
 
 
 def test_every_library_that_is_imported_is_declared(graph):

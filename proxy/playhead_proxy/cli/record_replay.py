@@ -99,7 +99,7 @@ def replay(run: str, chosen: ReplayOptions, store: Path, command: tuple[str, ...
         if not command:
             raise _no_command(["replay", run], recording.run)
         with importing():
-            from playhead_proxy.launch.agent import replay
+            from playhead_proxy.launch.replay import replay
             from playhead_proxy.session.options import resolve
 
         return replay(store, recording, command, resolve(chosen, options.settings().rules))

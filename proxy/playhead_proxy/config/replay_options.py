@@ -20,12 +20,12 @@ from enum import Flag, auto
 from pathlib import Path
 from typing import Any, Self
 
+from playhead._kinds import DECLARABLE_KINDS
 from playhead_proxy.errors import PlayheadError
 from playhead_proxy.wire.aspects import ASPECTS
 
-_KINDS = ("tool", "retrieval", "memory", "llm", "http")
 _DOTTED = r"[^\W\d][\w-]*(?:\.[^\W\d]\w*)*"
-BOUNDARY_SPEC = re.compile(rf"{_DOTTED}:{_DOTTED}(?:=(?:{'|'.join(_KINDS)}))?")
+BOUNDARY_SPEC = re.compile(rf"{_DOTTED}:{_DOTTED}(?:=(?:{'|'.join(DECLARABLE_KINDS)}))?")
 _ON = ("1", "true", "t", "yes", "y", "on")
 _OFF = ("0", "false", "f", "no", "n", "off")
 
@@ -143,7 +143,7 @@ def _boundaries(value: Any, folder: Path) -> tuple[str, ...]:
         if not BOUNDARY_SPEC.fullmatch(spec):
             raise ValueError(
                 f"the boundary {spec!r} is not MODULE:FUNCTION or MODULE:Class.method, "
-                f"with or without =KIND, one of {', '.join(_KINDS)}"
+                f"with or without =KIND, one of {', '.join(DECLARABLE_KINDS)}"
             )
     return specs
 

@@ -9,7 +9,7 @@ and in replay, which is what makes the two comparable:
     a request   steps.unstamped -> steps.http_step       its reply   capture.Capture -> steps.http_outcome
     a call      sdk_protocol.parse -> sdk_steps.sdk_step   its end     sdk_steps.sdk_outcome
 
-From there on they take one way. So a new kind of step that the SDK sends is one new member of `model.Kind`. It is then
+From there on they take one way. So a new kind of step that the SDK sends is one new member of `Kind`. It is then
 stored, matched, served and selected as a tool is, and it runs for real in replay only if the user names it.
 
 Nothing that has not been redacted reaches the store, the matcher, a report or the log.

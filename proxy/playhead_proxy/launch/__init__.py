@@ -1,6 +1,6 @@
 """Runs an agent as a child process under a session: `playhead record`, `replay` and `doctor`, and an eval's trial.
 
-`record` and `agent` choose the sockets, and start and supervise the process; `agent` does so for a replay, behind its
+`record` and `replay` choose the sockets, and start and supervise the process, which in a replay is behind its
 fences. `inbound` plays the client of an agent that is a server. `doctor` records once and compares replays. All that
 concerns the run itself is the session's.
 

@@ -19,8 +19,8 @@ from playhead_proxy.config.rules import parse
 from playhead_proxy.engine.record.recorder import GAP, UNRECORDED
 from playhead_proxy.engine.replay.report import Played
 from playhead_proxy.isolation.fences import GUARD
-from playhead_proxy.launch.agent import Replayed, replaying
 from playhead_proxy.launch.record import record
+from playhead_proxy.launch.replay import Replayed, replaying
 from playhead_proxy.match import canonical
 from playhead_proxy.match.cursor import Cursor
 from playhead_proxy.match.difference import Difference, SuggestedRule, for_any_item, rule_as_toml, rules_as_tables

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Collection
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, TypeVar, overload
 from weakref import WeakKeyDictionary
 
 from playhead._boundary import wrappers
@@ -14,7 +14,6 @@ from playhead._client.link import connect_early
 
 # Bound to the whole callable, which keeps overloads and generics as well as parameters.
 F = TypeVar("F", bound="Callable[..., Any] | classmethod[Any, ..., Any]")
-Kind = Literal["tool", "llm", "retrieval", "memory", "http"]
 
 _MARK = "__playhead_boundary__"
 _WRAPPERS = (
@@ -30,7 +29,7 @@ def boundary(
     function: F,
     /,
     *,
-    kind: Kind = "tool",
+    kind: str = "tool",
     name: str | None = None,
     ignore: Collection[str] = (),
     mutates: bool = False,
@@ -39,7 +38,7 @@ def boundary(
 
 @overload
 def boundary(
-    *, kind: Kind = "tool", name: str | None = None, ignore: Collection[str] = (), mutates: bool = False
+    *, kind: str = "tool", name: str | None = None, ignore: Collection[str] = (), mutates: bool = False
 ) -> Callable[[F], F]: ...
 
 
@@ -47,7 +46,7 @@ def boundary(
     function: Any = None,
     /,
     *,
-    kind: Kind = "tool",
+    kind: str = "tool",
     name: str | None = None,
     ignore: Collection[str] = (),
     mutates: bool = False,

@@ -15,10 +15,10 @@ from typing import Any
 from playhead._boundary.step import Step
 from playhead._client.link import Link
 from playhead._errors import warn_once
+from playhead._kinds import DECLARABLE_KINDS
 from playhead._state import Holder, bytecode, layouts, libraries, variables_of, watch
 from playhead._values import encode
 
-KINDS = ("tool", "llm", "retrieval", "memory", "http")
 _UNKNOWN = inspect.signature(lambda *args, **kwargs: None)
 _RECEIVERS = ("self", "cls")
 _LITERALLY = str.maketrans({"*": "[*]", "?": "[?]", "[": "[[]"})
@@ -40,8 +40,8 @@ class Definition:
         mutates: bool,
         is_static: bool,
     ) -> None:
-        if kind not in KINDS:
-            raise ValueError(f"a boundary's kind is one of {', '.join(KINDS)}, not {kind!r}")
+        if kind not in DECLARABLE_KINDS:
+            raise ValueError(f"a boundary's kind is one of {', '.join(DECLARABLE_KINDS)}, not {kind!r}")
         own_name = _name_of(function)
         self.function = function
         self.name = name or own_name

@@ -8,7 +8,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple, TypeVar, cast
 
-from playhead._boundary.decorator import Kind, boundary, definition_of
+from playhead._boundary.decorator import boundary, definition_of
 from playhead._boundary.definition import names_in
 
 T = TypeVar("T")
@@ -19,7 +19,7 @@ def wrap(
     methods: Collection[str],
     *,
     name: str | None = None,
-    kind: Kind = "retrieval",
+    kind: str = "retrieval",
     ignore: Collection[str] = (),
     mutates: bool | Collection[str] = False,
 ) -> T:
@@ -41,7 +41,7 @@ def wrap(
 
 class _Options(NamedTuple):
     prefix: str
-    kind: Kind
+    kind: str
     ignore: list[str]
     mutating: list[str]
 

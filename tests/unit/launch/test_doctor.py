@@ -8,7 +8,7 @@ import pytest
 from playhead_proxy.engine.record.recorder import UNRECORDED
 from playhead_proxy.engine.replay.report import FileChange, Report
 from playhead_proxy.launch import doctor
-from playhead_proxy.launch.agent import Replayed
+from playhead_proxy.launch.replay import Replayed
 from playhead_proxy.model import Note, Recording, Run
 from tests.harness.offline import get, record, says
 

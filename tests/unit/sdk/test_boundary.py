@@ -118,7 +118,7 @@ def test_a_decorator_that_supplies_arguments_gives_no_way_round_a_replay(sidecar
 @pytest.mark.parametrize(
     ("declare", "complaint"),
     [
-        (lambda: playhead.boundary(len, kind="tools"), "one of tool, llm"),
+        (lambda: playhead.boundary(len, kind="tools"), "one of llm, tool"),
         (lambda: playhead.boundary(lambda db: 0, ignore="bd"), "names bd, but the parameters are db"),
         (lambda: playhead.boundary("search"), "by keyword"),
         (lambda: playhead.boundary(Shelf), "not a class"),

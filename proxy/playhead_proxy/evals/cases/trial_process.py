@@ -28,7 +28,7 @@ from playhead_proxy.evals.cases.command import DONE, POLL_S, STDERR, STDOUT, TAS
 from playhead_proxy.evals.client import ModelClient, send
 from playhead_proxy.evals.pool import in_thread
 from playhead_proxy.evals.results import Result, Spent
-from playhead_proxy.launch.agent import Replayed, replaying
+from playhead_proxy.launch.replay import Replayed, replaying
 from playhead_proxy.match.miss import Miss
 from playhead_proxy.model import Call, Chunk, Kind, Note, Outcome, Recording, Request, Response, Value
 from playhead_proxy.session import debug_log
