@@ -102,6 +102,10 @@ def request_for(recording: Recording, options: ResolvedOptions) -> Inbound | Non
         )
     if (was := step.outcome) and was.failure and was.failure.kind is FailureKind.LOST and was.ended == step.started:
         raise PlayheadError(f"{step.name} cannot be sent again: {was.failure.message}")
+    if isinstance(step.input, Request) and header(step.input.headers, "upgrade").lower() == "websocket":
+        raise PlayheadError(
+            f"{step.name} is a WebSocket, which --inbound cannot send. `playhead show` has its messages."
+        )
     return inbound
 
 

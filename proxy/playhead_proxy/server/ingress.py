@@ -1,7 +1,7 @@
 """A reverse proxy in front of an unchanged agent. Each request that it passes on starts a run.
 
 A failure to record does not fail the request, unless the sidecar is strict. A WebSocket passes through, message by
-message, and starts no run.
+message, and is one request that lasts until it is closed. So its calls are not taken for those of another request.
 """
 
 import asyncio
@@ -61,14 +61,14 @@ async def ingress(
     async def handle(request: web.Request) -> web.StreamResponse:
         url = URL(origin + request.rel_url.raw_path_qs, encoded=True)
         headers = _end_to_end(CIMultiDict(request.headers))
-        if request.headers.get("Upgrade", "").lower() == "websocket":
-            return await _relay_websocket(request, session, url, headers)
         traceparent = headers.setdefault("traceparent", f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01")
         visit = _Visit(router, request, traceparent)
         try:
             if strict and not await visit.is_on_disk():
                 visit.capture().failed("unreachable", "refused, because it could not be recorded")
                 return web.Response(status=503, text="playhead: the request could not be recorded\n")
+            if request.headers.get("Upgrade", "").lower() == "websocket":
+                return await _relay_websocket(request, session, url, headers, visit.capture())
             return await _forward(request, session, url, headers, visit)
         except (asyncio.CancelledError, ConnectionError):
             visit.capture().failed("client", "")
@@ -228,7 +228,7 @@ class _Visit:
 
 
 async def _relay_websocket(
-    request: web.Request, session: aiohttp.ClientSession, url: URL, headers: CIMultiDict[str]
+    request: web.Request, session: aiohttp.ClientSession, url: URL, headers: CIMultiDict[str], capture: Capture
 ) -> web.StreamResponse:
     offered = [each.strip() for each in ",".join(headers.getall("Sec-WebSocket-Protocol", ())).split(",") if each]
     for name in _HANDSHAKE:
@@ -236,27 +236,34 @@ async def _relay_websocket(
     try:
         agent = await session.ws_connect(url, headers=headers, protocols=offered, autoping=False, max_msg_size=0)
     except aiohttp.WSServerHandshakeError as refusal:
-        return web.Response(status=refusal.status if refusal.status >= 300 else 502)
+        capture.head(status := refusal.status if refusal.status >= 300 else 502, "", (), "HTTP/1.1")
+        await capture.end(())
+        return web.Response(status=status)
     except aiohttp.ClientError:
-        return web.Response(status=502, text=f"playhead: the agent at {url.origin()} could not be reached\n")
+        capture.failed("unreachable", problem := f"the agent at {url.origin()} could not be reached")
+        return web.Response(status=502, text=f"playhead: {problem}\n")
     async with agent:
+        capture.head(101, "Switching Protocols", (), "HTTP/1.1")
         client = web.WebSocketResponse(
             protocols=[agent.protocol] if agent.protocol else (), autoping=False, max_msg_size=0, compress=False
         )
         await client.prepare(request)
-        await asyncio.gather(_pump(client, agent), _pump(agent, client))
+        await asyncio.gather(_pump(client, agent, capture), _pump(agent, client, capture))
     return client
 
 
-async def _pump(source: _End, sink: _End) -> None:
+async def _pump(source: _End, sink: _End, capture: Capture) -> None:
+    from_client = isinstance(source, web.WebSocketResponse)
     code, reason = int(WSCloseCode.GOING_AWAY), b""
     with suppress(ConnectionError):
         while True:
             message = await source.receive()
             match message.type:
                 case WSMsgType.TEXT:
+                    capture.message(from_client, True, message.data.encode())
                     await sink.send_str(message.data)
                 case WSMsgType.BINARY:
+                    capture.message(from_client, False, message.data)
                     await sink.send_bytes(message.data)
                 case WSMsgType.PING:
                     await sink.ping(message.data)
@@ -270,4 +277,5 @@ async def _pump(source: _End, sink: _End) -> None:
                     return
                 case _:
                     break
+    capture.closed(from_client, code, reason.decode())
     await sink.close(code=code, message=reason)

@@ -10,7 +10,7 @@ import pytest
 from websockets.sync.client import connect
 
 from tests.e2e.inbound.conftest import free_port
-from tests.harness.playhead import DIVERGED
+from tests.harness.playhead import DIVERGED, FAILED
 
 # It uses the proxy as any client of plain HTTP does: by sending it the whole URL.
 NODE_AGENT = """
@@ -114,3 +114,63 @@ def test_a_websocket_passes_through(playhead):
         assert (peer.subprotocol, peer.recv()) == ("chat", "HELLO")
         with pytest.raises(Exception, match=r"4001.*done"):
             peer.recv()
+
+
+def test_a_call_for_a_websocket_stays_out_of_another_users_request(playhead, plain_origin):
+    async def agent(origin):
+        import asyncio
+
+        import httpx
+        from aiohttp import web
+
+        asking, chatted = asyncio.Event(), asyncio.Event()
+
+        async def look_up(order):
+            async with httpx.AsyncClient() as client:
+                return (await client.get(f"{origin}/orders/{order}")).text
+
+        async def chat(request):
+            await (peer := web.WebSocketResponse()).prepare(request)
+            order = await peer.receive_str()
+            await asking.wait()
+            await peer.send_str(await look_up(order))
+            await peer.close()
+            chatted.set()
+            return peer
+
+        async def ask(request):
+            asking.set()
+            await chatted.wait()
+            return web.Response(text=await look_up(await request.text()))
+
+        app = web.Application()
+        app.add_routes([web.get("/chat", chat), web.post("/ask", ask)])
+        await (runner := web.AppRunner(app)).setup()
+        await web.TCPSite(runner, "127.0.0.1", int(input())).start()
+        print("listening")
+        await asyncio.Event().wait()
+
+    inner = free_port()
+    sidecar, port = fronted(playhead, f"http://127.0.0.1:{inner}")
+    server = playhead.spawn(playhead.command(agent, plain_origin.url), env={"http_proxy": sidecar.proxy})
+    server.type(f"{inner}\n")
+    server.expect("listening")
+    headers = {"Authorization": "Bearer canary-bearer-9917"}
+    with connect(f"ws://127.0.0.1:{port}/chat", additional_headers=headers, proxy=None) as peer:
+        peer.send("order-55501")
+        httpx.post(f"http://127.0.0.1:{port}/ask", content="order-88231", trust_env=False).raise_for_status()
+        assert "order-55501" in peer.recv()
+    server.end()
+    sidecar.stop()
+
+    def exported(run):
+        playhead.cli("export", run, "-o", "run.playhead")
+        return (playhead.cwd / "run.playhead").read_text()
+
+    asked = exported("POST /ask")
+    assert "/orders/order-88231" in asked and "55501" not in asked
+    chatted = exported("GET /chat")
+    assert "/orders/order-55501" in chatted and "88231" not in chatted
+    assert b"canary" not in playhead.everything_stored()
+    options = ["--inbound", f"http://127.0.0.1:{inner}"]
+    assert "is a WebSocket" in playhead.replay(["true"], run="GET /chat", options=options, code=FAILED).stderr
