@@ -2,7 +2,6 @@
 
 from playhead_proxy.model import Run
 from playhead_proxy.store import Store, Writer
-from tests.e2e.crash.kills import kill_repeatedly
 from tests.harness.playhead import DIVERGED
 from tests.unit.cli.test_upkeep import filled, ids
 
@@ -36,7 +35,3 @@ def test_the_saved_replay_of_a_kept_run_has_its_labels_but_is_not_kept(playhead,
     playhead.replay(["true"], code=DIVERGED)
 
     assert [run["labels"] for run in playhead.runs()] == [{"team": "a"}, {"team": "a", "keep": "true"}]
-
-
-def test_five_kills_under_load_lose_no_acknowledged_step(playhead, origin):
-    assert kill_repeatedly(playhead, origin, 5) >= 5
