@@ -1,4 +1,4 @@
-# Records an agent. See docs/deploy.md.
+# Records an agent. See docs/guides/staging.md.
 #   AGENT_IMAGE=my-agent docker compose -f deploy/compose.yaml up --build
 name: playhead
 

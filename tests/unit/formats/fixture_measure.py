@@ -1,4 +1,4 @@
-"""Prints the table in docs/fixtures.md: python -m tests.unit.formats.fixture_measure"""
+"""Prints the table in docs/internals/performance.md: python -m tests.unit.formats.fixture_measure"""
 
 import time
 

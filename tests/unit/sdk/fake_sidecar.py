@@ -1,4 +1,4 @@
-"""The sidecar's end of docs/protocol.md in the standard library alone, so that these tests run on Python 3.10."""
+"""The sidecar's end of the protocol in the standard library alone, so that these tests run on Python 3.10."""
 
 import json
 import threading
