@@ -280,13 +280,13 @@ def _digest(root: object) -> tuple[str, list[str]]:
         if type(parts) is list:
             data = marshal.dumps(parts if set(map(type, parts)) <= SCALARS else list(map(later, parts)), 2)
         if generated_ids.made and (type(parts) is list or type(value) is str):
-            text = _replace_fresh_ids(data.decode("latin-1"), lambda fresh, _: ids.setdefault(fresh, len(ids)))
+            text = replace_fresh_ids(data.decode("latin-1"), lambda fresh, _: ids.setdefault(fresh, len(ids)))
             data = text.encode("latin-1")
         hashed.update(data)
     return hashed.hexdigest(), list(ids)
 
 
-def _replace_fresh_ids(text: str, number: Callable[[str, int], int]) -> str:
+def replace_fresh_ids(text: str, number: Callable[[str, int], int]) -> str:
     """`number` is given each id that this process made, and its place in the order of their making."""
 
     def replace(found: re.Match[str]) -> str:
@@ -298,7 +298,7 @@ def _replace_fresh_ids(text: str, number: Callable[[str, int], int]) -> str:
 
 def _sorted(texts: Iterable[str]) -> list[str]:
     """Fresh ids sort in the order of their making, which is the same in the next process."""
-    return sorted(texts, key=partial(_replace_fresh_ids, number=lambda _, place: place) if generated_ids.made else None)
+    return sorted(texts, key=partial(replace_fresh_ids, number=lambda _, place: place) if generated_ids.made else None)
 
 
 def _parts(value: Any, later: Callable[[object], object]) -> Any:

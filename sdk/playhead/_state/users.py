@@ -14,17 +14,22 @@ Three more rules rest on what the code does with an attribute (`bytecode`):
 - A counter stands where it stood at the first call, plus what the run itself has added.
 - An attribute that was empty at the first call, and that another run has filled, stays empty unless the body reads it.
 - Of a table in which the body only looks keys up, and which has the run's user, only the keys that the run names count.
+
+In any other table of users, the rows that are not the run's user's count by a digest, and so are not stored.
 """
 
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
+from hashlib import blake2b
 from itertools import product
 from typing import Any
 
 from playhead._state.bytecode import Use, amounts_added
+from playhead._state.description import replace_fresh_ids, without_held
 
 MAX_RUNS = 1024
 _START = "start"
@@ -33,6 +38,10 @@ _START = "start"
 _NOUNS = "user", "tenant", "customer", "account", "org"
 _SPELLINGS = product(("", "_"), ("", "current_", "active_"), _NOUNS, ("", "id", "_id", "name", "_name"))
 USER_NAMES = {case("".join(words)) for words in _SPELLINGS for case in (str.lower, str.upper)}
+
+# In JSON: a member that is named like a credential, and a time of day with its date or as seconds since 1970.
+_CREDENTIAL = re.compile(r'"[\w-]{0,40}(?:token|key|secret|password|authorization)": "[^"]*"', re.IGNORECASE)
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]{0,20}|(?<![\w.-])1[7-9]\d{8}(?:\d{3}|\.\d+)?(?![\w-])")
 
 Path = tuple[str, ...]
 
@@ -160,8 +169,50 @@ class Users:
 
 def _looked_up(table: Any, name: str, run: _Run, use: Callable[[str], Use]) -> Any:
     if type(table) is not dict or "$type" in table or run.users.isdisjoint(table) or use(name) is Use.WHOLE:
-        return table
+        return _without_others(table, run.users)
     return {key: entry for key, entry in table.items() if key in run.named}
+
+
+def _without_others(table: Any, users: set[str]) -> Any:
+    """The description, with a digest in place of the other users' rows of each table in it."""
+    if type(table) not in (dict, list) or not table:
+        return table
+    rows = table if type(table) is dict else dict(enumerate(table))
+    others = {} if "$type" in rows else _rows_of_others(rows, users)
+    rest = {key: _without_others(row, users) for key, row in rows.items() if key not in others}
+    if others:
+        return {"$type": "table", "own": {str(key): row for key, row in rest.items()}, **_digested(others)}
+    return rest if type(table) is dict else list(rest.values())
+
+
+def _rows_of_others(rows: dict[Any, Any], users: set[str]) -> dict[Any, Any]:
+    """A row's user is its key, or stands in a column that is named for users or in which the run's user stands."""
+    if not users.isdisjoint(rows):
+        return {key: row for key, row in rows.items() if key not in users}
+    columns: dict[Any, dict[Any, str]] = {}
+    for key, row in rows.items():
+        for column, cell in row.items() if type(row) is dict else enumerate(row) if type(row) is list else ():
+            if column in USER_NAMES or users:
+                columns.setdefault(column, {}).update((key, name) for _, name in _keys_in("", cell, depth=2))
+    for column in sorted(columns, key=lambda column: column not in USER_NAMES):
+        names = set(columns[column].values())
+        # A conversation may keep what was said under `user`.
+        if names & users or (column in USER_NAMES and len(names) > 1 and not any(map(_is_prose, names))):
+            return {key: rows[key] for key, name in columns[column].items() if name not in users}
+    return {}
+
+
+def _is_prose(name: str) -> bool:
+    return " " in name and not name.startswith("<")
+
+
+def _digested(rows: dict[Any, Any]) -> dict[str, Any]:
+    """Times and fresh ids stand beside the digest, for matching to explain. Credentials and cookies are left out."""
+    ids: dict[str, int] = {}
+    spelling = _CREDENTIAL.sub("", json.dumps(without_held(rows, "", {}), sort_keys=True))
+    spelling = replace_fresh_ids(spelling, lambda fresh, _: ids.setdefault(fresh, len(ids)))
+    digest = blake2b(_TIME.sub("", spelling).encode(), digest_size=8).hexdigest()
+    return {"others": f"digest {digest}", "ids": list(ids), "times": _TIME.findall(spelling)}
 
 
 def _entries(collection: Any) -> list[Hashable]:

@@ -221,3 +221,30 @@ def test_a_secret_under_any_usual_name_is_not_stored_and_still_tells_users_apart
     assert (state["pwd"], state["cache_key"]) == ("/srv/shop", "a1B2c3D4e5F6g7H8")
     assert playhead.replay(holds_secrets, "a", *SECRET_NAMES).stdout == recorded.stdout
     playhead.replay(holds_secrets, "b", *SECRET_NAMES, code=DIVERGED)
+
+
+def test_other_users_rows_may_hold_clocks_ids_and_keys(playhead):
+    def shop():
+        import uuid
+        from datetime import datetime
+
+        import playhead
+
+        class Shop:
+            def __init__(self):
+                loaded = {"id": str(uuid.uuid4()), "at": datetime.now(), "seen": int(time.time())}
+                other = {"user": "bea", "item": os.environ.get("ITEM", "insulin"), "api_key": os.environ["BEA_API_KEY"]}
+                self.orders = [{"user": "ada", "item": "pen"}, other | loaded]
+
+            @playhead.boundary
+            def items(self, user):
+                return [order["item"] for order in self.orders if order["user"] == user]
+
+        with playhead.run("request"):
+            print(Shop().items("ada"))
+
+    playhead.record(shop, env={"BEA_API_KEY": KEY})
+
+    assert b"insulin" not in playhead.everything_stored()
+    assert playhead.replay(shop, run="request").lines == ["['pen']"]
+    playhead.replay(shop, run="request", env={"ITEM": "aspirin"}, code=DIVERGED)

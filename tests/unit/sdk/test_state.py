@@ -649,3 +649,60 @@ def test_all_of_a_table_counts_for_a_body_that_reads_all_of_it(sidecar):
         Helpdesk({"user-a": 1, "user-b": 2}).rank("user-a")
     with sidecar.replaying(), playhead.run("request"), pytest.raises(playhead.ReplayMiss):
         Helpdesk({"user-a": 1, "user-b": 0}).rank("user-a")
+
+
+@dataclass
+class Order:
+    customer_id: str
+    item: str
+
+
+TABLES = {
+    "records": lambda item: [{"name": "user-a", "item": "pen"}, {"name": "user-b", "item": item}],
+    "objects": lambda item: [Order("user-a", "pen"), Order("user-b", item)],
+    "by user": lambda item: {"user-a": "pen", "user-b": item},
+    "by number": lambda item: {1: Order("user-a", "pen"), 2: Order("user-b", item)},
+    "rows": lambda item: [("user-a", "pen"), ("user-b", item)],
+    "nested": lambda item: Box(owner={"orders": [Order("user-a", "pen"), Order("user-b", item)]}),
+    "without the user": lambda item: [Order("user-c", "cup"), Order("user-b", item)],
+}
+
+
+class Ledger:
+    def __init__(self, table):
+        self.table = table
+
+    @boundary
+    def search(self, user_id):
+        return bool(self.table)
+
+
+@pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
+def test_other_users_rows_are_not_stored_and_still_count(sidecar, table):
+    with sidecar.recording(), playhead.run("request"):
+        Ledger(table("insulin")).search("user-a")
+    assert not re.search("user-b|insulin", str(sidecar.events))
+    with sidecar.replaying(), playhead.run("request"):
+        with pytest.raises(playhead.ReplayMiss):
+            Ledger(table("aspirin")).search("user-a")
+        assert Ledger(table("insulin")).search("user-a") is True
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"db": {"user": "user-a"}, "paths": {"data": "/srv/data"}},
+        [{"user": "Where is it?", "assistant": "In /srv/data"}, {"user": "Thank you", "assistant": "Welcome"}],
+    ],
+    ids=["settings", "conversation"],
+)
+def test_what_is_no_table_of_users_is_spelt_out_so_that_matching_can_explain_it(sidecar, value):
+    with sidecar.recording(), playhead.run("request"):
+        Ledger(value).search("user-a")
+    assert sidecar.steps[0]["arguments"]["$self"]["table"] == value
+
+
+def test_a_number_that_equals_the_users_id_does_not_make_a_row_theirs(sidecar):
+    with sidecar.recording(), playhead.run("request"):
+        Ledger([{"user_id": 1, "count": 3}, {"user_id": 2, "count": 1, "item": "insulin"}]).search(1)
+    assert "insulin" not in str(sidecar.events)
