@@ -141,7 +141,9 @@ async def fan_out_in_tasks(url, names):
 def test_a_fan_out_completes_in_recorded_order(playhead, origin, agent):
     order = "dbfaec"
     for place, name in enumerate(order):
-        origin.on(f"/{name}", then(pause(0.3 + 0.12 * place), stream(name.encode()) if place % 2 else whole(name)))
+        all_have_come = then(origin.opens(name), *map(origin.gate, order))
+        answer = stream(name.encode()) if place % 2 else whole(name)
+        origin.on(f"/{name}", then(all_have_come, pause(0.1 + 0.2 * place), answer))
 
     recorded = playhead.roundtrip(agent, origin.url, sorted(order))
 
