@@ -25,10 +25,11 @@ _SECRET = re.compile(
 )
 _LIKELY = re.compile(r"(?:^|_)TOKEN(?:_\d+)?$")
 _PERHAPS = re.compile(r"(?:^|_)(?:KEYS?|TOKEN|AUTH|AUTHORIZATION|CREDENTIALS?|JWT|COOKIE|SALT)(?:_|$)|API_TOKENS$")
+_A_LIMIT_IF_SHORT = re.compile(r"(?:^|_)(?:MAX|MIN|NUM)_TOKEN$")
 _NOT_SECRET = re.compile(
     r"_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|NAME|ARN|SOCK|TYPE|MODE|METHOD|HEADER|PREFIX|ENV|VAR|COMMAND|CMD|HELPER"
     r"|LIMIT|COUNT|LENGTH|TTL|TIMEOUT|EXPIRY|EXPIRATION|VERSION|REGION|PROJECT|ENABLED|REQUIRED|SCOPES?|USER|USERNAME)$"
-    r"|(?<!ACCESS_KEY)(?<!API_KEY)_ID$|(?:^|_)(?:MAX|MIN|NUM|PAGE|NEXT|EOS|BOS|PAD|STOP)_TOKEN$"
+    r"|(?<!ACCESS_KEY)(?<!API_KEY)_ID$|(?:^|_)(?:PAGE|NEXT|EOS|BOS|PAD|STOP)_TOKEN$"
     rf"|(?:^|_)(?:{names.TRADES.upper()})_TOKEN$"
     r"|(?:^|_)(?:PUBLIC|CACHE|PARTITION|SORT|PRIMARY|OBJECT|S3|IDEMPOTENCY|GPG|ROUTING|PROJECT|ISSUE)_KEYS?$"
 )
@@ -130,7 +131,7 @@ def is_secret(name: str, value: bytes, declared: Declared) -> bool:
     name = name.upper()
     if among(name, declared.keep) or _NOT_SECRET.search(name) or heuristics.is_switch(value):
         return False
-    if value.isdigit() and len(value) <= 2:
+    if (value.isdigit() and len(value) <= 2) or (_A_LIMIT_IF_SHORT.search(name) and len(value) < 16):
         return False
     if _SECRET.search(name):
         return "PASS" in name or not heuristics.is_location(value)

@@ -250,3 +250,9 @@ def test_values_keep_their_types():
         "api_key": P,
         "key": "k",
     }
+
+
+@pytest.mark.parametrize(("value", "is_secret"), [("4096", False), ("128k", False), ("Zk8Qw3Xr7Lp2Vm9Tb4HnZ1", True)])
+def test_max_token_is_a_limit_unless_it_is_a_token_of_somebody_called_max(value, is_secret):
+    dummies = Redactor({"MAX_TOKEN": value}).credentials()
+    assert list(safe_credentials(dummies)) == (["MAX_TOKEN"] if is_secret else [])
