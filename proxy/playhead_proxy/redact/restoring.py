@@ -21,6 +21,7 @@ _DELIMITED = re.compile(
 _A_COUNT = re.compile(rb'(?i)(?:size|len|length|bytes|offset)(?:\\*+"\s*+:|[=>])\s*+\\*+"?\d|\bs:\d++:\\*+"')
 _BINARY = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _DIGIT_OR_BINARY = re.compile(rb"[\0-\x08\x0e-\x1f\x7f-\xff0-9]")
+_SLICE, _OVERLAP = 1 << 20, 1 << 12
 _SIZE = re.compile(rb"Len\d+x\Z")
 
 
@@ -77,12 +78,14 @@ def restored_outcome(outcome: Outcome, known: KnownSecrets) -> Outcome:
 
 
 def _may_have_sizes(response: Response) -> bool:
+    """Reads a large body in slices that overlap, since each search holds up every other thread."""
     contents = (response.body, *(message.data for message in response.messages))
+    slices = (each[at : at + _SLICE + _OVERLAP] for each in contents for at in range(0, len(each), _SLICE))
     return any(
         (MARK in each and b"Len" in each)
-        or any(spellings.marked_base64_runs(each))
+        or spellings.may_have_marked_base64(each)
         or (b"\0" in each and containers.may_hold_archive(each))
-        for each in contents
+        for each in slices
     )
 
 

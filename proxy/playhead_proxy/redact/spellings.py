@@ -246,6 +246,12 @@ def places(data: bytes, text: bytes) -> Iterator[int]:
         start = data.find(text, start + len(text))
 
 
+def may_have_marked_base64(data: bytes) -> bool:
+    """Works on any part of a text too."""
+    digits = unfolded(data)
+    return any(form in digits for form in _MARKS_IN_BASE64)
+
+
 def marked_base64_runs(data: bytes) -> Iterator[Base64Run]:
     """The runs that hold a placeholder."""
     return (run for run in base64_runs(data, _MARKS_IN_BASE64) if any(mark in run.content for mark in MARKS))

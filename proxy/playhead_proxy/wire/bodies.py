@@ -99,3 +99,7 @@ def has_more_json_values(text: str, most: int) -> bool:
         return False
     found = next(islice(_UP_TO_A_VALUE.finditer(text), most, None), None)
     return found is not None and found.end() < len(text)
+
+
+def is_heavy(response: Response) -> bool:
+    return sum(len(chunk.data) for chunk in response.chunks) > HEAVY

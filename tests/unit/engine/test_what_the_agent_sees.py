@@ -17,8 +17,9 @@ from playhead_proxy.model import Outcome, Value
 from playhead_proxy.redact import Declared, Redactor
 from playhead_proxy.redact.placeholders import PRIVATE_KEY
 from playhead_proxy.session import pins
-from tests.harness.offline import get, record, replay, says
+from tests.harness.offline import coordinator, get, handler_of, record, replay, says
 from tests.unit.engine.test_credentials import claims_in, jwt, numbering, sending
+from tests.unit.engine.test_decisions import played
 from tests.unit.redact.samples import noise, shaped
 
 DAY = 86400
@@ -249,3 +250,15 @@ def test_a_call_inside_the_agent_gets_back_the_doubtful_value_that_it_was_given(
     stored = Outcome(0, Value(Redactor({}).value(order)))
     (replaying := Redactor({})).value(order)
     assert stored.result.returned != order == replaying.restored_outcome(stored).result.returned
+
+
+@pytest.mark.parametrize("write", [netstrings, lambda value: b64encode(netstrings(value))], ids=["plain", "base64"])
+def test_a_large_reply_keeps_its_size_with_a_secret_where_two_slices_meet(write):
+    secret = noise(77)
+    body = b"," * (3 * 2**20 - 12) + write(secret.encode()) + b"," * 100
+    recording = record(lambda ask, _: ask(get()), lambda _: says(body), {"SHOP_API_KEY": secret})
+    assert len(recording.steps[0].response.body) != len(body)
+
+    sent = b"".join(each[1] for each in played(handler_of(coordinator(recording)), get()) if each[0] == "data")
+
+    assert len(sent) == len(body) and sent != body

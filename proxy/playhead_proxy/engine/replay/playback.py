@@ -20,8 +20,8 @@ from playhead_proxy.engine.replay.decisions import Serve, is_left_waiting
 from playhead_proxy.engine.replay.ledger import Ledger
 from playhead_proxy.match.index import IndexedStep
 from playhead_proxy.match.miss import Miss
-from playhead_proxy.model import FailureKind, Headers, Message, Request, Response, Value, media_type
-from playhead_proxy.wire.bodies import HEAVY, on_the_wire
+from playhead_proxy.model import FailureKind, Headers, Message, Request, Response, Step, Value, media_type
+from playhead_proxy.wire.bodies import is_heavy, on_the_wire
 
 logger = logging.getLogger(__name__)
 
@@ -156,6 +156,7 @@ class ServingRun(Protocol):
     ledger: Ledger
 
     def adapted(self, serve: Serve, part: Response) -> Response: ...
+    def refreshed(self, reply: Response, recorded: Step) -> Response: ...
     def check_message(self, serve: Serve, recorded: Message | None, actual: Message | None) -> Miss | None: ...
     def done(self, position: int | None) -> None: ...
 
@@ -202,7 +203,9 @@ class Playback:
     async def _reply(self, request: Request, response: Response | None, client: PlaybackClient) -> None:
         failure, last = self._outcome.failure, None
         if response:
-            if response.coding and sum(len(chunk.data) for chunk in response.chunks) > HEAVY:
+            if is_heavy(response):
+                if self._serve.is_match:
+                    response = await asyncio.to_thread(self._run.refreshed, response, self._serve.step)
                 response = await asyncio.to_thread(on_the_wire, request, response, whole=failure is None)
             else:
                 response = on_the_wire(request, response, whole=failure is None)

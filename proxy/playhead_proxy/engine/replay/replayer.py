@@ -26,6 +26,7 @@ from playhead_proxy.redact import Redactor
 from playhead_proxy.related import borrowing, prelude
 from playhead_proxy.related.answers import Renewals, renewals, with_first_tokens
 from playhead_proxy.related.shared_steps import SharedSteps
+from playhead_proxy.wire.bodies import is_heavy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -299,17 +300,18 @@ class Replayer:
         outcome = recorded.outcome
         if self._cursor.renamings or hit.rpc_ids:
             outcome = renamed_outcome(outcome, self._cursor.renamings, hit.rpc_ids)
-        if isinstance(outcome.result, Response):
-            outcome = replace(outcome, result=self._renewed(outcome.result, recorded))
-        else:
+        if not isinstance(outcome.result, Response):
             outcome = expiry.in_outcome(self._redactor.restored_outcome(outcome), self._elapsed(recorded))
+        elif not is_heavy(outcome.result):
+            outcome = replace(outcome, result=self.refreshed(outcome.result, recorded))
         return replace(recorded, outcome=outcome)
 
     def adapted(self, serve: Serve, part: Response) -> Response:
         """Does the same for the head of a WebSocket, or for some of its messages."""
-        return self._renewed(renamed(part, self._cursor.renamings, {}), serve.step) if serve.is_match else part
+        return self.refreshed(renamed(part, self._cursor.renamings, {}), serve.step) if serve.is_match else part
 
-    def _renewed(self, reply: Response, recorded: Step) -> Response:
+    def refreshed(self, reply: Response, recorded: Step) -> Response:
+        """Does the expiry dates and the secrets. For a large reply, `Playback` calls this on a thread."""
         return self._redactor.restored(expiry.in_response(reply, self._elapsed(recorded)))
 
     def _elapsed(self, recorded: Step) -> expiry.Elapsed:
