@@ -15,12 +15,13 @@ Three more rules rest on what the code does with an attribute (`bytecode`):
 - An attribute that was empty at the first call, and that another run has filled, stays empty unless the body reads it.
 - Of a table in which the body only looks keys up, and which has the run's user, only the keys that the run names count.
 
-In any other table of users, the rows that are not the run's user's count by a digest, and so are not stored.
+In any other table of users, the rows that are not those of the call's user count by a digest, and so are not stored.
 """
 
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
@@ -39,9 +40,12 @@ _NOUNS = "user", "tenant", "customer", "account", "org"
 _SPELLINGS = product(("", "_"), ("", "current_", "active_"), _NOUNS, ("", "id", "_id", "name", "_name"))
 USER_NAMES = {case("".join(words)) for words in _SPELLINGS for case in (str.lower, str.upper)}
 
-# In JSON: a member that is named like a credential, and a time of day with its date or as seconds since 1970.
-_CREDENTIAL = re.compile(r'"[\w-]{0,40}(?:token|key|secret|password|authorization)": "[^"]*"', re.IGNORECASE)
-_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]{0,20}|(?<![\w.-])1[7-9]\d{8}(?:\d{3}|\.\d+)?(?![\w-])")
+_CREDENTIAL_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:(?:api)?keys?|tokens?|secrets?|auth(?:orization)?|pass(?:word|wd|phrase)?s?|pwd?|pin|cookies?"
+    r"|credentials?|session|jwt)(?:$|[\W_]))|(?:Key|Token|Secret|Password)s?$"
+)
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]{0,20}")
+_EPOCH_TIME = re.compile(r"1[7-9]\d{8}(?:\d{3}|\.\d+)?")
 
 Path = tuple[str, ...]
 
@@ -91,9 +95,10 @@ class Users:
     def own_part(self, run: str, arguments: object, use: Callable[[str], Use]) -> Any:
         """The description that was last observed, as a call of this run with these encoded arguments is to see it."""
         own = self.runs[run] = self.runs.pop(run) if run in self.runs else _Run()
-        for name, key in _keys_in("", arguments):
-            own.named.add(key)
-            own.users.update([key] if name in USER_NAMES else ())
+        keys = list(_keys_in("", arguments))
+        users = {key for name, key in keys if name in USER_NAMES}
+        own.named.update(key for _, key in keys)
+        own.users |= users
         if len(self.runs) > MAX_RUNS:
             del self.runs[next(iter(self.runs))]
         if self._first_run is None:
@@ -102,11 +107,13 @@ class Users:
         if len(self.runs) > 1 and (self._owners or self._first_numbers):
             description = self._narrowed(description, (), run, use)
         if type(description) is not dict or "$type" not in description:
-            return _looked_up(description, "", own, use)
+            return _looked_up(description, "", own, users, use)
         left = [name for name, writer in self._writers.items() if writer not in (None, run)]
         filled = [name for name in left if type(self._first) is dict and not self._first.get(name)]
         unread = [name for name in filled if not self._is_tracked(name) and use(name) is Use.NONE]
-        kept = {name: _looked_up(part, name, own, use) for name, part in description.items() if name not in unread}
+        kept = {
+            name: _looked_up(part, name, own, users, use) for name, part in description.items() if name not in unread
+        }
         return kept | {name: self._first[name] for name in unread if name in self._first}
 
     def _is_tracked(self, name: str) -> bool:
@@ -167,52 +174,72 @@ class Users:
         return {*named, *initial, *(key for key, owner in owners.items() if owner == run)}
 
 
-def _looked_up(table: Any, name: str, run: _Run, use: Callable[[str], Use]) -> Any:
+def _looked_up(table: Any, name: str, run: _Run, users: set[str], use: Callable[[str], Use]) -> Any:
+    """`users` are this call's alone. The run's include those of calls inside a body, which a replay does not make."""
     if type(table) is not dict or "$type" in table or run.users.isdisjoint(table) or use(name) is Use.WHOLE:
-        return _without_others(table, run.users)
+        return _without_others(table, name, users)
     return {key: entry for key, entry in table.items() if key in run.named}
 
 
-def _without_others(table: Any, users: set[str]) -> Any:
-    """The description, with a digest in place of the other users' rows of each table in it."""
-    if type(table) not in (dict, list) or not table:
+def _without_others(table: Any, name: object, users: set[str]) -> Any:
+    """The description, with a digest in place of the other users' rows of each table in it.
+
+    Credentials stay as they are, because a digest can be neither redacted nor compared with a dummy's.
+    """
+    if type(table) not in (dict, list) or not table or _CREDENTIAL_NAME.search(str(name)):
         return table
     rows = table if type(table) is dict else dict(enumerate(table))
     others = {} if "$type" in rows else _rows_of_others(rows, users)
-    rest = {key: _without_others(row, users) for key, row in rows.items() if key not in others}
+    rest = {key: _without_others(row, key, users) for key, row in rows.items() if key not in others}
     if others:
         return {"$type": "table", "own": {str(key): row for key, row in rest.items()}, **_digested(others)}
     return rest if type(table) is dict else list(rest.values())
 
 
 def _rows_of_others(rows: dict[Any, Any], users: set[str]) -> dict[Any, Any]:
-    """A row's user is its key, or stands in a column that is named for users or in which the run's user stands."""
+    """A row's user is its key, or stands in a column that is named for users or in which the call's user stands."""
     if not users.isdisjoint(rows):
         return {key: row for key, row in rows.items() if key not in users}
-    columns: dict[Any, dict[Any, str]] = {}
+    columns: dict[Any, dict[Any, set[str]]] = {}
     for key, row in rows.items():
         for column, cell in row.items() if type(row) is dict else enumerate(row) if type(row) is list else ():
-            if column in USER_NAMES or users:
-                columns.setdefault(column, {}).update((key, name) for _, name in _keys_in("", cell, depth=2))
-    for column in sorted(columns, key=lambda column: column not in USER_NAMES):
-        names = set(columns[column].values())
-        # A conversation may keep what was said under `user`.
-        if names & users or (column in USER_NAMES and len(names) > 1 and not any(map(_is_prose, names))):
-            return {key: rows[key] for key, name in columns[column].items() if name not in users}
-    return {}
+            if (column in USER_NAMES or users) and (names := {name for _, name in _keys_in("", cell, depth=2)}):
+                columns.setdefault(column, {})[key] = names
+    with_user = [cells for cells in columns.values() if any(names & users for names in cells.values())]
+    named = [cells for name, cells in columns.items() if name in USER_NAMES and (cells in with_user or _are_ids(cells))]
+    others = {key for cells in named or with_user[:1] for key, names in cells.items() if not names & users}
+    return {key: row for key, row in rows.items() if key in others}
 
 
-def _is_prose(name: str) -> bool:
-    return " " in name and not name.startswith("<")
+def _are_ids(cells: dict[Any, set[str]]) -> bool:
+    """Whether these name several users. A conversation may also keep what was said under `user`."""
+    ids = {frozenset(name for name in names if " " not in name or name[0] == "<") for names in cells.values()}
+    return len(ids) > 1 and all(ids)
 
 
 def _digested(rows: dict[Any, Any]) -> dict[str, Any]:
-    """Times and fresh ids stand beside the digest, for matching to explain. Credentials and cookies are left out."""
+    """What may be a credential or a clock stands beside the digest under its name, for redaction and matching."""
+    beside: list[dict[str, Any]] = []
+    variables = {value for value in os.environ.values() if len(value) >= 8}
+
+    def steady(name: str, part: Any) -> Any:
+        is_clock = type(part) in (int, float) and _EPOCH_TIME.fullmatch(str(part))
+        if is_clock or _CREDENTIAL_NAME.search(name) or (type(part) is str and part in variables):
+            beside.append({name: part})
+            return None
+        if type(part) is dict:
+            return {key: steady(name if key[:1] == "$" else key, each) for key, each in sorted(part.items())}
+        if type(part) is list:
+            return [steady(name, each) for each in part]
+        if type(part) is str:
+            beside.extend({name: time} for time in _TIME.findall(part))
+            return _TIME.sub("", part)
+        return part
+
     ids: dict[str, int] = {}
-    spelling = _CREDENTIAL.sub("", json.dumps(without_held(rows, "", {}), sort_keys=True))
+    spelling = json.dumps([[key, steady("value", without_held(rows[key], "", {}))] for key in sorted(rows)])
     spelling = replace_fresh_ids(spelling, lambda fresh, _: ids.setdefault(fresh, len(ids)))
-    digest = blake2b(_TIME.sub("", spelling).encode(), digest_size=8).hexdigest()
-    return {"others": f"digest {digest}", "ids": list(ids), "times": _TIME.findall(spelling)}
+    return {"others": f"digest {blake2b(spelling.encode(), digest_size=8).hexdigest()}", "beside": beside}
 
 
 def _entries(collection: Any) -> list[Hashable]:

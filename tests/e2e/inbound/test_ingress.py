@@ -174,3 +174,25 @@ def test_a_call_for_a_websocket_stays_out_of_another_users_request(playhead, pla
     assert b"canary" not in playhead.everything_stored()
     options = ["--inbound", f"http://127.0.0.1:{inner}"]
     assert "is a WebSocket" in playhead.replay(["true"], run="GET /chat", options=options, code=FAILED).stderr
+
+
+def test_an_idle_websocket_does_not_collect_another_users_background_work(playhead, plain_origin):
+    def agent():
+        from websockets.sync.server import serve
+
+        def accept(connection, request):
+            return None if request.path == "/chat" else connection.respond(202, "later")
+
+        with serve(list, "127.0.0.1", 0, process_request=accept) as server:
+            print("port", server.socket.getsockname()[1])
+            server.serve_forever()
+
+    inner = playhead.spawn(playhead.command(agent)).expect(r"port (\d+)\n")[1]
+    sidecar, port = fronted(playhead, f"http://127.0.0.1:{inner}")
+    with connect(f"ws://127.0.0.1:{port}/chat", proxy=None):
+        assert httpx.get(f"http://127.0.0.1:{port}/ask?order=order-88231", trust_env=False).status_code == 202
+        httpx.get(f"{plain_origin.url}/orders/order-88231", proxy=sidecar.proxy, trust_env=False).raise_for_status()
+    sidecar.stop()
+
+    playhead.cli("export", "GET /chat", "-o", "chat.playhead")
+    assert "88231" not in (playhead.cwd / "chat.playhead").read_text()

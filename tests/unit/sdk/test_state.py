@@ -706,3 +706,57 @@ def test_a_number_that_equals_the_users_id_does_not_make_a_row_theirs(sidecar):
     with sidecar.recording(), playhead.run("request"):
         Ledger([{"user_id": 1, "count": 3}, {"user_id": 2, "count": 1, "item": "insulin"}]).search(1)
     assert "insulin" not in str(sidecar.events)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [lambda value: [{"user": "user-a"}, {"user": "user-b", "issue_key": value}], lambda v: {"user-a": 1, "mickey": v}],
+    ids=["member", "row"],
+)
+def test_what_is_named_like_a_credential_in_another_users_row_counts(sidecar, table):
+    with sidecar.recording(), playhead.run("request"):
+        Ledger(table("P-2")).search("user-a")
+    with sidecar.replaying(), playhead.run("request"), pytest.raises(playhead.ReplayMiss):
+        Ledger(table("P-3")).search("user-a")
+
+
+def test_another_users_credential_keeps_the_name_by_which_it_is_redacted(sidecar, monkeypatch):
+    monkeypatch.setenv("BEA_SECRET", "from-the-environment")
+    named = {"api_keys": ["k"], "pwd": "p", "cookie": "c", "password": 1812345678, "x": "from-the-environment"}
+    with sidecar.recording(), playhead.run("request"):
+        Ledger([{"user": "user-a"}, {"user": "user-b", "phone": "1712345678", **named}]).search("user-a")
+    beside = sidecar.steps[0]["arguments"]["$self"]["table"]["beside"]
+    assert {name: value for member in beside for name, value in member.items()} == named
+
+
+@pytest.mark.parametrize(
+    "row",
+    [lambda user: {"tenant": "acme", "user": user}, lambda user: {"customer": {"id": user, "name": "Ann Other"}}],
+    ids=["one tenant", "object"],
+)
+def test_a_row_is_another_users_by_any_of_its_columns(sidecar, row):
+    class Desk(Ledger):
+        @boundary
+        def search(self, user, tenant):
+            return bool(self.table)
+
+    with sidecar.recording(), playhead.run("request"):
+        Desk([row("user-a"), row("user-b")]).search("user-a", "acme")
+    assert "user-b" not in str(sidecar.events)
+
+
+def test_a_user_whom_only_a_body_names_does_not_change_a_later_calls_table(sidecar):
+    class Desk(Ledger):
+        @boundary
+        def manager(self):
+            return self.search("user-b")
+
+    def agent():
+        with playhead.run("request"):
+            desk = Desk([{"user": f"user-{letter}"} for letter in "abc"])
+            return desk.manager(), desk.search("user-a")
+
+    with sidecar.recording():
+        recorded = agent()
+    with sidecar.replaying():
+        assert agent() == recorded

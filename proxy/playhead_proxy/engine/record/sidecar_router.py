@@ -19,7 +19,7 @@ from playhead_proxy.engine.record.recorder import Recorder
 from playhead_proxy.engine.record.router import OUTSIDE, Router
 from playhead_proxy.engine.record.value_origins import ValueOrigins
 from playhead_proxy.engine.steps import LOOK_BACK_S, Block, Stamp
-from playhead_proxy.model import Kind, Pins, Request, Run, Status, Step, new_id
+from playhead_proxy.model import Kind, Pins, Request, Run, Status, Step, header, new_id
 from playhead_proxy.redact import Redactor, is_credential_header
 from playhead_proxy.related import values
 from playhead_proxy.related.prelude import Prelude
@@ -64,6 +64,8 @@ class SidecarRouter(Router):
         self.finished = 0
         self._inbound: dict[Recorder, set[str]] = {}
         """The requests that the ingress is answering, each with the names that its user goes by."""
+        self._websockets: set[Recorder] = set()
+        """Those of them that may stay open for hours, so that a call is not theirs merely for being made meanwhile."""
         self._ended: dict[Recorder, _Ending] = {}
         self._just_left: TTLCache[str, None] = TTLCache(_MAX_NAMES, BACKGROUND_WORK_S)
         """The names of those whom it has just answered, so that their background work is not put into the next run."""
@@ -127,7 +129,7 @@ class SidecarRouter(Router):
         trace = "" if stamp.trace in self._shared_traces else stamp.trace
         if (key := f"trace {trace}") in self._runs:
             return self._runs[key]
-        if len(self._inbound) == 1 and not trace:
+        if len(self._inbound) == 1 and not (trace or self._websockets):
             ((recorder, names),) = self._inbound.items()
             is_for_another = self._just_left and any(name in self._just_left for name in _names_in(request) - names)
             return self.outside if is_for_another else recorder
@@ -148,10 +150,13 @@ class SidecarRouter(Router):
     def begin_inbound(self, recorder: Recorder, request: Request) -> Capture:
         if recorder in self._inbound:
             self._inbound[recorder] = _names_in(request)
+            if header(request.headers, "upgrade").lower() == "websocket":
+                self._websockets.add(recorder)
         return recorder.begin(request, kind=Kind.INBOUND)
 
     def close_inbound(self, recorder: Recorder) -> None:
         self._last_inbound = time.time()
+        self._websockets.discard(recorder)
         self._just_left.update(dict.fromkeys(self._inbound.pop(recorder, ())))
         self.end(recorder, lingers=True)
 
