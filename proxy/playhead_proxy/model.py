@@ -65,6 +65,10 @@ class Request:
     def url(self) -> str:
         return f"{self.scheme}://{self.authority}{self.target}"
 
+    @property
+    def is_websocket(self) -> bool:
+        return header(self.headers, "upgrade").lower() == "websocket"
+
 
 @dataclass(frozen=True, slots=True)
 class Call:

@@ -102,7 +102,7 @@ def request_for(recording: Recording, options: ResolvedOptions) -> Inbound | Non
         )
     if (was := step.outcome) and was.failure and was.failure.kind is FailureKind.LOST and was.ended == step.started:
         raise PlayheadError(f"{step.name} cannot be sent again: {was.failure.message}")
-    if isinstance(step.input, Request) and header(step.input.headers, "upgrade").lower() == "websocket":
+    if isinstance(step.input, Request) and step.input.is_websocket:
         raise PlayheadError(
             f"{step.name} is a WebSocket, which --inbound cannot send. `playhead show` has its messages."
         )

@@ -19,7 +19,7 @@ from playhead_proxy.engine.record.recorder import Recorder
 from playhead_proxy.engine.record.router import OUTSIDE, Router
 from playhead_proxy.engine.record.value_origins import ValueOrigins
 from playhead_proxy.engine.steps import LOOK_BACK_S, Block, Stamp
-from playhead_proxy.model import Kind, Pins, Request, Run, Status, Step, header, new_id
+from playhead_proxy.model import Kind, Pins, Request, Run, Status, Step, new_id
 from playhead_proxy.redact import Redactor, is_credential_header
 from playhead_proxy.related import values
 from playhead_proxy.related.prelude import Prelude
@@ -150,7 +150,7 @@ class SidecarRouter(Router):
     def begin_inbound(self, recorder: Recorder, request: Request) -> Capture:
         if recorder in self._inbound:
             self._inbound[recorder] = _names_in(request)
-            if header(request.headers, "upgrade").lower() == "websocket":
+            if request.is_websocket:
                 self._websockets.add(recorder)
         return recorder.begin(request, kind=Kind.INBOUND)
 

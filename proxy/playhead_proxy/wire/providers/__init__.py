@@ -15,7 +15,7 @@ from pkgutil import iter_modules
 from typing import Any
 from urllib.parse import unquote
 
-from playhead_proxy.model import Request, header
+from playhead_proxy.model import Request
 from playhead_proxy.wire.llm import Prompt
 from playhead_proxy.wire.reading import Loose, MessageBuilder
 
@@ -150,7 +150,7 @@ def provider_at(host: str) -> str:
 def route_of(request: Request, *, by_path_alone: bool = False) -> Route | None:
     """At a provider's own host the path is enough, so a call with a broken or unrecorded body is still one."""
     is_websocket = request.method != "POST"
-    if is_websocket and header(request.headers, "upgrade").lower() != "websocket":
+    if is_websocket and not request.is_websocket:
         return None
     path = request.path[-LONGEST_PATH:].partition("#")[0].replace("%3A", ":")
     fitting = [(found.start(), route) for ending, route in _routes(is_websocket) if (found := ending.search(path))]
